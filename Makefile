@@ -1,26 +1,96 @@
-# `cc -O2 -static -o pmu pmu.c` is a complete build. This file adds conveniences.
+# `cc -O2 -static -o pmu pmu.c` is a complete build. This file adds conveniences, for GNU make.
+#
+#   all         ./pmu
+#   static      ./pmu, static, stripped and small; with musl where there is one
+#   musl        fetches Debian's musl for CROSS_COMPILE, which `static` then uses
+#   size        the bytes of each section and event table in the static binary
+#   test bench install uninstall dist clean
+#
+# CPPFLAGS=-DPMU_NO_PROFILER leaves out record and report, and -DPMU_NATIVE_EVENTS the event tables
+# of other architectures.
 
 PREFIX ?= /usr/local
+CFLAGS ?= -Wall -Wextra
+OPTIMIZE ?= -Os
+OUTPUT ?= pmu
 BUILD ?= build
 DIST ?= dist
-CFLAGS ?= -O2 -g -Wall -Wextra
+DIST_TRIPLETS ?= x86_64-linux-gnu aarch64-linux-gnu arm-linux-gnueabihf
 ifeq ($(origin CC),default)
 CC = $(if $(CROSS_COMPILE),$(CROSS_COMPILE)gcc,cc)
 endif
 
 SOURCES = pmu.c pmu.h $(wildcard events/*.def)
+RELEASE = pmu-$(shell sed -n 's/^.define PMU_VERSION "\(.*\)".*/\1/p' pmu.h)
 
-all: pmu
+# gcc builds for musl by a specs file: the one that musl's package installs, or one that `make musl`
+# fetched. MUSL_SPECS= keeps the compiler's own libc.
+TRIPLET = $(shell $(CC) -dumpmachine)
+MUSL_NAME = $(subst i686,i386,$(subst -gnu,-musl,$(TRIPLET)))
+MUSL_SPECS ?= $(if $(findstring clang,$(shell $(CC) --version)),,$(firstword $(wildcard \
+	/usr/lib/$(MUSL_NAME)/musl-gcc.specs $(if $(CROSS_COMPILE),,/usr/lib/musl/lib/musl-gcc.specs) \
+	$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pmu/$(TRIPLET)/musl/musl-gcc.specs)))
 
-pmu: $(SOURCES)
-	$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ pmu.c
+# Without separate code and relro, segments follow each other in the file with no padding.
+STATIC_FLAGS = $(addprefix -specs ,$(MUSL_SPECS)) $(OPTIMIZE) -static -fno-pie \
+	-fno-stack-protector -fno-asynchronous-unwind-tables -fno-unwind-tables -fno-ident \
+	-ffunction-sections -Wl,--gc-sections,--build-id=none,-z,norelro,-z,noseparate-code \
+	$(CPPFLAGS) $(CFLAGS) $(LDFLAGS)
+
+all: $(OUTPUT)
+
+$(OUTPUT): $(SOURCES)
+	$(CC) -O2 -g $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ pmu.c
+
+static:
+	$(CC) $(STATIC_FLAGS) -s -o $(OUTPUT) pmu.c
+
+musl:
+	tests/board/fetch $(TRIPLET) musl
+
+size:
+	@mkdir -p $(BUILD)/size
+	@$(CC) $(STATIC_FLAGS) -g -o $(BUILD)/size/pmu pmu.c
+	@$(CC) $(STATIC_FLAGS) -w -E -o $(BUILD)/size/pmu.i pmu.c
+	@CROSS_COMPILE=$(CROSS_COMPILE) tests/size/report $(BUILD)/size
 
 test:
 	./test.sh
 
+bench:
+	tests/bench/run
+
+install: $(OUTPUT)
+	mkdir -p "$(DESTDIR)$(PREFIX)/bin" "$(DESTDIR)$(PREFIX)/include" \
+		"$(DESTDIR)$(PREFIX)/share/man/man1"
+	install -m 755 $(OUTPUT) "$(DESTDIR)$(PREFIX)/bin/pmu"
+	install -m 644 pmu.h "$(DESTDIR)$(PREFIX)/include/pmu.h"
+	install -m 644 docs/pmu.1 "$(DESTDIR)$(PREFIX)/share/man/man1/pmu.1"
+
+uninstall:
+	rm -f "$(DESTDIR)$(PREFIX)/bin/pmu" "$(DESTDIR)$(PREFIX)/include/pmu.h" \
+		"$(DESTDIR)$(PREFIX)/share/man/man1/pmu.1"
+
+# The same sources and toolchain give the same bytes, whoever builds them, wherever and whenever.
+dist: dist-source $(DIST_TRIPLETS:%=dist-%)
+	cd $(DIST) && sha256sum $(RELEASE).tar.gz $(RELEASE)-* >SHA256SUMS
+
+dist-source:
+	mkdir -p $(DIST)
+	tar --sort=name --owner=0 --group=0 --numeric-owner --mode=u+w,go-w,a+rX --format=gnu \
+		--mtime=@$(or $(SOURCE_DATE_EPOCH),946684800) --transform='s,^,$(RELEASE)/,S' \
+		-I 'gzip -9n' -cf $(DIST)/$(RELEASE).tar.gz $(wildcard .ci .clang-format .clang-tidy \
+		.gitignore .shellcheckrc) Makefile README docs events pmu.c pmu.h test.sh tests
+
+$(DIST_TRIPLETS:%=dist-%): dist-%:
+	mkdir -p $(DIST)
+	musl=$$(tests/board/fetch $* musl) && $(MAKE) static CC=$*-gcc MUSL_SPECS=$$musl/musl-gcc.specs \
+		OUTPUT=$(DIST)/$(RELEASE)-$(patsubst arm,armv7,$(subst aarch64,arm64,$(firstword $(subst -, ,$*))))
+
 clean:
-	rm -rf pmu $(BUILD) $(DIST)
+	rm -rf $(OUTPUT) $(BUILD) $(DIST)
 
-include tests/programs.mk
+-include tests/programs.mk
 
-.PHONY: all test clean
+.PHONY: all static musl size test bench install uninstall dist dist-source \
+	$(DIST_TRIPLETS:%=dist-%) clean

@@ -34,7 +34,6 @@ tagged() { tags "$1" | grep -qx "$2"; }
 install_packages() {
 	command -v dpkg-query >/dev/null || return 0
 	wanted=$(sed 's/#.*//' "$TESTS/packages")
-	# shellcheck disable=SC2016 # dpkg's variables
 	installed=$(dpkg-query -W -f '${Status} ${Package}\n' | sed -n 's/.* ok installed //p')
 	set --
 	for package in $wanted; do
@@ -98,7 +97,6 @@ run_job() {
 	fi
 	limit=$(tags "$2" | sed -n 's/^timeout=//p')
 	began=$(date +%s)
-	# shellcheck disable=SC2016 # expanded by the inner shell
 	time-limit "${limit:=180}" sh -c '. "$TESTS/lib.sh"; run_checks "$0"' "$TESTS/$2.sh" \
 		</dev/null >"$job/log" 2>&1
 	status=$?

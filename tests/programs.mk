@@ -5,7 +5,7 @@ TARGET ?= host
 PUBLISH = -o $(BUILD)/new.$$$$ && mv $(BUILD)/new.$$$$ $@
 WORKLOAD_SOURCES = $(wildcard tests/workloads/*.c)
 WORKLOAD_FLAGS = -O2 -g -Wall -Wextra -fno-omit-frame-pointer -fno-optimize-sibling-calls \
-	-fasynchronous-unwind-tables -pthread -I.
+	-fasynchronous-unwind-tables -pthread -I. -Wl,--build-id
 
 workloads: $(WORKLOAD_SOURCES:tests/workloads/%.c=$(BUILD)/$(TARGET)/workloads/%)
 
@@ -16,11 +16,16 @@ $(BUILD)/$(TARGET)/workloads/%: tests/workloads/%.c $(wildcard tests/workloads/*
 		$$(sed -n 's|^/\* flags: \(.*\) \*/$$|\1|p' $<) $(PUBLISH)
 
 $(patsubst tests/workloads/%.c,$(BUILD)/$(TARGET)/workloads/%, \
-	$(shell grep -l '"pmu.h"' $(WORKLOAD_SOURCES))): pmu.h
+	$(shell grep -l '"pmu.h"' $(WORKLOAD_SOURCES) /dev/null)): pmu.h
 
 $(BUILD)/host/pmu: $(SOURCES)
 	@mkdir -p $(@D)
-	$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) pmu.c $(PUBLISH)
+	$(CC) -O2 -g $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) pmu.c $(PUBLISH)
+
+# The boards run what `make static` builds, with its symbols left in.
+$(BUILD)/arm64/pmu $(BUILD)/armv7/pmu: $(SOURCES)
+	@mkdir -p $(@D)
+	$(CC) $(STATIC_FLAGS) pmu.c $(PUBLISH)
 
 $(BUILD)/sanitized/pmu: $(SOURCES)
 	@mkdir -p $(@D)

@@ -6,7 +6,6 @@
 verdicts() {
 	echo "$1" >inner.sh
 	: >inner
-	# shellcheck disable=SC2016 # expanded by the inner shell
 	FULL=${2-} RESULTS=$PWD/inner sh -c '. "$TESTS/lib.sh"; run_checks ./inner.sh' >/dev/null
 	cut -d ' ' -f 1 inner | xargs
 }

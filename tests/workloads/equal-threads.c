@@ -11,6 +11,7 @@ enum { MOST_THREADS = 4096, STACK_SIZE = 256 * 1024 };
 
 static pthread_t threads[MOST_THREADS];
 static pthread_barrier_t start;
+static unsigned numbers[MOST_THREADS];
 static unsigned long turns;
 static size_t pages;
 
@@ -22,7 +23,7 @@ PROFILED static void work(volatile char *memory, size_t page)
 		spin(turns);
 }
 
-static void *worker(void *slot)
+static void *worker(void *own_number)
 {
 	size_t page = (size_t)sysconf(_SC_PAGESIZE);
 	size_t size = (pages + 1) * page;
@@ -31,7 +32,7 @@ static void *worker(void *slot)
 
 	require(memory != MAP_FAILED, "mmap");
 	madvise(memory, size, MADV_NOHUGEPAGE);
-	snprintf(name, sizeof name, "worker-%d", (int)((pthread_t *)slot - threads));
+	snprintf(name, sizeof name, "worker-%u", *(unsigned *)own_number);
 	prctl(PR_SET_NAME, name);
 	printf("%ld\n", syscall(SYS_gettid));
 	pthread_barrier_wait(&start);
@@ -53,7 +54,8 @@ int main(int argc, char **argv)
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, STACK_SIZE);
 	for (unsigned each = 0; each < count; each++) {
-		errno = pthread_create(&threads[each], &attributes, worker, &threads[each]);
+		numbers[each] = each;
+		errno = pthread_create(&threads[each], &attributes, worker, &numbers[each]);
 		require(errno == 0, "pthread_create");
 	}
 	for (unsigned each = 0; each < count; each++)
