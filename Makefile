@@ -27,14 +27,21 @@ RELEASE = pmu-$(shell sed -n 's/^.define PMU_VERSION "\(.*\)".*/\1/p' pmu.h)
 # fetched. MUSL_SPECS= keeps the compiler's own libc.
 TRIPLET = $(shell $(CC) -dumpmachine)
 MUSL_NAME = $(subst i686,i386,$(subst -gnu,-musl,$(TRIPLET)))
-MUSL_SPECS ?= $(if $(findstring clang,$(shell $(CC) --version)),,$(firstword $(wildcard \
+CLANG = $(findstring clang,$(shell $(CC) --version))
+MUSL_SPECS ?= $(if $(CLANG),,$(firstword $(wildcard \
 	/usr/lib/$(MUSL_NAME)/musl-gcc.specs $(if $(CROSS_COMPILE),,/usr/lib/musl/lib/musl-gcc.specs) \
 	$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pmu/$(TRIPLET)/musl/musl-gcc.specs)))
+
+# The tiny model needs code, data and bss to fit in 1 MiB. musl's specs drop the linker's fix for a
+# Cortex-A53 erratum, so it is asked for again.
+ARM64_FLAGS = -mcmodel=tiny -fomit-frame-pointer -Wl,--fix-cortex-a53-843419
 
 # Without separate code and relro, segments follow each other in the file with no padding.
 STATIC_FLAGS = $(addprefix -specs ,$(MUSL_SPECS)) $(OPTIMIZE) -static -fno-pie \
 	-fno-stack-protector -fno-asynchronous-unwind-tables -fno-unwind-tables -fno-ident \
-	-ffunction-sections -Wl,--gc-sections,--build-id=none,-z,norelro,-z,noseparate-code \
+	$(if $(CLANG),-ffunction-sections -fdata-sections,-fwhole-program) \
+	-Wl,--gc-sections,--build-id=none,-z,norelro,-z,noseparate-code \
+	$(if $(findstring aarch64,$(TRIPLET)),$(ARM64_FLAGS)) \
 	$(CPPFLAGS) $(CFLAGS) $(LDFLAGS)
 
 all: $(OUTPUT)

@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # tags: no-sanitize timeout=300
-# The boards are what the other subjects take them for. perf is the judge, and pmu plays no part.
+# The boards are what the other subjects take them for. perf is the judge.
 
 cat >judge.sh <<'EOF'
 count() {
@@ -26,7 +26,6 @@ full=instructions,instructions,instructions,instructions
 expect_no_match "a full group counts" 'not counted|not supported' perf stat -e "{$full}" true
 expect_match "but not beside a watchdog" 'not counted' hold-counter perf stat -e "{$full}" true
 expect_error "a plain user is locked out" 2 'Permission denied' as_user can-count user
-expect_match "test.sh runs under busybox" '^[1-9][0-9]* passed, 0 failed' "$ROOT/test.sh" rig
 EOF
 		need perf && expect_near "a recording comes back from $board" 1000 1% \
 			sh -c 'perf script -i board.data -F ip | wc -l'
@@ -45,4 +44,9 @@ expect_error "no-pmu has no hardware events" 2 'No such file' can-count hardware
 expect_error "full-disk fills up" 1 'No space' dd if=/dev/zero of=/small/file bs=1k count=100
 expect_output "throttle lowers the rate" 1000 cat /proc/sys/kernel/perf_event_max_sample_rate
 expect_output "--cpus sets the number of CPUs" 2 nproc
+EOF
+
+on_board arm64 <<'EOF'
+expect_match "test.sh passes under busybox" '^[1-9][0-9]* passed, 0 failed' \
+	"$ROOT/test.sh" $(grep -l '^# tags:.* busybox' "$TESTS"/*.sh)
 EOF

@@ -2,6 +2,7 @@
 # tags: full no-sanitize timeout=420
 # Format, static analysis and warnings, for the product and the tests.
 
+findings=$PWD/findings
 cd "$ROOT" || exit
 c_files=$(find pmu.c pmu.h tests docs -name '*.[ch]' | sort)
 scripts=$(find test.sh .ci tests -type f -exec grep -IlE '^#!/bin/(busybox )?sh|^# shellcheck shell=' {} +)
@@ -29,7 +30,10 @@ done
 
 # The analyzer's default budget of paths for each function would take many minutes on pmu.c.
 tidy() {
-	clang-tidy --quiet "$@" -- -I. -Wall -Wextra -Xclang -analyzer-config -Xclang max-nodes=30000
+	clang-tidy --quiet "$@" -- -I. -Wall -Wextra -Xclang -analyzer-config -Xclang max-nodes=30000 \
+		>"$findings" 2>&1 && return
+	grep 'error:' "$findings"
+	return 1
 }
 
 if need clang-tidy; then

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# tags: no-sanitize
+# tags: no-sanitize busybox
 # The rig itself: each check can fail, and the workloads have the sizes that they claim.
 
 # Prints the verdicts that a script earns, keeping them out of the totals.
