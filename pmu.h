@@ -77,7 +77,8 @@
  *
  * A region starts as zeros. Regions nest, and one that is entered recursively counts as its
  * outermost call. The cost of measuring, also that of inner regions, is taken off. That cost is the
- * least seen at open: exact for instructions, a lower bound for cycles and clocks.
+ * least seen at open: exact for instructions, a lower bound for cycles and clocks. Do not reset a
+ * set inside a region.
  *
  * SAMPLING
  *
@@ -112,7 +113,8 @@
  * With a signal, the callback runs in that signal's handler, on the thread that overflowed, and its
  * own work is not counted. The handler stays installed for good. Prefer a standard signal: real-time
  * ones pile up while blocked. With signal 0, samples wait in a ring (4,096 at least) until the
- * thread calls pmu_sampler_drain. An open sampler must not be moved.
+ * thread calls pmu_sampler_drain. An open sampler must not be moved. A hardware overflow interrupts
+ * a little late, so even with :u an address may be the kernel's.
  *
  * Contents. What is named pmu__ or PMU__ is private, and may change.
  *   1. Public API                   7. PMU discovery               13. Opening a set
@@ -165,7 +167,7 @@ struct pmu_counter {
 	const char *slow;       /* NULL if read without a system call; else why not */
 
 	int pmu__fds[PMU__MAX_CORES], pmu__part_count;
-	bool pmu__leads[PMU__MAX_CORES], pmu__narrowed, pmu__steady;
+	bool pmu__leads[PMU__MAX_CORES], pmu__narrowed, pmu__steady, pmu__mixed;
 	uint64_t pmu__enabled, pmu__running; /* the times at the last reset */
 	uint64_t pmu__read_cost, pmu__region_cost;
 };
@@ -175,7 +177,7 @@ struct pmu_counters {
 	const volatile struct pmu__page *pmu__pages[PMU_MAX_COUNTERS + 1];
 	uint64_t pmu__regions;
 	long pmu__pid, pmu__tid;
-	bool pmu__multiplex;
+	bool pmu__multiplex, pmu__stopped;
 
 	int count;
 	int fit; /* after PMU_TOO_MANY: how many of the hardware events did fit */
@@ -1020,8 +1022,8 @@ struct pmu__entry {
 
 	const char *line, *stem;
 	const char *sets; /* those of one core, or NULL for the whole table */
-	const char
-	        *codes; /* NULL outside those sets; else a colon and the codes kept, or neither */
+	/* NULL outside those sets; else a colon and the codes kept, or neither. */
+	const char *codes;
 };
 
 static void pmu__entries_start(struct pmu__entry *entry, const char *table, const char *row)
@@ -1944,6 +1946,8 @@ static int pmu__parse_device(struct pmu__parser *parser, const char *name, const
 		pmu__append(pattern, sizeof pattern, "%s", numbered ? "_*" : name);
 		pmu__directory_open(&devices, PMU__DEVICES);
 		while (!error && (device = pmu__directory_next(&devices, pattern))) {
+			if (numbered && strchr(device + strlen(name) + 1, '_'))
+				continue; /* as uncore_imc_free_running_0, which is another kind */
 			*event = blank;
 			struct pmu__part *part = pmu__new_part(event, -1);
 
@@ -2087,6 +2091,8 @@ static int pmu__refuse_level(char *message, const char *what, long needed)
 {
 	enum { UNKNOWN = 99 };
 	long level = pmu__sysctl("perf_event_paranoid", UNKNOWN);
+	/* The levels above 2 are Debian's and Ubuntu's, whose check predates CAP_PERFMON. */
+	const char *capability = level > 2 && level != UNKNOWN ? "SYS_ADMIN" : "PERFMON";
 	char is[24] = "";
 
 	if (level <= needed)
@@ -2098,8 +2104,7 @@ static int pmu__refuse_level(char *message, const char *what, long needed)
 		return pmu__fail(message, PMU_NOT_PERMITTED,
 		                 "root here lacks the capability CAP_%s, which %s needs; start the "
 		                 "container with --cap-add %s, outside a user namespace",
-		                 level == 3 ? "SYS_ADMIN" : "PERFMON", what,
-		                 level == 3 ? "SYS_ADMIN" : "PERFMON");
+		                 capability, what, capability);
 	if (level != UNKNOWN)
 		pmu__append(is, sizeof is, " is %ld, which", level);
 	return pmu__fail(message, PMU_NOT_PERMITTED,
@@ -2121,8 +2126,8 @@ static int pmu__refuse_access(const struct pmu__request *request, int cause, cha
 		if (prctl(PR_GET_SECCOMP, 0L, 0L, 0L, 0L) > 0 && !built_without)
 			return pmu__fail(message, PMU_BLOCKED,
 			                 "blocked by a seccomp filter, as in a default Docker "
-			                 "container; to allow "
-			                 "it, start the container with --cap-add PERFMON");
+			                 "container; to allow it, start the container with "
+			                 "--cap-add PERFMON");
 		if (cause == ENOSYS)
 			return pmu__fail(
 			        message, PMU_NO_PERF_EVENTS,
@@ -2372,8 +2377,8 @@ static int pmu__attempt_variants(struct pmu__machine *machine, const struct pmu_
 		request->attr.config = PMU__COUNT_SW_CPU_CLOCK;
 		fd = pmu__attempt(machine, request);
 	}
-	if (fd == -EOPNOTSUPP &&
-	    !event->host_given) { /* Apple's cores, and Intel's precise events */
+	/* Apple's cores, and Intel's precise events. */
+	if (fd == -EOPNOTSUPP && !event->host_given) {
 		request->attr.flags |= PMU__EXCLUDE_GUEST;
 		fd = pmu__attempt(machine, request);
 	}
@@ -2394,6 +2399,17 @@ static void pmu__complete(struct pmu__attr *attr, const struct pmu__event *event
 	        PMU__FORMAT_TOTAL_TIME_ENABLED | PMU__FORMAT_TOTAL_TIME_RUNNING | PMU__FORMAT_ID;
 }
 
+/* Before 5.13, Arm ignores the kind of core in a cache event, so all parts would count the same
+ * one. It does check that of `cycles`. */
+static bool pmu__can_bind(const struct pmu__part *part)
+{
+	struct pmu__attr cycles = pmu__plain(PMU__TYPE_HARDWARE, PMU__USER_ONLY);
+
+	cycles.config = part->config[0] >> 32 << 32;
+	int cause = cycles.config ? pmu__try(cycles, 0, -1, 0) : 0;
+	return cause != EINVAL && cause != ENOENT;
+}
+
 /* Opens one part of an event, and returns its descriptor; or an error, with the cause in `message`.
  * Where kernel mode is forbidden and the event still means something without, it is narrowed. */
 static int pmu__open(struct pmu__machine *machine, struct pmu__event *event, int index,
@@ -2409,6 +2425,11 @@ static int pmu__open(struct pmu__machine *machine, struct pmu__event *event, int
 	    pmu__core_lacks(&machine->cores[part->core], part->config[0]))
 		return pmu__refuse_lacking(machine, part->core, "lacks the event, the kernel says",
 		                           message);
+	if (part->type == PMU__TYPE_HW_CACHE && !pmu__can_bind(part))
+		return pmu__fail(
+		        message, PMU_NOT_SUPPORTED,
+		        "with mixed core types, cache events need Linux 6.6; use the core's own "
+		        "name from `pmu list`");
 
 	pmu__complete(&request->attr, event, part);
 	request->flags |= PMU__FLAG_FD_CLOEXEC;
@@ -2492,8 +2513,8 @@ static enum pmu_status pmu__read_counter(const struct pmu_counters *counters,
 		return PMU_NOT_COUNTED;
 	sum.enabled -= counter->pmu__enabled;
 	sum.running -= counter->pmu__running;
-	/* The parts of a pinned event cover every core, and each fails its read if it is off. */
-	if (counters->pmu__multiplex || counter->pmu__part_count == 1)
+	/* A pinned part rests while the thread is on another kind of core, and that is no loss. */
+	if (counters->pmu__multiplex || !counter->pmu__mixed)
 		status = pmu__count_status(&sum, counter->pmu__part_count > 1);
 	if (status == PMU_EXACT)
 		*value = sum.raw;
@@ -2520,6 +2541,11 @@ static __attribute__((noinline)) int pmu__read_slowly(struct pmu_counters *count
 		if (pmu__read_page(*next, values))
 			continue;
 		counter->status = pmu__read_counter(counters, counter, values);
+		/* Only the leader's read fails: its members freeze, and their times with them. */
+		if (error && !counters->pmu__multiplex && !counter->pmu__leads[0]) {
+			counter->status = PMU_NOT_COUNTED;
+			*values = 0;
+		}
 		if (counter->status == PMU_NOT_COUNTED && !error) {
 			/* Without printf, for the sake of signal handlers. */
 			const char *why =
@@ -2559,10 +2585,9 @@ __attribute__((noinline)) int pmu_region_begin(struct pmu_counters *counters,
 {
 	uint64_t unused[PMU_MAX_COUNTERS];
 
-	/* A recursive entry reads too, so that every pair costs the same. */
+	/* A recursive entry reads too, and takes no branch, so that every pair costs the same. */
 	bool outermost = region->pmu__depth++ == 0;
-	if (outermost)
-		region->pmu__regions = counters->pmu__regions;
+	region->pmu__regions += (counters->pmu__regions - region->pmu__regions) * outermost;
 	int error = pmu_read(counters, outermost ? region->pmu__start : unused);
 	if (error)
 		region->pmu__error = error;
@@ -2665,6 +2690,7 @@ static int pmu__command(struct pmu_counters *counters, unsigned command)
 			counter->pmu__running = sum.running;
 		}
 	}
+	counters->pmu__stopped = command != PMU__EVENT_IOC_ENABLE;
 	return 0;
 }
 
@@ -2678,9 +2704,16 @@ int pmu_stop(struct pmu_counters *counters)
 	return pmu__command(counters, PMU__EVENT_IOC_DISABLE);
 }
 
+/* Resetting a running counter, or mapping one that has been read, leaves its page wrong by 2^width
+ * until the counter is next put on the PMU. So the set is stopped meanwhile. */
 int pmu_reset(struct pmu_counters *counters)
 {
-	return pmu__command(counters, PMU__EVENT_IOC_RESET);
+	bool stopped = counters->pmu__stopped;
+	int error = pmu_stop(counters);
+
+	if (!error)
+		error = pmu__command(counters, PMU__EVENT_IOC_RESET);
+	return error || stopped ? error : pmu_start(counters);
 }
 
 /* Maps what the fast path needs. Returns NULL, or why it cannot be used. */
@@ -2693,6 +2726,11 @@ static const char *pmu__map(struct pmu_counters *counters, const struct pmu__mac
 		return "the set is multiplexed";
 	if (machine->core_count > 1)
 		return "with mixed core types, a migration in mid-read would trap";
+#if defined(__x86_64__) || defined(__i386__)
+	uint64_t code = event->parts[0].config[0] & 0xffff;
+	if (event->parts[0].type >= PMU__TYPE_RAW && code % 0x100 == 0 && code >= 0x400)
+		return "for Intel's top-down events, rdpmc gives fractions and not counts";
+#endif
 #ifdef PMU__USER_ACCESS_OFF
 	size_t size = pmu__page_size();
 
@@ -2801,8 +2839,7 @@ static int pmu__add_counter(struct pmu__event *event, void *context)
 		counters->fit = opening->hardware;
 		pmu__fail(counters->message, error,
 		          "only %d of these hardware events fit on the counters that are free; ask "
-		          "for "
-		          "fewer, or for multiplexing",
+		          "for fewer, or for multiplexing",
 		          counters->fit);
 	}
 	if (error)
@@ -2811,6 +2848,7 @@ static int pmu__add_counter(struct pmu__event *event, void *context)
 	counter->pmu__narrowed = event->narrowed && !pmu__is_clock(event);
 	counter->pmu__steady = pmu__is_steady(event) && !*event->device &&
 	                       !(event->flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_HOST));
+	counter->pmu__mixed = pmu__is_on_core(event) && opening->machine.core_count > 1;
 	counter->status = counter->pmu__narrowed ? PMU_USER_ONLY : PMU_EXACT;
 	counter->slow = pmu__map(counters, &opening->machine, event, index);
 	return 0;
@@ -2822,6 +2860,7 @@ static int pmu__calibrate(struct pmu_counters *counters)
 	struct pmu_region empty, outer, inner;
 	uint64_t now[PMU_MAX_COUNTERS];
 
+	pmu_reset(counters);
 	memset(&empty, 0, sizeof empty);
 	outer = inner = empty;
 	for (int round = 0; round < 8; round++) {
@@ -2871,12 +2910,13 @@ int pmu_open_with(struct pmu_counters *counters, const char *events,
 	int error = pmu__parse(&parser, events ? events : "");
 	if (!error && !counters->pmu__multiplex)
 		error = pmu__calibrate(counters);
-	if (error) {
+	if (!error)
+		error = pmu_reset(counters);
+	if (error)
 		pmu_close(counters);
-		return error;
-	}
-	*counters->message = '\0';
-	return pmu_reset(counters);
+	else
+		*counters->message = '\0';
+	return error;
 }
 
 int pmu_open(struct pmu_counters *counters, const char *events)
