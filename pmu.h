@@ -301,7 +301,8 @@ enum pmu__type {
 	PMU__TYPE_TRACEPOINT,
 	PMU__TYPE_HW_CACHE,
 	PMU__TYPE_RAW,
-	PMU__TYPE_BREAKPOINT
+	PMU__TYPE_BREAKPOINT,
+	PMU__TYPE_OWN = 0x7fffffff /* not the kernel's: one of a machine's own_events */
 };
 
 enum {
@@ -1094,9 +1095,10 @@ struct pmu__core {
 	bool identified;
 };
 
-/* Starts as zeros, but for `table`. It is filled in only as far as the events need. */
+/* Starts as zeros, but for the names. It is filled in only as far as the events need. */
 struct pmu__machine {
 	const char *table;
+	const char *own_events; /* NULL, or what the caller measures itself: see pmu__find_line */
 	bool foreign; /* cores[0] was chosen by name, and is not this machine's */
 	int core_count;
 	struct pmu__core cores[PMU__MAX_CORES];
@@ -1502,6 +1504,11 @@ static bool pmu__resolve(struct pmu__machine *machine, const char *name, struct 
 		event->part_count = 1;
 		return true;
 	}
+	if (machine->own_events && pmu__find_line(machine->own_events, name, part->config)) {
+		part->type = PMU__TYPE_OWN;
+		event->part_count = 1;
+		return true;
+	}
 	pmu__discover(machine);
 	for (int core = 0; core < machine->core_count; core++)
 		if (pmu__core_event(machine, name, event, pmu__new_part(event, core), 0))
@@ -1572,6 +1579,7 @@ static bool pmu__is_kernel_only(const struct pmu__event *event)
 enum pmu__kind {
 	PMU__KIND_HARDWARE,
 	PMU__KIND_SOFTWARE,
+	PMU__KIND_OWN,
 	PMU__KIND_CACHE,
 	PMU__KIND_PORTABLE,
 	PMU__KIND_CORE,
@@ -1612,12 +1620,11 @@ static void pmu__list(struct pmu__machine *machine, pmu__lister *visit, void *co
 {
 	struct pmu__entry entry;
 	struct pmu__listing listing = { PMU__KIND_HARDWARE, 0, entry.name, entry.text };
+	const char *kinds[] = { pmu__hardware_events, pmu__software_events, machine->own_events };
 
-	for (int software = 0; software < 2; software++) {
-		const char *line = software ? pmu__software_events : pmu__hardware_events;
-
-		listing.kind = software ? PMU__KIND_SOFTWARE : PMU__KIND_HARDWARE;
-		for (; *line; line = pmu__next_line(line)) {
+	for (size_t kind = 0; kind < PMU__COUNT(kinds); kind++) {
+		listing.kind = (enum pmu__kind)kind;
+		for (const char *line = kinds[kind]; line && *line; line = pmu__next_line(line)) {
 			pmu__word(entry.name, sizeof entry.name, line, " |");
 			pmu__word(entry.text, sizeof entry.text, pmu__next_field(line), "\n");
 			visit(&listing, context);
