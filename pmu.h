@@ -1099,7 +1099,7 @@ struct pmu__core {
 struct pmu__machine {
 	const char *table;
 	const char *own_events; /* NULL, or what the caller measures itself: see pmu__find_line */
-	bool foreign; /* cores[0] was chosen by name, and is not this machine's */
+	bool foreign;           /* cores[0] was chosen by name, and is not this machine's */
 	int core_count;
 	struct pmu__core cores[PMU__MAX_CORES];
 	bool probed;
@@ -2575,8 +2575,8 @@ __attribute__((noinline)) int pmu_read(struct pmu_counters *counters, uint64_t *
 	const volatile struct pmu__page **next = counters->pmu__pages;
 	const volatile struct pmu__page *page = *next;
 
-	/* The owner's thread pointer lies in a page that a fork wipes. */
-	if (*counters->pmu__owner == pmu__thread_after_fence()) {
+	/* The owner's thread pointer lies in a page that a fork wipes. A set of zeros has none. */
+	if (page && *counters->pmu__owner == pmu__thread_after_fence()) {
 		while (pmu__read_page(page, values)) {
 			values++;
 			page = *++next;
