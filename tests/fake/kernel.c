@@ -1,0 +1,744 @@
+/* A fake kernel, for the hardware that neither the host nor the boards have. tests/fake/lib.sh links
+ * it with unchanged sources, by --wrap, and makes up the /sys and /proc/sys that go with it under
+ * $FAKE_ROOT. It serves one thread. $FAKE_KERNEL holds words that describe the machine:
+ *
+ *   (none)       one x86 PMU with 6 counters, rdpmc, and uncore PMUs
+ *   hybrid       Intel's cpu_core and cpu_atom; generic events take a PMU's type in their config
+ *   biglittle    Cortex-A53 and A72 under Linux 5.15, where such an event is ENOENT
+ *   apple        Icestorm and Firestorm, which refuse an event without exclude_guest
+ *   no-exclude   a Cortex-A9, which refuses every exclude bit
+ *   no-pmu       a device tree with no PMU
+ *   enosys       no perf events at all
+ *   linux=510    biglittle's answer is EINVAL, and a cache event's type is ignored
+ *   linux=310    also none of the bits, flags and events that came later
+ *   paranoid=N   a plain user at that level; from 3 on, nothing is allowed
+ *   cpus=N       that many CPUs; 100 to 103 are offline
+ *   counters=N   on each PMU
+ *   held=N       a watchdog holds N of them
+ *   busy         another program holds the PMU exclusively
+ *   dead         hardware events open, run, and stay at 0
+ *   stall=MS     the cycle counter stops after that long, while its times go on
+ *   stays        the task never leaves the first kind of core
+ *   width=N      of a counter, in bits; 48 by default
+ *   no-rdpmc     the page has an index, and denies the capability
+ *   index0       the page has the capability, and no index
+ *   race         the thread is preempted around some rdpmc instructions
+ *
+ * What the events count:
+ *   - A task's hardware events are real software events, samples included. Cycles are nanoseconds of
+ *     task-clock. All others are page faults; a thread that measures itself also gets one for each
+ *     look at a counter, and what it gives to fake_retire.
+ *   - With two kinds of core, a task runs half its time on each, and has three quarters of its
+ *     events on the first. The first half of the CPUs are of the first kind.
+ *   - Counts of a whole CPU are made up. Clocks and cycles are wall time. For each byte that is added
+ *     to $FAKE_ROOT/ticks, an uncore event counts its own config, and any other 1000. */
+#define _GNU_SOURCE
+#include "fake.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/perf_event.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+long __real_syscall(long number, ...);
+ssize_t __real_read(int fd, void *to, size_t size);
+int __real_ioctl(int fd, unsigned long command, ...);
+void *__real_mmap64(void *at, size_t size, int protection, int flags, int fd, off64_t offset);
+int __real_munmap(void *at, size_t size);
+int __real_close(int fd);
+int __real_open64(const char *path, int flags, ...);
+int __real_access(const char *path, int mode);
+
+enum { MAX_FDS = 16384, NO_CORE = -1, FIRST_UNCORE = 20, LAST_UNCORE = 22, UNSET = -99 };
+
+static struct {
+	const char *root;
+	bool hybrid, biglittle, apple, no_exclude, no_pmu, enosys, busy, dead, stays, no_rdpmc,
+	        index0, race;
+	long version, paranoid, cpus, real_cpus, counters, held, stall, width;
+	int kinds;
+	uint32_t types[2];
+} machine;
+
+struct reading {
+	uint64_t raw, enabled, running, rest[2];
+};
+
+static struct event {
+	bool open, on, failed, cycles, made_up, absent;
+	struct perf_event_attr attr;
+	int pid, cpu, core;
+	struct event *leader;
+	uint64_t retired;
+	uint64_t time, ticks;     /* of a made-up leader: a total while off, and a start while on */
+	uint64_t count, previous; /* the kernel's total, and the register as of that total */
+	uint32_t index;
+	struct perf_event_mmap_page *page;
+} events[MAX_FDS], *events_end = events;
+
+#define EACH(event) \
+	for (struct event *event = events; event < events_end; event++) \
+		if (event->open)
+
+volatile unsigned long fake_rdpmcs, fake_reads, fake_races;
+static _Atomic uint64_t stalled_at;
+
+static void die(const char *why)
+{
+	fprintf(stderr, "fake kernel: %s\n", why);
+	abort();
+}
+
+/* ==== The machine ======================================================== */
+
+/* The number after NAME=, or 1 for the bare word. */
+static long setting(const char *name, long otherwise)
+{
+	size_t length = strlen(name);
+
+	for (const char *at = getenv("FAKE_KERNEL"); at && *at; at += strcspn(at, " ")) {
+		at += strspn(at, " ");
+		if (strcspn(at, " =") == length && strncmp(at, name, length) == 0)
+			return at[length] == '=' ? atol(at + length + 1) : 1;
+	}
+	return otherwise;
+}
+
+__attribute__((constructor)) static void boot(void)
+{
+	machine.root = getenv("FAKE_ROOT");
+	if (!machine.root)
+		die("FAKE_ROOT is not set; use `fake` of tests/fake/lib.sh");
+	machine.hybrid = setting("hybrid", 0);
+	machine.biglittle = setting("biglittle", 0);
+	machine.apple = setting("apple", 0);
+	machine.no_exclude = setting("no-exclude", 0);
+	machine.no_pmu = setting("no-pmu", 0);
+	machine.enosys = setting("enosys", 0);
+	machine.busy = setting("busy", 0);
+	machine.dead = setting("dead", 0);
+	machine.stays = setting("stays", 0);
+	machine.no_rdpmc = setting("no-rdpmc", 0);
+	machine.index0 = setting("index0", 0);
+	machine.race = setting("race", 0);
+	machine.version = setting("linux", machine.biglittle ? 515 : 612);
+	machine.paranoid = setting("paranoid", UNSET);
+	machine.real_cpus = sysconf(_SC_NPROCESSORS_CONF);
+	machine.cpus = setting("cpus", 2);
+	machine.counters = setting("counters", 6);
+	machine.held = setting("held", 0);
+	machine.stall = setting("stall", 0) * 1000000;
+	machine.width = setting("width", 48);
+	machine.kinds = machine.hybrid || machine.biglittle || machine.apple ? 2 : 1;
+	machine.types[0] = machine.biglittle || machine.apple || machine.no_exclude ? 8 : 4;
+	machine.types[1] = 10;
+}
+
+static uint64_t now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+static uint64_t ticks(void)
+{
+	char path[PATH_MAX];
+	struct stat status;
+
+	snprintf(path, sizeof path, "%s/ticks", machine.root);
+	if (stat(path, &status) != 0)
+		die("there is no ticks file");
+	return (uint64_t)status.st_size;
+}
+
+static struct event *event_of(int fd)
+{
+	return fd >= 0 && fd < MAX_FDS && events[fd].open ? &events[fd] : NULL;
+}
+
+/* ==== Scheduling and counting ============================================ */
+
+static long group_size(const struct event *leader)
+{
+	long size = 0;
+
+	EACH (event)
+		size += event->leader == leader && event->core != NO_CORE;
+	return size;
+}
+
+static int group_core(const struct event *leader)
+{
+	EACH (event)
+		if (event->leader == leader && event->core != NO_CORE)
+			return event->core;
+	return NO_CORE;
+}
+
+static bool compete(const struct event *one, const struct event *other, int core)
+{
+	return other->core == core && other->pid == one->pid && other->cpu == one->cpu;
+}
+
+/* Pinned groups take their counters in the order of opening. */
+static long counters_left(const struct event *leader, int core)
+{
+	long left = machine.counters - machine.held;
+
+	EACH (event)
+		if (compete(leader, event, core) && event->leader->attr.pinned &&
+		    !event->leader->failed && (!leader->attr.pinned || event->leader < leader))
+			left--;
+	return left;
+}
+
+/* The share of its time that a group spends on the PMU. */
+static double turn(const struct event *leader)
+{
+	int core = group_core(leader);
+	long left = counters_left(leader, core), wanted = 0;
+
+	if (core == NO_CORE)
+		return 1;
+	if (group_size(leader) > left)
+		return 0;
+	EACH (event)
+		wanted += compete(leader, event, core) && !event->leader->attr.pinned;
+	return leader->attr.pinned || wanted <= left ? 1 : (double)left / (double)wanted;
+}
+
+/* What falls to one kind of core, if the first has this many quarters. */
+static uint64_t portion(uint64_t total, int core, uint64_t quarters)
+{
+	uint64_t first = machine.stays ? total : total / 4 * quarters;
+
+	return core == 0 ? first : total - first;
+}
+
+static bool migrates(const struct event *event)
+{
+	return machine.kinds == 2 && event->cpu < 0 && group_core(event->leader) != NO_CORE;
+}
+
+static void make_up(const struct event *event, struct reading *reading)
+{
+	const struct event *leader = event->leader;
+	bool software = event->attr.type == PERF_TYPE_SOFTWARE;
+	uint64_t each = event->attr.type >= FIRST_UNCORE ? event->attr.config : 1000;
+
+	reading->enabled = reading->running = leader->on ? now() - leader->time : leader->time;
+	reading->raw = each * (leader->on ? ticks() - leader->ticks : leader->ticks);
+	if (event->cycles || (software && event->attr.config <= PERF_COUNT_SW_TASK_CLOCK))
+		reading->raw = reading->enabled;
+}
+
+static ssize_t measure(const struct event *event, struct reading *reading)
+{
+	ssize_t size = __real_read((int)(event - events), reading, sizeof *reading);
+	double share = event->leader->failed ? 1 : turn(event->leader);
+
+	reading->raw += event->retired;
+	if (event->made_up)
+		make_up(event, reading);
+	if (event->absent)
+		reading->raw = reading->running = 0;
+	if (machine.dead && event->core != NO_CORE)
+		reading->raw = 0;
+	if (machine.stall && event->cycles && !event->attr.sample_period &&
+	    reading->raw > (uint64_t)machine.stall)
+		reading->raw = (uint64_t)machine.stall;
+	if (stalled_at && event->cycles && event->attr.sample_period) {
+		uint64_t since = now() - stalled_at;
+
+		reading->enabled += since;
+		reading->running += event->cpu <= 0 ? since : 0;
+	}
+	if (migrates(event)) {
+		reading->raw = portion(reading->raw, group_core(event->leader), 3);
+		reading->running = portion(reading->running, group_core(event->leader), 2);
+	}
+	if (share < 1) {
+		reading->raw = (uint64_t)((double)reading->raw * share);
+		reading->running = (uint64_t)((double)reading->running * share);
+	}
+	return size;
+}
+
+static uint64_t true_count(const struct event *event)
+{
+	struct reading reading;
+
+	measure(event, &reading);
+	return reading.raw;
+}
+
+static uint64_t width_mask(void)
+{
+	return UINT64_MAX >> (64 - machine.width);
+}
+
+static uint64_t hardware_register(const struct event *event)
+{
+	return (event->previous + true_count(event) - event->count) & width_mask();
+}
+
+static void publish(const struct event *event)
+{
+	if (!event->page)
+		return;
+	event->page->lock += 2;
+	event->page->index = machine.index0 ? 0 : event->index;
+	event->page->offset = (int64_t)(event->count - (event->page->index ? event->previous : 0));
+	event->page->pmc_width = (uint16_t)machine.width;
+	event->page->cap_user_rdpmc = !machine.no_rdpmc;
+}
+
+/* As in the kernel, what is remembered of the register here is not sign-extended. */
+static void update(struct event *event)
+{
+	uint64_t count = true_count(event);
+
+	event->previous = (event->previous + count - event->count) & width_mask();
+	event->count = count;
+}
+
+/* Puts the calling thread's events on the PMU afresh: each in another register than before, which
+ * starts at another negative value. */
+static void reschedule(void)
+{
+	static uint32_t round;
+
+	round++;
+	EACH (event) {
+		struct event *leader = event->leader;
+
+		if (event == leader && event->on && event->attr.pinned && turn(leader) == 0)
+			leader->failed = true;
+		if (event->pid != 0 || event->core == NO_CORE)
+			continue;
+		event->count = true_count(event);
+		event->previous = 0 - (width_mask() / 2 - round % 16 * 0x100000);
+		event->index = 1 + ((uint32_t)(event - events) + round) % 64 + (round % 2 << 30);
+		if (!leader->on || leader->failed)
+			event->index = 0;
+		publish(event);
+	}
+}
+
+static void retire(uint64_t count)
+{
+	EACH (event)
+		if (event->pid == 0 && event->core != NO_CORE && !event->cycles &&
+		    event->leader->on && !event->leader->failed)
+			event->retired += count;
+}
+
+/* The overflow interrupt comes late, so that a wrapped register can be seen. */
+void fake_retire(uint64_t count)
+{
+	EACH (event)
+		if (event->index && hardware_register(event) <= width_mask() / 2)
+			reschedule();
+	retire(count);
+}
+
+void fake_hold(unsigned counters)
+{
+	machine.held = counters;
+	reschedule();
+}
+
+static void *stall(void *unused)
+{
+	usleep((useconds_t)(machine.stall / 1000));
+	EACH (event)
+		if (event->cycles && event->attr.sample_period)
+			__real_ioctl((int)(event - events), PERF_EVENT_IOC_DISABLE, 0);
+	stalled_at = now();
+	return unused;
+}
+
+static void start_stall_timer(void)
+{
+	static bool started;
+	sigset_t all, before;
+	pthread_t thread;
+
+	if (started)
+		return;
+	started = true;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	if (pthread_create(&thread, NULL, stall, NULL) != 0)
+		die("no thread for the stall");
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+/* ==== rdpmc ============================================================== */
+
+#ifdef __x86_64__
+static void preempt_if(bool due)
+{
+	if (!machine.race || !due)
+		return;
+	fake_races++;
+	reschedule();
+}
+
+static void emulate_rdpmc(int number, siginfo_t *info, void *context)
+{
+	greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+	uint64_t value = 0x5555555555555555 & width_mask(); /* someone else's counter */
+
+	if (info->si_code != SI_KERNEL || memcmp((void *)registers[REG_RIP], "\x0f\x33", 2) != 0) {
+		signal(number, SIG_DFL);
+		return;
+	}
+	if (machine.no_rdpmc || (uint32_t)registers[REG_RCX] == UINT32_MAX)
+		die("rdpmc would have trapped");
+	preempt_if(++fake_rdpmcs % 7 == 2);
+	retire(1);
+	EACH (event)
+		if (event->page && event->index == (uint32_t)registers[REG_RCX] + 1)
+			value = hardware_register(event);
+	preempt_if(fake_rdpmcs % 7 == 5);
+	registers[REG_RAX] = (uint32_t)value;
+	registers[REG_RDX] = (uint32_t)(value >> 32);
+	registers[REG_RIP] += 2;
+}
+#endif
+
+static void *map_counter_page(struct event *event, size_t size)
+{
+	event->page = __real_mmap64(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+	                            -1, 0);
+	madvise(event->page, size, MADV_DONTFORK);
+#ifdef __x86_64__
+	struct sigaction action = { .sa_sigaction = emulate_rdpmc, .sa_flags = SA_SIGINFO };
+
+	sigaction(SIGSEGV, &action, NULL);
+#else
+	machine.no_rdpmc = true;
+#endif
+	publish(event);
+	return event->page;
+}
+
+/* ==== perf_event_open ====================================================
+ * Each check returns 0 or an errno, and they come in the kernel's order. */
+
+static bool has_excludes(const struct perf_event_attr *attr)
+{
+	return attr->exclude_user || attr->exclude_kernel || attr->exclude_hv ||
+	       attr->exclude_idle || attr->exclude_host || attr->exclude_guest;
+}
+
+static int check_version(const struct perf_event_attr *attr, unsigned long flags)
+{
+	enum { FORMAT_LOST = 1 << 4 };
+	uint64_t bits;
+
+	memcpy(&bits, &attr->read_format + 1, sizeof bits);
+	if (machine.version < 600 && attr->read_format & FORMAT_LOST)
+		return EINVAL;
+	if (machine.version < 512 && bits >> 34)
+		return EINVAL;
+	if (machine.version > 310)
+		return 0;
+	if (flags & PERF_FLAG_FD_CLOEXEC || bits >> 23 ||
+	    attr->sample_type >= PERF_SAMPLE_IDENTIFIER)
+		return EINVAL;
+	return attr->type == PERF_TYPE_SOFTWARE && attr->config >= PERF_COUNT_SW_DUMMY ? ENOENT : 0;
+}
+
+static int kind_of_cpu(int cpu)
+{
+	return machine.kinds == 2 && cpu >= machine.cpus / 2;
+}
+
+/* Finds the kind of core that a hardware event is for. */
+static int bind_core(struct event *event)
+{
+	const struct perf_event_attr *attr = &event->attr;
+	bool generic = attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE;
+	uint32_t type = generic ? (uint32_t)(attr->config >> 32) : attr->type;
+
+	if (generic && type && machine.version < 513) {
+		if (attr->type == PERF_TYPE_HARDWARE)
+			return EINVAL;
+		type = 0;
+	}
+	if (machine.no_pmu || (generic && type && machine.biglittle))
+		return ENOENT;
+	if (!type || (type == PERF_TYPE_RAW && !machine.hybrid))
+		type = machine.types[event->cpu < 0 ? 0 : kind_of_cpu(event->cpu)];
+	for (int core = 0; core < machine.kinds; core++)
+		if (type == machine.types[core] &&
+		    (event->cpu < 0 || kind_of_cpu(event->cpu) == core))
+			event->core = core;
+	event->cycles = generic ? attr->type == PERF_TYPE_HARDWARE && !(uint32_t)attr->config
+	                        : attr->config == (machine.types[0] == 4 ? 0x3c : 0x11);
+	return event->core == NO_CORE ? ENOENT : 0;
+}
+
+static int check_hardware(struct event *event)
+{
+	int error = bind_core(event);
+
+	if (error)
+		return error;
+	if (machine.apple && !event->attr.exclude_guest)
+		return EOPNOTSUPP;
+	if (machine.no_exclude && has_excludes(&event->attr))
+		return EINVAL;
+	if (machine.busy)
+		return EBUSY;
+	if (event->leader == event)
+		return 0;
+	int core = group_core(event->leader);
+	return group_size(event->leader) >= machine.counters ||
+	                       (core != NO_CORE && core != event->core)
+	               ? EINVAL
+	               : 0;
+}
+
+static int check(struct event *event, unsigned long flags)
+{
+	const struct perf_event_attr *attr = &event->attr;
+	bool whole_cpu = event->pid == -1 || flags & PERF_FLAG_PID_CGROUP;
+	int error = 0;
+
+	if (machine.enosys)
+		return ENOSYS;
+	if (flags > 15)
+		return EINVAL;
+	if (machine.paranoid > 2)
+		return EACCES;
+	if ((error = check_version(attr, flags)))
+		return error;
+	if (machine.paranoid > 1 && !attr->exclude_kernel)
+		return EACCES;
+	if (event->cpu >= machine.cpus || (whole_cpu && event->cpu < 0))
+		return EINVAL;
+	if (attr->type >= FIRST_UNCORE && attr->type <= LAST_UNCORE)
+		error = !whole_cpu || attr->sample_period || has_excludes(attr) ? EINVAL : 0;
+	else if (attr->type != PERF_TYPE_SOFTWARE && attr->type != PERF_TYPE_TRACEPOINT &&
+	         attr->type != PERF_TYPE_BREAKPOINT)
+		error = check_hardware(event);
+	if (error)
+		return error;
+	if (whole_cpu && machine.paranoid > 0)
+		return EACCES;
+	if (whole_cpu && event->cpu >= 100 && event->cpu <= 103)
+		return ENODEV;
+	event->made_up = whole_cpu && !attr->sample_type;
+	event->absent = !event->made_up && event->cpu >= machine.real_cpus;
+	return 0;
+}
+
+/* Opens the real event that stands behind a fake one. It needs no privilege unless it is real. */
+static long open_backing(const struct event *event, int group, unsigned long flags)
+{
+	struct perf_event_attr attr = event->attr;
+	bool idle = event->made_up || event->absent;
+
+	attr.size = sizeof attr;
+	if (event->core != NO_CORE || idle) {
+		attr.type = PERF_TYPE_SOFTWARE;
+		attr.config = event->cycles ? PERF_COUNT_SW_TASK_CLOCK : PERF_COUNT_SW_PAGE_FAULTS;
+		attr.config1 = attr.config2 = 0;
+		attr.exclude_kernel = attr.exclude_callchain_kernel = 1;
+		attr.precise_ip = 0;
+	}
+	if (idle || (machine.dead && event->core != NO_CORE))
+		attr.config = PERF_COUNT_SW_DUMMY;
+	if (machine.kinds == 2 && event->core != NO_CORE && event->cpu < 0 && !attr.freq)
+		attr.sample_period = attr.sample_period * 4 / (event->core ? 1 : 3);
+	if (!idle)
+		return __real_syscall(SYS_perf_event_open, &attr, event->pid, event->cpu, group,
+		                      flags);
+	attr.mmap = attr.mmap2 = attr.mmap_data = attr.comm = attr.task = 0;
+	return __real_syscall(SYS_perf_event_open, &attr,
+	                      event->made_up || event->pid < 0 ? 0 : event->pid, 0, group,
+	                      flags & PERF_FLAG_FD_CLOEXEC);
+}
+
+static void switch_to(struct event *event, bool on)
+{
+	if (event->made_up && event->on != on) {
+		event->time = now() - event->time;
+		event->ticks = ticks() - event->ticks;
+	}
+	event->on = on;
+	event->failed = event->failed && !on;
+	if (event->core != NO_CORE)
+		reschedule();
+}
+
+static long open_event(const void *attr, int pid, int cpu, int group, unsigned long flags)
+{
+	const uint64_t times = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+	struct event event = { .pid = pid, .cpu = cpu, .core = NO_CORE };
+	uint32_t size = ((const uint32_t *)attr)[1];
+
+	memcpy(&event.attr, attr, size < sizeof event.attr ? size : sizeof event.attr);
+	if (event.attr.read_format & PERF_FORMAT_GROUP)
+		die("group reads are not modelled");
+	event.attr.read_format |= times;
+	event.leader = event_of(group) ? event_of(group) : &event;
+	int error = check(&event, flags);
+	if (error) {
+		errno = error;
+		return -1;
+	}
+	long fd = open_backing(&event, group, flags);
+	if (fd < 0)
+		return fd;
+	if (fd >= MAX_FDS)
+		die("too many descriptors");
+	event.open = true;
+	event.leader = &events[group < 0 ? fd : group];
+	events[fd] = event;
+	if (events_end <= &events[fd])
+		events_end = &events[fd + 1];
+	switch_to(&events[fd], !event.attr.disabled || event.attr.enable_on_exec);
+	if (machine.stall && event.cycles && event.attr.sample_period && pid != 0)
+		start_stall_timer();
+	return fd;
+}
+
+/* ==== The wrapped calls ================================================== */
+
+long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+	enum { WIPEONFORK = 18, FIRST_CALL_OF_LINUX_5 = 424 };
+
+	if (number == SYS_perf_event_open)
+		return open_event((const void *)a, (int)b, (int)c, (int)d, (unsigned long)e);
+	if (machine.version <= 310 &&
+	    (number >= FIRST_CALL_OF_LINUX_5 || (number == SYS_madvise && (int)c == WIPEONFORK))) {
+		errno = number == SYS_madvise ? EINVAL : ENOSYS;
+		return -1;
+	}
+	return __real_syscall(number, a, b, c, d, e, f);
+}
+
+ssize_t __wrap_read(int fd, void *to, size_t size)
+{
+	struct event *event = event_of(fd);
+	struct reading reading;
+
+	if (!event)
+		return __real_read(fd, to, size);
+	fake_reads++;
+	if (event->failed)
+		return 0;
+	retire(1);
+	if (event->index)
+		update(event);
+	ssize_t got = measure(event, &reading);
+	if (got < 0 || (size_t)got > size)
+		die("a counter cannot be read");
+	memcpy(to, &reading, (size_t)got);
+	return got;
+}
+
+int __wrap_ioctl(int fd, unsigned long command, unsigned long argument)
+{
+	struct event *event = event_of(fd);
+
+	if (event && command == PERF_EVENT_IOC_ID && machine.version <= 310) {
+		errno = ENOTTY;
+		return -1;
+	}
+	if (event && command == PERF_EVENT_IOC_RESET)
+		update(event);
+	int result = __real_ioctl(fd, command, argument);
+	if (event && command == PERF_EVENT_IOC_RESET) {
+		event->count = event->retired = 0;
+		publish(event);
+	}
+	if (event && command == (event->on ? PERF_EVENT_IOC_DISABLE : PERF_EVENT_IOC_ENABLE))
+		switch_to(event, !event->on);
+	else if (event && command == PERF_EVENT_IOC_ENABLE && event->failed)
+		switch_to(event, true);
+	return result;
+}
+
+void *__wrap_mmap64(void *at, size_t size, int protection, int flags, int fd, off64_t offset)
+{
+	struct event *event = event_of(fd);
+
+	if (event && event->core != NO_CORE && size == (size_t)getpagesize())
+		return map_counter_page(event, size);
+	return __real_mmap64(at, size, protection, flags, fd, offset);
+}
+
+int __wrap_munmap(void *at, size_t size)
+{
+	EACH (event)
+		if (event->page == at)
+			event->page = NULL;
+	return __real_munmap(at, size);
+}
+
+int __wrap_close(int fd)
+{
+	struct event *closed = event_of(fd);
+
+	if (closed) {
+		closed->open = false;
+		EACH (event)
+			if (event->leader == closed)
+				event->leader = event;
+	}
+	return __real_close(fd);
+}
+
+static const char *redirect(const char *path, char *buffer)
+{
+	static const char *const trees[] = { "/sys/bus/", "/sys/devices/", "/sys/firmware/",
+		                             "/proc/sys/kernel" };
+
+	for (size_t i = 0; i < sizeof trees / sizeof *trees; i++) {
+		if (strncmp(path, trees[i], strlen(trees[i])) == 0) {
+			snprintf(buffer, PATH_MAX, "%s%s", machine.root, path);
+			return buffer;
+		}
+	}
+	return path;
+}
+
+int __wrap_open64(const char *path, int flags, mode_t mode)
+{
+	char buffer[PATH_MAX];
+
+	return __real_open64(redirect(path, buffer), flags, mode);
+}
+
+int __wrap_access(const char *path, int mode)
+{
+	char buffer[PATH_MAX];
+
+	return __real_access(redirect(path, buffer), mode);
+}
+
+uid_t __wrap_geteuid(void)
+{
+	return machine.paranoid == UNSET ? 0 : 65534;
+}

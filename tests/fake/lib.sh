@@ -1,0 +1,123 @@
+# shellcheck shell=sh
+# The fake kernel, for a subject that loads this file. kernel.c lists the words of a machine.
+#   need_fake                    the host can run it
+#   fake_compile OUTPUT ARGS...  as compile does, with the fake kernel linked in
+#   fake_compile_pmu             builds ./pmu-fake
+#   fake 'WORD...' COMMAND...    runs a program that was built so, on that machine
+
+need_fake() {
+	need_events || return
+	printf '#include <%s>\n' linux/perf_event.h gnu/libc-version.h | $CC -E - >/dev/null 2>&1 && return
+	skip "checks under the fake kernel" "it needs glibc and the kernel's headers"
+	return 1
+}
+
+# The two macros settle which of glibc's names for these calls the sources use.
+fake_compile() {
+	compile "$@" -U_FORTIFY_SOURCE -D_FILE_OFFSET_BITS=64 "$TESTS/fake/kernel.c" \
+		"-Wl$(printf ',--wrap=%s' syscall read ioctl mmap64 munmap close open64 access geteuid)"
+}
+
+fake_compile_pmu() { fake_compile pmu-fake "$ROOT/pmu.c" -O1; }
+
+# DIRECTORY NAME=TEXT...
+_fake_files() {
+	_directory=$1
+	shift
+	mkdir -p "$_directory"
+	for _file; do
+		echo "${_file#*=}" >"$_directory/${_file%%=*}"
+	done
+}
+
+# NAME TYPE [CPUS]
+_fake_x86() {
+	_fake_files "$_devices/$1" type="$2" ${3:+cpus="$3"}
+	_fake_files "$_devices/$1/format" event=config:0-7 umask=config:8-15 cmask=config:24-31
+	_fake_files "$_devices/$1/events" cpu-cycles=event=0x3c instructions=event=0xc0 \
+		topdown-retiring=event=0x00,umask=0x80
+}
+
+# NAME TYPE FIRST_CPU LAST_CPU MIDR
+_fake_arm() {
+	_fake_files "$_devices/$1" type="$2" cpus="$3-$4"
+	_fake_files "$_devices/$1/format" event=config:0-15
+	_fake_files "$_devices/$1/events" cpu_cycles=event=0x0011 inst_retired=event=0x0008 \
+		l1d_cache_refill=event=0x0003 br_retired=event=0x0021 br_mis_pred=event=0x0010
+	_fake_files "$_cpu/cpu$3/regs/identification" midr_el1="$5"
+}
+
+# Two memory controllers for each of two packages, and a PMU whose name only begins like theirs.
+_fake_uncore() {
+	for _unit in 0 1; do
+		_pmu=$_devices/uncore_imc_$_unit
+		_fake_files "$_pmu" type=2$_unit cpumask="0,$_half"
+		_fake_files "$_pmu/format" event=config:0-7,32-35 umask=config:8-15 edge=config:18 \
+			channel=config1:4-7
+		_fake_files "$_pmu/events" reads=event=0x40 reads.scale=6.25e-2 reads.unit=MiB \
+			'queued=event=0x05,channel=?'
+	done
+	_fake_files "$_devices/uncore_imc_free_running_0" type=22 cpumask=0
+}
+
+_fake_cpus() {
+	_online=0-$_last
+	[ "$_last" -lt 104 ] || _online=0-99,104-$_last
+	_fake_files "$_cpu" online="$_online" possible="0-$_last" present="0-$_last"
+	seq -f "$_cpu/cpu%g/topology" 0 "$_last" | tr '\n' '\0' | xargs -0 mkdir -p
+	for _n in $(seq 0 "$_last"); do
+		echo $((_n / _half)) >"$_cpu/cpu$_n/topology/physical_package_id"
+		echo $((_n % _half / 2)) >"$_cpu/cpu$_n/topology/core_id"
+	done
+}
+
+# NAME DEFAULT
+_fake_setting() {
+	_value=${FAKE_KERNEL#* "$1"=}
+	[ "$_value" != "$FAKE_KERNEL" ] || _value=$2
+	echo "${_value%% *}"
+}
+
+_fake_tree() {
+	_devices=$FAKE_ROOT/sys/bus/event_source/devices _cpu=$FAKE_ROOT/sys/devices/system/cpu
+	_last=$(($(_fake_setting cpus) - 1))
+	_half=$(((_last + 1) / 2))
+	_fake_cpus
+	_fake_files "$FAKE_ROOT" ticks=
+	_fake_files "$FAKE_ROOT/proc/sys/kernel" nmi_watchdog="$(_fake_setting held 0)"
+	case $FAKE_KERNEL in
+	*' enosys '*) return ;;
+	*' no-pmu '*) mkdir -p "$FAKE_ROOT/sys/firmware/devicetree/base" ;;
+	*' no-exclude '*) _fake_arm armv7_cortex_a9 8 0 $_last 0x413fc090 ;;
+	*' hybrid '*)
+		_fake_x86 cpu_core 4 0-$((_half - 1))
+		_fake_x86 cpu_atom 10 $_half-$_last
+		;;
+	*' biglittle '*)
+		_fake_arm armv8_cortex_a53 8 0 $((_half - 1)) 0x00000000410fd034
+		_fake_arm armv8_cortex_a72 10 $_half $_last 0x00000000410fd082
+		;;
+	*' apple '*)
+		_fake_arm apple_icestorm_pmu 8 0 $((_half - 1)) 0x00000000611f0221
+		_fake_arm apple_firestorm_pmu 10 $_half $_last 0x00000000611f0231
+		;;
+	*)
+		_fake_x86 cpu 4
+		_fake_uncore
+		;;
+	esac
+	_fake_files "$_devices/software" type=1
+	_fake_files "$FAKE_ROOT/proc/sys/kernel" perf_event_paranoid="$(_fake_setting paranoid 2)" \
+		perf_event_mlock_kb=516 perf_event_max_sample_rate=10000 perf_event_max_stack=127
+}
+
+# Every real CPU has a fake one, or per-CPU events would miss a task that runs there.
+fake() (
+	_real=$(getconf _NPROCESSORS_CONF)
+	export FAKE_KERNEL=" $1 cpus=$((_real < 2 ? 2 : _real)) "
+	FAKE_ROOT=$PWD/fake-root/machine$(echo "$FAKE_KERNEL" | tr ' ' _)
+	export FAKE_ROOT
+	shift
+	[ -d "$FAKE_ROOT" ] || _fake_tree
+	exec "$@"
+)

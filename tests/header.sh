@@ -1,0 +1,136 @@
+# shellcheck shell=sh
+# pmu.h on the host and under the fake kernel. header-builds.sh compiles it in every way, and
+# header-boards.sh runs it on a real PMU driver.
+
+# shellcheck source=tests/fake/lib.sh
+. "$TESTS/fake/lib.sh"
+
+# Optimising the whole header would take longer than the checks do.
+build() { expect "$1.c compiles" compile "$1" -O1 "$TESTS/header/$1.c"; }
+# EVENT COUNT
+list_of() { yes "$1" | head -n "$2" | paste -sd, -; }
+
+build ring && expect "records come out whole from every place in the ring" ./ring all 20240229
+
+need_events || exit 0
+F=page-faults:u
+I=instructions:u
+# The sanitizers take page faults of their own.
+stray=20
+! is_sanitized || stray=100
+
+if build counting; then
+	expect_near "two reads differ by the work between" 5000 $stray ./counting difference $F 5000
+	expect_output "a set says how it is read" "$F exact only the kernel has this count" \
+		./counting describe $F
+	expect "regions: empty, of 1,000, nested" ./counting regions $F,$F 0 $stray
+	expect "a recursive region is its outermost call" ./counting recursion $F 0 $stray
+	expect "a region has its minimum, maximum and total" ./counting extremes $F 1000 $stray
+	expect "start, stop and reset" ./counting start-stop-reset $F 1000 $stray
+	expect "16 threads read their own counts" ./counting threads $F 400 $stray
+	expect "other threads and children are refused" ./counting strangers $F 1000 $stray
+	expect "a signal handler can read" ./counting signal-handler task-clock
+	expect "nothing is left open" ./counting leaks $F,task-clock
+	expect "pmu_control talks to its channel alone" ./counting control -
+	expect "32 events open" ./counting describe "$(list_of $F 32)"
+	expect_error "33 are refused" 3 'at most 32' ./counting describe "$(list_of $F 33)"
+	expect_error "a misspelt event gets a guess" 3 'nearest: page-faults' \
+		./counting describe page-fualts
+	for errno in EPERM ENOSYS; do
+		expect_error "seccomp's $errno is named" 3 'seccomp.*--cap-add' \
+			deny-perf $errno ./counting describe $F
+	done
+fi
+
+if build sampling; then
+	expect "16 threads each get their own overflows" ./sampling threads $F 50
+	expect "also with no signal" ./sampling threads-draining $F 50
+	expect "errno survives the handler" ./sampling errno $F 10
+	expect "no signal is pending after close" ./sampling pending $F 10
+	expect "only the given signal is taken" ./sampling signals $F 50
+	expect "a sampler refuses other threads, and outlives a child's close" ./sampling strangers $F 50
+	expect "two samplers share a signal" ./sampling two $F 50
+	if [ "$(uname -r | cut -d. -f1)" -ge 6 ]; then
+		expect "delivered and lost add up to counted" ./sampling lost $F 1
+	else
+		skip_unavoidable "delivered and lost add up" "the kernel keeps no total before Linux 6.0"
+	fi
+	expect_error "a period of 0 is refused" 3 'too short' ./sampling open $F 0
+	expect_error "so is a clock's of a microsecond" 3 'too short.*50000' \
+		./sampling open task-clock 1000
+	expect_error "a sampler takes one event" 3 'one event' ./sampling open $F,$F 10
+	expect_error "SIGKILL is refused" 3 'signal 9 cannot' ./sampling open $F 10 9
+fi
+
+if ! is_sanitized && need clang && expect "the threads build under ThreadSanitizer" \
+	clang -g -fsanitize=thread -I"$ROOT" -o threads "$TESTS/header/threads.c"; then
+	# Older runtimes cannot start with every layout that a newer kernel picks.
+	expect "ThreadSanitizer finds nothing" setarch "$(uname -m)" -R ./threads all $F
+fi
+
+need_fake || exit 0
+expect "faked.c compiles" fake_compile faked -O1 "$TESTS/header/faked.c" || exit 0
+
+if [ "$(uname -m)" != x86_64 ] || grep -qs 2 /sys/devices/cpu*/rdpmc; then
+	skip_unavoidable "checks of rdpmc" "they need an x86-64 on which it traps"
+else
+	for width in 32 40 48 64; do
+		expect_output "rdpmc across wraps of $width bits" rdpmc \
+			fake width=$width ./faked wrap $I,branches:u $width
+		expect_output "and with the page rewritten in mid-read" "rdpmc raced" \
+			fake "width=$width race" ./faked wrap $I,branches:u $width
+	done
+	expect_output "index 0 means read(2)" read fake index0 ./faked wrap $I 48
+	expect_output "so does a page without the capability" read fake no-rdpmc ./faked wrap $I 48
+	expect_output "and a top-down event" read fake '' ./faked wrap topdown-retiring 48
+	expect_output "software events share a set with rdpmc" "100 0 100" \
+		fake '' ./faked total $I,$F,branches:u
+	expect "strangers never reach rdpmc" fake '' ./faked strangers $I
+fi
+expect_output "Linux 3.10 counts, by read(2)" read fake linux=310 ./faked wrap $I 48
+expect "a set that loses the PMU says so for good" fake '' ./faked losing $I,$I
+
+# MACHINE | EVENTS | what 100 million events read as, in millions
+while IFS='|' read -r machine events wanted; do
+	expect_output "$events on '$machine'" "$wanted" fake "$machine" ./faked total "$events"
+done <<END
+hybrid|instructions,branches|100 100
+hybrid stays|instructions|100
+hybrid|L1-dcache-load-misses|100
+hybrid|cpu_core/instructions/,cpu_atom/instructions/|75 25
+biglittle|instructions,branches|100 100
+biglittle linux=510|instructions,l1d_cache_refill|100 100
+biglittle paranoid=2|instructions|100:u
+apple|instructions|100
+no-exclude|instructions|100
+paranoid=2|instructions,$I|100:u 100
+held=1|$(list_of $I 5)|100 100 100 100 100
+END
+expect_output "multiplexed events are scaled, and marked" "100~ 100~ 100~ 100~" \
+	fake counters=2 ./faked total "$(list_of $I 4)" 1
+expect_match "also on two kinds of core" '^((99|100|101)~ ?){4}$' \
+	fake 'hybrid counters=2' ./faked total "$(list_of $I 4)" 1
+
+# MACHINE | EVENTS | the refusal
+while IFS='|' read -r machine events wanted; do
+	expect_error "'$machine' refuses: $wanted" 3 "$wanted" fake "$machine" ./faked total "$events"
+done <<END
+|$(list_of $I 7)|fit 6.*only 6
+held=1|$(list_of $I 6)|fit 5.*only 5
+held=6|$I|fit 0
+hybrid|$(list_of $I 7)|fit 6
+dead|instructions|stays at 0
+busy|cycles|busy: another program
+enosys|task-clock|CONFIG_PERF_EVENTS
+no-pmu|cycles|device tree
+paranoid=4|task-clock|paranoid is 4.*paranoid=2
+paranoid=2|cycles:k|kernel mode.*paranoid=1
+no-exclude|cycles:u|cannot tell user from kernel
+no-exclude paranoid=2|cycles|cannot leave out kernel mode.*paranoid=1
+biglittle|L1-dcache-load-misses|need Linux 6.6
+biglittle linux=510|L1-dcache-load-misses|need Linux 6.6
+biglittle|r0004|lacks the event
+|uncore_imc/reads/|whole packages
+|uncore_imc_0/queued/|needs a value for 'channel'
+|uncore_imc_0/event=0x1000/|too large
+END
