@@ -32,6 +32,8 @@ if build counting; then
 	expect "a signal handler can read" ./counting signal-handler task-clock
 	expect "nothing is left open" ./counting leaks $F,task-clock
 	expect "pmu_control talks to its channel alone" ./counting control -
+	expect_near "and switches pmu stat on and off" 1000 $stray \
+		pmu stat --control --value -e $F -- ./counting controlled $F 1000
 	expect "32 events open" ./counting describe "$(list_of $F 32)"
 	expect_error "33 are refused" 3 'at most 32' ./counting describe "$(list_of $F 33)"
 	expect_error "a misspelt event gets a guess" 3 'nearest: page-faults' \

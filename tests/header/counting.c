@@ -423,6 +423,16 @@ static void control(void)
 	CHECK(pmu_control(true) == PMU_NO_TARGET && recv(ends[1], text, 1, MSG_DONTWAIT) < 0);
 }
 
+/* Only the work in the middle is of interest. */
+static void controlled(void)
+{
+	work(3 * size);
+	CHECK(pmu_control(true) == 0);
+	work(size);
+	CHECK(pmu_control(false) == 0);
+	work(3 * size);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -443,6 +453,7 @@ int main(int argc, char **argv)
 		{ "losing", losing },
 		{ "leaks", leaks },
 		{ "control", control },
+		{ "controlled", controlled },
 	};
 
 	(void)argc;
