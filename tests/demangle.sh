@@ -39,7 +39,7 @@ doubling_rust() {
 }
 
 for name in main _Z _R _ZN1a _Z9short _Z1fIS0_Evv _Z1fIT_Evv _ZNC1Ev _Z18446744073709551617a \
-	_RNvC1a _RC1a1b _RB_ _RNvB9_1a _RIC1fRL0_hE; do
+	_RNvC1au7caf_dma _RNvC1a _RC1a1b _RB_ _RNvB9_1a _RIC1fRL0_hE; do
 	refuses "$name" "$name"
 done
 
@@ -97,7 +97,17 @@ _Z1fIPFPFivEcEA3_PA4_iRA3_KcM1AKFvvREM1AiPDoFvvEA2_A3_iPKPFvvEDv4_fEvv
 _ZZ1fIiJcEEvT_1IIXplstS0_mlsZT0_Li2EEEDTqugtngfp_fp_fp_Li1EEE1x
 _ZZ1fI1AEv1IIXsr1BIT_E5valueEEE1x
 _ZZ1fI1AEv1IIXsr3std1BIT_EE5valueEEE1x
+_ZZ1fIiEvDTcldtfp_1cIiEEEDTcvi_Li1ELi2EEEDTscitl1ALi1EEEEDTixpp_fp_mmfp0_EE1x
+_Z1fIDF16_CirVKiU3fooiu3barLf3f800000ELPi0EPDOLb1EEFvvEM1AKDoFvvOEJEEvv
+_ZZ1fIKcA2_iEvRKT_RKT0_E1x
+_ZZ1fvEd_NKUlvE_clEv
+_ZZ1fvEs
+_ZTC1A0_1B
+_ZDC1a1bE
+_Zli2_aPKc
+_ZN3foo10_$LT$a$GT$8a..b.c.d9$u7b$$C$a9$ue9$$LT$17h0123456789abcdefE
 _ZN3foo3bar17h0123456789abcdefE.llvm.12
+_RINvC1a1bFK3a_bhvEzPhOhQL_hShE
 _RNvCs1234_3foo3bar.llvm.12
 _RNSNvCs1234_3foo3bar6vtable
 _RINvCs1234_3foo3barKj8_Kb1_Kc61_Kan1_KpAhj4_ThEE
