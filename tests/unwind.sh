@@ -121,6 +121,77 @@ check_boards() {
 	on_board armv7 --put armv7 <"$SOURCES/board.sh"
 }
 
+# PREFIX FILE: the start and name of each stub, where objdump knows a name.
+check_stubs() {
+	"$1objdump" -d -j .plt -j .plt.sec -j .plt.got "$2" |
+		sed -n 's/^0*\([0-9a-f]*\) <\([^*]*@plt\)>:/\1 \2/p' >stubs
+	expect_equal "${2##*/}: the stubs are objdump's" "$(cat stubs)" "$(./inspect names "$2" <stubs)"
+}
+
+# PREFIX FILE LEAST MOST: the percentages of rules read from code that agree and differ.
+check_reading() {
+	"$1objdump" -dw "$2" | awk -f "$SOURCES/instructions.awk" | head -n 30000 >instructions
+	./inspect rules "$2" <instructions >shares 2>differences || : >shares
+	expect_between "${2##*/}: reading code gives the tables' rules" "$3" - cut -d ' ' -f 1 shares
+	expect_between "${2##*/}: and hardly any others" 0 "$4" \
+		sh -c 'head -n 20 differences >&2; cut -d " " -f 2 shares'
+}
+
+# PREFIX FLAGS...: the names at an alias, a label, a gap, a symbol with no size, and the end.
+check_symbols() {
+	prefix=$1
+	shift
+	"${prefix}gcc" -shared -nostdlib -Wl,-Ttext=0x10000 "$@" "$SOURCES/symbols.s" -o symbols.so
+	printf '%s\n' 10000 1001f 10020 1004f 1005f 10060 >addresses
+	expect_output "${prefix}gcc $*: names follow the full symbol table" \
+		"$(printf '%s\n' '10000 chosen' '10000 chosen' none '10030 bare' '10050 last' none)" \
+		./inspect names symbols.so <addresses
+	"${prefix}strip" symbols.so
+	expect_output "${prefix}gcc $*: a dynamic symbol needs a size" \
+		"$(printf '%s\n' '10000 chosen' '10000 chosen' none none '10050 last' none)" \
+		./inspect names symbols.so <addresses
+}
+
+# PREFIX NAME FLAGS...
+check_binary() {
+	prefix=$1 binary=$2
+	shift 2
+	build_chain "${prefix}gcc" "$binary" -g "$@"
+	check_stubs "$prefix" "$binary"
+	expect_between "$binary: damaged tables do no harm" 1 - ./inspect damage "$binary"
+}
+
+check_binaries() {
+	expect "the inspector builds" compile inspect -O1 "$SOURCES/inspect.c" || return
+	check_symbols ''
+	check_binary '' native
+	strip native -o stripped
+	start=$(nm native | sed -n 's/^0*\(.*\) t third$/\1/p')
+	printf '%x\n' $((0x$start + 4)) >address
+	expect_output "a symbol names an address" "$start third" ./inspect names native <address
+	expect_output "stripped, the unwind table gives its function" "$start -" \
+		./inspect names stripped <address
+	[ "$(uname -m)" = x86_64 ] || return
+	check_binary '' branch-tracking -fcf-protection -Wl,-z,ibtplt
+	! need ld.gold || check_binary '' gold -fuse-ld=gold
+	! need gzip || check_reading '' "$(command -v gzip)" 90 0.5
+	! need i686-linux-gnu-gcc || check_binary i686-linux-gnu- i386-pie
+	if need aarch64-linux-gnu-gcc; then
+		check_symbols aarch64-linux-gnu- -mbig-endian
+		check_binary aarch64-linux-gnu- arm64-pie
+		check_reading aarch64-linux-gnu- /usr/aarch64-linux-gnu/lib/libc.so.6 95 0.1
+	fi
+	need arm-linux-gnueabihf-gcc || return
+	check_symbols arm-linux-gnueabihf- -mbig-endian
+	for mode in arm thumb; do
+		check_binary arm-linux-gnueabihf- "$mode-pie" "-m$mode" -funwind-tables
+		arm-linux-gnueabihf-gcc -O2 -g "-m$mode" -shared -fPIC -xc -DPMU_IMPLEMENTATION \
+			"$ROOT/pmu.h" -o "$mode.so"
+		check_reading arm-linux-gnueabihf- "$mode.so" 95 0.5
+	done
+}
+
+! need gcc objdump nm strip || check_binaries
 if need_events && need gcc; then
 	check_host_chains
 	[ "$(uname -m)" != x86_64 ] || ! need i686-linux-gnu-gcc || check_i386
