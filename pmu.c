@@ -7,16 +7,26 @@
  * pmu.h talks to perf_event; this file talks to people and files. A section has one job and uses
  * only those above it. Helpers that fail exit, so the main paths run straight.
  *
- *   1. Formatting                  11. Rings                       21. Demangling
- *   2. Base                        12. The run                     22. Reading C++ names
- *   3. Output                      13. Readings                    23. Printing C++ names
- *   4. Files                       14. Rows                        24. Rust names
- *   5. Hash tables                 15. Threads of a command        25. ELF
- *   6. Options                     16. Comparisons                 26. Symbols
- *   7. Event tables                17. Printing counts             27. Unwinding
- *   8. Trials                      18. stat                        28. main
- *   9. The command                 19. list
- *  10. Targets                     20. Probe
+ *   1. Formatting                  21. Demangling                  41. Call chains
+ *   2. Base                        22. The graph of a C++ name     42. Time order
+ *   3. Output                      23. Reading C++ names           43. perf.data
+ *   4. Files                       24. Rust names                  44. Writing a recording
+ *   5. Hash tables                 25. ELF                         45. What was there before
+ *   6. Options                     26. Symbols                     46. Accounts
+ *   7. Event tables                27. Stubs                       47. Draining
+ *   8. Trials                      28. Unwind rules                48. record
+ *   9. The command                 29. Call frame information      49. Input
+ *  10. Targets                     30. ARM's exception index       50. Reading a recording
+ *  11. Rings                       31. Instructions                51. Playing it back
+ *  12. The run                     32. x86 instructions            52. The profile
+ *  13. Readings                    33. ARM instructions            53. Accounts of a report
+ *  14. Rows                        34. Reading code                54. Binutils
+ *  15. Threads of a command        35. Unwinding                   55. Tables
+ *  16. Comparisons                 36. Ranges                      56. Stack views
+ *  17. Printing counts             37. Strangers' files            57. report
+ *  18. stat                        38. Images                      58. main
+ *  19. list                        39. Function names
+ *  20. Probe                       40. Tasks and mappings
  */
 
 #define _GNU_SOURCE
@@ -34,7 +44,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/sysmacros.h>
+#include <sys/time.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -59,10 +69,9 @@ static char *format_decimal(char *at, double value, int places, bool plus)
 
 	for (int i = 0; i < places; i++)
 		unit *= 10;
-	for (; size >= 1e19 && size < 1e40; size /= 10, places = 0, unit = 1)
-		*--at = '0';
-	uint64_t whole = size < 1e19 ? (uint64_t)size : 0;
-	uint64_t fraction = size < 1e19 ? (uint64_t)((size - (double)whole) * unit + 0.5) : 0;
+	size = size < 0x1p64 ? size : 0x1p64 - 2048; /* no count is larger */
+	uint64_t whole = (uint64_t)size;
+	uint64_t fraction = (uint64_t)((size - (double)whole) * unit + 0.5);
 	if (fraction >= (uint64_t)unit) {
 		fraction = 0;
 		whole++;
@@ -125,10 +134,10 @@ static const char *format_conversion(struct conversion *to, const char *at, va_l
 	} else if (*at == 'c' || *at == '%') {
 		*--first = *at == 'c' ? (char)va_arg(*arguments, int) : '%';
 	} else {
-		int64_t value = longs == 2 || (longs && sizeof(long) == 8)
-		                        ? va_arg(*arguments, int64_t)
-		                : *at == 'd' ? (int64_t)va_arg(*arguments, int32_t)
-		                             : (int64_t)va_arg(*arguments, uint32_t);
+		bool wide = longs == 2 || (longs && sizeof(long) == 8);
+		int64_t value = wide ? va_arg(*arguments, int64_t) : va_arg(*arguments, int32_t);
+
+		value = wide || *at == 'd' ? value : (uint32_t)value;
 		bool negative = *at == 'd' && value < 0;
 
 		first = format_digits(end, negative ? 0 - (uint64_t)value : (uint64_t)value,
@@ -230,7 +239,7 @@ static void *allocate(size_t size)
 	}
 #define PUSH(vector) ((__typeof__((vector).items))vector_add(&(vector), sizeof *(vector).items, 1))
 #define APPEND(vector, from, count) \
-	memcpy(vector_add(&(vector), sizeof *(vector).items, count), from, \
+	memcpy(vector_grow(&(vector), sizeof *(vector).items, count), from, \
 	       (count) * sizeof *(vector).items)
 #define LAST(vector) (&(vector).items[(vector).count - 1])
 #define EACH(item, vector) \
@@ -242,7 +251,7 @@ static void *allocate(size_t size)
 	((vector).count ? qsort((vector).items, (vector).count, sizeof *(vector).items, compare) \
 	                : (void)0)
 
-static void *vector_add(void *any, size_t size, size_t count)
+static void *vector_grow(void *any, size_t size, size_t count)
 {
 	struct __attribute__((may_alias)) {
 		char *items;
@@ -254,7 +263,12 @@ static void *vector_add(void *any, size_t size, size_t count)
 		vector->items = reallocate(vector->items, vector->capacity, size);
 	}
 	vector->count += count;
-	return memset(vector->items + (vector->count - count) * size, 0, count * size);
+	return vector->items + (vector->count - count) * size;
+}
+
+static void *vector_add(void *any, size_t size, size_t count)
+{
+	return memset(vector_grow(any, size, count), 0, count * size);
 }
 
 static bool equal(const char *one, const char *other)
@@ -570,8 +584,8 @@ enum { LINE_LIMIT = 1 << 16 };
 
 struct lines {
 	int fd;
-	bool unfinished; /* the last line had no newline */
-	bool skipping;   /* the rest of a line past the limit */
+	bool skipping;     /* the rest of a line past the limit */
+	size_t unfinished; /* the length of a last line that had no newline */
 	size_t at, end;
 	char *buffer;
 };
@@ -640,7 +654,7 @@ static char *lines_next(struct lines *lines)
 		lines->at = 0;
 		lines->end = got > 0 ? left + (size_t)got : 0;
 		if (got <= 0 && left && !lines->skipping) {
-			lines->unfinished = true;
+			lines->unfinished = left;
 			return trimmed(lines->buffer, lines->buffer + left);
 		}
 		if (got <= 0)
@@ -860,6 +874,7 @@ struct option {
 
 static bool ignored, strict, json;
 static const char *output_path, *separator;
+static char **arguments_given;
 
 struct subcommand {
 	const char *name, *usage, *summary;
@@ -1084,8 +1099,9 @@ struct event {
 	const char *problem; /* why it is not open */
 	VECTOR(struct counter) counters;
 
-	int pass;           /* stat: the run that counts it, under --exact */
-	unsigned explained; /* stat: the statuses whose reason has been given */
+	int pass;            /* stat: the run that counts it, under --exact */
+	unsigned explained;  /* stat: the statuses whose reason has been given */
+	const char *starved; /* stat: why it does not get on the PMU, once that is known */
 };
 
 static VECTOR(struct event *) events;
@@ -1105,21 +1121,33 @@ static int take_event(struct pmu__event *parsed, void *added)
 	return 0;
 }
 
-static bool events_parse(const char *list, bool added)
+/* Returns the last. */
+static struct event *events_add(const char *list, bool added)
 {
 	event_parser.machine = &machine;
 	event_parser.take = take_event;
 	event_parser.context = added ? &machine : NULL;
 	event_parser.message = cause;
-	return pmu__parse(&event_parser, list) == 0;
-}
-
-/* Returns the last. */
-static struct event *events_add(const char *list, bool added)
-{
-	if (!events_parse(list, added))
+	if (pmu__parse(&event_parser, list) != 0)
 		fail("%s", cause);
 	return *LAST(events);
+}
+
+static int take_aside(struct pmu__event *parsed, void *event)
+{
+	*(struct event *)event = (struct event){ .is = *parsed };
+	return 0;
+}
+
+/* One event that does not join the others, and lasts until the next; or NULL, with the cause. */
+static struct event *event_aside(const char *name)
+{
+	static struct event event;
+	struct pmu__parser parser = {
+		.machine = &machine, .take = take_aside, .context = &event, .message = cause
+	};
+
+	return pmu__parse(&parser, name) == 0 ? &event : NULL;
 }
 
 static bool is_own(const struct event *event)
@@ -1139,6 +1167,10 @@ static const char *event_name(const struct event *event, bool narrowed)
 
 /* ==== 8. Trials ==========================================================
  * What the PMU really does, found by using it on this thread. */
+
+static const char dead_counter[] =
+        "the counter opens but stays at 0; firmware or a hypervisor blocks it";
+static const char counters_taken[] = "other programs hold every counter";
 
 static int trial_open(struct pmu__event event, int part, struct pmu__attr attr, int group)
 {
@@ -1180,18 +1212,47 @@ static size_t trial_fit(struct event *const *list, size_t count, bool run)
 	return fit;
 }
 
+static bool in_one_group(const struct event *one, const struct event *other)
+{
+	return one == other || (one->is.group && one->is.group == other->is.group);
+}
+
+/* Whether an event, with its group, runs on the counters that are free. */
+static bool group_fits(const struct event *event)
+{
+	VECTOR(struct event *) group = { 0 };
+
+	EACH (other, events)
+		if (in_one_group(event, *other))
+			*PUSH(group) = *other;
+	bool fits = trial_fit(group.items, group.count, true) == group.count;
+	free(group.items);
+	return fits;
+}
+
+/* Dissolves each weak group that does not fit. */
+static void weak_groups_fit(void)
+{
+	EACH (event, events) {
+		int group = (*event)->is.group;
+
+		if (group && (*event)->is.weak && !group_fits(*event))
+			EACH (other, events)
+				(*other)->is.group =
+				        (*other)->is.group == group ? 0 : (*other)->is.group;
+	}
+}
+
 /* The general counters that are free, or that there are. */
 static size_t trial_counters(bool free_ones)
 {
 #if defined(__x86_64__) || defined(__i386__)
-	struct event *general =
-	        events_add("branches", true); /* instructions have a fixed counter */
+	struct event *general = event_aside("branches"); /* instructions have a fixed counter */
 #else
-	struct event *general = events_add("instructions", true);
+	struct event *general = event_aside("instructions");
 #endif
 	struct event *list[PMU_MAX_COUNTERS];
 
-	events.count--;
 	EACH_OF (item, list)
 		*item = general;
 	size_t fit = trial_fit(list, COUNT(list), free_ones);
@@ -1209,14 +1270,13 @@ static const char *trial_interrupt(void)
 {
 	enum { PERIOD = 100000, ENOUGH = 20 * PERIOD };
 	struct pmu__attr attr = { .sample_period = PERIOD, .sample_type = PMU__SAMPLE_IP };
-	const struct pmu__event *cycles = &events_add("cycles", true)->is;
+	const struct pmu__event *cycles = &event_aside("cycles")->is;
 	struct pmu__ring rings[PMU__MAX_CORES] = { 0 };
 	struct pmu__count count, sum = { 0 };
 	int fds[PMU__MAX_CORES] = { 0 }, parts = 0;
 	const char *why = NULL;
 	bool arrived = false;
 
-	events.count--;
 	while (!why && parts < cycles->part_count) {
 		fds[parts] = trial_open(*cycles, parts, attr, -1);
 		if (fds[parts] < 0)
@@ -1243,8 +1303,8 @@ static const char *trial_interrupt(void)
 		return why;
 	return sum.raw ? "the PMU's overflow interrupt never comes; check its number in the device "
 	                 "tree"
-	       : sum.running ? "the cycle counter stays at 0; firmware or a hypervisor blocks it"
-	                     : "other programs hold every counter";
+	       : sum.running ? dead_counter
+	                     : counters_taken;
 }
 
 /* ==== 9. The command =====================================================
@@ -1268,6 +1328,32 @@ static struct {
 
 static int signal_fd = -1, control_socket = -1;
 
+/* Sends a signal, once, to each child that pmu has adopted; false if there are none. Signal 0 marks
+ * those that pmu was born with, such as a shell's 2> >(tee log), as not the command's. */
+static bool orphans_signal(int number)
+{
+	static struct table known;
+	char children[4096];
+	bool any = false;
+	uint64_t pid;
+
+	pmu__file(children, sizeof children, "/proc/thread-self/children");
+	for (const char *at = children; pmu__number(&at, 10, &pid) && *at++ == ' ';) {
+		struct {
+			uint64_t pid;
+			int sent;
+		} *child = table_get(&known, &pid, sizeof pid, sizeof *child);
+
+		child->sent = number ? child->sent : -1;
+		/* The wait fails on a number from the /proc of another pid namespace. */
+		pid_t ended = child->sent < 0 ? -1 : wait4((pid_t)pid, NULL, WNOHANG, NULL);
+		if (!ended && child->sent != number)
+			kill((pid_t)pid, child->sent = number);
+		any = any || ended >= 0;
+	}
+	return any;
+}
+
 /* Signals are blocked and read from a descriptor, which works for PID 1 too. */
 static void signals_take(void)
 {
@@ -1288,6 +1374,7 @@ static void signals_take(void)
 	sigaddset(&set, SIGXFSZ);
 	sigprocmask(SIG_BLOCK, &set, &inherited.mask);
 	inherited.on_child = signal(SIGCHLD, SIG_DFL);
+	orphans_signal(0);
 	getrlimit(RLIMIT_NOFILE, &inherited.files);
 	setrlimit(RLIMIT_NOFILE,
 	          &(struct rlimit){ inherited.files.rlim_max, inherited.files.rlim_max });
@@ -1373,28 +1460,22 @@ static void command_signal(int number)
 }
 
 /* Ends the command if it still runs. A shell that a signal killed does not pass it on, so its
- * orphans get it from here. The command has two seconds before SIGKILL. */
+ * orphans are ended from here. All have two seconds before SIGKILL. */
 static void command_end(void)
 {
 	uint64_t deadline = now() + 2 * SECOND;
-	struct table told = { 0 };
-	char children[4096];
 
 	if (command.channel)
 		shutdown(command.channel, SHUT_WR);
 	command_signal(SIGTERM);
-	while (command.signalled && command_reap() && (command.pid || now() < deadline)) {
-		uint64_t child;
+	while (command.signalled && command_reap()) {
+		bool late = now() >= deadline;
 
-		if (command.pid && now() >= deadline)
+		if (command.pid && late)
 			kill(command.pid, SIGKILL);
-		pmu__file(children, sizeof children, "/proc/thread-self/children");
-		for (const char *at = children;
-		     !command.pid && pmu__number(&at, 10, &child) && *at++ == ' ';) {
-			if (!table_get(&told, &child, sizeof child, 0))
-				kill((pid_t)child, command.signalled);
-			table_get(&told, &child, sizeof child, sizeof child);
-		}
+		if (!command.pid &&
+		    (!orphans_signal(late ? SIGKILL : SIGTERM) || now() >= deadline + SECOND))
+			break;
 		poll(NULL, 0, 2);
 	}
 	command.signalled = 0;
@@ -1674,9 +1755,13 @@ static bool event_open(struct event *event, struct pmu__attr attr)
 	}
 	event->problem = NULL;
 	if (pmu__is_on_core(is) && opened < machine.core_count && !event->partial) {
+		char bare[PMU__NAME_SIZE];
+		const char *modifiers = pmu__word(bare, sizeof bare, is->name, ":");
+
 		event->partial = true;
 		if (!*is->device)
-			pmu__word(is->name, sizeof is->name, brief("%s/%s/", kinds, is->name), "");
+			pmu__word(is->name, sizeof is->name,
+			          brief("%s/%s/%s", kinds, bare, modifiers), "");
 	}
 	return true;
 }
@@ -1751,11 +1836,9 @@ struct ring {
 
 static VECTOR(struct ring) rings;
 
-/* Gives each CPU of an open event a ring. */
-static void rings_add(const struct event *owner, size_t size)
+/* Gives each CPU of an open event a ring, unless one from `first` on serves it. */
+static void rings_add(const struct event *owner, size_t size, size_t first)
 {
-	size_t first = rings.count;
-
 	EACH (counter, owner->counters) {
 		bool needed = counter->fd >= 0;
 
@@ -2077,22 +2160,27 @@ static void reading_add(struct reading *reading, const struct pmu__count *count,
 	        status == PMU_SCALED && !counting.no_scale ? pmu__count_scaled(count) : count->raw;
 }
 
-static const char *why_never_ran(const struct event *event)
+static const char *why_no_room(bool too_large)
 {
-	VECTOR(struct event *) group = { 0 };
-	const char *why = "it had no turn on the PMU in so short a time; use --exact";
+	size_t free_ones = trial_counters(true);
 
-	EACH (other, events)
-		if (*other == event || (event->is.group && (*other)->is.group == event->is.group))
-			*PUSH(group) = *other;
-	if (event->error == PMU_TOO_MANY || trial_fit(group.items, group.count, true) < group.count)
-		why = intern(brief(group.count > 1
-		                           ? "the group is too large: %zu counters are free, of "
-		                             "%zu; split it, or add :W to let pmu do so"
-		                           : "%zu counters are free, of %zu; stop what holds them",
-		                   trial_counters(true), trial_counters(false)));
-	free(group.items);
-	return why;
+	if (!free_ones)
+		return counters_taken;
+	return text_of(
+	        "%s: %zu counters are free, of %zu; split the group, or add :W to let pmu do so",
+	        too_large ? "the group is too large"
+	                  : "a watchdog or another program holds a counter",
+	        free_ones, trial_counters(false));
+}
+
+static const char *why_never_ran(struct event *event)
+{
+	if (!event->starved)
+		event->starved =
+		        group_fits(event)
+		                ? "it had no turn on the PMU in so short a time; use --exact"
+		                : why_no_room(false);
+	return event->starved;
 }
 
 static uint64_t command_time(void)
@@ -2148,53 +2236,90 @@ static struct reading own_reading(const struct event *event, uint64_t elapsed)
 		                 .running = elapsed };
 }
 
+static struct pmu__count event_sum(const struct event *event)
+{
+	struct pmu__count sum = { 0 };
+
+	EACH (counter, event->counters)
+		pmu__count_add_part(&sum, &counter->now);
+	return sum;
+}
+
+static bool is_pushed_off(const struct event *event)
+{
+	EACH (counter, event->counters)
+		if (counter->pushed_off)
+			return true;
+	return false;
+}
+
+/* Whether it has stayed at 0 while code that it counts must have run. */
+static bool is_dead(const struct event *event)
+{
+	struct pmu__count sum = event_sum(event);
+	uint64_t excluded =
+	        event->attr.flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_KERNEL | PMU__EXCLUDE_HOST);
+
+	if (sum.raw || !sum.running || !pmu__is_steady(&event->is))
+		return false;
+	if (!excluded)
+		return sum.running >= MIN(sum.enabled, MILLISECOND);
+	return excluded == PMU__EXCLUDE_KERNEL && target.is_command && !target.gated &&
+	       sum.running >= sum.enabled;
+}
+
+/* Whether the event's time is that which the target spent on its kind of core. */
+static bool is_by_kind(const struct event *event, bool split)
+{
+	return presence && pmu__is_on_core(&event->is) &&
+	       (event->partial || (split && counting.per_core_type));
+}
+
 /* Why an open event's counts since the start cannot be believed, or NULL. */
 static const char *event_fault(const struct event *event)
 {
-	struct pmu__count sum = { 0 };
-	bool ran_throughout = target.is_command && !target.gated;
-	uint64_t excluded = event->attr.flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_KERNEL);
+	struct pmu__count sum = event_sum(event);
 
-	EACH (counter, event->counters) {
-		pmu__count_add_part(&sum, &counter->now);
-		if (counter->pushed_off)
-			return "it is pinned, but others took its counter; drop :D, or count fewer";
-	}
+	if (is_pushed_off(event))
+		return "it is pinned, but others took its counter; drop :D, or count fewer";
+	if (is_by_kind(event, true) && is_pushed_off(presence))
+		return counters_taken;
 	if (target.gated && !run_elapsed())
 		return "counting was never switched on";
-	if (ran_throughout && !command.pid &&
+	if (target.is_command && !target.gated && !command.pid &&
 	    (!sum.enabled ||
 	     (usage_applies() && command_time() > 8 * sum.enabled + 50 * MILLISECOND)))
 		return "the kernel stops counting at a set-id or unreadable program; run pmu as "
 		       "root";
-	bool must_count = excluded ? ran_throughout && excluded == PMU__EXCLUDE_KERNEL &&
-	                                     sum.running >= sum.enabled
-	                           : sum.running >= MIN(sum.enabled, MILLISECOND);
-	if (pmu__is_steady(&event->is) && !sum.raw && sum.running && must_count &&
-	    !(event->attr.flags & PMU__EXCLUDE_HOST))
-		return "the counter opens but stays at 0; firmware or a hypervisor blocks it";
+	/* Beside a dead counter, no other 0 from the PMU means anything. */
+	if (!sum.raw && pmu__is_on_core(&event->is))
+		EACH (other, events)
+			if (is_dead(*other))
+				return dead_counter;
 	return NULL;
 }
 
-/* Gives a reading its status, once all of its places have been added. */
-static void reading_judge(struct reading *reading, const struct event *event, const char *fault)
+/* Gives a reading its status, once all of its places have been added. `fault` is why it has no
+ * count of its own, or NULL. */
+static void reading_judge(struct reading *reading, struct event *event, const char *fault)
 {
 	bool narrowed = event->is.narrowed && !pmu__is_clock(&event->is);
-	const char *narrowing =
-	        narrowed ? intern((pmu__refuse_level(cause, "kernel mode", 1), cause)) : "";
+	static const char *narrowing;
 	uint64_t value;
 
-	if ((event->problem || narrowed) && usage_value(event, &value)) {
-		*reading = (struct reading){ RUSAGE,         narrowed ? narrowing : event->problem,
+	if (narrowed && !narrowing) {
+		pmu__refuse_level(cause, "measuring kernel mode", 1);
+		narrowing = intern(cause);
+	}
+	if ((fault || narrowed) && usage_value(event, &value)) {
+		*reading = (struct reading){ RUSAGE,         fault ? fault : narrowing,
 			                     value,          command_time(),
 			                     command_time(), 0 };
-	} else if (event->error == PMU_TOO_MANY) {
-		reading_lower(reading, NOT_COUNTED, why_never_ran(event));
-	} else if (event->problem) {
-		reading_lower(reading, event->error == PMU_BUSY ? NOT_COUNTED : NOT_SUPPORTED,
-		              event->problem);
 	} else if (fault) {
-		reading_lower(reading, NOT_COUNTED, fault);
+		bool possible =
+		        !event->problem || event->error == PMU_BUSY || event->error == PMU_TOO_MANY;
+
+		reading_lower(reading, possible ? NOT_COUNTED : NOT_SUPPORTED, fault);
 	} else if (reading->enabled && !reading->running) {
 		reading_lower(reading, NOT_COUNTED, why_never_ran(event));
 	} else if (reading->running < reading->enabled) {
@@ -2312,8 +2437,7 @@ static void rows_add(struct results *results, const struct event *event, bool sp
 {
 	size_t parts = (size_t)event->is.part_count;
 	/* A part that rests while its task is on another kind of core has missed nothing. */
-	bool by_kind = presence && pmu__is_on_core(&event->is) &&
-	               (event->partial || (split && counting.per_core_type));
+	bool by_kind = is_by_kind(event, split);
 	struct pmu__count sum = { 0 };
 
 	for (size_t i = 0; i < event->counters.count; i++) {
@@ -2364,9 +2488,9 @@ static void cell_fold(struct cell *cell)
 	cell->last = (struct reading){ 0 };
 }
 
-static void rows_fold(struct results *results, const struct event *event, uint64_t elapsed)
+static void rows_fold(struct results *results, struct event *event, uint64_t elapsed)
 {
-	const char *fault = event->counters.count ? event_fault(event) : NULL;
+	const char *fault = event->counters.count ? event_fault(event) : event->problem;
 
 	if (!event->counters.count)
 		row_get(results, 0)->cells[event->index].seen = true;
@@ -2432,7 +2556,7 @@ static void threads_watch(void)
 		twin.is.group = 0;
 		if ((*event)->counters.count)
 			event_open(&twin, (struct pmu__attr){ 0 });
-		rings_add(*event, target.cpus.count <= 16 ? 256 << 10 : 32 << 10);
+		rings_add(*event, target.cpus.count <= 16 ? 256 << 10 : 32 << 10, rings.count);
 	}
 	rings_map();
 }
@@ -2539,7 +2663,7 @@ static void threads_settle(struct results *results)
 struct estimate {
 	const char *name;
 	double mean, variance, runs; /* runs is 0 if there is no value */
-	bool used;
+	bool used, in_units;         /* the mean is in the event's unit, and not a count */
 };
 
 struct change {
@@ -2548,6 +2672,7 @@ struct change {
 };
 
 static VECTOR(struct estimate) saved;
+static double saved_runs;
 
 static double square_root(double value)
 {
@@ -2631,21 +2756,26 @@ static const char *json_token(const char *at, char *to, size_t size)
 
 enum saved_field { SAVED_COUNT, SAVED_VALUE, SAVED_RUNS, SAVED_STDDEV, SAVED_FIELDS };
 
-/* perf has only "counter-value", with clocks in milliseconds. In pmu's own files that is the mean
- * before rounding. */
-static void baseline_keep(const char *name, const double *fields, bool milliseconds)
+/* perf has only "counter-value", in the event's unit. In pmu's own files that is the mean before
+ * rounding. */
+static void baseline_keep(const char *name, const double *fields, bool has_unit)
 {
-	double count = fields[SAVED_COUNT], value = fields[SAVED_VALUE] * (milliseconds ? 1e6 : 1);
-	double mean = count < 0 || (value - count < 1 && count - value < 1) ? value : count;
-	bool spread = fields[SAVED_RUNS] > 1 && fields[SAVED_STDDEV] >= 0;
+	double count = fields[SAVED_COUNT], value = fields[SAVED_VALUE];
+	double mean =
+	        count < 0 || (!has_unit && value >= 0 && value - count < 1 && count - value < 1)
+	                ? value
+	                : count;
+	double runs = fields[SAVED_RUNS] > 1 && fields[SAVED_STDDEV] >= 0 ? fields[SAVED_RUNS] : 1;
 
-	if (name)
-		*PUSH(saved) =
-		        (struct estimate){ name, mean, fields[SAVED_STDDEV] * fields[SAVED_STDDEV],
-			                   mean < 0 ? 0
-			                   : spread ? fields[SAVED_RUNS]
-			                            : 1,
-			                   false };
+	if (!name)
+		return;
+	*PUSH(saved) = (struct estimate){ name,
+		                          mean,
+		                          fields[SAVED_STDDEV] * fields[SAVED_STDDEV],
+		                          mean < 0 ? 0 : runs,
+		                          false,
+		                          count < 0 && has_unit };
+	saved_runs = MAX(saved_runs, runs);
 }
 
 /* Takes the events out of JSON objects, however they are laid out and whatever lies between them.
@@ -2655,14 +2785,14 @@ static void baseline_parse(const char *text, const char *path)
 	char key[PMU__NAME_SIZE], value[PMU__NAME_SIZE];
 	double fields[SAVED_FIELDS] = { 0 };
 	const char *name = NULL;
-	bool inside = false, milliseconds = false;
+	bool inside = false, has_unit = false;
 
 	for (const char *at = text; *at;) {
 		if (*at == '{' || *at == '}') {
-			baseline_keep(name, fields, milliseconds);
+			baseline_keep(name, fields, has_unit);
 			inside = *at++ == '{';
 			name = NULL;
-			milliseconds = false;
+			has_unit = false;
 			EACH_OF (field, fields)
 				*field = -1;
 			continue;
@@ -2687,11 +2817,11 @@ static void baseline_parse(const char *text, const char *path)
 		    (*number || fields[field] < 0))
 			fail("%s: \"%s\" should be a number, not '%s'", path, key, value);
 		name = equal(key, "event") ? intern(value) : name;
-		milliseconds = milliseconds || (equal(key, "unit") && equal(value, "msec"));
+		has_unit = has_unit || (equal(key, "unit") && *value);
 	}
 	if (inside && !pmu__match("*\"pcnt-running\" : 1??.??,*", strrchr(text, '{')))
 		fail("%s is cut short", path);
-	baseline_keep(name, fields, milliseconds);
+	baseline_keep(name, fields, has_unit);
 }
 
 static void baseline_load(const char *path)
@@ -2719,15 +2849,21 @@ static void baseline_load(const char *path)
 
 static struct estimate estimate_of(const struct cell *cell)
 {
-	return (struct estimate){ NULL, cell_mean(cell), cell_variance(cell),
-		                  cell_counted(cell) ? (double)cell->runs : 0, false };
+	return (struct estimate){ NULL,
+		                  cell_mean(cell),
+		                  cell_variance(cell),
+		                  cell_counted(cell) ? (double)cell->runs : 0,
+		                  false,
+		                  false };
 }
 
-static struct estimate baseline_take(const char *name)
+/* `scale` leads from a count to the event's unit, or is 0. */
+static struct estimate baseline_take(const char *name, double scale)
 {
 	EACH (estimate, saved) {
 		if (!estimate->used && pmu__match(name, estimate->name)) {
 			estimate->used = true;
+			estimate->mean /= estimate->in_units && scale > 0 ? scale : 1;
 			return *estimate;
 		}
 	}
@@ -3113,8 +3249,9 @@ static void stat_check_options(void)
 	          "-A and --per-core need -a, -C or -G");
 	refuse_if(counting.per_thread && target.whole_cpus,
 	          "--per-thread needs a command, -p or -t");
-	refuse_if(counting.per_thread && target.is_command && (reruns || counting.interval),
-	          "--per-thread on a command cannot be combined with -I or reruns; use -p");
+	refuse_if(counting.per_thread && target.is_command &&
+	                  (reruns || counting.interval || target.no_inherit),
+	          "--per-thread on a command cannot be combined with -I, -i or reruns; use -p");
 	refuse_if(reruns && (!command.words || counting.interval),
 	          "-r, --warmup, --exact and --compare need a command, and no -I");
 	refuse_if(counting.interval_count && !counting.interval, "--interval-count needs -I");
@@ -3130,21 +3267,24 @@ static void stat_check_options(void)
 	          "-I and --timeout reach 24 days at most");
 }
 
+/* The budget holds for each event of that name; if there is none, for those that the name adds. */
 static void budget_add(const char *text)
 {
 	const char *sign = strrchr(text, '=');
-	struct budget *budget = PUSH(budgets);
+	size_t earlier = budgets.count, asked = events.count;
 	char name[PMU__NAME_SIZE];
+	double limit;
 
-	if (!sign || !parse_amount(sign + 1, 1000, &budget->limit))
+	if (!sign || !parse_amount(sign + 1, 1000, &limit))
 		fail("--max takes EVENT=N, as in instructions=5e9 or task-clock=20ms; not '%s'",
 		     text);
 	pmu__word(name, sizeof name, brief("%.*s", (int)(sign - text), text), "");
-	EACH (event, events)
-		if (!budget->event && pmu__match(name, (*event)->is.name))
-			budget->event = *event;
-	if (!budget->event)
-		budget->event = events_add(name, counting.value);
+	for (size_t i = 0; i < events.count; i++) {
+		if (i >= asked || pmu__match(name, events.items[i]->is.name))
+			*PUSH(budgets) = (struct budget){ events.items[i], limit };
+		if (i + 1 == asked && budgets.count == earlier)
+			events_add(name, counting.value);
+	}
 }
 
 static void stat_choose_events(void)
@@ -3198,21 +3338,7 @@ static void stat_plan(void)
 			pair[0]->is.weak = pair[1]->is.weak = true;
 		}
 	}
-	for (int group = 1; group <= event_parser.groups; group++) {
-		bool weak = false;
-
-		set.count = 0;
-		EACH (event, events) {
-			if ((*event)->is.group == group) {
-				*PUSH(set) = *event;
-				weak = weak || (*event)->is.weak;
-			}
-		}
-		if (weak && trial_fit(set.items, set.count, true) < set.count)
-			EACH (event, set)
-				(*event)->is.group = 0;
-	}
-	set.count = 0;
+	weak_groups_fit();
 	for (size_t i = 0; counting.exact && i < events.count; i++) {
 		struct event *event = events.items[i];
 		size_t earlier = set.count;
@@ -3224,8 +3350,7 @@ static void stat_plan(void)
 			*PUSH(set) = presence;
 		size_t start = set.count;
 		EACH (other, events)
-			if (*other == event ||
-			    (event->is.group && (*other)->is.group == event->is.group))
+			if (in_one_group(event, *other))
 				*PUSH(set) = *other;
 		bool overflows = earlier && trial_fit(set.items, set.count, true) < set.count;
 		last_pass += overflows || !last_pass;
@@ -3248,6 +3373,20 @@ static bool is_in_pass(const struct event *event)
 	return event == presence || MAX(event->pass, 1) == current_pass;
 }
 
+/* A group counts whole or not at all. */
+static void group_refuse(const struct event *event)
+{
+	const char *why = pmu__is_on_core(&event->is) ? why_no_room(true) : event->problem;
+
+	EACH (other, events) {
+		if (!in_one_group(event, *other))
+			continue;
+		event_close(*other);
+		(*other)->error = PMU_TOO_MANY;
+		(*other)->problem = why;
+	}
+}
+
 static void stat_open(void)
 {
 	struct pmu__attr attr = { .flags = target_flags() |
@@ -3259,29 +3398,22 @@ static void stat_open(void)
 		struct event *event = *item;
 
 		event->per_cpu = thread_tracker;
-		if (!is_in_pass(event) || is_own(event) || event == thread_tracker)
+		if (!is_in_pass(event) || event == thread_tracker || event->error == PMU_TOO_MANY)
 			continue;
-		if (event->is.parts[0].type == PMU__TYPE_SOFTWARE &&
-		    pmu__is_kernel_only(&event->is) && event->is.flags & PMU__EXCLUDE_KERNEL)
+		if (is_own(event)) {
+			event->problem = own_problem(event);
+		} else if (event->is.parts[0].type == PMU__TYPE_SOFTWARE &&
+		           pmu__is_kernel_only(&event->is) &&
+		           event->is.flags & PMU__EXCLUDE_KERNEL) {
 			event->problem =
 			        "it happens only in the kernel, so :u would give a false 0";
-		else if (!event_open(event, attr) && event->error == PMU_TOO_MANY)
-			EACH (other, events) {
-				if ((*other)->is.group != event->is.group)
-					continue;
-				event_close(*other);
-				(*other)->error = PMU_TOO_MANY;
-				(*other)->problem = event->problem;
-			}
+		} else if (!event_open(event, attr) && event->error == PMU_TOO_MANY) {
+			group_refuse(event);
+		}
 	}
-	EACH (item, events) {
-		struct event *event = *item;
-
-		if (is_own(event))
-			event->problem = own_problem(event);
-		any = any || (!event->added && (!event->problem || usage_value(event, &unused) ||
-		                                event->error == PMU_TOO_MANY));
-	}
+	EACH (event, events)
+		any = any ||
+		      (!(*event)->added && (!(*event)->problem || usage_value(*event, &unused)));
 	if (any || current_pass > 1)
 		return;
 	EACH (event, events)
@@ -3296,43 +3428,55 @@ static int by_key(const void *one, const void *other)
 	return ORDER((*(struct row *const *)one)->key - 1, (*(struct row *const *)other)->key - 1);
 }
 
-static bool is_shown(const struct event *event)
+/* Times and memory come with the default events, and as a footer with any text. */
+static bool is_shown(const struct event *event, bool text)
 {
-	if (event->added && is_own(event) && !counting.value && !counting.interval)
-		return json || separator ? !event_lists.count && !is_split() : true;
-	return !event->added;
+	return !event->added || (is_own(event) && !counting.value && !counting.interval &&
+	                         (text || (!event_lists.count && !is_split())));
 }
 
-/* Fills in the change of each line from the baseline, or from the first command. */
+static void cannot_compare(const char *name, const char *why)
+{
+	warn("%s cannot be compared: %s", name, why);
+	check_failed = check_failed || counting.max_regression >= 0;
+}
+
+/* Fills in the change of each line from the baseline, or from the first command. The footer of a
+ * text stays out, so that every format comes to the same verdict. */
 static void lines_compare(struct line *lines, size_t count, const struct row *first)
 {
-	size_t tests = 0, compared = 0;
+	size_t tests = 0;
+	bool any = false;
 
 	for (size_t i = 0; i < count; i++)
-		tests += cell_counted(lines[i].cell) && lines[i].cell->max > lines[i].cell->min;
+		tests += is_shown(lines[i].event, false) && lines[i].cell->max > lines[i].cell->min;
 	for (struct line *line = lines; line < lines + count; line++) {
 		const struct event *event = line->event;
 		struct estimate old = first ? estimate_of(&first->cells[event->index])
-		                            : baseline_take(line->name);
-		bool judged = counting.max_regression >= 0 && !event->added;
+		                            : baseline_take(line->name, event_scale(event));
 
-		if (old.runs > 0 && cell_counted(line->cell)) {
+		if (old.runs > 0 && cell_counted(line->cell) && is_shown(event, false))
 			line->change = change_of(old, estimate_of(line->cell), tests);
-			compared += !event->added;
-		} else if (!event->added &&
-		           (event_lists.count || cell_counted(line->cell) || old.runs > 0)) {
-			warn("%s cannot be compared: %s", line->name,
-			     cell_counted(line->cell) ? "the baseline has no count by that name"
-			                              : "it was not counted");
-			check_failed = check_failed || judged;
-		}
-		if (judged && line->change.known && line->change.low > counting.max_regression) {
+		else if (!event->added && (event_lists.count || old.runs > 0))
+			cannot_compare(line->name,
+			               cell_counted(line->cell)
+			                       ? "the baseline has no count by that name"
+			                       : "it was not counted");
+		if (event->added || !line->change.known)
+			continue;
+		any = true;
+		if (counting.max_regression >= 0 && line->change.low > counting.max_regression) {
 			note("%s grew by more than %.2f%%: %s", line->name, counting.max_regression,
 			     change_text(&line->change));
 			check_failed = true;
 		}
 	}
-	check_failed = check_failed || (counting.max_regression >= 0 && !compared);
+	EACH (estimate, saved)
+		if (!event_lists.count && !estimate->used && estimate->runs > 0)
+			cannot_compare(estimate->name,
+			               "it is only in the baseline; name it with -e");
+	if (!any && !event_lists.count)
+		cannot_compare("the run", "no event has a count on both sides");
 }
 
 static void stat_print_heading(const struct results *results, uint64_t runs)
@@ -3367,7 +3511,7 @@ static void stat_print(struct results *results, int number, const struct row *fi
 			const struct row *row = *item;
 			const struct cell *cell = &row->cells[(*event)->index];
 
-			if (!cell->runs || !is_shown(*event))
+			if (!cell->runs || !is_shown(*event, text))
 				continue;
 			*PUSH(lines) = (struct line){ *event,
 				                      row,
@@ -3380,7 +3524,7 @@ static void stat_print(struct results *results, int number, const struct row *fi
 			whole = whole && cell_counted(cell);
 		}
 	}
-	if (counting.baseline || first)
+	if (lines.count && (counting.baseline || first))
 		lines_compare(lines.items, lines.count, first);
 	if (text && !time && lines.count)
 		stat_print_heading(results, lines.items->cell->runs);
@@ -3422,28 +3566,28 @@ static void stat_collect(struct results *results, bool split, uint64_t elapsed)
 	}
 }
 
-static void stat_print_interval(void)
+static void stat_print_interval(struct results *results)
 {
-	static struct results results;
 	static uint64_t before;
 	uint64_t elapsed = run_elapsed();
 	char *time = text_of("%.9f", (double)(now() - run.start) / 1e9);
 
-	stat_collect(&results, true, elapsed - before);
-	stat_print(&results, 0, NULL, time);
+	stat_collect(results, true, elapsed - before);
+	stat_print(results, 0, NULL, time);
 	before = elapsed;
 	EACH (event, events)
 		EACH (counter, (*event)->counters)
 			counter->before = counter->now;
-	pointers rows = table_entries(&results.rows);
+	pointers rows = table_entries(&results->rows);
 	EACH (row, rows)
 		memset(((struct row *)*row)->cells, 0, events.count * sizeof(struct cell));
 	free(rows.items);
 	free(time);
 }
 
-/* Runs the target once. `totals` gets the counts unsplit, for the budgets. */
-static int stat_run(struct results *results, struct results *totals)
+/* Runs the target once. `totals` gets the counts unsplit, for the budgets. A run that fails would
+ * spoil the mean of whole ones, so it is kept only if it is the first. */
+static int stat_run(struct results *results, struct results *totals, bool first)
 {
 	uint64_t step = counting.interval * MILLISECOND, intervals = 0;
 
@@ -3462,23 +3606,45 @@ static int stat_run(struct results *results, struct results *totals)
 		threads_drain();
 		if (now() < next)
 			continue;
-		stat_print_interval();
+		stat_print_interval(results);
 		next += (now() - next) / step * step + step;
 		run.over = ++intervals == counting.interval_count;
 	}
 	int status = run_end();
+	bool kept = first || (!status && !run.interrupted);
 	threads_drain();
-	if (!step)
+	if (!step && kept)
 		stat_collect(results, true, run.elapsed);
-	else if (!intervals || intervals != counting.interval_count)
-		stat_print_interval();
+	else if (step && (!intervals || intervals != counting.interval_count))
+		stat_print_interval(results);
 	EACH (event, events)
 		EACH (counter, (*event)->counters)
 			counter->before = (struct pmu__count){ 0 };
-	if (budgets.count)
+	if (budgets.count && kept)
 		stat_collect(totals, false, run.elapsed);
 	EACH (event, events)
 		event_close(*event);
+	return status;
+}
+
+/* Runs the target once for each pass. What a failure leaves uncounted is shown as such. */
+static int stat_run_passes(struct results *results, struct results *totals, bool first)
+{
+	int status = 0;
+
+	for (current_pass = 1; current_pass <= MAX(last_pass, 1); current_pass++) {
+		if (!status && !run.interrupted) {
+			status = stat_run(results, totals, first);
+			continue;
+		}
+		EACH (event, events) {
+			if (!first || (*event)->pass != current_pass)
+				continue;
+			(*event)->error = PMU_BUSY;
+			(*event)->problem = "--exact stopped before the run that would count it";
+			rows_fold(results, *event, 0);
+		}
+	}
 	return status;
 }
 
@@ -3487,12 +3653,15 @@ static void budgets_check(struct results *totals)
 	EACH (budget, budgets) {
 		const struct cell *cell = &row_get(totals, 0)->cells[budget->event->index];
 		const char *name = cell_name(cell, budget->event);
+		double scale = budget->event->is.scale;
+		double amount = cell_mean(cell) * (scale > 0 ? scale : 1);
+		int places = scale > 0 || cell->runs > 1 ? 2 : 0;
 
 		if (!cell_counted(cell))
 			note("%s was not counted, so its budget cannot be met", name);
-		else if (cell_mean(cell) > budget->limit)
-			note("%s is over its budget: %" PRIu64 ", against %.0f", name,
-			     cell_count(cell), budget->limit);
+		else if (amount > budget->limit)
+			note("%s is over its budget: %.*f%s, against %.*f", name, places, amount,
+			     pmu__is_clock(&budget->event->is) ? " ns" : "", places, budget->limit);
 		else
 			continue;
 		check_failed = true;
@@ -3539,9 +3708,8 @@ static int stat_main(char **words)
 		          "--compare needs commands on both sides of :::");
 	if (counting.baseline)
 		baseline_load(counting.baseline);
-	if (!counting.repeat &&
-	    (counting.compare || (saved.count && saved.items->runs > 1 && command.words)))
-		counting.repeat = counting.compare ? 10 : (uint64_t)MIN(saved.items->runs, 100);
+	if (!counting.repeat && (counting.compare || (saved_runs > 1 && command.words)))
+		counting.repeat = counting.compare ? 10 : (uint64_t)MIN(saved_runs, 100);
 	if (counting.timeout)
 		target.duration = (double)counting.timeout / 1000;
 	if (target.whole_cpus || counting.per_thread)
@@ -3549,7 +3717,7 @@ static int stat_main(char **words)
 	stat_choose_events();
 	stat_plan();
 	stat_choose_output();
-	if (saved.count && saved.items->runs < 2)
+	if (saved.count && saved_runs < 2)
 		note("the baseline is a single point, with no spread of its own; save it with -r");
 	run_prepare();
 
@@ -3564,18 +3732,15 @@ static int stat_main(char **words)
 		if (runs > 1)
 			progress(brief("run %" PRIu64 " of %" PRIu64, done + 1, runs));
 		subject = round < counting.warmup ? &discarded : subject;
-		for (current_pass = 1; current_pass <= MAX(last_pass, 1); current_pass++)
-			if (current_pass == 1 || (!status && !run.interrupted))
-				status = stat_run(&subject->results, &subject->totals);
-			else
-				warn("--exact: run %d of %d did not take place", current_pass,
-				     last_pass);
+		status = stat_run_passes(&subject->results, &subject->totals,
+		                         round <= counting.warmup);
 	}
-	if (done < runs)
-		warn("stopped after run %" PRIu64 " of %" PRIu64 ", %s", done, runs,
-		     status ? brief("which ended with status %d", status) : "by a signal");
-	if (done < runs && !status)
-		status = 128 + run.interrupted;
+	if (runs > 1 && (status || run.interrupted)) {
+		warn("stopped at run %" PRIu64 " of %" PRIu64 ", %s%s", done, runs,
+		     status ? brief("which ended with status %d", status) : "by a signal",
+		     done > (counting.warmup + 1) * subjects.count ? "; that run is left out" : "");
+		status = status ? status : 128 + run.interrupted;
+	}
 	EACH (subject, subjects) {
 		int number = counting.compare ? (int)(subject - subjects.items) + 1 : 0;
 
@@ -3623,29 +3788,31 @@ static const char *core_name(int core)
 /* Why stat could not count an event, or NULL. */
 static const char *list_refusal(const char *name)
 {
+	struct event *event = event_aside(name);
 	struct pmu__count count, sum = { 0 };
 	char cpus[16];
 
-	events.count = 0;
-	if (!events_parse(name, false))
-		return cause;
-	struct event *event = *events.items;
+	if (!event) /* the parser's message starts with the name */
+		return cause + (pmu__starts(cause, name) ? strlen(name) + strlen(": ") : 0);
 	if (is_own(event))
 		return NULL;
 	int cpu = part_cpus(event, -1, cpus, sizeof cpus) ? (int)number_or(cpus, 0) : -1;
 	for (int part = 0; part == 0 || part < event->is.part_count; part++) {
-		struct pmu__request request = { { 0 }, cpu < 0 ? 0 : -1, cpu, -1, 0 };
+		/* Pinned, it runs at once if any counter can be had. */
+		struct pmu__request request = {
+			{ .flags = PMU__PINNED }, cpu < 0 ? 0 : -1, cpu, -1, 0
+		};
 		int fd = pmu__open(&machine, &event->is, part, &request, cause);
 
 		if (fd < 0)
 			return cause;
-		pmu__count_read(fd, &count);
-		pmu__count_add_part(&sum, &count);
+		bool runs = pmu__count_read(fd, &count);
 		close(fd);
+		if (!runs)
+			return counters_taken;
+		pmu__count_add_part(&sum, &count);
 	}
-	return pmu__is_steady(&event->is) && sum.running && !sum.raw
-	               ? "the counter opens but stays at 0; firmware or a hypervisor blocks it"
-	               : NULL;
+	return pmu__is_steady(&event->is) && sum.running && !sum.raw ? dead_counter : NULL;
 }
 
 static bool list_wants(const char *kind, const char *name, const char *text)
@@ -3672,11 +3839,10 @@ static void list_print(const char *kind, int core, const char *name, const char 
 		      "\"available\": %s",
 		      escape(name, FOR_JSON), kind, escape(text, FOR_JSON),
 		      tried ? json_boolean(!reason) : "null");
-		events.count = 0;
-		if (core >= 0 && events_parse(tried ? tried : name, false) &&
-		    (*events.items)->is.part_count)
+		const struct event *event = core >= 0 ? event_aside(tried ? tried : name) : NULL;
+		if (event && event->is.part_count)
 			print(", \"core\": \"%s\", \"config\": \"0x%" PRIx64 "\"", core_name(core),
-			      (*events.items)->is.parts[0].config[0]);
+			      event->is.parts[0].config[0]);
 		print(reason ? ", \"reason\": \"%s\"}\n" : "}\n",
 		      reason ? escape(intern(reason), FOR_JSON) : "");
 		return;
@@ -3923,7 +4089,7 @@ static const char *probe_whole_cpus(void)
 {
 	struct pmu__request request = { pmu__plain(PMU__TYPE_SOFTWARE, 0), -1, sched_getcpu(), -1,
 		                        0 };
-	int fd = pmu__open(&machine, &events_add("cpu-clock", true)->is, 0, &request, cause);
+	int fd = pmu__open(&machine, &event_aside("cpu-clock")->is, 0, &request, cause);
 
 	close(fd);
 	return fd < 0 ? cause : NULL;
@@ -4017,6 +4183,8 @@ static int list_main(char **words)
 		note("%s", listing.last_reason);
 	return finish(0, false);
 }
+
+#ifndef PMU_NO_PROFILER
 
 /* ==== 21. Demangling =====================================================
  * What the demanglers of C++ and Rust share. They show a name as `c++filt -p` does, or refuse it.
@@ -4183,8 +4351,9 @@ static void demangle_print_number(uint64_t value)
 	demangle_write(first, (size_t)(end - first));
 }
 
-/* ==== 22. Reading C++ names ==============================================
- * The mangling of the Itanium C++ ABI, read into a graph of nodes.
+/* ==== 22. The graph of a C++ name ========================================
+ * Its nodes, and how they are printed. A type is written around what it declares, as in
+ * `int (*name)[3]`, so it is printed in two halves.
  *
  * Most nodes are printed by a pattern. In it, $1 to $3 are the children, @1 to @3 the same as
  * operands, which may need parentheses, and $n is the number. $< and $> are angle brackets, which
@@ -4243,6 +4412,300 @@ static struct cxx_state {
 } cxx_state;
 
 static struct cxx_node cxx_nodes[DEMANGLE_NODES], *cxx_substitutions[DEMANGLE_SUBSTITUTIONS];
+
+/* When the nodes run out, the last is handed out again. That can make cycles, so whatever follows
+ * children in a loop stops at a failure. */
+static struct cxx_node *cxx_node(enum cxx_kind kind, const char *text, struct cxx_node *first,
+                                 struct cxx_node *second)
+{
+	struct cxx_node *node = &cxx_nodes[cxx_state.nodes];
+
+	if (cxx_state.nodes + 1 < DEMANGLE_NODES)
+		cxx_state.nodes++;
+	else
+		demangle_fail();
+	*node = (struct cxx_node){ kind, 0, text, { first, second } };
+	return node;
+}
+
+static struct cxx_node *cxx_wrap(const char *pattern, struct cxx_node *child)
+{
+	return cxx_node(CXX_PLAIN, pattern, child, NULL);
+}
+
+static struct cxx_node *cxx_text(const char *text, size_t length)
+{
+	struct cxx_node *node = cxx_node(CXX_TEXT, text, NULL, NULL);
+
+	node->number = (unsigned)length;
+	return node;
+}
+
+/* Fails, with a node that spares the caller a check. */
+static struct cxx_node *cxx_refuse(void)
+{
+	demangle_fail();
+	return cxx_wrap("", NULL);
+}
+
+static struct cxx_node *cxx_scope(struct cxx_node *scope, struct cxx_node *name)
+{
+	return scope ? cxx_node(CXX_SCOPE, "$1::$2", scope, name) : name;
+}
+
+static struct cxx_node *cxx_remember(struct cxx_node *node)
+{
+	if (cxx_state.substitutions < DEMANGLE_SUBSTITUTIONS)
+		cxx_substitutions[cxx_state.substitutions++] = node;
+	else
+		demangle_fail();
+	return node;
+}
+
+static void cxx_print(const struct cxx_node *node);
+
+/* The nth item of a list, or NULL. */
+static const struct cxx_node *cxx_item(const struct cxx_node *list, unsigned n)
+{
+	for (; n && list->child[0]; n--)
+		list = list->child[1];
+	return list->child[0];
+}
+
+/* What a template parameter stands for, which may be a whole pack; or NULL. */
+static const struct cxx_node *cxx_argument_of(const struct cxx_node *parameter)
+{
+	if (!cxx_state.frame || cxx_state.in_lambda)
+		return NULL;
+	return cxx_item(cxx_state.frame->arguments, parameter->number - 1);
+}
+
+/* Replaces a template parameter by its argument, and moves to the frame in which that was written.
+ * The caller restores the frame. Those of a lambda stay, to be shown as `auto`. */
+static const struct cxx_node *cxx_resolve(const struct cxx_node *node)
+{
+	while (node->kind == CXX_PARAMETER && !cxx_state.in_lambda) {
+		const struct cxx_node *argument = cxx_argument_of(node);
+
+		if (argument && argument->kind == CXX_LIST)
+			argument = cxx_item(argument, cxx_state.pack_index);
+		if (!argument) {
+			demangle_fail();
+			break;
+		}
+		node = argument;
+		cxx_state.frame = cxx_state.frame->outer;
+	}
+	return node;
+}
+
+/* The length of the first pack that a node mentions, or -1. */
+static int cxx_pack_length(const struct cxx_node *node)
+{
+	int length = -1;
+
+	if (!node || node->kind == CXX_EXPANSION || node->kind == CXX_LAMBDA || !demangle_enter())
+		return -1;
+	if (node->kind == CXX_PARAMETER) {
+		const struct cxx_node *pack = cxx_argument_of(node);
+
+		for (; pack && pack->kind == CXX_LIST; pack = pack->child[1])
+			length++;
+	}
+	for (int i = 0; i < 3 && length < 0; i++)
+		length = cxx_pack_length(node->child[i]);
+	demangler.depth--;
+	return length;
+}
+
+static void cxx_print_pattern(const struct cxx_node *node)
+{
+	for (const char *at = node->text; *at; at++) {
+		char mark = *at;
+
+		if (mark != '$' && mark != '@') {
+			demangle_put(mark);
+		} else if (*++at == 'n') {
+			demangle_print_number(node->number);
+		} else if (*at == '<' || *at == '>') {
+			if (demangler.last == *at)
+				demangle_put(' ');
+			demangle_put(*at);
+		} else {
+			const struct cxx_node *child = node->child[*at - '1'];
+			bool bare =
+			        mark == '$' || (child->kind >= CXX_TEXT && child->kind <= CXX_ATOM);
+
+			demangle_print(bare ? "" : "(");
+			cxx_print(child);
+			demangle_print(bare ? "" : ")");
+		}
+	}
+}
+
+/* Empty packs at the end take their commas with them. */
+static void cxx_print_list(const struct cxx_node *list)
+{
+	size_t end = demangler.used;
+
+	for (const char *comma = ""; list->child[0] && !demangler.failed; comma = ", ") {
+		demangle_print(comma);
+		size_t start = demangler.used;
+		cxx_print(list->child[0]);
+		if (demangler.used > start)
+			end = demangler.used;
+		list = list->child[1];
+	}
+	demangler.used = end;
+}
+
+static void cxx_print_expansion(const struct cxx_node *node)
+{
+	int length = cxx_pack_length(node->child[0]);
+	unsigned outer_index = cxx_state.pack_index;
+
+	if (node->kind == CXX_PACK_SIZE) {
+		demangle_print_number(length < 0 ? 0 : (unsigned)length);
+		return;
+	}
+	if (length < 0)
+		cxx_print_pattern(node);
+	for (int i = 0; i < length; i++) {
+		cxx_state.pack_index = (unsigned)i;
+		demangle_print(i ? ", " : "");
+		cxx_print(node->child[0]);
+	}
+	cxx_state.pack_index = outer_index;
+}
+
+static bool cxx_print_half(const struct cxx_node *node, bool right);
+
+/* The kind of a type, whatever its qualifiers and through template parameters. */
+static enum cxx_kind cxx_kind_of(const struct cxx_node *type)
+{
+	const struct cxx_frame *frame = cxx_state.frame;
+
+	type = cxx_resolve(type);
+	while (type->kind == CXX_QUALIFIED && demangle_enter()) {
+		demangler.depth--;
+		type = cxx_resolve(type->child[1]);
+	}
+	cxx_state.frame = frame;
+	return type->kind;
+}
+
+/* The left half of a modifier, after that of its target. */
+static void cxx_print_modifier(const struct cxx_node *node, enum cxx_kind target, bool is_open)
+{
+	bool is_member = node->kind == CXX_MEMBER_POINTER;
+	size_t start = demangler.used;
+
+	if (target == CXX_ARRAY || target == CXX_FUNCTION) {
+		bool touches = is_open && target == CXX_FUNCTION && !is_member &&
+		               (demangler.last == '*' || demangler.last == '(');
+
+		demangle_print(touches || demangler.last == ' ' ? "(" : " (");
+	} else if (is_member) {
+		demangle_put(' ');
+	}
+	cxx_print_pattern(node);
+	/* `const T` is const only once, though T be const. */
+	size_t length = demangler.used - start;
+	if (node->kind == CXX_QUALIFIED && length <= start &&
+	    !memcmp(demangler.out + start - length, demangler.out + start, length))
+		demangler.used = start;
+}
+
+/* For a left half, returns whether there is a right half. */
+static bool cxx_print_type(const struct cxx_node *node, bool right)
+{
+	const struct cxx_node *target = node->child[1];
+
+	/* A reference to a reference is one reference, and && only if both are. */
+	while (node->kind <= CXX_RVALUE_REFERENCE) {
+		target = cxx_resolve(target);
+		if (target->kind != CXX_REFERENCE && target->kind != CXX_RVALUE_REFERENCE)
+			break;
+		node = node->kind == CXX_REFERENCE ? node : target;
+		target = target->child[1];
+	}
+	enum cxx_kind kind = target && node->kind < CXX_QUALIFIED ? cxx_kind_of(target) : CXX_PLAIN;
+	if (right) {
+		if (kind == CXX_ARRAY || kind == CXX_FUNCTION)
+			demangle_put(')');
+		if (node->kind == CXX_ARRAY && !cxx_state.after_dimension)
+			demangle_put(' ');
+		if (node->kind >= CXX_ARRAY)
+			cxx_print_pattern(node);
+		if (node->kind != CXX_QUALIFIED)
+			cxx_state.after_dimension = node->kind == CXX_ARRAY;
+		return cxx_print_half(target, true);
+	}
+	bool is_open = cxx_print_half(target, false);
+	if (node->kind < CXX_ARRAY)
+		cxx_print_modifier(node, kind, is_open);
+	else if (node->kind == CXX_FUNCTION && target && !is_open)
+		demangle_put(' ');
+	return is_open || node->kind >= CXX_ARRAY;
+}
+
+/* Anything that is all left half. */
+static void cxx_print_whole(const struct cxx_node *node)
+{
+	const struct cxx_frame *outer = cxx_state.frame, own = { node->child[2], outer };
+	bool in_lambda = cxx_state.in_lambda;
+
+	if (node->child[2] && (node->kind == CXX_ENCODING || node->kind == CXX_CONVERSION))
+		cxx_state.frame = &own;
+	if (node->kind == CXX_TEXT) {
+		demangle_write(node->text, node->number);
+	} else if (node->kind == CXX_LIST) {
+		cxx_print_list(node);
+	} else if (node->kind == CXX_EXPANSION || node->kind == CXX_PACK_SIZE) {
+		cxx_print_expansion(node);
+	} else if (node->kind == CXX_ENCODING) {
+		const struct cxx_frame *inner = cxx_state.frame;
+
+		cxx_print_half(node->child[1], false);
+		cxx_state.frame = outer;
+		cxx_print(node->child[0]);
+		cxx_state.frame = inner;
+		cxx_print_half(node->child[1], true);
+	} else {
+		cxx_state.in_lambda = in_lambda || node->kind == CXX_LAMBDA;
+		cxx_print_pattern(node);
+		cxx_state.in_lambda = in_lambda;
+	}
+	cxx_state.frame = outer;
+}
+
+static bool cxx_print_half(const struct cxx_node *node, bool right)
+{
+	const struct cxx_frame *frame = cxx_state.frame;
+	bool has_right = false;
+
+	if (!node || !demangle_enter())
+		return false;
+	node = cxx_resolve(node);
+	if (node->kind >= CXX_REFERENCE && node->kind <= CXX_FUNCTION)
+		has_right = cxx_print_type(node, right);
+	else if (!right)
+		cxx_print_whole(node);
+	cxx_state.frame = frame;
+	demangler.depth--;
+	return has_right;
+}
+
+static void cxx_print(const struct cxx_node *node)
+{
+	if (cxx_print_half(node, false)) {
+		cxx_state.after_dimension = false;
+		cxx_print_half(node, true);
+	}
+}
+
+/* ==== 23. Reading C++ names ==============================================
+ * The mangling of the Itanium C++ ABI, read into a graph. */
 
 /* Rules are rows of a code, its operands (see cxx_operand) and a pattern. */
 static const char cxx_special_rules[] =
@@ -4305,55 +4768,6 @@ static struct cxx_node *cxx_argument(void);
 static struct cxx_node *cxx_name(void);
 static struct cxx_node *cxx_encoding(void);
 static struct cxx_node *cxx_rule(const char *rules);
-
-/* When the nodes run out, the last is handed out again. That can make cycles, so whatever follows
- * children in a loop stops at a failure. */
-static struct cxx_node *cxx_node(enum cxx_kind kind, const char *text, struct cxx_node *first,
-                                 struct cxx_node *second)
-{
-	struct cxx_node *node = &cxx_nodes[cxx_state.nodes];
-
-	if (cxx_state.nodes + 1 < DEMANGLE_NODES)
-		cxx_state.nodes++;
-	else
-		demangle_fail();
-	*node = (struct cxx_node){ kind, 0, text, { first, second } };
-	return node;
-}
-
-static struct cxx_node *cxx_wrap(const char *pattern, struct cxx_node *child)
-{
-	return cxx_node(CXX_PLAIN, pattern, child, NULL);
-}
-
-static struct cxx_node *cxx_text(const char *text, size_t length)
-{
-	struct cxx_node *node = cxx_node(CXX_TEXT, text, NULL, NULL);
-
-	node->number = (unsigned)length;
-	return node;
-}
-
-/* Fails, with a node that spares the caller a check. */
-static struct cxx_node *cxx_refuse(void)
-{
-	demangle_fail();
-	return cxx_wrap("", NULL);
-}
-
-static struct cxx_node *cxx_scope(struct cxx_node *scope, struct cxx_node *name)
-{
-	return scope ? cxx_node(CXX_SCOPE, "$1::$2", scope, name) : name;
-}
-
-static struct cxx_node *cxx_remember(struct cxx_node *node)
-{
-	if (cxx_state.substitutions < DEMANGLE_SUBSTITUTIONS)
-		cxx_substitutions[cxx_state.substitutions++] = node;
-	else
-		demangle_fail();
-	return node;
-}
 
 /* _ is the first, 0_ the second, and so on. */
 static unsigned cxx_ordinal(void)
@@ -4910,251 +5324,6 @@ static struct cxx_node *cxx_rule(const char *rules)
 	return node;
 }
 
-/* ==== 23. Printing C++ names =============================================
- * A type is written around what it declares, as in `int (*name)[3]`, so it has two halves. */
-
-static void cxx_print(const struct cxx_node *node);
-
-/* The nth item of a list, or NULL. */
-static const struct cxx_node *cxx_item(const struct cxx_node *list, unsigned n)
-{
-	for (; n && list->child[0]; n--)
-		list = list->child[1];
-	return list->child[0];
-}
-
-/* What a template parameter stands for, which may be a whole pack; or NULL. */
-static const struct cxx_node *cxx_argument_of(const struct cxx_node *parameter)
-{
-	if (!cxx_state.frame || cxx_state.in_lambda)
-		return NULL;
-	return cxx_item(cxx_state.frame->arguments, parameter->number - 1);
-}
-
-/* Replaces a template parameter by its argument, and moves to the frame in which that was written.
- * The caller restores the frame. Those of a lambda stay, to be shown as `auto`. */
-static const struct cxx_node *cxx_resolve(const struct cxx_node *node)
-{
-	while (node->kind == CXX_PARAMETER && !cxx_state.in_lambda) {
-		const struct cxx_node *argument = cxx_argument_of(node);
-
-		if (argument && argument->kind == CXX_LIST)
-			argument = cxx_item(argument, cxx_state.pack_index);
-		if (!argument) {
-			demangle_fail();
-			break;
-		}
-		node = argument;
-		cxx_state.frame = cxx_state.frame->outer;
-	}
-	return node;
-}
-
-/* The length of the first pack that a node mentions, or -1. */
-static int cxx_pack_length(const struct cxx_node *node)
-{
-	int length = -1;
-
-	if (!node || node->kind == CXX_EXPANSION || node->kind == CXX_LAMBDA || !demangle_enter())
-		return -1;
-	if (node->kind == CXX_PARAMETER) {
-		const struct cxx_node *pack = cxx_argument_of(node);
-
-		for (; pack && pack->kind == CXX_LIST; pack = pack->child[1])
-			length++;
-	}
-	for (int i = 0; i < 3 && length < 0; i++)
-		length = cxx_pack_length(node->child[i]);
-	demangler.depth--;
-	return length;
-}
-
-static void cxx_print_pattern(const struct cxx_node *node)
-{
-	for (const char *at = node->text; *at; at++) {
-		char mark = *at;
-
-		if (mark != '$' && mark != '@') {
-			demangle_put(mark);
-		} else if (*++at == 'n') {
-			demangle_print_number(node->number);
-		} else if (*at == '<' || *at == '>') {
-			if (demangler.last == *at)
-				demangle_put(' ');
-			demangle_put(*at);
-		} else {
-			const struct cxx_node *child = node->child[*at - '1'];
-			bool bare =
-			        mark == '$' || (child->kind >= CXX_TEXT && child->kind <= CXX_ATOM);
-
-			demangle_print(bare ? "" : "(");
-			cxx_print(child);
-			demangle_print(bare ? "" : ")");
-		}
-	}
-}
-
-/* Empty packs at the end take their commas with them. */
-static void cxx_print_list(const struct cxx_node *list)
-{
-	size_t end = demangler.used;
-
-	for (const char *comma = ""; list->child[0] && !demangler.failed; comma = ", ") {
-		demangle_print(comma);
-		size_t start = demangler.used;
-		cxx_print(list->child[0]);
-		if (demangler.used > start)
-			end = demangler.used;
-		list = list->child[1];
-	}
-	demangler.used = end;
-}
-
-static void cxx_print_expansion(const struct cxx_node *node)
-{
-	int length = cxx_pack_length(node->child[0]);
-	unsigned outer_index = cxx_state.pack_index;
-
-	if (node->kind == CXX_PACK_SIZE) {
-		demangle_print_number(length < 0 ? 0 : (unsigned)length);
-		return;
-	}
-	if (length < 0)
-		cxx_print_pattern(node);
-	for (int i = 0; i < length; i++) {
-		cxx_state.pack_index = (unsigned)i;
-		demangle_print(i ? ", " : "");
-		cxx_print(node->child[0]);
-	}
-	cxx_state.pack_index = outer_index;
-}
-
-static bool cxx_print_half(const struct cxx_node *node, bool right);
-
-/* The kind of a type, whatever its qualifiers and through template parameters. */
-static enum cxx_kind cxx_kind_of(const struct cxx_node *type)
-{
-	const struct cxx_frame *frame = cxx_state.frame;
-
-	type = cxx_resolve(type);
-	while (type->kind == CXX_QUALIFIED && demangle_enter()) {
-		demangler.depth--;
-		type = cxx_resolve(type->child[1]);
-	}
-	cxx_state.frame = frame;
-	return type->kind;
-}
-
-/* The left half of a modifier, after that of its target. */
-static void cxx_print_modifier(const struct cxx_node *node, enum cxx_kind target, bool is_open)
-{
-	bool is_member = node->kind == CXX_MEMBER_POINTER;
-	size_t start = demangler.used;
-
-	if (target == CXX_ARRAY || target == CXX_FUNCTION) {
-		bool touches = is_open && target == CXX_FUNCTION && !is_member &&
-		               (demangler.last == '*' || demangler.last == '(');
-
-		demangle_print(touches || demangler.last == ' ' ? "(" : " (");
-	} else if (is_member) {
-		demangle_put(' ');
-	}
-	cxx_print_pattern(node);
-	/* `const T` is const only once, though T be const. */
-	size_t length = demangler.used - start;
-	if (node->kind == CXX_QUALIFIED && length <= start &&
-	    !memcmp(demangler.out + start - length, demangler.out + start, length))
-		demangler.used = start;
-}
-
-/* For a left half, returns whether there is a right half. */
-static bool cxx_print_type(const struct cxx_node *node, bool right)
-{
-	const struct cxx_node *target = node->child[1];
-
-	/* A reference to a reference is one reference, and && only if both are. */
-	while (node->kind <= CXX_RVALUE_REFERENCE) {
-		target = cxx_resolve(target);
-		if (target->kind != CXX_REFERENCE && target->kind != CXX_RVALUE_REFERENCE)
-			break;
-		node = node->kind == CXX_REFERENCE ? node : target;
-		target = target->child[1];
-	}
-	enum cxx_kind kind = target && node->kind < CXX_QUALIFIED ? cxx_kind_of(target) : CXX_PLAIN;
-	if (right) {
-		if (kind == CXX_ARRAY || kind == CXX_FUNCTION)
-			demangle_put(')');
-		if (node->kind == CXX_ARRAY && !cxx_state.after_dimension)
-			demangle_put(' ');
-		if (node->kind >= CXX_ARRAY)
-			cxx_print_pattern(node);
-		if (node->kind != CXX_QUALIFIED)
-			cxx_state.after_dimension = node->kind == CXX_ARRAY;
-		return cxx_print_half(target, true);
-	}
-	bool is_open = cxx_print_half(target, false);
-	if (node->kind < CXX_ARRAY)
-		cxx_print_modifier(node, kind, is_open);
-	else if (node->kind == CXX_FUNCTION && target && !is_open)
-		demangle_put(' ');
-	return is_open || node->kind >= CXX_ARRAY;
-}
-
-/* Anything that is all left half. */
-static void cxx_print_whole(const struct cxx_node *node)
-{
-	const struct cxx_frame *outer = cxx_state.frame, own = { node->child[2], outer };
-	bool in_lambda = cxx_state.in_lambda;
-
-	if (node->child[2] && (node->kind == CXX_ENCODING || node->kind == CXX_CONVERSION))
-		cxx_state.frame = &own;
-	if (node->kind == CXX_TEXT) {
-		demangle_write(node->text, node->number);
-	} else if (node->kind == CXX_LIST) {
-		cxx_print_list(node);
-	} else if (node->kind == CXX_EXPANSION || node->kind == CXX_PACK_SIZE) {
-		cxx_print_expansion(node);
-	} else if (node->kind == CXX_ENCODING) {
-		const struct cxx_frame *inner = cxx_state.frame;
-
-		cxx_print_half(node->child[1], false);
-		cxx_state.frame = outer;
-		cxx_print(node->child[0]);
-		cxx_state.frame = inner;
-		cxx_print_half(node->child[1], true);
-	} else {
-		cxx_state.in_lambda = in_lambda || node->kind == CXX_LAMBDA;
-		cxx_print_pattern(node);
-		cxx_state.in_lambda = in_lambda;
-	}
-	cxx_state.frame = outer;
-}
-
-static bool cxx_print_half(const struct cxx_node *node, bool right)
-{
-	const struct cxx_frame *frame = cxx_state.frame;
-	bool has_right = false;
-
-	if (!node || !demangle_enter())
-		return false;
-	node = cxx_resolve(node);
-	if (node->kind >= CXX_REFERENCE && node->kind <= CXX_FUNCTION)
-		has_right = cxx_print_type(node, right);
-	else if (!right)
-		cxx_print_whole(node);
-	cxx_state.frame = frame;
-	demangler.depth--;
-	return has_right;
-}
-
-static void cxx_print(const struct cxx_node *node)
-{
-	if (cxx_print_half(node, false)) {
-		cxx_state.after_dimension = false;
-		cxx_print_half(node, true);
-	}
-}
-
 /* What follows _Z. The parameters of a function come after its name, and are not even read. */
 static void cxx_symbol(bool old_scopes)
 {
@@ -5578,21 +5747,32 @@ struct elf {
 	unsigned word;
 };
 
-/* Reads 1, 2, 4 or 8 bytes. */
-static uint64_t elf_number(struct pmu__cursor *from, unsigned size)
+static bool elf_holds(const struct pmu__cursor *from, uint64_t offset, unsigned size)
 {
-	return size == 1   ? pmu__u8(from)
-	       : size == 2 ? pmu__u16(from)
-	       : size == 4 ? pmu__u32(from)
-	                   : pmu__u64(from);
+	return offset < pmu__left(from) && size <= pmu__left(from) - offset;
 }
 
-static uint64_t elf_peek(const struct pmu__cursor *from, uint64_t offset, unsigned size)
+/* The 1, 2, 4 or 8 bytes at an offset, or 0. Unwinding spends much of its time here, so the readers
+ * are inlined. */
+__attribute__((flatten, noinline)) static uint64_t elf_peek(const struct pmu__cursor *from,
+                                                            uint64_t offset, unsigned size)
 {
-	struct pmu__cursor at = *from;
+	if (!elf_holds(from, offset, size))
+		return 0;
+	struct pmu__cursor at = pmu__cursor_of(from->at + offset, size, from->swap);
 
-	pmu__take(&at, offset);
-	return elf_number(&at, size);
+	return size == 8   ? pmu__u64(&at)
+	       : size == 4 ? pmu__u32(&at)
+	       : size == 2 ? pmu__u16(&at)
+	                   : *at.at;
+}
+
+static uint64_t elf_number(struct pmu__cursor *from, unsigned size)
+{
+	uint64_t value = elf_peek(from, 0, size);
+
+	pmu__take(from, size);
+	return value;
 }
 
 /* As pmu__slice, but with no cursor to copy at each call. */
@@ -5765,7 +5945,7 @@ static struct pmu__cursor elf_build_id(const struct elf *elf)
 }
 
 /* ==== 26. Symbols ========================================================
- * The function around an address, from a binary's symbol tables and the stubs of its PLT. */
+ * One name and one size for each function, from a binary's symbol tables. */
 
 /* Addresses, and the number or offset of what describes them. */
 struct elf_span {
@@ -5804,6 +5984,7 @@ struct function {
 	uint64_t start, size;
 	const char *name; /* mangled; NULL if only the unwind table knows the function */
 	bool plt, thumb;
+	bool label; /* it may be the middle of a function, in either of ARM's modes */
 };
 
 struct symbol {
@@ -5956,7 +6137,7 @@ static void symbols_read(struct binary *binary)
 
 	symbol_table_open(&binary->dynamic, &binary->elf, ".dynsym");
 	if (!full)
-		*table = binary->dynamic;
+		symbol_table_open(table, &binary->elf, ".dynsym");
 	for (size_t i = 0; symbol_at(table, i, &symbol); i++) {
 		bool function = symbol.type == SYMBOL_FUNCTION || symbol.type == SYMBOL_INDIRECT;
 		/* $a, $t, $x and $d mark kinds of code and data, and .L the assembler's own labels. */
@@ -5967,7 +6148,7 @@ static void symbols_read(struct binary *binary)
 			continue;
 		if (symbol.section != last_section)
 			elf_section_at(table->elf, last_section = symbol.section, &section);
-		if (table->elf->machine == ELF_ARM)
+		if (binary->elf.machine == ELF_ARM)
 			symbol.value &= ~UINT64_C(1);
 		if (section.flags & ELF_SECTION_RUNS &&
 		    symbol.value - section.address < section.size)
@@ -5977,30 +6158,33 @@ static void symbols_read(struct binary *binary)
 	symbols_settle(binary);
 }
 
+/* ==== 27. Stubs ==========================================================
+ * Names the stubs of the PLT, which no symbol table lists, after the functions they lead to. */
+
 /* The item of a slot is a dynamic symbol. In a slot of size 2, it is an ifunc's own symbol. */
-static void symbol_slots_read(struct binary *binary, const char *name)
+static void symbol_slots_read(struct binary *binary, const char *name, bool plt)
 {
 	const struct elf *elf = &binary->elf;
 	struct elf_part section;
-	bool plt = name[strlen(name) - 1] == 't';
 
 	elf_section_named(elf, name, &section);
 	while (pmu__left(&section.bytes)) {
 		uint64_t slot = elf_number(&section.bytes, elf->word);
 		uint64_t index = elf_number(&section.bytes, elf->word) >> (elf->wide ? 32 : 8);
-		struct pmu__cursor content, *addend = &section.bytes;
+		uint64_t target =
+		        section.type == ELF_RELA ? elf_number(&section.bytes, elf->word) : 0;
+		struct pmu__cursor content;
 
-		if (section.type != ELF_RELA && plt && !index)
-			elf_loaded(elf, slot, addend = &content);
-		uint64_t target = section.type == ELF_RELA || addend == &content
-		                          ? elf_number(addend, elf->word)
-		                          : 0;
-		const struct elf_span *ifunc =
-		        plt && !index ? elf_span_around(&binary->symbols, target) : NULL;
-		if (index)
+		if (index) {
 			elf_span_add(&binary->slots, slot, 1, (size_t)index);
-		else if (ifunc)
-			elf_span_add(&binary->slots, slot, 2, ifunc->item);
+		} else if (plt) {
+			elf_loaded(elf, slot, &content);
+			const struct elf_span *ifunc =
+			        elf_span_around(&binary->symbols,
+			                        target ? target : elf_peek(&content, 0, elf->word));
+			if (ifunc)
+				elf_span_add(&binary->slots, slot, 2, ifunc->item);
+		}
 	}
 }
 
@@ -6012,7 +6196,7 @@ static void symbol_stubs_read(struct binary *binary)
 
 	for (size_t i = 0; i < COUNT(stubs); i++) {
 		elf_section_named(&binary->elf, stubs[i], &binary->stubs[i]);
-		symbol_slots_read(binary, relocations[i]);
+		symbol_slots_read(binary, relocations[i], i < 2);
 	}
 	elf_spans_sort(&binary->slots);
 	if (!elf_section_named(&binary->elf, ".got.plt", &got))
@@ -6033,9 +6217,10 @@ static uint32_t elf_arm_constant(uint32_t instruction)
 static unsigned symbol_stub(const struct binary *binary, struct pmu__cursor *code, uint64_t address,
                             uint64_t *slot)
 {
-	const uint32_t endbr = 0xfa1e0ff3, bti = 0xd503245f;
+	const uint32_t endbr = 0xfa1e0ff3, bti = 0xd503245f, bx_pc = 0x4778;
 	uint32_t first = (uint32_t)elf_peek(code, 0, 4);
-	unsigned at = (first & ~(1U << 24)) == endbr || first == bti ? 4 : 0;
+	unsigned at =
+	        (first & ~(1U << 24)) == endbr || first == bti || first % 0x10000 == bx_pc ? 4 : 0;
 	uint32_t one = (uint32_t)elf_peek(code, at, 4), two = (uint32_t)elf_peek(code, at + 4, 4);
 
 	switch (binary->elf.machine) {
@@ -6048,7 +6233,8 @@ static unsigned symbol_stub(const struct binary *binary, struct pmu__cursor *cod
 			*slot += address + at + 6;
 		else
 			*slot = (uint32_t)(*slot + (one == 0xa3ff ? binary->got : 0));
-		if (one != 0x25ff && one != 0xa3ff) /* jmp *slot, jmp *slot(%ebx) */
+		if (address % 8 ||
+		    (one != 0x25ff && one != 0xa3ff)) /* jmp *slot, jmp *slot(%ebx) */
 			return 0;
 		return at < 4 && elf_peek(code, 7, 1) == 0x90 ? 8 : 16;
 	case ELF_ARM64: /* adrp x16, page; ldr x17, [x16, offset] */
@@ -6058,8 +6244,8 @@ static unsigned symbol_stub(const struct binary *binary, struct pmu__cursor *cod
 		        (two >> 10 & 4095) * 8;
 		return (one & 0x9f00001f) == 0x90000010 ? at + 16 : 0;
 	case ELF_ARM: /* add ip, pc, #a; add ip, ip, #b, once or twice; ldr pc, [ip, #c]! */
-		*slot = address + 8 + elf_arm_constant(one);
-		for (at = 8; at < 16 && two >> 12 == 0xe28cc; at += 4) {
+		*slot = address + at + 8 + elf_arm_constant(one);
+		for (at += 8; at < 20 && two >> 12 == 0xe28cc; at += 4) {
 			*slot += elf_arm_constant(two);
 			two = (uint32_t)elf_peek(code, at, 4);
 		}
@@ -6078,7 +6264,7 @@ static bool symbol_stub_around(const struct binary *binary, uint64_t address,
                                struct function *function)
 {
 	EACH_OF (section, binary->stubs) {
-		for (unsigned back = 20; back <= 20; back -= 4) {
+		for (unsigned back = 16; back <= 16; back -= 4) {
 			uint64_t start = (address & ~UINT64_C(3)) - back, slot = 0;
 			struct pmu__cursor code = section->bytes;
 			struct symbol symbol;
@@ -6092,7 +6278,8 @@ static bool symbol_stub_around(const struct binary *binary, uint64_t address,
 				continue;
 			symbol_at(span->size == 1 ? &binary->dynamic : &binary->named, span->item,
 			          &symbol);
-			*function = (struct function){ start, size, symbol.name, true, false };
+			*function =
+			        (struct function){ start, size, symbol.name, true, false, false };
 			return *symbol.name;
 		}
 	}
@@ -6111,61 +6298,6893 @@ static bool symbol_around(struct binary *binary, uint64_t address, struct functi
 	if (!span)
 		return symbol_stub_around(binary, address, function);
 	symbol_at(&binary->named, span->item, &symbol);
-	*function = (struct function){ span->start, span->size, symbol.name, false,
-		                       symbol.value != span->start };
+	*function = (struct function){ span->start,
+		                       span->size,
+		                       symbol.name,
+		                       false,
+		                       symbol.value != span->start,
+		                       symbol.type == SYMBOL_LABEL };
 	return true;
 }
 
-/* ==== 27. Unwinding ======================================================
- * Interface only, for the moment. */
-struct architecture {
-	uint64_t registers;
+/* ==== 28. Unwind rules ===================================================
+ * A rule says where the caller's registers are, in terms of the callee's. Call frame information,
+ * ARM's index and the reading of code all give the same kind of rule. */
+
+/* Registers go by their DWARF numbers. The CFA is the stack pointer before the call. */
+enum { UNWIND_CFA = 32, UNWIND_PC, UNWIND_REGISTERS };
+
+enum unwind_how {
+	UNWIND_SAME,
+	UNWIND_UNKNOWN,
+	UNWIND_SUM,     /* base + offset */
+	UNWIND_LOAD,    /* the word at base + offset */
+	UNWIND_COMPUTE, /* the expression at that offset in the table */
+	UNWIND_COMPUTE_LOAD,
+	UNWIND_CONSTANT, /* the offset itself; only while code is being read */
 };
+
+struct unwind_place {
+	int32_t offset;
+	uint16_t how, base;
+};
+
+struct unwind_rule {
+	struct unwind_place places[UNWIND_REGISTERS];
+};
+
+/* An instruction set. Both lists give a number for each register, and then one for the pc. */
+struct unwind_cpu {
+	uint16_t machine;
+	uint8_t word, count, sp, fp, link;
+	bool pushes;          /* a call leaves its return address on the stack */
+	uint16_t context;     /* the offset of the registers in a real-time signal's frame */
+	uint8_t sampled[17];  /* bits of sample_regs_user; none if they are the DWARF numbers */
+	uint8_t signaled[17]; /* words from `context`; likewise */
+};
+
+// clang-format off
+static const struct unwind_cpu unwind_x86_64 = {
+	ELF_X86_64, 8, 16, 7, 6, 16, true, 40,
+	{ 0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8 },
+	{ 13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16 },
+};
+static const struct unwind_cpu unwind_i386 = {
+	ELF_I386, 4, 8, 4, 5, 8, true, 160,
+	{ 0, 2, 3, 1, 7, 6, 4, 5, 8 },
+	{ 11, 10, 9, 8, 7, 6, 5, 4, 14 },
+};
+static const struct unwind_cpu unwind_arm64 = {
+	ELF_ARM64, 8, 32, 31, 29, 30, false, 312, { 0 }, { 0 },
+};
+static const struct unwind_cpu unwind_arm = {
+	ELF_ARM, 4, 15, 13, 11, 14, false, 160, { 0 }, { 0 },
+};
+// clang-format on
+
+struct architecture {
+	char names[2][8]; /* how uname's machine starts */
+	uint64_t registers;
+	const struct unwind_cpu *narrow, *wide;
+};
+
+static const struct architecture architectures[] = {
+	{ { "x86", "amd64" }, 0xff01ff, &unwind_i386, &unwind_x86_64 },
+	{ { "i386", "i486" }, 0x1ff, &unwind_i386, &unwind_x86_64 },
+	{ { "i586", "i686" }, 0x1ff, &unwind_i386, &unwind_x86_64 },
+	{ { "aarch64", "arm64" }, 0x1ffffffff, &unwind_arm, &unwind_arm64 },
+	{ { "arm", "arm" }, 0xffff, &unwind_arm, &unwind_arm64 },
+};
+
+static const struct architecture *architecture_of(const char *machine)
+{
+	EACH_OF (architecture, architectures)
+		EACH_OF (name, architecture->names)
+			if (!strncmp(machine, *name, strlen(*name)))
+				return architecture;
+	return NULL;
+}
+
+static uint64_t architecture_registers(const struct architecture *architecture)
+{
+	return architecture->registers;
+}
+
+static struct unwind_place unwind_place(enum unwind_how how, uint64_t base, uint64_t offset)
+{
+	return (struct unwind_place){ (int32_t)offset,
+		                      (uint16_t)(base < UNWIND_REGISTERS ? how : UNWIND_UNKNOWN),
+		                      (uint16_t)base };
+}
+
+/* What a register holds under a rule, plus a constant. */
+static struct unwind_place unwind_sum(const struct unwind_rule *rule, unsigned from,
+                                      uint32_t offset)
+{
+	struct unwind_place place = rule->places[from];
+
+	if (place.how == UNWIND_SAME)
+		return unwind_place(UNWIND_SUM, from, offset);
+	if (place.how != UNWIND_SUM && offset)
+		place.how = UNWIND_UNKNOWN;
+	place.offset = (int32_t)((uint32_t)place.offset + offset);
+	return place;
+}
+
+static void unwind_move(struct unwind_rule *rule, unsigned to, unsigned from, uint32_t offset)
+{
+	rule->places[to] = unwind_sum(rule, from, offset);
+}
+
+static void unwind_load(struct unwind_rule *rule, unsigned to, unsigned from, uint32_t offset)
+{
+	unwind_move(rule, to, from, offset);
+	rule->places[to].how = rule->places[to].how == UNWIND_SUM ? UNWIND_LOAD : UNWIND_UNKNOWN;
+}
+
+/* ==== 29. Call frame information =========================================
+ * Finds the entry of .eh_frame or .debug_frame for an address, and runs it to get a rule. */
+
+enum { CFI_RELATIVE = 0x10, CFI_SEARCHABLE = 0x3b };
+
+/* An FDE, with what it takes from its CIE. */
+struct cfi_entry {
+	const struct cfi_table *table;
+	struct pmu__cursor initial, program;
+	uint64_t start, size, code_unit, data_unit, link;
+	unsigned encoding;
+	bool signal;
+};
+
+static uint64_t cfi_leb(struct pmu__cursor *from, bool is_signed)
+{
+	uint64_t value = 0, byte = 128;
+	unsigned shift = 0;
+
+	for (; byte & 128 && shift < 64; shift += 7) {
+		byte = elf_number(from, 1);
+		value |= (byte & 127) << shift;
+	}
+	return is_signed && byte & 64 && shift < 64 ? value | UINT64_MAX << shift : value;
+}
+
+static uint64_t cfi_unsigned(struct pmu__cursor *from)
+{
+	return cfi_leb(from, false);
+}
+
+static uint64_t cfi_fixed(struct pmu__cursor *from, unsigned size, bool is_signed)
+{
+	uint64_t value = elf_number(from, size);
+
+	return is_signed && size < 8 ? (uint64_t)elf_signed((uint32_t)value, 8 * size) : value;
+}
+
+static uint64_t cfi_pointer(const struct cfi_table *table, struct pmu__cursor *from,
+                            unsigned encoding)
+{
+	uint64_t here =
+	        table->section.address + (uintptr_t)from->at - (uintptr_t)table->section.bytes.at;
+	unsigned form = encoding & 7;
+	uint64_t value =
+	        form == 1 ? cfi_leb(from, encoding & 8)
+	                  : cfi_fixed(from, form ? 1U << (form - 1) : table->word, encoding & 8);
+
+	value += (encoding & 0x70) == CFI_RELATIVE ? here : 0;
+	return table->word == 4 ? (uint32_t)value : value;
+}
+
+/* Gives the body of the CIE or FDE at an offset, and returns the offset of its CIE. */
+static uint64_t cfi_body(const struct cfi_table *table, uint64_t offset, struct pmu__cursor *body)
+{
+	uint64_t size = elf_peek(&table->section.bytes, offset, 4);
+	bool wide = size == UINT32_MAX;
+
+	if (wide)
+		size = elf_peek(&table->section.bytes, offset + 4, 8);
+	offset += wide ? 12 : 4;
+	elf_slice(body, &table->section.bytes, offset, size);
+	uint64_t id = cfi_fixed(body, wide && table->debug ? 8 : 4, table->debug);
+	return table->debug ? id : id ? offset - id : UINT64_MAX;
+}
+
+/* False if there is no FDE at the offset. Either way, `program` ends where the next entry starts. */
+static bool cfi_entry_at(const struct cfi_table *table, uint64_t offset, struct cfi_entry *entry)
+{
+	struct pmu__cursor *common = &entry->initial, *own = &entry->program, letters, data;
+
+	cfi_body(table, cfi_body(table, offset, own), common);
+	uint64_t version = elf_number(common, 1);
+	letters = *common;
+	for (int i = 0; i < 8 && elf_number(common, 1); i++)
+		continue;
+	if (version >= 4)
+		elf_number(common, 2); /* the sizes of an address and of a segment */
+	entry->table = table;
+	entry->code_unit = cfi_unsigned(common);
+	entry->data_unit = cfi_leb(common, true);
+	entry->link = version == 1 ? elf_number(common, 1) : cfi_unsigned(common);
+	entry->encoding = 0;
+	entry->signal = false;
+	uint64_t letter = elf_number(&letters, 1);
+	bool sized = letter == 'z';
+	data = pmu__part(common, sized ? cfi_unsigned(common) : 0);
+	for (int i = 0; i < 8 && letter; i++, letter = elf_number(&letters, 1)) {
+		unsigned encoding = letter == 'R' || letter == 'P' || letter == 'L'
+		                            ? (unsigned)elf_number(&data, 1)
+		                            : 0;
+
+		if (letter == 'R')
+			entry->encoding = encoding;
+		if (letter == 'P')
+			cfi_pointer(table, &data, encoding);
+		entry->signal |= letter == 'S';
+	}
+	entry->start = cfi_pointer(table, own, entry->encoding);
+	entry->size = cfi_pointer(table, own, entry->encoding & 15);
+	pmu__take(own, sized ? cfi_unsigned(own) : 0);
+	/* The linker leaves the entries of discarded functions at address 0. */
+	return !common->failed && !own->failed && entry->start;
+}
+
+/* Takes .eh_frame_hdr, which needs no section headers, if it is of the one kind that linkers write. */
+static bool cfi_use_header(struct cfi_table *table, const struct elf *elf)
+{
+	struct pmu__cursor header;
+
+	elf_segment_of_type(elf, ELF_EH_FRAME, &table->section);
+	header = table->section.bytes;
+	const uint8_t *encodings = pmu__take(&header, 4);
+	if (!encodings || encodings[0] != 1 || encodings[3] != CFI_SEARCHABLE)
+		return false;
+	uint64_t address = cfi_pointer(table, &header, encodings[1]);
+	uint64_t count = cfi_pointer(table, &header, encodings[2]);
+	elf_slice(&table->search.bytes, &header, 0, count * 8);
+	table->search.address = table->section.address;
+	table->section.address = address;
+	elf_loaded(elf, address, &table->section.bytes);
+	return true;
+}
+
+static void cfi_table_read(struct cfi_table *table, const struct binary *binary, bool debug)
+{
+	struct cfi_entry entry;
+
+	table->word = binary->elf.wide ? 8 : 4;
+	table->debug = debug;
+	if (!debug && cfi_use_header(table, &binary->elf))
+		return;
+	if (!elf_section_named(&binary->elf, debug ? ".debug_frame" : ".eh_frame",
+	                       &table->section) &&
+	    debug)
+		elf_section_named(&binary->debug, ".debug_frame", &table->section);
+	for (size_t offset = 0; offset < pmu__left(&table->section.bytes);) {
+		if (cfi_entry_at(table, offset, &entry) && entry.size)
+			elf_span_add(&table->index, entry.start, entry.size, offset);
+		if (!entry.program.end)
+			break;
+		offset = (size_t)(entry.program.end - table->section.bytes.at);
+	}
+	elf_spans_sort(&table->index);
+}
+
+/* Searches pairs of words, of which the first is an address: relative to the array's header, or in
+ * ARM's index to itself. Returns the offset of the last pair at or below the address. */
+static uint64_t cfi_search(const struct elf_part *pairs, uint64_t address, bool arm)
+{
+	size_t low = 0;
+
+	for (size_t high = pmu__left(&pairs->bytes) / 8; low < high;) {
+		size_t middle = (low + high) / 2;
+		int64_t start =
+		        elf_signed((uint32_t)elf_peek(&pairs->bytes, middle * 8, 4), 32U - arm);
+
+		if (pairs->address + (uint64_t)start + (arm ? middle * 8 : 0) <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return (uint64_t)low * 8 - 8;
+}
+
+static bool cfi_find(struct binary *binary, uint64_t address, struct cfi_entry *entry)
+{
+	EACH_OF (table, binary->cfi) {
+		if (!table->word)
+			cfi_table_read(table, binary, table != binary->cfi);
+		const struct elf_span *span = elf_span_around(&table->index, address);
+		uint64_t pair = cfi_search(&table->search, address, false);
+		uint64_t offset = span ? span->item
+		                       : table->search.address - table->section.address +
+		                                  (uint64_t)(int32_t)elf_peek(&table->search.bytes,
+		                                                              pair + 4, 4);
+
+		if (cfi_entry_at(table, offset, entry) && address - entry->start < entry->size)
+			return true;
+	}
+	return false;
+}
+
+// clang-format off
+enum cfi_operation {
+	CFI_NOP, CFI_SET_LOC, CFI_ADVANCE_1, CFI_ADVANCE_2, CFI_ADVANCE_4, CFI_OFFSET, CFI_RESTORE,
+	CFI_UNDEFINED, CFI_SAME, CFI_REGISTER, CFI_REMEMBER, CFI_RECALL, CFI_CFA, CFI_CFA_REGISTER,
+	CFI_CFA_OFFSET, CFI_CFA_EXPRESSION, CFI_EXPRESSION, CFI_OFFSET_SIGNED, CFI_CFA_SIGNED,
+	CFI_CFA_OFFSET_SIGNED, CFI_VALUE, CFI_VALUE_SIGNED, CFI_VALUE_EXPRESSION,
+	CFI_TOGGLE_SIGNING = 0x2d, CFI_ARGUMENTS_SIZE,
+};
+// clang-format on
+
+/* Which operations take a register, which a number after that, and how it is read. */
+#define CFI_BIT(name) (1U << CFI_##name)
+enum {
+	CFI_SIGNED = CFI_BIT(OFFSET_SIGNED) | CFI_BIT(CFA_SIGNED) | CFI_BIT(CFA_OFFSET_SIGNED) |
+	             CFI_BIT(VALUE_SIGNED),
+	CFI_SCALED = CFI_SIGNED | CFI_BIT(OFFSET) | CFI_BIT(VALUE),
+	CFI_BLOCK = CFI_BIT(CFA_EXPRESSION) | CFI_BIT(EXPRESSION) | CFI_BIT(VALUE_EXPRESSION),
+	CFI_NUMBERED =
+	        CFI_SCALED | CFI_BLOCK | CFI_BIT(REGISTER) | CFI_BIT(CFA) | CFI_BIT(CFA_OFFSET),
+	CFI_NAMED = (CFI_NUMBERED | CFI_BIT(RESTORE) | CFI_BIT(UNDEFINED) | CFI_BIT(SAME) |
+	             CFI_BIT(CFA_REGISTER)) &
+	            ~(CFI_BIT(CFA_OFFSET) | CFI_BIT(CFA_OFFSET_SIGNED) | CFI_BIT(CFA_EXPRESSION)),
+};
+
+/* Runs a program as far as an address. `initial` is the rule that the CIE's program gave. */
+static bool cfi_run(const struct cfi_entry *entry, struct pmu__cursor *program, uint64_t address,
+                    const struct unwind_rule *initial, struct unwind_rule *rule)
+{
+	enum { MOST_STEPS = 1 << 16 };
+	struct unwind_place *cfa = &rule->places[UNWIND_CFA], ignored;
+	struct unwind_rule remembered[8];
+	uint64_t at = entry->start;
+	size_t depth = 0;
+
+	for (int steps = 0; pmu__left(program) && at <= address; steps++) {
+		unsigned byte = (unsigned)elf_number(program, 1);
+		unsigned operation = byte < 128 ? byte : byte < 192 ? CFI_OFFSET : CFI_RESTORE;
+		unsigned bit = operation < 32 ? 1U << operation : 0;
+		uint64_t column = byte >= 128       ? byte & 63
+		                  : bit & CFI_NAMED ? cfi_unsigned(program)
+		                                    : 0;
+		uint64_t here = (uint64_t)(program->at - entry->table->section.bytes.at);
+		uint64_t number = bit & CFI_NUMBERED ? cfi_leb(program, bit & CFI_SIGNED) : 0;
+		struct unwind_place *place = column < UNWIND_CFA ? &rule->places[column] : &ignored;
+
+		number *= bit & CFI_SCALED ? entry->data_unit : 1;
+		pmu__take(program, bit & CFI_BLOCK ? number : 0);
+		switch (steps < MOST_STEPS ? operation : UINT_MAX) {
+		case CFI_SET_LOC:
+			at = cfi_pointer(entry->table, program, entry->encoding);
+			break;
+		case CFI_ADVANCE_1:
+		case CFI_ADVANCE_2:
+		case CFI_ADVANCE_4:
+			at += elf_number(program, 1U << (operation - CFI_ADVANCE_1)) *
+			      entry->code_unit;
+			break;
+		case CFI_OFFSET:
+		case CFI_OFFSET_SIGNED:
+			*place = unwind_place(UNWIND_LOAD, UNWIND_CFA, number);
+			break;
+		case CFI_VALUE:
+		case CFI_VALUE_SIGNED:
+			*place = unwind_place(UNWIND_SUM, UNWIND_CFA, number);
+			break;
+		case CFI_RESTORE:
+			*place = initial->places[column % UNWIND_CFA];
+			break;
+		case CFI_UNDEFINED:
+		case CFI_SAME:
+			place->how = operation == CFI_SAME ? UNWIND_SAME : UNWIND_UNKNOWN;
+			break;
+		case CFI_REGISTER:
+			*place = unwind_place(UNWIND_SUM, number, 0);
+			break;
+		case CFI_REMEMBER:
+			if (depth == COUNT(remembered))
+				return false;
+			remembered[depth++] = *rule;
+			break;
+		case CFI_RECALL:
+			if (!depth)
+				return false;
+			*rule = remembered[--depth];
+			break;
+		case CFI_CFA:
+		case CFI_CFA_SIGNED:
+		case CFI_CFA_REGISTER:
+			*cfa = unwind_place(UNWIND_SUM, column,
+			                    bit & CFI_NUMBERED ? number : (uint64_t)cfa->offset);
+			break;
+		case CFI_CFA_OFFSET:
+		case CFI_CFA_OFFSET_SIGNED:
+			cfa->offset = (int32_t)number;
+			break;
+		case CFI_CFA_EXPRESSION:
+			*cfa = unwind_place(UNWIND_COMPUTE, 0, here);
+			break;
+		case CFI_EXPRESSION:
+		case CFI_VALUE_EXPRESSION:
+			*place = unwind_place(operation == CFI_EXPRESSION ? UNWIND_COMPUTE_LOAD
+			                                                  : UNWIND_COMPUTE,
+			                      0, here);
+			break;
+		case CFI_ARGUMENTS_SIZE:
+			cfi_unsigned(program);
+			break;
+		case CFI_NOP:
+		case CFI_TOGGLE_SIGNING: /* every return address is stripped anyway */
+			break;
+		default:
+			if (byte >> 6 != 1 || steps >= MOST_STEPS)
+				return false;
+			at += (byte & 63) * entry->code_unit;
+		}
+	}
+	return !program->failed;
+}
+
+static bool cfi_rule(struct cfi_entry *entry, uint64_t address, struct unwind_rule *rule)
+{
+	struct unwind_rule initial;
+
+	memset(&initial, 0, sizeof initial);
+	if (entry->link >= UNWIND_CFA ||
+	    !cfi_run(entry, &entry->initial, address, &initial, &initial))
+		return false;
+	*rule = initial;
+	if (!cfi_run(entry, &entry->program, address, &initial, rule))
+		return false;
+	unwind_move(rule, UNWIND_PC, (unsigned)entry->link, 0);
+	return true;
+}
+
+/* ==== 30. ARM's exception index ==========================================
+ * .ARM.exidx describes a function only at its calls. The linker merges equal neighbours. */
+
+enum { EXIDX_CANNOT_UNWIND = 1, EXIDX_SP = 13, EXIDX_LR = 14, EXIDX_PC = 15 };
+
+/* The address that a word of the index refers to. */
+static uint32_t exidx_target(const struct elf_part *index, uint64_t offset)
+{
+	return (uint32_t)(index->address + offset) +
+	       (uint32_t)elf_signed((uint32_t)elf_peek(&index->bytes, offset, 4), 31);
+}
+
+/* Finds the words that describe an address, and returns whether they lie outside the index. Such
+ * an entry is never merged, so `function` is then one function. */
+static bool exidx_find(const struct elf *elf, uint64_t address, struct pmu__cursor *words,
+                       struct function *function)
+{
+	struct elf_part index;
+
+	elf_segment_of_type(elf, ELF_EXIDX, &index);
+	uint64_t pair = cfi_search(&index, address, true);
+	elf_slice(words, &index.bytes, pair + 4, elf->machine == ELF_ARM ? 4 : UINT64_MAX);
+	uint64_t word = elf_peek(words, 0, 4);
+	if (word == EXIDX_CANNOT_UNWIND)
+		words->failed = true;
+	if (words->failed || word >> 31)
+		return false;
+	elf_loaded(elf, exidx_target(&index, pair + 4), words);
+	function->start = exidx_target(&index, pair);
+	function->size = exidx_target(&index, pair + 8) - function->start;
+	return pair + 8 < index.size;
+}
+
+static void exidx_pop(struct unwind_rule *rule, unsigned mask)
+{
+	uint32_t size = 0;
+
+	for (unsigned i = 0; i <= EXIDX_PC; i++) {
+		if (mask >> i & 1) {
+			unwind_load(rule, i == EXIDX_PC ? EXIDX_LR : i, EXIDX_SP, size);
+			size += 4;
+		}
+	}
+	unwind_move(rule, EXIDX_SP, EXIDX_SP, size);
+}
+
+static bool exidx_run(struct pmu__cursor *program, struct unwind_rule *rule)
+{
+	while (pmu__left(program)) {
+		uint32_t byte = (uint32_t)elf_number(program, 1), size = 0;
+		bool pair =
+		        byte >> 4 == 8 || byte == 0xb1 || byte == 0xb3 || byte >> 1 == 0xc8 >> 1;
+		uint32_t next = pair ? (uint32_t)elf_number(program, 1) : 0;
+
+		if (byte < 0x80)
+			size = ((byte & 63) * 4 + 4) * (byte & 64 ? UINT32_MAX : 1);
+		else if (byte < 0x90 && (byte & 15 || next))
+			exidx_pop(rule, (byte & 15) << 12 | next << 4);
+		else if (byte >> 4 == 9)
+			unwind_move(rule, EXIDX_SP, byte & 15, 0);
+		else if (byte >> 4 == 10)
+			exidx_pop(rule, ((2U << (byte & 7)) - 1) << 4 | (byte & 8) << 11);
+		else if (byte == 0xb0)
+			break;
+		else if (byte == 0xb1)
+			exidx_pop(rule, next & 15);
+		else if (byte == 0xb2)
+			size = 0x204 + (uint32_t)cfi_unsigned(program) * 4;
+		else if (byte > 0xb2 && (pair || byte >> 3 == 0xb8 >> 3 || byte >> 3 == 0xd0 >> 3))
+			size = (pair ? next & 15 : byte & 7) * 8 + (byte < 0xc0 ? 12 : 8); /* VFP */
+		else
+			return false;
+		unwind_move(rule, EXIDX_SP, EXIDX_SP, size);
+	}
+	unwind_move(rule, UNWIND_CFA, EXIDX_SP, 0);
+	unwind_move(rule, UNWIND_PC, EXIDX_LR, 0);
+	return rule->places[UNWIND_CFA].how == UNWIND_SUM;
+}
+
+static bool exidx_rule(const struct elf *elf, uint64_t address, struct unwind_rule *rule)
+{
+	struct pmu__cursor words;
+	struct function function;
+	uint8_t bytes[32];
+
+	exidx_find(elf, address, &words, &function);
+	uint64_t word = elf_number(&words, 4);
+	/* After a personality routine, GCC's and LLVM's layout follows: a count, then three bytes. */
+	bool personal = !(word >> 31), brief_form = word >> 24 == 0x80;
+	if (personal)
+		word = elf_number(&words, 4);
+	size_t first = personal || brief_form ? 1 : 2;
+	size_t size = 4 + 4 * (brief_form ? 0 : (size_t)(word >> (32 - 8 * first) & 255));
+	if (size > sizeof bytes)
+		return false;
+	for (size_t i = 0; i < size; i++) {
+		if (i && i % 4 == 0)
+			word = elf_number(&words, 4);
+		bytes[i] = (uint8_t)(word >> (24 - i % 4 * 8));
+	}
+	struct pmu__cursor program = pmu__cursor_of(bytes + first, size - first, false);
+	memset(rule, 0, sizeof *rule);
+	return !words.failed && exidx_run(&program, rule);
+}
+
+/* ==== 31. Instructions ===================================================
+ * What one instruction does to the stack, to the registers that point into it, and to the flow of
+ * control. Other effects do not matter: a function restores its caller's registers from the stack,
+ * and its stack pointer by a constant or from a frame pointer. */
+
+enum prologue_flow {
+	PROLOGUE_NEXT,
+	PROLOGUE_PADDING,
+	PROLOGUE_CALL,
+	PROLOGUE_JUMP,
+	PROLOGUE_RETURN,   /* or a jump that can only be a tail call */
+	PROLOGUE_INDIRECT, /* a switch or a tail call */
+	PROLOGUE_STOP,
+};
+
+/* Beside ARM's own conditions, of which each odd one is the opposite of the even one before it. */
+enum { PROLOGUE_ALWAYS = 14, PROLOGUE_MAYBE };
+
+/* The state after some instructions, in terms of the registers before the first. */
+struct prologue_path {
+	uint64_t at;
+	enum prologue_flow flow; /* these three describe the last instruction */
+	uint32_t distance;       /* of a jump, from that instruction's start */
+	unsigned condition;
+	unsigned block;              /* Thumb's IT state */
+	struct unwind_place calling; /* the highest stack pointer at a call */
+	struct unwind_rule now;
+	struct prologue_home {
+		struct unwind_place address, value;
+	} homes[UNWIND_CFA]; /* the first store of each register to the stack */
+	unsigned sp;
+};
+
+static void prologue_forget(struct prologue_path *path, unsigned which)
+{
+	path->now.places[which].how = UNWIND_UNKNOWN;
+}
+
+static void prologue_jump(struct prologue_path *path, uint32_t distance, unsigned condition)
+{
+	path->flow = PROLOGUE_JUMP;
+	path->distance = distance;
+	if (condition != PROLOGUE_ALWAYS)
+		path->condition = condition;
+}
+
+static void prologue_transfer(struct prologue_path *path, bool load, unsigned which, unsigned base,
+                              uint32_t offset)
+{
+	struct unwind_place address = unwind_sum(&path->now, base, offset);
+	struct prologue_home *home = &path->homes[which];
+
+	if (!load) {
+		if (base == path->sp && home->address.how != UNWIND_SUM)
+			*home = (struct prologue_home){ address, path->now.places[which] };
+	} else if (address.how == UNWIND_SUM && !memcmp(&home->address, &address, sizeof address)) {
+		path->now.places[which] = home->value;
+	} else {
+		unwind_load(&path->now, which, base, offset);
+	}
+}
+
+/* ==== 32. x86 instructions ===============================================
+ * The size of any instruction, and the effect of those that matter. */
+
+/* What follows each one-byte opcode: m a ModRM byte, b w z a constant of 1, 2 or 4 bytes, B Z both,
+ * v a constant as wide as the operand, a an address. p is a prefix; x ends a path. */
+static const char prologue_x86_forms[256] = "mmmmbz..mmmmbz..mmmmbz..mmmmbz.."
+                                            "mmmmbzp.mmmmbzp.mmmmbzp.mmmmbzp."
+                                            "................................"
+                                            "xxmmppppzZbB....bbbbbbbbbbbbbbbb"
+                                            "BZBBmmmmmmmmmmmm..........x....."
+                                            "aaaa....bz......bbbbbbbbvvvvvvvv"
+                                            "BBw.mmBZx.xxxbxxmmmmbb..mmmmmmmm"
+                                            "bbbbbbbbzzxb....pxppx.mm......mm";
+
+struct prologue_x86 {
+	unsigned opcode; /* plus 256 for each map after the first */
+	unsigned rex, mode, digit, reg, base;
+	uint32_t displacement, constant;
+	bool plain; /* the operand in memory is base + displacement */
+	bool fixed; /* it has no register at all */
+};
+
+static char prologue_x86_opcode(struct pmu__cursor *code, bool wide, struct prologue_x86 *to,
+                                bool *halved)
+{
+	unsigned byte = (unsigned)elf_number(code, 1), map = 0;
+
+	for (int i = 0; i < 14 && (prologue_x86_forms[byte] == 'p' || (wide && byte >> 4 == 4));
+	     i++) {
+		*halved |= byte == 0x66;
+		to->rex = byte >> 4 == 4 ? byte : 0;
+		byte = (unsigned)elf_number(code, 1);
+	}
+	if (byte == 0xc4 || byte == 0xc5 || byte == 0x62) { /* VEX and EVEX */
+		map = byte == 0xc5 ? 1 : (unsigned)elf_peek(code, 0, 1) & 7;
+		pmu__take(code, byte == 0x62 ? 3 : 0xc6 - byte);
+	} else if (byte == 0x0f) {
+		byte = (unsigned)elf_peek(code, 0, 1);
+		map = byte == 0x38 ? 2 : byte == 0x3a ? 3 : 1;
+		pmu__take(code, map > 1);
+	}
+	byte = map ? (unsigned)elf_number(code, 1) : byte;
+	to->opcode = map << 8 | byte;
+	if (map != 1)
+		return (char)(!map ? prologue_x86_forms[byte] : map == 3 ? 'B' : 'm');
+	if (byte >> 4 == 8)
+		return 'z';
+	if (byte >> 2 == 0x70 >> 2 || (byte & ~8U) == 0xa4 || byte == 0xba || byte == 0xc2 ||
+	    byte - 0xc4 < 3)
+		return 'B';
+	if (byte - 5 < 5 || byte >> 3 == 0x30 >> 3 || byte == 0x77 || (byte & ~8U) - 0xa0 < 3 ||
+	    byte >> 3 == 0xc8 >> 3)
+		return '.';
+	return byte == 0x0b ? 'x' : 'm';
+}
+
+static bool prologue_x86_parse(struct pmu__cursor *code, bool wide, struct prologue_x86 *to)
+{
+	static const uint8_t dwarf[] = { 0, 2, 1, 3, 7, 6, 4, 5 };
+	bool halved = false;
+	char form = prologue_x86_opcode(code, wide, to, &halved);
+	unsigned base = to->opcode & 7, size = 0;
+
+	if (form == 'm' || form == 'B' || form == 'Z') {
+		unsigned byte = (unsigned)elf_number(code, 1);
+
+		to->mode = byte >> 6;
+		to->digit = byte >> 3 & 7;
+		to->plain = to->mode != 3;
+		base = byte & 7;
+		if (to->plain && base == 4) {
+			byte = (unsigned)elf_number(code, 1);
+			base = byte & 7;
+			to->plain = (byte >> 3 & 7) == 4 && !(to->rex & 2);
+		}
+		bool baseless = !to->mode && base == 5;
+		if (baseless || to->mode == 1 || to->mode == 2)
+			to->displacement = (uint32_t)cfi_fixed(code, to->mode == 1 ? 1 : 4, true);
+		to->fixed = to->plain && baseless;
+		to->plain &= !baseless;
+		if (to->opcode >> 1 == 0xf6 >> 1 && to->digit < 2) /* test */
+			form = to->opcode & 1 ? 'z' : 'b';
+	}
+	to->base = to->rex & 1 ? base + 8 : wide ? dwarf[base] : base;
+	to->reg = to->rex & 4 ? to->digit + 8 : wide ? dwarf[to->digit] : to->digit;
+	if (form == 'a' || (form == 'v' && to->rex & 8))
+		size = wide ? 8 : 4;
+	else if (form == 'z' || form == 'Z' || form == 'v')
+		size = halved && !(to->rex & 8) ? 2 : 4;
+	else
+		size = form == 'w' ? 2 : form == 'b' || form == 'B';
+	to->constant = size ? (uint32_t)cfi_fixed(code, size, true) : 0;
+	return form != 'x';
+}
+
+/* The instructions that move whole registers, and the others that can write the stack pointer. */
+static void prologue_x86_data(struct prologue_path *path, const struct prologue_x86 *it,
+                              unsigned sp)
+{
+	unsigned opcode = it->opcode;
+	bool direct = it->mode == 3;
+
+	if (direct && (opcode | 2) == 0x83 && it->digit != 7) {
+		if (it->digit == 0 || it->digit == 5) /* add, sub */
+			unwind_move(&path->now, it->base, it->base,
+			            it->digit ? -it->constant : it->constant);
+		else
+			prologue_forget(path, it->base);
+	} else if (direct && (opcode | 2) == 0x8b) {
+		unwind_move(&path->now, opcode & 2 ? it->reg : it->base,
+		            opcode & 2 ? it->base : it->reg, 0);
+	} else if (it->plain && (opcode | 2) == 0x8b) {
+		prologue_transfer(path, opcode & 2, it->reg, it->base, it->displacement);
+	} else if (it->plain && opcode == 0x8d) {
+		unwind_move(&path->now, it->reg, it->base, it->displacement);
+	} else if (opcode == 0x8b || opcode == 0x8d || (opcode < 0x38 && opcode % 8 == 3)) {
+		prologue_forget(path, it->reg);
+	} else if (direct && opcode < 0x38 && opcode % 8 == 1 && it->base == sp) {
+		prologue_forget(path, sp);
+	}
+}
+
+static void prologue_x86(struct prologue_path *path, struct pmu__cursor *code,
+                         const struct unwind_cpu *cpu)
+{
+	struct prologue_x86 it = { 0 };
+	const uint8_t *start = code->at;
+	uint32_t word = cpu->word, sp = cpu->sp, change = 0;
+	bool valid = prologue_x86_parse(code, word == 8, &it);
+	unsigned opcode = it.opcode, group = opcode == 0xff ? it.digit : 0;
+	uint32_t distance = (uint32_t)(code->at - start) + it.constant;
+
+	if (!valid) {
+		path->flow = PROLOGUE_STOP;
+	} else if (opcode >> 3 == 0x50 >> 3) {
+		change = -word;
+		prologue_transfer(path, false, it.base, sp, change);
+	} else if (opcode >> 3 == 0x58 >> 3 || opcode == 0xc9) { /* pop, leave */
+		if (opcode == 0xc9)
+			unwind_move(&path->now, sp, it.base = cpu->fp, 0);
+		prologue_transfer(path, true, it.base, sp, 0);
+		change = word;
+	} else if ((opcode | 2) == 0x6a || opcode == 0x9c || group == 6 ||
+	           (opcode == 0xe8 && !it.constant)) {
+		/* The last is how i386 code learns its own address. */
+		change = -word;
+	} else if (opcode == 0x8f || opcode == 0x9d) {
+		change = word;
+	} else if (opcode == 0xe8 || group == 2) {
+		path->flow = PROLOGUE_CALL;
+	} else if ((opcode | 2) == 0xeb) {
+		prologue_jump(path, distance, PROLOGUE_ALWAYS);
+	} else if (opcode >> 4 == 7 || opcode >> 4 == 0x18 || opcode >> 2 == 0xe0 >> 2) {
+		prologue_jump(path, distance, PROLOGUE_MAYBE);
+	} else if (opcode >> 1 == 0xc2 >> 1 || (group == 4 && it.fixed)) {
+		path->flow = PROLOGUE_RETURN;
+	} else if (group == 4) {
+		path->flow = PROLOGUE_INDIRECT;
+	} else if (opcode == 0x90 || opcode >> 1 == 0x11e >> 1) { /* nop, endbr */
+		path->flow = PROLOGUE_PADDING;
+	} else if (word == 4 || it.rex & 8) {
+		prologue_x86_data(path, &it, sp);
+	}
+	unwind_move(&path->now, sp, sp, change);
+}
+
+/* ==== 33. ARM instructions ===============================================
+ * The same for arm64, ARM and Thumb. */
+
+static void prologue_arm64(struct prologue_path *path, uint32_t code)
+{
+	enum { SP = 31 }; /* or, as data, the zero register */
+	unsigned to = code & 31, base = code >> 5 & 31, second = code >> 10 & 31;
+	bool load = code >> 22 & 1, vector = code >> 26 & 1;
+	uint32_t offset = code >> 10 & 4095;
+
+	if ((code & 0x3a000000) == 0x28000000) { /* ldp, stp */
+		offset = (uint32_t)elf_signed(code >> 15, 7) << (2 + (code >> (vector ? 30 : 31)));
+		uint32_t first = (code >> 23 & 3) == 1 ? 0 : offset;
+		if (code >> 25 == 0x54 && to != SP && second != SP && to != base) {
+			prologue_transfer(path, load, to, base, first);
+			prologue_transfer(path, load, second, base, first + 8);
+		}
+		if (code >> 23 & 1)
+			unwind_move(&path->now, base, base, offset);
+	} else if ((code & 0x3b200400) ==
+	           0x38000400) { /* ldr, str, which write their address back */
+		offset = (uint32_t)elf_signed(code >> 12, 9);
+		if (code >> 23 == 0x1f0 && to != SP)
+			prologue_transfer(path, load, to, base, code >> 11 & 1 ? offset : 0);
+		unwind_move(&path->now, base, base, offset);
+	} else if (code >> 23 == 0x1f2 && to != SP) { /* ldr, str */
+		prologue_transfer(path, load, to, base, offset * 8);
+	} else if ((code & 0xbf800000) == 0x91000000) { /* add, sub */
+		offset <<= code >> 22 & 1 ? 12 : 0;
+		unwind_move(&path->now, to, base, code >> 30 & 1 ? -offset : offset);
+	} else if (code >> 21 == 0x694 && to != SP) { /* mov, as for the size of a large frame */
+		path->now.places[to] = unwind_place(UNWIND_CONSTANT, 0, code >> 5 & 0xffff);
+	} else if ((code & 0xbfe0001f) == 0x8b20001f) { /* add or sub of a register, to sp */
+		struct unwind_place size = path->now.places[code >> 16 & 31];
+
+		offset = (uint32_t)size.offset;
+		unwind_move(&path->now, SP, base, code >> 30 & 1 ? -offset : offset);
+		if (size.how != UNWIND_CONSTANT || second % 8)
+			prologue_forget(path, SP);
+	} else if (code >> 23 == 0x124 || (code & 0xffa0f800) == 0x04205000 ||
+	           (to != SP && to != 29 &&
+	            (code >> 26 & 7) == 4)) { /* and, addvl, other constants */
+		prologue_forget(path, to);
+	} else if (code >> 26 == 0x25 || (code & 0xfefff000) == 0xd63f0000) { /* bl, blr */
+		path->flow = PROLOGUE_CALL;
+	} else if (code >> 26 == 5) {
+		prologue_jump(path, (uint32_t)elf_signed(code, 26) * 4, PROLOGUE_ALWAYS);
+	} else if (code >> 24 == 0x54 || (code >> 26 & 31) == 13) { /* b.cond, cbz, tbz */
+		prologue_jump(path, (uint32_t)elf_signed(code >> 5, code >> 25 & 1 ? 14 : 19) * 4,
+		              PROLOGUE_MAYBE);
+	} else if (code >> 25 == 0x6b) { /* ret, br; tail calls and stubs use x16 and x17 */
+		path->flow = code >> 22 & 1 || base / 2 == 8 ? PROLOGUE_RETURN : PROLOGUE_INDIRECT;
+	} else if (code >> 21 == 0x6a1 || code >> 16 == 0) { /* brk, udf */
+		path->flow = PROLOGUE_STOP;
+	} else if (code >> 12 == 0xd5032) {
+		path->flow = PROLOGUE_PADDING;
+	}
+}
+
+enum { PROLOGUE_IP = 12, PROLOGUE_SP, PROLOGUE_LR, PROLOGUE_PC };
+enum {
+	PROLOGUE_LOAD = 1 << 20,
+	PROLOGUE_WRITE = 1 << 21,
+	PROLOGUE_UP = 1 << 23,
+	PROLOGUE_BEFORE = 1 << 24
+};
+
+static void prologue_arm_word(struct prologue_path *path, bool load, unsigned which, unsigned base,
+                              uint32_t offset)
+{
+	if (which != PROLOGUE_PC) {
+		prologue_transfer(path, load, which, base, offset);
+	} else if (load) { /* the stubs of the PLT jump through ip */
+		path->flow = base == PROLOGUE_SP || base == PROLOGUE_IP ? PROLOGUE_RETURN
+		                                                        : PROLOGUE_INDIRECT;
+		if (base == PROLOGUE_SP)
+			prologue_transfer(path, true, PROLOGUE_LR, base, offset);
+	}
+}
+
+/* A load or store of up to two registers, with its flags and registers where ARM has them. */
+static void prologue_arm_indexed(struct prologue_path *path, uint32_t code, uint32_t offset,
+                                 int second)
+{
+	unsigned base = code >> 16 & 15;
+
+	offset = code & PROLOGUE_UP ? offset : -offset;
+	uint32_t first = code & PROLOGUE_BEFORE ? offset : 0;
+	prologue_arm_word(path, code & PROLOGUE_LOAD, code >> 12 & 15, base, first);
+	if (second >= 0)
+		prologue_arm_word(path, code & PROLOGUE_LOAD, second & 15, base, first + 4);
+	if (code & PROLOGUE_WRITE || !(code & PROLOGUE_BEFORE))
+		unwind_move(&path->now, base, base, offset);
+}
+
+/* ldm, stm, vldm and vstm, which ARM and Thumb encode alike. */
+static void prologue_arm_multiple(struct prologue_path *path, uint32_t code)
+{
+	bool vector = code >> 26 & 1, up = code & PROLOGUE_UP;
+	uint32_t size = 4 * (vector ? code & 255 : (uint32_t)pmu__bit_count(code & 0xffff));
+	uint32_t offset = (up ? 0 : -size) + (up == !!(code & PROLOGUE_BEFORE) ? 4 : 0);
+	unsigned base = code >> 16 & 15;
+
+	for (unsigned i = 0; i < 16 && !vector; i++) {
+		if (code >> i & 1) {
+			prologue_arm_word(path, code & PROLOGUE_LOAD, i, base, offset);
+			offset += 4;
+		}
+	}
+	if (code & PROLOGUE_WRITE)
+		unwind_move(&path->now, base, base, up ? size : -size);
+}
+
+static void prologue_arm_move(struct prologue_path *path, unsigned to, unsigned from,
+                              uint32_t offset)
+{
+	if (to == PROLOGUE_PC) /* Thumb enters a stub by `bx pc` */
+		path->flow = from >= PROLOGUE_LR && !offset ? PROLOGUE_RETURN : PROLOGUE_INDIRECT;
+	else if (from == PROLOGUE_PC)
+		prologue_forget(path, to);
+	else
+		unwind_move(&path->now, to, from, offset);
+}
+
+static void prologue_arm_clobber(struct prologue_path *path, unsigned to)
+{
+	prologue_arm_move(path, to, PROLOGUE_PC, 1);
+}
+
+static void prologue_arm(struct prologue_path *path, uint32_t code)
+{
+	unsigned kind = code >> 25 & 7, operation = code >> 21 & 15;
+	unsigned to = code >> 12 & 15, from = code >> 16 & 15;
+
+	if (code >> 28 == 15) {
+		path->flow = kind == 5 ? PROLOGUE_CALL : PROLOGUE_NEXT;
+		return;
+	}
+	path->condition = code >> 28;
+	if ((code >> 24 & 15) == 11 || (code & 0x0ffffff0) == 0x012fff30) { /* bl, blx */
+		path->flow = PROLOGUE_CALL;
+	} else if (kind == 5) {
+		prologue_jump(path, (uint32_t)elf_signed(code, 24) * 4 + 8, PROLOGUE_ALWAYS);
+	} else if (kind == 4 || kind == 6) {
+		prologue_arm_multiple(path, code);
+	} else if ((code & 0x0ffffff0) == 0x012fff10 ||
+	           (code & 0x0fef0ff0) == 0x01a00000) { /* bx, mov */
+		prologue_arm_move(path, to, code & 15, 0);
+	} else if (kind == 2 && !(code >> 22 & 1)) { /* ldr, str */
+		prologue_arm_indexed(path, code, code & 4095, -1);
+	} else if ((code & 0x0e5000d0) == 0x004000d0) { /* ldrd, strd */
+		prologue_arm_indexed(path, code | (code & 32 ? 0 : PROLOGUE_LOAD),
+		                     (code >> 4 & 0xf0) | (code & 15), (int)to + 1);
+	} else if (kind == 1 && (operation == 2 || operation == 4)) { /* sub, add */
+		prologue_arm_move(path, to, from, elf_arm_constant(code) * (operation - 3));
+	} else if ((kind < 2 && operation >> 2 != 2 && (kind || (code & 0x90) != 0x90)) ||
+	           (code & 0x0e100010) == 0x06100000) {
+		prologue_arm_clobber(path, to);
+	} else if ((code & 0x0ff000f0) == 0x07f000f0) { /* udf */
+		path->flow = PROLOGUE_STOP;
+	}
+}
+
+static void prologue_thumb_wide(struct prologue_path *path, uint32_t code)
+{
+	unsigned to = code >> 8 & 15, from = code >> 16 & 15;
+	uint32_t constant = (code >> 15 & 0x800) | (code >> 4 & 0x700) | (code & 255);
+	uint32_t sign = code >> 26 & 1, one = code >> 13 & 1, two = code >> 11 & 1;
+
+	if (code == 0xf3af8000) {
+		path->flow = PROLOGUE_PADDING;
+	} else if ((code & 0xf800c000) == 0xf000c000) {
+		path->flow = PROLOGUE_CALL;
+	} else if ((code & 0xf8009000) == 0xf0009000) {
+		constant = sign << 23 | (one ^ sign ^ 1) << 22 | (two ^ sign ^ 1) << 21 |
+		           (code >> 5 & 0x1ff800) | (code & 0x7ff);
+		prologue_jump(path, (uint32_t)elf_signed(constant, 24) * 2 + 4, PROLOGUE_ALWAYS);
+	} else if ((code & 0xf8008000) == 0xf0008000) {
+		constant =
+		        sign << 19 | two << 18 | one << 17 | (code >> 5 & 0x1f800) | (code & 0x7ff);
+		if ((code >> 23 & 7) != 7)
+			prologue_jump(path, (uint32_t)elf_signed(constant, 20) * 2 + 4,
+			              PROLOGUE_MAYBE);
+	} else if ((code & 0xfe400000) == 0xe8000000 || code >> 25 == 0x76) {
+		prologue_arm_multiple(path, code);
+	} else if ((code & 0xfff0ffe0) == 0xe8d0f000 ||
+	           (code & 0xfff0f800) == 0xf850f000) { /* tbb, tbh, ldr pc */
+		path->flow = PROLOGUE_INDIRECT;
+	} else if (code >> 25 == 0x74) { /* ldrd, strd */
+		if (code & (PROLOGUE_BEFORE | PROLOGUE_WRITE))
+			prologue_arm_indexed(path, code, (code & 255) * 4, (int)to);
+	} else if (code >> 21 == 0x7c6) { /* ldr, str */
+		prologue_arm_indexed(path, (code & 0x1ff000) | PROLOGUE_BEFORE | PROLOGUE_UP,
+		                     code & 4095, -1);
+	} else if (code >> 21 == 0x7c2 && two) { /* the same, with the flags lower down */
+		prologue_arm_indexed(
+		        path, (code & 0x1ff000) | (code & 0x600) << 14 | (code & 0x100) << 13,
+		        code & 255, -1);
+	} else if (to == PROLOGUE_PC || (code >> 27 != 0x1e && code >> 25 != 0x75)) {
+		return; /* a comparison, or no arithmetic */
+	} else if ((code & 0xfb500000) == 0xf2000000 &&
+	           (code >> 23 & 1) == (code >> 21 & 1)) { /* addw, subw */
+		prologue_arm_move(path, to, from, code >> 23 & 1 ? -constant : constant);
+	} else if ((code & 0xfb400000) == 0xf1000000 &&
+	           (code >> 23 & 1) == (code >> 21 & 1)) { /* add, sub */
+		if (constant > 255)
+			constant = constant < 0x400
+			                   ? 0
+			                   : (constant % 128 + 128) << (32 - constant / 128);
+		prologue_arm_move(path, to, from, code >> 23 & 1 ? -constant : constant);
+	} else {
+		prologue_arm_move(path, to,
+		                  (code & 0xffef70f0) == 0xea4f0000 ? code & 15 : PROLOGUE_PC, 0);
+	}
+}
+
+static void prologue_thumb(struct prologue_path *path, struct pmu__cursor *bytes)
+{
+	uint32_t code = (uint32_t)elf_number(bytes, 2), top = code >> 8, low = code & 255;
+	unsigned high_to = (code >> 4 & 8) | (code & 7);
+
+	if (path->block) {
+		path->condition = path->block >> 4;
+		path->block = path->block & 7 ? (path->block & 0xe0) | (path->block << 1 & 31) : 0;
+	}
+	if (top >= 0xe8)
+		prologue_thumb_wide(path, code << 16 | (uint32_t)elf_number(bytes, 2));
+	else if (top >= 0xe0)
+		prologue_jump(path, (uint32_t)elf_signed(code, 11) * 2 + 4, PROLOGUE_ALWAYS);
+	else if (top - 0xd0 < 14)
+		prologue_jump(path, (uint32_t)elf_signed(code, 8) * 2 + 4, PROLOGUE_MAYBE);
+	else if ((top & 0xf5) == 0xb1) /* cbz, cbnz */
+		prologue_jump(path, (code >> 3 & 64) + (code >> 2 & 62) + 4, PROLOGUE_MAYBE);
+	else if (top >> 1 == 0xb4 >> 1) /* push */
+		prologue_arm_multiple(path, 0xe92d0000 | (top & 1) << PROLOGUE_LR | low);
+	else if (top >> 1 == 0xbc >> 1) /* pop */
+		prologue_arm_multiple(path, 0xe8bd0000 | (top & 1) << PROLOGUE_PC | low);
+	else if (top == 0xb0)
+		unwind_move(&path->now, PROLOGUE_SP, PROLOGUE_SP,
+		            (low < 128 ? low : 128 - low) * 4);
+	else if (top >> 3 == 0xa8 >> 3)
+		unwind_move(&path->now, top & 7, PROLOGUE_SP, low * 4);
+	else if (top >> 4 == 3) /* adds, subs */
+		unwind_move(&path->now, top & 7, top & 7, top & 8 ? -low : low);
+	else if (top >> 2 == 0x1c >> 2)
+		unwind_move(&path->now, code & 7, code >> 3 & 7, (code >> 6 & 7) * (1 - (top & 2)));
+	else if (top == 0x47 && low & 128)
+		path->flow = PROLOGUE_CALL;
+	else if (top >> 1 == 0x46 >> 1) /* mov, bx */
+		prologue_arm_move(path, top & 1 ? PROLOGUE_PC : high_to, code >> 3 & 15, 0);
+	else if (top == 0x44)
+		prologue_arm_clobber(path, high_to);
+	else if (top == 0xde)
+		path->flow = PROLOGUE_STOP;
+	else if (top == 0xbf && code & 15)
+		path->block = low;
+	else if (top == 0xbf)
+		path->flow = PROLOGUE_PADDING;
+}
+
+/* ==== 34. Reading code ===================================================
+ * A rule for code that has no table. The surest way is to follow the code on to a return, which
+ * needs no symbol. If it never returns, its prologue is followed from the function's start. */
+
+struct prologue_reader {
+	const struct unwind_cpu *cpu;
+	struct elf_part segment;
+	uint64_t pc;
+	uint64_t end; /* of the function, if known */
+	bool thumb, exact;
+};
+
+static void prologue_start(const struct prologue_reader *reader, struct prologue_path *path,
+                           uint64_t at)
+{
+	memset(path, 0, sizeof *path);
+	path->at = at;
+	path->sp = reader->cpu->sp;
+	path->condition = PROLOGUE_ALWAYS;
+}
+
+/* Moves a path over one instruction, to the next in memory. */
+static void prologue_step(const struct prologue_reader *reader, struct prologue_path *path)
+{
+	struct pmu__cursor code = reader->segment.bytes;
+
+	pmu__take(&code, path->at - reader->segment.address);
+	size_t left = pmu__left(&code);
+	path->flow = PROLOGUE_NEXT;
+	path->condition = PROLOGUE_ALWAYS;
+	if (reader->cpu->pushes)
+		prologue_x86(path, &code, reader->cpu);
+	else if (reader->thumb)
+		prologue_thumb(path, &code);
+	else if (reader->cpu->word == 8)
+		prologue_arm64(path, (uint32_t)elf_number(&code, 4));
+	else
+		prologue_arm(path, (uint32_t)elf_number(&code, 4));
+	path->at += code.failed ? 1 : left - pmu__left(&code);
+	if (code.failed)
+		path->flow = PROLOGUE_STOP;
+}
+
+static bool prologue_follows_call(const struct prologue_reader *reader)
+{
+	unsigned unit = reader->cpu->pushes ? 1 : reader->thumb ? 2 : 4;
+	struct prologue_path path;
+
+	for (unsigned size = unit; size < 8; size += unit) {
+		prologue_start(reader, &path, reader->pc - size);
+		prologue_step(reader, &path);
+		if (path.flow == PROLOGUE_CALL && path.at == reader->pc)
+			return true;
+	}
+	return false;
+}
+
+/* A sample does not carry the processor's mode. Words of ARM code mostly start with e0 to e5, and
+ * hardly ever with 4, 6, 7 or f, as half those of Thumb code do. The nearest count most. */
+static bool prologue_looks_like_thumb(const struct prologue_reader *reader)
+{
+	int thumb = 0;
+
+	for (int i = -12; i <= 12; i++) {
+		uint64_t offset = reader->pc - reader->segment.address + (uint64_t)(4 * i);
+		uint32_t top = (uint32_t)elf_peek(&reader->segment.bytes, offset, 4) >> 24;
+
+		thumb += (top - 0xe0 < 6 ? -1 : top != 0xff && 0x80d0 >> top / 16 & 1) *
+		         (13 - abs(i));
+	}
+	return reader->pc & 2 || thumb >= 0;
+}
+
+static void prologue_call(const struct unwind_cpu *cpu, struct prologue_path *path)
+{
+	struct unwind_place sp = unwind_sum(&path->now, cpu->sp, 0);
+
+	if (sp.how != UNWIND_SUM)
+		sp = path->calling;
+	if (!path->calling.how || sp.base != path->calling.base || sp.offset > path->calling.offset)
+		path->calling = sp;
+	prologue_forget(path, cpu->link);
+}
+
+/* A jump may be a tail call, to a function that saves the registers anew. */
+static void prologue_go(struct prologue_path *path, uint64_t target)
+{
+	struct unwind_place sp = unwind_sum(&path->now, path->sp, 0);
+
+	path->at = target;
+	EACH_OF (home, path->homes)
+		if (sp.how == UNWIND_SUM &&
+		    (home->address.base != sp.base || home->address.offset < sp.offset))
+			home->address.how = UNWIND_SAME;
+}
+
+/* The rule at the start of a path that has come to a return. A path that ran on from a call that
+ * never returns, into the next function, leaves the stack as it was at that call. */
+static bool prologue_returned(const struct unwind_cpu *cpu, struct prologue_path *path)
+{
+	struct unwind_rule *rule = &path->now;
+	struct unwind_place sp = unwind_sum(rule, cpu->sp, 0);
+	bool called = path->calling.how && path->calling.base == sp.base;
+	int64_t freed = (int64_t)sp.offset - (called ? path->calling.offset : 0);
+
+	if (sp.how != UNWIND_SUM || (called && freed <= 0) || (sp.base == cpu->sp && sp.offset < 0))
+		return false;
+	/* An indirect jump is a tail call if it follows an epilogue. */
+	if (path->flow == PROLOGUE_INDIRECT &&
+	    (freed <= 0 || (cpu->pushes && (!called || (freed + cpu->word) % 16))))
+		return false;
+	if (cpu->pushes) {
+		unwind_load(rule, cpu->link, cpu->sp, 0);
+		unwind_move(rule, cpu->sp, cpu->sp, cpu->word);
+	}
+	unwind_move(rule, UNWIND_CFA, cpu->sp, 0);
+	unwind_move(rule, UNWIND_PC, cpu->link, 0);
+	return rule->places[UNWIND_PC].how != UNWIND_UNKNOWN;
+}
+
+/* Completes the step from `path` to `next`. False if the path ends there. */
+static bool prologue_goes_on(const struct prologue_reader *reader, const struct prologue_path *path,
+                             struct prologue_path *next, bool to_pc, bool calls)
+{
+	if (next->flow == PROLOGUE_JUMP)
+		prologue_go(next, path->at + (uint64_t)(int32_t)next->distance);
+	/* A call does not return if its function ends there, nor, as a rule, if padding follows. */
+	if (next->flow == PROLOGUE_CALL) {
+		prologue_call(reader->cpu, next);
+		return calls && (to_pc || next->at != reader->end);
+	}
+	if (next->flow == PROLOGUE_PADDING && path->flow == PROLOGUE_CALL)
+		return !to_pc || reader->end;
+	return next->flow < PROLOGUE_RETURN;
+}
+
+/* Follows every path from `path->at` until one returns or, if `to_pc`, comes to the reader's pc.
+ * A path's condition is known to hold; so ARM's conditional epilogues run whole or not at all. */
+static bool prologue_explore(const struct prologue_reader *reader, struct prologue_path *path,
+                             bool to_pc, bool calls)
+{
+	enum { MOST_STEPS = 3000 };
+	struct prologue_path forks[48], *next = forks;
+	uint8_t seen[4096] = { 0 };
+
+	for (int steps = 0; steps < MOST_STEPS; steps++) {
+		uint8_t *mark = &seen[path->at / 8 % sizeof seen],
+		        bit = (uint8_t)(1 << path->at % 8);
+		unsigned known = path->condition < PROLOGUE_ALWAYS ? path->condition : UINT_MAX;
+
+		if (to_pc && path->at == reader->pc)
+			return true;
+		*next = *path;
+		prologue_step(reader, next);
+		uint64_t after = next->at;
+		unsigned condition = next->condition, sp = path->sp;
+		bool sure = condition == PROLOGUE_ALWAYS || condition == known;
+		bool fresh = !(*mark & bit) || (known != UINT_MAX && condition < PROLOGUE_ALWAYS);
+		bool matters = next->flow >= PROLOGUE_CALL ||
+		               next->now.places[sp].offset != path->now.places[sp].offset;
+		bool runs = fresh && (sure || (matters && (condition ^ 1) != known));
+		bool leaves = next->flow == PROLOGUE_RETURN || next->flow == PROLOGUE_INDIRECT;
+
+		*mark |= bit;
+		if (runs && leaves && !to_pc && prologue_returned(reader->cpu, next)) {
+			*path = *next;
+			return true;
+		}
+		runs = runs && prologue_goes_on(reader, path, next, to_pc, calls);
+		if (fresh && !sure) { /* goes on without the instruction, and keeps the other way */
+			path->at = after;
+			path->flow = PROLOGUE_NEXT;
+			path->block = next->block;
+			path->condition = matters || (condition ^ 1) == known ? condition ^ 1
+			                                                      : PROLOGUE_ALWAYS;
+			next += runs && next < forks + COUNT(forks) - 1;
+		} else if (runs || next > forks) {
+			next -= !runs;
+			*path = *next;
+		} else {
+			break;
+		}
+	}
+	return false;
+}
+
+/* Any call may be one that never returns, so paths without one come first. */
+static bool prologue_search(const struct prologue_reader *reader, uint64_t from, bool to_pc,
+                            struct prologue_path *path)
+{
+	for (int calls = 0; calls < 2; calls++) {
+		prologue_start(reader, path, from);
+		if (!to_pc && !reader->exact)
+			prologue_call(reader->cpu, path);
+		if (prologue_explore(reader, path, to_pc, calls))
+			return true;
+	}
+	return false;
+}
+
+/* The rule at the pc, from the path to it from a function's start. A guessed start must lead to a
+ * whole frame, since the middle of a function would give part of one. */
+static bool prologue_from(const struct prologue_reader *reader, uint64_t start, bool guessed,
+                          struct unwind_rule *rule)
+{
+	const struct unwind_cpu *cpu = reader->cpu;
+	struct prologue_path path;
+	unsigned base = cpu->sp;
+
+	if (!prologue_search(reader, start, true, &path))
+		return false;
+	if (unwind_sum(&path.now, base, 0).how != UNWIND_SUM)
+		base = reader->thumb ? 7 : cpu->fp;
+	struct unwind_place depth = unwind_sum(&path.now, base, 0);
+	uint32_t size = -(uint32_t)depth.offset, pushed = cpu->pushes ? cpu->word : 0;
+	if (depth.how != UNWIND_SUM || depth.base != cpu->sp || depth.offset > 0)
+		return false;
+	memset(rule, 0, sizeof *rule);
+	for (unsigned i = 0; i < cpu->count; i++) {
+		struct unwind_place home = path.homes[i].address;
+
+		if (home.how == UNWIND_SUM && path.homes[i].value.how == UNWIND_SAME &&
+		    home.base == cpu->sp && home.offset < 0 && i != cpu->sp &&
+		    (base != cpu->sp || home.offset >= depth.offset))
+			rule->places[i] =
+			        unwind_place(UNWIND_LOAD, base, size + (uint32_t)home.offset);
+	}
+	rule->places[UNWIND_CFA] = unwind_place(UNWIND_SUM, base, size + pushed);
+	if (pushed) {
+		rule->places[UNWIND_PC] = unwind_place(UNWIND_LOAD, base, size);
+		return !guessed || base != cpu->sp || (size + pushed) % 16 == 0;
+	}
+	unwind_move(rule, UNWIND_PC, cpu->link, 0);
+	return rule->places[cpu->link].how == UNWIND_LOAD ||
+	       (reader->exact && !guessed && path.now.places[cpu->link].how == UNWIND_SAME);
+}
+
+/* With no symbol, a function is taken to start where the stack first grows after a break in the
+ * flow. Decoding from far enough back falls into step with the instructions. */
+static bool prologue_guess(const struct prologue_reader *reader, struct unwind_rule *rule)
+{
+	enum { REACH = 2048 };
+	uint64_t starts[3] = { 0 }, pc = reader->pc;
+	bool broken = false, alone = false;
+	struct prologue_path path;
+
+	prologue_start(reader, &path, pc - MIN(pc - reader->segment.address, REACH));
+	while (path.at <= pc) {
+		struct unwind_place *sp = &path.now.places[reader->cpu->sp];
+		uint64_t at = path.at;
+
+		*sp = unwind_place(UNWIND_SAME, 0, 0);
+		prologue_step(reader, &path);
+		/* A function that is nothing but a jump. */
+		if (at == pc && alone && reader->exact && path.flow == PROLOGUE_INDIRECT)
+			return prologue_from(reader, pc, false, rule);
+		if (broken && sp->offset < 0 && at < pc) {
+			memmove(starts + 1, starts, sizeof starts - sizeof *starts);
+			starts[0] = at;
+			broken = false;
+		}
+		if (path.flow != PROLOGUE_PADDING)
+			alone = path.flow >= PROLOGUE_JUMP && path.condition == PROLOGUE_ALWAYS;
+		broken |= alone || path.flow == PROLOGUE_CALL;
+	}
+	EACH_OF (start, starts)
+		if (*start && prologue_from(reader, *start, true, rule))
+			return true;
+	return false;
+}
+
+/* `sure` says that the way led through no call. */
+static bool prologue_to_return(const struct prologue_reader *reader, struct unwind_rule *rule,
+                               bool *sure)
+{
+	struct prologue_path path;
+
+	if (reader->pc == reader->end || !prologue_search(reader, reader->pc, false, &path))
+		return false;
+	*rule = path.now;
+	*sure = path.calling.how == UNWIND_SAME;
+	return true;
+}
+
+/* Whether the pc is in the code that the kernel starts a program at. */
+static bool prologue_at_entry(const struct prologue_reader *reader, uint64_t entry)
+{
+	struct prologue_path path;
+
+	prologue_start(reader, &path, entry & ~(uint64_t)reader->thumb);
+	if (reader->pc - path.at > 160)
+		return false;
+	/* It ends in a jump, or in a call that does not return, which the next function may follow. */
+	while (path.at < reader->pc &&
+	       (path.flow < PROLOGUE_JUMP || path.condition != PROLOGUE_ALWAYS)) {
+		bool called = path.flow == PROLOGUE_CALL;
+
+		prologue_step(reader, &path);
+		if (called && (path.flow == PROLOGUE_PADDING || reader->cpu->machine == ELF_ARM))
+			return false;
+	}
+	return path.at == reader->pc && (!reader->exact || path.flow < PROLOGUE_CALL);
+}
+
+/* ==== 35. Unwinding ======================================================
+ * From a sample's registers and its copy of the stack to a chain of return addresses. A rule that
+ * no table gave counts only if it leads to just after a call. The stack is never searched. */
+
+static bool binary_function(struct binary *binary, uint64_t address, struct function *function)
+{
+	struct cfi_entry entry;
+	struct pmu__cursor words;
+
+	if (symbol_around(binary, address, function))
+		return true;
+	memset(function, 0, sizeof *function);
+	if (!cfi_find(binary, address, &entry))
+		return exidx_find(&binary->elf, address, &words, function);
+	function->start = entry.start;
+	function->size = entry.size;
+	return true;
+}
+
+static void binary_free(struct binary *binary)
+{
+	free(binary->symbols.items);
+	free(binary->slots.items);
+	EACH_OF (table, binary->cfi)
+		free(table->index.items);
+}
+
 struct code {
-	struct binary *binary;
-	uint64_t address;
+	struct binary *binary; /* NULL for anonymous code and for a missing file */
+	uint64_t address;      /* in the binary */
 	const char *mapping;
 	bool missing;
 };
+
+/* False if the address is in no executable mapping. */
 typedef bool code_finder(void *context, uint64_t address, struct code *code);
+
 enum stack_end { STACK_COMPLETE, STACK_COPY_ENDED, STACK_NO_RULE, STACK_NO_FILE, STACK_TOO_DEEP };
 enum { STACK_LIMIT = 1024 };
+
+/* Innermost first. The first address is exact; each of the others is one past what it stands for. */
 struct stack {
 	uint64_t frames[STACK_LIMIT];
 	size_t count;
 	enum stack_end end;
 };
-static bool binary_function(struct binary *binary, uint64_t address, struct function *function)
+
+enum unwind_kind {
+	UNWIND_NO_RULE,
+	UNWIND_TABLE,
+	UNWIND_PROLOGUE, /* from the code since the function's start */
+	UNWIND_EPILOGUE, /* from the code up to a return, with no call on the way */
+	UNWIND_READ,     /* from any other way to a return, or from ARM's index */
+	UNWIND_SIGNAL,
+	UNWIND_ROOT,
+	UNWIND_MISSING,
+};
+
+/* All that is known of one address of a binary. */
+struct unwind_site {
+	uint64_t address;
+	uint32_t key;
+	uint8_t kind;
+	bool follows_call;
+	bool interrupts; /* its caller's pc is exact */
+	bool framed;     /* the frame pointer points at its saved value and the return address */
+	const struct cfi_table *table;
+	struct unwind_rule rule;
+};
+
+/* Code that a return address can point at and that has no table in some C library: the system
+ * call that ends a signal handler, and the one that ends a thread. */
+static const struct {
+	uint8_t machine, kind, size;
+	char code[9];
+} unwind_landmarks[] = {
+	{ ELF_X86_64, UNWIND_SIGNAL, 9, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05" },
+	{ ELF_X86_64, UNWIND_ROOT, 8, "\x89\xc7\x31\xc0\xb0\x3c\x0f\x05" },
+	{ ELF_I386, UNWIND_SIGNAL, 8, "\x58\xb8\x77\0\0\0\xcd\x80" },
+	{ ELF_I386, UNWIND_SIGNAL, 7, "\xb8\xad\0\0\0\xcd\x80" },
+	{ ELF_I386, UNWIND_ROOT, 7, "\x89\xc3\x31\xc0\x40\xcd\x80" },
+	{ ELF_ARM64, UNWIND_SIGNAL, 8, "\x68\x11\x80\xd2\x01\0\0\xd4" },
+	{ ELF_ARM64, UNWIND_ROOT, 8, "\xa8\x0b\x80\xd2\x01\0\0\xd4" },
+	{ ELF_ARM, UNWIND_SIGNAL, 8, "\x77\x70\xa0\xe3\0\0\0\xef" },
+	{ ELF_ARM, UNWIND_SIGNAL, 8, "\xad\x70\xa0\xe3\0\0\0\xef" },
+	{ ELF_ARM, UNWIND_ROOT, 8, "\x01\x70\xa0\xe3\0\0\0\xef" },
+	{ ELF_ARM, UNWIND_SIGNAL, 6, "\x4f\xf0\x77\x07\0\xdf" },
+	{ ELF_ARM, UNWIND_SIGNAL, 6, "\x4f\xf0\xad\x07\0\xdf" },
+	{ ELF_ARM, UNWIND_ROOT, 6, "\x4f\xf0\x01\x07\0\xdf" },
+};
+
+struct unwind_state {
+	uint64_t values[UNWIND_REGISTERS], known;
+	const struct unwind_site *site;
+	bool exact;
+};
+
+struct unwinder {
+	const struct unwind_cpu *cpu;
+	const struct pmu__sample *sample;
+	code_finder *find;
+	void *context;
+	uint64_t bottom; /* the address of the copy */
+	bool copy_ended; /* the last step needed what lies beyond it */
+	bool rooted;     /* it found that there is no caller */
+};
+
+static enum unwind_kind unwind_read_code(struct binary *binary, struct prologue_reader *reader,
+                                         struct unwind_rule *rule)
 {
-	return symbol_around(binary, address, function);
-}
-static void binary_free(struct binary *binary)
-{
-	free(binary->symbols.items);
-	free(binary->slots.items);
-}
-static const struct architecture *architecture_of(const char *machine)
-{
-	(void)machine;
-	return NULL;
-}
-static uint64_t architecture_registers(const struct architecture *architecture)
-{
-	return architecture->registers;
-}
-static void unwind(const struct architecture *a, uint64_t m, const struct pmu__sample *s,
-                   code_finder *f, void *c, struct stack *stack)
-{
-	(void)a;
-	(void)m;
-	(void)s;
-	(void)f;
-	(void)c;
-	stack->count = 0;
-	stack->end = STACK_NO_RULE;
+	struct function function;
+	struct unwind_rule made;
+	bool sure = false;
+	bool named =
+	        symbol_around(binary, reader->pc - !reader->exact, &function) && !function.label;
+
+	reader->end = named ? function.start + function.size : 0;
+	if (reader->exact && reader->cpu->machine == ELF_ARM)
+		reader->thumb = named ? function.thumb : prologue_looks_like_thumb(reader);
+	if (named ? function.start == (binary->elf.entry & ~(uint64_t)reader->thumb)
+	          : prologue_at_entry(reader, binary->elf.entry))
+		return UNWIND_ROOT;
+	bool returns = prologue_to_return(reader, rule, &sure);
+	if (sure)
+		return UNWIND_EPILOGUE;
+	/* The cold part of a function is entered with the frame already made. */
+	named = named && !strstr(function.name, ".cold");
+	if (!(named ? prologue_from(reader, function.start, false, &made)
+	            : prologue_guess(reader, &made)))
+		/* On i386 a callee may pop its arguments, which only the other reading can show. */
+		return returns && reader->cpu->machine != ELF_I386 ? UNWIND_READ : UNWIND_NO_RULE;
+	/* After a call that does not return come constants, which may lead anywhere if read as code. */
+	struct unwind_place one = rule->places[UNWIND_CFA], other = made.places[UNWIND_CFA];
+	if (returns && (one.base != other.base || one.offset == other.offset))
+		return UNWIND_READ;
+	*rule = made;
+	return returns && !named ? UNWIND_NO_RULE : UNWIND_PROLOGUE;
 }
 
-/* ==== 28. main ===========================================================
+static enum unwind_kind unwind_study(struct binary *binary, struct prologue_reader *reader,
+                                     struct unwind_site *site)
+{
+	uint64_t inside = reader->pc - !reader->exact;
+	struct unwind_rule *rule = &site->rule;
+	const struct pmu__cursor *code = &reader->segment.bytes;
+	uint64_t offset = reader->pc - reader->segment.address;
+	struct cfi_entry entry;
+
+	EACH_OF (mark, unwind_landmarks) {
+		if (mark->machine == reader->cpu->machine && elf_holds(code, offset, mark->size) &&
+		    !memcmp(code->at + offset, mark->code, mark->size) &&
+		    (mark->kind == UNWIND_SIGNAL || !reader->exact))
+			return mark->kind;
+	}
+	/* GCC's tables for ARM miss some steps of an epilogue. */
+	if (reader->exact && reader->cpu->machine == ELF_ARM &&
+	    unwind_read_code(binary, reader, rule) == UNWIND_EPILOGUE)
+		return UNWIND_EPILOGUE;
+	if (cfi_find(binary, inside, &entry) && cfi_rule(&entry, inside, rule)) {
+		site->table = entry.table;
+		site->interrupts = entry.signal;
+		return rule->places[UNWIND_PC].how == UNWIND_UNKNOWN ? UNWIND_ROOT : UNWIND_TABLE;
+	}
+	if (!reader->exact && exidx_rule(&binary->elf, inside, rule))
+		return UNWIND_READ;
+	enum unwind_kind kind = unwind_read_code(binary, reader, rule);
+	return kind == UNWIND_NO_RULE && exidx_rule(&binary->elf, inside, rule) ? UNWIND_READ
+	                                                                        : kind;
+}
+
+static bool unwind_is_framed(const struct unwind_cpu *cpu, const struct unwind_site *site,
+                             bool exact)
+{
+	const struct unwind_place *places = site->rule.places, *fp = &places[cpu->fp];
+
+	if (site->kind == UNWIND_NO_RULE || site->kind >= UNWIND_SIGNAL)
+		return site->kind == UNWIND_NO_RULE;
+	if (fp->how == UNWIND_COMPUTE_LOAD) /* a realigned stack */
+		return !exact;
+	return fp->how == UNWIND_LOAD && places[UNWIND_PC].how == UNWIND_LOAD &&
+	       places[UNWIND_PC].offset - (int64_t)fp->offset == cpu->word &&
+	       (places[UNWIND_CFA].base == cpu->fp || (cpu->machine == ELF_ARM64 && !exact));
+}
+
+/* The result lasts until the next call. */
+static const struct unwind_site *unwind_site_in(const struct unwind_cpu *cpu,
+                                                const struct code *code, bool exact, bool thumb)
+{
+	enum { BITS = 12 };
+	static struct unwind_site *sites; /* used in turn, so that few sites take few pages */
+	static uint16_t slots[4 << BITS];
+	static uint32_t serials, turn;
+	struct binary *binary = code->binary;
+
+	if (!sites)
+		sites = allocate(sizeof *sites << BITS);
+	if (!binary->serial)
+		binary->serial = ++serials;
+	uint32_t key = binary->serial << 2 | (uint32_t)exact << 1 | thumb;
+	uint16_t *slot =
+	        &slots[((uint32_t)code->address + key * 0x10001) * 0x9e3779b1 >> (30 - BITS)];
+	struct unwind_site *site = &sites[*slot];
+	if (site->key == key && site->address == code->address)
+		return site;
+
+	struct prologue_reader reader = {
+		.cpu = cpu, .pc = code->address + !exact, .thumb = thumb, .exact = exact
+	};
+	elf_segment_around(&binary->elf, code->address, &reader.segment);
+	*slot = (uint16_t)(turn++ % (1 << BITS));
+	site = &sites[*slot];
+	site->key = key;
+	site->address = code->address;
+	site->interrupts = false;
+	site->follows_call = !exact && prologue_follows_call(&reader);
+	site->kind = (uint8_t)unwind_study(binary, &reader, site);
+	site->framed = unwind_is_framed(cpu, site, exact);
+	return site;
+}
+
+/* Cleans a state's pc and finds its site. False if it is not in code. */
+static bool unwind_locate(const struct unwinder *unwinder, struct unwind_state *state)
+{
+	/* Pointer authentication fills the bits above the address space, which has one of these sizes. */
+	static const uint8_t address_bits[] = { 48, 47, 42, 39 };
+	static struct unwind_site unreadable;
+	const struct unwind_cpu *cpu = unwinder->cpu;
+	uint64_t *pc = &state->values[UNWIND_PC];
+	bool thumb = cpu->machine == ELF_ARM && *pc & 1;
+	struct code code;
+
+	*pc -= thumb;
+	for (size_t i = 0; !unwinder->find(unwinder->context, *pc - !state->exact, &code); i++) {
+		if (cpu->machine != ELF_ARM64 || i == COUNT(address_bits))
+			return false;
+		*pc &= (UINT64_C(1) << address_bits[i]) - 1;
+	}
+	if (cpu->pushes) { /* expressions read the pc under this number */
+		state->values[cpu->link] = *pc;
+		state->known |= 1U << cpu->link;
+	}
+	if (code.binary && code.binary->elf.machine == cpu->machine &&
+	    code.binary->elf.word == cpu->word) {
+		state->site = unwind_site_in(cpu, &code, state->exact, thumb);
+		return true;
+	}
+	/* The vDSO of another word size cannot be had. Only a signal handler returns to it from
+	 * outside, as to ARM's page of such code. */
+	bool kernels =
+	        code.mapping && (equal(code.mapping, "[sigpage]") || equal(code.mapping, "[vdso]"));
+	unreadable.kind = kernels && !state->exact && state->site != &unreadable ? UNWIND_SIGNAL
+	                  : code.missing || code.binary                          ? UNWIND_MISSING
+	                                                                         : UNWIND_NO_RULE;
+	unreadable.follows_call = true;
+	unreadable.framed = unreadable.kind == UNWIND_NO_RULE;
+	state->site = &unreadable;
+	return true;
+}
+
+static bool unwind_read(struct unwinder *unwinder, uint64_t address, uint64_t *value)
+{
+	uint64_t offset = address - unwinder->bottom;
+	bool copied = elf_holds(&unwinder->sample->stack, offset, unwinder->cpu->word);
+
+	*value = elf_peek(&unwinder->sample->stack, offset, unwinder->cpu->word);
+	/* Much further up lies another stack, or nothing. */
+	unwinder->copy_ended |= !copied && offset < 1 << 24;
+	return copied;
+}
+
+static bool unwind_value(const struct unwind_state *state, uint64_t which, uint64_t *value)
+{
+	*value = state->values[which % UNWIND_REGISTERS];
+	return which < UNWIND_REGISTERS && state->known >> which & 1;
+}
+
+static bool unwind_operate(unsigned operation, uint64_t *left, uint64_t right)
+{
+	enum {
+		AND = 0x1a,
+		MINUS = 0x1c,
+		TIMES = 0x1e,
+		OR = 0x21,
+		PLUS,
+		SHIFT_LEFT = 0x24,
+		SHIFT_RIGHT,
+		EQUAL = 0x29
+	};
+	/* For ==, >=, >, <=, < and !=: whether each holds when less, equal and greater. */
+	static const uint8_t truths[] = { 2, 6, 4, 3, 1, 5 };
+
+	switch (operation) {
+	case AND:
+		*left &= right;
+		return true;
+	case MINUS:
+		*left -= right;
+		return true;
+	case TIMES:
+		*left *= right;
+		return true;
+	case OR:
+		*left |= right;
+		return true;
+	case PLUS:
+		*left += right;
+		return true;
+	case SHIFT_LEFT:
+		*left <<= right & 63;
+		return true;
+	case SHIFT_RIGHT:
+		*left >>= right & 63;
+		return true;
+	default:
+		if (operation - EQUAL >= COUNT(truths))
+			return false;
+		*left = truths[operation - EQUAL] >> (ORDER((int64_t)*left, (int64_t)right) + 1) &
+		        1;
+		return true;
+	}
+}
+
+/* The DWARF expressions of PLT stubs, realigned stacks and hand-written code. None has a loop. */
+static bool unwind_compute(struct unwinder *unwinder, const struct unwind_state *state,
+                           uint32_t offset, uint64_t *result)
+{
+	enum { DEREF = 6, CONST_1 = 8, CONST_LEB = 0x10, DUP = 0x12, DROP, PLUS_CONST = 0x23 };
+	enum { LITERAL = 0x30, BASED = 0x70, LONGEST = 64 };
+	struct pmu__cursor program = state->site->table->section.bytes;
+	uint64_t values[LONGEST + 1], *top = values;
+	bool valid = true;
+
+	pmu__take(&program, offset);
+	uint64_t size = cfi_unsigned(&program);
+	elf_slice(&program, &program, 0, size <= LONGEST ? size : UINT64_MAX);
+	*top = state->values[UNWIND_CFA];
+	while (valid && pmu__left(&program)) {
+		unsigned operation = (unsigned)elf_number(&program, 1);
+
+		if (operation - LITERAL < 32) {
+			*++top = operation - LITERAL;
+		} else if (operation - BASED < 32) {
+			valid = unwind_value(state, operation - BASED, ++top);
+			*top += cfi_leb(&program, true);
+		} else if (operation - CONST_1 < 8) {
+			*++top =
+			        cfi_fixed(&program, 1U << (operation - CONST_1) / 2, operation & 1);
+		} else if (operation - CONST_LEB < 2) {
+			*++top = cfi_leb(&program, operation & 1);
+		} else if (operation == DEREF) {
+			valid = unwind_read(unwinder, *top, top);
+		} else if (operation == PLUS_CONST) {
+			*top += cfi_unsigned(&program);
+		} else if (operation == DUP) {
+			top[1] = *top;
+			top++;
+		} else if (top > values) {
+			top--;
+			valid = operation == DROP || unwind_operate(operation, top, top[1]);
+		} else {
+			valid = false;
+		}
+	}
+	*result = *top;
+	return valid && !program.failed;
+}
+
+static void unwind_set(struct unwind_state *state, unsigned which, uint64_t value, bool known)
+{
+	state->values[which] = value;
+	state->known = (state->known & ~(UINT64_C(1) << which)) | (uint64_t)known << which;
+}
+
+/* Gives one of the caller's registers. */
+static bool unwind_restore(struct unwinder *unwinder, const struct unwind_state *state,
+                           unsigned which, struct unwind_state *caller)
+{
+	struct unwind_place place = state->site->rule.places[which];
+	uint64_t value = 0;
+	bool known = false;
+
+	if (place.how == UNWIND_SUM || place.how == UNWIND_LOAD) {
+		known = unwind_value(state, place.base, &value);
+		value += (uint64_t)place.offset;
+	} else if (place.how == UNWIND_COMPUTE || place.how == UNWIND_COMPUTE_LOAD) {
+		known = unwind_compute(unwinder, state, (uint32_t)place.offset, &value);
+	}
+	if (unwinder->cpu->word == 4)
+		value = (uint32_t)value;
+	if (known && (place.how == UNWIND_LOAD || place.how == UNWIND_COMPUTE_LOAD)) {
+		/* In an epilogue, GCC goes on naming the slot of a register that has been popped. If
+		 * it does so by the frame pointer, that is now the caller's. */
+		if (state->exact && which < UNWIND_CFA &&
+		    (value < state->values[unwinder->cpu->sp] ||
+		     (place.how == UNWIND_COMPUTE_LOAD && value >= state->values[UNWIND_CFA])))
+			return true;
+		known = unwind_read(unwinder, value, &value);
+	}
+	unwind_set(caller, which, value, known);
+	return known;
+}
+
+static bool unwind_by_rule(struct unwinder *unwinder, struct unwind_state *state,
+                           struct unwind_state *caller)
+{
+	const struct unwind_cpu *cpu = unwinder->cpu;
+	const struct unwind_place *places = state->site->rule.places;
+
+	if (!unwind_restore(unwinder, state, UNWIND_CFA, state)) {
+		/* On arm64 a frame pointer says nothing of the caller's sp, but its own frame does. */
+		if (places[cpu->fp].base != UNWIND_CFA || !state->site->framed ||
+		    unwinder->copy_ended)
+			return false;
+		unwind_set(state, UNWIND_CFA,
+		           state->values[cpu->fp] - (uint64_t)places[cpu->fp].offset,
+		           state->known >> cpu->fp & 1);
+	}
+	unwind_set(caller, cpu->sp, state->values[UNWIND_CFA], true);
+	for (unsigned i = 0; i < cpu->count; i++)
+		if (places[i].how != UNWIND_SAME)
+			unwind_restore(unwinder, state, i, caller);
+	caller->exact = state->site->interrupts;
+	return unwind_restore(unwinder, state, UNWIND_PC, caller);
+}
+
+static bool unwind_by_pointer(struct unwinder *unwinder, const struct unwind_state *state,
+                              struct unwind_state *caller)
+{
+	const struct unwind_cpu *cpu = unwinder->cpu;
+	uint64_t fp;
+
+	if (!unwind_value(state, cpu->fp, &fp) || fp < state->values[cpu->sp] || fp % cpu->word)
+		return false;
+	caller->known = 1U << cpu->fp;
+	unwind_set(caller, cpu->sp, fp + 2 * cpu->word, cpu->machine != ELF_ARM64);
+	return unwind_read(unwinder, fp, &caller->values[cpu->fp]) &&
+	       unwind_read(unwinder, fp + cpu->word, &caller->values[UNWIND_PC]);
+}
+
+/* On 32-bit processors, a handler without SA_SIGINFO gets a shorter frame. */
+static bool unwind_by_signal(struct unwinder *unwinder, const struct unwind_state *state,
+                             struct unwind_state *caller)
+{
+	const struct unwind_cpu *cpu = unwinder->cpu;
+	uint64_t sp = state->values[cpu->sp], context = sp + cpu->context, word;
+	bool known = state->known >> cpu->sp & 1;
+
+	if (cpu->machine == ELF_ARM && unwind_read(unwinder, sp, &word) && word == 0x5ac3c35a)
+		context = sp + 32;
+	if (cpu->machine == ELF_I386 && unwind_read(unwinder, sp + 4, &word) && word != sp + 12)
+		context = sp + 4;
+	for (unsigned i = 0; i <= cpu->count && known; i++) {
+		known = unwind_read(unwinder,
+		                    context + (cpu->pushes ? cpu->signaled[i] : i) * cpu->word,
+		                    &word);
+		unwind_set(caller, i < cpu->count ? i : UNWIND_PC, word, true);
+	}
+	caller->exact = true;
+	return known;
+}
+
+static bool unwind_lands(const struct unwinder *unwinder, struct unwind_state *caller, bool trusted)
+{
+	return unwind_locate(unwinder, caller) &&
+	       (trusted || caller->site->follows_call || caller->site->kind == UNWIND_SIGNAL);
+}
+
+/* Replaces a state by its caller's. */
+static bool unwind_step(struct unwinder *unwinder, struct unwind_state *state)
+{
+	const struct unwind_cpu *cpu = unwinder->cpu;
+	enum unwind_kind kind = state->site->kind;
+	struct unwind_state caller = *state;
+	bool moved = false;
+
+	caller.exact = unwinder->copy_ended = false;
+	if (kind == UNWIND_SIGNAL) {
+		moved = unwind_by_signal(unwinder, state, &caller) &&
+		        unwind_lands(unwinder, &caller, true);
+	} else if (kind != UNWIND_NO_RULE && unwind_by_rule(unwinder, state, &caller)) {
+		uint64_t sp = state->values[cpu->sp], pc = caller.values[UNWIND_PC];
+
+		/* Some entry points clear the frame pointer and the link register, and jump. */
+		if (!pc && !state->exact &&
+		    (kind == UNWIND_TABLE ||
+		     (kind == UNWIND_PROLOGUE && !cpu->pushes && !caller.values[cpu->fp]))) {
+			unwinder->rooted = true;
+			return false;
+		}
+		moved = (caller.exact || caller.values[cpu->sp] > sp ||
+		         (caller.values[cpu->sp] == sp && (pc ^ state->values[UNWIND_PC]) > 1)) &&
+		        unwind_lands(unwinder, &caller, kind == UNWIND_TABLE);
+	}
+	if (!moved && kind != UNWIND_TABLE && kind != UNWIND_SIGNAL && !unwinder->copy_ended)
+		moved = unwind_by_pointer(unwinder, state, &caller) &&
+		        unwind_lands(unwinder, &caller, false);
+	if (moved)
+		*state = caller;
+	return moved;
+}
+
+/* The kernel followed frame pointers from the sample's own. If they pass through `fp` before they
+ * leave the copy, gives the rest of its chain, from the return address stored there. */
+static bool unwind_join(struct unwinder *unwinder, uint64_t first, uint64_t fp,
+                        struct pmu__cursor *chain)
+{
+	*chain = unwinder->sample->chain;
+	while (!chain->failed && elf_number(chain, 8) != PMU__CONTEXT_USER)
+		continue;
+	elf_number(chain, 8);
+	while (first != fp && !chain->failed && unwind_read(unwinder, first, &first))
+		elf_number(chain, 8);
+	return first == fp && unwinder->cpu->machine != ELF_ARM;
+}
+
+static void unwind_start(struct unwind_state *state, const struct unwind_cpu *cpu, uint64_t mask,
+                         const struct pmu__cursor *registers)
+{
+	memset(state, 0, sizeof *state);
+	state->exact = true;
+	for (unsigned i = 0; i <= cpu->count; i++) {
+		unsigned bit = cpu->pushes ? cpu->sampled[i] : i;
+
+		/* An older arm64 kernel gives a 32-bit task's pc only under its own number. */
+		if (i == cpu->count && !cpu->pushes && mask >> 32 & 1)
+			bit = 32;
+		uint64_t value = elf_peek(registers,
+		                          8 * pmu__bit_count(mask & ((UINT64_C(1) << bit) - 1)), 8);
+		unwind_set(state, i < cpu->count ? i : UNWIND_PC,
+		           cpu->word == 4 ? (uint32_t)value : value, mask >> bit & 1);
+	}
+}
+
+static void unwind(const struct architecture *architecture, uint64_t register_mask,
+                   const struct pmu__sample *sample, code_finder *find, void *context,
+                   struct stack *stack)
+{
+	const struct unwind_cpu *cpu = sample->abi == 1 ? architecture->narrow : architecture->wide;
+	struct unwind_state state;
+	struct pmu__cursor chain;
+	bool chained = false;
+
+	unwind_start(&state, cpu, register_mask, &sample->registers);
+	struct unwinder unwinder = {
+		cpu, sample, find, context, state.values[cpu->sp], false, false
+	};
+	uint64_t first_fp = state.values[cpu->fp];
+	bool moved = unwind_locate(&unwinder, &state);
+
+	stack->frames[0] = state.values[UNWIND_PC];
+	stack->count = 1;
+	stack->end = STACK_NO_RULE;
+	while (moved) {
+		enum unwind_kind kind = state.site->kind;
+		bool framed = state.site->framed;
+
+		if (kind >= UNWIND_ROOT || stack->count == STACK_LIMIT) {
+			stack->end = kind == UNWIND_ROOT      ? STACK_COMPLETE
+			             : kind == UNWIND_MISSING ? STACK_NO_FILE
+			                                      : STACK_TOO_DEEP;
+			return;
+		}
+		if (!chained && !unwind_step(&unwinder, &state)) {
+			if (unwinder.rooted) {
+				stack->end = STACK_COMPLETE;
+				return;
+			}
+			if (unwinder.copy_ended && sample->stack_full)
+				stack->end = STACK_COPY_ENDED;
+			chained = moved =
+			        unwinder.copy_ended && state.known >> cpu->fp & 1 &&
+			        unwind_join(&unwinder, first_fp, state.values[cpu->fp], &chain);
+		}
+		if (chained) {
+			state.values[UNWIND_PC] = elf_number(&chain, 8);
+			state.exact = false;
+			moved = framed && unwind_lands(&unwinder, &state, false);
+		}
+		/* A handler returns to the start of its trampoline, which no call precedes. */
+		if (moved)
+			stack->frames[stack->count++] =
+			        state.values[UNWIND_PC] +
+			        (state.exact || state.site->kind == UNWIND_SIGNAL);
+	}
+}
+
+/* ==== 36. Ranges =========================================================
+ * A map from addresses in which a new range replaces what it overlaps, as mappings and JIT code
+ * do. It is a treap, so that 50,000 mappings in any order cost no more than sorting them. */
+
+struct range {
+	uint64_t start, end, base; /* base is the address that the value counts from */
+	void *value;
+	struct range *sides[2];
+	uint32_t priority;
+	bool stored; /* in the recording being written */
+};
+
+static struct range *range_find(struct range *tree, uint64_t address)
+{
+	while (tree && (address < tree->start || address >= tree->end))
+		tree = tree->sides[address >= tree->end];
+	return tree;
+}
+
+static struct range *range_new(struct range range)
+{
+	static uint64_t random;
+	struct range *copy = reallocate(NULL, 1, sizeof *copy);
+
+	/* No file may be able to foresee the shape of the tree. */
+	random = (random ? random : now()) * 6364136223846793005 + 1442695040888963407;
+	*copy = range;
+	copy->sides[0] = copy->sides[1] = NULL;
+	copy->priority = (uint32_t)(random >> 32);
+	return copy;
+}
+
+static struct range *ranges_join(struct range *low, struct range *high)
+{
+	if (!low || !high)
+		return low ? low : high;
+	if (low->priority > high->priority) {
+		low->sides[1] = ranges_join(low->sides[1], high);
+		return low;
+	}
+	high->sides[0] = ranges_join(low, high->sides[0]);
+	return high;
+}
+
+/* Leaves what lies below the address, and returns the rest. */
+static struct range *ranges_split(struct range **tree, uint64_t address)
+{
+	struct range *cut = range_find(*tree, address), *rest = NULL, *high = NULL;
+	struct range **low_end = tree, **high_end = &high;
+
+	if (cut && cut->start < address) {
+		rest = range_new(*cut);
+		rest->start = cut->end = address;
+	}
+	for (struct range *node = *tree; node;) {
+		bool below = node->start < address;
+		struct range ***end = below ? &low_end : &high_end;
+
+		**end = node;
+		*end = &node->sides[below];
+		node = node->sides[below];
+	}
+	*low_end = *high_end = NULL;
+	return ranges_join(rest, high);
+}
+
+static void ranges_free(struct range *tree)
+{
+	if (!tree)
+		return;
+	ranges_free(tree->sides[0]);
+	ranges_free(tree->sides[1]);
+	free(tree);
+}
+
+static struct range *ranges_copy(const struct range *tree)
+{
+	struct range *copy = tree ? range_new(*tree) : NULL;
+
+	for (int side = 0; copy && side < 2; side++) {
+		copy->sides[side] = ranges_copy(tree->sides[side]);
+		copy->priority = tree->priority;
+	}
+	return copy;
+}
+
+static void ranges_put(struct range **tree, uint64_t start, uint64_t size, uint64_t base,
+                       void *value)
+{
+	struct range range = {
+		.start = start, .end = start + MIN(size, ~start), .base = base, .value = value
+	};
+
+	if (range.end == start)
+		return;
+	struct range *covered = ranges_split(tree, start),
+	             *high = ranges_split(&covered, range.end);
+	ranges_free(covered);
+	*tree = ranges_join(ranges_join(*tree, range_new(range)), high);
+}
+
+/* ==== 37. Strangers' files ===============================================
+ * Opens a path that came from a recording or another process: only a regular file, only beneath
+ * its root, and unharmed if it shrinks. */
+
+/* Returns a descriptor, or -1. Links are followed by hand, so that none leads out of the root. */
+static int open_beneath(int root, const char *path)
+{
+	char done[PATH_MAX], rest[PATH_MAX], name[NAME_MAX + 2], link[PATH_MAX];
+	struct stat status;
+
+	pmu__word(rest, sizeof rest, path, "");
+	for (int restarts = 0; restarts < 64; restarts++) {
+		int directory = fcntl(root, F_DUPFD_CLOEXEC, 0);
+		const char *at = rest;
+
+		*done = '\0';
+		while (directory >= 0) {
+			at += strspn(at, "/");
+			size_t length = strcspn(at, "/");
+			ssize_t linked = -1;
+			int next = -1;
+
+			*name = '\0';
+			pmu__append(name, sizeof name, "%.*s", (int)length, at);
+			at += length;
+			if (equal(name, "..")) {
+				*(*done ? strrchr(done, '/') : done) = '\0';
+				linked = 0;
+			} else if ((linked = readlinkat(directory, name, link, sizeof link - 1)) >=
+			           0) {
+				/* followed below */
+			} else if (*at) {
+				next = openat(directory, name,
+				              O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+			} else if (fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
+				errno = EINVAL;
+				if (S_ISREG(status.st_mode))
+					next = openat(directory, name,
+					              O_RDONLY | O_NOFOLLOW | O_NONBLOCK |
+					                      O_CLOEXEC);
+			}
+			close(directory);
+			if (linked >= 0) {
+				link[linked] = '\0';
+				pmu__word(rest, sizeof rest,
+				          brief("%s/%s%s", *link == '/' ? "" : done, link, at), "");
+				break;
+			}
+			if (!*at && next >= 0 &&
+			    (fstat(next, &status) != 0 || !S_ISREG(status.st_mode))) {
+				close(next);
+				return -1;
+			}
+			if (!*at || next < 0)
+				return next;
+			if (!equal(name, "."))
+				pmu__append(done, sizeof done, "/%s", name);
+			directory = next;
+		}
+	}
+	return -1;
+}
+
+static volatile sig_atomic_t file_shrank;
+
+/* What is gone of a mapped file reads as zeros. */
+static void on_bus_error(int number, siginfo_t *info, void *context)
+{
+	uintptr_t page = (uintptr_t)info->si_addr & ~(uintptr_t)(pmu__page_size() - 1);
+
+	(void)context;
+	file_shrank = true;
+	if (info->si_code != BUS_ADRERR ||
+	    mmap((void *)page, pmu__page_size(), PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
+	         -1, 0) == MAP_FAILED)
+		signal(number, SIG_DFL);
+}
+
+static void elf_unmap(struct elf *elf)
+{
+	if (elf->file.at)
+		munmap((void *)(uintptr_t)elf->file.at, pmu__left(&elf->file));
+	*elf = (struct elf){ 0 };
+}
+
+static bool elf_map(struct elf *elf, int fd, struct stat *status)
+{
+	if (fstat(fd, status) != 0 || !S_ISREG(status->st_mode) ||
+	    (uint64_t)status->st_size > SIZE_MAX / 2)
+		return false;
+	void *data = mmap(NULL, (size_t)status->st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+	if (data == MAP_FAILED)
+		return false;
+	sigaction(SIGBUS,
+	          &(struct sigaction){ .sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO },
+	          NULL);
+	if (!elf_open(elf, data, (size_t)status->st_size))
+		munmap(data, (size_t)status->st_size);
+	return elf->file.at;
+}
+
+/* A build id as text. The kernel keeps 20 bytes at most, and old perf pads shorter ones with zeros. */
+static const char *build_id_text(struct pmu__cursor id)
+{
+	char text[41] = "";
+
+	for (int i = 0; i < 20 && pmu__left(&id); i++)
+		pmu__append(text, sizeof text, "%02x", pmu__u8(&id));
+	return intern(text);
+}
+
+static bool same_build(const char *recorded, const char *found)
+{
+	return *found && pmu__starts(recorded, found) &&
+	       !recorded[strlen(found) + strspn(recorded + strlen(found), "0")];
+}
+
+/* ==== 38. Images =========================================================
+ * The files that code was mapped from. One that is not the file recorded is never used. */
+
+enum image_kind { IMAGE_FILE, IMAGE_VDSO, IMAGE_JIT, IMAGE_KERNEL, IMAGE_NONE };
+
+struct image {
+	/* The identity is a build id; or "inode N GENERATION"; for JIT code, "pid N BIRTH"; or "". */
+	const char *path, *identity;
+
+	enum image_kind kind;
+	const char *name, *build_id;
+	const char *problem;      /* why it cannot name its code */
+	const char *file, *debug; /* where those were found, for binutils */
+	bool loaded, problem_stored;
+	uint64_t mapped_at; /* the time of day, if known */
+	uint64_t number;    /* in the recording being written; 0 until stored */
+	uint64_t unnamed;   /* samples */
+	struct binary binary;
+	struct range *names; /* by file offset; for the kernel and JIT code, by address */
+	struct range *late_names;
+	struct jit_map *jit;
+};
+
+/* What is known of the machine and the moment that the samples come from. */
+static struct origin {
+	bool live;      /* they are being recorded now */
+	bool has_names; /* they come with their names */
+	const char *host, *release, *machine, *kernel_anchor;
+	uint64_t kernel_anchor_address;
+	uint64_t written; /* the time of day that no recorded file can be newer than */
+	uint64_t boot;    /* the time of day at which the samples' clock read 0, if known */
+	uid_t owner;
+	struct table images, build_ids;
+} origin;
+
+static const char *symfs, *kallsyms_path;
+
+/* A process's view of the files, and one of its mappings. */
+struct view {
+	int root, pid;
+	const struct range *mapping;
+};
+
+struct path_build_id {
+	const char *path, *build_id;
+};
+
+static struct path_build_id *build_id_of_path(const char *path)
+{
+	return table_get(&origin.build_ids, &(const char *){ intern(path) }, sizeof path,
+	                 sizeof(struct path_build_id));
+}
+
+static struct image *image_get(enum image_kind kind, const char *path, const char *identity)
+{
+	const char *key[] = { intern(path), intern(identity) };
+	struct image *image = table_get(&origin.images, key, sizeof key, sizeof *image);
+	char name[NAME_MAX + 1];
+
+	if (image->name)
+		return image;
+	image->kind = kind;
+	image->build_id = kind == IMAGE_FILE && !strchr(identity, ' ') ? image->identity : "";
+	pmu__word(name, sizeof name, base_name(path),
+	          kind == IMAGE_KERNEL && *path == '/' ? "." : "");
+	for (char *dash; kind == IMAGE_KERNEL && (dash = strchr(name, '-'));)
+		*dash = '_';
+	image->name = intern(
+	        kind == IMAGE_JIT
+	                ? brief("[JIT] tid %d",
+	                        (int)number_or(identity + strcspn(identity, "0123456789"), 0))
+	        : kind == IMAGE_KERNEL && *path == '/' ? brief("[%s]", name)
+	                                               : name);
+	return image;
+}
+
+static struct image *kernel_image(void)
+{
+	return image_get(IMAGE_KERNEL, "[kernel.kallsyms]", "");
+}
+
+static const char *image_build_id(const struct image *image)
+{
+	const char *listed = build_id_of_path(image->path)->build_id;
+
+	return *image->build_id || !listed ? image->build_id : listed;
+}
+
+/* Where files are looked for, unless a process has a root of its own. */
+static int own_root(void)
+{
+	static int root;
+
+	if (!root)
+		root = open(symfs ? symfs : "/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (root < 0)
+		fail_to("open", symfs ? symfs : "/");
+	return root;
+}
+
+static bool is_this_machine(bool same_kernel)
+{
+	struct utsname system;
+
+	uname(&system);
+	return origin.live ||
+	       (origin.host && equal(origin.host, system.nodename) &&
+	        (!same_kernel || (origin.release && equal(origin.release, system.release))));
+}
+
+static uint64_t modified(const struct stat *status)
+{
+	return (uint64_t)status->st_mtim.tv_sec * SECOND + (uint64_t)status->st_mtim.tv_nsec;
+}
+
+/* Why this file is not the one that was mapped, or NULL. */
+static const char *image_mismatch(const struct image *image, int fd, const struct stat *status)
+{
+	const char *recorded = image_build_id(image), *at = image->identity;
+	uint64_t inode, since = origin.live ? image->mapped_at : origin.written;
+	long generation = 0;
+	uint32_t found;
+
+	if (*recorded)
+		return same_build(recorded, build_id_text(elf_build_id(&image->binary.elf)))
+		               ? NULL
+		               : "it is not the file that was recorded: its build id differs";
+	if (symfs) /* a copy has its own inode and time */
+		return NULL;
+	if (origin.host && !is_this_machine(false))
+		return "it has no build id, and was recorded on another machine";
+	if (pmu__starts(at, "inode ") && (at += strlen("inode "), pmu__number(&at, 10, &inode))) {
+		uint32_t wanted = (uint32_t)number_or(at + (*at == ' '), 0);
+		bool known = wanted && ioctl(fd, (int)_IOR('v', 1, long), &generation) == 0;
+
+		memcpy(&found, &generation, sizeof found); /* FS_IOC_GETVERSION stores an int */
+		/* An overlay may put its layer's number in the high bits. */
+		if ((uint32_t)inode != (uint32_t)status->st_ino || (known && found != wanted))
+			return "it is not the file that was recorded: it has been replaced";
+	}
+	/* On a board without a clock, every file comes from the future. */
+	if (since && modified(status) > since && modified(status) <= clock_now(CLOCK_REALTIME))
+		return "it is not the file that was recorded: it is newer";
+	return NULL;
+}
+
+static bool image_try(struct image *image, int fd)
+{
+	const char *problem = "it is not an ELF file";
+	struct stat status;
+
+	if (fd < 0) {
+		if (!image->problem)
+			image->problem = errno == ENOENT   ? "the file is missing"
+			                 : errno == EINVAL ? "it is not a regular file"
+			                                   : intern(strerror(errno));
+		return false;
+	}
+	if (elf_map(&image->binary.elf, fd, &status))
+		problem = image_mismatch(image, fd, &status);
+	close(fd);
+	if (problem)
+		elf_unmap(&image->binary.elf);
+	image->problem = problem;
+	return !problem;
+}
+
+static uint32_t checksum(struct pmu__cursor bytes)
+{
+	uint32_t crc = UINT32_MAX;
+
+	for (const uint8_t *at = bytes.at; at < bytes.end; at++) {
+		crc ^= *at;
+		for (int bit = 0; bit < 8; bit++)
+			crc = crc >> 1 ^ (0xedb88320 & (0 - (crc & 1)));
+	}
+	return ~crc;
+}
+
+/* Looks for a separate debug file by build id, then by debuglink, where gdb would. */
+static void image_find_debug(struct image *image, int root)
+{
+	struct pmu__cursor section = elf_section(&image->binary.elf, ".gnu_debuglink");
+	const char *id = image->build_id, *link = pmu__string(&section);
+	int directory = (int)(base_name(image->path) - image->path);
+	struct elf *debug = &image->binary.debug;
+	struct stat status;
+
+	pmu__take(&section, 3 - strlen(link) % 4);
+	uint32_t crc = pmu__u32(&section);
+	for (int place = !*id; place < (*link ? 4 : 1) && !debug->file.at; place++) {
+		const char *path =
+		        place ? brief("%s%.*s%s%s", place == 3 ? "/usr/lib/debug" : "", directory,
+		                      image->path, place == 2 ? ".debug/" : "", link)
+		              : brief("/usr/lib/debug/.build-id/%.2s/%s.debug", id, id + 2);
+		const char *found = intern(brief("%s%s", symfs ? symfs : "", path));
+		int fd = equal(path, image->path) ? -1 : open_beneath(root, path);
+
+		if (fd >= 0 && elf_map(debug, fd, &status) &&
+		    (*id ? build_id_text(elf_build_id(debug)) == id : checksum(debug->file) == crc))
+			image->debug = found;
+		else
+			elf_unmap(debug);
+		if (fd >= 0)
+			close(fd);
+	}
+}
+
+/* A vDSO has no file. pmu's own is the same one, given the same kernel and word size. */
+static void image_load_vdso(struct image *image, const struct view *view)
+{
+	const void *own = (const void *)getauxval(AT_SYSINFO_EHDR);
+	size_t size =
+	        view->mapping ? (size_t)MIN(view->mapping->end - view->mapping->start, 1 << 20) : 0;
+	struct elf *elf = &image->binary.elf;
+
+	if (own && equal(image->identity, sizeof own == 8 ? "64" : "32")) {
+		if (origin.live || *image_build_id(image) || is_this_machine(true))
+			elf_open(elf, own, 1 << 20);
+		if (*image_build_id(image) &&
+		    !same_build(image_build_id(image), build_id_text(elf_build_id(elf))))
+			*elf = (struct elf){ 0 };
+	} else if (origin.live && size) {
+		int fd = open(brief("/proc/%d/mem", view->pid), O_RDONLY | O_CLOEXEC);
+		void *copy = allocate(size);
+
+		if (pread(fd, copy, size, (off_t)view->mapping->start) != (ssize_t)size ||
+		    !elf_open(elf, copy, size))
+			free(copy);
+		close(fd);
+	}
+	if (!elf->file.at)
+		image->problem = "it belongs to another kernel or word size";
+}
+
+static void image_load(struct image *image, const struct view *view)
+{
+	const char *stored_problem = image->problem;
+
+	if (image->loaded)
+		return;
+	image->loaded = true;
+	if (image->kind == IMAGE_VDSO && !origin.has_names)
+		image_load_vdso(image, view);
+	if (image->kind != IMAGE_FILE)
+		return;
+	if ((view->root && image_try(image, open_beneath(view->root, image->path))) ||
+	    image_try(image, open_beneath(own_root(), image->path))) {
+		image->file = intern(brief("%s%s", symfs ? symfs : "", image->path));
+	} else if (origin.live && view->mapping) { /* a deleted file lives on in its process */
+		const char *mapped = brief("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, view->pid,
+		                           view->mapping->start, view->mapping->end);
+		const char *paths[] = { mapped, brief("/proc/%d/exe", view->pid) },
+		           *problem = image->problem;
+		struct stat status;
+
+		EACH_OF (path, paths)
+			if (image->problem && stat(*path, &status) == 0 &&
+			    S_ISREG(status.st_mode) &&
+			    !image_try(image, open(*path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)))
+				image->problem = problem;
+	}
+	if (image->problem) {
+		image->problem = origin.has_names ? stored_problem : image->problem;
+		return;
+	}
+	image->build_id = build_id_text(elf_build_id(&image->binary.elf));
+	if (view->root)
+		image_find_debug(image, view->root);
+	image_find_debug(image, own_root());
+}
+
+/* ==== 39. Function names =================================================
+ * From ELF files, kallsyms and JIT maps into each image's ranges. */
+
+/* Longer names are cut, and then shown mangled. */
+enum { NAME_LIMIT = 16383 };
+
+struct name {
+	uint64_t address, size; /* as the file's symbols give them */
+	const char *shown;
+	char raw[]; /* empty for a function that only the unwind table knows */
+};
+
+/* Grows whenever an address may have a new name. */
+static uint32_t names_version = 1;
+
+static struct name *name_new(const char *raw, uint64_t address, uint64_t size)
+{
+	size_t length = strnlen(raw, NAME_LIMIT);
+	struct name *name = allocate(sizeof *name + length + sizeof "@plt");
+
+	*name = (struct name){ address, size, NULL };
+	memcpy(name->raw, raw, length);
+	names_version++;
+	return name;
+}
+
+static struct range *name_put(struct range **names, uint64_t start, struct name *name,
+                              uint64_t wanted)
+{
+	ranges_put(names, start, name->size, start, name);
+	return range_find(*names, wanted);
+}
+
+static struct range *file_function(struct image *image, uint64_t offset)
+{
+	struct range *known = range_find(image->names, offset);
+	struct function function;
+	uint64_t address;
+
+	if (!elf_address(&image->binary.elf, offset, &address) ||
+	    !binary_function(&image->binary, address, &function))
+		return known;
+	const struct name *name = known ? known->value : NULL;
+	if (name && name->address == function.start &&
+	    (*name->raw || !function.name || !*function.name))
+		return known;
+	struct name *fresh =
+	        name_new(function.name ? function.name : "", function.start, function.size);
+	if (function.plt && *fresh->raw)
+		memcpy(fresh->raw + strlen(fresh->raw), "@plt", sizeof "@plt");
+	return name_put(&image->names, offset - (address - function.start), fresh, offset);
+}
+
+/* Reads a number of kallsyms or a JIT map, and the space after it. */
+static bool read_hex(const char **text, uint64_t *value)
+{
+	if (!pmu__number(text, 16, value) || (**text != ' ' && **text != '\t'))
+		return false;
+	while (**text == ' ' || **text == '\t')
+		++*text;
+	return true;
+}
+
+struct kernel_symbol {
+	uint64_t address;
+	uint32_t name, module; /* an offset into the text; a hash, 0 outside modules */
+};
+
+static struct {
+	VECTOR(struct kernel_symbol) symbols;
+	VECTOR(char) text;
+	uint64_t shift; /* from a recorded address to the table's, after a reboot */
+} kallsyms;
+
+static int by_kernel_address(const void *one, const void *other)
+{
+	const struct kernel_symbol *a = one, *b = other;
+
+	return a->address != b->address ? ORDER(a->address, b->address) : ORDER(a->name, b->name);
+}
+
+/* Reads the table, and returns the address of the symbol that anchors it, or 0. */
+static uint64_t kallsyms_read(const char *path, const char *anchor)
+{
+	uint64_t address, anchored = 0;
+	bool sorted = true;
+	struct lines lines;
+
+	if (!lines_open(&lines, path) && kallsyms_path)
+		fail_to("read", path);
+	for (const char *at; (at = lines_next(&lines));) {
+		if (!read_hex(&at, &address) || (pmu__fold(*at) != 't' && pmu__fold(*at) != 'w') ||
+		    !at[1])
+			continue;
+		if (!address && !kallsyms_path)
+			break;
+		at += 1 + strspn(at + 1, " \t");
+		const char *end = at;
+		while ((uint8_t)*end > ' ')
+			end++;
+		if (*at == '$' || !address || kallsyms.text.count > INT32_MAX)
+			continue;
+		sorted = sorted &&
+		         (!kallsyms.symbols.count || LAST(kallsyms.symbols)->address <= address);
+		*PUSH(kallsyms.symbols) =
+		        (struct kernel_symbol){ address, (uint32_t)kallsyms.text.count,
+			                        *end ? key_hash(end, strlen(end)) | 1 : 0 };
+		char *name = APPEND(kallsyms.text, at, (size_t)(end - at) + 1);
+		name[end - at] = '\0';
+		anchored = !anchored && equal(name, anchor) ? address : anchored;
+	}
+	lines_close(&lines);
+	if (!sorted)
+		SORT(kallsyms.symbols, by_kernel_address);
+	return anchored;
+}
+
+static const char *running_kernel_build_id(void)
+{
+	uint32_t notes[512];
+	int fd = open("/sys/kernel/notes", O_RDONLY | O_CLOEXEC);
+	ssize_t got = read_some(fd, notes, sizeof notes);
+
+	close(fd);
+	return build_id_text(
+	        elf_note_build_id(pmu__cursor_of(notes, got > 0 ? (size_t)got : 0, false)));
+}
+
+/* The host's symbols serve only the kernel that they belong to. */
+static void kernel_load(struct image *kernel)
+{
+	const char *recorded = image_build_id(kernel);
+
+	kernel->loaded = true;
+	memset(&kallsyms, 0, sizeof kallsyms);
+	if (origin.has_names && !kallsyms_path)
+		return;
+	if (!kallsyms_path && !origin.live &&
+	    !(origin.kernel_anchor_address &&
+	      (*recorded ? same_build(recorded, running_kernel_build_id())
+	                 : !origin.host || is_this_machine(true)))) {
+		kernel->problem = "it is not known to be this machine's kernel; give its symbols "
+		                  "with --kallsyms";
+		return;
+	}
+	uint64_t anchored = kallsyms_read(kallsyms_path ? kallsyms_path : "/proc/kallsyms",
+	                                  origin.kernel_anchor ? origin.kernel_anchor : "_stext");
+	if (origin.live)
+		origin.kernel_anchor_address = anchored;
+	if (anchored && origin.kernel_anchor_address)
+		kallsyms.shift = anchored - origin.kernel_anchor_address;
+	kernel->problem = kallsyms.symbols.count ? NULL
+	                  : kallsyms_path ? "the --kallsyms file holds no function with an address"
+	                  : access("/proc/kallsyms", F_OK) == 0
+	                          ? hidden_symbols
+	                          : "there is no /proc/kallsyms; mount /proc";
+	if (!kallsyms_path && !*recorded && !kernel->problem && (kallsyms.shift || !anchored) &&
+	    !origin.live) {
+		kallsyms.symbols.count = 0;
+		kernel->problem = "the kernel has moved since; give its symbols with --kallsyms";
+	}
+}
+
+static struct range *kernel_function(uint64_t address)
+{
+	struct image *kernel = kernel_image();
+	struct range *known = range_find(kernel->names, address);
+
+	if (known)
+		return known;
+	if (!kernel->loaded)
+		kernel_load(kernel);
+	const struct kernel_symbol *symbols = kallsyms.symbols.items;
+	size_t low = 0, high = kallsyms.symbols.count;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (symbols[middle].address <= address + kallsyms.shift)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (!low || (kallsyms.shift && symbols[low - 1].module)) /* modules move by themselves */
+		return NULL;
+	/* The last function of the kernel or of a module is trusted to the end of its page. */
+	const struct kernel_symbol *symbol = &symbols[low - 1];
+	const char *raw = kallsyms.text.items + symbol->name;
+	uint64_t size = low < kallsyms.symbols.count && symbol[1].module == symbol->module
+	                        ? symbol[1].address - symbol->address
+	                        : UINT64_MAX;
+	uint64_t start = symbol->address - kallsyms.shift;
+	size = size < 1 << 20 ? size : 4096 - symbol->address % 4096;
+	if (address - start >= size || pmu__word_index("_etext _einittext", raw) >= 0)
+		return NULL;
+	return name_put(&kernel->names, start, name_new(raw, start, size), address);
+}
+
+/* perf-PID.map, which is read as it grows. */
+struct jit_map {
+	int root, pid; /* as the process sees them */
+	uid_t owner;
+	uint64_t born; /* the time of day; an older map is that of an earlier process */
+	uint64_t modified;
+	off_t size, offset;
+	char tail[32]; /* what precedes the offset, unless the file was rewritten */
+	bool ended;
+	struct table misses; /* addresses that were sampled, and have no name yet */
+};
+
+static void jit_tail(const struct jit_map *map, int fd, char *tail)
+{
+	off_t size = MIN(map->offset, (off_t)sizeof map->tail);
+
+	memset(tail, 0, sizeof map->tail);
+	(void)!pread(fd, tail, (size_t)size, map->offset - size);
+}
+
+/* Reads what is new, and says whether there was any. A line without its newline may still be being
+ * written, so it counts only once the process has ended. */
+static bool jit_read(struct image *image)
+{
+	struct jit_map *map = image->jit;
+	int fd = open_beneath(map->root ? map->root : own_root(),
+	                      brief("/tmp/perf-%d.map", map->pid));
+	char tail[sizeof map->tail];
+	struct stat status;
+	struct lines lines;
+	uint64_t start, size;
+
+	if (fd < 0 || fstat(fd, &status) != 0) {
+		if (!map->size)
+			image->problem = "it has no /tmp/perf-PID.map (node: --perf-basic-prof; "
+			                 "Java: jcmd PID Compiler.perfmap)";
+		return false;
+	}
+	image->problem = !symfs && status.st_uid && status.st_uid != map->owner
+	                         ? "its perf-PID.map belongs to another user"
+	                 : modified(&status) + SECOND < map->born
+	                         ? "its perf-PID.map was left by an earlier process"
+	                         : NULL;
+	if (image->problem ||
+	    (map->modified == modified(&status) && map->size == status.st_size && !map->ended)) {
+		close(fd);
+		return false;
+	}
+	map->modified = modified(&status);
+	map->size = status.st_size;
+	jit_tail(map, fd, tail);
+	lseek(fd, memcmp(tail, map->tail, sizeof tail) == 0 ? map->offset : 0, SEEK_SET);
+	lines_start(&lines, fcntl(fd, F_DUPFD_CLOEXEC, 0));
+	for (const char *at; (at = lines_next(&lines));)
+		if ((map->ended || !lines.unfinished) && read_hex(&at, &start) &&
+		    read_hex(&at, &size))
+			ranges_put(&image->names, start, size, start, name_new(at, start, size));
+	map->offset = lseek(fd, 0, SEEK_CUR) - (off_t)lines.unfinished;
+	jit_tail(map, fd, map->tail);
+	close(fd);
+	return true;
+}
+
+static bool no_demangle;
+
+static const char *name_shown(struct name *name, const struct image *image)
+{
+	static char text[NAME_LIMIT + sizeof "@plt"];
+
+	if (name->shown)
+		return name->shown;
+	char *suffix = image->kind == IMAGE_FILE ? name->raw + strcspn(name->raw, "@") : NULL;
+	char *bare = suffix ? text_of("%.*s", (int)(suffix - name->raw), name->raw) : NULL;
+	if (!*name->raw) {
+		name->shown = intern(brief("%s+0x%" PRIx64, image->name, name->address));
+	} else if (bare && !no_demangle && demangle(bare, text, NAME_LIMIT + 1)) {
+		pmu__append(text, sizeof text, "%s", suffix);
+		name->shown = intern(text);
+	} else {
+		name->shown = intern(name->raw);
+	}
+	free(bare);
+	return name->shown;
+}
+
+/* ==== 40. Tasks and mappings =============================================
+ * Who ran what, and where, as of the record being handled. */
+
+/* A forked child shares its parent's until one of them maps something. */
+struct space {
+	struct range *mappings;
+	size_t users;
+};
+
+struct process {
+	uint32_t pid, version;
+	size_t tasks;
+	uint64_t born; /* the time of its fork or exec */
+	int root;      /* 0 unless it has its own */
+	uint32_t mended;
+	struct space *space;
+	struct image *jit;
+};
+
+struct task {
+	uint32_t tid;
+	bool exited;
+	struct process *process;
+	const char *comm;
+};
+
+enum mode { MODE_KERNEL = PMU__RECORD_MISC_KERNEL, MODE_USER, MODE_OTHER };
+
+/* An address, and all that has been worked out about it. */
+struct place {
+	uint64_t ip, offset;
+	uint32_t process_version, names_version;
+	struct image *image;
+	const struct range *mapping;
+	struct range *function;
+	void *user; /* what record or report made of it */
+	bool looked_up;
+};
+
+enum { PLACE_CACHE = 1 << 13, EXITS_KEPT = 1024 };
+
+static struct {
+	struct table tasks, processes, roots;
+	struct process kernel, nobody;
+	struct task *last;
+	uint32_t versions, exits[EXITS_KEPT], exit_count;
+	struct place *cache;
+	VECTOR(struct image *) jits; /* whose maps may still grow */
+} world;
+
+static void process_forget(struct process *process, uint64_t time)
+{
+	if (process->space && !--process->space->users) {
+		ranges_free(process->space->mappings);
+		free(process->space);
+	}
+	if (process->jit && process->jit->jit)
+		process->jit->jit->ended = true;
+	process->space = NULL;
+	process->jit = NULL;
+	process->born = time;
+	process->version = ++world.versions;
+}
+
+static void task_leave(struct task *task)
+{
+	if (task->process && !--task->process->tasks) {
+		process_forget(task->process, 0);
+		table_remove(&world.processes, task->process);
+	}
+}
+
+static struct task *task_get(uint32_t pid, uint32_t tid)
+{
+	struct task *task = world.last;
+
+	if (!task || task->tid != tid)
+		task = world.last = table_get(&world.tasks, &tid, sizeof tid, sizeof *task);
+	if (!task->process || (task->process->pid != pid && pid != UINT32_MAX)) {
+		task_leave(task);
+		task->process =
+		        table_get(&world.processes, &pid, sizeof pid, sizeof *task->process);
+		if (!task->process->tasks++)
+			process_forget(task->process, 0);
+	}
+	return task;
+}
+
+static const char *task_comm(struct task *task)
+{
+	return task->comm ? task->comm
+	                  : intern(task->tid ? brief(":%d", (int)task->tid) : "swapper");
+}
+
+/* A task can still be sampled on its way out, so it is forgotten only after many more exits. */
+static void task_exit(struct task *task)
+{
+	uint32_t *oldest = &world.exits[world.exit_count++ % EXITS_KEPT];
+	struct task *old = table_get(&world.tasks, oldest, sizeof *oldest, 0);
+
+	*oldest = task->tid;
+	task->exited = true;
+	if (old && old != task && old->exited) {
+		task_leave(old);
+		table_remove(&world.tasks, old);
+		world.last = NULL;
+	}
+}
+
+static void task_fork(uint32_t pid, uint32_t tid, uint32_t parent_pid, uint32_t parent_tid,
+                      uint64_t time)
+{
+	const struct task *parent = task_get(parent_pid, parent_tid);
+	const struct process *from = parent->process;
+	struct task *task = tid == parent_tid ? NULL : task_get(pid, tid);
+
+	if (!task)
+		return;
+	task->comm = parent->comm;
+	task->exited = false;
+	if (task->process == from || pid != tid)
+		return;
+	process_forget(task->process, time);
+	task->process->root = from->root;
+	task->process->space = from->space;
+	if (from->space)
+		from->space->users++;
+}
+
+/* Holds on to a live process's root, which its short-lived children then share. */
+static void process_find_root(struct process *process)
+{
+	struct root {
+		uint64_t device, inode, mounts;
+		int fd;
+	} * root;
+	struct stat status, mounts = { 0 }, own = { 0 };
+	char path[32] = "";
+
+	pmu__append(path, sizeof path, "/proc/%d/root", (int)process->pid);
+	if (stat(path, &status) != 0)
+		return;
+	stat(brief("/proc/%d/ns/mnt", (int)process->pid), &mounts);
+	uint64_t key[] = { status.st_dev, status.st_ino, mounts.st_ino };
+	root = table_get(&world.roots, key, sizeof key, sizeof *root);
+	if (!root->fd && world.roots.count < 512)
+		root->fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (root->fd > 0 && fstat(root->fd, &own) == 0 && own.st_ino == status.st_ino)
+		process->root = root->fd;
+}
+
+static void process_map(struct process *process, uint64_t start, uint64_t size, uint64_t offset,
+                        struct image *image)
+{
+	struct space *space = process->space;
+
+	if (!space || space->users > 1) {
+		process->space = allocate(sizeof *space);
+		*process->space = (struct space){ space ? ranges_copy(space->mappings) : NULL, 1 };
+		if (space)
+			space->users--;
+		if (origin.live)
+			process_find_root(process);
+	}
+	ranges_put(&process->space->mappings, start, size, start - offset, image);
+	process->version = ++world.versions;
+}
+
+static void apply_mapping(const struct pmu__header *header, struct pmu__cursor body, uint64_t time)
+{
+	uint32_t pid = pmu__u32(&body), tid = pmu__u32(&body);
+	uint64_t start = pmu__u64(&body), size = pmu__u64(&body), offset = pmu__u64(&body);
+	struct pmu__cursor file = pmu__part(&body, header->type == PMU__RECORD_MMAP2 ? 32 : 0);
+	const char *path = pmu__string(&body), *identity = "";
+	int mode = header->misc & PMU__RECORD_MISC_CPUMODE_MASK;
+
+	if (body.failed || header->misc & PMU__RECORD_MISC_MMAP_DATA || mode > MODE_USER)
+		return;
+	if (mode == MODE_KERNEL && pmu__starts(path, "[kernel.kallsyms]")) {
+		origin.kernel_anchor = intern(path + strlen("[kernel.kallsyms]"));
+		origin.kernel_anchor_address = offset;
+		return;
+	}
+	if (mode == MODE_KERNEL) {
+		if (*path == '[' || strstr(path, ".ko"))
+			process_map(&world.kernel, start, size, start,
+			            image_get(IMAGE_KERNEL, path, "module"));
+		return;
+	}
+	if (header->misc & PMU__RECORD_MISC_MMAP_BUILD_ID) {
+		identity = build_id_text(pmu__slice(file, 4, (uint8_t)elf_peek(&file, 0, 1)));
+	} else if (pmu__take(&file, 8)) {
+		uint64_t inode = pmu__u64(&file), generation = pmu__u64(&file);
+
+		identity = inode ? brief("inode %" PRIu64 " %" PRIu64, inode, generation) : "";
+	}
+	enum image_kind kind = equal(path, "[vdso]") ? IMAGE_VDSO
+	                       : !*path || pmu__word_index("//anon /dev/zero* /anon_hugepage* "
+	                                                   "/SYSV* /memfd:* [heap] [stack* [anon*",
+	                                                   path) >= 0
+	                               ? IMAGE_JIT
+	                       : *path == '/' ? IMAGE_FILE
+	                                      : IMAGE_NONE;
+	/* A memfd may hold a whole program. */
+	if (kind == IMAGE_JIT && path[1] == 'm' && header->misc & PMU__RECORD_MISC_MMAP_BUILD_ID)
+		kind = IMAGE_FILE;
+	if (kind == IMAGE_VDSO)
+		identity = start >> 32 ? "64" : "32";
+	struct image *image = kind == IMAGE_JIT ? NULL : image_get(kind, path, identity);
+	if (image && !image->mapped_at && origin.boot && time)
+		image->mapped_at = origin.boot + time;
+	process_map(task_get(pid, tid)->process, start, size, kind == IMAGE_FILE ? offset : 0,
+	            image);
+}
+
+/* Takes in a record that is not a sample. `body` has lost its trailer. */
+static void tasks_apply(const struct pmu__header *header, struct pmu__cursor body, uint64_t time)
+{
+	enum { FORK_OF_OLD_TASK = 1 << 13 }; /* perf made it up, and the mappings follow */
+
+	if (header->type == PMU__RECORD_MMAP || header->type == PMU__RECORD_MMAP2)
+		apply_mapping(header, body, time);
+	uint32_t pid = pmu__u32(&body), second = pmu__u32(&body);
+	if (header->type == PMU__RECORD_COMM) {
+		struct task *task = task_get(pid, second);
+
+		task->comm = intern(brief("%.64s", pmu__string(&body)));
+		task->exited = false;
+		if (header->misc & PMU__RECORD_MISC_COMM_EXEC)
+			process_forget(task->process, time);
+	}
+	uint32_t tid = pmu__u32(&body), parent = pmu__u32(&body);
+	if (header->type == PMU__RECORD_FORK && !body.failed && !(header->misc & FORK_OF_OLD_TASK))
+		task_fork(pid, tid, second, parent, time);
+	if (header->type == PMU__RECORD_EXIT && !body.failed)
+		task_exit(task_get(pid, tid));
+}
+
+static struct image *process_jit(struct process *process)
+{
+	int pid = (int)process->pid;
+
+	if (!process->jit)
+		process->jit = image_get(IMAGE_JIT, brief("/tmp/perf-%d.map", pid),
+		                         brief("pid %d %" PRIu64, pid, process->born));
+	return process->jit;
+}
+
+/* The result lasts until the next call. */
+static inline struct place *locate(struct process *process, uint64_t ip, enum mode mode)
+{
+	process = mode == MODE_USER ? process : mode == MODE_KERNEL ? &world.kernel : &world.nobody;
+	struct place *place =
+	        &world.cache[(uint32_t)((ip + process->version) * 0x9e3779b97f4a7c15 >> 40) %
+	                     PLACE_CACHE];
+
+	if (place->ip == ip && place->process_version == process->version &&
+	    place->names_version == names_version)
+		return place;
+	const struct range *mapping =
+	        process->space ? range_find(process->space->mappings, ip) : NULL;
+	*place = (struct place){ .ip = ip,
+		                 .offset = mapping && mapping->value ? ip - mapping->base : ip,
+		                 .process_version = process->version,
+		                 .names_version = names_version,
+		                 .mapping = mapping };
+	place->image = mapping ? (mapping->value ? mapping->value : process_jit(process))
+	               : mode == MODE_KERNEL ? kernel_image()
+	                                     : image_get(IMAGE_NONE, "[unknown]", "");
+	return place;
+}
+
+static void place_load(const struct place *place, const struct process *process)
+{
+	image_load(place->image,
+	           &(struct view){ process->root, (int)process->pid, place->mapping });
+}
+
+static void jit_start(struct image *image, const struct process *process)
+{
+	int pid = (int)process->pid;
+	struct jit_map *map = image->jit = allocate(sizeof *map);
+	const char *inner = origin.live ? task_status(pid, "NSpid:") : "",
+	           *last = strrchr(inner, '\t');
+	const char *users =
+	        origin.live ? strchr(task_status(pid, "Uid:"), '\t') : NULL; /* the effective one */
+
+	map->root = process->root;
+	map->pid = last ? (int)number_or(last + 1, 0) : pid;
+	map->owner = users ? (uid_t)number_or(users + 1, 0) : origin.owner;
+	map->born = origin.boot && process->born ? origin.boot + process->born : 0;
+	map->ended = !origin.live;
+	if (symfs || !origin.host || is_this_machine(false))
+		jit_read(image);
+	else
+		image->problem =
+		        "its perf-PID.map is on another machine; copy it to tmp/ under --symfs";
+	if (origin.live)
+		*PUSH(world.jits) = image;
+}
+
+/* The function at a place, or NULL. A name that came with the recording needs no file. */
+static struct range *place_function(struct place *place, const struct process *process)
+{
+	struct image *image = place->image;
+
+	if (place->looked_up)
+		return place->function;
+	place->looked_up = true;
+	if (image->kind == IMAGE_KERNEL)
+		return place->function = kernel_function(place->ip);
+	if (image->kind == IMAGE_JIT && !image->jit && !origin.has_names)
+		jit_start(image, process);
+	place->function = range_find(image->names, place->offset);
+	if (origin.has_names && place->function && *((struct name *)place->function->value)->raw)
+		return place->function;
+	place_load(place, process);
+	return place->function = file_function(image, place->offset);
+}
+
+static void world_start(void)
+{
+	memset(&world, 0, sizeof world);
+	memset(&origin, 0, sizeof origin);
+	world.cache = allocate(PLACE_CACHE * sizeof *world.cache);
+	world.kernel.version = ++world.versions;
+	origin.owner = geteuid();
+}
+
+/* ==== 41. Call chains ====================================================
+ * One sample's chain as the kernel lays it out, with the user part unwound if there is a stack copy.
+ * One that could not be finished ends in its enum stack_end, where no code can be. */
+
+enum { CHAIN_LIMIT = 2 * STACK_LIMIT, KERNEL_CHAIN_LIMIT = 127, STACK_ENDS = STACK_TOO_DEEP + 1 };
+
+struct chain {
+	size_t count;
+	enum stack_end end;
+	uint64_t items[CHAIN_LIMIT + 3];
+};
+
+static bool find_code(void *process, uint64_t address, struct code *code)
+{
+	const struct place *place = locate(process, address, MODE_USER);
+	struct image *image = place->image;
+
+	if (!place->mapping)
+		return false;
+	place_load(place, process);
+	*code = (struct code){ .mapping = image->kind == IMAGE_JIT ? "//anon" : image->path };
+	if (elf_address(&image->binary.elf, place->offset, &code->address))
+		code->binary = &image->binary;
+	code->missing = !code->binary && (image->kind == IMAGE_FILE || image->kind == IMAGE_VDSO);
+	return true;
+}
+
+static void chain_build(struct chain *chain, const struct architecture *architecture,
+                        uint64_t registers, const struct pmu__sample *sample,
+                        struct process *process)
+{
+	bool unwinds = architecture && sample->abi;
+	struct pmu__cursor items = sample->chain;
+	static struct stack stack;
+
+	chain->count = 0;
+	while (pmu__left(&items) && chain->count < (unwinds ? STACK_LIMIT : CHAIN_LIMIT)) {
+		uint64_t item = pmu__u64(&items);
+
+		if (unwinds && item == PMU__CONTEXT_USER)
+			break;
+		chain->items[chain->count++] = item;
+	}
+	chain->end = chain->count == CHAIN_LIMIT ? STACK_TOO_DEEP : STACK_COMPLETE;
+	if (!unwinds)
+		return;
+	unwind(architecture, registers, sample, find_code, process, &stack);
+	chain->items[chain->count++] = PMU__CONTEXT_USER;
+	memcpy(chain->items + chain->count, stack.frames, stack.count * sizeof *stack.frames);
+	chain->count += stack.count;
+	chain->end = stack.end;
+}
+
+struct step {
+	size_t next;
+	uint64_t address;
+	enum mode mode;
+	bool is_return, exact_next; /* a return address belongs to the call before it */
+};
+
+/* Steps outwards through a chain. Start with the sample's own mode, and exact_next. */
+static inline bool chain_step(const struct chain *chain, struct step *step)
+{
+	while (step->next < chain->count) {
+		uint64_t item = chain->items[step->next++];
+
+		if (item < PMU__CONTEXT_MAX) {
+			step->address = item;
+			step->is_return = !step->exact_next;
+			step->exact_next = false;
+			return true;
+		}
+		step->mode = item == PMU__CONTEXT_KERNEL ? MODE_KERNEL
+		             : item == PMU__CONTEXT_USER ? MODE_USER
+		                                         : MODE_OTHER;
+		step->exact_next = true;
+	}
+	return false;
+}
+
+static enum mode mode_of(const struct pmu__header *header)
+{
+	int mode = header->misc & PMU__RECORD_MISC_CPUMODE_MASK;
+
+	return mode == MODE_KERNEL || mode == MODE_USER ? (enum mode)mode : MODE_OTHER;
+}
+
+/* The share of whole stacks, and the chief reason for the rest. */
+static const char *stacks_text(const uint64_t *ends, uint64_t samples, bool with_reason)
+{
+	const char *reason = "passed the stack copy; raise it with --call-graph dwarf,65528\0"
+	                     "met code without unwind tables; build with -funwind-tables or "
+	                     "-fno-omit-frame-pointer\0"
+	                     "met a file that could not be read\0"
+	                     "passed the limit on depth";
+	const char *text = brief("%.1f%% of stacks whole", percent(ends[STACK_COMPLETE], samples));
+
+	for (int end = STACK_COPY_ENDED; with_reason && end < STACK_ENDS;
+	     end++, reason = after(reason))
+		if (ends[end])
+			text = brief("%s; %.1f%% %s", text, percent(ends[end], samples), reason);
+	return text;
+}
+
+/* ==== 42. Time order =====================================================
+ * Merges sequences of records, each in order already. */
+
+struct head {
+	uint64_t time;
+	size_t source; /* the lower goes first among equals */
+};
+
+typedef VECTOR(struct head) heap;
+
+static inline bool is_earlier(const struct head *one, const struct head *other)
+{
+	return one->time != other->time ? one->time < other->time : one->source < other->source;
+}
+
+static void heap_add(heap *heads, uint64_t time, size_t source)
+{
+	struct head head = { time, source };
+	size_t at = heads->count;
+
+	for (PUSH(*heads); at && is_earlier(&head, &heads->items[(at - 1) / 2]); at = (at - 1) / 2)
+		heads->items[at] = heads->items[(at - 1) / 2];
+	heads->items[at] = head;
+}
+
+/* Gives the earliest source the time of its next record, or drops it. */
+static void heap_advance(heap *heads, bool more, uint64_t time)
+{
+	struct head *items = heads->items;
+	struct head head = more ? (struct head){ time, items->source } : items[--heads->count];
+	size_t at = 0;
+
+	for (size_t child; (child = 2 * at + 1) < heads->count; at = child) {
+		child += child + 1 < heads->count && is_earlier(&items[child + 1], &items[child]);
+		if (!is_earlier(&items[child], &head))
+			break;
+		items[at] = items[child];
+	}
+	items[at] = head;
+}
+
+/* ==== 43. perf.data ======================================================
+ * The format, and pmu's own records in it. docs/format.md describes those. */
+
+#define FILE_MAGIC UINT64_C(0x32454c4946524550) /* PERFILE2 */
+#define OWN_MAGIC "pmu.data"
+
+enum {
+	FORMAT_VERSION = 1,
+	FILE_HEADER = 104,
+	STREAM_HEADER = 16,
+	STORED_ATTR = 128,
+	RECORD_LIMIT = 1 << 16
+};
+
+enum file_record {
+	RECORD_ATTR = 64,
+	RECORD_OWN = 65,
+	RECORD_TRACING_DATA = 66,
+	RECORD_BUILD_ID = 67,
+	RECORD_ROUND = 68,
+	RECORD_AUXTRACE = 71,
+	RECORD_EVENT_UPDATE = 78,
+	RECORD_FEATURE = 80,
+	RECORD_COMPRESSED = 81,
+	RECORD_COMPRESSED2 = 83
+};
+
+enum feature {
+	FEATURE_BUILD_IDS = 2,
+	FEATURE_HOST,
+	FEATURE_RELEASE,
+	FEATURE_MACHINE = 6,
+	FEATURE_CPUS,
+	FEATURE_COMMAND = 11,
+	FEATURE_EVENTS,
+	FEATURE_COMPRESSED = 27
+};
+
+enum { UPDATE_NAME = 2 };
+
+enum own_kind {
+	OWN_START = 1,
+	OWN_IMAGE,
+	OWN_PROBLEM,
+	OWN_NAME,
+	OWN_MESSAGE,
+	OWN_ACCOUNTS,
+	OWN_END
+};
+
+/* Where an event's total went, in its own unit. */
+enum share {
+	SHARE_KEPT,
+	SHARE_LOST,
+	SHARE_THROTTLED,
+	SHARE_MULTIPLEXED,
+	SHARE_KERNEL,
+	SHARE_REMAINDER,
+	SHARE_UNEXPLAINED,
+	SHARES
+};
+
+/* An OWN_ACCOUNTS record holds these numbers, in this order. */
+struct accounts {
+	uint64_t event, complete, counted, lost, throttles, throttled_time;
+	uint64_t shares[SHARES];
+};
+
+static uint64_t accounts_total(const struct accounts *accounts)
+{
+	uint64_t total = 0;
+
+	EACH_OF (share, accounts->shares)
+		total += *share;
+	return total;
+}
+
+/* ==== 44. Writing a recording ============================================
+ * Only whole records reach the file, and the header always tells how many, so that it can be read
+ * whenever the recorder dies. */
+
+static struct {
+	int fd;
+	bool stream, full;
+	const char *path, *temporary;
+	uint64_t written, data_start, limit, images;
+	size_t record; /* where the one being built starts */
+	VECTOR(uint8_t) buffer;
+} writer;
+
+static void put(const void *data, size_t size)
+{
+	APPEND(writer.buffer, data, size);
+}
+
+static void put_word(uint64_t word)
+{
+	put(&word, sizeof word);
+}
+
+static void put_pair(uint32_t first, uint32_t second)
+{
+	put((uint32_t[]){ first, second }, 8);
+}
+
+static void put_padding(size_t from)
+{
+	vector_add(&writer.buffer, 1, (from - writer.buffer.count) % 8);
+}
+
+static void put_text(const char *text)
+{
+	size_t start = writer.buffer.count;
+
+	put(text, strnlen(text, NAME_LIMIT + strlen("@plt")));
+	PUSH(writer.buffer);
+	put_padding(start);
+}
+
+static void record_begin(uint32_t type, uint16_t misc)
+{
+	writer.record = writer.buffer.count;
+	put(&(struct pmu__header){ type, misc, 0 }, sizeof(struct pmu__header));
+}
+
+static void record_end(void)
+{
+	put_padding(writer.record);
+	uint16_t size = (uint16_t)(writer.buffer.count - writer.record);
+	memcpy(writer.buffer.items + writer.record + offsetof(struct pmu__header, size), &size,
+	       sizeof size);
+}
+
+/* A stored event's id is its position, from 1. */
+static void record_end_with(const struct pmu__sample *trailer, uint64_t id)
+{
+	put_pair(trailer->pid, trailer->tid);
+	put_word(trailer->time);
+	put_pair(trailer->cpu, 0);
+	put_word(id);
+	record_end();
+}
+
+static void put_own(enum own_kind kind, const uint64_t *numbers, size_t count, const char *first,
+                    const char *second, const char *third)
+{
+	enum { SHORTEST = 80 }; /* that perf takes without a warning */
+
+	record_begin(RECORD_OWN, 0);
+	put(OWN_MAGIC, 8);
+	put((uint16_t[]){ FORMAT_VERSION, (uint16_t)kind, (uint16_t)count, 0 }, 8);
+	while (count--)
+		put_word(*numbers++);
+	put_text(first);
+	put_text(second);
+	put_text(third);
+	while (writer.buffer.count - writer.record < SHORTEST)
+		put_word(0);
+	record_end();
+}
+
+static void writer_send(void)
+{
+	size_t size = writer.buffer.count;
+
+	writer.buffer.count = 0;
+	if (write_all(writer.fd, writer.buffer.items, size) < size)
+		fail("cannot write to %s: %s%s", writer.path, strerror(errno),
+		     writer.stream || writer.temporary
+		             ? ""
+		             : "; it is cut short, and holds what came before");
+	writer.written += size;
+}
+
+static void writer_patch(const void *data, size_t size, off_t offset)
+{
+	if (!writer.stream && pwrite(writer.fd, data, size, offset) != (ssize_t)size)
+		fail_to("write to", writer.path);
+}
+
+static void writer_flush(void)
+{
+	writer_send();
+	writer_patch(&(uint64_t){ writer.written - writer.data_start }, 8, 48);
+}
+
+static void writer_abandon(void)
+{
+	if (writer.temporary)
+		unlink(writer.temporary);
+}
+
+static void writer_open(const char *path)
+{
+	struct stat status;
+
+	writer.stream = equal(path, "-") ||
+	                (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) ||
+	                pmu__starts(path, "/dev/std");
+	writer.path = equal(path, "-") ? "standard output" : path;
+	if (writer.stream) {
+		writer.fd = equal(path, "-") ? STDOUT_FILENO : open_for_writing(path, 0);
+		command.output_to_error = equal(path, "-") || equal(path, "/dev/stdout");
+		refuse_if(isatty(writer.fd),
+		          "a recording is not for a terminal; pipe it, or name a file");
+		return;
+	}
+	char *temporary = text_of("%.*s.pmu-%" PRIx64, (int)(base_name(path) - path), path,
+	                          clock_now(CLOCK_REALTIME));
+	writer.fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (writer.fd < 0)
+		fail_to("write to", path);
+	writer.temporary = temporary;
+	atexit(writer_abandon);
+}
+
+/* An earlier recording gives way only once this one has really started. */
+static void writer_commit(void)
+{
+	if (!writer.temporary)
+		return;
+	if ((rename(writer.path, brief("%s.old", writer.path)) != 0 && errno != ENOENT) ||
+	    rename(writer.temporary, writer.path) != 0)
+		fail_to("replace", writer.path);
+	writer.temporary = NULL;
+}
+
+static size_t stored_events(void)
+{
+	size_t count = 0;
+
+	EACH (event, events)
+		count += !(*event)->added;
+	return count;
+}
+
+static const char *sampled_name(const struct event *event)
+{
+	return event_name(event, event->is.narrowed);
+}
+
+static void put_attr(const struct event *event)
+{
+	struct pmu__attr attr = event->attr;
+
+	attr.size = STORED_ATTR;
+	attr.sample_type &= PMU__SAMPLE_ADDR | PMU__SAMPLE_CALLCHAIN;
+	attr.sample_type |= PMU__SAMPLE_IDENTIFIER | PMU__SAMPLE_IP | PMU__SAMPLE_TID |
+	                    PMU__SAMPLE_TIME | PMU__SAMPLE_CPU | PMU__SAMPLE_PERIOD;
+	attr.read_format =
+	        PMU__FORMAT_TOTAL_TIME_ENABLED | PMU__FORMAT_TOTAL_TIME_RUNNING | PMU__FORMAT_ID;
+	attr.sample_regs_user = attr.sample_stack_user = 0;
+	if (attr.type == PMU__TYPE_TRACEPOINT) { /* perf refuses one without its format */
+		attr.type = PMU__TYPE_SOFTWARE;
+		attr.config |= (uint64_t)1 << 31;
+	}
+	put(&attr, STORED_ATTR);
+}
+
+static void put_sized_text(const char *text)
+{
+	put(&(uint32_t){ (uint32_t)(strnlen(text, NAME_LIMIT + strlen("@plt")) + 8) / 8 * 8 }, 4);
+	put_text(text);
+}
+
+static const uint8_t stored_features[] = { FEATURE_HOST, FEATURE_RELEASE, FEATURE_MACHINE,
+	                                   FEATURE_CPUS, FEATURE_COMMAND, FEATURE_EVENTS };
+static const char *command_line;
+
+static void put_feature(enum feature feature)
+{
+	uint32_t cpus = 0;
+	struct utsname system;
+
+	uname(&system);
+	EACH (cpu, target.cpus)
+		cpus = MAX(cpus, (uint32_t)*cpu + 1);
+	if (feature == FEATURE_CPUS) {
+		put_pair(cpus, (uint32_t)target.cpus.count);
+	} else if (feature == FEATURE_COMMAND) {
+		put(&(uint32_t){ 1 }, 4);
+		put_sized_text(command_line);
+	} else if (feature == FEATURE_EVENTS) {
+		put_pair((uint32_t)stored_events(), STORED_ATTR);
+		for (size_t i = 0; i < stored_events(); i++) {
+			put_attr(events.items[i]);
+			put(&(uint32_t){ 1 }, 4);
+			put_sized_text(sampled_name(events.items[i]));
+			put_word(i + 1);
+		}
+	} else {
+		put_sized_text(feature == FEATURE_HOST      ? system.nodename
+		               : feature == FEATURE_RELEASE ? system.release
+		                                            : system.machine);
+	}
+}
+
+static void writer_start(bool unwinds)
+{
+	size_t count = stored_events(), ids = FILE_HEADER + count * (STORED_ATTR + 16);
+	uint64_t header[FILE_HEADER / 8] = {
+		FILE_MAGIC,        writer.stream ? STREAM_HEADER : FILE_HEADER,
+		STORED_ATTR + 16,  FILE_HEADER,
+		ids - FILE_HEADER, ids + 8 * count
+	};
+	struct utsname system;
+
+	put(header, (size_t)header[1]);
+	for (size_t i = 0; i < count; i++) {
+		if (writer.stream)
+			record_begin(RECORD_ATTR, 0);
+		put_attr(events.items[i]);
+		put_word(writer.stream ? i + 1 : ids + 8 * i);
+		if (writer.stream)
+			record_end();
+		else
+			put_word(8);
+	}
+	for (size_t i = 0; i < count && !writer.stream; i++)
+		put_word(i + 1);
+	writer.data_start = writer.buffer.count;
+	uname(&system);
+	put_own(OWN_START, &(uint64_t){ unwinds }, 1, system.nodename,
+	        brief("%s %s", system.release, system.machine), command_line);
+	for (size_t i = 0; writer.stream && stored_features[i] != FEATURE_EVENTS; i++) {
+		record_begin(RECORD_FEATURE, 0);
+		put_word(stored_features[i]);
+		put_feature(stored_features[i]);
+		record_end();
+	}
+	for (size_t i = 0; i < count; i++) {
+		record_begin(RECORD_EVENT_UPDATE, 0);
+		put_word(UPDATE_NAME);
+		put_word(i + 1);
+		put_text(sampled_name(events.items[i]));
+		record_end();
+	}
+	writer_flush();
+}
+
+static void writer_finish(void)
+{
+	unsigned long bits = 0;
+
+	put_own(OWN_END, NULL, 0, "", "", "");
+	writer_flush();
+	if (writer.stream)
+		return;
+	vector_add(&writer.buffer, 1, 16 * COUNT(stored_features));
+	EACH_OF (feature, stored_features) {
+		size_t start = writer.buffer.count;
+
+		put_feature(*feature);
+		memcpy(writer.buffer.items + 16 * (feature - stored_features),
+		       (uint64_t[]){ writer.written + start, writer.buffer.count - start }, 16);
+		bits |= 1UL << *feature;
+	}
+	writer_send();
+	writer_patch(&bits, sizeof bits, 72);
+	if (close(writer.fd) != 0)
+		fail_to("write to", writer.path);
+}
+
+static void store_image(struct image *image)
+{
+	if (!image->number) {
+		image->number = ++writer.images;
+		put_own(OWN_IMAGE, (uint64_t[]){ image->number, image->kind }, 2, image->path,
+		        image->identity, image->build_id);
+	}
+	if (image->problem_stored != (image->problem != NULL))
+		put_own(OWN_PROBLEM, &image->number, 1, image->problem ? image->problem : "", "",
+		        "");
+	image->problem_stored = image->problem;
+}
+
+static void store_name(struct image *image, struct range *function)
+{
+	const struct name *name = function->value;
+
+	store_image(image);
+	if (!function->stored)
+		put_own(OWN_NAME,
+		        (uint64_t[]){ image->number, function->start,
+		                      function->end - function->start, function->base,
+		                      name->address, name->size },
+		        6, name->raw, "", "");
+	function->stored = true;
+}
+
+/* A warning goes to the user and into the recording. So does a note, which --strict also fails on. */
+PRINTF(2) static void store_message(bool is_warning, const char *pattern, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, pattern);
+	char *text = text_of_list(pattern, arguments);
+	va_end(arguments);
+	(is_warning ? warn : note)("%s", text);
+	inexact = true;
+	put_own(OWN_MESSAGE, &(uint64_t){ is_warning }, 1, text, "", "");
+	free(text);
+}
+
+/* ==== 45. What was there before ==========================================
+ * The kernel reports only what happens from now on. The rest is made up from /proc. */
+
+/* Ends a task's record, and takes it in just as a reader will. */
+static void task_record_end(const struct pmu__sample *trailer)
+{
+	struct pmu__header header;
+	size_t start = writer.record + sizeof header, size = writer.buffer.count - start;
+
+	record_end_with(trailer, 1);
+	memcpy(&header, writer.buffer.items + writer.record, sizeof header);
+	tasks_apply(&header, pmu__cursor_of(writer.buffer.items + start, size, false),
+	            trailer->time);
+}
+
+/* A line of /proc/PID/maps: START-END r-xp OFFSET MAJOR:MINOR INODE PATH */
+static void describe_mapping(const char *at, const struct pmu__sample *trailer)
+{
+	uint64_t start, end, offset, major, minor, inode;
+
+	if (!pmu__range(&at, 16, &start, &end) || strlen(at) < 6 || at[3] != 'x' ||
+	    (at += 6, !read_hex(&at, &offset)) || !pmu__number(&at, 16, &major) || *at++ != ':' ||
+	    !read_hex(&at, &minor) || !pmu__number(&at, 10, &inode))
+		return;
+	at += strspn(at, " ");
+	record_begin(PMU__RECORD_MMAP2, MODE_USER);
+	put_pair(trailer->pid, trailer->pid);
+	put((uint64_t[]){ start, end - start, offset }, 24);
+	put_pair((uint32_t)major, (uint32_t)minor);
+	put((uint64_t[]){ inode, 0 }, 16);
+	put_pair(PROT_READ | PROT_EXEC, MAP_PRIVATE);
+	put_text(*at ? at : "//anon");
+	task_record_end(trailer);
+}
+
+static void describe_process(int pid, uint64_t time)
+{
+	struct pmu__sample trailer = { .pid = (uint32_t)pid, .time = time };
+	struct pmu__directory threads;
+	struct lines lines;
+	bool mapped = false;
+	char comm[64];
+
+	pmu__directory_open(&threads, "/proc/%d/task", pid);
+	for (const char *tid; (tid = pmu__directory_next(&threads, "*"));) {
+		trailer.tid = (uint32_t)number_or(tid, 0);
+		if (!pmu__file(comm, sizeof comm, "/proc/%d/task/%s/comm", pid, tid))
+			continue;
+		record_begin(PMU__RECORD_COMM, 0);
+		put_pair(trailer.pid, trailer.tid);
+		put_text(comm);
+		task_record_end(&trailer);
+		/* The first thread has none, if it has exited. */
+		if (!mapped && lines_open(&lines, brief("/proc/%d/task/%s/maps", pid, tid)))
+			for (const char *line; (line = lines_next(&lines)); mapped = true)
+				describe_mapping(line, &trailer);
+	}
+	if (writer.buffer.count > RECORD_LIMIT)
+		writer_flush();
+}
+
+static void describe_target(void)
+{
+	struct pmu__directory processes = { .fd = -1 };
+	struct table described = { 0 };
+
+	if (target.whole_cpus && !pmu__directory_open(&processes, "/proc"))
+		store_message(true,
+		              "without /proc, processes that were already running have no names");
+	for (const char *name; (name = pmu__directory_next(&processes, "*"));)
+		if (number_or(name, 0))
+			describe_process((int)number_or(name, 0), 0);
+	EACH (thread, target.threads) {
+		if (thread->pid > 0 && !target.is_command &&
+		    !table_get(&described, &thread->pid, sizeof(int), 0))
+			describe_process(thread->pid, 0);
+		table_get(&described, &thread->pid, sizeof(int), sizeof(int));
+	}
+	table_clear(&described);
+}
+
+static void describe_kernel_part(const char *name, uint64_t start, uint64_t size, uint64_t offset)
+{
+	record_begin(PMU__RECORD_MMAP, MODE_KERNEL);
+	put_pair(UINT32_MAX, 0);
+	put((uint64_t[]){ start, size, offset }, 24);
+	put_text(name);
+	task_record_end(&(struct pmu__sample){ .pid = UINT32_MAX });
+}
+
+/* Done at the first kernel address, since the pass over kallsyms takes a tenth of a second. */
+static void describe_kernel(struct image *kernel)
+{
+	uint64_t start, end = 0;
+	struct lines lines;
+	char name[64];
+
+	kernel_load(kernel);
+	store_image(kernel);
+	if (!(start = origin.kernel_anchor_address))
+		return;
+	EACH (symbol, kallsyms.symbols)
+		end = symbol->module ? end : symbol->address + 4096;
+	describe_kernel_part("[kernel.kallsyms]_stext", start, end - start, start);
+	lines_open(&lines, "/proc/modules");
+	for (const char *line;
+	     (line = lines_next(&lines));) { /* NAME SIZE USERS LIST STATE ADDRESS */
+		const char *size = pmu__word(name, sizeof name, line, " "),
+		           *address = strstr(size, " 0x");
+
+		if (address && number_or(address + 1, 0))
+			describe_kernel_part(brief("[%s]", name), number_or(address + 1, 0),
+			                     number_or(size, 0), 0);
+	}
+}
+
+/* ==== 46. Accounts =======================================================
+ * Reconciles each event's samples with its counter's own total. docs/statuses.md has the rules. */
+
+struct tally {
+	uint64_t samples, period, largest_period, lost_in_records, throttles, throttled_time,
+	        stopped_time;
+	uint64_t threads_counted; /* what -s has reported so far */
+};
+
+static struct {
+	uint64_t period;
+	const char *frequency, *call_graph, *pages, *max_size;
+	bool stacks, addresses, quiet, thread_counts;
+
+	const struct architecture *architecture; /* NULL unless stacks are unwound */
+	struct event *tracker, *clock;
+	struct tally *tallies;
+	uint64_t forks, samples, stack_ends[STACK_ENDS], tracker_lost;
+	bool ring_was_full;
+} sampling;
+
+/* Each part of a task's event is enabled all the time, but runs only on its own CPU. */
+static struct pmu__count event_total(const struct event *event)
+{
+	size_t each = target.whole_cpus ? 1 : event->counters.count / target.threads.count;
+	struct pmu__count total = { 0 }, thread = { 0 };
+
+	for (size_t i = 0; i < event->counters.count; i++) {
+		pmu__count_add_part(&thread, &event->counters.items[i].now);
+		if ((i + 1) % each)
+			continue;
+		thread.enabled += total.enabled;
+		pmu__count_add_part(&total, &thread);
+		thread = (struct pmu__count){ 0 };
+	}
+	return total;
+}
+
+static bool is_cycles(const struct event *event)
+{
+	return pmu__is(&event->is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_CPU_CYCLES) &&
+	       !(event->attr.flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_HOST)) && !target.whole_cpus;
+}
+
+/* A stopped counter's total stops with its samples, so only watching it can tell. */
+static void accounts_watch(void)
+{
+	EACH (item, events) {
+		struct event *event = *item;
+
+		if (!is_cycles(event) || event->attr.flags & PMU__EXCLUDE_KERNEL ||
+		    event->counters.count > 4096)
+			continue;
+		event_read(event);
+		EACH (counter, event->counters) {
+			uint64_t still = counter->now.running - counter->before.running;
+
+			if (counter->now.raw == counter->before.raw && still < 100 * MILLISECOND)
+				continue;
+			if (counter->now.raw == counter->before.raw)
+				sampling.tallies[event->index].stopped_time += still;
+			counter->before = counter->now;
+		}
+	}
+}
+
+static uint64_t scaled_by(uint64_t value, double factor)
+{
+	return (uint64_t)MIN((double)value * factor, 1e19);
+}
+
+/* Takes as much as is left. */
+static uint64_t spend(uint64_t *left, uint64_t amount)
+{
+	amount = MIN(amount, *left);
+	*left -= amount;
+	return amount;
+}
+
+struct verdict {
+	struct accounts accounts;
+	uint64_t time, user_time, period;
+	bool pushed_off;
+};
+
+static bool user_time_known(void)
+{
+	return target.is_command && !target.gated && !target.no_inherit;
+}
+
+static struct verdict accounts_reconcile(const struct event *event)
+{
+	const struct tally *tally = &sampling.tallies[event->index];
+	struct pmu__count total = event_total(event);
+	uint64_t time = event_total(sampling.clock).raw, rate = event->attr.sample_period;
+	bool clock = pmu__is_clock(&event->is), user_only = event->attr.flags & PMU__EXCLUDE_KERNEL;
+	struct verdict verdict = { .time = time, .user_time = time, .period = rate };
+	struct accounts *accounts = &verdict.accounts;
+	uint64_t *shares = accounts->shares, left = clock ? time : total.raw;
+
+	*accounts = (struct accounts){ event->index,
+		                       true,
+		                       clock && tally->throttles ? time : total.raw,
+		                       MAX(total.lost, tally->lost_in_records),
+		                       tally->throttles,
+		                       tally->throttled_time,
+		                       { 0 } };
+	EACH (counter, event->counters)
+		verdict.pushed_off = verdict.pushed_off || counter->pushed_off;
+	if (user_only && user_time_known())
+		verdict.user_time = MIN(time, nanoseconds(command.usage.ru_utime));
+	if (event->attr.flags & PMU__FREQ)
+		verdict.period =
+		        clock ? SECOND / rate
+		              : MAX(tally->largest_period,
+		                    scaled_by(left, 4e9 / (double)rate / (double)MAX(time, 1)));
+	uint64_t mean = tally->samples ? tally->period / tally->samples : verdict.period;
+	double throttled = MIN(ratio(tally->throttled_time, time), 0.999);
+
+	shares[SHARE_KEPT] = spend(&left, tally->period);
+	shares[SHARE_LOST] = spend(&left, accounts->lost * mean);
+	/* While throttled or off the PMU a counter stands still, so what it missed is an estimate. */
+	shares[SHARE_THROTTLED] = clock ? spend(&left, tally->throttled_time)
+	                                : scaled_by(total.raw, throttled / (1 - throttled));
+	if (pmu__is_on_core(&event->is) && total.running < total.enabled - total.enabled / 100)
+		shares[SHARE_MULTIPLEXED] = total.running
+		                                    ? MAX(1, pmu__count_scaled(&total) - total.raw)
+		                                    : MAX(1, time);
+	/* A clock counts the modes that it does not sample. */
+	if (clock && event->attr.flags & (PMU__EXCLUDE_KERNEL | PMU__EXCLUDE_USER))
+		shares[SHARE_KERNEL] = spend(
+		        &left, user_only && user_time_known() ? time - verdict.user_time : left);
+	shares[SHARE_REMAINDER] =
+	        spend(&left, scaled_by(verdict.period - !(event->attr.flags & PMU__FREQ),
+	                               (double)(target.threads.count +
+	                                        (target.whole_cpus ? 0 : sampling.forks)) *
+	                                       (double)target.cpus.count));
+	shares[SHARE_UNEXPLAINED] = left;
+	return verdict;
+}
+
+static const char *lost_advice(void)
+{
+	if (!sampling.ring_was_full)
+		return "the kernel dropped them, though no buffer was seen full";
+	return sampling.architecture
+	               ? "unwinding could not keep up; raise -m, lower -F, or use --call-graph fp"
+	               : "a buffer was full; raise -m, or sample less often (-F, -c)";
+}
+
+/* Applies the rules, with a warning for each that fires. */
+static struct accounts accounts_judge(const struct event *event)
+{
+	const struct tally *tally = &sampling.tallies[event->index];
+	struct verdict verdict = accounts_reconcile(event);
+	struct accounts accounts = verdict.accounts;
+	const uint64_t *shares = accounts.shares;
+	uint64_t total = accounts_total(&accounts), unexplained = shares[SHARE_UNEXPLAINED];
+	uint64_t kernel_time =
+	        pmu__is_clock(&event->is) ? shares[SHARE_KERNEL] : verdict.time - verdict.user_time;
+	uint64_t sampleable =
+	        pmu__is_clock(&event->is) ? verdict.time - shares[SHARE_KERNEL] : accounts.counted;
+	bool clock = pmu__is_clock(&event->is), user_only = event->attr.flags & PMU__EXCLUDE_KERNEL;
+	const char *name = intern(sampled_name(event));
+	size_t before = writer.buffer.count;
+
+	if (accounts.lost)
+		store_message(true, "%s: %s%s samples (%.1f%%) were lost: %s", name,
+		              event->attr.read_format & PMU__FORMAT_LOST ? "" : "at least ",
+		              grouped(accounts.lost),
+		              percent(accounts.lost, accounts.lost + tally->samples),
+		              lost_advice());
+	if (tally->throttled_time > verdict.time / 100)
+		store_message(true,
+		              "%s: throttled for %.1f ms, %.1f%% of the time; lower -F or raise "
+		              "-c, or raise "
+		              "kernel.perf_event_max_sample_rate",
+		              name, (double)tally->throttled_time / 1e6,
+		              MIN(percent(tally->throttled_time, verdict.time), 100));
+	if (shares[SHARE_MULTIPLEXED] || verdict.pushed_off)
+		store_message(true, "%s: off the PMU for %.1f%% of the time; %s", name,
+		              percent(shares[SHARE_MULTIPLEXED], total),
+		              event->partial
+		                      ? "only some kinds of core have it"
+		                      : "sample fewer events, or stop what holds the counters");
+	if (event->is.narrowed && kernel_time >= verdict.time / 4 &&
+	    kernel_time >= 20 * MILLISECOND) {
+		pmu__refuse_level(cause, "sampling there", 1);
+		store_message(true, "%s: %.1f%% of the time was in the kernel, and is missing: %s",
+		              name, percent(kernel_time, verdict.time), cause);
+	}
+	bool silent = !clock && event->attr.flags & PMU__FREQ && !tally->samples &&
+	              !accounts.lost && accounts.counted > 10000;
+	if (!writer.full &&
+	    (silent || (unexplained > sampleable / 2 && unexplained > 10 * verdict.period &&
+	                (!clock || !user_only || unexplained > 100 * MILLISECOND))))
+		store_message(true, "%s: %.1f%% were counted but never sampled; %s", name,
+		              silent ? 100 : percent(unexplained, total),
+		              pmu__is_on_core(&event->is)
+		                      ? "the PMU's overflow interrupt may not arrive: see `pmu "
+		                        "list --probe`, or use -e cpu-clock"
+		              : target.whole_cpus ? "this kernel may not sample an idle CPU"
+		                                  : "the kernel gives no cause");
+	if (tally->stopped_time)
+		store_message(true,
+		              "%s: the counter stood still for %.1f%% of the time, with no "
+		              "samples; use -e cpu-clock",
+		              name, MIN(percent(tally->stopped_time, verdict.time), 100));
+	else if (is_cycles(event) && !event->partial && ratio(total, verdict.user_time) < 0.05 &&
+	         (user_only ? user_time_known() && verdict.user_time >= 100 * MILLISECOND
+	                    : verdict.time >= MILLISECOND))
+		store_message(true,
+		              "%s: the counter ran at only %.3f GHz, so it must have stopped; use "
+		              "-e cpu-clock",
+		              name, ratio(total, verdict.user_time));
+	double stopped = MIN(ratio(tally->stopped_time, verdict.time), 0.999);
+	accounts.shares[SHARE_UNEXPLAINED] += scaled_by(total, stopped / (1 - stopped));
+	accounts.complete = writer.buffer.count == before && !writer.full;
+	return accounts;
+}
+
+/* Stores the accounts, and returns the line that sums them up. */
+static const char *accounts_close(void)
+{
+	const char *line = "";
+
+	EACH (event, events)
+		event_read(*event);
+	sampling.tracker_lost = MAX(sampling.tracker_lost, event_total(sampling.tracker).lost);
+	if (writer.full)
+		store_message(true, "the recording was cut short by --max-size");
+	if (sampling.tracker_lost)
+		store_message(true,
+		              "%s records of tasks and mappings were lost; those of live processes "
+		              "were mended from /proc; raise -m",
+		              grouped(sampling.tracker_lost));
+	if (file_shrank)
+		store_message(true,
+		              "a file shrank while it was being read, so names may be missing");
+	if (user_time_known() &&
+	    command_time() > 8 * event_total(sampling.clock).raw + 50 * MILLISECOND)
+		store_message(true, "the kernel stops sampling at a set-id or unreadable program; "
+		                    "run pmu as root");
+	for (size_t i = 0; i < stored_events(); i++) {
+		const struct event *event = events.items[i];
+		struct accounts accounts = accounts_judge(event);
+		uint64_t total = accounts_total(&accounts);
+
+		inexact = inexact || event->is.narrowed;
+		if (event->is.narrowed)
+			put_own(OWN_MESSAGE, &(uint64_t){ false }, 1,
+			        brief("%s: kernel mode was not permitted", sampled_name(event)), "",
+			        "");
+		put_own(OWN_ACCOUNTS, &accounts.event, sizeof accounts / 8, "", "", "");
+		if (accounts.lost) { /* for perf's own total */
+			record_begin(PMU__RECORD_LOST_SAMPLES, 0);
+			put_word(accounts.lost);
+			record_end_with(&(struct pmu__sample){ 0 }, i + 1);
+		}
+		if (i < 8)
+			line = intern(
+			        brief("%s%s%s samples of %s (%.1f%% coverage)", line, i ? ", " : "",
+			              grouped(sampling.tallies[i].samples), sampled_name(event),
+			              total ? percent(accounts.shares[SHARE_KEPT], total) : 100));
+	}
+	if (stored_events() > 8)
+		line = brief("%s and %zu more events", line, stored_events() - 8);
+	if (!sampling.architecture || !sampling.samples)
+		return intern(line);
+	line = intern(
+	        brief("%s, %s", line, stacks_text(sampling.stack_ends, sampling.samples, false)));
+	if (sampling.samples - sampling.stack_ends[STACK_COMPLETE] > sampling.samples / 10 + 10)
+		warn("only %s", stacks_text(sampling.stack_ends, sampling.samples, true));
+	return line;
+}
+
+/* ==== 47. Draining =======================================================
+ * Moves records from the rings to the file, in time order, naming each address on the way. */
+
+/* While one record takes long (a symbol table, a slow pipe), a timer moves the rings' contents to
+ * larger rings of pmu's own. Those take memory only while they hold something. */
+static struct {
+	struct pmu__ring *rings;
+	volatile sig_atomic_t allowed, used;
+} spill;
+
+static uint32_t ring_waiting(const struct pmu__ring *ring)
+{
+	return pmu__ring_head(ring) - (uint32_t)ring->page->data_tail;
+}
+
+static void ring_look(const struct ring *ring, size_t largest_record)
+{
+	if (ring->owner != sampling.tracker &&
+	    ring_waiting(&ring->map) + largest_record > ring->map.size)
+		sampling.ring_was_full = true;
+}
+
+static void spill_rings(int number)
+{
+	(void)number;
+	for (size_t i = 0; spill.allowed && i < rings.count; i++) {
+		struct pmu__ring *from = &rings.items[i].map, *to = &spill.rings[i];
+		size_t size = ring_waiting(from), at = (size_t)to->page->data_head & (to->size - 1);
+		size_t first = MIN(size, to->size - at);
+		char *data = (char *)to->page + to->page_size;
+
+		ring_look(&rings.items[i], from->size / 8);
+		if (size < from->size / 8 || size > to->size - ring_waiting(to))
+			continue;
+		pmu__ring_copy(from, 0, data + at, first);
+		pmu__ring_copy(from, first, data, size - first);
+		to->page->data_head += size;
+		pmu__ring_skip(from, size);
+		spill.used = true;
+	}
+}
+
+static void spill_start(void)
+{
+	size_t size = 32 << 20;
+
+	while (size * target.cpus.count > 128 << 20)
+		size /= 2;
+	spill.rings = allocate(rings.count * sizeof *spill.rings);
+	for (size_t i = 0; i < rings.count; i++) {
+		struct pmu__ring *ring = &spill.rings[i];
+
+		*ring = rings.items[i].map;
+		ring->size = MAX(pmu__page_size(),
+		                 MIN(ring->size * 64,
+		                     rings.items[i].owner == sampling.tracker ? size / 8 : size));
+		ring->page = mmap(NULL, ring->page_size + ring->size, PROT_READ | PROT_WRITE,
+		                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+		if (ring->page == MAP_FAILED)
+			out_of_memory();
+	}
+	sigset_t alarm;
+	sigemptyset(&alarm);
+	sigaddset(&alarm, SIGALRM);
+	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = spill_rings, .sa_flags = SA_RESTART },
+	          NULL);
+	sigprocmask(SIG_UNBLOCK, &alarm, NULL);
+}
+
+static void spill_timer(bool on)
+{
+	struct timeval every = { 0, on ? 2000 : 0 };
+
+	setitimer(ITIMER_REAL, &(struct itimerval){ every, every }, NULL);
+}
+
+static inline void spill_allow(bool allowed)
+{
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	spill.allowed = allowed;
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+}
+
+static void spill_release(void)
+{
+	bool used = false;
+
+	for (struct pmu__ring *ring = spill.rings; spill.used && ring < spill.rings + rings.count;
+	     ring++) {
+		used = used || ring_waiting(ring);
+		if (ring->page->data_head && !ring_waiting(ring))
+			madvise(ring->page, ring->page_size + ring->size, MADV_DONTNEED);
+	}
+	spill.used = used;
+}
+
+struct event_id {
+	uint64_t id;
+	struct event *event;
+	uint64_t throttled_at;
+};
+
+static struct table event_ids;
+static uint32_t mending; /* grows with each loss of task records */
+
+static struct event_id *event_by_id(uint64_t id)
+{
+	static struct event_id *last;
+
+	if (!last || last->id != id)
+		last = table_get(&event_ids, &id, sizeof id, 0);
+	return last;
+}
+
+/* Stores the name of the function at an address, the first time that it is met. */
+static inline bool name_address(struct process *process, uint64_t address, enum mode mode)
+{
+	struct place *place = locate(process, address, mode);
+
+	if (place->looked_up)
+		return place->function;
+	struct image *image = mode == MODE_KERNEL ? kernel_image() : place->image;
+	if (mode == MODE_KERNEL && !image->loaded)
+		describe_kernel(image);
+	if (place_function(place, process))
+		store_name(image, place->function);
+	else if (image->kind != IMAGE_NONE)
+		store_image(image);
+	if (!place->function && image->jit)
+		table_get(&image->jit->misses, &address, sizeof address, sizeof address);
+	return place->function;
+}
+
+/* Some runtimes write their map late, or only as they exit. */
+static void jits_refresh(bool last_time)
+{
+	size_t kept = 0;
+
+	EACH (item, world.jits) {
+		struct image *image = *item;
+		struct jit_map *map = image->jit;
+
+		map->ended = map->ended || last_time;
+		pointers misses = jit_read(image) ? table_entries(&map->misses) : (pointers){ 0 };
+		EACH (address, misses) {
+			struct range *function = range_find(image->names, *(uint64_t *)*address);
+
+			if (function) {
+				store_name(image, function);
+				table_remove(&map->misses, *address);
+			}
+		}
+		free(misses.items);
+		store_image(image);
+		if (!map->ended)
+			world.jits.items[kept++] = image;
+		else
+			table_clear(&map->misses);
+	}
+	world.jits.count = kept;
+}
+
+static void take_sample(const struct pmu__header *header, const struct event *event,
+                        const struct pmu__sample *sample)
+{
+	struct process *process = task_get(sample->pid, sample->tid)->process;
+	struct step step = { .mode = mode_of(header), .exact_next = true };
+	struct tally *tally = &sampling.tallies[event->index];
+	static struct chain chain;
+
+	if (process->mended != mending) {
+		process->mended = mending;
+		describe_process((int)sample->pid, sample->time);
+		process = task_get(sample->pid, sample->tid)->process;
+	}
+	tally->samples++;
+	tally->period += sample->period;
+	tally->largest_period = MAX(tally->largest_period, sample->period);
+	sampling.samples++;
+	name_address(process, sample->ip, step.mode);
+	if (sampling.stacks) {
+		chain_build(&chain, sampling.architecture, event->attr.sample_regs_user, sample,
+		            process);
+		while (chain_step(&chain, &step))
+			name_address(process, step.address - step.is_return, step.mode);
+		sampling.stack_ends[chain.end]++;
+		if (chain.end != STACK_COMPLETE)
+			chain.items[chain.count++] = chain.end;
+	}
+
+	struct {
+		struct pmu__header header;
+		uint64_t id, ip;
+		uint32_t pid, tid;
+		uint64_t words[5];
+	} out = { *header,     event->index + 1, sample->ip,
+		  sample->pid, sample->tid,      { sample->time, sample->address } };
+	uint64_t *word = out.words + 1 + sampling.addresses;
+
+	__builtin_memcpy(word++, (uint32_t[]){ sample->cpu, 0 }, 8);
+	*word++ = sample->period;
+	*word = chain.count;
+	size_t size = (size_t)((char *)(word + sampling.stacks) - (char *)&out);
+	out.header.size = (uint16_t)(size + 8 * chain.count);
+	put(&out, size);
+	put(chain.items, 8 * chain.count);
+}
+
+static void put_thread_count(const struct event *event, const struct pmu__sample *trailer,
+                             const struct pmu__count *count)
+{
+	record_begin(PMU__RECORD_READ, 0);
+	put_pair(trailer->pid, trailer->tid);
+	put((uint64_t[]){ count->raw, count->enabled, count->running, event->index + 1 }, 32);
+	record_end_with(trailer, event->index + 1);
+	sampling.tallies[event->index].threads_counted += count->raw;
+}
+
+/* The kernel lifts a throttle at its next tick, but says so only when the task next runs. */
+static void take_throttle(struct event_id *source, bool begins, uint64_t time)
+{
+	struct tally *tally = &sampling.tallies[source->event->index];
+
+	if (source->throttled_at)
+		tally->throttled_time += MIN(time - source->throttled_at, 10 * MILLISECOND);
+	source->throttled_at = begins ? time : 0;
+	tally->throttles += begins;
+}
+
+static void take_record(const struct pmu__header *header, const uint64_t *words,
+                        const struct event *owner)
+{
+	struct pmu__cursor body = pmu__cursor_of(words, header->size - sizeof *header, false);
+	bool is_sample = header->type == PMU__RECORD_SAMPLE;
+	struct event_id *source = is_sample ? event_by_id(words[3 + sampling.addresses]) : NULL;
+	struct pmu__sample sample;
+
+	if (!pmu__decode(&(source ? source->event : owner)->attr, is_sample, &body, &sample))
+		return;
+	if (is_sample && source)
+		take_sample(header, source->event, &sample);
+	if (is_sample || (owner != sampling.tracker && !(source = event_by_id(sample.id))))
+		return;
+	if (header->type == PMU__RECORD_LOST && !source) {
+		sampling.tracker_lost += words[1];
+		mending++;
+		return;
+	}
+	if (header->type == PMU__RECORD_READ && source) {
+		sample.pid = pmu__u32(&body);
+		sample.tid = pmu__u32(&body);
+		if (words[1])
+			put_thread_count(
+			        source->event, &sample,
+			        &(struct pmu__count){ words[1], words[2], words[3], 0, 0 });
+		return;
+	}
+	record_begin(header->type, header->misc);
+	if (!source) {
+		sampling.forks += header->type == PMU__RECORD_FORK;
+		put(words, pmu__left(&body));
+		task_record_end(&sample);
+		return;
+	}
+	uint64_t id = source->event->index + 1;
+	if (header->type == PMU__RECORD_LOST) {
+		sampling.tallies[id - 1].lost_in_records += words[1];
+		put((uint64_t[]){ id, words[1] }, 16);
+	} else if (header->type == PMU__RECORD_THROTTLE || header->type == PMU__RECORD_UNTHROTTLE) {
+		take_throttle(source, header->type == PMU__RECORD_THROTTLE, sample.time);
+		put((uint64_t[]){ words[0], id, id }, 24);
+	} else {
+		sampling.tallies[id - 1].lost_in_records +=
+		        header->type == PMU__RECORD_LOST_SAMPLES ? words[0] : 0;
+		put(words, pmu__left(&body));
+	}
+	record_end_with(&sample, id);
+}
+
+/* The ring that holds a source's oldest record, or NULL. */
+static inline struct pmu__ring *source_peek(size_t source, struct pmu__header *header,
+                                            uint64_t *time)
+{
+	struct pmu__ring *ring = spill.used && ring_waiting(&spill.rings[source])
+	                                 ? &spill.rings[source]
+	                                 : &rings.items[source].map;
+
+	if (!pmu__ring_peek(ring, pmu__ring_head(ring), header))
+		return NULL;
+	/* A sample starts with IP, TID and TIME; all else ends with TIME, ID and CPU. */
+	pmu__ring_copy(ring, header->type == PMU__RECORD_SAMPLE ? 24 : header->size - 24U, time,
+	               sizeof *time);
+	return ring;
+}
+
+/* Takes the records up to a time. A mapping is in its ring before any sample can fall in it, so all
+ * is in order up to the moment that the rings were first looked at. */
+static void drain(bool last_time)
+{
+	static uint64_t words[RECORD_LIMIT / 8];
+	static heap heads;
+	uint64_t limit = origin.boot && !last_time ? now() : UINT64_MAX, time = 0;
+	size_t allowance = 0; /* ends the look where the clock is unknown, before Linux 4.1 */
+	uint64_t written = writer.written;
+	struct pmu__header header = { 0 };
+
+	spill_timer(true);
+	heads.count = 0;
+	for (size_t i = 0; i < rings.count; i++) {
+		const struct ring *ring = &rings.items[i];
+
+		ring_look(ring, ring->map.size / 8 + ring->owner->attr.sample_stack_user);
+		mending += ring->owner == sampling.tracker &&
+		           ring_waiting(&ring->map) + 512 > ring->map.size;
+		if (source_peek(i, &header, &time))
+			heap_add(&heads, time, i);
+		allowance += ring_waiting(&ring->map) + ring_waiting(&spill.rings[i]);
+	}
+	spill_allow(true);
+	jits_refresh(false);
+	spill_allow(false);
+	while (heads.count && heads.items->time <= limit && (allowance || origin.boot) &&
+	       !writer.full) {
+		size_t source = heads.items->source;
+		struct pmu__ring *ring = source_peek(source, &header, &time);
+
+		pmu__ring_copy(ring, sizeof header, words, header.size - sizeof header);
+		pmu__ring_skip(ring, header.size);
+		allowance -= MIN(allowance, header.size);
+		spill_allow(true);
+		take_record(&header, words, rings.items[source].owner);
+		if (writer.buffer.count >= 128 << 10)
+			writer_flush();
+		writer.full = writer.written + writer.buffer.count >= writer.limit;
+		spill_allow(false);
+		bool more = source_peek(source, &header, &time);
+		heap_advance(&heads, more, time);
+	}
+	spill_allow(true);
+	if (writer.buffer.count || writer.written != written) {
+		record_begin(RECORD_ROUND, 0);
+		record_end();
+		writer_flush();
+	}
+	spill_allow(false);
+	spill_timer(false);
+	spill_release();
+}
+
+/* ==== 48. record =========================================================
+ * Chooses the events and their rates, and runs the target. */
+
+static const struct option record_options[] = {
+	OPTION('e', "event", "EVENTS", "what to sample; cycles, else cpu-clock", event_lists),
+	OPTION('F', "freq", "HZ", "samples a second, or max; 999 by default", sampling.frequency),
+	OPTION('c', "count", "N", "a sample every N events", sampling.period),
+	OPTION('g', "stacks", "", "whole call stacks, unwound as they come", sampling.stacks),
+	OPTION(0, "call-graph", "HOW", "fp, or dwarf[,SIZE] as -g with that stack copy",
+	       sampling.call_graph),
+	OPTION('d', "data", "", "store data addresses", sampling.addresses),
+	OPTION('s', "stat", "", "store each thread's count", sampling.thread_counts),
+	OPTION('m', "mmap-pages", "SIZE", "each CPU's buffer, in pages or as in 4M",
+	       sampling.pages),
+	OPTION('o', "output", "FILE", "perf.data by default; - streams", output_path),
+	OPTION(0, "max-size", "SIZE", "stop when the file is this large", sampling.max_size),
+	OPTION('q', "quiet", "", "print only warnings", sampling.quiet),
+	OPTION('N', "no-buildid-cache", "", "", ignored),
+	OPTION('B', "no-buildid", "", "", ignored),
+	OPTION(0, "no-bpf-event", "", "", ignored),
+	OPTION('T', "timestamp", "", "", ignored),
+	OPTION('P', "period", "", "", ignored),
+	OPTION(0, "sample-cpu", "", "", ignored),
+	{ 0 },
+};
+
+enum { DEFAULT_FREQUENCY = 999, DEFAULT_STACK_COPY = 24576 };
+
+static struct pmu__attr sample_attr;
+static uint64_t frequency = DEFAULT_FREQUENCY;
+static texts notes_at_start; /* said once the recording is under way */
+
+static uint64_t size_option(const char *flag, const char *text)
+{
+	double size;
+
+	if (!parse_amount(text, 1024, &size) || size < 1 || pmu__match("*s", text))
+		fail("%s takes a size such as 512K or 4M, not '%s'", flag, text);
+	return (uint64_t)size;
+}
+
+static void record_choose_fields(void)
+{
+	char how[8] = "dwarf";
+	const char *size =
+	        sampling.call_graph ? pmu__word(how, sizeof how, sampling.call_graph, ",") : "";
+	uint64_t copy = *size ? size_option("--call-graph", size) : DEFAULT_STACK_COPY;
+	struct utsname system;
+
+	sample_attr = (struct pmu__attr){
+		.sample_type = PMU__SAMPLE_IP | PMU__SAMPLE_TID | PMU__SAMPLE_TIME |
+		               PMU__SAMPLE_ID | PMU__SAMPLE_CPU,
+		.read_format = PMU__FORMAT_LOST,
+		.flags = target_flags() | PMU__SAMPLE_ID_ALL | PMU__USE_CLOCKID,
+		.clockid = CLOCK_MONOTONIC,
+	};
+	if (pmu__word_index("dwarf fp", how) < 0 || (*size && pmu__match("fp", how)) ||
+	    copy > 65528)
+		fail("--call-graph takes fp, or dwarf[,SIZE] up to 65528; not '%s'",
+		     sampling.call_graph);
+	sampling.stacks = sampling.stacks || sampling.call_graph;
+	sample_attr.sample_type |= (sampling.addresses ? PMU__SAMPLE_ADDR : 0) |
+	                           (sampling.stacks ? PMU__SAMPLE_CALLCHAIN : 0);
+	if (!sampling.stacks || pmu__match("fp", how))
+		return;
+	uname(&system);
+	sampling.architecture = architecture_of(system.machine);
+	if (!sampling.architecture) {
+		*PUSH(notes_at_start) =
+		        text_of("there is no unwinder for %s, so stacks follow frame pointers",
+		                system.machine);
+		return;
+	}
+	sample_attr.sample_type |= PMU__SAMPLE_REGS_USER | PMU__SAMPLE_STACK_USER;
+	sample_attr.sample_regs_user = architecture_registers(sampling.architecture);
+	sample_attr.sample_stack_user = (uint32_t)(copy + 7) / 8 * 8;
+}
+
+/* Sets the period or the frequency of an event. */
+static void record_choose_rate(struct event *event)
+{
+	struct pmu__event *is = &event->is;
+	uint64_t most = (uint64_t)pmu__sysctl("perf_event_max_sample_rate", 100000);
+	bool each = is->parts[0].type == PMU__TYPE_TRACEPOINT ||
+	            is->parts[0].type == PMU__TYPE_BREAKPOINT;
+
+	if (is_own(event))
+		fail("%s can be counted, but not sampled", is->name);
+	if (!is->period) {
+		is->flags |= sampling.period || (each && !sampling.frequency) ? 0 : PMU__FREQ;
+		is->period = is->flags & PMU__FREQ ? (frequency ? frequency : most)
+		                                   : MAX(sampling.period, 1);
+	}
+	if (is->flags & PMU__FREQ && is->period > most) {
+		*PUSH(notes_at_start) = text_of("%s: %" PRIu64 " Hz is lowered to %" PRIu64
+		                                ", the limit in kernel.perf_event_max_sample_rate",
+		                                is->name, is->period, most);
+		is->period = most;
+	}
+	if (is->flags & PMU__FREQ || is->period >= pmu__shortest_period(is, false))
+		return;
+	if (!pmu__is_clock(is))
+		fail("%s: a period under 10,000 can stall the machine; raise -c", is->name);
+	*PUSH(notes_at_start) =
+	        text_of("%s: the period is raised to 10,000 ns, the kernel's shortest", is->name);
+	is->period = pmu__shortest_period(is, false);
+}
+
+static void record_choose_events(void)
+{
+	double rate = 0;
+
+	refuse_if(sampling.frequency && sampling.period, "choose one of -F and -c");
+	if (sampling.frequency && !pmu__match("max", sampling.frequency) &&
+	    (!parse_amount(sampling.frequency, 1000, &rate) || rate < 1 ||
+	     pmu__match("*s", sampling.frequency)))
+		fail("-F takes samples a second, or max; not '%s'", sampling.frequency);
+	frequency = sampling.frequency ? (uint64_t)rate : frequency;
+	EACH (list, event_lists)
+		events_add(*list, false);
+	if (!event_lists.count) {
+		const char *why_not = trial_interrupt();
+
+		if (why_not)
+			*PUSH(notes_at_start) =
+			        text_of("sampling cpu-clock in place of cycles: %s", why_not);
+		events_add(why_not ? "cpu-clock" : "cycles", false);
+	}
+	EACH (event, events) {
+		record_choose_rate(*event);
+		(*event)->per_cpu = true;
+	}
+	weak_groups_fit();
+	sampling.tracker = events_add("dummy:u", true);
+	sampling.tracker->per_cpu = true;
+	sampling.clock = events_add(target.whole_cpus ? "cpu-clock:u" : "task-clock:u", true);
+	sampling.tallies = allocate(events.count * sizeof *sampling.tallies);
+}
+
+static void record_open(void)
+{
+	EACH (item, events) {
+		struct event *event = *item;
+		struct pmu__attr attr = sample_attr;
+
+		attr.sample_period = event->is.period;
+		/* With a fixed period, asking for it would make software events sample every time. */
+		attr.sample_type |= event->is.flags & PMU__FREQ ? PMU__SAMPLE_PERIOD : 0;
+		attr.flags |= (event->is.flags & PMU__FREQ) |
+		              (sampling.thread_counts && !event->added ? PMU__INHERIT_STAT : 0);
+		if (event == sampling.tracker) {
+			attr.sample_type &= PMU__SAMPLE_TID | PMU__SAMPLE_TIME | PMU__SAMPLE_ID |
+			                    PMU__SAMPLE_CPU;
+			attr.sample_regs_user = attr.sample_stack_user = 0;
+			attr.flags |= PMU__MMAP | PMU__MMAP2 | PMU__BUILD_ID | PMU__COMM |
+			              PMU__COMM_EXEC | PMU__TASK |
+			              (target.is_command ? PMU__ENABLE_ON_EXEC : 0);
+		}
+		if (!event_open(event, event == sampling.clock
+		                               ? (struct pmu__attr){ .flags = target_flags() }
+		                               : attr))
+			fail("%s: %s", event->is.name, event->problem);
+		if (pmu__is_kernel_only(&event->is) && event->attr.type == PMU__TYPE_SOFTWARE &&
+		    event->attr.flags & PMU__EXCLUDE_KERNEL)
+			fail("%s: it happens only in the kernel; drop :u", event->is.name);
+	}
+}
+
+/* Samples share one ring a CPU. Tasks and mappings have their own, so that neither's loss is taken
+ * for the other's. */
+static void record_map_rings(void)
+{
+	uint64_t wanted =
+	        sampling.architecture ? (target.cpus.count <= 16 ? 4 << 20 : 1 << 20) : 512 << 10;
+	size_t size = pmu__page_size();
+
+	if (sampling.pages)
+		wanted = size_option("-m", sampling.pages) *
+		         (pmu__whole_number(sampling.pages, 10, &wanted) ? size : 1);
+	refuse_if(wanted > 1 << 30, "-m is at most 1G");
+	while (size < wanted)
+		size *= 2;
+	if (size <= sample_attr.sample_stack_user + 2048)
+		fail("-m is too small for one stack copy of %u bytes",
+		     sample_attr.sample_stack_user);
+	rings_add(sampling.tracker, MAX(MIN(size / 4, 512 << 10), MIN(size, 64 << 10)), 0);
+	size_t first = rings.count;
+	for (size_t i = 0; i < stored_events(); i++)
+		rings_add(events.items[i], size, first);
+	rings_map();
+	for (size_t i = 0; i < stored_events(); i++) {
+		event_read(events.items[i]);
+		EACH (counter, events.items[i]->counters)
+			if (counter->fd >= 0)
+				((struct event_id *)table_get(&event_ids, &counter->now.id, 8,
+				                              sizeof(struct event_id)))
+				        ->event = events.items[i];
+	}
+	EACH (event, events) {
+		EACH (counter, (*event)->counters) {
+			EACH (ring, rings) {
+				if (*event == sampling.clock || counter->fd < 0 ||
+				    ring->counter == counter ||
+				    ring->counter->cpu != counter->cpu ||
+				    (ring->owner == sampling.tracker) !=
+				            (*event == sampling.tracker))
+					continue;
+				if (!pmu__ioctl(counter->fd, PMU__EVENT_IOC_SET_OUTPUT,
+				                ring->counter->fd))
+					fail_to("share the buffer of", (*event)->is.name);
+			}
+		}
+	}
+}
+
+/* The kernel reports the threads that it made; the rest of the total is the first one's. */
+static void record_first_thread(void)
+{
+	uint32_t pid = (uint32_t)target.threads.items->pid;
+
+	for (size_t i = 0; i < stored_events(); i++) {
+		event_read(events.items[i]);
+		struct pmu__count count = event_total(events.items[i]);
+
+		spend(&count.raw, sampling.tallies[i].threads_counted);
+		put_thread_count(events.items[i], &(struct pmu__sample){ .pid = pid, .tid = pid },
+		                 &count);
+	}
+}
+
+static int record_main(char **words)
+{
+	enum { TAIL_ROOM = 4096 }; /* for the accounts */
+	VECTOR(char) line = { 0 };
+
+	for (char **word = arguments_given; *word; word++) {
+		APPEND(line, *word, strlen(*word));
+		*PUSH(line) = word[1] ? ' ' : '\0';
+	}
+	command_line = line.items;
+	target_choose(words);
+	target_find_cpus();
+	record_choose_fields();
+	record_choose_events();
+	writer.limit =
+	        sampling.max_size ? size_option("--max-size", sampling.max_size) : UINT64_MAX;
+	spend(&writer.limit, MIN(writer.limit / 2, TAIL_ROOM));
+	run_prepare();
+	writer_open(output_path ? output_path : "perf.data");
+	world_start();
+	origin.live = true;
+	target_open(record_open);
+	record_map_rings();
+	spill_start();
+	if (sampling.tracker->attr.flags & PMU__USE_CLOCKID)
+		origin.boot = clock_now(CLOCK_REALTIME) - now() + 1;
+	writer_start(sampling.architecture);
+	if (!target.is_command)
+		event_switch(sampling.tracker, true);
+	describe_target();
+	EACH (text, notes_at_start)
+		store_message(false, "%s", *text);
+	run_start();
+	command_check();
+	writer_commit();
+
+	/* The first looks come soon, to catch a short process while its files can still be reached. */
+	uint64_t pause = 10 * MILLISECOND, next = now() + pause;
+	while (!writer.full && run_wait(next)) {
+		drain(false);
+		if (now() < next)
+			continue;
+		accounts_watch();
+		pause = MIN(2 * pause, 100 * MILLISECOND);
+		next = now() + pause;
+	}
+	run_switch(false);
+	event_switch(sampling.tracker, false);
+	accounts_watch();
+	drain(true);
+	int status = run_end();
+	jits_refresh(true);
+	if (sampling.thread_counts && target.is_command)
+		record_first_thread();
+	const char *summary = accounts_close();
+	writer_finish();
+	if (!sampling.quiet)
+		note("%s: %s, %s KiB", writer.path, summary,
+		     grouped((writer.written + 1023) / 1024));
+	return finish(status, false);
+}
+
+/* ==== 49. Input ==========================================================
+ * A recording's bytes, from a file or a pipe, a record at a time. */
+
+enum { INPUT_BUFFER = 4 * RECORD_LIMIT, SECTION_LIMIT = 16 << 20 };
+
+struct input {
+	int fd;
+	const char *path;
+	bool swap, seekable;
+	uint64_t offset,
+	        end; /* in the file: of the next byte to take, and of the end of the records */
+	uint64_t size;
+	size_t at, filled;
+	uint8_t *buffer;
+	const char *fault; /* why the records ended early */
+};
+
+/* The next bytes, without taking them. The cursor has failed if there are not that many. */
+static inline struct pmu__cursor input_peek(struct input *input, size_t size)
+{
+	while (input->filled - input->at < size) {
+		memmove(input->buffer, input->buffer + input->at, input->filled -= input->at);
+		input->at = 0;
+		uint8_t *to = input->buffer + input->filled;
+		size_t room = INPUT_BUFFER - input->filled;
+		ssize_t got = input->seekable ? pread(input->fd, to, room,
+		                                      (off_t)(input->offset + input->filled))
+		                              : read(input->fd, to, room);
+
+		if (got < 0 && errno != EINTR)
+			fail_to("read", input->path);
+		if (!got)
+			return (struct pmu__cursor){ .failed = true };
+		input->filled += (size_t)MAX(got, 0);
+	}
+	return pmu__cursor_of(input->buffer + input->at, size, input->swap);
+}
+
+/* False if the input ends first. */
+static bool input_skip(struct input *input, uint64_t size)
+{
+	while (size && !input_peek(input, 1).failed) {
+		size_t step = (size_t)MIN(size, input->filled - input->at);
+
+		input->at += step;
+		input->offset += step;
+		size -= step;
+	}
+	return !size;
+}
+
+/* Moves what is left of a pipe into memory, for the few cases that need to look ahead. */
+static void input_make_seekable(struct input *input)
+{
+	if (input->seekable)
+		return;
+	int fd = (int)syscall(SYS_memfd_create, "pmu", 1 /* MFD_CLOEXEC */);
+	uint8_t *piece = allocate(RECORD_LIMIT);
+	const uint8_t *from = input->buffer + input->at;
+	ssize_t got = (ssize_t)(input->filled - input->at);
+
+	lseek(fd, (off_t)input->offset, SEEK_SET);
+	input->size = input->offset;
+	do {
+		if (fd < 0 || got < 0 || write_all(fd, from, (size_t)got) < (size_t)got)
+			fail("cannot hold %s in memory (%s); save it to a file", input->path,
+			     strerror(errno));
+		input->size += (size_t)got;
+		from = piece;
+	} while ((got = read_some(input->fd, piece, RECORD_LIMIT)));
+	free(piece);
+	input->fd = fd;
+	input->seekable = true;
+}
+
+/* A part of the file, which lasts until the next call. The cursor has failed if it is not all there. */
+static struct pmu__cursor input_section(const struct input *input, struct pmu__cursor *place)
+{
+	uint64_t offset = pmu__u64(place), size = pmu__u64(place);
+	static uint8_t *bytes;
+
+	if (place->failed || offset > input->size ||
+	    size > MIN(input->size - offset, SECTION_LIMIT))
+		return (struct pmu__cursor){ .failed = true };
+	bytes = reallocate(bytes, (size_t)size, 1);
+	if (pread(input->fd, bytes, (size_t)size, (off_t)offset) != (ssize_t)size)
+		fail_to("read", input->path);
+	return pmu__cursor_of(bytes, (size_t)size, input->swap);
+}
+
+static inline struct pmu__header header_read(struct pmu__cursor *from)
+{
+	struct pmu__header header;
+
+	header.type = pmu__u32(from);
+	header.misc = pmu__u16(from);
+	header.size = pmu__u16(from);
+	return header;
+}
+
+/* Takes the next record. `body` lasts until the next call. */
+static bool input_next(struct input *input, struct pmu__header *header, struct pmu__cursor *body)
+{
+	for (;;) {
+		if (input->offset >= input->end || input->fault)
+			return false;
+		*body = input_peek(input, sizeof *header);
+		*header = header_read(body);
+		if (!body->failed && header->size < sizeof *header) {
+			input->fault = "a record has no size";
+			return false;
+		}
+		if (!body->failed)
+			*body = input_peek(input, header->size);
+		if (body->failed || header->size > input->end - input->offset) {
+			input->fault = input->end == UINT64_MAX && input->at == input->filled
+			                       ? NULL
+			                       : "it ends early";
+			return false;
+		}
+		body->at += sizeof *header;
+		input->at += header->size;
+		input->offset += header->size;
+		if (header->type != RECORD_TRACING_DATA && header->type != RECORD_AUXTRACE)
+			return true;
+		/* These two are followed by more than their size says. */
+		if (!input_skip(input,
+		                header->type == RECORD_AUXTRACE ? pmu__u64(body) : pmu__u32(body)))
+			input->fault = "it ends early";
+	}
+}
+
+/* ==== 50. Reading a recording ============================================
+ * Headers, features and pmu's own records: all that is not a sample or a task's doing. */
+
+enum { ID_LIMIT = 1 << 21, MESSAGE_LIMIT = 1000 };
+
+/* An event of the recording. */
+struct series {
+	struct pmu__attr attr;
+	const char *name;
+	size_t index;
+	struct accounts accounts;
+	bool has_accounts;
+	uint64_t samples, period, lost, lost_samples, throttles, named, stack_ends[STACK_ENDS];
+	unsigned column; /* among those that have samples */
+};
+
+struct series_id {
+	uint64_t id;
+	struct series *series;
+};
+
+struct message {
+	const char *text;
+	bool is_warning;
+};
+
+static struct recording {
+	struct input input;
+	VECTOR(struct series *) series;
+	struct table ids;
+	VECTOR(struct image *) images; /* by number, from 1 */
+	VECTOR(struct message) messages;
+	const char *command;
+	const struct architecture *architecture;
+	bool unwound, ended, damaged, looked_ahead;
+	uint64_t unreadable; /* records */
+} recording;
+
+static void remark(bool is_warning, const char *text)
+{
+	inexact = true;
+	if (recording.messages.count < MESSAGE_LIMIT)
+		*PUSH(recording.messages) = (struct message){ intern(text), is_warning };
+}
+
+static _Noreturn void refuse_recording(const char *why)
+{
+	fail("%s: %s", recording.input.path, why);
+}
+
+static _Noreturn void refuse_compressed(void)
+{
+	refuse_recording("it is compressed with zstd (perf record -z); convert it with `perf "
+	                 "inject -i FILE -o PLAIN`");
+}
+
+/* For a recording that does not name its events. */
+static const char *attr_name(const struct pmu__attr *attr)
+{
+	const char *line = attr->type == PMU__TYPE_HARDWARE   ? pmu__hardware_events
+	                   : attr->type == PMU__TYPE_SOFTWARE ? pmu__software_events
+	                                                      : "";
+	uint64_t levels = attr->flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_KERNEL);
+	char name[48], cache[48];
+
+	for (uint32_t n = (uint32_t)attr->config; n && *line; n--)
+		line = pmu__next_line(line);
+	pmu__word(name, sizeof name, line, " |");
+	for (unsigned n = 0; attr->type == PMU__TYPE_HW_CACHE && n < PMU__CACHE_EVENTS; n++)
+		if (pmu__cache_event(n, cache, sizeof cache) == (uint32_t)attr->config)
+			memcpy(name, cache, sizeof name);
+	if (!*name && attr->type != PMU__TYPE_RAW)
+		pmu__append(name, sizeof name, "type%u/config=0x%" PRIx64 "/", attr->type,
+		            attr->config);
+	else if (!*name)
+		pmu__append(name, sizeof name, "r%" PRIx64, attr->config);
+	return intern(brief("%s%s", name,
+	                    !levels                       ? ""
+	                    : levels == PMU__EXCLUDE_USER ? ":k"
+	                                                  : ":u"));
+}
+
+static struct series *series_add(struct pmu__cursor from)
+{
+	struct series *series = allocate(sizeof *series);
+	struct pmu__attr *attr = &series->attr;
+	uint64_t *words[] = { &attr->config, &attr->sample_period, &attr->sample_type,
+		              &attr->read_format, &attr->flags };
+
+	if (recording.series.count == EVENT_LIMIT)
+		refuse_recording("it has more than 4096 events");
+	attr->type = pmu__u32(&from);
+	attr->size = pmu__u32(&from);
+	EACH_OF (word, words)
+		**word = pmu__u64(&from);
+	pmu__take(&from, 24);
+	attr->branch_sample_type = pmu__u64(&from);
+	attr->sample_regs_user = pmu__u64(&from);
+	if (from.swap) { /* bit-fields fill their word from the other end */
+		uint64_t flags = attr->flags;
+
+		for (int bit = 0; bit < 64; bit++, flags >>= 1)
+			attr->flags = attr->flags << 1 | (flags & 1);
+	}
+	series->name = attr_name(attr);
+	series->index = recording.series.count;
+	return *PUSH(recording.series) = series;
+}
+
+static void series_add_ids(struct series *series, struct pmu__cursor ids)
+{
+	static size_t total;
+
+	while (pmu__left(&ids) >= 8) {
+		uint64_t id = pmu__u64(&ids);
+
+		if (++total > ID_LIMIT)
+			refuse_recording("it has more than 2,097,152 counters");
+		((struct series_id *)table_get(&recording.ids, &id, sizeof id,
+		                               sizeof(struct series_id)))
+		        ->series = series;
+	}
+}
+
+/* perf gives the records that it makes up the id 0. */
+static struct series *series_by_id(uint64_t id)
+{
+	if (recording.series.count < 2 || !id)
+		return recording.series.count ? *recording.series.items : NULL;
+	const struct series_id *found = table_get(&recording.ids, &id, sizeof id, 0);
+	return found ? found->series : NULL;
+}
+
+static const char *sized_text(struct pmu__cursor *from)
+{
+	struct pmu__cursor text = pmu__part(from, pmu__u32(from));
+
+	return intern(brief("%s", pmu__string(&text)));
+}
+
+static void read_build_id(const struct pmu__header *header, struct pmu__cursor body)
+{
+	enum { HAS_SIZE = 1 << 15 };
+	uint64_t size = header->misc & HAS_SIZE ? elf_peek(&body, 24, 1) : 20;
+	const char *id = build_id_text(pmu__slice(body, 4, size));
+
+	pmu__take(&body, 28);
+	if ((header->misc & PMU__RECORD_MISC_CPUMODE_MASK) <= MODE_USER)
+		build_id_of_path(brief("%s", pmu__string(&body)))->build_id = id;
+}
+
+static void read_feature(uint64_t feature, struct pmu__cursor from)
+{
+	if (feature == FEATURE_COMPRESSED)
+		refuse_compressed();
+	if (feature == FEATURE_HOST)
+		origin.host = sized_text(&from);
+	if (feature == FEATURE_RELEASE)
+		origin.release = sized_text(&from);
+	if (feature == FEATURE_MACHINE) {
+		origin.machine = sized_text(&from);
+		recording.architecture = architecture_of(origin.machine);
+	}
+	while (feature == FEATURE_BUILD_IDS && pmu__left(&from)) {
+		struct pmu__header header = header_read(&from);
+
+		read_build_id(&header, pmu__part(&from, header.size - sizeof header));
+	}
+	uint32_t count = pmu__u32(&from);
+	for (uint32_t i = 0; feature == FEATURE_COMMAND && i < MIN(count, 256) && !from.failed; i++)
+		recording.command = intern(i ? brief("%s %s", recording.command, sized_text(&from))
+		                             : sized_text(&from));
+	uint32_t attr_size = pmu__u32(&from);
+	for (size_t i = 0; feature == FEATURE_EVENTS && i < MIN(count, recording.series.count);
+	     i++) {
+		pmu__take(&from, attr_size);
+		uint64_t ids = pmu__u32(&from);
+		const char *name = sized_text(&from);
+
+		if (pmu__take(&from, 8 * ids) && *name)
+			recording.series.items[i]->name = name;
+	}
+}
+
+/* Reads a file's attrs and features, and leaves the input at its records. */
+static void read_file_header(struct input *input, uint64_t header_size)
+{
+	struct pmu__cursor header = input_peek(input, (size_t)MIN(header_size, FILE_HEADER));
+	uint64_t entry_size = elf_peek(&header, 16, 8), attrs = elf_peek(&header, 24, 8);
+	uint64_t attrs_size = elf_peek(&header, 32, 8), data = elf_peek(&header, 40, 8),
+	         size = elf_peek(&header, 48, 8);
+	uint64_t features = elf_peek(&header, 72, 8);
+
+	input_make_seekable(input);
+	if (header.failed || entry_size < 64 + 16 || entry_size > 4096 || attrs > input->size ||
+	    data > input->size)
+		refuse_recording("its header is damaged, or cut short");
+	input->at = input->filled = 0;
+	input->offset = attrs;
+	for (; attrs_size >= entry_size; attrs_size -= entry_size) {
+		struct pmu__cursor entry = input_peek(input, (size_t)entry_size);
+		struct series *series = series_add(pmu__part(&entry, entry_size - 16));
+		struct pmu__cursor ids = input_section(input, &entry);
+
+		if (ids.failed)
+			refuse_recording("its list of events is damaged, or cut short");
+		series_add_ids(series, ids);
+		input_skip(input, entry_size);
+	}
+	/* A 32-bit big-endian writer's map of features is made of 32-bit words. */
+	if (input->swap == (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) &&
+	    !(features >> FEATURE_HOST & 1))
+		features >>= 32;
+	bool whole = size && size <= input->size - data;
+	input->at = input->filled = 0;
+	input->offset = data + (whole ? size : 0);
+	for (unsigned feature = 0; whole && feature < 32; feature++) {
+		if (!(features >> feature & 1))
+			continue;
+		struct pmu__cursor place = input_peek(input, 16),
+		                   section = input_section(input, &place);
+		if (!section.failed)
+			read_feature(feature, section);
+		recording.damaged = recording.damaged || (section.failed && feature > 1);
+		input_skip(input, 16);
+	}
+	input->at = input->filled = 0;
+	input->offset = data;
+	input->end = whole ? data + size : UINT64_MAX;
+	recording.damaged =
+	        recording.damaged || (!whole && (size || input->size > data + 4096 || !features));
+}
+
+static void recording_open(const char *path)
+{
+	struct input *input = &recording.input;
+	struct stat status;
+
+	memset(&recording, 0, sizeof recording);
+	world_start();
+	*input = (struct input){ .fd = equal(path, "-") ? STDIN_FILENO
+		                                        : open(path, O_RDONLY | O_CLOEXEC),
+		                 .path = equal(path, "-") ? "standard input" : path,
+		                 .end = UINT64_MAX,
+		                 .buffer = reallocate(NULL, INPUT_BUFFER, 1) };
+	if (input->fd < 0 || fstat(input->fd, &status) != 0)
+		fail("cannot read %s: %s%s", path, strerror(errno),
+		     errno == ENOENT ? "; make one with `pmu record`" : "");
+	input->seekable = S_ISREG(status.st_mode);
+	input->size = (uint64_t)status.st_size;
+	origin.written = input->seekable ? modified(&status) : 0;
+	origin.owner = status.st_uid;
+	struct pmu__cursor start = input_peek(input, STREAM_HEADER);
+	uint64_t magic = pmu__u64(&start);
+
+	start.swap = input->swap = magic == __builtin_bswap64(FILE_MAGIC);
+	if (magic != FILE_MAGIC && !input->swap)
+		refuse_recording(input->filled ? "it is not a perf.data file" : "it is empty");
+	uint64_t header_size = pmu__u64(&start);
+	if (header_size == STREAM_HEADER)
+		input_skip(input, STREAM_HEADER);
+	else
+		read_file_header(input, header_size);
+}
+
+static struct image *image_by_number(uint64_t number)
+{
+	return number - 1 < recording.images.count ? recording.images.items[number - 1] : NULL;
+}
+
+/* With `ahead`, takes only the names of JIT code, and keeps them apart. */
+static void read_own(struct pmu__cursor body, bool ahead)
+{
+	const uint8_t *magic = pmu__take(&body, 8);
+	unsigned version = pmu__u16(&body), kind = pmu__u16(&body), count = pmu__u16(&body);
+	uint64_t numbers[sizeof(struct accounts) / 8] = { 0 };
+	char word[128];
+
+	if (!magic || memcmp(magic, OWN_MAGIC, 8) != 0)
+		return;
+	if (version != FORMAT_VERSION)
+		refuse_recording(
+		        brief("it has format version %u, and this pmu reads %d; use a newer pmu",
+		              version, FORMAT_VERSION));
+	pmu__u16(&body);
+	struct pmu__cursor list = pmu__part(&body, 8 * count);
+	EACH_OF (number, numbers)
+		*number = pmu__u64(&list);
+	const char *strings[3];
+	EACH_OF (string, strings) {
+		*string = pmu__string(&body);
+		pmu__take(&body, 7 - strlen(*string) % 8);
+	}
+	struct image *image = image_by_number(numbers[0]);
+	if (body.failed) {
+		recording.unreadable += !ahead;
+	} else if (kind == OWN_NAME && image && (!ahead || image->kind == IMAGE_JIT)) {
+		ranges_put(ahead ? &image->late_names : &image->names, numbers[1], numbers[2],
+		           numbers[3], name_new(strings[0], numbers[4], numbers[5]));
+	} else if (kind == OWN_IMAGE && numbers[1] < IMAGE_NONE &&
+	           numbers[0] == recording.images.count + 1) {
+		image = *PUSH(recording.images) =
+		        image_get((enum image_kind)numbers[1], strings[0], strings[1]);
+		image->build_id = intern(strings[2]);
+	} else if (ahead) {
+		return;
+	} else if (kind == OWN_START) {
+		origin.has_names = true;
+		origin.host = intern(strings[0]);
+		origin.machine = intern(pmu__word(word, sizeof word, strings[1], " "));
+		origin.release = intern(word);
+		recording.command = intern(strings[2]);
+		recording.unwound = numbers[0];
+	} else if (kind == OWN_PROBLEM && image) {
+		image->problem = *strings[0] ? intern(strings[0]) : NULL;
+	} else if (kind == OWN_MESSAGE) {
+		remark(numbers[0], strings[0]);
+	} else if (kind == OWN_ACCOUNTS && numbers[0] < recording.series.count) {
+		memcpy(&recording.series.items[numbers[0]]->accounts, numbers, sizeof numbers);
+		recording.series.items[numbers[0]]->has_accounts = true;
+	}
+	recording.ended = recording.ended || (kind == OWN_END && !ahead);
+}
+
+/* The recorder names JIT code once its runtime does, which may be long after the sample. */
+static struct range *late_function(struct place *place)
+{
+	struct pmu__header header;
+	struct pmu__cursor body;
+
+	if (!recording.looked_ahead) {
+		recording.looked_ahead = true;
+		input_make_seekable(&recording.input);
+		struct input ahead = recording.input;
+
+		ahead.buffer = reallocate(NULL, INPUT_BUFFER, 1);
+		ahead.at = ahead.filled = 0;
+		while (input_next(&ahead, &header, &body))
+			if (header.type == RECORD_OWN)
+				read_own(body, true);
+		free(ahead.buffer);
+	}
+	return place->function = range_find(place->image->late_names, place->offset);
+}
+
+static void read_file_record(const struct pmu__header *header, struct pmu__cursor body)
+{
+	struct pmu__cursor whole = body;
+	uint64_t first = pmu__u64(&body);
+
+	if (header->type == RECORD_COMPRESSED || header->type == RECORD_COMPRESSED2)
+		refuse_compressed();
+	if (header->type == RECORD_OWN)
+		read_own(whole, false);
+	if (header->type == RECORD_FEATURE)
+		read_feature(first, body);
+	if (header->type == RECORD_BUILD_ID)
+		read_build_id(header, whole);
+	if (header->type == RECORD_ATTR) {
+		uint64_t size = elf_peek(&whole, 4, 4);
+		struct series *series = series_add(pmu__part(&whole, size ? size : 64));
+
+		series_add_ids(series, whole);
+	}
+	if (header->type == RECORD_EVENT_UPDATE && first == UPDATE_NAME) {
+		struct series *series = series_by_id(pmu__u64(&body));
+
+		if (series)
+			series->name = intern(brief("%s", pmu__string(&body)));
+	}
+}
+
+/* ==== 51. Playing it back ================================================
+ * Hands each sample over in time order, with the tasks and mappings as they were then. */
+
+/* perf writes one CPU's records after another's. A round's records are no older than those of the
+ * round before last, so two rounds are kept. A longer one than the limit is cut in two. */
+enum { ROUND_LIMIT = 48 << 20 };
+
+struct queued {
+	uint64_t time;
+	struct series *series;
+	struct pmu__header header;
+};
+
+/* A stretch of a round in which time does not go back. */
+struct stretch {
+	size_t at, end;
+	int round;
+};
+
+static struct {
+	VECTOR(uint8_t) rounds[2];
+	VECTOR(struct stretch) stretches;
+	int current;
+	uint64_t last_time, newest, limit;
+	void (*take)(struct series *series, enum mode mode, const struct pmu__sample *sample,
+	             struct task *task);
+} playback;
+
+/* All events agree on the fields up to the id, or have it first and last. */
+static inline struct series *series_of(const struct pmu__header *header, struct pmu__cursor body)
+{
+	const uint64_t before =
+	        PMU__SAMPLE_IP | PMU__SAMPLE_TID | PMU__SAMPLE_TIME | PMU__SAMPLE_ADDR;
+
+	if (recording.series.count < 2)
+		return series_by_id(0);
+	const struct pmu__attr *first = &(*recording.series.items)->attr;
+	uint64_t type = first->sample_type, is_first = type & PMU__SAMPLE_IDENTIFIER;
+	if (!(type & (PMU__SAMPLE_ID | PMU__SAMPLE_IDENTIFIER)) ||
+	    (header->type != PMU__RECORD_SAMPLE && !(first->flags & PMU__SAMPLE_ID_ALL)))
+		return series_by_id(0);
+	if (header->type == PMU__RECORD_SAMPLE)
+		return series_by_id(
+		        elf_peek(&body, is_first ? 0 : 8 * pmu__bit_count(type & before), 8));
+	uint64_t from_end =
+	        1 +
+	        (is_first ? 0 : pmu__bit_count(type & (PMU__SAMPLE_STREAM_ID | PMU__SAMPLE_CPU)));
+	struct series *series = series_by_id(elf_peek(&body, pmu__left(&body) - 8 * from_end, 8));
+	return series ? series : series_by_id(0);
+}
+
+struct thread_total {
+	uint32_t tid, series;
+	uint64_t count;
+	const char *comm;
+};
+
+static struct table thread_totals;
+
+static void play_record(const struct pmu__header *header, struct pmu__cursor body,
+                        struct series *series)
+{
+	struct pmu__cursor whole = body;
+	struct pmu__sample sample;
+	bool decoded =
+	        pmu__decode(&series->attr, header->type == PMU__RECORD_SAMPLE, &body, &sample);
+
+	if (header->type == PMU__RECORD_SAMPLE) {
+		if (decoded)
+			playback.take(series, mode_of(header), &sample,
+			              task_get(sample.pid, sample.tid));
+		recording.unreadable += !decoded;
+		return;
+	}
+	/* Old versions of perf make up records with no trailer. */
+	tasks_apply(header, whole, decoded ? sample.time : 0);
+	series->throttles += header->type == PMU__RECORD_THROTTLE;
+	series->lost += header->type == PMU__RECORD_LOST ? elf_peek(&whole, 8, 8) : 0;
+	series->lost_samples +=
+	        header->type == PMU__RECORD_LOST_SAMPLES ? elf_peek(&whole, 0, 8) : 0;
+	if (header->type == PMU__RECORD_READ) {
+		uint32_t pid = pmu__u32(&whole),
+		         key[] = { pmu__u32(&whole), (uint32_t)series->index };
+		struct thread_total *total =
+		        table_get(&thread_totals, key, sizeof key, sizeof *total);
+
+		total->count += pmu__u64(&whole);
+		total->comm = task_comm(task_get(pid, key[0]));
+	}
+}
+
+static struct queued *stretch_head(const struct stretch *stretch)
+{
+	return (struct queued *)(void *)(playback.rounds[stretch->round].items + stretch->at);
+}
+
+static size_t queued_size(const struct pmu__header *header)
+{
+	return (sizeof(struct queued) + header->size - sizeof *header + 7) / 8 * 8;
+}
+
+static void play_round(bool last)
+{
+	static heap heads;
+	size_t kept = 0;
+
+	heads.count = 0;
+	EACH (stretch, playback.stretches)
+		heap_add(&heads, stretch_head(stretch)->time,
+		         (size_t)(stretch - playback.stretches.items));
+	while (heads.count && (last || heads.items->time <= playback.limit)) {
+		struct stretch *stretch = &playback.stretches.items[heads.items->source];
+		const struct queued *record = stretch_head(stretch);
+
+		play_record(&record->header,
+		            pmu__cursor_of(record + 1, record->header.size - sizeof record->header,
+		                           recording.input.swap),
+		            record->series);
+		stretch->at += queued_size(&record->header);
+		bool more = stretch->at < stretch->end;
+		heap_advance(&heads, more, more ? stretch_head(stretch)->time : 0);
+	}
+	EACH (stretch, playback.stretches)
+		if (stretch->at < stretch->end)
+			playback.stretches.items[kept++] = *stretch;
+	playback.stretches.count = kept;
+	playback.limit = playback.newest;
+	playback.current = !playback.current;
+	playback.rounds[playback.current].count = 0;
+}
+
+static void play_later(const struct pmu__header *header, struct pmu__cursor body,
+                       struct series *series)
+{
+	const uint64_t before = PMU__SAMPLE_IDENTIFIER | PMU__SAMPLE_IP | PMU__SAMPLE_TID;
+	__typeof__(&*playback.rounds) round = &playback.rounds[playback.current];
+	struct pmu__cursor copy = body;
+	struct pmu__sample sample;
+
+	if (header->type == PMU__RECORD_SAMPLE)
+		sample.time =
+		        elf_peek(&body, 8 * pmu__bit_count(series->attr.sample_type & before), 8);
+	else if (!pmu__decode(&series->attr, false, &copy, &sample))
+		sample.time = 0;
+	if (!sample.time || sample.time == UINT64_MAX) {
+		play_record(header, body, series);
+		return;
+	}
+	if (!round->count || sample.time < playback.last_time)
+		*PUSH(playback.stretches) = (struct stretch){ round->count, 0, playback.current };
+	struct queued *record = vector_grow(round, 1, queued_size(header));
+	*record = (struct queued){ sample.time, series, *header };
+	memcpy(record + 1, body.at, pmu__left(&body));
+	LAST(playback.stretches)->end = round->count;
+	playback.last_time = sample.time;
+	playback.newest = MAX(playback.newest, sample.time);
+	if (round->count > ROUND_LIMIT)
+		play_round(false);
+}
+
+static uint64_t series_lost(const struct series *series)
+{
+	return series->has_accounts ? series->accounts.lost
+	                            : MAX(series->lost, series->lost_samples);
+}
+
+/* Says what is wrong with the recording as a whole, once it has all been read. */
+static void play_verdict(void)
+{
+	const struct input *input = &recording.input;
+
+	if (!recording.series.count)
+		refuse_recording("it has no events");
+	if (input->fault || recording.damaged || (origin.has_names && !recording.ended)) {
+		recording.damaged = true;
+		remark(true, brief("the recording was cut short (%s); this is what its first %s "
+		                   "bytes hold",
+		                   input->fault ? input->fault : "its end is missing",
+		                   grouped(input->offset)));
+	}
+	if (recording.unreadable) {
+		recording.damaged = true;
+		remark(true,
+		       brief("%s damaged records were left out", grouped(recording.unreadable)));
+	}
+	EACH (item, recording.series) {
+		const struct series *series = *item;
+
+		if (!series->has_accounts && series_lost(series))
+			remark(true,
+			       brief("%s: at least %s samples were lost; record with a larger -m",
+			             series->name, grouped(series_lost(series))));
+		if (!series->has_accounts && series->throttles > series->samples / 100)
+			remark(true, brief("%s: throttled %s times; record with a lower -F",
+			                   series->name, grouped(series->throttles)));
+	}
+	if (file_shrank)
+		remark(true, "a file shrank while it was being read, so names may be missing");
+}
+
+static void play(const char *path)
+{
+	struct input *input = &recording.input;
+	uint64_t next_look = 0, started = now();
+	struct pmu__header header;
+	struct pmu__cursor body;
+
+	recording_open(path);
+	playback.newest = playback.limit = 0;
+	while (input_next(input, &header, &body)) {
+		struct series *series = header.type < RECORD_ATTR ? series_of(&header, body) : NULL;
+
+		if (header.type == RECORD_ROUND)
+			play_round(false);
+		else if (header.type >= RECORD_ATTR)
+			read_file_record(&header, body);
+		else if (!series)
+			recording.unreadable++;
+		else if (origin.has_names || !(series->attr.sample_type & PMU__SAMPLE_TIME &&
+		                               series->attr.flags & PMU__SAMPLE_ID_ALL))
+			play_record(&header, body, series);
+		else
+			play_later(&header, body, series);
+		if (input->offset < next_look)
+			continue;
+		next_look = input->offset + (4 << 20);
+		if (input->seekable && now() > started + SECOND / 2)
+			progress(brief("read %.0f%%", percent(input->offset, input->size)));
+	}
+	play_round(true);
+	progress_end();
+	play_verdict();
+}
+
+/* ==== 52. The profile ====================================================
+ * One tree of interned frames, which every view walks. It grows with distinct stacks, not samples. */
+
+enum view_kind {
+	VIEW_TABLE,
+	VIEW_CALLERS,
+	VIEW_CALLEES,
+	VIEW_FOLDED,
+	VIEW_FLAME,
+	VIEW_SCRIPT,
+	VIEW_ANNOTATE,
+	VIEW_DIFF,
+	VIEW_THREADS,
+	VIEW_HEADER
+};
+enum key {
+	KEY_COMM,
+	KEY_PID,
+	KEY_TID,
+	KEY_CPU,
+	KEY_DADDR,
+	KEY_DSO,
+	KEY_SYM,
+	KEY_ADDR,
+	KEY_SRCLINE,
+	KEYS
+};
+
+#define KEY_NAMES "comm pid tid cpu daddr dso sym addr srcline"
+
+static struct {
+	const char *input, *sort, *tree, *annotate, *diff, *event, *comms, *dsos, *symbols, *pids,
+	        *tids, *cpus, *time;
+	bool samples, children, no_children, folded, flame, script, header, header_only, threads;
+	double percent_limit;
+
+	enum view_kind view;
+	enum key keys[KEYS];
+	size_t key_count;
+	unsigned key_set;
+	uint64_t from, until;
+	bool with_stacks;
+} reporting = { .percent_limit = -1 };
+
+/* What a view does not tell apart is left as zeros, and so merges. */
+struct frame {
+	uint64_t start, address; /* the file's own addresses of the function and the instruction */
+	const char *sym, *dso;
+	struct image *image;
+	uintptr_t kind; /* an enum image_kind */
+
+	uint64_t size;
+	const char *line;
+};
+
+/* What the samples under one root share. */
+struct context {
+	uint64_t values[KEY_DSO]; /* by enum key; the comm is a pointer */
+	uint64_t series;          /* an address */
+};
+
+struct node {
+	struct node *parent;
+	const void *what; /* a root's context; else a frame */
+
+	uint64_t period, samples, total, total_samples;
+	struct node *child, *sibling;
+	struct profile_row *row;
+};
+
+static struct {
+	struct table frames, contexts, nodes;
+	VECTOR(struct node *) in_order; /* parents first */
+} profile;
+
+static bool has_key(enum key key)
+{
+	return reporting.key_set >> key & 1;
+}
+
+static bool is_listed(const char *list, const char *name)
+{
+	size_t length = strlen(name);
+
+	for (const char *at = list; at; at = strchr(at, ','), at += at != NULL) {
+		at += strspn(at, " ");
+		if (strncmp(at, name, length) == 0 &&
+		    strchr(",", at[length + strspn(at + length, " ")]))
+			return true;
+	}
+	return !list;
+}
+
+static struct range *named_place(struct place *place, const struct process *process)
+{
+	if (!place_function(place, process) && origin.has_names && place->image->kind == IMAGE_JIT)
+		return late_function(place);
+	return place->function;
+}
+
+static struct frame *frame_get(struct frame key)
+{
+	return table_get(&profile.frames, &key, offsetof(struct frame, size), sizeof key);
+}
+
+static struct frame *frame_of(struct place *place, const struct process *process)
+{
+	const struct range *function = named_place(place, process);
+	struct name *name = function ? function->value : NULL;
+	struct image *image = place->image;
+	bool by_address = has_key(KEY_ADDR) || has_key(KEY_SRCLINE);
+	struct frame key = { .sym = name ? name_shown(name, image) : intern("[unknown]"),
+		             .dso = image->name,
+		             .kind = image->kind };
+
+	if (reporting.view == VIEW_TABLE || reporting.view == VIEW_ANNOTATE)
+		key.start = name ? name->address : 0;
+	else if (reporting.view != VIEW_DIFF && !name && image->kind != IMAGE_NONE)
+		key.sym = intern(*image->name == '[' ? image->name : brief("[%s]", image->name));
+	if (reporting.view != VIEW_TABLE && reporting.view < VIEW_SCRIPT && !reporting.dsos)
+		key.dso = intern("");
+	if (by_address) {
+		place_load(place, process);
+		key.image = image;
+		key.address = name ? name->address + place->offset - function->base : place->offset;
+		if (!name)
+			elf_address(&image->binary.elf, place->offset, &key.address);
+	}
+	struct frame *frame = place->user = frame_get(key);
+	frame->size = name ? name->size : 0;
+	return frame;
+}
+
+static bool frame_passes(const struct frame *frame)
+{
+	return (!reporting.dsos || is_listed(reporting.dsos, frame->dso)) &&
+	       (!reporting.symbols || is_listed(reporting.symbols, frame->sym));
+}
+
+static inline struct node *node_get(struct node *parent, const void *what)
+{
+	if (parent && parent->child && parent->child->what == what) /* the last one taken */
+		return parent->child;
+	const void *key[] = { parent, what };
+	size_t known = profile.nodes.count;
+	struct node *node = table_get(&profile.nodes, key, sizeof key, sizeof *node);
+
+	if (profile.nodes.count > known)
+		*PUSH(profile.in_order) = node;
+	if (parent)
+		parent->child = node;
+	return node;
+}
+
+static const struct context *node_context(const struct node *node)
+{
+	while (node->parent)
+		node = node->parent;
+	return node->what;
+}
+
+static struct series *context_series(const struct context *context)
+{
+	return (struct series *)(uintptr_t)context->series;
+}
+
+static const char *context_comm(const struct context *context)
+{
+	return (const char *)(uintptr_t)context->values[KEY_COMM];
+}
+
+static struct chain sample_chain;
+
+/* Makes sample_chain, less the mark that says why it ends. */
+static void chain_read(struct series *series, const struct pmu__sample *sample,
+                       struct process *process)
+{
+	struct chain *chain = &sample_chain;
+	struct utsname system;
+
+	if (sample->abi && !origin.machine) {
+		uname(&system);
+		recording.architecture = architecture_of(origin.machine = intern(system.machine));
+	}
+	chain_build(chain,
+	            series->attr.sample_type & PMU__SAMPLE_STACK_USER ? recording.architecture
+	                                                              : NULL,
+	            series->attr.sample_regs_user, sample, process);
+	if (recording.unwound && chain->count > 2 &&
+	    chain->items[chain->count - 1] - 1 < STACK_TOO_DEEP)
+		chain->end = (enum stack_end)chain->items[--chain->count];
+	else if (!recording.unwound && !sample->abi && chain->count > KERNEL_CHAIN_LIMIT)
+		chain->end = STACK_TOO_DEEP;
+	series->stack_ends[chain->end]++;
+}
+
+/* Adds a sample to its event's totals, and returns its place if it passes the filters. --time and
+ * --cpu choose what the shares are of; the others only hide. */
+static struct place *sample_admit(struct series *series, enum mode mode,
+                                  const struct pmu__sample *sample, struct task *task)
+{
+	if (sample->time < reporting.from || sample->time > reporting.until ||
+	    (reporting.cpus && !pmu__listed(reporting.cpus, 10, sample->cpu)) ||
+	    (reporting.event && !pmu__match(reporting.event, series->name)))
+		return NULL;
+	struct place *place = locate(task->process, sample->ip, mode);
+	if (!place->user)
+		frame_of(place, task->process);
+	series->samples++;
+	series->period += sample->period;
+	if (place->function && *((struct name *)place->function->value)->raw)
+		series->named++;
+	else
+		(mode == MODE_KERNEL ? kernel_image() : place->image)->unnamed++;
+	if (recording.unwound || sample->abi ||
+	    (reporting.with_stacks && series->attr.sample_type & PMU__SAMPLE_CALLCHAIN)) {
+		chain_read(series, sample, task->process);
+		place = locate(task->process, sample->ip, mode);
+		if (!place->user)
+			frame_of(place, task->process);
+	} else {
+		sample_chain.count = sample_chain.end = 0;
+	}
+	if ((reporting.comms && !is_listed(reporting.comms, task_comm(task))) ||
+	    (reporting.pids && !pmu__listed(reporting.pids, 10, sample->pid)) ||
+	    (reporting.tids && !pmu__listed(reporting.tids, 10, sample->tid)))
+		return NULL;
+	return reporting.children || frame_passes(place->user) ? place : NULL;
+}
+
+static struct node *root_of(struct series *series, const struct pmu__sample *sample,
+                            struct task *task)
+{
+	static struct node *last;
+	struct context key = { { (uintptr_t)task_comm(task), sample->pid, sample->tid, sample->cpu,
+		                 sample->address },
+		               (uintptr_t)series };
+	const struct context *before = last ? last->what : NULL;
+	bool same = before && before->series == key.series;
+
+	for (enum key i = 0; i < KEY_DSO; i++) {
+		key.values[i] = has_key(i) ? key.values[i] : 0;
+		same = same && before->values[i] == key.values[i];
+	}
+	return same ? last
+	            : (last = node_get(NULL,
+	                               table_get(&profile.contexts, &key, sizeof key, sizeof key)));
+}
+
+static void profile_add(struct series *series, enum mode mode, const struct pmu__sample *sample,
+                        struct task *task)
+{
+	static struct frame *frames[CHAIN_LIMIT + 4];
+	struct place *place = sample_admit(series, mode, sample, task);
+	struct step step = { .mode = mode, .exact_next = true };
+	size_t depth = 0;
+
+	if (!place)
+		return;
+	frames[depth++] = place->user;
+	for (bool first = true; reporting.with_stacks && chain_step(&sample_chain, &step);
+	     first = false) {
+		if (first &&
+		    step.mode == mode) /* the sample's own address again, give or take skid */
+			continue;
+		place = locate(task->process, step.address - step.is_return, step.mode);
+		frames[depth++] = place->user ? place->user : frame_of(place, task->process);
+	}
+	if (reporting.with_stacks && sample_chain.end != STACK_COMPLETE)
+		frames[depth++] = frame_get((struct frame){ .sym = intern("[truncated]"),
+		                                            .dso = intern("[unknown]"),
+		                                            .kind = IMAGE_NONE });
+	struct node *node = root_of(series, sample, task);
+	for (size_t i = 0; i < depth; i++)
+		node = node_get(node, frames[reporting.view == VIEW_CALLEES ? i : depth - 1 - i]);
+	node->period += sample->period;
+	node->samples++;
+}
+
+/* ==== 53. Accounts of a report ===========================================
+ * What comes before every view: how whole the recording is, and how much of it has names. */
+
+static unsigned screen_width(void)
+{
+	static struct winsize size;
+	const char *columns = getenv("COLUMNS");
+
+	if (!size.ws_col && (ioctl(output.fd, TIOCGWINSZ, &size) != 0 || !size.ws_col))
+		size.ws_col = (unsigned short)(columns ? MIN(number_or(columns, 80), 9999) : 80);
+	return MAX(size.ws_col, 60);
+}
+
+/* Escaped for a terminal; a text past the width loses its middle. */
+static const char *fitted(const char *text, size_t width)
+{
+	text = plain(text);
+	size_t length = strlen(text), head = width * 2 / 3, tail = length - (width - head - 2);
+
+	if (length <= MAX(width, 8))
+		return text;
+	while ((uint8_t)text[head] >> 6 == 2)
+		head--;
+	while ((uint8_t)text[tail] >> 6 == 2)
+		tail++;
+	return brief("%.*s..%s", (int)head, text, text + tail);
+}
+
+static void print_comment(const char *text)
+{
+	char *copy = text_of("%s", plain(text));
+
+	for (const char *at = copy, *indent = "# "; *at; indent = "#   ", at += *at == ' ') {
+		size_t room = screen_width() - strlen(indent), length = strnlen(at, room + 1);
+
+		if (length > room) {
+			while (length && at[--length] != ' ')
+				continue;
+			for (length = length ? length : room; (uint8_t)at[length] >> 6 == 2;)
+				length--;
+		}
+		print("%s%.*s\n", indent, (int)length, at);
+		at += length;
+	}
+	free(copy);
+}
+
+/* perf adds a dummy event to track tasks. */
+static bool is_reported(const struct series *series)
+{
+	return (series->samples || series->attr.type != PMU__TYPE_SOFTWARE ||
+	        series->attr.config != PMU__COUNT_SW_DUMMY || origin.has_names) &&
+	       (!reporting.event || pmu__match(reporting.event, series->name));
+}
+
+static bool is_complete(const struct series *series)
+{
+	return !recording.damaged &&
+	       (series->has_accounts
+	                ? series->accounts.complete
+	                : !series_lost(series) && series->throttles <= series->samples / 100);
+}
+
+static uint64_t stacks_seen(const struct series *series)
+{
+	uint64_t count = 0;
+
+	EACH_OF (end, series->stack_ends)
+		count += *end;
+	return recording.unwound || series->attr.sample_type & PMU__SAMPLE_STACK_USER ? count : 0;
+}
+
+static int by_unnamed(const void *one, const void *other)
+{
+	const struct image *a = *(struct image *const *)one, *b = *(struct image *const *)other;
+
+	return a->unnamed != b->unnamed ? ORDER(b->unnamed, a->unnamed)
+	       : a->path != b->path     ? strcmp(a->path, b->path)
+	                                : strcmp(a->identity, b->identity);
+}
+
+static texts naming_hints;
+
+/* Says which files would name more samples. One that is missing or wrong gets a warning. */
+static void names_verdict(void)
+{
+	pointers images = table_entries(&origin.images);
+	uint64_t samples = 0;
+	int warnings = 0;
+
+	EACH (series, recording.series) {
+		samples += (*series)->samples;
+		if (stacks_seen(*series) -
+		            MIN(stacks_seen(*series), (*series)->stack_ends[STACK_COMPLETE]) >
+		    stacks_seen(*series) / 10 + 10)
+			remark(true, brief("%s: only %s", (*series)->name,
+			                   stacks_text((*series)->stack_ends, stacks_seen(*series),
+			                               true)));
+	}
+	SORT(images, by_unnamed);
+	naming_hints.count = 0;
+	EACH (item, images) {
+		const struct image *image = *item;
+		const char *text =
+		        brief("%s: %.1f%% of samples have no name: %s", image->path,
+		              percent(image->unnamed, samples),
+		              image->problem ? image->problem
+		              : image->kind == IMAGE_FILE
+		                      ? "it lacks their symbols; install its debug file"
+		              : image->kind == IMAGE_NONE ? "they fell outside every known mapping"
+		                                          : "its table does not list them");
+
+		if (image->unnamed && image->problem &&
+		    (image->kind != IMAGE_VDSO || image->unnamed > samples / 100) && warnings++ < 8)
+			remark(true, text);
+		else if (image->unnamed > samples / 100 && naming_hints.count < 4)
+			*PUSH(naming_hints) = intern(text);
+		if (symfs && image->file && !*image->build_id && warnings++ < 8)
+			remark(false, brief("%s has no build id, so the copy under --symfs is "
+			                    "taken on trust",
+			                    image->path));
+	}
+	free(images.items);
+}
+
+#define SHARE_NAMES "kept lost throttled multiplexed excluded remainders unexplained"
+
+static const char *series_summary(const struct series *series)
+{
+	uint64_t total = accounts_total(&series->accounts);
+	const char *text = brief("%s: %s samples, for %s", series->name, grouped(series->samples),
+	                         grouped(series->period));
+	char name[16];
+
+	if (series->has_accounts)
+		text = brief("%s of %s counted", text, grouped(series->accounts.counted));
+	for (enum share share = 0; total && share < SHARES; share++) {
+		double part = percent(series->accounts.shares[share], total);
+
+		pmu__nth_word(name, sizeof name, SHARE_NAMES, share);
+		if (!share || part >= 0.05)
+			text = brief("%s%s %.1f%% %s", text, share ? "," : ";", part,
+			             share ? name : "coverage");
+	}
+	if (series->samples)
+		text = brief("%s; %.1f%% named", text, percent(series->named, series->samples));
+	return stacks_seen(series)
+	               ? brief("%s; %s", text,
+	                       stacks_text(series->stack_ends, stacks_seen(series), true))
+	               : text;
+}
+
+static void print_header(void)
+{
+	print_comment(brief("recording: %s, made by %s", recording.input.path,
+	                    origin.has_names ? "pmu" : "another tool"));
+	if (origin.host)
+		print_comment(brief("host: %s %s %s", origin.host,
+		                    origin.release ? origin.release : "",
+		                    origin.machine ? origin.machine : ""));
+	if (recording.command)
+		print_comment(brief("command: %s", recording.command));
+	EACH (item, recording.series) {
+		const struct pmu__attr *attr = &(*item)->attr;
+
+		print_comment(brief("event: %s, type %u, config 0x%" PRIx64 ", %s %" PRIu64,
+		                    (*item)->name, attr->type, attr->config,
+		                    attr->flags & PMU__FREQ ? "frequency" : "period",
+		                    attr->sample_period));
+	}
+}
+
+static void print_accounts(void)
+{
+	if (reporting.header)
+		print_header();
+	EACH (series, recording.series)
+		if (is_reported(*series))
+			print_comment(series_summary(*series));
+	EACH (message, recording.messages)
+		print_comment(
+		        brief("%s: %s", message->is_warning ? "warning" : "note", message->text));
+	EACH (hint, naming_hints)
+		print_comment(*hint);
+}
+
+/* For a view that programs read, and that has no place for them. */
+static void say_messages(void)
+{
+	flush();
+	EACH (message, recording.messages)
+		if (message->is_warning)
+			warn("%s", message->text);
+}
+
+static void print_accounts_json(const struct series *series)
+{
+	const struct accounts *accounts = &series->accounts;
+	char name[16];
+
+	print("{\"name\": \"%s\", \"samples\": %" PRIu64 ", \"period\": %" PRIu64
+	      ", \"counted\": %s, \"lost\": %" PRIu64 ", \"throttled\": %" PRIu64
+	      ", \"complete\": %s, \"named\": %" PRIu64,
+	      escape(series->name, FOR_JSON), series->samples, series->period,
+	      series->has_accounts ? decimal(accounts->counted) : "null", series_lost(series),
+	      series->has_accounts ? accounts->throttles : series->throttles,
+	      json_boolean(is_complete(series)), series->named);
+	if (stacks_seen(series))
+		print(", \"whole_stacks\": %" PRIu64, series->stack_ends[STACK_COMPLETE]);
+	if (!series->has_accounts)
+		return;
+	print(", \"throttled_ns\": %" PRIu64 ", \"accounts\": ", accounts->throttled_time);
+	for (enum share share = 0; share < SHARES; share++) {
+		pmu__nth_word(name, sizeof name, SHARE_NAMES, share);
+		print("%s\"%s\": %" PRIu64, share ? ", " : "{", name, accounts->shares[share]);
+	}
+	print("}");
+}
+
+static void print_messages_json(void)
+{
+	for (int notes = 0; notes < 2; notes++) {
+		const char *between = "";
+
+		print(notes ? "],\n \"notes\": [" : "],\n \"warnings\": [");
+		EACH (message, recording.messages) {
+			if (message->is_warning != notes) {
+				print("%s\"%s\"", between, escape(message->text, FOR_JSON));
+				between = ", ";
+			}
+		}
+		for (size_t i = 0; notes && i < naming_hints.count; i++, between = ", ")
+			print("%s\"%s\"", between, escape(naming_hints.items[i], FOR_JSON));
+	}
+	print("]}\n");
+}
+
+/* ==== 54. Binutils =======================================================
+ * Source lines and disassembly, where the host has the tools. No name passes through a shell. */
+
+/* Starts a tool, with its output as lines. A missing one gives none. */
+static void tool_start(const char *name, texts *arguments, struct lines *lines)
+{
+	const char *prefix = getenv("CROSS_COMPILE");
+	int ends[2];
+
+	*arguments->items = intern(brief("%s%s", prefix ? prefix : "", name));
+	PUSH(*arguments);
+	while (waitpid(-1, NULL, WNOHANG) > 0)
+		continue;
+	pid_t pid = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+	if (pid < 0)
+		fail_to("run", name);
+	if (pid == 0) {
+		dup2(ends[1], STDOUT_FILENO);
+		dup2(ends[0],
+		     STDERR_FILENO); /* unwritable: its complaints would quote the file's bytes */
+		execvp(*arguments->items, (char **)(void *)arguments->items);
+		_exit(EXIT_NOT_FOUND);
+	}
+	close(ends[1]);
+	lines_start(lines, ends[0]);
+	free(arguments->items);
+}
+
+static int by_image_and_address(const void *one, const void *other)
+{
+	const struct frame *a = *(struct frame *const *)one, *b = *(struct frame *const *)other;
+
+	if (a->image != b->image)
+		return !a->image || !b->image ? ORDER(!b->image, !a->image)
+		                              : by_unnamed(&a->image, &b->image);
+	return a->start != b->start ? ORDER(a->start, b->start) : ORDER(a->address, b->address);
+}
+
+static const char *tool_file(const struct image *image)
+{
+	return image->debug ? image->debug : image->file;
+}
+
+/* Gives each frame its line, as in `inner.h:7 < outer.c:20` where a call was inlined. */
+static void frames_find_lines(void)
+{
+	enum { BATCH = 2000 };
+	pointers list = table_entries(&profile.frames);
+	struct frame **frames = (struct frame **)list.items;
+	bool any = false;
+
+	SORT(list, by_image_and_address);
+	for (size_t first = 0, end; first < list.count; first = end) {
+		const struct image *image = frames[first]->image;
+		texts arguments = { 0 };
+		struct lines lines;
+
+		for (end = first;
+		     end < list.count && end < first + BATCH && frames[end]->image == image;)
+			end++;
+		if (!image || !image->file)
+			continue;
+		APPEND(arguments,
+		       ((const char *[]){ "", "-a", "-i", "-s", "-e", tool_file(image) }), 6);
+		for (size_t i = first; i < end; i++)
+			*PUSH(arguments) = intern(brief("0x%" PRIx64, frames[i]->address));
+		tool_start("addr2line", &arguments, &lines);
+		size_t next = first;
+		for (char *line; (line = lines_next(&lines));) {
+			struct frame *frame = frames[next - (next > first)];
+			char *remark_start = strstr(line, " (discriminator");
+			uint64_t address;
+
+			if (remark_start)
+				*remark_start = '\0';
+			if (pmu__whole_number(line, 10, &address))
+				next += next < end;
+			else if (!pmu__match("*:?", line) ||
+			         (line[strlen(line) - 1] != '?' && line[strlen(line) - 1] != '0'))
+				frame->line = intern(
+				        frame->line ? brief("%s < %s", frame->line, line) : line);
+			any = any || frame->line;
+		}
+	}
+	if (!any)
+		*PUSH(naming_hints) = "source lines need addr2line (or CROSS_COMPILE) and the "
+		                      "recorded files, built with -g";
+	free(list.items);
+}
+
+static void annotate_line(const struct node *node, uint64_t total, const char *text)
+{
+	char *spaced = text_of("%s", text);
+
+	for (char *tab; (tab = strchr(spaced, '\t'));)
+		*tab = ' ';
+	print("%7s %7s  %s\n", node ? brief("%.2f%%", percent(node->period, total)) : "",
+	      node ? decimal(node->samples) : "", fitted(spaced, screen_width() - 17));
+	free(spaced);
+}
+
+static const struct frame *node_frame(const struct node *node)
+{
+	return node->what;
+}
+
+static int by_node_address(const void *one, const void *other)
+{
+	return by_image_and_address(&(*(struct node *const *)one)->what,
+	                            &(*(struct node *const *)other)->what);
+}
+
+/* The nodes are one function's addresses, in order. */
+static void annotate_function(struct node *const *nodes, size_t count, const struct series *series)
+{
+	const struct frame *first = node_frame(*nodes);
+	texts arguments = { 0 };
+	struct lines lines = { 0 };
+	uint64_t total = 0, address;
+	size_t next = 0;
+	bool listed = false;
+
+	for (size_t i = 0; i < count; i++)
+		total += nodes[i]->period;
+	print("\n");
+	print_comment(brief("%s in %s: %.2f%% of %s", first->sym, first->image->path,
+	                    percent(total, series->period), series->name));
+	if (first->image->file && first->size) {
+		APPEND(arguments,
+		       ((const char *[]){ "", "-d", "-S", "-l", "--inlines", "--no-show-raw-insn",
+		                          intern(brief("--start-address=0x%" PRIx64, first->start)),
+		                          intern(brief("--stop-address=0x%" PRIx64,
+		                                       first->start + first->size)),
+		                          "--", first->image->file }),
+		       10);
+		tool_start("objdump", &arguments, &lines);
+	}
+	for (const char *line; (line = lines_next(&lines));) {
+		const char *at = line;
+		bool has_address =
+		        pmu__number(&at, 16, &address) && address - first->start < first->size;
+		bool instruction = has_address && at[0] == ':' && at[1] == '\t';
+
+		for (; instruction && next < count && node_frame(nodes[next])->address < address;
+		     next++)
+			annotate_line(nodes[next], total,
+			              brief("%" PRIx64 ": (within the instruction above)",
+			                    node_frame(nodes[next])->address));
+		if (listed && *line)
+			annotate_line(instruction && next < count &&
+			                              node_frame(nodes[next])->address == address
+			                      ? nodes[next++]
+			                      : NULL,
+			              total,
+			              instruction    ? brief("  %s", line)
+			              : *line == '/' ? base_name(line)
+			                             : line);
+		listed = listed || has_address;
+	}
+	for (; next < count; next++)
+		annotate_line(nodes[next], total,
+		              brief("%" PRIx64 ": +0x%" PRIx64, node_frame(nodes[next])->address,
+		                    node_frame(nodes[next])->address - first->start));
+	if (!listed)
+		print_comment("disassembly needs objdump (or CROSS_COMPILE) and the recorded file");
+}
+
+static void view_annotate(const struct series *series)
+{
+	VECTOR(struct node *) nodes = { 0 };
+
+	EACH (node, profile.in_order)
+		if ((*node)->samples && context_series(node_context(*node)) == series &&
+		    equal(node_frame(*node)->sym, reporting.annotate))
+			*PUSH(nodes) = *node;
+	if (!nodes.count)
+		fail("no sample fell in '%s'; give a name as `pmu report -s sym -x,` shows it",
+		     reporting.annotate);
+	print_accounts();
+	SORT(nodes, by_node_address);
+	for (size_t first = 0, end = 0; first < nodes.count; first = end) {
+		const struct frame *frame = node_frame(nodes.items[first]);
+
+		while (end < nodes.count && node_frame(nodes.items[end])->image == frame->image &&
+		       node_frame(nodes.items[end])->start == frame->start)
+			end++;
+		annotate_function(nodes.items + first, end - first, series);
+	}
+	free(nodes.items);
+}
+
+/* ==== 55. Tables =========================================================
+ * The profile by sort keys: as text, CSV or JSON, and against an older one. */
+
+enum { COLUMNS = 4 }; /* events side by side */
+
+struct profile_row {
+	uint64_t start,
+	        group; /* functions of one name stay apart; the group is of COLUMNS events */
+	const char *texts[KEYS + 1];
+
+	struct weight {
+		uint64_t period, samples, total;
+		const struct node *last; /* so that recursion counts once */
+	} weights[COLUMNS];
+};
+
+static struct table profile_rows;
+static unsigned sort_column;
+static bool figure_first;
+
+static const char *key_text(enum key key, const struct context *context, const struct frame *frame)
+{
+	switch (key) {
+	case KEY_COMM:
+		return context_comm(context);
+	case KEY_DSO:
+		return frame->dso;
+	case KEY_SYM:
+		return frame->sym;
+	case KEY_SRCLINE:
+		return frame->line ? frame->line
+		                   : intern(brief("%s+0x%" PRIx64, frame->dso, frame->address));
+	case KEY_ADDR:
+	case KEY_DADDR:
+		return intern(brief("0x%" PRIx64,
+		                    key == KEY_ADDR ? frame->address : context->values[key]));
+	default:
+		return intern(brief("%d", (int)context->values[key]));
+	}
+}
+
+static struct profile_row *node_row(struct node *node, const struct context *context)
+{
+	struct profile_row key;
+
+	if (node->row)
+		return node->row;
+	memset(&key, 0, sizeof key);
+	key.start = has_key(KEY_SYM) ? node_frame(node)->start : 0;
+	key.group = context_series(context)->column / COLUMNS;
+	for (size_t i = 0; i < reporting.key_count; i++)
+		key.texts[i] = key_text(reporting.keys[i], context, node_frame(node));
+	return node->row = table_get(&profile_rows, &key, offsetof(struct profile_row, weights),
+	                             sizeof key);
+}
+
+static void rows_build(void)
+{
+	if (has_key(KEY_SRCLINE))
+		frames_find_lines();
+	EACH (item, profile.in_order) {
+		struct node *leaf = *item;
+		const struct context *context = leaf->samples ? node_context(leaf) : NULL;
+
+		if (context && context_series(context)->column == UINT_MAX)
+			continue;
+		for (struct node *node = leaf; context && node->parent; node = node->parent) {
+			if (!frame_passes(node_frame(node)))
+				continue;
+			struct weight *weight =
+			        &node_row(node, context)
+			                 ->weights[context_series(context)->column % COLUMNS];
+
+			weight->period += node == leaf ? leaf->period : 0;
+			weight->samples += node == leaf ? leaf->samples : 0;
+			weight->total += weight->last == leaf ? 0 : leaf->period;
+			weight->last = leaf;
+		}
+	}
+}
+
+static uint64_t row_change(const struct profile_row *row)
+{
+	return MAX(row->weights[0].total, row->weights[1].total) -
+	       MIN(row->weights[0].total, row->weights[1].total);
+}
+
+static int by_weight(const void *one, const void *other)
+{
+	const struct profile_row *a = *(struct profile_row *const *)one,
+	                         *b = *(struct profile_row *const *)other;
+	int order = reporting.diff ? ORDER(row_change(b), row_change(a)) : 0;
+
+	for (unsigned i = 0; !order && i < COLUMNS; i++)
+		order = ORDER(b->weights[(sort_column + i) % COLUMNS].total,
+		              a->weights[(sort_column + i) % COLUMNS].total);
+	for (size_t i = 0; !order && i < reporting.key_count; i++)
+		order = strcmp(a->texts[i], b->texts[i]);
+	return order ? order : ORDER(a->start, b->start);
+}
+
+/* The rows in which one of these neighbouring events reaches the limit, heaviest first. */
+static pointers rows_of(struct series *const *series, size_t count)
+{
+	pointers rows = table_entries(&profile_rows);
+	size_t kept = 0;
+
+	EACH (item, rows) {
+		const struct profile_row *row = *item;
+		bool shown = false;
+
+		for (size_t i = 0; i < count && row->group == (*series)->column / COLUMNS; i++) {
+			const struct weight *weight = &row->weights[series[i]->column % COLUMNS];
+
+			shown = shown ||
+			        (weight->last && percent(weight->total, series[i]->period) >=
+			                                 reporting.percent_limit);
+		}
+		if (shown)
+			rows.items[kept++] = *item;
+	}
+	rows.count = kept;
+	sort_column = (*series)->column % COLUMNS;
+	SORT(rows, by_weight);
+	return rows;
+}
+
+static const char *key_name(size_t position)
+{
+	char name[8];
+
+	pmu__nth_word(name, sizeof name, KEY_NAMES, reporting.keys[position]);
+	return intern(name);
+}
+
+/* Shares what is left of the screen among the keys, by narrowing the widest first. */
+static void keys_measure(pointers rows, size_t used, size_t *widths)
+{
+	for (size_t i = 0; i < reporting.key_count; i++) {
+		widths[i] = strlen(key_name(i));
+		EACH (row, rows)
+			widths[i] = MAX(widths[i],
+			                strnlen(plain(((struct profile_row *)*row)->texts[i]),
+			                        screen_width()));
+		used += widths[i] + 2;
+	}
+	for (; used > screen_width(); used--) {
+		size_t widest = 0, most = 0;
+
+		for (size_t i = 0; i < reporting.key_count; i++) {
+			size_t claim = widths[i] * (reporting.keys[i] >= KEY_SYM ? 1 : 3);
+
+			if (widths[i] > 8 && claim > most) {
+				widest = i;
+				most = claim;
+			}
+		}
+		widths[widest] -= most > 0;
+	}
+}
+
+/* Ends a line with a row's keys; with no row, with their names. */
+static void keys_print(const struct profile_row *row, const size_t *widths)
+{
+	for (size_t i = 0; i < reporting.key_count; i++) {
+		const char *text = row ? row->texts[i] : key_name(i);
+		bool last = i + 1 == reporting.key_count;
+		bool number = reporting.keys[i] >= KEY_PID && reporting.keys[i] <= KEY_CPU;
+
+		if (json)
+			print(number ? ", \"%s\": %s" : ", \"%s\": \"%s\"", key_name(i),
+			      escape(text, FOR_JSON));
+		else if (separator)
+			print_csv(text, separator, last ? "" : separator);
+		else
+			print("  %-*s", last ? 0 : (int)widths[i], fitted(text, widths[i]));
+	}
+	print(json ? "}" : "\n");
+}
+
+/* One figure of a row, in any of the three formats; with no row, its name. */
+static void figure(const struct profile_row *row, const char *name, const char *value, int width)
+{
+	bool is_percent = strchr(value, '.');
+
+	if (json)
+		print("%s\"%s\": %s", figure_first ? "{" : ", ", name, value);
+	else if (separator)
+		print_csv(row ? value : name, separator, separator);
+	else
+		print("%*s", width, !row ? name : is_percent ? brief("%s%%", value) : value);
+	figure_first = false;
+}
+
+static const char *share_text(uint64_t part, const struct series *series)
+{
+	return brief(json ? "%.4f" : "%.2f", percent(part, series->period));
+}
+
+/* Returns the width of the figures as text. */
+static size_t figures_print(const struct profile_row *row, struct series *const *series,
+                            size_t count)
+{
+	static const struct profile_row blank;
+	const struct weight *weights = (row ? row : &blank)->weights;
+	bool text = !json && !separator;
+	size_t width = 0;
+
+	if (separator)
+		print_csv(row ? series[count - 1]->name : "event", separator, separator);
+	if (reporting.diff) {
+		figure(row, "old", decimal(weights[0].total), 13);
+		figure(row, "new", decimal(weights[1].total), 13);
+		figure(row, "change",
+		       brief(text ? "%+" PRId64 : "%" PRId64,
+		             (int64_t)(weights[1].total - weights[0].total)),
+		       14);
+		figure(row, text ? "was" : "old_percent", share_text(weights[0].total, series[0]),
+		       8);
+		figure(row, text ? "is" : "percent", share_text(weights[1].total, series[1]), 8);
+		return 56;
+	}
+	for (size_t i = 0; i < count; i++) {
+		const struct weight *weight = &weights[series[i]->column % COLUMNS];
+
+		if (reporting.children && text)
+			figure(row, "total", share_text(weight->total, series[i]), 8);
+		figure(row,
+		       !text       ? "percent"
+		       : count > 1 ? brief("(%zu)", i + 1)
+		                   : "self",
+		       share_text(weight->period, series[i]), 8);
+		if (reporting.samples || !text)
+			figure(row, "samples", decimal(weight->samples), 9);
+		if (!text)
+			figure(row, "period", decimal(weight->period), 0);
+		if (reporting.children && !text)
+			figure(row, "children", share_text(weight->total, series[i]), 0);
+		width += 8 + (reporting.children ? 8U : 0) + (reporting.samples ? 9U : 0);
+	}
+	return width;
+}
+
+/* Prints the table of some neighbouring events: of one, unless it is text or a difference. */
+static void table_print(struct series *const *series, size_t count, bool first)
+{
+	pointers rows =
+	        (*series)->samples || reporting.diff ? rows_of(series, count) : (pointers){ 0 };
+	size_t widths[KEYS] = { 0 };
+
+	if (json) {
+		print(first ? "" : ",\n ");
+		print_accounts_json(series[count - 1]);
+		if (reporting.diff)
+			print(", \"old_period\": %" PRIu64, (*series)->period);
+		print(", \"rows\": [");
+	} else if (!separator) {
+		print("\n");
+		for (size_t i = 0; i < count && !reporting.diff && recording.series.count > 1; i++)
+			print_comment(count > 1 ? brief("(%zu) %s", i + 1, series[i]->name)
+			                        : series[i]->name);
+		if (reporting.diff)
+			print_comment(
+			        brief("%s in all: from %s to %s, %+.1f%%", series[1]->name,
+			              grouped(series[0]->period), grouped(series[1]->period),
+			              series[0]->period
+			                      ? percent(series[1]->period, series[0]->period) - 100
+			                      : 0));
+	}
+	if (!json && (first || !separator)) {
+		keys_measure(rows, figures_print(NULL, series, count), widths);
+		keys_print(NULL, widths);
+	}
+	EACH (row, rows) {
+		if (json)
+			print(row == rows.items ? "\n  " : ",\n  ");
+		figure_first = true;
+		figures_print(*row, series, count);
+		keys_print(*row, widths);
+	}
+	print(json ? "]}" : "%s", "");
+	free(rows.items);
+}
+
+/* `old` is NULL, or the older recording, whose events are paired with these by name. */
+static void view_table(const struct recording *old)
+{
+	VECTOR(struct series *) shown = { 0 };
+	size_t step = old                                       ? 2
+	              : json || separator                       ? 1
+	              : reporting.children || reporting.samples ? 2
+	                                                        : COLUMNS;
+	bool for_programs = json || separator;
+
+	EACH (item, recording.series) {
+		struct series *series = *item, *partner = NULL;
+
+		if (!is_reported(series) || (!series->samples && !for_programs && !old))
+			continue;
+		for (size_t i = 0; old && i < old->series.count && !partner; i++)
+			if (old->series.items[i]->name == series->name &&
+			    old->series.items[i]->column == UINT_MAX)
+				partner = old->series.items[i];
+		if (old && !partner) {
+			remark(true, brief("%s is not in %s, so it is not compared", series->name,
+			                   old->input.path));
+			continue;
+		}
+		if (old) {
+			partner->column = (unsigned)shown.count / 2 * COLUMNS;
+			*PUSH(shown) = partner;
+		}
+		series->column = old ? partner->column + 1 : (unsigned)shown.count;
+		*PUSH(shown) = series;
+	}
+	if (old && !shown.count)
+		fail("%s and %s have no event in common", old->input.path, recording.input.path);
+	rows_build();
+	if (json)
+		print("{\"events\": [");
+	else if (!separator)
+		print_accounts();
+	for (size_t i = 0; i < shown.count; i += step)
+		table_print(shown.items + i, MIN(step, shown.count - i), !i);
+	if (json)
+		print_messages_json();
+	else if (separator)
+		say_messages();
+	free(shown.items);
+}
+
+static int by_thread(const void *one, const void *other)
+{
+	const struct thread_total *a = *(void *const *)one, *b = *(void *const *)other;
+
+	return a->series != b->series ? ORDER(a->series, b->series) : ORDER(a->tid, b->tid);
+}
+
+static void view_threads(void)
+{
+	pointers totals = table_entries(&thread_totals);
+
+	refuse_if(!totals.count, "the recording has no counts by thread; record with -s");
+	print_accounts();
+	SORT(totals, by_thread);
+	print("\n%20s %8s  %-16s  event\n", "count", "tid", "comm");
+	EACH (item, totals) {
+		const struct thread_total *total = *item;
+
+		print("%20" PRIu64 " %8d  %-16s  %s\n", total->count, (int)total->tid,
+		      fitted(total->comm, 16),
+		      fitted(recording.series.items[total->series]->name, 30));
+	}
+	free(totals.items);
+}
+
+/* ==== 56. Stack views ====================================================
+ * Call trees, folded stacks, the flame graph, and each sample by itself. */
+
+static const char *node_name(const struct node *node)
+{
+	return node->parent ? node_frame(node)->sym : context_comm(node->what);
+}
+
+static int by_rank(const void *one, const void *other)
+{
+	const struct node *a = *(struct node *const *)one, *b = *(struct node *const *)other;
+	/* Trees go by weight; the others by name, so that two runs look alike. */
+	int order = reporting.view < VIEW_FOLDED ? ORDER(b->total, a->total) : 0;
+
+	order = order ? order : strcmp(node_name(a), node_name(b));
+	if (order || !a->parent)
+		return order;
+	return node_frame(a)->kind != node_frame(b)->kind
+	               ? ORDER(node_frame(a)->kind, node_frame(b)->kind)
+	               : strcmp(node_frame(a)->dso, node_frame(b)->dso);
+}
+
+static void tree_sort(struct node *parent)
+{
+	static VECTOR(struct node *) children;
+	struct node **link = &parent->child;
+
+	children.count = 0;
+	for (struct node *node = parent->child; node; node = node->sibling)
+		*PUSH(children) = node;
+	SORT(children, by_rank);
+	EACH (node, children) {
+		*link = *node;
+		link = &(*node)->sibling;
+	}
+	*link = NULL;
+	for (struct node *node = parent->child; node; node = node->sibling)
+		tree_sort(node);
+}
+
+/* Links one event's nodes to their parents, and its roots to `top`. */
+static void tree_build(struct node *top, const struct series *series)
+{
+	EACH (node, profile.in_order)
+		(*node)->child = NULL;
+	for (size_t i = profile.in_order.count; i--;) {
+		struct node *node = profile.in_order.items[i],
+		            *parent = node->parent ? node->parent : top;
+
+		if (!node->parent && context_series(node->what) != series)
+			continue;
+		node->total += node->period;
+		node->total_samples += node->samples;
+		parent->total += node->total;
+		parent->total_samples += node->total_samples;
+		node->sibling = parent->child;
+		parent->child = node;
+	}
+	tree_sort(top);
+}
+
+/* A chain without branches stays at one indentation, so that deep stacks fit the screen. */
+static void tree_print(const struct node *parent, uint64_t whole, size_t indent)
+{
+	bool branches = parent->child && parent->child->total < parent->total;
+
+	for (const struct node *node = parent->child; node; node = node->sibling) {
+		if (percent(node->total, whole) < reporting.percent_limit)
+			break;
+		size_t at = MIN(indent + (branches ? 2 : 0), screen_width() / 2);
+
+		print("%7.2f%% %7s %*s%s\n", percent(node->total, whole),
+		      reporting.samples ? decimal(node->total_samples)
+		      : node->period && reporting.view == VIEW_CALLERS
+		              ? brief("%.2f%%", percent(node->period, whole))
+		              : "",
+		      (int)at, branches ? "- " : "",
+		      fitted(node_name(node), screen_width() - 17 - at));
+		tree_print(node, whole, at);
+	}
+}
+
+static void folded_print(const struct node *parent)
+{
+	static VECTOR(char) line;
+	size_t length = line.count;
+
+	for (const struct node *node = parent->child; node;
+	     node = node->sibling, line.count = length) {
+		const char *name = escape(node_name(node), FOR_FOLDED);
+
+		APPEND(line, name, strlen(name));
+		if (node->samples)
+			print("%.*s %" PRIu64 "\n", (int)line.count, line.items,
+			      reporting.samples ? node->samples : node->period);
+		*PUSH(line) = ';';
+		folded_print(node);
+	}
+}
+
+enum { FLAME_ROW = 17 };
+
+/* Each frame is an svg element of its own, which clips its label; zooming only moves and sizes it. */
+static const char flame_script[] =
+        "<script><![CDATA[\n"
+        "const $=s=>document.querySelector(s),say=t=>$('#status').textContent=t,\n"
+        "F=[...document.querySelectorAll('.f')].map(e=>({e,x:parseFloat(e.getAttribute('x')),"
+        "w:parseFloat(e.getAttribute('width')),y:+e.getAttribute('y'),n:e.lastChild.textContent}));"
+        "\n"
+        "for(const z of F){z.e.onmouseover=()=>say(z.e.firstChild.textContent);\n"
+        "z.e.onclick=()=>{for(const f of F){const m=f.x+f.w/2,c=z.x+z.w/2,up=f.y>z.y;\n"
+        "f.e.style.display=(up?c>f.x&&c<f.x+f.w:m>z.x&&m<z.x+z.w)?'':'none';\n"
+        "f.e.setAttribute('x',(up?0:(f.x-z.x)*100/z.w)+'%');"
+        "f.e.setAttribute('width',(up?100:f.w*100/z.w)+'%')}}}\n"
+        "$('input').oninput=v=>{let q=v.target.value.toLowerCase(),end=0,sum=0;\n"
+        "for(const f of F){const "
+        "hit=!!q&&f.n.toLowerCase().includes(q);f.e.classList.toggle('hit',hit);\n"
+        "if(hit&&f.x+f.w/2>end){sum+=f.w;end=f.x+f.w}}\n"
+        "say(q?'matched: '+sum.toFixed(2)+'%':'')}\n"
+        "]]></script></svg>\n";
+
+static size_t flame_depth(const struct node *node, uint64_t least)
+{
+	size_t depth = 0;
+
+	for (node = node->child; node; node = node->sibling) {
+		size_t below = node->total >= least ? 1 + flame_depth(node, least) : 0;
+
+		depth = MAX(depth, below);
+	}
+	return depth;
+}
+
+static void flame_print(const struct node *node, const struct node *top, uint64_t least,
+                        uint64_t before, size_t y)
+{
+	const char *name = node == top ? "all" : node_name(node);
+	uintptr_t kind = node->parent ? node_frame(node)->kind : IMAGE_NONE;
+	unsigned shade = 0;
+
+	for (const char *at = name; *at; at++)
+		shade = (shade * 31 + (uint8_t)*at) % 997;
+	name = escape(name, FOR_XML);
+	print("<svg class=\"f\" x=\"%.5f%%\" y=\"%zu\" width=\"%.5f%%\" height=\"16\"><title>%s "
+	      "(%s samples, %.2f%%)</title>"
+	      "<rect fill=\"hsl(%u,%u%%,%u%%)\" width=\"100%%\" height=\"16\"/><text x=\"3\" "
+	      "y=\"12\">%s</text></svg>\n",
+	      percent(before, top->total), y, percent(node->total, top->total), name,
+	      grouped(node->total_samples), percent(node->total, top->total),
+	      (kind == IMAGE_KERNEL ? 190
+	       : kind == IMAGE_JIT  ? 95
+	                            : 15) +
+	              shade % 30,
+	      kind == IMAGE_NONE ? 0 : 80, 64 + shade % 13, name);
+	for (node = node->child; node; before += node->total, node = node->sibling)
+		if (node->total >= least)
+			flame_print(node, top, least, before, y - FLAME_ROW);
+}
+
+static void view_flame(const struct node *top, const struct series *series)
+{
+	uint64_t least = scaled_by(top->total, MAX(reporting.percent_limit, 0) / 100);
+	size_t y = 46, height = (flame_depth(top, least) + 1) * FLAME_ROW + 84;
+
+	EACH (message, recording.messages)
+		height += message->is_warning ? FLAME_ROW : 0;
+	print("<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%zu\" "
+	      "font-family=\"sans-serif\" font-size=\"12\" "
+	      "style=\"background:#fff\">\n<style>.f{cursor:pointer}.f rect{stroke:#fff}.f:hover "
+	      "rect{stroke:#000}.hit rect{fill:#e6e}</style>\n"
+	      "<text x=\"8\" y=\"22\" font-size=\"16\">%s</text>\n",
+	      height,
+	      escape(fitted(recording.command ? recording.command : recording.input.path, 90),
+	             FOR_XML));
+	print("<text x=\"8\" y=\"42\">%s</text>\n", escape(series_summary(series), FOR_XML));
+	EACH (message, recording.messages)
+		if (message->is_warning)
+			print("<text x=\"8\" y=\"%zu\" fill=\"#c00\">warning: %s</text>\n",
+			      (y += FLAME_ROW) - 4, escape(message->text, FOR_XML));
+	print("<foreignObject y=\"4\" width=\"99%%\" height=\"26\"><input "
+	      "xmlns=\"http://www.w3.org/1999/xhtml\" placeholder=\"search\" "
+	      "style=\"float:right\"/></foreignObject>\n<text id=\"status\" x=\"8\" "
+	      "y=\"%zu\">Click to zoom; click all to return. "
+	      "Orange: user. Blue: kernel. Green: JIT.</text>\n",
+	      height - 8);
+	if (top->total)
+		flame_print(top, top, least, 0, height - 42);
+	print("%s", flame_script);
+}
+
+static void script_place(struct process *process, uint64_t address, enum mode mode, bool is_return,
+                         bool relative)
+{
+	struct place *place = locate(process, address - is_return, mode);
+	const struct range *function = named_place(place, process);
+	uint64_t offset = place->offset + is_return;
+
+	print("%16" PRIx64 " %s", relative ? offset : address,
+	      function ? plain(name_shown(function->value, place->image)) : "[unknown]");
+	if (function)
+		print("+0x%" PRIx64, offset - function->base);
+	print(" (%s)\n", plain(place->image->path));
+}
+
+static void script_sample(struct series *series, enum mode mode, const struct pmu__sample *sample,
+                          struct task *task)
+{
+	uint64_t type = series->attr.sample_type;
+	struct step step = { .mode = mode, .exact_next = true };
+	bool has_chain = type & PMU__SAMPLE_CALLCHAIN;
+	static size_t events_seen;
+	static int name_width;
+
+	if (!sample_admit(series, mode, sample, task))
+		return;
+	if (!events_seen && reporting.header)
+		print_header();
+	for (; events_seen < recording.series.count; events_seen++)
+		name_width =
+		        MAX(name_width, (int)strlen(recording.series.items[events_seen]->name));
+	print("%*s %5d ", has_chain ? 0 : 16, plain(task_comm(task)), (int)sample->tid);
+	if (type & PMU__SAMPLE_CPU)
+		print("[%03u] ", sample->cpu);
+	if (type & PMU__SAMPLE_TIME)
+		print("%5" PRIu64 ".%06u: ", sample->time / SECOND,
+		      (unsigned)(sample->time % SECOND / 1000));
+	print("%10" PRIu64 " %*s: ", sample->period, name_width, plain(series->name));
+	if (type & PMU__SAMPLE_ADDR)
+		print("%16" PRIx64, sample->address);
+	print(has_chain ? "\n" : " ");
+	if (!has_chain)
+		script_place(task->process, sample->ip, mode, false, false);
+	while (has_chain && chain_step(&sample_chain, &step)) {
+		bool in_call = step.is_return && sample->abi &&
+		               step.mode == MODE_USER; /* as perf unwinds */
+
+		print("\t");
+		script_place(task->process, step.address - in_call, step.mode,
+		             step.is_return && !in_call, true);
+	}
+	if (has_chain)
+		print(sample_chain.end == STACK_COMPLETE
+		              ? "\n"
+		              : "\t               0 [truncated] ([unknown])\n\n");
+}
+
+/* ==== 57. report =========================================================
+ * Chooses the view, and plays the recording into it. */
+
+static const struct option report_options[] = {
+	OPTION('i', "input", "FILE", "perf.data by default; - is standard input", reporting.input),
+	OPTION('o', "output", "FILE", "write there, not to standard output", output_path),
+	OPTION('s', "sort", "KEYS", "of " KEY_NAMES, reporting.sort),
+	OPTION('n', "show-nr-samples", "", "show numbers of samples", reporting.samples),
+	OPTION(0, "children", "", "add each row's share with all that it calls",
+	       reporting.children),
+	OPTION(0, "no-children", "", "only each row's own share, as by default",
+	       reporting.no_children),
+	OPTION(0, "percent-limit", "PERCENT", "leave out what is smaller", reporting.percent_limit),
+	OPTION('g', "call-graph", "[ORDER]", "a call tree, from caller or from callee",
+	       reporting.tree),
+	OPTION(0, "folded", "", "one line a stack, for flame graph tools", reporting.folded),
+	OPTION(0, "flame", "", "a flame graph, as SVG", reporting.flame),
+	OPTION(0, "script", "", "each sample, as perf script prints it", reporting.script),
+	OPTION(0, "annotate", "SYMBOL", "a function's samples by instruction", reporting.annotate),
+	OPTION(0, "diff", "OLD", "the change from that recording", reporting.diff),
+	OPTION('T', "threads", "", "each thread's count, from record -s", reporting.threads),
+	OPTION('x', "field-separator", "SEP", "the table as CSV", separator),
+	OPTION('j', "json", "", "the accounts and the table as JSON", json),
+	OPTION(0, "header", "", "say where and how it was recorded", reporting.header),
+	OPTION(0, "header-only", "", "say only that", reporting.header_only),
+	OPTION('e', "event", "NAME", "only this event", reporting.event),
+	OPTION('c', "comms", "NAMES", "only these commands", reporting.comms),
+	OPTION('d', "dsos", "NAMES", "only these files", reporting.dsos),
+	OPTION('S', "symbols", "NAMES", "only these functions", reporting.symbols),
+	OPTION(0, "pid", "PIDS", "only these processes", reporting.pids),
+	OPTION(0, "tid", "TIDS", "only these threads", reporting.tids),
+	OPTION('C', "cpu", "CPUS", "only these CPUs", reporting.cpus),
+	OPTION(0, "time", "START,STOP", "only this time, in seconds as --script has it",
+	       reporting.time),
+	OPTION(0, "symfs", "DIRECTORY", "look for files under it; also --root", symfs),
+	OPTION(0, "root", "DIRECTORY", "", symfs),
+	OPTION(0, "kallsyms", "FILE", "the recorded kernel's symbols", kallsyms_path),
+	OPTION(0, "no-demangle", "", "leave C++ and Rust names as they are", no_demangle),
+	OPTION(0, "strict", "", "exit with 124 unless the recording is whole", strict),
+	OPTION(0, "stdio", "", "", ignored),
+	OPTION('f', "force", "", "", ignored),
+	OPTION(0, "no-inline", "", "", ignored),
+	{ 0 },
+};
+
+static void report_choose_view(void)
+{
+	int order = reporting.tree ? pmu__word_index("none caller callee",
+	                                             *reporting.tree ? reporting.tree : "caller")
+	                           : 0;
+	bool asked[] = { false,
+		         order == 1,
+		         order == 2,
+		         reporting.folded,
+		         reporting.flame,
+		         reporting.script,
+		         reporting.annotate,
+		         reporting.diff,
+		         reporting.threads,
+		         reporting.header_only };
+
+	if (order < 0)
+		fail("-g takes caller, callee or none, not '%s'", reporting.tree);
+	EACH_OF (view, asked) {
+		refuse_if(*view && reporting.view, "choose one of -g, --folded, --flame, --script, "
+		                                   "--annotate, --diff, -T and --header-only");
+		reporting.view = *view ? (enum view_kind)(view - asked) : reporting.view;
+	}
+	bool table = reporting.view == VIEW_TABLE || reporting.view == VIEW_DIFF;
+	bool tree = reporting.view == VIEW_CALLERS || reporting.view == VIEW_CALLEES;
+	refuse_if(json && separator, "choose one of -x and --json");
+	refuse_if(separator && (!*separator || strchr(separator, '"')),
+	          "-x needs a separator, and not a quote");
+	refuse_if(!table && (json || separator || reporting.sort),
+	          "-x, --json and --sort are for the table and --diff");
+	refuse_if(reporting.header && !tree && reporting.view != VIEW_SCRIPT &&
+	                  (!table || json || separator),
+	          "--header is for text");
+	separator = separator && equal(separator, "\\t") ? "\t" : separator;
+	reporting.children = reporting.children && !reporting.no_children && table;
+	reporting.with_stacks =
+	        reporting.children || (reporting.view && reporting.view <= VIEW_SCRIPT);
+	if (reporting.percent_limit < 0)
+		reporting.percent_limit = tree ? 0.5 : reporting.flame ? 0.01 : 0;
+	if (!reporting.sort)
+		reporting.sort = reporting.diff                   ? "dso,sym"
+		                 : table                          ? "comm,dso,sym"
+		                 : reporting.annotate             ? "addr"
+		                 : reporting.view == VIEW_CALLEES ? "sym"
+		                                                  : "comm";
+	for (const char *list = reporting.sort, *name; (name = next_item(&list));) {
+		int key = pmu__word_index(KEY_NAMES, pmu__match("symbol", name) ? "sym" : name);
+
+		if (key < 0 && *name)
+			fail("--sort takes " KEY_NAMES "; not '%s'", name);
+		if (key >= 0 && !has_key((enum key)key))
+			reporting.keys[reporting.key_count++] = (enum key)key;
+		reporting.key_set |= key >= 0 ? 1U << key : 0;
+	}
+	refuse_if(!reporting.key_count, "--sort needs a key");
+}
+
+static uint64_t time_option(const char **text, uint64_t otherwise)
+{
+	double seconds = 0;
+
+	*text += strspn(*text, " ");
+	if (!**text || **text == ',')
+		return otherwise;
+	if (!pmu__decimal(text, &seconds) || !strchr(",", *(*text += strspn(*text, " "))))
+		fail("--time takes START,STOP in seconds, as in 12.5,13; not '%s'", reporting.time);
+	return scaled_by(SECOND, seconds + 1e-10);
+}
+
+static void report_choose_filters(void)
+{
+	const char *time = reporting.time ? reporting.time : "";
+
+	reporting.from = time_option(&time, 0);
+	time += *time == ',';
+	reporting.until = time_option(&time, UINT64_MAX);
+	refuse_if(*time || reporting.from > reporting.until,
+	          "--time takes one START,STOP, the earlier first");
+	reporting.pids = reporting.pids ? number_list(reporting.pids, "--pid") : NULL;
+	reporting.tids = reporting.tids ? number_list(reporting.tids, "--tid") : NULL;
+	reporting.cpus = reporting.cpus ? number_list(reporting.cpus, "--cpu") : NULL;
+	if (symfs)
+		own_root();
+	if (kallsyms_path && access(kallsyms_path, R_OK) != 0)
+		fail_to("read", kallsyms_path);
+}
+
+/* Plays a recording, and returns the first event that has samples. */
+static struct series *report_read(const char *path)
+{
+	struct series *chosen = NULL;
+
+	play(path);
+	EACH (item, recording.series) {
+		struct series *series = *item;
+		uint64_t type = series->attr.sample_type;
+
+		series->column = UINT_MAX;
+		if (!is_reported(series))
+			continue;
+		chosen = chosen && (chosen->samples || !series->samples) ? chosen : series;
+		refuse_if((reporting.cpus || has_key(KEY_CPU)) && !(type & PMU__SAMPLE_CPU),
+		          "the recording has no CPU numbers; perf needs --sample-cpu");
+		refuse_if(has_key(KEY_DADDR) && !(type & PMU__SAMPLE_ADDR),
+		          "the recording has no data addresses; record with -d");
+	}
+	if (!chosen && reporting.event)
+		fail("the recording has no event '%s'; see `pmu report --header-only`",
+		     reporting.event);
+	names_verdict();
+	return chosen ? chosen : *recording.series.items;
+}
+
+static void view_stacks(const struct series *series)
+{
+	struct node top = { 0 };
+
+	if (!(series->attr.sample_type & PMU__SAMPLE_CALLCHAIN))
+		note("the recording has no call stacks; record with -g");
+	tree_build(&top, series);
+	if (reporting.view == VIEW_FLAME) {
+		view_flame(&top, series);
+	} else if (reporting.view == VIEW_FOLDED) {
+		folded_print(&top);
+	} else {
+		print_accounts();
+		print("\n   total %7s %s\n",
+		      reporting.samples                ? "samples"
+		      : reporting.view == VIEW_CALLERS ? "self"
+		                                       : "",
+		      reporting.view == VIEW_CALLERS ? "caller, then what it calls"
+		                                     : "function, then its callers");
+		tree_print(reporting.view == VIEW_CALLEES && top.child ? top.child : &top,
+		           series->period, 0);
+	}
+}
+
+static int report_main(char **words)
+{
+	struct recording old;
+	struct stat status;
+
+	if (*words)
+		fail("report takes no argument '%s'; name the recording with -i", *words);
+	report_choose_view();
+	report_choose_filters();
+	output_open(output_path, false);
+	playback.take = reporting.script ? script_sample : profile_add;
+	if (reporting.diff) {
+		report_read(reporting.diff);
+		old = recording;
+	}
+	bool piped = access("perf.data", F_OK) != 0 && fstat(STDIN_FILENO, &status) == 0 &&
+	             S_ISFIFO(status.st_mode);
+	const struct series *series = report_read(reporting.input ? reporting.input
+	                                          : piped         ? "-"
+	                                                          : "perf.data");
+	for (size_t i = 0; reporting.diff && i < old.messages.count; i++)
+		remark(old.messages.items[i].is_warning,
+		       brief("%s: %s", old.input.path, old.messages.items[i].text));
+	if (reporting.view && reporting.view <= VIEW_ANNOTATE && !reporting.script)
+		EACH (other, recording.series)
+			if (*other != series && (*other)->samples)
+				note("this shows %s; for %s, use -e", series->name, (*other)->name);
+	if (reporting.view == VIEW_TABLE || reporting.view == VIEW_DIFF)
+		view_table(reporting.diff ? &old : NULL);
+	else if (reporting.view == VIEW_ANNOTATE)
+		view_annotate(series);
+	else if (reporting.view == VIEW_THREADS)
+		view_threads();
+	else if (reporting.view == VIEW_HEADER)
+		print_header();
+	else if (reporting.view != VIEW_SCRIPT)
+		view_stacks(series);
+	if (reporting.folded || reporting.flame || reporting.script)
+		say_messages();
+	return finish(0, false);
+}
+
+static int script_main(char **words)
+{
+	reporting.script = true;
+	return report_main(words);
+}
+
+#endif /* PMU_NO_PROFILER */
+
+/* ==== 58. main ===========================================================
  * Chooses the subcommand. */
 
 static const struct subcommand subcommands[] = {
@@ -6174,7 +13193,6 @@ static const struct subcommand subcommands[] = {
 	  "count events",
 	  { stat_options, target_options },
 	  stat_main },
-#ifdef HAVE_RECORD
 #ifndef PMU_NO_PROFILER
 	{ "record",
 	  "[OPTION...] [--] [COMMAND...]",
@@ -6187,7 +13205,6 @@ static const struct subcommand subcommands[] = {
 	  "print each sample, as report --script does",
 	  { report_options },
 	  script_main },
-#endif
 #endif
 	{ "list",
 	  "[OPTION...] [PATTERN]",
@@ -6209,6 +13226,7 @@ static void reserve_standard_streams(void)
 
 int main(int count, char **words)
 {
+	arguments_given = words;
 	const char *link = count ? base_name(*words++) : "";
 	const char *name = *words ? *words : "";
 
