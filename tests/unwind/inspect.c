@@ -11,7 +11,7 @@
 
 #include <sys/stat.h>
 
-enum verdict { AGREES, DIFFERS, UNREAD, INCOMPARABLE };
+enum agreement { AGREES, DIFFERS, UNREAD, INCOMPARABLE };
 
 /* Gives a place in terms of a real register. */
 static struct unwind_place resolve(const struct unwind_rule *rule, unsigned which)
@@ -25,7 +25,7 @@ static struct unwind_place resolve(const struct unwind_rule *rule, unsigned whic
 	return place;
 }
 
-static enum verdict compare(const struct unwind_rule *table, const struct unwind_rule *read)
+static enum agreement compare(const struct unwind_rule *table, const struct unwind_rule *read)
 {
 	struct unwind_place cfa = resolve(table, UNWIND_CFA), own_cfa = resolve(read, UNWIND_CFA);
 	struct unwind_place pc = resolve(table, UNWIND_PC), own_pc = resolve(read, UNWIND_PC);
@@ -40,7 +40,7 @@ static enum verdict compare(const struct unwind_rule *table, const struct unwind
 	               : DIFFERS;
 }
 
-static enum verdict judge(struct binary *binary, struct prologue_reader reader)
+static enum agreement judge(struct binary *binary, struct prologue_reader reader)
 {
 	uint64_t inside = reader.pc - !reader.exact;
 	struct unwind_rule table, read;
@@ -50,9 +50,9 @@ static enum verdict judge(struct binary *binary, struct prologue_reader reader)
 	    (reader.exact || !exidx_rule(&binary->elf, inside, &table)))
 		return INCOMPARABLE;
 	enum unwind_kind kind = unwind_read_code(binary, &reader, &read);
-	enum verdict verdict = kind == UNWIND_NO_RULE ? UNREAD
-	                       : kind == UNWIND_ROOT  ? INCOMPARABLE
-	                                              : compare(&table, &read);
+	enum agreement verdict = kind == UNWIND_NO_RULE ? UNREAD
+	                         : kind == UNWIND_ROOT  ? INCOMPARABLE
+	                                                : compare(&table, &read);
 	if (verdict == DIFFERS)
 		fprintf(stderr, "%" PRIx64 ", %s, kind %d: the CFA is at %d, not %d\n", reader.pc,
 		        reader.exact ? "sampled" : "returned to", kind,
