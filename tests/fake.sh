@@ -282,16 +282,20 @@ paranoid=4|125|stat -e cycles true|paranoid
 paranoid=4|125|stat -a -e cycles true|paranoid
 paranoid=4|0|stat true|paranoid
 paranoid=4|0|list cycles|paranoid
+paranoid=4|125|record true|paranoid
 paranoid=1|125|stat -a true|paranoid
 no-exclude paranoid=2|125|stat -e cycles true|paranoid
 enosys|125|stat -e cycles true|no-perf-events
 enosys|125|stat -a true|no-perf-events
 enosys|0|stat true|no-perf-events
 enosys|0|list cycles|no-perf-events
+enosys|125|record true|no-perf-events
+no-pmu|125|record -e cycles true|device-tree
 no-pmu|125|stat -e cycles true|device-tree
 no-pmu|0|stat true|device-tree
 no-pmu|0|list cycles|device-tree
 busy|125|stat -e cycles true|busy
+busy|125|record -e cycles true|busy
 busy|0|stat true|busy
 busy|0|list cpu-cycles|busy
 dead|0|stat -e instructions split 20|dead
@@ -318,3 +322,69 @@ faults_from_rusage() {
 for machine in paranoid=4 enosys; do
 	expect_between "'$machine' gets its page faults from rusage" 10000 10300 faults_from_rusage $machine
 done
+
+# ---- record
+
+# MACHINE ARGUMENT... Records, and writes the report's totals and rows to `report`, one a line.
+profile() {
+	machine=$1
+	shift
+	rm -f perf.data
+	on "$machine" record "$@" >/dev/null && on "$machine" report --json -s sym >report.json &&
+		tr -d '\n' <report.json | tr '{' '\n' >report
+}
+
+# MACHINE OPTION... Prints the share of `heavy`, if the recording is complete.
+heavy_share() {
+	profile "$@" -- split 300 && grep -q '"complete": true' report &&
+		values sym percent <report | sed -n 's/^heavy //p'
+}
+
+for machine in '' hybrid biglittle 'biglittle linux=510' apple no-exclude linux=310 cpus=256; do
+	expect_near "'$machine': cycles split 3:1" 75 6 heavy_share "$machine" -e cycles
+done
+if need perf; then
+	for machine in hybrid linux=310; do
+		profile $machine -e cycles -- split 100 2>/dev/null
+		expect_match "'$machine': perf reads the recording" ' heavy' perf report --stdio -i perf.data
+	done
+fi
+
+last_cpu=$(($(getconf _NPROCESSORS_CONF) - 1))
+
+# MACHINE Takes 3,000 faults on the first CPU and 1,000 on the last, and samples each as a hardware
+# event and as itself. For both, prints the samples in `touch`, kept + lost - counted, whether it is
+# complete, and how far its count is from the first's.
+sample_on_both() {
+	profile "$1" -e branch-misses,page-faults:u -c 1 -- \
+		sh -c "taskset -c 0 touch-pages 3000; taskset -c $last_cpu touch-pages 1000" &&
+		values samples counted lost complete <report | awk 'NF == 4 { print $1 + $3 - $2, $4, $2 }' >totals &&
+		values sym samples <report | sed -n 's/^touch //p' | paste - totals |
+		awk 'NR == 1 { truth = $4 } { print $1, $2, $3, $4 - truth }' | paste -sd';' -
+}
+
+if have taskset && taskset -c 0 true 2>/dev/null && taskset -c $last_cpu true 2>/dev/null; then
+	for machine in hybrid biglittle linux=310; do
+		expect_output "'$machine': every event of a task that migrates is sampled" \
+			"4000 0 true 0;4000 0 true 0" sample_on_both $machine
+	done
+else
+	skip_unavoidable "sampling a task that migrates" "taskset cannot reach the first and last CPUs"
+fi
+
+expect_no_match "a healthy cycle counter gives no warning" warning \
+	on '' record --strict -e cycles -- split 500
+expect_error "one that stops halfway is caught" 124 'warning: cycles: .*stood still' \
+	on stall=500 record --strict -e cycles -- split 1000
+cp "$ERR" stalled
+expect_between "and about half is said to be missing" 25 55 \
+	sed -n 's/.*stood still for \([0-9.]*\)%.*/\1/p' stalled
+expect_match "and the recording says so" '"complete": false' on '' report --json
+
+# MACHINE
+fallback() { profile "$1" -- split 100 && grep -q '"heavy"' report && values name <report | grep .; }
+for machine in no-pmu dead busy; do
+	expect_match "'$machine': the default event falls back to cpu-clock" '^cpu-clock' fallback $machine
+done
+expect_status "a dead counter that was asked for fails --strict" 124 \
+	on dead record --strict -e cycles -- split 200

@@ -17,7 +17,7 @@
  *   held=N       a watchdog holds N of them
  *   busy         another program holds the PMU exclusively
  *   dead         hardware events open, run, and stay at 0
- *   stall=MS     the cycle counter stops after that long, while its times go on
+ *   stall=MS     a task's cycle counter stops after that much CPU time, while its times go on
  *   stays        the task never leaves the first kind of core
  *   width=N      of a counter, in bits; 48 by default
  *   no-rdpmc     the page has an index, and denies the capability
@@ -81,6 +81,7 @@ static struct event {
 	bool open, on, failed, cycles, made_up, absent;
 	struct perf_event_attr attr;
 	int pid, cpu, core;
+	int timekeeper; /* 0, or a twin whose times go on once this event has stalled */
 	struct event *leader;
 	uint64_t retired;
 	uint64_t time, ticks;     /* of a made-up leader: a total while off, and a start while on */
@@ -94,7 +95,6 @@ static struct event {
 		if (event->open)
 
 volatile unsigned long fake_rdpmcs, fake_reads, fake_races;
-static _Atomic uint64_t stalled_at;
 
 static void die(const char *why)
 {
@@ -247,6 +247,14 @@ static void make_up(const struct event *event, struct reading *reading)
 		reading->raw = reading->enabled;
 }
 
+static struct reading real_reading(int fd)
+{
+	struct reading reading = { 0 };
+
+	__real_read(fd, &reading, sizeof reading);
+	return reading;
+}
+
 static ssize_t measure(const struct event *event, struct reading *reading)
 {
 	ssize_t size = __real_read((int)(event - events), reading, sizeof *reading);
@@ -262,11 +270,11 @@ static ssize_t measure(const struct event *event, struct reading *reading)
 	if (machine.stall && event->cycles && !event->attr.sample_period &&
 	    reading->raw > (uint64_t)machine.stall)
 		reading->raw = (uint64_t)machine.stall;
-	if (stalled_at && event->cycles && event->attr.sample_period) {
-		uint64_t since = now() - stalled_at;
+	if (event->timekeeper) {
+		struct reading twin = real_reading(event->timekeeper);
 
-		reading->enabled += since;
-		reading->running += event->cpu <= 0 ? since : 0;
+		reading->enabled = twin.enabled;
+		reading->running = twin.running;
 	}
 	if (migrates(event)) {
 		reading->raw = portion(reading->raw, group_core(event->leader), 3);
@@ -365,11 +373,15 @@ void fake_hold(unsigned counters)
 
 static void *stall(void *unused)
 {
-	usleep((useconds_t)(machine.stall / 1000));
+	for (uint64_t ran = 0; ran < (uint64_t)machine.stall;) {
+		usleep(5000);
+		ran = 0;
+		EACH (event)
+			ran += event->timekeeper ? real_reading(event->timekeeper).running : 0;
+	}
 	EACH (event)
-		if (event->cycles && event->attr.sample_period)
+		if (event->timekeeper)
 			__real_ioctl((int)(event - events), PERF_EVENT_IOC_DISABLE, 0);
-	stalled_at = now();
 	return unused;
 }
 
@@ -617,8 +629,11 @@ static long open_event(const void *attr, int pid, int cpu, int group, unsigned l
 	if (events_end <= &events[fd])
 		events_end = &events[fd + 1];
 	switch_to(&events[fd], !event.attr.disabled || event.attr.enable_on_exec);
-	if (machine.stall && event.cycles && event.attr.sample_period && pid != 0)
+	if (machine.stall && event.cycles && event.attr.sample_period && pid > 0) {
+		event.attr.sample_period = event.attr.freq = 0;
+		events[fd].timekeeper = (int)open_backing(&event, -1, PERF_FLAG_FD_CLOEXEC);
 		start_stall_timer();
+	}
 	return fd;
 }
 
@@ -668,6 +683,9 @@ int __wrap_ioctl(int fd, unsigned long command, unsigned long argument)
 	}
 	if (event && command == PERF_EVENT_IOC_RESET)
 		update(event);
+	if (event && event->timekeeper &&
+	    (command == PERF_EVENT_IOC_ENABLE || command == PERF_EVENT_IOC_DISABLE))
+		__real_ioctl(event->timekeeper, command, argument);
 	int result = __real_ioctl(fd, command, argument);
 	if (event && command == PERF_EVENT_IOC_RESET) {
 		event->count = event->retired = 0;
@@ -703,6 +721,8 @@ int __wrap_close(int fd)
 
 	if (closed) {
 		closed->open = false;
+		if (closed->timekeeper)
+			__real_close(closed->timekeeper);
 		EACH (event)
 			if (event->leader == closed)
 				event->leader = event;

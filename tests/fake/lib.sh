@@ -18,7 +18,7 @@ fake_compile() {
 		"-Wl$(printf ',--wrap=%s' syscall read ioctl mmap64 munmap close open64 access geteuid)"
 }
 
-fake_compile_pmu() { fake_compile pmu-fake "$ROOT/pmu.c" -O1; }
+fake_compile_pmu() { fake_compile pmu-fake "$ROOT/pmu.c" -O0; }
 
 # DIRECTORY NAME=TEXT...
 _fake_files() {
