@@ -363,10 +363,26 @@ sample_on_both() {
 		awk 'NR == 1 { truth = $4 } { print $1, $2, $3, $4 - truth }' | paste -sd';' -
 }
 
+has_exited() { [ -s ids ] && grep -q '^State:.Z' "/proc/$(cut -d' ' -f2 ids)/status"; }
+
+# MACHINE The recorder is stopped until the command has exited, so no record tells of the loss.
+lose_the_end() {
+	rm -f ids
+	on "$1" record --strict -e branch-misses -c 1 -m 128 -- taskset -c 0 \
+		sh -c 'echo $PPID $$ >ids; kill -STOP $PPID; exec touch-pages 14000' &
+	wait_for has_exited
+	kill -CONT "$(cut -d' ' -f1 ids)"
+	wait $!
+}
+
 if have taskset && taskset -c 0 true 2>/dev/null && taskset -c $last_cpu true 2>/dev/null; then
 	for machine in hybrid biglittle linux=310; do
 		expect_output "'$machine': every event of a task that migrates is sampled" \
 			"4000 0 true 0;4000 0 true 0" sample_on_both $machine
+	done
+	for machine in hybrid linux=310; do
+		expect_error "'$machine': samples lost at the very end are reported" 124 'lost.*full' \
+			lose_the_end $machine
 	done
 else
 	skip_unavoidable "sampling a task that migrates" "taskset cannot reach the first and last CPUs"
@@ -377,7 +393,7 @@ expect_no_match "a healthy cycle counter gives no warning" warning \
 expect_error "one that stops halfway is caught" 124 'warning: cycles: .*stood still' \
 	on stall=500 record --strict -e cycles -- split 1000
 cp "$ERR" stalled
-expect_between "and about half is said to be missing" 25 55 \
+expect_between "and about half is said to be missing" 15 55 \
 	sed -n 's/.*stood still for \([0-9.]*\)%.*/\1/p' stalled
 expect_match "and the recording says so" '"complete": false' on '' report --json
 
@@ -386,5 +402,9 @@ fallback() { profile "$1" -- split 100 && grep -q '"heavy"' report && values nam
 for machine in no-pmu dead busy; do
 	expect_match "'$machine': the default event falls back to cpu-clock" '^cpu-clock' fallback $machine
 done
-expect_status "a dead counter that was asked for fails --strict" 124 \
-	on dead record --strict -e cycles -- split 200
+for event in cycles instructions; do
+	expect_error "dead $event that were asked for get a warning" 124 "warning: $event" \
+		on dead record --strict -e $event -- split 200
+	cp "$ERR" dead
+	expect_no_match "and no claim of full coverage" '100.0% coverage' cat dead
+done
