@@ -1,0 +1,116 @@
+# shellcheck shell=sh
+# seed_TARGET fills seeds/, and makes the files that the target reads, in the current directory.
+
+# SEED COUNT
+random_bytes() {
+	awk -v seed="$1" -v count="$2" \
+		'BEGIN { srand(seed); while (count--) printf "%c", 1 + int(rand() * 255) }'
+}
+
+kernel_symbols() {
+	printf '%s\n' 'ffffffff81000000 T _stext' 'ffffffff81000400 t handle_fault' \
+		'ffffffff81000800 D data' 'ffffffff81001000 T _etext' \
+		'ffffffffc0000000 t probe	[module]' 'ffffffffc0000040 W weak	[module]'
+}
+
+# Small programs for each processor that pmu unwinds: with tables of each kind, and with none.
+make_binaries() {
+	[ ! -d ../binaries ] || return 0
+	mkdir ../binaries
+	for triplet in x86_64-linux-gnu i686-linux-gnu aarch64-linux-gnu arm-linux-gnueabihf; do
+		need $triplet-gcc || continue
+		set -- -O2 "$TESTS/unwind/chain.c" "$TESTS/unwind/relay.c" \
+			-Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=4096
+		out=../binaries/$triplet
+		$triplet-gcc "$@" -fasynchronous-unwind-tables -Wl,--build-id -o $out-tables
+		$triplet-gcc "$@" -g1 -fno-asynchronous-unwind-tables -fno-unwind-tables \
+			-Wl,--build-id=none -o $out-debug-frame
+		$triplet-objcopy -S -R .eh_frame_hdr --add-gnu-debuglink=$out-tables $out-debug-frame \
+			$out-bare
+	done
+}
+
+seed_recording() {
+	program=$(command -v touch-pages)
+	mkdir -p "root${program%/*}" made
+	cp "$program" "root$program"
+	kernel_symbols >kallsyms
+	set -- -e page-faults:u -c 16
+	pmu record -q -o old.data "$@" -- touch-pages 64
+	pmu record -q -o made/stacks "$@" -g -d -- touch-pages 64
+	pmu record -q -o - "$@" -e minor-faults:u -s --call-graph fp -- touch-pages 16 >made/stream
+	if need perf; then
+		set -- -q -N --no-bpf-event "$@"
+		perf record "$@" -o made/perf --sample-cpu -d --call-graph dwarf,256 -- touch-pages 64
+		perf record "$@" -o - -e minor-faults:u -s -g -- touch-pages 16 >made/perf-stream
+	fi
+	for file in made/*; do
+		for view in a b c d e f g h i j k l m n; do
+			printf %s $view | cat - "$file" >"seeds/${file#*/}-$view"
+		done
+	done
+}
+
+seed_elf() {
+	make_binaries
+	mkdir root
+	cp ../binaries/* seeds
+	cp ../binaries/*-tables root
+}
+
+seed_unwind() {
+	make_binaries
+	for file in ../binaries/*; do
+		for turn in 1 2 3; do
+			random_bytes $turn 1024 | cat "$file" - >"seeds/${file##*/}-$turn"
+		done
+	done
+}
+
+# Writes each line of standard input to a file of its own.
+seed_lines() {
+	awk '{ file = "seeds/" NR; printf "%s", $0 >file; close(file) }'
+}
+
+seed_demangle() {
+	{
+		grep -ho '_[ZR][A-Za-z0-9_.$]*' "$TESTS"/demangle*
+		nm -D "$(clang -print-file-name=libstdc++.so)" | awk 'NR % 20 == 0 { print $NF }'
+	} | sed 's/@.*//' | seed_lines
+}
+
+seed_events() {
+	# shellcheck source=tests/fake/lib.sh
+	. "$TESTS/fake/lib.sh"
+	for machine in biglittle ''; do
+		# shellcheck disable=SC2016 # the inner shell expands it
+		fake "$machine" sh -c 'cp -R "$FAKE_ROOT"/* .'
+	done
+	mkdir -p sys/kernel/tracing/events/sched/sched_switch
+	echo 300 >sys/kernel/tracing/events/sched/sched_switch/id
+	seed_lines <<-'END'
+		cycles,instructions:u,page-faults:kpp
+		{cycles,branches}:uW,task-clock
+		L1-dcache-load-misses,r01c2:D,duration_time
+		cpu/event=0x3c,umask=1,cmask=2,name=mine,period=10000/u
+		armv8_cortex_a53/inst_retired/,l1d_cache_refill
+		uncore_imc/reads/,uncore_imc_0/queued,channel=3,edge/
+		cycles/freq=99,config1=7/
+		sched:sched_*,sched:sched_switch:k
+		mem:0x1000/8:rw
+		0-3, 8
+		1.5e3KiB
+	END
+}
+
+seed_maps() {
+	mkdir -p root/tmp
+	kernel_symbols >seeds/kallsyms
+	printf '1000 40 JS:*run a.js:1\n0x1020 0X10 inner\r\n\n2000 8 _ZN1a1bEv' >seeds/jit
+}
+
+seed_baseline() {
+	pmu stat --json -e page-faults,task-clock -o seeds/once -- touch-pages 1
+	pmu stat --json -e page-faults,cycles -r 3 -o seeds/repeated -- touch-pages 1 2>/dev/null
+	! need perf || perf stat -j -e page-faults:u,task-clock -r 2 -o seeds/perf -- touch-pages 1
+}

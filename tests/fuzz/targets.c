@@ -1,0 +1,231 @@
+/* Every libFuzzer target; FUZZ_TARGET chooses one. docs/fuzzing.md says what each covers. */
+#include "contain.h"
+
+static void save(const char *path, const uint8_t *data, size_t size)
+{
+	int fd = open(path, O_WRONLY | O_CREAT, 0600);
+
+	insist(fd >= 0 && write_all(fd, data, size) == size && !ftruncate(fd, (off_t)size),
+	       "the input cannot be saved");
+	close(fd);
+}
+
+/* Of the exact size, so that a read past the end is caught. */
+static char *as_text(const uint8_t *data, size_t size)
+{
+	return memcpy(allocate(strnlen((const char *)data, size) + 1), data,
+	              strnlen((const char *)data, size));
+}
+
+/* The first byte chooses the view, and the rest is the file. */
+static void fuzz_recording(const uint8_t *data, size_t size)
+{
+	static const char *const views[][4] = {
+		{ "-n", "--header" },
+		{ "--children", "--json" },
+		{ "-x,", "-s", "pid,tid,cpu,addr" },
+		{ "-gcaller" },
+		{ "-gcallee", "-n" },
+		{ "--folded" },
+		{ "--flame" },
+		{ "--script", "--header" },
+		{ "--diff", "old.data" },
+		{ "--diff", "input", "--json" },
+		{ "-T" },
+		{ "--header-only" },
+		{ "-s", "daddr,sym", "--no-demangle" },
+		{ "--children", "-Stouch,main", "-ctouch-pages", "--time=1," },
+	};
+	const char *words[16] = { "pmu", "report", "-iinput", "--symfs=root",
+		                  "--kallsyms=kallsyms" };
+
+	if (!size)
+		return;
+	save("input", data + 1, size - 1);
+	memcpy(words + 5, views[*data % COUNT(views)], sizeof *views);
+	pmu_main(5, (char **)words);
+}
+
+static void name_offset(struct image *image, uint64_t offset)
+{
+	struct range *function = file_function(image, offset);
+
+	if (function)
+		print("%s\n", plain(name_shown(function->value, image)));
+}
+
+static void fuzz_elf(const uint8_t *data, size_t size)
+{
+	world_start();
+	struct image *image = image_get(IMAGE_FILE, "/input", "");
+	struct binary *binary = &image->binary;
+
+	if (!elf_open(&binary->elf, data, size))
+		return;
+	image->build_id = build_id_text(elf_build_id(&binary->elf));
+	symfs = "root";
+	image_find_debug(image, own_root());
+	for (uint64_t offset = 0; offset < size; offset += size / 64 + 1)
+		name_offset(image, offset);
+	EACH_OF (stubs, binary->stubs)
+		for (uint64_t offset = 0; offset < MIN(stubs->size, 64); offset += 12)
+			name_offset(image, stubs->offset + offset);
+	flush();
+}
+
+/* The binary's code repeats through the address space, so that any word can be returned to. */
+static bool find_anywhere(void *context, uint64_t address, struct code *code)
+{
+	struct binary *binary = context;
+	struct elf_part text;
+
+	if (!elf_section_named(&binary->elf, ".text", &text))
+		elf_segment_of_type(&binary->elf, ELF_LOAD, &text);
+	*code = (struct code){ .mapping = "/input" };
+	if (text.size &&
+	    elf_address(&binary->elf, text.offset + address % text.size, &code->address))
+		code->binary = binary;
+	return address % 61;
+}
+
+/* An ELF file, and then words for the registers, the kernel's chain and the stack. */
+static void fuzz_unwind(const uint8_t *data, size_t size)
+{
+	enum { REGISTERS = 33, CHAIN = 7, STACK = 88, TAIL = 8 * (REGISTERS + CHAIN + STACK) };
+	uint64_t *registers = allocate(8 * REGISTERS), *chain = allocate(8 * CHAIN);
+	uint64_t *words = allocate(TAIL);
+	struct binary *binary = allocate(sizeof *binary);
+	struct stack *stack = allocate(sizeof *stack);
+
+	if (size < TAIL)
+		return;
+	size -= TAIL;
+	if (!elf_open(&binary->elf, memcpy(allocate(size), data, size), size))
+		return;
+	memcpy(words, data + size, TAIL);
+	/* Most words are made small, to point into the stack. */
+	for (size_t i = 0; i < TAIL / 8; i++)
+		words[i] &= words[i] >> 60 == 15 ? UINT64_MAX
+		            : i < REGISTERS      ? 0xf8
+		                                 : 0x3ff000003ff;
+	memcpy(registers, words, 8 * REGISTERS);
+	memcpy(chain, words + REGISTERS, 8 * CHAIN);
+	*chain = PMU__CONTEXT_USER;
+
+	bool arm = binary->elf.machine == ELF_ARM || binary->elf.machine == ELF_ARM64;
+	const struct architecture *architecture = architecture_of(arm ? "aarch64" : "x86_64");
+	struct pmu__sample sample = {
+		.abi = binary->elf.wide ? 2 : 1,
+		.chain = pmu__cursor_of(chain, 8 * CHAIN, false),
+		.registers = pmu__cursor_of(registers, 8 * REGISTERS, false),
+		.stack = pmu__cursor_of(words + REGISTERS + CHAIN, 8 * STACK, false),
+		.stack_full = size % 2,
+	};
+	for (int turn = 0; turn < 8; turn++) {
+		registers[arm ? 32 : 8] += words[REGISTERS] % 1024 + 37; /* the pc */
+		unwind(architecture, architecture_registers(architecture), &sample, find_anywhere,
+		       binary, stack);
+		insist(stack->count >= 1 && stack->count <= STACK_LIMIT,
+		       "a stack has no such depth");
+	}
+}
+
+static void fuzz_demangle(const uint8_t *data, size_t size)
+{
+	char *name = as_text(data, size), *whole = allocate(NAME_LIMIT + 1);
+
+	if (!demangle(name, whole, NAME_LIMIT + 1))
+		return;
+	size_t length = strlen(whole);
+	char *tight = allocate(length);
+	insist(!demangle(name, tight, length) || strlen(tight) < length,
+	       "a name passes its buffer");
+}
+
+static void fuzz_events(const uint8_t *data, size_t size)
+{
+	char *text = as_text(data, size);
+	double amount;
+
+	if (parse_amount(text, 1024, &amount))
+		insist(amount >= 0 && amount < 0x1p64, "an amount fits no count");
+	if (*text >= '0' && *text <= '9')
+		pmu__listed(number_list(text, "--cpu"), 10, 3);
+	events_add(text, false);
+	EACH (event, events)
+		print("%s\n", plain(event_name(*event, true)));
+	flush();
+}
+
+/* The same text as a JIT map, which is read while it grows, and as kallsyms. */
+static void fuzz_maps(const uint8_t *data, size_t size)
+{
+	static const char path[] = "root/tmp/perf-1.map";
+	uint64_t addresses[32];
+	size_t count = 0;
+
+	world_start();
+	symfs = "root";
+	kallsyms_path = path;
+	origin.kernel_anchor_address = size % 2 ? 0xffffffff81000000 : 0;
+	struct image *image = process_jit(&(struct process){ .pid = 1 });
+	image->jit = allocate(sizeof *image->jit);
+	image->jit->pid = 1;
+	save(path, data, size / 2);
+	jit_read(image);
+	save(path, data, size);
+	image->jit->ended = true;
+	jit_read(image);
+	for (const char *line = as_text(data, size); line && count < COUNT(addresses);) {
+		count += pmu__number(&line, 16, &addresses[count]);
+		line = strchr(line, '\n');
+		line = line ? line + 1 : NULL;
+	}
+	for (size_t i = 0; i < 2 * count; i++) {
+		uint64_t address = addresses[i / 2] - i % 2;
+		struct range *found[] = { range_find(image->names, address),
+			                  kernel_function(address) };
+
+		EACH_OF (function, found)
+			if (*function)
+				print("%s\n", plain(name_shown((*function)->value, image)));
+	}
+	flush();
+}
+
+static void fuzz_baseline(const uint8_t *data, size_t size)
+{
+	char *text = as_text(data, size);
+
+	baseline_parse(trimmed(text, text + strlen(text)), "input");
+	struct estimate old = baseline_take("page-faults", size % 2 ? 1e-6 : 0);
+	if (!old.runs)
+		return;
+	struct change change =
+	        change_of(old, (struct estimate){ .mean = 50, .variance = 4, .runs = 3 }, 2);
+	print("%.6f %+.2f %+.2f %+.2f\n", change.base, change.percent, change.low, change.high);
+	flush();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static const struct {
+		const char *name;
+		void (*run)(const uint8_t *data, size_t size);
+	} targets[] = {
+		{ "recording", fuzz_recording }, { "elf", fuzz_elf },
+		{ "unwind", fuzz_unwind },       { "demangle", fuzz_demangle },
+		{ "events", fuzz_events },       { "maps", fuzz_maps },
+		{ "baseline", fuzz_baseline },
+	};
+	const char *name = getenv("FUZZ_TARGET");
+
+	EACH_OF (each, targets) {
+		if (name && equal(name, each->name)) {
+			contain(each->run, data, size);
+			return 0;
+		}
+	}
+	insist(false, "FUZZ_TARGET names no target");
+	return 0;
+}
