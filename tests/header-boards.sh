@@ -2,6 +2,8 @@
 # tags: no-sanitize timeout=400
 # pmu.h on the boards, where a count of instructions is exact.
 
+# No check here runs pmu, so the boards need not wait for its build.
+export BOARD_PMU=/dev/null
 counting="$TESTS/header/counting.c -DNOPS" sampling="$TESTS/header/sampling.c -O1"
 
 # What holds on both boards, whichever way a counter is read.

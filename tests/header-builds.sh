@@ -64,7 +64,7 @@ expect_equal "the header has its three examples" 3 "$(find . -name 'example-*.c'
 for example in example-*.c; do
 	# shellcheck disable=SC2086 # lists of words
 	expect "$example compiles" $CC -std=c99 $strict -o example "$example" &&
-		need_events && expect_match "$example runs" '[1-9][0-9]* (ns|delivered)' ./example
+		need_events && expect_match "$example runs" '^([1-9]|at best )[0-9]* (ns|delivered)' ./example
 done
 
 # The examples of the docs may use hardware events, so they get the PMU of the fake kernel.
