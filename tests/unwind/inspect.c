@@ -13,6 +13,14 @@
 
 enum agreement { AGREES, DIFFERS, UNREAD, INCOMPARABLE };
 
+static void binary_free(struct binary *binary)
+{
+	free(binary->symbols.items);
+	free(binary->slots.items);
+	EACH_OF (table, binary->cfi)
+		free(table->index.items);
+}
+
 /* Gives a place in terms of a real register. */
 static struct unwind_place resolve(const struct unwind_rule *rule, unsigned which)
 {
