@@ -1,0 +1,144 @@
+# shellcheck shell=sh
+# stat --compare and --baseline.
+
+# shellcheck source=tests/stat/lib.sh
+. "$TESTS/stat/lib.sh"
+
+F=page-faults:u
+need_events || exit 0
+
+# ---- Two commands
+
+# A few dozen faults come with starting, so 3,000 pages are a little under 50% more than 2,000.
+expect_match "a change comes with its interval" '\+4[6-9]\.[0-9]{2}% \(95%: \+4[0-9.]+% to \+[45][0-9.]+%\)' \
+	pmu stat -e $F -r 5 --compare -- touch-pages 2000 ::: touch-pages 3000
+expect_match "equal counts are no significant change" 'no significant change' \
+	pmu stat -e dummy --compare -- true ::: true
+expect_output "JSON numbers the commands, each run 10 times" "1 10
+2 10 true
+3 10 true" stat_values 'command runs significant' -e $F --compare -- \
+	touch-pages 1000 ::: touch-pages 500 ::: touch-pages 2000
+expect_match "each is compared with the first" '^9[0-9]\.' values change counts
+expect_match "CSV ends with the change and its interval" '^2,.*(,-4[0-9]\.[0-9]{3}){3}$' \
+	pmu stat -x, -e $F --compare -- touch-pages 1000 ::: touch-pages 500
+expect_output "the commands take turns" "$(printf '%s\n' a b b a a b b a)" \
+	pmu stat -e dummy --warmup 1 -r 3 --compare -- echo a ::: echo b
+expect_error "growth beyond the limit gives 124" 124 "^pmu: $F grew by more than 10.00%" \
+	pmu stat -e $F --max-regression 10 --compare -- touch-pages 1000 ::: touch-pages 1200
+expect "growth within it passes" \
+	pmu stat -e $F --max-regression 30% --compare -- touch-pages 1000 ::: touch-pages 1200
+expect "and so does a fall" \
+	pmu stat -e $F --max-regression 0 --compare -- touch-pages 1200 ::: touch-pages 1000
+expect_error "one command is not a comparison" 125 ':::' pmu stat --compare -- true
+expect_error "nor is an empty one" 125 ':::' pmu stat --compare -- true :::
+
+if need script; then
+	on_terminal() { TERM=xterm script -qec "$*" /dev/null; }
+	expect_match "a terminal shows progress" 'run 3 of 4' \
+		on_terminal pmu stat -e dummy -r 2 --compare -- true ::: true
+fi
+expect_no_match "a file does not" 'run [0-9]' pmu stat -e dummy -r 2 --compare -- true ::: true
+
+# ---- The interval, against a table of Student's t
+
+# RUNS STDDEV: the upper end of the fall from a mean of 100 to `dummy`, which is always 0.
+upper_end() {
+	echo "{\"event\": \"dummy\", \"count\": 100, \"runs\": $1, \"stddev\": $2}" >made
+	stat_values change-high -e dummy -r 2 --baseline made -- true
+}
+expect_near "1 degree of freedom: 12.706" -87.294 0.1 upper_end 2 1.41421
+expect_near "3 degrees: 3.182" -68.18 0.05 upper_end 4 20
+expect_near "24 degrees: 2.064" -79.36 0.05 upper_end 25 50
+expect_near "an interval may hold 0" 27.3 0.2 upper_end 4 80
+expect_output "and the change is then not significant" false values significant counts
+
+# Growth of about 100% from a mean of 1,000, whose own interval is 64% wide on either side.
+echo "{\"event\": \"$F\", \"count\": 1000, \"runs\": 4, \"stddev\": 400}" >noisy
+expect "growth within the noise passes" \
+	pmu stat -e $F --baseline noisy --max-regression 60 -- touch-pages 2000
+expect_status "growth beyond it does not" 124 \
+	pmu stat -e $F --baseline noisy --max-regression 20 -- touch-pages 2000
+
+# ---- Baselines
+
+E=task-clock,$F
+expect "a baseline is saved" pmu stat -j -r 4 -e $E -o saved -- touch-pages 2000
+wanted=$(values counter-value saved | tail -n 1)
+
+# FILE
+loaded() { stat_values 'baseline runs' -e $F --baseline "$1" -- true; }
+
+expect_output "it gives the mean, and the number of runs" "$wanted 4" loaded saved
+sed 's/$/\r/' saved >crlf
+sed G saved >blank-lines
+printf '\357\273\277' | cat - saved >byte-order-mark
+printf %s "$(cat saved)" >no-last-newline
+echo '# before the rewrite' | cat - saved >comment
+forms='crlf blank-lines byte-order-mark no-last-newline comment'
+if need jq; then
+	jq . saved >pretty
+	jq -cS . saved >sorted
+	jq -s --tab . saved | sed 's/$/\r/' >array
+	forms="$forms pretty sorted array"
+fi
+for form in $forms; do
+	expect_output "a baseline loads as: $form" "$wanted 4" loaded "$form"
+done
+expect_output "or from standard input" "$wanted 4" loaded - <saved
+
+expect_status "a regression against it fails" 124 \
+	pmu stat -e $F --baseline saved --max-regression 10 -- touch-pages 3000
+expect "the same work passes" pmu stat -e $F --baseline saved --max-regression 10 -- touch-pages 2000
+cp saved rolling
+expect "a baseline can be replaced by the run that is compared with it" \
+	pmu stat -j -e $F --baseline rolling -o rolling -- touch-pages 1000
+expect_between "and then holds the new count" 1000 1200 values count rolling
+
+pmu stat -j -e $F -o single -- touch-pages 2000
+expect_match "one run is called a single point" 'baseline is a single point' \
+	pmu stat -e $F --baseline single -- true
+expect_output "and has no significance" null stat_values significant -e $F --baseline single -- true
+expect_error "an event that the baseline lacks fails the check" 124 'dummy cannot be compared' \
+	pmu stat -e $F,dummy --baseline single --max-regression 1000 -- true
+expect_error "so does one that only the baseline has, without -e" 124 "$F cannot be compared.*-e" \
+	pmu stat --baseline single --max-regression 1000 -- true
+pmu stat -j -e task-clock -o clock -- split 20
+expect "a default event that the baseline lacks does not" \
+	pmu stat --baseline clock --max-regression 100000 -- true
+
+# As perf 6.1 writes it: clocks in milliseconds, and no closing brace where there is no metric.
+cat >perfs <<'END'
+# started on Mon Jan  1 00:00:00 2024
+
+{"counter-value" : "12.500000", "unit" : "msec", "event" : "task-clock", "event-runtime" : 12500000, "pcnt-running" : 100.00, "metric-value" : 0.9, "metric-unit" : "CPUs utilized"}
+{"counter-value" : "<not supported>", "unit" : "", "event" : "cycles", "event-runtime" : 0, "pcnt-running" : 100.00, 
+{"counter-value" : "2051.000000", "unit" : "", "event" : "page-faults:u", "event-runtime" : 12500000, "pcnt-running" : 100.00, 
+END
+expect_output "perf's units are converted" "12500000.000000
+2051.000000" stat_values baseline -e $E --baseline perfs -- true
+if need perf; then
+	perf stat -j -r 2 -e $F -o real -- touch-pages 2000
+	expect_near "a baseline from perf itself loads" 0 2 \
+		stat_values change -e $F --baseline real -- touch-pages 2000
+fi
+
+: >empty
+head -c 150 single >short
+sed 's/"count" : /&x/' single >garbled
+printf '{\0"\0' >utf-16
+pmu stat -x, -e $F -o csv -- true
+pmu stat -j -I 1000 -e $F -o intervals -- true
+while IFS='|' read -r file message; do
+	expect_error "the baseline '$file' is refused" 125 "$message" \
+		pmu stat -e $F --baseline "$file" -- touch started
+done <<'END'
+absent|No such file
+.|Is a directory
+empty|holds no events
+csv|holds no events
+short|cut short
+garbled|"count" should be a number
+utf-16|UTF-16
+intervals|split by interval
+END
+expect "and no command is started" test ! -e started
