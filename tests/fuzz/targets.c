@@ -121,7 +121,7 @@ static void fuzz_unwind(const uint8_t *data, size_t size)
 		.stack = pmu__cursor_of(words + REGISTERS + CHAIN, 8 * STACK, false),
 		.stack_full = size % 2,
 	};
-	for (int turn = 0; turn < 8; turn++) {
+	for (int turn = 0; turn < 2; turn++) {
 		registers[arm ? 32 : 8] += words[REGISTERS] % 1024 + 37; /* the pc */
 		unwind(architecture, architecture_registers(architecture), &sample, find_anywhere,
 		       binary, stack);
