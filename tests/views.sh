@@ -1,0 +1,241 @@
+# shellcheck shell=sh
+# Every view, sort key and filter of `report`, on forged recordings whose figures are worked out here.
+
+# shellcheck source=tests/report/lib.sh
+. "$TESTS/report/lib.sh"
+need python3 jq gcc nm objdump addr2line || exit 0
+
+gcc -O1 -g -fPIC -shared -o lib.so "$TESTS/report/program.c"
+alpha=$(address lib.so alpha) beta=$(address lib.so beta) gamma=$(address lib.so gamma_)
+main=$(address lib.so main)
+mkdir -p "root$PWD" root/tmp
+cp lib.so "root$PWD"
+echo 'a000 100 jitted<a, b>' >root/tmp/perf-200.map
+
+# OUTPUT SCALE: periods that add up to 100 times the scale, in six samples
+forge_profile() {
+	forge "$1" <<END
+event work
+comm one
+load 0 lib.so
+fork 100 101
+fork 200
+time 20*10**9
+data 0x5000
+sample 40*$2 $alpha $main+1
+sample 10*$2 $alpha+1 $beta+1 $main+1
+task 100 101 1
+sample 20*$2 $beta $beta+1 $beta+1 $main+1
+time 30*10**9
+data 0x6000
+task 200 200 1
+comm two
+map 0xa000 0x1000 0 //anon
+sample 9*$2 $gamma $main+1
+sample 9*$2 $gamma $main+1
+sample 12*$2 0xa000 $gamma+1 $main+1
+END
+}
+forge_profile perf.data 1
+table() { rows perf.data --symfs root "$@"; }
+# The text of a view, less the accounts and the spacing.
+text() { pmu report --symfs root "$@" >text.out && sed '/^#/d; /^$/d; s/^ *//; s/  */ /g' text.out | paste -s -d '|' -; }
+# The same with the spacing, for trees.
+shape() { pmu report --symfs root "$@" >text.out && sed '1,/^   total/d' text.out; }
+
+# The table
+
+expect_output "the default table is by comm, dso and sym, and weighted by period" \
+	'self comm dso sym|50.00% one lib.so alpha|20.00% one lib.so beta|18.00% two lib.so gamma_|12.00% two [JIT] tid 200 jitted<a, b>' text
+expect_match "the accounts come first" '^# work: 6 samples, for 100; 100.0% named' pmu report --symfs root
+expect_output "-n" 'self samples comm|70.00% 3 one|30.00% 3 two' text -n -s comm
+while read -r keys wanted; do
+	expect_output "-s $keys" "$wanted" table -s "$keys"
+done <<END
+comm 70 one|30 two
+pid 70 100|30 200
+tid 50 100|30 200|20 101
+cpu 50 0|50 1
+dso 88 lib.so|12 [JIT] tid 200
+symbol 50 alpha|20 beta|18 gamma_|12 jitted<a, b>
+daddr 70 0x5000|30 0x6000
+addr $(printf '40 0x%x|20 0x%x|18 0x%x|12 0xa000|10 0x%x' "$alpha" "$beta" "$gamma" $((alpha + 1)))
+cpu,comm 50 0 one|30 1 two|20 1 one
+END
+expect_error "an unknown key is refused" 125 "not 'weight'" pmu report -s comm,weight
+
+while read -r flag value wanted; do
+	expect_output "$flag $value" "$wanted" table "$flag" "$value"
+done <<END
+--comms two 18 gamma_|12 jitted<a, b>
+--dsos lib.so 50 alpha|20 beta|18 gamma_
+--dsos $PWD/lib.so 50 alpha|20 beta|18 gamma_
+--symbols beta,gamma_ 20 beta|18 gamma_
+--pid 100 50 alpha|20 beta
+--tid 101,200 20 beta|18 gamma_|12 jitted<a, b>
+--cpu 0 50 alpha
+--time 25, 18 gamma_|12 jitted<a, b>
+--time 20.0005,20.0025 20 beta|10 alpha
+--percent-limit 20 50 alpha|20 beta
+END
+expect_output "a symbol with a comma in it" '12 jitted<a, b>' table -S 'jitted<a, b>'
+expect_output "a filter keeps the shares of the whole" 'self sym|20.00% beta' text -s sym -S beta
+expect_output "--time gives those of its part" 'self sym|60.00% gamma_|40.00% jitted<a, b>' text -s sym --time 25,
+expect_error "a reversed --time is refused" 125 'earlier first' pmu report --time 3,2
+
+expect_output "--children counts recursion once" \
+	'total self sym|100.00% 0.00% main|50.00% 50.00% alpha|30.00% 20.00% beta|30.00% 18.00% gamma_|12.00% 12.00% jitted<a, b>' \
+	text --children -s sym
+expect_output "and each file once" 'total self dso|100.00% 88.00% lib.so|12.00% 12.00% [JIT] tid 200' text --children -s dso
+expect_output "--no-children" 'self comm|70.00% one|30.00% two' text --children --no-children -s comm
+
+expect_output "CSV" 'event,percent,samples,period,sym
+work,12.00,1,12,"jitted<a, b>"' pmu report --symfs root -x, -s sym -S 'jitted<a, b>'
+expect_output "JSON" '["work",6,100,null,0,0,true,{"percent":50,"samples":2,"period":50,"comm":"one","dso":"lib.so","sym":"alpha"}]' \
+	query '.events[] | [.name, .samples, .period, .counted, .lost, .throttled, .complete, (.rows[0] | .percent += 0)]' --symfs root
+expect_match "--header" "^# host: $(uname -n | cut -c 1-20)" pmu report --header
+
+forge events.data <<END
+event first
+event second
+load 0 lib.so
+sample 9 $beta
+sample 1 $alpha
+use 0
+sample 3 $alpha
+sample 1 $gamma
+lost 7
+END
+expect_output "events stand side by side" '(1) (2) sym|75.00% 10.00% alpha|25.00% 0.00% gamma_|0.00% 90.00% beta' text -i events.data -s sym
+expect_output "-e chooses one" '9 beta|1 alpha' rows events.data -e second
+expect_output "a loss belongs to its event" '[["first",7,false],["second",0,true]]' query '[.events[] | [.name, .lost, .complete]]' -i events.data
+expect_match "a view of one event says so" 'shows first; for second, use -e' pmu report -i events.data --folded
+expect_error "--strict fails on a loss" 124 '7 samples were lost' pmu report -i events.data --strict
+
+# Stacks
+
+expect_output "-g caller" '  70.00%         one
+  70.00%         main
+  40.00%  40.00% - alpha
+  30.00%         - beta
+  20.00%           - beta
+  20.00%  20.00%     beta
+  10.00%  10.00%   - alpha' shape -g caller --comms one
+expect_output "-g callee" '  50.00%         - alpha
+  40.00%           - main
+  10.00%           - beta
+  10.00%             main
+  20.00%         - beta
+  20.00%           beta
+  20.00%           beta
+  20.00%           main' shape -g callee --comms one
+expect_equal "-g is -g caller" "$(shape -g caller)" "$(shape -g)"
+FOLDED='one;main;alpha 40
+one;main;beta;alpha 10
+one;main;beta;beta;beta 20
+two;main;gamma_ 18
+two;main;gamma_;jitted<a, b> 12'
+expect_output "--folded" "$FOLDED" pmu report --symfs root --folded
+expect_output "--folded -n counts samples" 'two;main;gamma_ 2' pmu report --symfs root --folded -n -S gamma_
+sized=$(address lib.so sized)
+printf 'event e\ncomm c\nload 0 lib.so\nsample 1 %s %s+16\n' "$alpha" "$sized" | forge return.data
+expect_output "a call that ends its function belongs to it" 'c;sized;alpha 1' pmu report -i return.data --folded
+expect "--strict passes a whole recording" pmu report -i return.data --strict
+expect_output "pmu script is --script" "$(printf 'one   101 [001]    20.002000:         20 work: \n\t%16x beta+0x0 (%s)' "$beta" "$PWD/lib.so")" \
+	sh -c 'pmu script --tid 101 | head -n 2'
+expect_error "two views are refused" 125 'choose one' pmu report --folded --flame
+
+# Source and disassembly
+
+line_of() { grep -n "line: $1" "$TESTS/report/program.c" | cut -d : -f 1; }
+expect_match "srcline, with the call that was inlined" "^[0-9]+ program.c:$(line_of inlined) < program.c:$(line_of caller)" \
+	table -s srcline -S alpha
+expect_match "--annotate gives an instruction its share" "^ +80.00% +1 +$(printf %x "$alpha"): [a-z]" pmu report --annotate alpha
+expect_match "with the source" 'sink = 1;' pmu report --annotate alpha
+expect_match "and the call that was inlined" "inlined by program.c:$(line_of caller)" pmu report --annotate alpha
+expect_error "a function without samples" 125 "no sample fell in 'last'" pmu report --annotate last
+bare() { env PATH=/nowhere "$PMU" report "$@"; }
+expect_match "without binutils, --annotate gives addresses" "^ +20.00% +1 +$(printf %x $((alpha + 1))): \\+0x1" bare --annotate alpha
+expect_match "and a hint" '^# disassembly needs objdump' bare --annotate alpha
+expect_match "so does srcline" "40.00% +lib.so\\+$(printf 0x%x "$alpha")" bare -s srcline
+expect_match "with its hint" '^# source lines need addr2line' bare -s srcline
+if need aarch64-linux-gnu-gcc; then
+	aarch64-linux-gnu-gcc -O1 -g -fPIC -shared -o arm.so "$TESTS/report/program.c"
+	printf 'event e\nload 0 arm.so\nsample 1 %s\n' "$(address arm.so alpha)" | forge arm.data
+	expect_match "CROSS_COMPILE chooses objdump" '100.00% .*adrp' env CROSS_COMPILE=aarch64-linux-gnu- pmu report -i arm.data --annotate alpha
+fi
+expect_match "and addr2line" 'source lines need' env CROSS_COMPILE=absent- pmu report -s srcline
+
+# Differences
+
+forge_profile slower.data 3
+expect_output "--diff sees a program that is slower everywhere" \
+	'old new change was is sym|50 150 +100 50.00% 50.00% alpha|20 60 +40 20.00% 20.00% beta' text -i slower.data --diff perf.data -s sym -S alpha,beta
+expect_match "and gives the total first" '^# work in all: from 100 to 300, \+200.0%' pmu report -i slower.data --diff perf.data
+expect_output "--diff as JSON" '[300,100,150,50,-100]' query '.events[0] | [.old_period, .period, (.rows[0] | .old, .new, .change)]' --diff slower.data
+forge_profile huge.data 10**9
+expect_output "large amounts take a unit" 'old new change was is sym|50000M 0M -50000M 50.00% 50.00% alpha' text --diff huge.data -s sym -S alpha
+expect_match "but not in CSV" '^work,50000000000,50,-49999999950,' pmu report --diff huge.data -x,
+printf 'event work\ntask 300\nmap 0xa000 0x1000 0 //anon\nsample 5 0xa000\n' | forge again.data
+cp root/tmp/perf-200.map root/tmp/perf-300.map
+expect_match "JIT code is paired across pids" '\|12 5 -7 .* \[JIT\] jitted' text -i again.data --diff perf.data
+expect_error "recordings of different events are not compared" 125 'no event in common' pmu report --diff events.data
+
+# The screen
+
+long=$(printf 'long%0300dname' 0)
+echo "1000 10 $long" >root/tmp/perf-100.map
+forge long.data <<END
+event $long
+event second
+event third
+comm fifteen-letters
+map 0x1000 0x1000 0 //anon
+map 0x2000 0x1000 0 /a/library-with-a-long-name.so.1
+sample 10**15 0x1000 $(for _ in $(seq 60); do printf '0x1001 '; done)
+use 0
+$(for depth in $(seq 40); do echo "sample 10**15 $(for _ in $(seq "$depth"); do printf '0x1001 '; done)"; done)
+sample 10**15 0x2000
+lost 1
+END
+widest() { pmu report -i long.data --symfs root "$@" >wide.out && awk '{ most = length > most ? length : most } END { print most }' wide.out; }
+for view in '' '-n --children' '-g caller' '-g callee' '--diff long.data' --header '-s pid,tid,cpu,dso,sym,addr' '-s srcline' "--annotate $long"; do
+	# shellcheck disable=SC2086 # a list of options
+	expect_between "80 columns: $(echo "$view" | cut -c 1-30)" 60 80 widest $view
+done
+expect_match "a name is cut only if its own row lacks room" ' library-with-a-long-name.so.1 +\[unknown\]' \
+	pmu report -i long.data --symfs root -e 'long*'
+expect_match "COLUMNS widens it" "$long\$" env COLUMNS=500 pmu report -i long.data --symfs root
+expect_match "CSV cuts nothing" ",$long\$" pmu report -i long.data --symfs root -x,
+
+# Hostile names
+
+forge_hostile
+# Prints the number of characters that could command a terminal. Bad UTF-8 is an error.
+controls() {
+	pmu report -i hostile.data --symfs hostile "$@" >hostile.out 2>&1 && grep -q red hostile.out &&
+		"$PYTHON" -S -c 'print(sum(c not in "\n\t" and not c.isprintable() for c in open("hostile.out", "rb").read().decode()))'
+}
+for view in '' --header --children '-g caller' '-g callee' --folded --flame '--script --header' '-x ,' --json \
+	'--diff hostile.data' '-s sym,srcline'; do
+	# shellcheck disable=SC2086 # a list of options
+	expect_output "hostile names: $view" 0 controls $view
+done
+expect_output "hostile names: --annotate" 0 controls --annotate "$(printf '\033[31mred\007\rover')"
+QUOTES="a;b,\"c\"\\d'"
+expect_output "JSON gives a name back" "$QUOTES" query '.events[0].rows[1].sym' -i hostile.data --symfs hostile
+expect_output "also one in UTF-8" "$(printf 'caf\303\251 %%s%%n')" query '.events[0].rows[4].sym' -i hostile.data --symfs hostile
+from_csv() {
+	pmu report -i hostile.data --symfs hostile -x, |
+		"$PYTHON" -S -c 'import csv, sys; rows = list(csv.reader(sys.stdin)); print(len(rows), *set(map(len, rows)), rows[2][-1])'
+}
+expect_output "so does CSV, in whole rows" "7 7 $QUOTES" from_csv
+frames() { pmu report -i hostile.data --symfs hostile --folded | awk -F ';' '{ print NF }' | sort -n | paste -s -d ' ' -; }
+expect_output "a semicolon makes no frame" '2 2 2 2 2 7' frames
+
+# Input and output
+
+expect_output "-i - reads standard input" "$FOLDED" sh -c 'pmu report --symfs root --folded -i - <perf.data'
+expect_output "a pipe is read where there is no perf.data" "$FOLDED" sh -c 'cd root && cat ../perf.data | pmu report --symfs . --folded'
+expect_match "and where there is, the choice is stated" 'reading perf.data; for standard input' sh -c 'cat events.data | pmu report'
+expect_error "a full disk is an error" 125 'cannot write' sh -c 'pmu report >/dev/full'
