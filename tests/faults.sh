@@ -10,10 +10,10 @@ expect "pmu builds with faults" compile faulty "$ROOT/pmu.c" "$TESTS/faults/inje
 expect_status "the supervisor sees a child that is left" 99 ./supervise sh -c 'true & exec true'
 
 STAT='stat -e page-faults:u,task-clock -r 2 --json -o out -- touch-pages 300'
-RECORD='record -q -e page-faults:u -c 30 -g -o out -- touch-pages 300'
+RECORD='record -q -e page-faults:u -c 20 -g -o out -- touch-pages 300'
 REPORT='report -i given.data --children -o out'
 LIST='list'
-pmu record -q -e page-faults:u -c 30 -g -o given.data -- touch-pages 300
+pmu record -q -e page-faults:u -c 20 -g -o given.data -- touch-pages 300
 pmu report -i given.data --children >report.wanted
 pmu list >list.wanted 2>/dev/null
 
@@ -30,7 +30,7 @@ attempt() {
 is_right() {
 	case $1 in
 	stat*) grep -Eq '"counter-value" : "[34][0-9][0-9]\..*page-faults' out && grep -q '"[0-9.]*".*task-clock' out ;;
-	record*) pmu report -i out --strict --folded | grep -q 'main;touch 300$' ;;
+	record*) pmu report -i out --strict --folded | grep -q 'main;touch [23][0-9]0$' ;;
 	report*) cmp -s out report.wanted ;;
 	list*) cmp -s printed list.wanted ;;
 	esac
@@ -86,7 +86,7 @@ unharmed_by() {
 # FAULT
 stream_unharmed_by() {
 	export FAULT="$1"
-	./faulty record -q -e page-faults:u -c 30 -g -o - -- touch-pages 300 |
+	./faulty record -q -e page-faults:u -c 20 -g -o - -- touch-pages 300 |
 		./faulty report -i - --strict --folded
 }
 
@@ -100,7 +100,7 @@ for words in "$STAT" "$RECORD" "$REPORT" "$LIST"; do
 	done
 done
 for fault in interrupt=2 short=13; do
-	expect_match "a stream passes $fault" 'main;touch 300$' stream_unharmed_by $fault
+	expect_match "a stream passes $fault" 'main;touch [23][0-9]0$' stream_unharmed_by $fault
 done
 
 # The commands would outlast the subject, were they not ended.

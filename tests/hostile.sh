@@ -1,9 +1,9 @@
 # shellcheck shell=sh
-# tags: no-sanitize timeout=3600
-# Recordings, binaries, maps and links that someone else controls. HOSTILE_STRIDE=1 tries every cut
-# and every corruption, in place of a sample.
+# tags: no-sanitize
+# Recordings, binaries, maps and links that someone else controls. damage.sh has the recordings
+# that are cut or corrupted.
 
-for tool in craft damage opens jailed; do
+for tool in craft opens jailed; do
 	expect "$tool builds" compile $tool "$TESTS/hostile/$tool.c" || exit 0
 done
 need nm || exit 0
@@ -22,30 +22,6 @@ lines() { awk -v count="$1" -v format="$2\n" 'BEGIN { while (i++ < count) printf
 
 # shellcheck disable=SC3045 # dash, bash and busybox have it
 in_256_mib() (ulimit -v 262144 && "$@")
-
-# NAME MODE STRIDE FILE. Strides are primes, so that the sample meets every kind of field and value.
-survives() {
-	expect_match "$1" '^[1-9][0-9]+ runs' ./damage "$2" "${HOSTILE_STRIDE:-$3}" "$4" "$PMU"
-	[ -z "${HOSTILE_STRIDE-}" ] || echo "$1: $(tail -n 1 "$OUT")"
-}
-
-check_damage() {
-	mkdir -p "root${program%/*}"
-	cp "$program" "root$program"
-	echo 'ffffffff81000000 T _stext' >kallsyms
-	set -- -q -e page-faults:u -c 32
-	pmu record "$@" -g -o file.data -- touch-pages 64
-	pmu record "$@" -e minor-faults:u -s -d -o - -- touch-pages 64 >stream.data
-	for file in file.data stream.data; do
-		expect "$file is whole before the damage" pmu report --strict -i $file
-		survives "a cut in pmu's $file is noticed" cut-noticed 13 $file
-		survives "corruption of pmu's $file ends cleanly" corrupt 53 $file
-	done
-	need perf || return
-	perf record "$@" -N --no-bpf-event --call-graph dwarf,256 -o perfs.data -- touch-pages 64
-	survives "a cut in perf's file ends cleanly" cut 53 perfs.data
-	survives "corruption of perf's file ends cleanly" corrupt 101 perfs.data
-}
 
 check_limits() {
 	lines 4095 'event 1' | recording
@@ -252,7 +228,6 @@ check_edited_text
 expect_match "a binary that is emptied while it is read gives a warning" 'warning: .*shrank' \
 	report_while_shrinking
 need_events || exit 0
-check_damage
 need_root || exit 0
 check_container
 check_output_links
