@@ -7,26 +7,26 @@
  * pmu.h talks to perf_event; this file talks to people and files. A section has one job and uses
  * only those above it. Helpers that fail exit, so the main paths run straight.
  *
- *   1. Formatting                  21. Demangling                  41. Call chains
- *   2. Base                        22. The graph of a C++ name     42. Time order
- *   3. Output                      23. Reading C++ names           43. perf.data
- *   4. Files                       24. Rust names                  44. Writing a recording
- *   5. Hash tables                 25. ELF                         45. What was there before
- *   6. Options                     26. Symbols                     46. Accounts
- *   7. Event tables                27. Stubs                       47. Draining
- *   8. Trials                      28. Unwind rules                48. record
- *   9. The command                 29. Call frame information      49. Input
- *  10. Targets                     30. ARM's exception index       50. Reading a recording
- *  11. Rings                       31. Instructions                51. Playing it back
- *  12. The run                     32. x86 instructions            52. The profile
- *  13. Readings                    33. ARM instructions            53. Accounts of a report
- *  14. Rows                        34. Reading code                54. Binutils
- *  15. Threads of a command        35. Unwinding                   55. Tables
- *  16. Comparisons                 36. Ranges                      56. Stack views
- *  17. Printing counts             37. Strangers' files            57. report
- *  18. stat                        38. Images                      58. main
- *  19. list                        39. Function names
- *  20. Probe                       40. Tasks and mappings
+ *   1. Formatting                  21. Probe                       41. Tasks and mappings
+ *   2. Base                        22. Demangling                  42. Call chains
+ *   3. Output                      23. The graph of a C++ name     43. Time order
+ *   4. Files                       24. Reading C++ names           44. perf.data
+ *   5. Hash tables                 25. Rust names                  45. Writing a recording
+ *   6. Options                     26. ELF                         46. What was there before
+ *   7. Event tables                27. Symbols                     47. Accounts
+ *   8. Trials                      28. Stubs                       48. Draining
+ *   9. The command                 29. Unwind rules                49. record
+ *  10. Targets                     30. Call frame information      50. Input
+ *  11. Rings                       31. ARM's exception index       51. Reading a recording
+ *  12. The run                     32. Instructions                52. Playing it back
+ *  13. Readings                    33. x86 instructions            53. The profile
+ *  14. Rows                        34. ARM instructions            54. Accounts of a report
+ *  15. Threads of a command        35. Reading code                55. Binutils
+ *  16. Comparisons                 36. Unwinding                   56. Tables
+ *  17. Printing counts             37. Ranges                      57. Stack views
+ *  18. Planning counts             38. Strangers' files            58. report
+ *  19. stat                        39. Images                      59. main
+ *  20. list                        40. Function names
  */
 
 #define _GNU_SOURCE
@@ -57,8 +57,8 @@
 static char *format_digits(char *at, uint64_t value, unsigned base, int least)
 {
 	for (; value || least > 0; least--) {
-		*--at = "0123456789abcdef"[base == 16 ? value % 16 : value % 10];
-		value = base == 16 ? value / 16 : value / 10;
+		*--at = "0123456789abcdef"[value % base];
+		value /= base;
 	}
 	return at;
 }
@@ -160,22 +160,24 @@ static size_t format_list(char *to, size_t size, const char *pattern, va_list li
 	while (*pattern) {
 		struct conversion piece;
 
-		if (*pattern != '%') {
-			if (++used < size)
-				to[used - 1] = *pattern;
-			pattern++;
-			continue;
+		if (*pattern == '%') {
+			pattern = format_conversion(&piece, pattern + 1, &arguments);
+		} else {
+			for (piece.text = pattern; *pattern && *pattern != '%';)
+				pattern++;
+			piece.length = (size_t)(pattern - piece.text);
+			piece.width = 0;
 		}
-		pattern = format_conversion(&piece, pattern + 1, &arguments);
-		for (int pad = piece.width - (int)piece.length; pad > 0; pad--)
-			if (++used < size)
-				to[used - 1] = ' ';
-		for (size_t i = 0; i < piece.length; i++)
-			if (++used < size)
-				to[used - 1] = piece.text[i];
-		for (int pad = -piece.width - (int)piece.length; pad > 0; pad--)
-			if (++used < size)
-				to[used - 1] = ' ';
+		size_t width = (size_t)abs(piece.width),
+		       padding = width > piece.length ? width - piece.length : 0;
+		size_t at = used + (piece.width > 0 ? padding : 0);
+
+		if (padding && used < size)
+			memset(to + used, ' ', width < size - used ? width : size - used);
+		if (at < size)
+			memcpy(to + at, piece.text,
+			       piece.length < size - at ? piece.length : size - at);
+		used += piece.length + padding;
 	}
 	va_end(arguments);
 	if (size)
@@ -195,6 +197,7 @@ static size_t format_list(char *to, size_t size, const char *pattern, va_list li
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define COUNT PMU__COUNT
 #define PRINTF PMU__PRINTF
+#define HOT PMU__HOT
 /* -1, 0 or 1, for qsort. */
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
@@ -724,7 +727,7 @@ struct table {
 
 typedef VECTOR(void *) pointers;
 
-static inline uint64_t key_word(const void *key, size_t at, size_t size)
+PMU__INLINE uint64_t key_word(const void *key, size_t at, size_t size)
 {
 	uint64_t word = 0;
 
@@ -736,7 +739,7 @@ static inline uint64_t key_word(const void *key, size_t at, size_t size)
 	return word;
 }
 
-static uint32_t key_hash(const void *key, size_t size)
+PMU__INLINE uint32_t key_hash(const void *key, size_t size)
 {
 	uint64_t hash = size;
 
@@ -748,8 +751,8 @@ static uint32_t key_hash(const void *key, size_t size)
 }
 
 /* The slot that holds the key, or the empty one where it belongs. */
-static struct table_header **table_slot(const struct table *table, uint32_t hash, const void *key,
-                                        size_t size)
+PMU__INLINE struct table_header **table_slot(const struct table *table, uint32_t hash,
+                                             const void *key, size_t size)
 {
 	for (size_t i = hash;; i++) {
 		struct table_header **slot = &table->slots[i & (table->size - 1)];
@@ -768,23 +771,31 @@ static struct table_header **table_slot(const struct table *table, uint32_t hash
 
 static void table_place(struct table *table, struct table_header *header)
 {
-	*table_slot(table, header->hash, header + 1, header->key_size) = header;
+	size_t at = header->hash;
+
+	while (table->slots[at & (table->size - 1)])
+		at++;
+	table->slots[at & (table->size - 1)] = header;
+}
+
+static __attribute__((noinline)) void table_grow(struct table *table)
+{
+	struct table old = *table;
+
+	table->size = MAX(8, 2 * old.size);
+	table->slots = allocate(table->size * sizeof(void *));
+	for (size_t i = 0; i < old.size; i++)
+		if (old.slots[i])
+			table_place(table, old.slots[i]);
+	free(old.slots);
 }
 
 /* Finds an entry. Given its size, adds one if need be, as zeros after the key. A key must have no
  * padding. */
-static void *table_get(struct table *table, const void *key, size_t key_size, size_t entry_size)
+HOT static void *table_get(struct table *table, const void *key, size_t key_size, size_t entry_size)
 {
-	if (table->count * 3 >= table->size * 2) {
-		struct table old = *table;
-
-		table->size = MAX(16, 2 * old.size);
-		table->slots = allocate(table->size * sizeof(void *));
-		for (size_t i = 0; i < old.size; i++)
-			if (old.slots[i])
-				table_place(table, old.slots[i]);
-		free(old.slots);
-	}
+	if (table->count * 3 >= table->size * 2)
+		table_grow(table);
 	uint32_t hash = key_hash(key, key_size);
 	struct table_header **slot = table_slot(table, hash, key, key_size);
 
@@ -821,9 +832,10 @@ static const char *intern(const char *text)
 static void table_remove(struct table *table, void *entry)
 {
 	struct table_header *header = (struct table_header *)entry - 1;
-	size_t at =
-	        (size_t)(table_slot(table, header->hash, entry, header->key_size) - table->slots);
+	size_t at = header->hash;
 
+	while (table->slots[at &= table->size - 1] != header)
+		at++;
 	table->slots[at] = NULL;
 	table->count--;
 	free(header);
@@ -1289,7 +1301,7 @@ static const char *trial_interrupt(void)
 		spin();
 		sum = (struct pmu__count){ 0 };
 		for (int part = 0; part < parts; part++) {
-			arrived = arrived || pmu__ring_head(&rings[part]);
+			arrived = arrived || (rings[part].page && pmu__ring_head(&rings[part]));
 			if (!pmu__count_read(fds[part], &count))
 				count.enabled = SECOND;
 			pmu__count_add_part(&sum, &count);
@@ -1317,6 +1329,8 @@ static struct {
 	int status, signalled;
 	bool output_to_error;
 	struct rusage usage, before_exec;
+	pid_t (*wait)(int *status,
+	              struct rusage *usage); /* in place of wait4, while it is traced */
 } command;
 
 /* What pmu was given, and changes for itself. */
@@ -1335,6 +1349,7 @@ static bool orphans_signal(int number)
 	static struct table known;
 	char children[4096];
 	bool any = false;
+	siginfo_t unused;
 	uint64_t pid;
 
 	pmu__file(children, sizeof children, "/proc/thread-self/children");
@@ -1346,10 +1361,13 @@ static bool orphans_signal(int number)
 
 		child->sent = number ? child->sent : -1;
 		/* The wait fails on a number from the /proc of another pid namespace. */
-		pid_t ended = child->sent < 0 ? -1 : wait4((pid_t)pid, NULL, WNOHANG, NULL);
-		if (!ended && child->sent != number)
-			kill((pid_t)pid, child->sent = number);
-		any = any || ended >= 0;
+		if (child->sent < 0 ||
+		    waitid(P_PID, (id_t)pid, &unused, WEXITED | WNOHANG | WNOWAIT) != 0)
+			continue;
+		if (child->sent != number)
+			kill((pid_t)pid, number);
+		child->sent = number;
+		any = true;
 	}
 	return any;
 }
@@ -1440,8 +1458,9 @@ static bool command_reap(void)
 	int status;
 	pid_t pid;
 
-	while ((pid = wait4(-1, &status, WNOHANG, &usage)) > 0) {
-		if (pid != command.pid)
+	while ((pid = command.wait ? command.wait(&status, &usage)
+	                           : wait4(-1, &status, WNOHANG, &usage)) > 0) {
+		if (pid != command.pid || WIFSTOPPED(status))
 			continue;
 		command.pid = 0;
 		command.usage = usage;
@@ -1680,15 +1699,16 @@ static void event_close(struct event *event)
 	event->counters.count = 0;
 }
 
-/* Opens one part in every place. Returns 0 or an error. */
-static int part_open(struct event *event, int part, size_t cpus, const struct pmu__attr *attr)
+/* Opens one part in every place from the counter `first` on. Returns 0 or an error. */
+static int part_open(struct event *event, int part, size_t first, size_t cpus,
+                     const struct pmu__attr *attr)
 {
 	size_t parts = (size_t)MAX(1, event->is.part_count);
 	int core = event->is.parts[part].core;
 	char only[1024];
 	bool restricted = part_cpus(event, core, only, sizeof only);
 
-	for (size_t place = 0; place < target.threads.count * cpus; place++) {
+	for (size_t place = first / parts; place < target.threads.count * cpus; place++) {
 		struct counter *counter = &event->counters.items[place * parts + (size_t)part];
 		int cpu =
 		        event->per_cpu || target.whole_cpus ? target.cpus.items[place % cpus] : -1;
@@ -1712,20 +1732,22 @@ static int part_open(struct event *event, int part, size_t cpus, const struct pm
 	return 0;
 }
 
-/* Opens an event on the target, or says in `problem` why not. `attr` has what the caller needs. */
+/* Opens an event on the target, or says in `problem` why not. `attr` has what the caller needs.
+ * One that is open already is extended to the threads that have been added. */
 static bool event_open(struct event *event, struct pmu__attr attr)
 {
 	struct pmu__event *is = &event->is;
 	size_t cpus = event->per_cpu || target.whole_cpus ? target.cpus.count : 1;
 	size_t count = target.threads.count * cpus * (size_t)MAX(1, is->part_count);
 	char kinds[PMU__NAME_SIZE] = "";
+	size_t first = event->counters.count;
 	int opened = 0, error = 0;
 
 	attr.flags |= PMU__DISABLED;
-	while (count--)
+	while (event->counters.count < count)
 		PUSH(event->counters)->fd = -1;
 	for (int part = 0; part == 0 || part < is->part_count; part++) {
-		int refusal = part_open(event, part, cpus, &attr);
+		int refusal = part_open(event, part, first, cpus, &attr);
 
 		if (refusal == PMU_NO_RESOURCES)
 			fail("%s: %s", is->name, cause);
@@ -1740,9 +1762,9 @@ static bool event_open(struct event *event, struct pmu__attr attr)
 	}
 	if (opened && error == PMU_NOT_SUPPORTED)
 		error = 0;
-	bool any = false;
-	EACH (counter, event->counters)
-		any = any || counter->fd >= 0;
+	bool any = first > 0;
+	for (size_t i = 0; i < count && !any; i++)
+		any = event->counters.items[i].fd >= 0;
 	if (!error && !any) {
 		error = PMU_NO_TARGET;
 		event->problem = target.whole_cpus ? "its PMU serves none of these CPUs; use -a"
@@ -1811,16 +1833,20 @@ static void target_open(void (*open_events)(void))
 	}
 }
 
+static void counter_read(struct counter *counter)
+{
+	struct pmu__count count;
+
+	if (counter->fd >= 0 && pmu__count_read(counter->fd, &count))
+		counter->now = count;
+	else if (counter->fd >= 0)
+		counter->pushed_off = true;
+}
+
 static void event_read(struct event *event)
 {
-	EACH (counter, event->counters) {
-		struct pmu__count count;
-
-		if (counter->fd >= 0 && pmu__count_read(counter->fd, &count))
-			counter->now = count;
-		else if (counter->fd >= 0)
-			counter->pushed_off = true;
-	}
+	EACH (counter, event->counters)
+		counter_read(counter);
 }
 
 /* ==== 11. Rings ==========================================================
@@ -1836,6 +1862,7 @@ struct ring {
 
 static VECTOR(struct ring) rings;
 
+#ifndef PMU_NO_PROFILER
 /* Gives each CPU of an open event a ring, unless one from `first` on serves it. */
 static void rings_add(const struct event *owner, size_t size, size_t first)
 {
@@ -1872,6 +1899,7 @@ static void rings_map(void)
 			pmu__ring_unmap(&ring->map);
 	}
 }
+#endif
 
 /* ==== 12. The run ========================================================
  * From start to end: signals, the control channel, the delay and the duration. */
@@ -2139,6 +2167,9 @@ static struct {
 
 /* A pinned `cycles`, whose running times say how long the target was on each kind of core. */
 static struct event *presence;
+/* A clock beside pinned events. The kernel forgets that one lost its counter once the task has
+ * ended, and all that shows is that its enabled time stopped short. */
+static struct event *witness;
 
 static void reading_lower(struct reading *reading, enum status status, const char *reason)
 {
@@ -2236,6 +2267,25 @@ static struct reading own_reading(const struct event *event, uint64_t elapsed)
 		                 .running = elapsed };
 }
 
+/* Whether the command's own file gives it privileges, or hides its memory from this user. */
+static bool command_is_set_id(void)
+{
+	const char *name = *command.words, *path = getenv("PATH");
+	char directory[PATH_MAX];
+	struct stat file;
+
+	for (path = path ? path : "/bin:/usr/bin"; !strchr(*command.words, '/');) {
+		path = pmu__word(directory, sizeof directory, path, ":");
+		name = brief("%s/%s", *directory ? directory : ".", *command.words);
+		if (!*path || access(name, X_OK) == 0)
+			break;
+	}
+	return stat(name, &file) == 0 &&
+	       ((file.st_mode & S_ISUID && file.st_uid != geteuid()) ||
+	        (file.st_mode & S_ISGID && file.st_gid != getegid()) || access(name, R_OK) != 0 ||
+	        (geteuid() && syscall(SYS_getxattr, name, "security.capability", NULL, 0L) > 0));
+}
+
 static struct pmu__count event_sum(const struct event *event)
 {
 	struct pmu__count sum = { 0 };
@@ -2247,9 +2297,23 @@ static struct pmu__count event_sum(const struct event *event)
 
 static bool is_pushed_off(const struct event *event)
 {
-	EACH (counter, event->counters)
-		if (counter->pushed_off)
+	bool compared =
+	        witness && witness->counters.count && run.over && pmu__is_on_core(&event->is);
+
+	for (size_t i = 0; i < event->counters.count; i++) {
+		const struct counter *counter = &event->counters.items[i];
+		uint64_t enabled = counter->now.enabled;
+		/* Events that no exec starts are switched one after the other. */
+		uint64_t slack = !target.is_command || target.gated ? 20 * MILLISECOND
+		                 : enabled                          ? MILLISECOND
+		                                                    : 0;
+
+		if (counter->pushed_off ||
+		    (compared && (counter->fd >= 0 || counter->leads) &&
+		     enabled + slack <
+		             witness->counters.items[i / (size_t)event->is.part_count].now.enabled))
 			return true;
+	}
 	return false;
 }
 
@@ -2286,9 +2350,9 @@ static const char *event_fault(const struct event *event)
 		return counters_taken;
 	if (target.gated && !run_elapsed())
 		return "counting was never switched on";
-	if (target.is_command && !target.gated && !command.pid &&
-	    (!sum.enabled ||
-	     (usage_applies() && command_time() > 8 * sum.enabled + 50 * MILLISECOND)))
+	/* Such a program shows as a moment's count; behind another, only as time that is missing. */
+	if ((target.is_command && sum.enabled < MILLISECOND && command_is_set_id()) ||
+	    (usage_applies() && command_time() > 8 * sum.enabled + 50 * MILLISECOND))
 		return "the kernel stops counting at a set-id or unreadable program; run pmu as "
 		       "root";
 	/* Beside a dead counter, no other 0 from the PMU means anything. */
@@ -2394,9 +2458,17 @@ static uint64_t core_key(int cpu)
 	return keys.items[cpu];
 }
 
-static void row_name_thread(struct row *row, const char *name)
+/* A thread that is gone keeps the name that it last had. */
+static void row_name_thread(struct results *results, int tid)
 {
-	row->label = intern(brief("%s-%d", name, (int)row->key));
+	struct row *row = row_get(results, (uint64_t)tid);
+	int fd = open(brief("/proc/%d/comm", tid), O_RDONLY | O_CLOEXEC);
+	char name[64] = "";
+	ssize_t size = read_some(fd, name, sizeof name - 1);
+
+	if (size > 0 || !row->label)
+		row->label = intern(brief("%.*s-%d", (int)MAX(size, 1) - 1, name, tid));
+	close(fd);
 }
 
 /* Row 0 holds what cannot be split. */
@@ -2416,8 +2488,6 @@ static struct row *row_of(struct results *results, const struct counter *counter
 	else if (counting.per_core)
 		row->label = text_of("S%d-D%d-C%d", (int)(key >> 40), (int)(key >> 20 & 0xfffff),
 		                     (int)(key & 0xfffff));
-	else if (counting.per_thread)
-		row_name_thread(row, task_status(counter->thread, "Name:"));
 	else
 		row->label = *machine.cores[key].device ? machine.cores[key].device : "cpu";
 	EACH (cpu, target.cpus)
@@ -2444,7 +2514,7 @@ static void rows_add(struct results *results, const struct event *event, bool sp
 		const struct counter *counter = &event->counters.items[i];
 		struct pmu__count count = counter_change(counter, event->is.snapshot);
 
-		if (by_kind && counter->fd >= 0 && presence->counters.count)
+		if (by_kind && count.enabled && presence->counters.count)
 			count.enabled =
 			        counter_change(
 			                &presence->counters
@@ -2462,8 +2532,7 @@ static void rows_add(struct results *results, const struct event *event, bool sp
 			                 ->cells[event->index];
 
 			reading_add(&cell->last, &sum,
-			            event->per_cpu || (pmu__is_on_core(&event->is) &&
-			                               machine.core_count > 1));
+			            pmu__is_on_core(&event->is) && machine.core_count > 1);
 			cell->seen = true;
 		}
 		sum = (struct pmu__count){ 0 };
@@ -2535,126 +2604,100 @@ static const char *cell_name(const struct cell *cell, const struct event *event)
 }
 
 /* ==== 15. Threads of a command ===========================================
- * Under --per-thread, the kernel reports each inherited counter as its thread exits. */
+ * Under --per-thread, ptrace holds each new thread or child until it has counters of its own.
+ * Inherited counters will not do: Linux 6.1, for one, never reports them thread by thread. */
 
-static struct event *thread_tracker;
-static bool threads_lost;
+enum { TRACE_SEIZE = 0x4206, TRACE_LISTEN = 0x4208, TRACE_CONTINUE = 7 };
+enum { TRACE_BIRTHS = 2 | 4 | 8, TRACE_EVENT_STOP = 128 }; /* by fork, vfork and clone */
 
-/* Each counter gets a ring of its own, as threads that exit on different CPUs would race in a shared
- * one. A twin that is not inherited stops the kernel from swapping the first thread's counters with
- * a child's. */
-static void threads_watch(void)
+static struct results *traced_results; /* NULL unless the command is traced */
+
+static bool trace(long request, pid_t tid, long data)
 {
-	struct pmu__attr attr = { .flags = PMU__INHERIT | PMU__ENABLE_ON_EXEC | PMU__COMM |
-		                           PMU__TASK };
+	return syscall(SYS_ptrace, request, (long)tid, 0L, data) == 0;
+}
 
-	if (!event_open(thread_tracker, attr))
-		fail("--per-thread: %s", thread_tracker->problem);
+/* The living thread of that id, or NULL. One that has ended has a pid of 0. */
+static struct thread *thread_find(pid_t tid)
+{
+	for (size_t i = target.threads.count; i--;)
+		if (target.threads.items[i].tid == tid)
+			return target.threads.items[i].pid ? &target.threads.items[i] : NULL;
+	return NULL;
+}
+
+/* Starts the counters of a new thread, or reads and closes those of one that has ended. */
+static void thread_switch(const struct thread *thread, bool on)
+{
+	size_t place = (size_t)(thread - target.threads.items);
+
+	row_name_thread(traced_results, thread->tid);
 	EACH (event, events) {
-		struct event twin = { .is = (*event)->is };
+		size_t parts = (*event)->counters.count / target.threads.count;
 
-		twin.is.group = 0;
-		if ((*event)->counters.count)
-			event_open(&twin, (struct pmu__attr){ 0 });
-		rings_add(*event, target.cpus.count <= 16 ? 256 << 10 : 32 << 10, rings.count);
-	}
-	rings_map();
-}
+		for (size_t i = place * parts; i < (place + 1) * parts; i++) {
+			struct counter *counter = &(*event)->counters.items[i];
 
-/* The counts of each thread and event, until their parts can be scaled together. */
-struct thread_count {
-	uint32_t tid, event;
-	struct pmu__count sum;
-};
-
-static struct table thread_counts;
-
-/* Who made each thread, and the name that it took, if any. */
-struct thread_origin {
-	uint32_t tid, parent;
-	const char *name;
-};
-
-static struct table thread_origins;
-
-static struct thread_origin *thread_origin(uint32_t tid)
-{
-	return table_get(&thread_origins, &tid, sizeof tid, sizeof(struct thread_origin));
-}
-
-static void threads_drain(void)
-{
-	EACH (ring, rings) {
-		uint32_t head = pmu__ring_head(&ring->map);
-		struct pmu__header header;
-		union {
-			uint32_t ids[4]; /* pid and tid; in a fork: pid, ppid, tid and ptid */
-			uint64_t words[4];
-			char text[33];
-		} body = { 0 };
-
-		threads_lost |= head - (uint32_t)ring->map.page->data_tail > ring->map.size - 64;
-		for (; pmu__ring_peek(&ring->map, head, &header);
-		     pmu__ring_skip(&ring->map, header.size)) {
-			pmu__ring_copy(&ring->map, sizeof header, &body, sizeof body.words);
-			threads_lost |= header.type == PMU__RECORD_LOST;
-			if (header.type == PMU__RECORD_FORK)
-				thread_origin(body.ids[2])->parent = body.ids[3];
-			if (header.type == PMU__RECORD_COMM)
-				thread_origin(body.ids[1])->name = intern(body.text + 8);
-			if (header.type != PMU__RECORD_READ)
+			if (on && run.on && counter->leads)
+				pmu__ioctl(counter->fd, PMU__EVENT_IOC_ENABLE, 0);
+			if (on)
 				continue;
-			uint32_t key[] = { body.ids[1], (uint32_t)ring->owner->index };
-			struct thread_count *count =
-			        table_get(&thread_counts, key, sizeof key, sizeof *count);
-
-			pmu__count_add_part(&count->sum,
-			                    &(struct pmu__count){ body.words[1], body.words[2],
-			                                          body.words[3], 0, 0 });
-			ring->counter->before.raw += body.words[1];
-			ring->counter->before.enabled += body.words[2];
-			ring->counter->before.running += body.words[3];
+			counter_read(counter);
+			close(counter->fd);
+			counter->fd = -1;
 		}
 	}
 }
 
-static struct row *thread_row(struct results *results, uint32_t tid)
+static void thread_add(pid_t tid)
 {
-	const struct thread_origin *origin = thread_origin(tid);
-	struct row *row = row_get(results, tid);
-
-	for (int step = 0; !origin->name && origin->parent && step < 1000; step++)
-		origin = thread_origin(origin->parent);
-	row_name_thread(row, origin->name ? origin->name : "");
-	return row;
+	*PUSH(target.threads) = (struct thread){ tid, tid };
+	EACH (event, events)
+		if ((*event)->counters.count)
+			event_open(*event, (struct pmu__attr){ 0 });
+	thread_switch(LAST(target.threads), true);
 }
 
-/* Gives each exited thread its row. What is left of the totals is the first thread's. */
-static void threads_settle(struct results *results)
+static pid_t threads_wait(int *status, struct rusage *usage)
 {
-	pointers counts = table_entries(&thread_counts), origins = table_entries(&thread_origins);
-	struct row *rest = thread_row(results, (uint32_t)target.threads.items->tid);
+	siginfo_t next = { 0 };
 
-	EACH (item, counts) {
-		const struct thread_count *count = *item;
-		struct cell *cell = &thread_row(results, count->tid)->cells[count->event];
+	/* A look before reaping, while a thread still has its name. It fails before Linux 4.7. */
+	if (waitid(P_ALL, 0, &next, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 && !next.si_pid)
+		return 0;
+	if (next.si_code != CLD_TRAPPED && thread_find(next.si_pid))
+		row_name_thread(traced_results, next.si_pid);
+	pid_t tid = wait4(next.si_pid ? next.si_pid : -1, status, WNOHANG | __WALL, usage);
+	struct thread *thread = tid > 0 ? thread_find(tid) : NULL;
 
-		if (events.items[count->event] == presence)
-			continue;
-		reading_add(&cell->last, &count->sum, true);
-		cell->seen = true;
-	}
-	EACH (item, origins) {
-		uint64_t tid = ((const struct thread_origin *)*item)->tid;
+	if (tid > 0 && WIFSTOPPED(*status)) {
+		int event = *status >> 16, number = WSTOPSIG(*status);
+		bool job_stop = event == TRACE_EVENT_STOP && number != SIGTRAP;
 
-		threads_lost |= !table_get(&results->rows, &tid, sizeof tid, 0);
+		if (!thread)
+			thread_add(tid);
+		trace(job_stop ? TRACE_LISTEN : TRACE_CONTINUE, tid, event ? 0 : number);
+	} else if (thread) {
+		thread_switch(thread, false);
+		thread->pid = 0;
 	}
-	if (threads_lost) {
-		row_name_thread(rest, "[others]");
-		warn("some threads outlived the command or went unreported; [others] holds them, "
-		     "with "
-		     "the first");
-	}
+	return tid;
+}
+
+static void threads_follow(struct results *results)
+{
+	if (!trace(TRACE_SEIZE, command.pid, target.no_inherit ? 0 : TRACE_BIRTHS))
+		fail("--per-thread cannot trace the command (%s); start it first, and use -p",
+		     strerror(errno));
+	traced_results = results;
+	command.wait = threads_wait;
+}
+
+static void threads_name(struct results *results)
+{
+	EACH (thread, target.threads)
+		if (counting.per_thread && thread->pid)
+			row_name_thread(results, thread->tid);
 }
 
 /* ==== 16. Comparisons ====================================================
@@ -2819,7 +2862,7 @@ static void baseline_parse(const char *text, const char *path)
 		name = equal(key, "event") ? intern(value) : name;
 		has_unit = has_unit || (equal(key, "unit") && *value);
 	}
-	if (inside && !pmu__match("*\"pcnt-running\" : 1??.??,*", strrchr(text, '{')))
+	if (inside && !pmu__match("*\"pcnt-running\" : *.??,", strrchr(text, '{')))
 		fail("%s is cut short", path);
 	baseline_keep(name, fields, has_unit);
 }
@@ -2841,7 +2884,7 @@ static void baseline_load(const char *path)
 		fail("%s is not a baseline: it passes the limit of 16 MiB", path);
 	if (strlen(text) < size)
 		fail("%s is binary or UTF-16; save it as UTF-8", path);
-	baseline_parse(text, path);
+	baseline_parse(trimmed(text, text + size), path);
 	free(text);
 	if (!saved.count)
 		fail("%s holds no events; save one with `pmu stat --json -r 10 -o FILE`", path);
@@ -2957,8 +3000,8 @@ static struct metric metric_of(const struct row *row, const struct event *event,
 			                event->attr.flags & PMU__LEVELS || event->partial ? NULL
 			                                                                  : "GHz" };
 	struct metric rate = { mean / clock * 1e9, "/sec\0K/sec\0M/sec\0G/sec" };
-	for (; rate.value >= 1000 && *rate.unit != 'G'; rate.value /= 1000)
-		rate.unit = after(rate.unit);
+	while (rate.value >= 1000 && *rate.unit != 'G')
+		rate = (struct metric){ rate.value / 1000, after(rate.unit) };
 	return rate;
 }
 
@@ -2991,7 +3034,7 @@ static bool is_comparison(void)
 	return counting.compare || counting.baseline;
 }
 
-static const char *amount_text(const struct event *event, uint64_t count, bool commas)
+static const char *count_shown(const struct event *event, uint64_t count, bool commas)
 {
 	if (event_scale(event) > 0)
 		return brief("%.2f", (double)count * event_scale(event));
@@ -3001,7 +3044,7 @@ static const char *amount_text(const struct event *event, uint64_t count, bool c
 static const char *line_value(const struct line *line, bool commas)
 {
 	if (cell_counted(line->cell))
-		return amount_text(line->event, cell_count(line->cell), commas);
+		return count_shown(line->event, cell_count(line->cell), commas);
 	return line->cell->worst.status == NOT_COUNTED ? "<not counted>" : "<not supported>";
 }
 
@@ -3146,7 +3189,7 @@ static void line_print_text(const struct line *line)
 		print("%16s %-4s %-*s%s\n", line_value(line, commas), plain(event_unit(event)),
 		      *notes ? 19 : 0, plain(line->name), *notes ? brief(" %s", notes) : "");
 	else if (pmu__is(&event->is, PMU__TYPE_OWN, OWN_PEAK_RSS))
-		print("%16s KiB peak RSS\n", amount_text(event, cell_count(cell) / 1024, commas));
+		print("%16s KiB peak RSS\n", count_shown(event, cell_count(cell) / 1024, commas));
 	else
 		print("%16.9f seconds %s\n", cell_mean(cell) / 1e9,
 		      *line->name == 'd'   ? "time elapsed"
@@ -3154,7 +3197,7 @@ static void line_print_text(const struct line *line)
 		                           : "sys");
 	if (cell->runs > 1 && cell_counted(cell))
 		print("%22s+- %.2f%%, from %s to %s%s%s\n", "", line_spread(line),
-		      amount_text(event, cell->min, commas), amount_text(event, cell->max, commas),
+		      count_shown(event, cell->min, commas), count_shown(event, cell->max, commas),
 		      *event_unit(event) ? " " : "", plain(event_unit(event)));
 	if (line->change.known)
 		print("%22s%s\n", "", change_text(&line->change));
@@ -3191,8 +3234,8 @@ static void lines_explain(const struct line *lines, size_t count)
 	}
 }
 
-/* ==== 18. stat ===========================================================
- * Plans the events, runs the target, and checks the results. */
+/* ==== 18. Planning counts ================================================
+ * From the options to open events: budgets, groups, and the runs of --exact. */
 
 static const struct option stat_options[] = {
 	OPTION('e', "event", "EVENTS", "what to count; see `pmu list`", event_lists),
@@ -3249,9 +3292,9 @@ static void stat_check_options(void)
 	          "-A and --per-core need -a, -C or -G");
 	refuse_if(counting.per_thread && target.whole_cpus,
 	          "--per-thread needs a command, -p or -t");
-	refuse_if(counting.per_thread && target.is_command &&
-	                  (reruns || counting.interval || target.no_inherit),
-	          "--per-thread on a command cannot be combined with -I, -i or reruns; use -p");
+	refuse_if(counting.per_thread && target.is_command && reruns,
+	          "--per-thread cannot be combined with reruns of a command, whose threads are new "
+	          "each time");
 	refuse_if(reruns && (!command.words || counting.interval),
 	          "-r, --warmup, --exact and --compare need a command, and no -I");
 	refuse_if(counting.interval_count && !counting.interval, "--interval-count needs -I");
@@ -3319,8 +3362,10 @@ static void stat_choose_events(void)
 	}
 	if (presence)
 		presence = events_add("cycles:D", true);
-	if (counting.per_thread && target.is_command)
-		thread_tracker = events_add("dummy:u", true);
+	EACH (event, events)
+		witness = (*event)->is.flags & PMU__PINNED && !target.whole_cpus ? *event : witness;
+	if (witness)
+		witness = events_add("task-clock:u", true);
 }
 
 /* Events that form a ratio are grouped, so that it is of the same moments; a weak group that does
@@ -3370,7 +3415,7 @@ static void stat_plan(void)
 /* Passes count from 1. An event without one belongs to the first. */
 static bool is_in_pass(const struct event *event)
 {
-	return event == presence || MAX(event->pass, 1) == current_pass;
+	return event == presence || event == witness || MAX(event->pass, 1) == current_pass;
 }
 
 /* A group counts whole or not at all. */
@@ -3389,16 +3434,16 @@ static void group_refuse(const struct event *event)
 
 static void stat_open(void)
 {
-	struct pmu__attr attr = { .flags = target_flags() |
-		                           (thread_tracker ? PMU__INHERIT_STAT : 0) };
+	struct pmu__attr attr = { .flags = target_flags() &
+		                           ~(counting.per_thread && target.is_command ? PMU__INHERIT
+		                                                                      : 0) };
 	bool any = false;
 	uint64_t unused;
 
 	EACH (item, events) {
 		struct event *event = *item;
 
-		event->per_cpu = thread_tracker;
-		if (!is_in_pass(event) || event == thread_tracker || event->error == PMU_TOO_MANY)
+		if (!is_in_pass(event) || event->error == PMU_TOO_MANY)
 			continue;
 		if (is_own(event)) {
 			event->problem = own_problem(event);
@@ -3416,12 +3461,16 @@ static void stat_open(void)
 		      (!(*event)->added && (!(*event)->problem || usage_value(*event, &unused)));
 	if (any || current_pass > 1)
 		return;
+	/* What stops the first of the default events stops them all. */
 	EACH (event, events)
-		if (!(*event)->added &&
-		    !(event > events.items && equal((*event)->problem, event[-1]->problem)))
+		if (event == events.items || (event_lists.count && !(*event)->added &&
+		                              !equal((*event)->problem, event[-1]->problem)))
 			note("%s: %s", (*event)->is.name, (*event)->problem);
 	fail("nothing can be counted%s", command.words ? ", so the command was not started" : "");
 }
+
+/* ==== 19. stat ===========================================================
+ * Runs the target, and prints and checks the results. */
 
 static int by_key(const void *one, const void *other)
 {
@@ -3524,9 +3573,11 @@ static void stat_print(struct results *results, int number, const struct row *fi
 			whole = whole && cell_counted(cell);
 		}
 	}
-	if (lines.count && (counting.baseline || first))
+	if (!lines.count) /* the runs ended before this command's first */
+		return;
+	if (counting.baseline || first)
 		lines_compare(lines.items, lines.count, first);
-	if (text && !time && lines.count)
+	if (text && !time)
 		stat_print_heading(results, lines.items->cell->runs);
 	EACH (line, lines) {
 		if (text && line->event->added && !gap)
@@ -3556,10 +3607,10 @@ static void stat_collect(struct results *results, bool split, uint64_t elapsed)
 {
 	EACH (event, events)
 		event_read(*event);
-	if (thread_tracker && split)
-		threads_settle(results);
+	if (split)
+		threads_name(results);
 	EACH (event, events) {
-		if (!is_in_pass(*event) || *event == thread_tracker || *event == presence)
+		if (!is_in_pass(*event) || *event == presence || *event == witness)
 			continue;
 		rows_add(results, *event, split);
 		rows_fold(results, *event, elapsed);
@@ -3593,17 +3644,13 @@ static int stat_run(struct results *results, struct results *totals, bool first)
 
 	command.words = results->words;
 	target_open(stat_open);
-	if (thread_tracker)
-		threads_watch();
-	else if (counting.per_thread) /* names must be read while the threads live */
-		EACH (thread, target.threads)
-			row_of(results, &(struct counter){ .thread = thread->tid });
+	if (counting.per_thread && target.is_command)
+		threads_follow(results);
+	threads_name(results);
 	run_start();
-	if (step)
+	if (step && !traced_results) /* a traced command may have to be let on first */
 		command_check();
-	for (uint64_t next = step ? run.start + step : UINT64_MAX;
-	     !run.over && run_wait(thread_tracker ? now() + 20 * MILLISECOND : next);) {
-		threads_drain();
+	for (uint64_t next = step ? run.start + step : UINT64_MAX; !run.over && run_wait(next);) {
 		if (now() < next)
 			continue;
 		stat_print_interval(results);
@@ -3612,7 +3659,6 @@ static int stat_run(struct results *results, struct results *totals, bool first)
 	}
 	int status = run_end();
 	bool kept = first || (!status && !run.interrupted);
-	threads_drain();
 	if (!step && kept)
 		stat_collect(results, true, run.elapsed);
 	else if (step && (!intervals || intervals != counting.interval_count))
@@ -3712,7 +3758,7 @@ static int stat_main(char **words)
 		counting.repeat = counting.compare ? 10 : (uint64_t)MIN(saved_runs, 100);
 	if (counting.timeout)
 		target.duration = (double)counting.timeout / 1000;
-	if (target.whole_cpus || counting.per_thread)
+	if (target.whole_cpus)
 		target_find_cpus();
 	stat_choose_events();
 	stat_plan();
@@ -3752,7 +3798,7 @@ static int stat_main(char **words)
 	return finish(status, check_failed);
 }
 
-/* ==== 19. list ===========================================================
+/* ==== 20. list ===========================================================
  * The events of this machine or of a named core, and their encodings. */
 
 static struct {
@@ -3812,6 +3858,8 @@ static const char *list_refusal(const char *name)
 			return counters_taken;
 		pmu__count_add_part(&sum, &count);
 	}
+	if (machine.core_count < 2 && sum.enabled && !sum.running)
+		return "it opens, but the kernel never runs it";
 	return pmu__is_steady(&event->is) && sum.running && !sum.raw ? dead_counter : NULL;
 }
 
@@ -3982,7 +4030,7 @@ static void list_encode(const struct event *event)
 	}
 }
 
-/* ==== 20. Probe ==========================================================
+/* ==== 21. Probe ==========================================================
  * What this machine permits, each answer found by trying it. */
 
 static const char *probe_before = "{";
@@ -4158,10 +4206,11 @@ static int list_main(char **words)
 	                  (*words && (listing.probe || listing.encode.count)),
 	          "choose one of a pattern, --encode and --probe");
 	listing.pattern = *words ? *words : "";
-	if (pmu__word_index("hw sw pmu", listing.pattern) >= 0) /* as perf spells them */
-		listing.pattern = pmu__fold(**words) == 'h'   ? "hardware"
-		                  : pmu__fold(**words) == 's' ? "software"
-		                                              : "sysfs";
+	int short_kind = pmu__word_index("hw sw pmu", listing.pattern); /* as perf spells them */
+	if (short_kind >= 0)
+		listing.pattern = short_kind == 0   ? "hardware"
+		                  : short_kind == 1 ? "software"
+		                                    : "sysfs";
 	if (listing.core)
 		list_choose_core();
 	EACH (text, listing.encode)
@@ -4186,7 +4235,7 @@ static int list_main(char **words)
 
 #ifndef PMU_NO_PROFILER
 
-/* ==== 21. Demangling =====================================================
+/* ==== 22. Demangling =====================================================
  * What the demanglers of C++ and Rust share. They show a name as `c++filt -p` does, or refuse it.
  *
  * Names come from files that anyone may have written, so each is limited to 256 levels of nesting,
@@ -4351,7 +4400,7 @@ static void demangle_print_number(uint64_t value)
 	demangle_write(first, (size_t)(end - first));
 }
 
-/* ==== 22. The graph of a C++ name ========================================
+/* ==== 23. The graph of a C++ name ========================================
  * Its nodes, and how they are printed. A type is written around what it declares, as in
  * `int (*name)[3]`, so it is printed in two halves.
  *
@@ -4704,7 +4753,7 @@ static void cxx_print(const struct cxx_node *node)
 	}
 }
 
-/* ==== 23. Reading C++ names ==============================================
+/* ==== 24. Reading C++ names ==============================================
  * The mangling of the Itanium C++ ABI, read into a graph. */
 
 /* Rules are rows of a code, its operands (see cxx_operand) and a pattern. */
@@ -5334,7 +5383,7 @@ static void cxx_symbol(bool old_scopes)
 	cxx_print(name->kind == CXX_METHOD && !name->number ? name->child[0] : name);
 }
 
-/* ==== 24. Rust names =====================================================
+/* ==== 25. Rust names =====================================================
  * Both manglings are printed as they are read. The legacy one is a nested C++ name that ends in a
  * hash, with escapes for punctuation; v0 is that of Rust's RFC 2603. */
 
@@ -5724,7 +5773,7 @@ static bool demangle(const char *name, char *out, size_t size)
 	return false;
 }
 
-/* ==== 25. ELF ============================================================
+/* ==== 26. ELF ============================================================
  * Segments, sections and notes of a file in memory, of either word size and byte order. */
 
 enum { ELF_I386 = 3, ELF_ARM = 40, ELF_X86_64 = 62, ELF_ARM64 = 183, ELF_RISCV = 243 };
@@ -5944,7 +5993,7 @@ static struct pmu__cursor elf_build_id(const struct elf *elf)
 	}
 }
 
-/* ==== 26. Symbols ========================================================
+/* ==== 27. Symbols ========================================================
  * One name and one size for each function, from a binary's symbol tables. */
 
 /* Addresses, and the number or offset of what describes them. */
@@ -6084,8 +6133,12 @@ static uint32_t symbol_rank(const struct symbol_table *table, size_t index)
 {
 	struct symbol symbol;
 	uint32_t underscores = 0;
+	char shown[512];
 
 	symbol_at(table, index, &symbol);
+	/* perf ranks by the demangled name, which matters for Rust's merged functions. */
+	if (pmu__starts(symbol.name, "_R") && demangle(symbol.name, shown, sizeof shown))
+		symbol.name = shown;
 	while (underscores < 15 && symbol.name[underscores] == '_')
 		underscores++;
 	return (symbol.size ? 1U << 19 : 0) | (symbol.type != SYMBOL_LABEL ? 1U << 18 : 0) |
@@ -6158,7 +6211,7 @@ static void symbols_read(struct binary *binary)
 	symbols_settle(binary);
 }
 
-/* ==== 27. Stubs ==========================================================
+/* ==== 28. Stubs ==========================================================
  * Names the stubs of the PLT, which no symbol table lists, after the functions they lead to. */
 
 /* The item of a slot is a dynamic symbol. In a slot of size 2, it is an ifunc's own symbol. */
@@ -6307,7 +6360,7 @@ static bool symbol_around(struct binary *binary, uint64_t address, struct functi
 	return true;
 }
 
-/* ==== 28. Unwind rules ===================================================
+/* ==== 29. Unwind rules ===================================================
  * A rule says where the caller's registers are, in terms of the callee's. Call frame information,
  * ARM's index and the reading of code all give the same kind of rule. */
 
@@ -6422,7 +6475,7 @@ static void unwind_load(struct unwind_rule *rule, unsigned to, unsigned from, ui
 	rule->places[to].how = rule->places[to].how == UNWIND_SUM ? UNWIND_LOAD : UNWIND_UNKNOWN;
 }
 
-/* ==== 29. Call frame information =========================================
+/* ==== 30. Call frame information =========================================
  * Finds the entry of .eh_frame or .debug_frame for an address, and runs it to get a rule. */
 
 enum { CFI_RELATIVE = 0x10, CFI_SEARCHABLE = 0x3b };
@@ -6739,7 +6792,7 @@ static bool cfi_rule(struct cfi_entry *entry, uint64_t address, struct unwind_ru
 	return true;
 }
 
-/* ==== 30. ARM's exception index ==========================================
+/* ==== 31. ARM's exception index ==========================================
  * .ARM.exidx describes a function only at its calls. The linker merges equal neighbours. */
 
 enum { EXIDX_CANNOT_UNWIND = 1, EXIDX_SP = 13, EXIDX_LR = 14, EXIDX_PC = 15 };
@@ -6844,7 +6897,7 @@ static bool exidx_rule(const struct elf *elf, uint64_t address, struct unwind_ru
 	return !words.failed && exidx_run(&program, rule);
 }
 
-/* ==== 31. Instructions ===================================================
+/* ==== 32. Instructions ===================================================
  * What one instruction does to the stack, to the registers that point into it, and to the flow of
  * control. Other effects do not matter: a function restores its caller's registers from the stack,
  * and its stack pointer by a constant or from a frame pointer. */
@@ -6906,7 +6959,7 @@ static void prologue_transfer(struct prologue_path *path, bool load, unsigned wh
 	}
 }
 
-/* ==== 32. x86 instructions ===============================================
+/* ==== 33. x86 instructions ===============================================
  * The size of any instruction, and the effect of those that matter. */
 
 /* What follows each one-byte opcode: m a ModRM byte, b w z a constant of 1, 2 or 4 bytes, B Z both,
@@ -7072,7 +7125,7 @@ static void prologue_x86(struct prologue_path *path, struct pmu__cursor *code,
 	unwind_move(&path->now, sp, sp, change);
 }
 
-/* ==== 33. ARM instructions ===============================================
+/* ==== 34. ARM instructions ===============================================
  * The same for arm64, ARM and Thumb. */
 
 static void prologue_arm64(struct prologue_path *path, uint32_t code)
@@ -7332,7 +7385,7 @@ static void prologue_thumb(struct prologue_path *path, struct pmu__cursor *bytes
 		path->flow = PROLOGUE_PADDING;
 }
 
-/* ==== 34. Reading code ===================================================
+/* ==== 35. Reading code ===================================================
  * A rule for code that has no table. The surest way is to follow the code on to a return, which
  * needs no symbol. If it never returns, its prologue is followed from the function's start. */
 
@@ -7636,7 +7689,7 @@ static bool prologue_at_entry(const struct prologue_reader *reader, uint64_t ent
 	return path.at == reader->pc && (!reader->exact || path.flow < PROLOGUE_CALL);
 }
 
-/* ==== 35. Unwinding ======================================================
+/* ==== 36. Unwinding ======================================================
  * From a sample's registers and its copy of the stack to a chain of return addresses. A rule that
  * no table gave counts only if it leads to just after a call. The stack is never searched. */
 
@@ -7653,14 +7706,6 @@ static bool binary_function(struct binary *binary, uint64_t address, struct func
 	function->start = entry.start;
 	function->size = entry.size;
 	return true;
-}
-
-static void binary_free(struct binary *binary)
-{
-	free(binary->symbols.items);
-	free(binary->slots.items);
-	EACH_OF (table, binary->cfi)
-		free(table->index.items);
 }
 
 struct code {
@@ -8222,7 +8267,7 @@ static void unwind(const struct architecture *architecture, uint64_t register_ma
 	}
 }
 
-/* ==== 36. Ranges =========================================================
+/* ==== 37. Ranges =========================================================
  * A map from addresses in which a new range replaces what it overlaps, as mappings and JIT code
  * do. It is a treap, so that 50,000 mappings in any order cost no more than sorting them. */
 
@@ -8233,6 +8278,8 @@ struct range {
 	uint32_t priority;
 	bool stored; /* in the recording being written */
 };
+
+static size_t ranges_alive;
 
 static struct range *range_find(struct range *tree, uint64_t address)
 {
@@ -8249,6 +8296,7 @@ static struct range *range_new(struct range range)
 	/* No file may be able to foresee the shape of the tree. */
 	random = (random ? random : now()) * 6364136223846793005 + 1442695040888963407;
 	*copy = range;
+	ranges_alive++;
 	copy->sides[0] = copy->sides[1] = NULL;
 	copy->priority = (uint32_t)(random >> 32);
 	return copy;
@@ -8295,6 +8343,7 @@ static void ranges_free(struct range *tree)
 	ranges_free(tree->sides[0]);
 	ranges_free(tree->sides[1]);
 	free(tree);
+	ranges_alive--;
 }
 
 static struct range *ranges_copy(const struct range *tree)
@@ -8323,9 +8372,25 @@ static void ranges_put(struct range **tree, uint64_t start, uint64_t size, uint6
 	*tree = ranges_join(ranges_join(*tree, range_new(range)), high);
 }
 
-/* ==== 37. Strangers' files ===============================================
+/* ==== 38. Strangers' files ===============================================
  * Opens a path that came from a recording or another process: only a regular file, only beneath
  * its root, and unharmed if it shrinks. */
+
+/* The descriptor of a regular file, unless that is huge and mostly holes: those cost their owner
+ * nothing, and their reader hours. */
+static int if_readable(int fd)
+{
+	struct stat status;
+	bool regular = fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+
+	if (regular && (status.st_size < 1 << 28 || status.st_size >> 15 <= status.st_blocks))
+		return fd;
+	close(fd);
+	errno = regular ? EFBIG : EINVAL;
+	return -1;
+}
+
+static bool ended_in_link; /* the path that was opened last */
 
 /* Returns a descriptor, or -1. Links are followed by hand, so that none leads out of the root. */
 static int open_beneath(int root, const char *path)
@@ -8334,6 +8399,7 @@ static int open_beneath(int root, const char *path)
 	struct stat status;
 
 	pmu__word(rest, sizeof rest, path, "");
+	ended_in_link = false;
 	for (int restarts = 0; restarts < 64; restarts++) {
 		int directory = fcntl(root, F_DUPFD_CLOEXEC, 0);
 		const char *at = rest;
@@ -8367,17 +8433,15 @@ static int open_beneath(int root, const char *path)
 			close(directory);
 			if (linked >= 0) {
 				link[linked] = '\0';
+				ended_in_link = ended_in_link || !*at;
 				pmu__word(rest, sizeof rest,
 				          brief("%s/%s%s", *link == '/' ? "" : done, link, at), "");
 				break;
 			}
-			if (!*at && next >= 0 &&
-			    (fstat(next, &status) != 0 || !S_ISREG(status.st_mode))) {
-				close(next);
+			if (next < 0)
 				return -1;
-			}
-			if (!*at || next < 0)
-				return next;
+			if (!*at)
+				return if_readable(next);
 			if (!equal(name, "."))
 				pmu__append(done, sizeof done, "/%s", name);
 			directory = next;
@@ -8440,7 +8504,7 @@ static bool same_build(const char *recorded, const char *found)
 	       !recorded[strlen(found) + strspn(recorded + strlen(found), "0")];
 }
 
-/* ==== 38. Images =========================================================
+/* ==== 39. Images =========================================================
  * The files that code was mapped from. One that is not the file recorded is never used. */
 
 enum image_kind { IMAGE_FILE, IMAGE_VDSO, IMAGE_JIT, IMAGE_KERNEL, IMAGE_NONE };
@@ -8452,8 +8516,9 @@ struct image {
 	enum image_kind kind;
 	const char *name, *build_id;
 	const char *problem;      /* why it cannot name its code */
-	const char *file, *debug; /* where those were found, for binutils */
+	const char *file, *debug; /* where those were found under the root, for binutils */
 	bool loaded, problem_stored;
+	bool missed;        /* some frame in it has no name */
 	uint64_t mapped_at; /* the time of day, if known */
 	uint64_t number;    /* in the recording being written; 0 until stored */
 	uint64_t unnamed;   /* samples */
@@ -8573,7 +8638,7 @@ static const char *image_mismatch(const struct image *image, int fd, const struc
 		return "it has no build id, and was recorded on another machine";
 	if (pmu__starts(at, "inode ") && (at += strlen("inode "), pmu__number(&at, 10, &inode))) {
 		uint32_t wanted = (uint32_t)number_or(at + (*at == ' '), 0);
-		bool known = wanted && ioctl(fd, (int)_IOR('v', 1, long), &generation) == 0;
+		bool known = wanted && syscall(SYS_ioctl, fd, _IOR('v', 1, long), &generation) == 0;
 
 		memcpy(&found, &generation, sizeof found); /* FS_IOC_GETVERSION stores an int */
 		/* An overlay may put its layer's number in the high bits. */
@@ -8635,7 +8700,7 @@ static void image_find_debug(struct image *image, int root)
 		        place ? brief("%s%.*s%s%s", place == 3 ? "/usr/lib/debug" : "", directory,
 		                      image->path, place == 2 ? ".debug/" : "", link)
 		              : brief("/usr/lib/debug/.build-id/%.2s/%s.debug", id, id + 2);
-		const char *found = intern(brief("%s%s", symfs ? symfs : "", path));
+		const char *found = intern(path);
 		int fd = equal(path, image->path) ? -1 : open_beneath(root, path);
 
 		if (fd >= 0 && elf_map(debug, fd, &status) &&
@@ -8684,11 +8749,12 @@ static void image_load(struct image *image, const struct view *view)
 	image->loaded = true;
 	if (image->kind == IMAGE_VDSO && !origin.has_names)
 		image_load_vdso(image, view);
-	if (image->kind != IMAGE_FILE)
+	/* Without a build id, nothing can overrule the recorder's verdict on a file. */
+	if (image->kind != IMAGE_FILE || (stored_problem && !*image->build_id && !symfs))
 		return;
 	if ((view->root && image_try(image, open_beneath(view->root, image->path))) ||
 	    image_try(image, open_beneath(own_root(), image->path))) {
-		image->file = intern(brief("%s%s", symfs ? symfs : "", image->path));
+		image->file = image->path;
 	} else if (origin.live && view->mapping) { /* a deleted file lives on in its process */
 		const char *mapped = brief("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, view->pid,
 		                           view->mapping->start, view->mapping->end);
@@ -8712,7 +8778,7 @@ static void image_load(struct image *image, const struct view *view)
 	image_find_debug(image, own_root());
 }
 
-/* ==== 39. Function names =================================================
+/* ==== 40. Function names =================================================
  * From ELF files, kallsyms and JIT maps into each image's ranges. */
 
 /* Longer names are cut, and then shown mangled. */
@@ -8784,6 +8850,7 @@ static struct {
 	VECTOR(struct kernel_symbol) symbols;
 	VECTOR(char) text;
 	uint64_t shift; /* from a recorded address to the table's, after a reboot */
+	bool modules_moved;
 } kallsyms;
 
 static int by_kernel_address(const void *one, const void *other)
@@ -8863,6 +8930,7 @@ static void kernel_load(struct image *kernel)
 		origin.kernel_anchor_address = anchored;
 	if (anchored && origin.kernel_anchor_address)
 		kallsyms.shift = anchored - origin.kernel_anchor_address;
+	kallsyms.modules_moved = kallsyms.shift || (!kallsyms_path && !is_this_machine(true));
 	kernel->problem = kallsyms.symbols.count ? NULL
 	                  : kallsyms_path ? "the --kallsyms file holds no function with an address"
 	                  : access("/proc/kallsyms", F_OK) == 0
@@ -8894,7 +8962,7 @@ static struct range *kernel_function(uint64_t address)
 		else
 			high = middle;
 	}
-	if (!low || (kallsyms.shift && symbols[low - 1].module)) /* modules move by themselves */
+	if (!low || (kallsyms.modules_moved && symbols[low - 1].module))
 		return NULL;
 	/* The last function of the kernel or of a module is trusted to the end of its page. */
 	const struct kernel_symbol *symbol = &symbols[low - 1];
@@ -8912,6 +8980,7 @@ static struct range *kernel_function(uint64_t address)
 /* perf-PID.map, which is read as it grows. */
 struct jit_map {
 	int root, pid; /* as the process sees them */
+	int tmp;       /* held open, since a container's mounts go when it ends; else -1 */
 	uid_t owner;
 	uint64_t born; /* the time of day; an older map is that of an earlier process */
 	uint64_t modified;
@@ -8934,20 +9003,28 @@ static void jit_tail(const struct jit_map *map, int fd, char *tail)
 static bool jit_read(struct image *image)
 {
 	struct jit_map *map = image->jit;
-	int fd = open_beneath(map->root ? map->root : own_root(),
-	                      brief("/tmp/perf-%d.map", map->pid));
+	int fd = open_beneath(map->tmp >= 0 ? map->tmp : map->root,
+	                      brief("%s/perf-%d.map", map->tmp >= 0 ? "" : "/tmp", map->pid));
 	char tail[sizeof map->tail];
 	struct stat status;
 	struct lines lines;
 	uint64_t start, size;
 
+	if (map->ended && map->tmp >= 0) {
+		close(map->tmp);
+		map->tmp = -1;
+	}
 	if (fd < 0 || fstat(fd, &status) != 0) {
 		if (!map->size)
-			image->problem = "it has no /tmp/perf-PID.map (node: --perf-basic-prof; "
-			                 "Java: jcmd PID Compiler.perfmap)";
+			image->problem =
+			        errno != ENOENT
+			                ? intern(strerror(errno))
+			                : "it has no /tmp/perf-PID.map (node: --perf-basic-prof; "
+			                  "Java: jcmd PID Compiler.perfmap)";
 		return false;
 	}
-	image->problem = !symfs && status.st_uid && status.st_uid != map->owner
+	image->problem = !symfs && ended_in_link ? "its perf-PID.map is a symbolic link"
+	                 : !symfs && status.st_uid && status.st_uid != map->owner
 	                         ? "its perf-PID.map belongs to another user"
 	                 : modified(&status) + SECOND < map->born
 	                         ? "its perf-PID.map was left by an earlier process"
@@ -8994,7 +9071,7 @@ static const char *name_shown(struct name *name, const struct image *image)
 	return name->shown;
 }
 
-/* ==== 40. Tasks and mappings =============================================
+/* ==== 41. Tasks and mappings =============================================
  * Who ran what, and where, as of the record being handled. */
 
 /* A forked child shares its parent's until one of them maps something. */
@@ -9151,6 +9228,9 @@ static void process_map(struct process *process, uint64_t start, uint64_t size, 
 	struct space *space = process->space;
 
 	if (!space || space->users > 1) {
+		/* Forks multiply mappings. The other ranges are names, at most two for each. */
+		refuse_if(!origin.live && ranges_alive / 2 > (1 << 20) + names_version,
+		          "the recording has more than 2,097,152 mappings at once");
 		process->space = allocate(sizeof *space);
 		*process->space = (struct space){ space ? ranges_copy(space->mappings) : NULL, 1 };
 		if (space)
@@ -9260,9 +9340,11 @@ static inline struct place *locate(struct process *process, uint64_t ip, enum mo
 		                 .process_version = process->version,
 		                 .names_version = names_version,
 		                 .mapping = mapping };
-	place->image = mapping ? (mapping->value ? mapping->value : process_jit(process))
-	               : mode == MODE_KERNEL ? kernel_image()
-	                                     : image_get(IMAGE_NONE, "[unknown]", "");
+	/* Skid can give a user's address the kernel's mode. */
+	bool in_kernel = mode == MODE_KERNEL && ip >= origin.kernel_anchor_address / 2;
+	place->image = mapping     ? (mapping->value ? mapping->value : process_jit(process))
+	               : in_kernel ? kernel_image()
+	                           : image_get(IMAGE_NONE, "[unknown]", "");
 	return place;
 }
 
@@ -9272,7 +9354,8 @@ static void place_load(const struct place *place, const struct process *process)
 	           &(struct view){ process->root, (int)process->pid, place->mapping });
 }
 
-static void jit_start(struct image *image, const struct process *process)
+/* A map that is older than `born`, a time of day, is not used. */
+static void jit_start(struct image *image, const struct process *process, uint64_t born)
 {
 	int pid = (int)process->pid;
 	struct jit_map *map = image->jit = allocate(sizeof *map);
@@ -9281,10 +9364,13 @@ static void jit_start(struct image *image, const struct process *process)
 	const char *users =
 	        origin.live ? strchr(task_status(pid, "Uid:"), '\t') : NULL; /* the effective one */
 
-	map->root = process->root;
+	map->root = process->root ? process->root : own_root();
+	map->tmp = origin.live
+	                   ? openat(map->root, "tmp", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+	                   : -1;
 	map->pid = last ? (int)number_or(last + 1, 0) : pid;
 	map->owner = users ? (uid_t)number_or(users + 1, 0) : origin.owner;
-	map->born = origin.boot && process->born ? origin.boot + process->born : 0;
+	map->born = born;
 	map->ended = !origin.live;
 	if (symfs || !origin.host || is_this_machine(false))
 		jit_read(image);
@@ -9306,7 +9392,8 @@ static struct range *place_function(struct place *place, const struct process *p
 	if (image->kind == IMAGE_KERNEL)
 		return place->function = kernel_function(place->ip);
 	if (image->kind == IMAGE_JIT && !image->jit && !origin.has_names)
-		jit_start(image, process);
+		jit_start(image, process,
+		          origin.boot && process->born ? origin.boot + process->born : 0);
 	place->function = range_find(image->names, place->offset);
 	if (origin.has_names && place->function && *((struct name *)place->function->value)->raw)
 		return place->function;
@@ -9323,7 +9410,7 @@ static void world_start(void)
 	origin.owner = geteuid();
 }
 
-/* ==== 41. Call chains ====================================================
+/* ==== 42. Call chains ====================================================
  * One sample's chain as the kernel lays it out, with the user part unwound if there is a stack copy.
  * One that could not be finished ends in its enum stack_end, where no code can be. */
 
@@ -9427,7 +9514,7 @@ static const char *stacks_text(const uint64_t *ends, uint64_t samples, bool with
 	return text;
 }
 
-/* ==== 42. Time order =====================================================
+/* ==== 43. Time order =====================================================
  * Merges sequences of records, each in order already. */
 
 struct head {
@@ -9468,7 +9555,7 @@ static void heap_advance(heap *heads, bool more, uint64_t time)
 	items[at] = head;
 }
 
-/* ==== 43. perf.data ======================================================
+/* ==== 44. perf.data ======================================================
  * The format, and pmu's own records in it. docs/format.md describes those. */
 
 #define FILE_MAGIC UINT64_C(0x32454c4946524550) /* PERFILE2 */
@@ -9545,7 +9632,7 @@ static uint64_t accounts_total(const struct accounts *accounts)
 	return total;
 }
 
-/* ==== 44. Writing a recording ============================================
+/* ==== 45. Writing a recording ============================================
  * Only whole records reach the file, and the header always tells how many, so that it can be read
  * whenever the recorder dies. */
 
@@ -9554,6 +9641,7 @@ static struct {
 	bool stream, full;
 	const char *path, *temporary;
 	uint64_t written, data_start, limit, images;
+	uint64_t time; /* of the latest sample, for records that pmu makes up among them */
 	size_t record; /* where the one being built starts */
 	VECTOR(uint8_t) buffer;
 } writer;
@@ -9578,11 +9666,18 @@ static void put_padding(size_t from)
 	vector_add(&writer.buffer, 1, (from - writer.buffer.count) % 8);
 }
 
+static size_t stored_length(const char *text)
+{
+	size_t length = strlen(text);
+
+	return MIN(length, NAME_LIMIT + strlen("@plt"));
+}
+
 static void put_text(const char *text)
 {
 	size_t start = writer.buffer.count;
 
-	put(text, strnlen(text, NAME_LIMIT + strlen("@plt")));
+	put(text, stored_length(text));
 	PUSH(writer.buffer);
 	put_padding(start);
 }
@@ -9629,19 +9724,6 @@ static void put_own(enum own_kind kind, const uint64_t *numbers, size_t count, c
 	record_end();
 }
 
-static void writer_send(void)
-{
-	size_t size = writer.buffer.count;
-
-	writer.buffer.count = 0;
-	if (write_all(writer.fd, writer.buffer.items, size) < size)
-		fail("cannot write to %s: %s%s", writer.path, strerror(errno),
-		     writer.stream || writer.temporary
-		             ? ""
-		             : "; it is cut short, and holds what came before");
-	writer.written += size;
-}
-
 static void writer_patch(const void *data, size_t size, off_t offset)
 {
 	if (!writer.stream && pwrite(writer.fd, data, size, offset) != (ssize_t)size)
@@ -9650,8 +9732,25 @@ static void writer_patch(const void *data, size_t size, off_t offset)
 
 static void writer_flush(void)
 {
-	writer_send();
-	writer_patch(&(uint64_t){ writer.written - writer.data_start }, 8, 48);
+	enum { DATA_SIZE = 48 }; /* its place in the header */
+	size_t size = writer.buffer.count, done = write_all(writer.fd, writer.buffer.items, size);
+	const char *why = done < size ? strerror(errno) : NULL;
+	struct pmu__header header;
+
+	if (why && (writer.stream || writer.temporary))
+		fail_to("write to", writer.path);
+	/* Of a batch that did not fit, the whole records count. */
+	for (size = why ? 0 : size; why; size += header.size) {
+		memcpy(&header, writer.buffer.items + size, sizeof header);
+		if (size + header.size > done)
+			break;
+	}
+	writer.buffer.count = 0;
+	writer.written += size;
+	writer_patch(&(uint64_t){ writer.written - writer.data_start }, 8, DATA_SIZE);
+	if (why)
+		fail("cannot write to %s: %s; it is cut short, and holds what came before",
+		     writer.path, why);
 }
 
 static void writer_abandon(void)
@@ -9729,7 +9828,7 @@ static void put_attr(const struct event *event)
 
 static void put_sized_text(const char *text)
 {
-	put(&(uint32_t){ (uint32_t)(strnlen(text, NAME_LIMIT + strlen("@plt")) + 8) / 8 * 8 }, 4);
+	put(&(uint32_t){ (uint32_t)(stored_length(text) + 8) / 8 * 8 }, 4);
 	put_text(text);
 }
 
@@ -9810,6 +9909,7 @@ static void writer_start(bool unwinds)
 
 static void writer_finish(void)
 {
+	enum { FEATURE_MAP = 72 }; /* its place in the header */
 	unsigned long bits = 0;
 
 	put_own(OWN_END, NULL, 0, "", "", "");
@@ -9825,8 +9925,10 @@ static void writer_finish(void)
 		       (uint64_t[]){ writer.written + start, writer.buffer.count - start }, 16);
 		bits |= 1UL << *feature;
 	}
-	writer_send();
-	writer_patch(&bits, sizeof bits, 72);
+	if (write_all(writer.fd, writer.buffer.items, writer.buffer.count) < writer.buffer.count)
+		fail_to("write to", writer.path);
+	writer.written += writer.buffer.count;
+	writer_patch(&bits, sizeof bits, FEATURE_MAP);
 	if (close(writer.fd) != 0)
 		fail_to("write to", writer.path);
 }
@@ -9872,7 +9974,7 @@ PRINTF(2) static void store_message(bool is_warning, const char *pattern, ...)
 	free(text);
 }
 
-/* ==== 45. What was there before ==========================================
+/* ==== 46. What was there before ==========================================
  * The kernel reports only what happens from now on. The rest is made up from /proc. */
 
 /* Ends a task's record, and takes it in just as a reader will. */
@@ -9953,16 +10055,18 @@ static void describe_target(void)
 	table_clear(&described);
 }
 
+static const char kernel_mapping[] = "[kernel.kallsyms]_stext";
+
 static void describe_kernel_part(const char *name, uint64_t start, uint64_t size, uint64_t offset)
 {
 	record_begin(PMU__RECORD_MMAP, MODE_KERNEL);
 	put_pair(UINT32_MAX, 0);
 	put((uint64_t[]){ start, size, offset }, 24);
 	put_text(name);
-	task_record_end(&(struct pmu__sample){ .pid = UINT32_MAX });
+	task_record_end(&(struct pmu__sample){ .pid = UINT32_MAX, .time = writer.time });
 }
 
-/* Done at the first kernel address, since the pass over kallsyms takes a tenth of a second. */
+/* The pass over kallsyms takes a tenth of a second, so it waits until it is needed. */
 static void describe_kernel(struct image *kernel)
 {
 	uint64_t start, end = 0;
@@ -9975,7 +10079,7 @@ static void describe_kernel(struct image *kernel)
 		return;
 	EACH (symbol, kallsyms.symbols)
 		end = symbol->module ? end : symbol->address + 4096;
-	describe_kernel_part("[kernel.kallsyms]_stext", start, end - start, start);
+	describe_kernel_part(kernel_mapping, start, end - start, start);
 	lines_open(&lines, "/proc/modules");
 	for (const char *line;
 	     (line = lines_next(&lines));) { /* NAME SIZE USERS LIST STATE ADDRESS */
@@ -9988,13 +10092,13 @@ static void describe_kernel(struct image *kernel)
 	}
 }
 
-/* ==== 46. Accounts =======================================================
+/* ==== 47. Accounts =======================================================
  * Reconciles each event's samples with its counter's own total. docs/statuses.md has the rules. */
 
 struct tally {
 	uint64_t samples, period, largest_period, lost_in_records, throttles, throttled_time,
 	        stopped_time;
-	uint64_t threads_counted; /* what -s has reported so far */
+	uint64_t threads_reported; /* under -s */
 };
 
 static struct {
@@ -10003,10 +10107,10 @@ static struct {
 	bool stacks, addresses, quiet, thread_counts;
 
 	const struct architecture *architecture; /* NULL unless stacks are unwound */
-	struct event *tracker, *clock;
+	struct event *tracker, *clock, *anchor;
 	struct tally *tallies;
 	uint64_t forks, samples, stack_ends[STACK_ENDS], tracker_lost;
-	bool ring_was_full;
+	bool ring_was_full, rings_shrank;
 } sampling;
 
 /* Each part of a task's event is enabled all the time, but runs only on its own CPU. */
@@ -10091,7 +10195,7 @@ static struct verdict accounts_reconcile(const struct event *event)
 	*accounts = (struct accounts){ event->index,
 		                       true,
 		                       clock && tally->throttles ? time : total.raw,
-		                       MAX(total.lost, tally->lost_in_records),
+		                       total.lost + tally->lost_in_records,
 		                       tally->throttles,
 		                       tally->throttled_time,
 		                       { 0 } };
@@ -10125,6 +10229,12 @@ static struct verdict accounts_reconcile(const struct event *event)
 	                               (double)(target.threads.count +
 	                                        (target.whole_cpus ? 0 : sampling.forks)) *
 	                                       (double)target.cpus.count));
+	/* Before Linux 6.0, nothing tells of what was lost after the last record that fitted. */
+	if (!(event->attr.read_format & PMU__FORMAT_LOST) && sampling.ring_was_full &&
+	    !writer.full && mean && left >= mean) {
+		accounts->lost += left / mean;
+		shares[SHARE_LOST] += spend(&left, left);
+	}
 	shares[SHARE_UNEXPLAINED] = left;
 	return verdict;
 }
@@ -10133,6 +10243,9 @@ static const char *lost_advice(void)
 {
 	if (!sampling.ring_was_full)
 		return "the kernel dropped them, though no buffer was seen full";
+	if (sampling.rings_shrank)
+		return "a buffer was full, and could be no larger; raise the locked-memory limit "
+		       "(ulimit -l)";
 	return sampling.architecture
 	               ? "unwinding could not keep up; raise -m, lower -F, or use --call-graph fp"
 	               : "a buffer was full; raise -m, or sample less often (-F, -c)";
@@ -10146,17 +10259,18 @@ static struct accounts accounts_judge(const struct event *event)
 	struct accounts accounts = verdict.accounts;
 	const uint64_t *shares = accounts.shares;
 	uint64_t total = accounts_total(&accounts), unexplained = shares[SHARE_UNEXPLAINED];
-	uint64_t kernel_time =
-	        pmu__is_clock(&event->is) ? shares[SHARE_KERNEL] : verdict.time - verdict.user_time;
-	uint64_t sampleable =
-	        pmu__is_clock(&event->is) ? verdict.time - shares[SHARE_KERNEL] : accounts.counted;
 	bool clock = pmu__is_clock(&event->is), user_only = event->attr.flags & PMU__EXCLUDE_KERNEL;
+	/* The usage leaves out children that were not waited for; their time is not the kernel's. */
+	uint64_t kernel_time =
+	        clock ? shares[SHARE_KERNEL]
+	              : MIN(verdict.time - verdict.user_time, nanoseconds(command.usage.ru_stime));
+	uint64_t sampleable = clock ? verdict.time - shares[SHARE_KERNEL] : accounts.counted;
 	const char *name = intern(sampled_name(event));
 	size_t before = writer.buffer.count;
 
 	if (accounts.lost)
 		store_message(true, "%s: %s%s samples (%.1f%%) were lost: %s", name,
-		              event->attr.read_format & PMU__FORMAT_LOST ? "" : "at least ",
+		              event->attr.read_format & PMU__FORMAT_LOST ? "" : "about ",
 		              grouped(accounts.lost),
 		              percent(accounts.lost, accounts.lost + tally->samples),
 		              lost_advice());
@@ -10196,6 +10310,11 @@ static struct accounts accounts_judge(const struct event *event)
 		              "%s: the counter stood still for %.1f%% of the time, with no "
 		              "samples; use -e cpu-clock",
 		              name, MIN(percent(tally->stopped_time, verdict.time), 100));
+	else if (pmu__is_steady(&event->is) && !accounts.counted &&
+	         event_total(event).running > MILLISECOND &&
+	         !(event->attr.flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_HOST)) &&
+	         (!user_only || user_time_known()))
+		store_message(true, "%s: %s; use -e cpu-clock", name, dead_counter);
 	else if (is_cycles(event) && !event->partial && ratio(total, verdict.user_time) < 0.05 &&
 	         (user_only ? user_time_known() && verdict.user_time >= 100 * MILLISECOND
 	                    : verdict.time >= MILLISECOND))
@@ -10205,7 +10324,7 @@ static struct accounts accounts_judge(const struct event *event)
 		              name, ratio(total, verdict.user_time));
 	double stopped = MIN(ratio(tally->stopped_time, verdict.time), 0.999);
 	accounts.shares[SHARE_UNEXPLAINED] += scaled_by(total, stopped / (1 - stopped));
-	accounts.complete = writer.buffer.count == before && !writer.full;
+	accounts.complete = writer.buffer.count == before;
 	return accounts;
 }
 
@@ -10214,9 +10333,6 @@ static const char *accounts_close(void)
 {
 	const char *line = "";
 
-	EACH (event, events)
-		event_read(*event);
-	sampling.tracker_lost = MAX(sampling.tracker_lost, event_total(sampling.tracker).lost);
 	if (writer.full)
 		store_message(true, "the recording was cut short by --max-size");
 	if (sampling.tracker_lost)
@@ -10227,8 +10343,9 @@ static const char *accounts_close(void)
 	if (file_shrank)
 		store_message(true,
 		              "a file shrank while it was being read, so names may be missing");
-	if (user_time_known() &&
-	    command_time() > 8 * event_total(sampling.clock).raw + 50 * MILLISECOND)
+	bool detached = user_time_known() &&
+	                command_time() > 8 * event_total(sampling.clock).raw + 50 * MILLISECOND;
+	if (detached)
 		store_message(true, "the kernel stops sampling at a set-id or unreadable program; "
 		                    "run pmu as root");
 	for (size_t i = 0; i < stored_events(); i++) {
@@ -10236,6 +10353,7 @@ static const char *accounts_close(void)
 		struct accounts accounts = accounts_judge(event);
 		uint64_t total = accounts_total(&accounts);
 
+		accounts.complete = accounts.complete && !writer.full && !detached;
 		inexact = inexact || event->is.narrowed;
 		if (event->is.narrowed)
 			put_own(OWN_MESSAGE, &(uint64_t){ false }, 1,
@@ -10248,10 +10366,12 @@ static const char *accounts_close(void)
 			record_end_with(&(struct pmu__sample){ 0 }, i + 1);
 		}
 		if (i < 8)
-			line = intern(
-			        brief("%s%s%s samples of %s (%.1f%% coverage)", line, i ? ", " : "",
-			              grouped(sampling.tallies[i].samples), sampled_name(event),
-			              total ? percent(accounts.shares[SHARE_KEPT], total) : 100));
+			line = intern(brief("%s%s%s samples of %s (%.1f%% coverage)", line,
+			                    i ? ", " : "", grouped(sampling.tallies[i].samples),
+			                    sampled_name(event),
+			                    total || !accounts.complete
+			                            ? percent(accounts.shares[SHARE_KEPT], total)
+			                            : 100));
 	}
 	if (stored_events() > 8)
 		line = brief("%s and %zu more events", line, stored_events() - 8);
@@ -10264,7 +10384,7 @@ static const char *accounts_close(void)
 	return line;
 }
 
-/* ==== 47. Draining =======================================================
+/* ==== 48. Draining =======================================================
  * Moves records from the rings to the file, in time order, naming each address on the way. */
 
 /* While one record takes long (a symbol table, a slow pipe), a timer moves the rings' contents to
@@ -10363,11 +10483,35 @@ static void spill_release(void)
 struct event_id {
 	uint64_t id;
 	struct event *event;
+	size_t siblings; /* the event's counters on the same thread, this one included */
 	uint64_t throttled_at;
+	uint64_t of_children; /* under -s, what the threads that inherited it have reported */
 };
 
 static struct table event_ids;
-static uint32_t mending; /* grows with each loss of task records */
+
+static struct {
+	uint32_t count;
+	uint64_t until;
+} task_losses;
+
+static void task_loss_seen(void)
+{
+	task_losses.count++;
+	task_losses.until = origin.boot ? now() : UINT64_MAX;
+}
+
+/* A task's process, which is read from /proc anew if some of its records may have been lost. */
+static inline struct process *process_mended(uint32_t pid, uint32_t tid, uint64_t time)
+{
+	struct process *process = task_get(pid, tid)->process;
+
+	if (process->mended == task_losses.count || process->born > task_losses.until)
+		return process;
+	process->mended = task_losses.count;
+	describe_process((int)pid, time);
+	return task_get(pid, tid)->process;
+}
 
 static struct event_id *event_by_id(uint64_t id)
 {
@@ -10429,16 +10573,12 @@ static void jits_refresh(bool last_time)
 static void take_sample(const struct pmu__header *header, const struct event *event,
                         const struct pmu__sample *sample)
 {
-	struct process *process = task_get(sample->pid, sample->tid)->process;
+	struct process *process = process_mended(sample->pid, sample->tid, sample->time);
 	struct step step = { .mode = mode_of(header), .exact_next = true };
 	struct tally *tally = &sampling.tallies[event->index];
 	static struct chain chain;
 
-	if (process->mended != mending) {
-		process->mended = mending;
-		describe_process((int)sample->pid, sample->time);
-		process = task_get(sample->pid, sample->tid)->process;
-	}
+	writer.time = sample->time;
 	tally->samples++;
 	tally->period += sample->period;
 	tally->largest_period = MAX(tally->largest_period, sample->period);
@@ -10479,7 +10619,29 @@ static void put_thread_count(const struct event *event, const struct pmu__sample
 	put_pair(trailer->pid, trailer->tid);
 	put((uint64_t[]){ count->raw, count->enabled, count->running, event->index + 1 }, 32);
 	record_end_with(trailer, event->index + 1);
-	sampling.tallies[event->index].threads_counted += count->raw;
+}
+
+/* A thread that inherited an event reports once for each CPU as it ends. Only all of those make a
+ * count. */
+static void take_thread_part(struct event_id *source, const struct pmu__sample *trailer,
+                             const struct pmu__count *part)
+{
+	static struct table threads;
+	const struct event *event = source->event;
+	uint32_t key[] = { trailer->tid, (uint32_t)event->index };
+	struct {
+		uint32_t key[2];
+		size_t parts;
+		struct pmu__count count;
+	} *thread = table_get(&threads, key, sizeof key, sizeof *thread);
+
+	source->of_children += part->raw;
+	pmu__count_add_part(&thread->count, part);
+	if (++thread->parts < source->siblings)
+		return;
+	put_thread_count(event, trailer, &thread->count);
+	sampling.tallies[event->index].threads_reported++;
+	table_remove(&threads, thread);
 }
 
 /* The kernel lifts a throttle at its next tick, but says so only when the task next runs. */
@@ -10509,28 +10671,32 @@ static void take_record(const struct pmu__header *header, const uint64_t *words,
 		return;
 	if (header->type == PMU__RECORD_LOST && !source) {
 		sampling.tracker_lost += words[1];
-		mending++;
+		task_loss_seen();
 		return;
 	}
 	if (header->type == PMU__RECORD_READ && source) {
 		sample.pid = pmu__u32(&body);
 		sample.tid = pmu__u32(&body);
-		if (words[1])
-			put_thread_count(
-			        source->event, &sample,
-			        &(struct pmu__count){ words[1], words[2], words[3], 0, 0 });
+		take_thread_part(source, &sample,
+		                 &(struct pmu__count){ words[1], words[2], words[3], 0, 0 });
 		return;
+	}
+	if (header->type == PMU__RECORD_FORK) { /* the child gets its parent's mappings */
+		process_mended(sample.pid, sample.tid, sample.time);
+		sampling.forks++;
 	}
 	record_begin(header->type, header->misc);
 	if (!source) {
-		sampling.forks += header->type == PMU__RECORD_FORK;
 		put(words, pmu__left(&body));
 		task_record_end(&sample);
 		return;
 	}
 	uint64_t id = source->event->index + 1;
 	if (header->type == PMU__RECORD_LOST) {
-		sampling.tallies[id - 1].lost_in_records += words[1];
+		/* It bears the id of whichever event writes next, so the counters' own figures are better. */
+		sampling.tallies[id - 1].lost_in_records +=
+		        owner->attr.read_format & PMU__FORMAT_LOST ? 0 : words[1];
+		sampling.ring_was_full = true;
 		put((uint64_t[]){ id, words[1] }, 16);
 	} else if (header->type == PMU__RECORD_THROTTLE || header->type == PMU__RECORD_UNTHROTTLE) {
 		take_throttle(source, header->type == PMU__RECORD_THROTTLE, sample.time);
@@ -10576,8 +10742,9 @@ static void drain(bool last_time)
 		const struct ring *ring = &rings.items[i];
 
 		ring_look(ring, ring->map.size / 8 + ring->owner->attr.sample_stack_user);
-		mending += ring->owner == sampling.tracker &&
-		           ring_waiting(&ring->map) + 512 > ring->map.size;
+		if (ring->owner == sampling.tracker &&
+		    ring_waiting(&ring->map) + 512 > ring->map.size)
+			task_loss_seen(); /* the kernel would say so only with its next record */
 		if (source_peek(i, &header, &time))
 			heap_add(&heads, time, i);
 		allowance += ring_waiting(&ring->map) + ring_waiting(&spill.rings[i]);
@@ -10613,7 +10780,7 @@ static void drain(bool last_time)
 	spill_release();
 }
 
-/* ==== 48. record =========================================================
+/* ==== 49. record =========================================================
  * Chooses the events and their rates, and runs the target. */
 
 static const struct option record_options[] = {
@@ -10725,6 +10892,8 @@ static void record_choose_events(void)
 {
 	double rate = 0;
 
+	refuse_if(sampling.thread_counts && target.whole_cpus,
+	          "-s needs a command, -p or -t; not -a, -C or -G");
 	refuse_if(sampling.frequency && sampling.period, "choose one of -F and -c");
 	if (sampling.frequency && !pmu__match("max", sampling.frequency) &&
 	    (!parse_amount(sampling.frequency, 1000, &rate) || rate < 1 ||
@@ -10749,6 +10918,11 @@ static void record_choose_events(void)
 	sampling.tracker = events_add("dummy:u", true);
 	sampling.tracker->per_cpu = true;
 	sampling.clock = events_add(target.whole_cpus ? "cpu-clock:u" : "task-clock:u", true);
+	/* When like tasks switch, the kernel trades their counts pair by pair, and between the first
+	 * thread and its children it pairs the wrong ones. An event that they do not inherit makes
+	 * them unlike. */
+	if (sampling.thread_counts)
+		sampling.anchor = events_add("dummy:u", true);
 	sampling.tallies = allocate(events.count * sizeof *sampling.tallies);
 }
 
@@ -10759,8 +10933,11 @@ static void record_open(void)
 		struct pmu__attr attr = sample_attr;
 
 		attr.sample_period = event->is.period;
-		/* With a fixed period, asking for it would make software events sample every time. */
-		attr.sample_type |= event->is.flags & PMU__FREQ ? PMU__SAMPLE_PERIOD : 0;
+		/* Asking for the period makes a software event sample every time, whatever its period. At 1
+		 * that is right, also for a tracepoint that counts nanoseconds. */
+		attr.sample_type |= event->is.flags & PMU__FREQ || event->is.period == 1
+		                            ? PMU__SAMPLE_PERIOD
+		                            : 0;
 		attr.flags |= (event->is.flags & PMU__FREQ) |
 		              (sampling.thread_counts && !event->added ? PMU__INHERIT_STAT : 0);
 		if (event == sampling.tracker) {
@@ -10771,13 +10948,41 @@ static void record_open(void)
 			              PMU__COMM_EXEC | PMU__TASK |
 			              (target.is_command ? PMU__ENABLE_ON_EXEC : 0);
 		}
-		if (!event_open(event, event == sampling.clock
-		                               ? (struct pmu__attr){ .flags = target_flags() }
-		                               : attr))
+		if (event == sampling.clock || event == sampling.anchor)
+			attr = (struct pmu__attr){ .flags = event == sampling.clock ? target_flags()
+				                                                    : 0 };
+		if (!event_open(event, attr))
 			fail("%s: %s", event->is.name, event->problem);
 		if (pmu__is_kernel_only(&event->is) && event->attr.type == PMU__TYPE_SOFTWARE &&
 		    event->attr.flags & PMU__EXCLUDE_KERNEL)
 			fail("%s: it happens only in the kernel; drop :u", event->is.name);
+	}
+}
+
+/* Points an event's counters at their rings, and notes the ids that its records will bear. */
+static void record_connect(struct event *event)
+{
+	size_t each = event->counters.count / target.threads.count, siblings = 0;
+
+	event_read(event);
+	for (size_t i = 0; i < event->counters.count; i++) {
+		const struct counter *counter = &event->counters.items[i];
+
+		siblings = i % each ? siblings : 0;
+		for (size_t next = 0; i % each == 0 && next < each; next++)
+			siblings += counter[next].fd >= 0;
+		if (counter->fd < 0)
+			continue;
+		struct event_id id = { .id = counter->now.id,
+			               .event = event,
+			               .siblings = siblings };
+		if (!event->added)
+			memcpy(table_get(&event_ids, &id, sizeof id.id, sizeof id), &id, sizeof id);
+		EACH (ring, rings)
+			if (ring->counter != counter && ring->counter->cpu == counter->cpu &&
+			    ring->owner->added == event->added &&
+			    !pmu__ioctl(counter->fd, PMU__EVENT_IOC_SET_OUTPUT, ring->counter->fd))
+				fail_to("share the buffer of", event->is.name);
 	}
 }
 
@@ -10803,42 +11008,39 @@ static void record_map_rings(void)
 	for (size_t i = 0; i < stored_events(); i++)
 		rings_add(events.items[i], size, first);
 	rings_map();
-	for (size_t i = 0; i < stored_events(); i++) {
-		event_read(events.items[i]);
-		EACH (counter, events.items[i]->counters)
-			if (counter->fd >= 0)
-				((struct event_id *)table_get(&event_ids, &counter->now.id, 8,
-				                              sizeof(struct event_id)))
-				        ->event = events.items[i];
-	}
-	EACH (event, events) {
-		EACH (counter, (*event)->counters) {
-			EACH (ring, rings) {
-				if (*event == sampling.clock || counter->fd < 0 ||
-				    ring->counter == counter ||
-				    ring->counter->cpu != counter->cpu ||
-				    (ring->owner == sampling.tracker) !=
-				            (*event == sampling.tracker))
-					continue;
-				if (!pmu__ioctl(counter->fd, PMU__EVENT_IOC_SET_OUTPUT,
-				                ring->counter->fd))
-					fail_to("share the buffer of", (*event)->is.name);
-			}
-		}
-	}
+	sampling.rings_shrank = LAST(rings)->map.size < size;
+	EACH (event, events)
+		if (!(*event)->added || *event == sampling.tracker)
+			record_connect(*event);
 }
 
-/* The kernel reports the threads that it made; the rest of the total is the first one's. */
-static void record_first_thread(void)
+/* Under -s, what the threads that pmu opened have counted is what their descendants have not
+ * reported. That is known only if every one of those has. */
+static void record_first_threads(const struct event *event)
 {
-	uint32_t pid = (uint32_t)target.threads.items->pid;
+	size_t each = event->counters.count / target.threads.count;
+	const struct counter *counter = event->counters.items;
 
-	for (size_t i = 0; i < stored_events(); i++) {
-		event_read(events.items[i]);
-		struct pmu__count count = event_total(events.items[i]);
+	if (writer.full || sampling.tracker_lost ||
+	    sampling.tallies[event->index].threads_reported !=
+	            (target.no_inherit ? 0 : sampling.forks)) {
+		store_message(true,
+		              "%s: -s leaves out the first thread, and those that the kernel did "
+		              "not report as they ended; use `pmu stat --per-thread`",
+		              sampled_name(event));
+		return;
+	}
+	EACH (thread, target.threads) {
+		struct pmu__count count = { 0 };
 
-		spend(&count.raw, sampling.tallies[i].threads_counted);
-		put_thread_count(events.items[i], &(struct pmu__sample){ .pid = pid, .tid = pid },
+		for (size_t i = 0; i < each; i++, counter++) {
+			pmu__count_add_part(&count, &counter->now);
+			if (counter->fd >= 0)
+				count.raw -= event_by_id(counter->now.id)->of_children;
+		}
+		put_thread_count(event,
+		                 &(struct pmu__sample){ .pid = (uint32_t)thread->pid,
+		                                        .tid = (uint32_t)thread->tid },
 		                 &count);
 	}
 }
@@ -10870,6 +11072,9 @@ static int record_main(char **words)
 	if (sampling.tracker->attr.flags & PMU__USE_CLOCKID)
 		origin.boot = clock_now(CLOCK_REALTIME) - now() + 1;
 	writer_start(sampling.architecture);
+	describe_kernel_part(kernel_mapping, 0, 0, 0); /* perf complains of a file with none */
+	if (target.whole_cpus) /* later, this work would be in the profile */
+		describe_kernel(kernel_image());
 	if (!target.is_command)
 		event_switch(sampling.tracker, true);
 	describe_target();
@@ -10895,8 +11100,11 @@ static int record_main(char **words)
 	drain(true);
 	int status = run_end();
 	jits_refresh(true);
-	if (sampling.thread_counts && target.is_command)
-		record_first_thread();
+	EACH (event, events)
+		event_read(*event);
+	sampling.tracker_lost = MAX(sampling.tracker_lost, event_total(sampling.tracker).lost);
+	for (size_t i = 0; sampling.thread_counts && i < stored_events(); i++)
+		record_first_threads(events.items[i]);
 	const char *summary = accounts_close();
 	writer_finish();
 	if (!sampling.quiet)
@@ -10905,7 +11113,7 @@ static int record_main(char **words)
 	return finish(status, false);
 }
 
-/* ==== 49. Input ==========================================================
+/* ==== 50. Input ==========================================================
  * A recording's bytes, from a file or a pipe, a record at a time. */
 
 enum { INPUT_BUFFER = 4 * RECORD_LIMIT, SECTION_LIMIT = 16 << 20 };
@@ -11037,7 +11245,7 @@ static bool input_next(struct input *input, struct pmu__header *header, struct p
 	}
 }
 
-/* ==== 50. Reading a recording ============================================
+/* ==== 51. Reading a recording ============================================
  * Headers, features and pmu's own records: all that is not a sample or a task's doing. */
 
 enum { ID_LIMIT = 1 << 21, MESSAGE_LIMIT = 1000 };
@@ -11085,12 +11293,6 @@ static void remark(bool is_warning, const char *text)
 static _Noreturn void refuse_recording(const char *why)
 {
 	fail("%s: %s", recording.input.path, why);
-}
-
-static _Noreturn void refuse_compressed(void)
-{
-	refuse_recording("it is compressed with zstd (perf record -z); convert it with `perf "
-	                 "inject -i FILE -o PLAIN`");
 }
 
 /* For a recording that does not name its events. */
@@ -11190,8 +11392,6 @@ static void read_build_id(const struct pmu__header *header, struct pmu__cursor b
 
 static void read_feature(uint64_t feature, struct pmu__cursor from)
 {
-	if (feature == FEATURE_COMPRESSED)
-		refuse_compressed();
 	if (feature == FEATURE_HOST)
 		origin.host = sized_text(&from);
 	if (feature == FEATURE_RELEASE)
@@ -11361,8 +11561,9 @@ static void read_own(struct pmu__cursor body, bool ahead)
 	recording.ended = recording.ended || (kind == OWN_END && !ahead);
 }
 
-/* The recorder names JIT code once its runtime does, which may be long after the sample. */
-static struct range *late_function(struct place *place)
+/* The recorder names JIT code once its runtime does, which may be long after the sample. Java may be
+ * asked for its map only after the recording. */
+static struct range *late_function(const struct place *place, const struct process *process)
 {
 	struct pmu__header header;
 	struct pmu__cursor body;
@@ -11379,7 +11580,13 @@ static struct range *late_function(struct place *place)
 				read_own(body, true);
 		free(ahead.buffer);
 	}
-	return place->function = range_find(place->image->late_names, place->offset);
+	struct range *function = range_find(place->image->late_names, place->offset);
+	if (function || !(origin.written || symfs))
+		return function;
+	struct image *later = image_get(IMAGE_JIT, place->image->path, "later");
+	if (!later->jit)
+		jit_start(later, process, symfs ? 0 : origin.written + SECOND);
+	return range_find(later->names, place->offset);
 }
 
 static void read_file_record(const struct pmu__header *header, struct pmu__cursor body)
@@ -11388,7 +11595,9 @@ static void read_file_record(const struct pmu__header *header, struct pmu__curso
 	uint64_t first = pmu__u64(&body);
 
 	if (header->type == RECORD_COMPRESSED || header->type == RECORD_COMPRESSED2)
-		refuse_compressed();
+		refuse_recording("it is compressed with zstd (perf record -z); record without -z, "
+		                 "or convert it with tests/report/decompress.py from pmu's source "
+		                 "(perf inject 6.1 does not)");
 	if (header->type == RECORD_OWN)
 		read_own(whole, false);
 	if (header->type == RECORD_FEATURE)
@@ -11409,7 +11618,7 @@ static void read_file_record(const struct pmu__header *header, struct pmu__curso
 	}
 }
 
-/* ==== 51. Playing it back ================================================
+/* ==== 52. Playing it back ================================================
  * Hands each sample over in time order, with the tasks and mappings as they were then. */
 
 /* perf writes one CPU's records after another's. A round's records are no older than those of the
@@ -11601,6 +11810,11 @@ static void play_verdict(void)
 			remark(true,
 			       brief("%s: at least %s samples were lost; record with a larger -m",
 			             series->name, grouped(series_lost(series))));
+		if (series->samples && series->attr.sample_type & PMU__SAMPLE_READ &&
+		    series->attr.read_format & PMU__FORMAT_GROUP)
+			remark(true, brief("%s: its samples also hold its group's counts (:S), "
+			                   "which are not shown",
+			                   series->name));
 		if (!series->has_accounts && series->throttles > series->samples / 100)
 			remark(true, brief("%s: throttled %s times; record with a lower -F",
 			                   series->name, grouped(series->throttles)));
@@ -11643,7 +11857,7 @@ static void play(const char *path)
 	play_verdict();
 }
 
-/* ==== 52. The profile ====================================================
+/* ==== 53. The profile ====================================================
  * One tree of interned frames, which every view walks. It grows with distinct stacks, not samples. */
 
 enum view_kind {
@@ -11692,7 +11906,8 @@ struct frame {
 	uint64_t start, address; /* the file's own addresses of the function and the instruction */
 	const char *sym, *dso;
 	struct image *image;
-	uintptr_t kind; /* an enum image_kind */
+	enum image_kind kind;
+	uint32_t hidden; /* by --dsos or --symbols */
 
 	uint64_t size;
 	const char *line;
@@ -11725,10 +11940,10 @@ static bool has_key(enum key key)
 
 static bool is_listed(const char *list, const char *name)
 {
-	size_t length = strlen(name);
+	size_t length = list ? strlen(name) : 0;
 
-	for (const char *at = list; at; at = strchr(at, ','), at += at != NULL) {
-		at += strspn(at, " ");
+	for (const char *at = list; at; at = strchr(at, ',')) {
+		at += strspn(at, ", ");
 		if (strncmp(at, name, length) == 0 &&
 		    strchr(",", at[length + strspn(at + length, " ")]))
 			return true;
@@ -11739,13 +11954,14 @@ static bool is_listed(const char *list, const char *name)
 static struct range *named_place(struct place *place, const struct process *process)
 {
 	if (!place_function(place, process) && origin.has_names && place->image->kind == IMAGE_JIT)
-		return late_function(place);
+		place->function = late_function(place, process);
 	return place->function;
 }
 
 static struct frame *frame_get(struct frame key)
 {
-	return table_get(&profile.frames, &key, offsetof(struct frame, size), sizeof key);
+	return table_get(&profile.frames, &key, offsetof(struct frame, hidden) + sizeof key.hidden,
+	                 sizeof key);
 }
 
 static struct frame *frame_of(struct place *place, const struct process *process)
@@ -11758,12 +11974,20 @@ static struct frame *frame_of(struct place *place, const struct process *process
 		             .dso = image->name,
 		             .kind = image->kind };
 
+	if (!name)
+		(image->kind == IMAGE_KERNEL ? kernel_image() : image)->missed = true;
 	if (reporting.view == VIEW_TABLE || reporting.view == VIEW_ANNOTATE)
 		key.start = name ? name->address : 0;
+	else if (reporting.view == VIEW_DIFF &&
+	         image->kind == IMAGE_JIT) /* pids differ between runs */
+		key.dso = intern("[JIT]");
 	else if (reporting.view != VIEW_DIFF && !name && image->kind != IMAGE_NONE)
 		key.sym = intern(*image->name == '[' ? image->name : brief("[%s]", image->name));
-	if (reporting.view != VIEW_TABLE && reporting.view < VIEW_SCRIPT && !reporting.dsos)
+	if (reporting.view != VIEW_TABLE && reporting.view < VIEW_SCRIPT)
 		key.dso = intern("");
+	key.hidden =
+	        !is_listed(reporting.symbols, key.sym) ||
+	        !(is_listed(reporting.dsos, image->name) || is_listed(reporting.dsos, image->path));
 	if (by_address) {
 		place_load(place, process);
 		key.image = image;
@@ -11774,12 +11998,6 @@ static struct frame *frame_of(struct place *place, const struct process *process
 	struct frame *frame = place->user = frame_get(key);
 	frame->size = name ? name->size : 0;
 	return frame;
-}
-
-static bool frame_passes(const struct frame *frame)
-{
-	return (!reporting.dsos || is_listed(reporting.dsos, frame->dso)) &&
-	       (!reporting.symbols || is_listed(reporting.symbols, frame->sym));
 }
 
 static inline struct node *node_get(struct node *parent, const void *what)
@@ -11856,7 +12074,7 @@ static struct place *sample_admit(struct series *series, enum mode mode,
 	if (place->function && *((struct name *)place->function->value)->raw)
 		series->named++;
 	else
-		(mode == MODE_KERNEL ? kernel_image() : place->image)->unnamed++;
+		(place->image->kind == IMAGE_KERNEL ? kernel_image() : place->image)->unnamed++;
 	if (recording.unwound || sample->abi ||
 	    (reporting.with_stacks && series->attr.sample_type & PMU__SAMPLE_CALLCHAIN)) {
 		chain_read(series, sample, task->process);
@@ -11870,7 +12088,7 @@ static struct place *sample_admit(struct series *series, enum mode mode,
 	    (reporting.pids && !pmu__listed(reporting.pids, 10, sample->pid)) ||
 	    (reporting.tids && !pmu__listed(reporting.tids, 10, sample->tid)))
 		return NULL;
-	return reporting.children || frame_passes(place->user) ? place : NULL;
+	return reporting.children || !((struct frame *)place->user)->hidden ? place : NULL;
 }
 
 static struct node *root_of(struct series *series, const struct pmu__sample *sample,
@@ -11912,9 +12130,11 @@ static void profile_add(struct series *series, enum mode mode, const struct pmu_
 		frames[depth++] = place->user ? place->user : frame_of(place, task->process);
 	}
 	if (reporting.with_stacks && sample_chain.end != STACK_COMPLETE)
-		frames[depth++] = frame_get((struct frame){ .sym = intern("[truncated]"),
-		                                            .dso = intern("[unknown]"),
-		                                            .kind = IMAGE_NONE });
+		frames[depth++] =
+		        frame_get((struct frame){ .sym = intern("[truncated]"),
+		                                  .dso = intern("[unknown]"),
+		                                  .kind = IMAGE_NONE,
+		                                  .hidden = reporting.dsos || reporting.symbols });
 	struct node *node = root_of(series, sample, task);
 	for (size_t i = 0; i < depth; i++)
 		node = node_get(node, frames[reporting.view == VIEW_CALLEES ? i : depth - 1 - i]);
@@ -11922,7 +12142,7 @@ static void profile_add(struct series *series, enum mode mode, const struct pmu_
 	node->samples++;
 }
 
-/* ==== 53. Accounts of a report ===========================================
+/* ==== 54. Accounts of a report ===========================================
  * What comes before every view: how whole the recording is, and how much of it has names. */
 
 static unsigned screen_width(void)
@@ -12025,17 +12245,20 @@ static void names_verdict(void)
 	naming_hints.count = 0;
 	EACH (item, images) {
 		const struct image *image = *item;
+		bool always = image->kind == IMAGE_FILE || image->kind == IMAGE_KERNEL;
 		const char *text =
-		        brief("%s: %.1f%% of samples have no name: %s", image->path,
-		              percent(image->unnamed, samples),
+		        brief("%s: %s have no name: %s", image->path,
+		              image->unnamed
+		                      ? brief("%.1f%% of samples", percent(image->unnamed, samples))
+		                      : "callers",
 		              image->problem ? image->problem
 		              : image->kind == IMAGE_FILE
 		                      ? "it lacks their symbols; install its debug file"
 		              : image->kind == IMAGE_NONE ? "they fell outside every known mapping"
 		                                          : "its table does not list them");
 
-		if (image->unnamed && image->problem &&
-		    (image->kind != IMAGE_VDSO || image->unnamed > samples / 100) && warnings++ < 8)
+		if (image->missed && image->problem && (always || image->unnamed > samples / 100) &&
+		    warnings++ < 8)
 			remark(true, text);
 		else if (image->unnamed > samples / 100 && naming_hints.count < 4)
 			*PUSH(naming_hints) = intern(text);
@@ -12056,6 +12279,8 @@ static const char *series_summary(const struct series *series)
 	                         grouped(series->period));
 	char name[16];
 
+	if (reporting.time || reporting.cpus)
+		text = brief("%s in the chosen part", text);
 	if (series->has_accounts)
 		text = brief("%s of %s counted", text, grouped(series->accounts.counted));
 	for (enum share share = 0; total && share < SHARES; share++) {
@@ -12159,16 +12384,18 @@ static void print_messages_json(void)
 	print("]}\n");
 }
 
-/* ==== 54. Binutils =======================================================
+/* ==== 55. Binutils =======================================================
  * Source lines and disassembly, where the host has the tools. No name passes through a shell. */
 
-/* Starts a tool, with its output as lines. A missing one gives none. */
-static void tool_start(const char *name, texts *arguments, struct lines *lines)
+/* Starts a tool, with its output as lines. A missing one gives none. The file is its last argument:
+ * under --symfs as a descriptor, since the tool would follow links out of there. */
+static void tool_start(const char *name, texts *arguments, const char *file, struct lines *lines)
 {
 	const char *prefix = getenv("CROSS_COMPILE");
 	int ends[2];
 
 	*arguments->items = intern(brief("%s%s", prefix ? prefix : "", name));
+	*PUSH(*arguments) = symfs ? "/proc/self/fd/0" : file;
 	PUSH(*arguments);
 	while (waitpid(-1, NULL, WNOHANG) > 0)
 		continue;
@@ -12179,7 +12406,8 @@ static void tool_start(const char *name, texts *arguments, struct lines *lines)
 		dup2(ends[1], STDOUT_FILENO);
 		dup2(ends[0],
 		     STDERR_FILENO); /* unwritable: its complaints would quote the file's bytes */
-		execvp(*arguments->items, (char **)(void *)arguments->items);
+		if (dup2(open_beneath(own_root(), file), STDIN_FILENO) == STDIN_FILENO)
+			execvp(*arguments->items, (char **)(void *)arguments->items);
 		_exit(EXIT_NOT_FOUND);
 	}
 	close(ends[1]);
@@ -12195,11 +12423,6 @@ static int by_image_and_address(const void *one, const void *other)
 		return !a->image || !b->image ? ORDER(!b->image, !a->image)
 		                              : by_unnamed(&a->image, &b->image);
 	return a->start != b->start ? ORDER(a->start, b->start) : ORDER(a->address, b->address);
-}
-
-static const char *tool_file(const struct image *image)
-{
-	return image->debug ? image->debug : image->file;
 }
 
 /* Gives each frame its line, as in `inner.h:7 < outer.c:20` where a call was inlined. */
@@ -12221,11 +12444,12 @@ static void frames_find_lines(void)
 			end++;
 		if (!image || !image->file)
 			continue;
-		APPEND(arguments,
-		       ((const char *[]){ "", "-a", "-i", "-s", "-e", tool_file(image) }), 6);
+		PUSH(arguments);
 		for (size_t i = first; i < end; i++)
 			*PUSH(arguments) = intern(brief("0x%" PRIx64, frames[i]->address));
-		tool_start("addr2line", &arguments, &lines);
+		APPEND(arguments, ((const char *[]){ "-a", "-i", "-s", "-e" }), 4);
+		tool_start("addr2line", &arguments, image->debug ? image->debug : image->file,
+		           &lines);
 		size_t next = first;
 		for (char *line; (line = lines_next(&lines));) {
 			struct frame *frame = frames[next - (next > first)];
@@ -12251,8 +12475,17 @@ static void frames_find_lines(void)
 
 static void annotate_line(const struct node *node, uint64_t total, const char *text)
 {
-	char *spaced = text_of("%s", text);
+	char *spaced = text_of("%s", text),
+	     *path = spaced + (pmu__starts(text, "inlined by /") ? strlen("inlined by ") : 0);
 
+	if (pmu__match("/*:*", path) &&
+	    !strchr("/*", path[1])) { /* a place in the source; its directory only takes room */
+		const char *name = memrchr(path, '/', strcspn(path, ":"));
+
+		memmove(path, name + 1, strlen(name));
+		*(strstr(path, " (_") ? strstr(path, " (_") : strchr(path, '\0')) =
+		        '\0'; /* a mangled caller */
+	}
 	for (char *tab; (tab = strchr(spaced, '\t'));)
 		*tab = ' ';
 	print("%7s %7s  %s\n", node ? brief("%.2f%%", percent(node->period, total)) : "",
@@ -12288,13 +12521,13 @@ static void annotate_function(struct node *const *nodes, size_t count, const str
 	                    percent(total, series->period), series->name));
 	if (first->image->file && first->size) {
 		APPEND(arguments,
-		       ((const char *[]){ "", "-d", "-S", "-l", "--inlines", "--no-show-raw-insn",
+		       ((const char *[]){ "", "-dSl", no_demangle ? "-d" : "-C", "--inlines",
+		                          "--no-show-raw-insn",
 		                          intern(brief("--start-address=0x%" PRIx64, first->start)),
 		                          intern(brief("--stop-address=0x%" PRIx64,
-		                                       first->start + first->size)),
-		                          "--", first->image->file }),
-		       10);
-		tool_start("objdump", &arguments, &lines);
+		                                       first->start + first->size)) }),
+		       7);
+		tool_start("objdump", &arguments, first->image->file, &lines);
 	}
 	for (const char *line; (line = lines_next(&lines));) {
 		const char *at = line;
@@ -12312,10 +12545,7 @@ static void annotate_function(struct node *const *nodes, size_t count, const str
 			                              node_frame(nodes[next])->address == address
 			                      ? nodes[next++]
 			                      : NULL,
-			              total,
-			              instruction    ? brief("  %s", line)
-			              : *line == '/' ? base_name(line)
-			                             : line);
+			              total, instruction ? brief("  %s", line) : line);
 		listed = listed || has_address;
 	}
 	for (; next < count; next++)
@@ -12350,7 +12580,7 @@ static void view_annotate(const struct series *series)
 	free(nodes.items);
 }
 
-/* ==== 55. Tables =========================================================
+/* ==== 56. Tables =========================================================
  * The profile by sort keys: as text, CSV or JSON, and against an older one. */
 
 enum { COLUMNS = 4 }; /* events side by side */
@@ -12417,7 +12647,7 @@ static void rows_build(void)
 		if (context && context_series(context)->column == UINT_MAX)
 			continue;
 		for (struct node *node = leaf; context && node->parent; node = node->parent) {
-			if (!frame_passes(node_frame(node)))
+			if (node_frame(node)->hidden)
 				continue;
 			struct weight *weight =
 			        &node_row(node, context)
@@ -12500,7 +12730,7 @@ static void keys_measure(pointers rows, size_t used, size_t *widths)
 		size_t widest = 0, most = 0;
 
 		for (size_t i = 0; i < reporting.key_count; i++) {
-			size_t claim = widths[i] * (reporting.keys[i] >= KEY_SYM ? 1 : 3);
+			size_t claim = widths[i] * (reporting.keys[i] >= KEY_SYM ? 1 : 2);
 
 			if (widths[i] > 8 && claim > most) {
 				widest = i;
@@ -12509,23 +12739,34 @@ static void keys_measure(pointers rows, size_t used, size_t *widths)
 		}
 		widths[widest] -= most > 0;
 	}
+	widths[reporting.key_count - 1] += screen_width() - used;
 }
 
-/* Ends a line with a row's keys; with no row, with their names. */
+/* Ends a line with a row's keys; with no row, with their names. A text may outgrow its column by
+ * as much as the row leaves free. */
 static void keys_print(const struct profile_row *row, const size_t *widths)
 {
-	for (size_t i = 0; i < reporting.key_count; i++) {
+	size_t last_key = reporting.key_count - 1;
+	size_t spare =
+	        !row || json || separator
+	                ? 0
+	                : widths[last_key] - strnlen(plain(row->texts[last_key]), widths[last_key]);
+
+	for (size_t i = 0; i <= last_key; i++) {
 		const char *text = row ? row->texts[i] : key_name(i);
-		bool last = i + 1 == reporting.key_count;
+		bool last = i == last_key;
 		bool number = reporting.keys[i] >= KEY_PID && reporting.keys[i] <= KEY_CPU;
 
-		if (json)
+		if (json) {
 			print(number ? ", \"%s\": %s" : ", \"%s\": \"%s\"", key_name(i),
 			      escape(text, FOR_JSON));
-		else if (separator)
+		} else if (separator) {
 			print_csv(text, separator, last ? "" : separator);
-		else
-			print("  %-*s", last ? 0 : (int)widths[i], fitted(text, widths[i]));
+		} else {
+			text = fitted(text, widths[i] + (last ? 0 : spare));
+			spare -= MIN(spare, MAX(strlen(text), widths[i]) - widths[i]);
+			print("  %-*s", last ? 0 : (int)widths[i], text);
+		}
 	}
 	print(json ? "}" : "\n");
 }
@@ -12549,6 +12790,17 @@ static const char *share_text(uint64_t part, const struct series *series)
 	return brief(json ? "%.4f" : "%.2f", percent(part, series->period));
 }
 
+/* An amount in a difference. Text has room for six digits, in a unit that suits the totals. */
+static const char *diff_amount(const char *sign, uint64_t amount, struct series *const *pair)
+{
+	const char *unit = " kMGTP";
+
+	for (uint64_t most = MAX(pair[0]->period, pair[1]->period);
+	     !json && !separator && most >= 1000000; most /= 1000, unit++)
+		amount = amount / 1000 + (amount % 1000 >= 500);
+	return brief("%s%" PRIu64 "%.*s", sign, amount, *unit != ' ', unit);
+}
+
 /* Returns the width of the figures as text. */
 static size_t figures_print(const struct profile_row *row, struct series *const *series,
                             size_t count)
@@ -12561,16 +12813,15 @@ static size_t figures_print(const struct profile_row *row, struct series *const 
 	if (separator)
 		print_csv(row ? series[count - 1]->name : "event", separator, separator);
 	if (reporting.diff) {
-		figure(row, "old", decimal(weights[0].total), 13);
-		figure(row, "new", decimal(weights[1].total), 13);
-		figure(row, "change",
-		       brief(text ? "%+" PRId64 : "%" PRId64,
-		             (int64_t)(weights[1].total - weights[0].total)),
-		       14);
+		const char *sign = weights[1].total < weights[0].total ? "-" : text ? "+" : "";
+
+		figure(row, "old", diff_amount("", weights[0].total, series), 8);
+		figure(row, "new", diff_amount("", weights[1].total, series), 8);
+		figure(row, "change", diff_amount(sign, row_change(row ? row : &blank), series), 9);
 		figure(row, text ? "was" : "old_percent", share_text(weights[0].total, series[0]),
 		       8);
 		figure(row, text ? "is" : "percent", share_text(weights[1].total, series[1]), 8);
-		return 56;
+		return 41;
 	}
 	for (size_t i = 0; i < count; i++) {
 		const struct weight *weight = &weights[series[i]->column % COLUMNS];
@@ -12706,7 +12957,7 @@ static void view_threads(void)
 	free(totals.items);
 }
 
-/* ==== 56. Stack views ====================================================
+/* ==== 57. Stack views ====================================================
  * Call trees, folded stacks, the flame graph, and each sample by itself. */
 
 static const char *node_name(const struct node *node)
@@ -12725,7 +12976,7 @@ static int by_rank(const void *one, const void *other)
 		return order;
 	return node_frame(a)->kind != node_frame(b)->kind
 	               ? ORDER(node_frame(a)->kind, node_frame(b)->kind)
-	               : strcmp(node_frame(a)->dso, node_frame(b)->dso);
+	               : ORDER(node_frame(a)->hidden, node_frame(b)->hidden);
 }
 
 static void tree_sort(struct node *parent)
@@ -12810,16 +13061,20 @@ enum { FLAME_ROW = 17 };
 
 /* Each frame is an svg element of its own, which clips its label; zooming only moves and sizes it. */
 static const char flame_script[] =
-        "<script><![CDATA[\n"
+        "</svg><script><![CDATA[\n"
         "const $=s=>document.querySelector(s),say=t=>$('#status').textContent=t,\n"
         "F=[...document.querySelectorAll('.f')].map(e=>({e,x:parseFloat(e.getAttribute('x')),"
         "w:parseFloat(e.getAttribute('width')),y:+e.getAttribute('y'),n:e.lastChild.textContent}));"
         "\n"
-        "for(const z of F){z.e.onmouseover=()=>say(z.e.firstChild.textContent);\n"
-        "z.e.onclick=()=>{for(const f of F){const m=f.x+f.w/2,c=z.x+z.w/2,up=f.y>z.y;\n"
+        "const zoom=z=>{const room=innerWidth;for(const f of F){const "
+        "m=f.x+f.w/2,c=z.x+z.w/2,up=f.y>z.y;\n"
+        "f.e.lastChild.style.display=f.w/z.w*room<26?'none':'';f.e.style.opacity=up?.5:'';\n"
         "f.e.style.display=(up?c>f.x&&c<f.x+f.w:m>z.x&&m<z.x+z.w)?'':'none';\n"
         "f.e.setAttribute('x',(up?0:(f.x-z.x)*100/z.w)+'%');"
-        "f.e.setAttribute('width',(up?100:f.w*100/z.w)+'%')}}}\n"
+        "f.e.setAttribute('width',(up?100:f.w*100/z.w)+'%')}};\n"
+        "for(const f of "
+        "F){f.e.onmouseover=()=>say(f.e.firstChild.textContent);f.e.onclick=()=>zoom(f)}\n"
+        "zoom(F[0]);\n"
         "$('input').oninput=v=>{let q=v.target.value.toLowerCase(),end=0,sum=0;\n"
         "for(const f of F){const "
         "hit=!!q&&f.n.toLowerCase().includes(q);f.e.classList.toggle('hit',hit);\n"
@@ -12859,7 +13114,10 @@ static void flame_print(const struct node *node, const struct node *top, uint64_
 	       : kind == IMAGE_JIT  ? 95
 	                            : 15) +
 	              shade % 30,
-	      kind == IMAGE_NONE ? 0 : 80, 64 + shade % 13, name);
+	      kind == IMAGE_NONE  ? 0
+	      : kind == IMAGE_JIT ? 55
+	                          : 80,
+	      64 + shade % 13, name);
 	for (node = node->child; node; before += node->total, node = node->sibling)
 		if (node->total >= least)
 			flame_print(node, top, least, before, y - FLAME_ROW);
@@ -12868,7 +13126,7 @@ static void flame_print(const struct node *node, const struct node *top, uint64_
 static void view_flame(const struct node *top, const struct series *series)
 {
 	uint64_t least = scaled_by(top->total, MAX(reporting.percent_limit, 0) / 100);
-	size_t y = 46, height = (flame_depth(top, least) + 1) * FLAME_ROW + 84;
+	size_t y = 46, height = (flame_depth(top, least) + 1) * FLAME_ROW + 92;
 
 	EACH (message, recording.messages)
 		height += message->is_warning ? FLAME_ROW : 0;
@@ -12876,23 +13134,27 @@ static void view_flame(const struct node *top, const struct series *series)
 	      "font-family=\"sans-serif\" font-size=\"12\" "
 	      "style=\"background:#fff\">\n<style>.f{cursor:pointer}.f rect{stroke:#fff}.f:hover "
 	      "rect{stroke:#000}.hit rect{fill:#e6e}</style>\n"
-	      "<text x=\"8\" y=\"22\" font-size=\"16\">%s</text>\n",
+	      "<text x=\"1%%\" y=\"22\" font-size=\"16\">%s</text>\n",
 	      height,
 	      escape(fitted(recording.command ? recording.command : recording.input.path, 90),
 	             FOR_XML));
-	print("<text x=\"8\" y=\"42\">%s</text>\n", escape(series_summary(series), FOR_XML));
+	print("<text x=\"1%%\" y=\"42\" fill=\"#555\">%s</text>\n",
+	      escape(series_summary(series), FOR_XML));
 	EACH (message, recording.messages)
 		if (message->is_warning)
-			print("<text x=\"8\" y=\"%zu\" fill=\"#c00\">warning: %s</text>\n",
+			print("<text x=\"1%%\" y=\"%zu\" fill=\"#c00\">warning: %s</text>\n",
 			      (y += FLAME_ROW) - 4, escape(message->text, FOR_XML));
 	print("<foreignObject y=\"4\" width=\"99%%\" height=\"26\"><input "
 	      "xmlns=\"http://www.w3.org/1999/xhtml\" placeholder=\"search\" "
-	      "style=\"float:right\"/></foreignObject>\n<text id=\"status\" x=\"8\" "
-	      "y=\"%zu\">Click to zoom; click all to return. "
-	      "Orange: user. Blue: kernel. Green: JIT.</text>\n",
-	      height - 8);
-	if (top->total)
-		flame_print(top, top, least, 0, height - 42);
+	      "style=\"float:right\"/></foreignObject>\n<text id=\"status\" x=\"1%%\" "
+	      "y=\"%zu\">Click to zoom; click all to return.</text>\n"
+	      "<text x=\"99%%\" y=\"%zu\" text-anchor=\"end\"><tspan fill=\"#ea6\">&#9632;</tspan> "
+	      "user "
+	      "<tspan fill=\"#6be\">&#9632;</tspan> kernel <tspan fill=\"#8d7\">&#9632;</tspan> "
+	      "JIT</text>\n"
+	      "<svg x=\"1%%\" width=\"98%%\">\n",
+	      height - 8, y + 14);
+	flame_print(top, top, least, 0, height - 42);
 	print("%s", flame_script);
 }
 
@@ -12907,7 +13169,8 @@ static void script_place(struct process *process, uint64_t address, enum mode mo
 	      function ? plain(name_shown(function->value, place->image)) : "[unknown]");
 	if (function)
 		print("+0x%" PRIx64, offset - function->base);
-	print(" (%s)\n", plain(place->image->path));
+	print(" (%s)\n",
+	      plain(place->image->kind == IMAGE_KERNEL ? place->image->name : place->image->path));
 }
 
 static void script_sample(struct series *series, enum mode mode, const struct pmu__sample *sample,
@@ -12933,8 +13196,6 @@ static void script_sample(struct series *series, enum mode mode, const struct pm
 		print("%5" PRIu64 ".%06u: ", sample->time / SECOND,
 		      (unsigned)(sample->time % SECOND / 1000));
 	print("%10" PRIu64 " %*s: ", sample->period, name_width, plain(series->name));
-	if (type & PMU__SAMPLE_ADDR)
-		print("%16" PRIx64, sample->address);
 	print(has_chain ? "\n" : " ");
 	if (!has_chain)
 		script_place(task->process, sample->ip, mode, false, false);
@@ -12952,7 +13213,7 @@ static void script_sample(struct series *series, enum mode mode, const struct pm
 		              : "\t               0 [truncated] ([unknown])\n\n");
 }
 
-/* ==== 57. report =========================================================
+/* ==== 58. report =========================================================
  * Chooses the view, and plays the recording into it. */
 
 static const struct option report_options[] = {
@@ -13100,6 +13361,8 @@ static struct series *report_read(const char *path)
 		chosen = chosen && (chosen->samples || !series->samples) ? chosen : series;
 		refuse_if((reporting.cpus || has_key(KEY_CPU)) && !(type & PMU__SAMPLE_CPU),
 		          "the recording has no CPU numbers; perf needs --sample-cpu");
+		refuse_if(reporting.time && !(type & PMU__SAMPLE_TIME),
+		          "the recording has no times; perf needs -T");
 		refuse_if(has_key(KEY_DADDR) && !(type & PMU__SAMPLE_ADDR),
 		          "the recording has no data addresses; record with -d");
 	}
@@ -13134,10 +13397,24 @@ static void view_stacks(const struct series *series)
 	}
 }
 
+/* A script's standard input is often a pipe that has nothing to do with pmu, so the file comes first. */
+static const char *default_input(void)
+{
+	struct pollfd input = { STDIN_FILENO, POLLIN, 0 };
+	struct stat status;
+
+	if (fstat(STDIN_FILENO, &status) != 0 || !S_ISFIFO(status.st_mode) ||
+	    (poll(&input, 1, 0) && input.revents == POLLHUP))
+		return "perf.data";
+	if (access("perf.data", F_OK) != 0)
+		return "-";
+	note("reading perf.data; for standard input, use -i -");
+	return "perf.data";
+}
+
 static int report_main(char **words)
 {
 	struct recording old;
-	struct stat status;
 
 	if (*words)
 		fail("report takes no argument '%s'; name the recording with -i", *words);
@@ -13149,11 +13426,8 @@ static int report_main(char **words)
 		report_read(reporting.diff);
 		old = recording;
 	}
-	bool piped = access("perf.data", F_OK) != 0 && fstat(STDIN_FILENO, &status) == 0 &&
-	             S_ISFIFO(status.st_mode);
-	const struct series *series = report_read(reporting.input ? reporting.input
-	                                          : piped         ? "-"
-	                                                          : "perf.data");
+	const struct series *series =
+	        report_read(reporting.input ? reporting.input : default_input());
 	for (size_t i = 0; reporting.diff && i < old.messages.count; i++)
 		remark(old.messages.items[i].is_warning,
 		       brief("%s: %s", old.input.path, old.messages.items[i].text));
@@ -13184,7 +13458,7 @@ static int script_main(char **words)
 
 #endif /* PMU_NO_PROFILER */
 
-/* ==== 58. main ===========================================================
+/* ==== 59. main ===========================================================
  * Chooses the subcommand. */
 
 static const struct subcommand subcommands[] = {

@@ -290,6 +290,12 @@ int pmu_control(bool on);
 #include <unistd.h>
 
 #define PMU__COUNT(array) (sizeof(array) / sizeof *(array))
+/* For what runs once a sample: compiled for speed, even in a build for size. */
+#if defined(__clang__) || !defined(__OPTIMIZE_SIZE__)
+#define PMU__HOT
+#else
+#define PMU__HOT __attribute__((optimize("O2")))
+#endif
 #define PMU__PRINTF(at) __attribute__((format(printf, at, (at) + 1)))
 
 /* ==== 2. Kernel ABI ======================================================
@@ -632,21 +638,22 @@ static const char *pmu__word(char *to, size_t size, const char *from, const char
 }
 
 /* Names ignore letter case, and - equals _. */
-static int pmu__fold(char letter)
+PMU__INLINE int pmu__fold(char letter)
 {
 	return letter == '-' ? '_' : letter >= 'A' && letter <= 'Z' ? letter + 32 : letter;
 }
 
-/* Compares names; the pattern may hold * and ?. */
-static bool pmu__match(const char *pattern, const char *name)
+/* Compares names; the pattern, which stops at `end`, may hold * and ?. */
+static bool pmu__match_until(const char *pattern, const char *end, const char *name)
 {
 	const char *star = NULL, *resume = NULL;
 
 	while (*name) {
-		if (*pattern == '*') {
+		if (pattern < end && *pattern == '*') {
 			star = ++pattern;
 			resume = name;
-		} else if (*pattern == '?' || pmu__fold(*pattern) == pmu__fold(*name)) {
+		} else if (pattern < end &&
+		           (*pattern == '?' || pmu__fold(*pattern) == pmu__fold(*name))) {
 			pattern++;
 			name++;
 		} else if (star) {
@@ -656,20 +663,27 @@ static bool pmu__match(const char *pattern, const char *name)
 			return false;
 		}
 	}
-	return !pattern[strspn(pattern, "*")];
+	while (pattern < end && *pattern == '*')
+		pattern++;
+	return pattern == end;
+}
+
+static bool pmu__match(const char *pattern, const char *name)
+{
+	return pmu__match_until(pattern, pattern + strlen(pattern), name);
 }
 
 /* The position of a name among space-separated words, which end at | or with the string; or -1. */
 static int pmu__word_index(const char *words, const char *name)
 {
-	char word[64];
+	for (int index = 0; *words && *words != '|'; index++) {
+		const char *word = words;
 
-	for (int index = 0; *words; index++) {
-		words = pmu__word(word, sizeof word, words, " |");
-		if (pmu__match(word, name))
+		while (*words && *words != ' ' && *words != '|')
+			words++;
+		if (pmu__match_until(word, words, name))
 			return index;
-		if (words[-1] == '|')
-			break;
+		words += *words == ' ';
 	}
 	return -1;
 }
@@ -953,8 +967,9 @@ static uint64_t pmu__count_scaled(const struct pmu__count *count)
 
 static const char *pmu__next_line(const char *line)
 {
-	line += strcspn(line, "\n");
-	return *line ? line + 1 : line;
+	const char *end = strchr(line, '\n');
+
+	return end ? end + 1 : "";
 }
 
 static const char *pmu__next_field(const char *field)
@@ -1358,11 +1373,11 @@ static bool pmu__generic(const char *name, struct pmu__part *part)
 {
 	char candidate[48];
 
-	part->type = PMU__TYPE_SOFTWARE;
-	if (pmu__find_line(pmu__software_events, name, part->config))
-		return true;
 	part->type = PMU__TYPE_HARDWARE;
 	if (pmu__find_line(pmu__hardware_events, name, part->config))
+		return true;
+	part->type = PMU__TYPE_SOFTWARE;
+	if (pmu__find_line(pmu__software_events, name, part->config))
 		return true;
 	part->type = PMU__TYPE_HW_CACHE;
 	for (unsigned n = 0; n < PMU__CACHE_EVENTS; n++) {
@@ -1500,12 +1515,9 @@ static bool pmu__resolve(struct pmu__machine *machine, const char *name, struct 
 
 	if (strpbrk(name, "*?"))
 		return false;
-	if (pmu__generic(name, part) && part->type == PMU__TYPE_SOFTWARE) {
-		event->part_count = 1;
-		return true;
-	}
-	if (machine->own_events && pmu__find_line(machine->own_events, name, part->config)) {
-		part->type = PMU__TYPE_OWN;
+	bool own = machine->own_events && pmu__find_line(machine->own_events, name, part->config);
+	if (own || pmu__find_line(pmu__software_events, name, part->config)) {
+		part->type = own ? PMU__TYPE_OWN : PMU__TYPE_SOFTWARE;
 		event->part_count = 1;
 		return true;
 	}
@@ -3169,8 +3181,9 @@ static void pmu__decode_bulk(const struct pmu__attr *attr, struct pmu__cursor *b
 
 /* Decodes a sample, or the trailer of another record; `body` follows the header, and loses that
  * trailer. Fields that are absent are 0, but the period is the event's own. False if it is short. */
-static bool pmu__decode(const struct pmu__attr *attr, bool is_sample, struct pmu__cursor *body,
-                        struct pmu__sample *sample)
+PMU__HOT __attribute__((flatten)) static bool pmu__decode(const struct pmu__attr *attr,
+                                                          bool is_sample, struct pmu__cursor *body,
+                                                          struct pmu__sample *sample)
 {
 	const uint64_t trailer = PMU__SAMPLE_TID | PMU__SAMPLE_TIME | PMU__SAMPLE_ID |
 	                         PMU__SAMPLE_STREAM_ID | PMU__SAMPLE_CPU | PMU__SAMPLE_IDENTIFIER;

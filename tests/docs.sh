@@ -4,7 +4,7 @@
 
 MANUAL=$ROOT/docs/pmu.1
 
-! need mandoc || expect_output "the man page is clean" '' mandoc -Tlint -Wwarning "$MANUAL"
+! need mandoc || expect_output "the man page is clean" '' mandoc -Tlint -Wstyle "$MANUAL"
 
 # SUBCOMMAND: the flags of its --help that its part of the manual lacks, and then their number.
 undocumented() {
@@ -29,7 +29,7 @@ need_events && need gzip || exit 0
 mkdir source
 (cd "$ROOT" && cp -R Makefile pmu.c pmu.h events tests "$OLDPWD/source")
 cd source || exit
-sed -n -e 's/^    \$ //p' -e 's/^\.Dl \$ //p' "$ROOT/README" "$MANUAL" >../shown
+sed -n -e 's/^    \$ //p' -e 's/\\-/-/g' -e 's/^\.Dl \$ //p' "$ROOT/README" "$MANUAL" >../shown
 expect_between "the documents show commands" 10 - grep -c . ../shown
 
 # The board is the emulated one: scp puts the file there, and ssh brings back standard output.
