@@ -15,4 +15,4 @@ per_sample() {
 echo "stat $(user pmu stat -- true) $(user perf stat -- true) $(user floor default true)"
 echo "sample $(per_sample pmu record) $(per_sample perf record --no-bpf-event -N -B)"
 echo "read $(read-cost)"
-echo "papi $(papi_cost -t 1000 2>/dev/null | awk '/for PAPI_read \(/ { wanted = 1 } wanted && /^min cycles/ { print $NF; exit }')"
+echo "papi $(./papi-cost)"
