@@ -168,11 +168,17 @@ static void fuzz_maps(const uint8_t *data, size_t size)
 	symfs = "root";
 	kallsyms_path = path;
 	origin.kernel_anchor_address = size % 2 ? 0xffffffff81000000 : 0;
-	struct image *image = process_jit(&(struct process){ .pid = 1 });
-	image->jit = allocate(sizeof *image->jit);
-	image->jit->pid = 1;
+	struct process *process = task_get(1, 1)->process;
+
+	process_map(process, 0, 4096, 0, NULL);
+	struct place *place = locate(process, 0, MODE_USER);
+	struct image *image = place->image;
+
 	save(path, data, size / 2);
-	jit_read(image);
+	origin.live = true;
+	place_function(place, process);
+	origin.live = false;
+	insist(!image->problem, "the map was not read");
 	save(path, data, size);
 	image->jit->ended = true;
 	jit_read(image);
