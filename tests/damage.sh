@@ -24,7 +24,13 @@ for file in file.data stream.data; do
 	survives "a cut in pmu's $file is noticed" cut-noticed 13 $file
 	survives "corruption of pmu's $file ends cleanly" corrupt 53 $file
 done
+# The stream's header has 16 bytes, and each event 144.
+head -c 160 stream.data >events-only.data
+expect_error "a cut right after an event's description is noticed" 124 'cut short' \
+	pmu report --strict -i events-only.data
+
 need perf || exit 0
+need_events kernel || exit 0
 perf record "$@" -N --no-bpf-event --call-graph dwarf,256 -o perfs.data -- touch-pages 64
 survives "a cut in perf's file ends cleanly" cut 53 perfs.data
 survives "corruption of perf's file ends cleanly" corrupt 101 perfs.data

@@ -44,7 +44,7 @@ seed_recording() {
 	compile craft "$TESTS/hostile/craft.c"
 	printf '%s\n' start 'event 1' "map 1 0x10000 0x4000 $program" 'fork 2 1' 'map 2 0x1000 64 //anon' \
 		'sample 2 0x1010 3' 'sample 1 0x11100 2' 'kernel 0xffffffff81000410' | ./craft >made/crafted
-	if need perf; then
+	if need perf && need_events kernel; then
 		set -- -q -N --no-bpf-event "$@"
 		perf record "$@" -o made/perf --sample-cpu -d --call-graph dwarf,256 -- touch-pages 64
 		perf record "$@" -o - -e minor-faults:u -s -g -- touch-pages 16 >made/perf-stream
