@@ -106,10 +106,10 @@ from_perf() { perf_record -o - split 100 | query '.events[0].rows[0].sym' -i -; 
 expect_output "perf record -o -" heavy from_perf
 
 # Prints how many of perf's first ten named rows pmu has too, within 0.1 point. perf shortens
-# std::basic_ostream and its kin, which c++filt does not.
+# std::basic_ostream and its kin, which c++filt does not, and miscounts the stubs of libc's PLT.
 agreeing_rows() {
 	perf report -i "$1" --stdio --no-children -g none -s dso,sym -t '	' 2>/dev/null |
-		grep -v -e '^#' -e '^$' -e '\] 0x' -e '\] 0000' -e 'std::[io]*stream' | head -n 10 >theirs
+		grep -v -e '^#' -e '^$' -e '\] 0x' -e '\] 0000' -e 'std::[io]*stream' -e @plt | head -n 10 >theirs
 	pmu report -i "$1" -s dso,sym -x '\t' | awk -F '\t' '
 		function trim(text) { sub(/^ *(\[.\] )?/, "", text); sub(/ *$/, "", text); return text }
 		NR == FNR { share[FNR] = $1 + 0; key[FNR] = trim($2) FS trim($3); next }

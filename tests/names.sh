@@ -292,7 +292,7 @@ expect_output "a late map, through a pipe" '5 streamed' late_stream
 remove_map places
 faults -o never.data ./host jit-never - >places
 read -r pid code <places
-expect_match "JIT code without a map gets advice" 'Compiler.perfmap' query '.warnings[]' -i never.data
+expect_match "JIT code without a map gets a warning" 'perf-PID.map' query '.warnings[]' -i never.data
 echo "$code 100 afterwards" >"/tmp/perf-$pid.map"
 expect_output "a map written after the recording" '5 afterwards' hundreds never.data afterwards
 touch -d 2001-01-01 "/tmp/perf-$pid.map"

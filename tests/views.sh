@@ -238,4 +238,19 @@ expect_output "a semicolon makes no frame" '2 2 2 2 2 7' frames
 expect_output "-i - reads standard input" "$FOLDED" sh -c 'pmu report --symfs root --folded -i - <perf.data'
 expect_output "a pipe is read where there is no perf.data" "$FOLDED" sh -c 'cd root && cat ../perf.data | pmu report --symfs . --folded'
 expect_match "and where there is, the choice is stated" 'reading perf.data; for standard input' sh -c 'cat events.data | pmu report'
+expect_output "-o" "$FOLDED" sh -c 'pmu report --symfs root --folded -o saved && cat saved'
+expect_output "--header-only" 0 sh -c 'pmu report --header-only >header && grep -q "^# event: work" header && grep -v "^#" header | wc -l'
+
+# The read is long because the symbols are slow to come.
+slow_read() {
+	{ sleep 0.6 && echo 'ffffffff81000000 T _text'; } >slow &
+	TERM=vt100 script -qec "pmu report -i long.data --kallsyms slow $1" /dev/null
+}
+if need script; then
+	printf 'event e\nsample 1 0xffffffff81000000\nround\nround\nsample 1 0x1000\n' | forge long.data pipe
+	"$PYTHON" -S -c 'open("long.data", "ab").write(open("long.data", "rb").read()[-88:] * 60000)'
+	mkfifo slow
+	expect_match "a long read shows progress on a terminal" 'pmu: read [0-9]+%' slow_read ''
+	expect_no_match "and nowhere else" 'pmu: read' slow_read '2>&1 | cat'
+fi
 expect_error "a full disk is an error" 125 'cannot write' sh -c 'pmu report >/dev/full'

@@ -12,8 +12,6 @@
 #include <sys/wait.h>
 #include <time.h>
 
-#define NAME copied
-#define FAULTS 500
 #include "plugin.c"
 
 typedef void plugin(volatile char *memory, size_t page);

@@ -7,7 +7,7 @@ fn spell<T: std::fmt::Display>(number: T) -> String {
 }
 
 fn main() {
-    let rounds: u64 = std::env::args().nth(1).unwrap().parse().unwrap();
+    let rounds: u32 = std::env::args().nth(1).unwrap().parse().unwrap();
     let mut counts: HashMap<String, u64> = HashMap::new();
 
     for i in 0..rounds {
