@@ -688,17 +688,44 @@ static uint64_t number_or(const char *text, uint64_t otherwise)
 	return pmu__number(&text, 10, &value) ? value : otherwise;
 }
 
-/* Follows a symbolic link only if it is the user's own or root's, as /dev/stdout is. */
+/* Fails if the path leads through a link that another user made where anyone can write. */
+static void refuse_planted_links(const char *path)
+{
+	static int followed;
+	struct stat link, directory;
+	char to[PATH_MAX];
+
+	for (const char *name = path; *(name += strspn(name, "/")); name += strcspn(name, "/")) {
+		int before = (int)(name - path);
+		const char *part = brief("%.*s", before + (int)strcspn(name, "/"), path);
+		ssize_t length = readlink(part, to, sizeof to);
+
+		if (length < 0 || lstat(part, &link) != 0)
+			continue;
+		if (link.st_uid && link.st_uid != geteuid() &&
+		    stat(brief("%.*s.", before, path), &directory) == 0 &&
+		    directory.st_mode & S_IWOTH)
+			fail("%s is another user's symbolic link; write somewhere else", part);
+		if (++followed > 256)
+			fail("%s: too many symbolic links", part);
+		refuse_planted_links(
+		        text_of("%.*s%.*s", *to == '/' ? 0 : before, path, (int)length, to));
+	}
+}
+
 static int open_for_writing(const char *path, int flags)
 {
 	struct stat link;
-	int fd = open(path, flags | O_WRONLY | O_CLOEXEC | O_NOFOLLOW, 0666);
 
-	if (fd < 0 && lstat(path, &link) == 0 && S_ISLNK(link.st_mode)) {
-		if (link.st_uid != geteuid() && link.st_uid != 0)
-			fail("%s is another user's symbolic link; write somewhere else", path);
-		fd = open(path, flags | O_WRONLY | O_CLOEXEC, 0666);
-	}
+	refuse_planted_links(path);
+	bool is_link =
+	        lstat(path, &link) == 0 && S_ISLNK(link.st_mode); /* and none may appear now */
+	int fd = open(
+	        path,
+	        flags | O_WRONLY | O_CLOEXEC |
+	                (is_link && (!link.st_uid || link.st_uid == geteuid()) ? 0 : O_NOFOLLOW),
+	        0666);
+
 	if (fd < 0)
 		fail_to("write to", path);
 	return fd;
@@ -739,9 +766,11 @@ PMU__INLINE uint64_t key_word(const void *key, size_t at, size_t size)
 	return word;
 }
 
+static uint64_t hash_seed; /* so that no file can choose keys that collide */
+
 PMU__INLINE uint32_t key_hash(const void *key, size_t size)
 {
-	uint64_t hash = size;
+	uint64_t hash = hash_seed + size;
 
 	for (size_t at = 0; at < size; at += 8) {
 		hash = (hash ^ key_word(key, at, size)) * 0x9e3779b97f4a7c15;
@@ -11827,6 +11856,7 @@ static void play(const char *path)
 {
 	struct input *input = &recording.input;
 	uint64_t next_look = 0, started = now();
+	bool ends_in_attr = false; /* every writer has more to say after those */
 	struct pmu__header header;
 	struct pmu__cursor body;
 
@@ -11835,6 +11865,7 @@ static void play(const char *path)
 	while (input_next(input, &header, &body)) {
 		struct series *series = header.type < RECORD_ATTR ? series_of(&header, body) : NULL;
 
+		ends_in_attr = header.type == RECORD_ATTR;
 		if (header.type == RECORD_ROUND)
 			play_round(false);
 		else if (header.type >= RECORD_ATTR)
@@ -11852,6 +11883,7 @@ static void play(const char *path)
 		if (input->seekable && now() > started + SECOND / 2)
 			progress(brief("read %.0f%%", percent(input->offset, input->size)));
 	}
+	recording.damaged = recording.damaged || ends_in_attr;
 	play_round(true);
 	progress_end();
 	play_verdict();
@@ -13501,6 +13533,7 @@ static void reserve_standard_streams(void)
 int main(int count, char **words)
 {
 	arguments_given = words;
+	hash_seed = now() * 0x9e3779b97f4a7c15;
 	const char *link = count ? base_name(*words++) : "";
 	const char *name = *words ? *words : "";
 
