@@ -13,7 +13,7 @@ need_events || exit 0
 expect_match "a change comes with its interval" '\+4[6-9]\.[0-9]{2}% \(95%: \+4[0-9.]+% to \+[45][0-9.]+%\)' \
 	pmu stat -e $F -r 5 --compare -- touch-pages 2000 ::: touch-pages 3000
 expect_match "equal counts are no significant change" 'no significant change' \
-	pmu stat -e dummy --compare -- true ::: true
+	pmu stat -e dummy:u --compare -- true ::: true
 expect_output "JSON numbers the commands, each run 10 times" "1 10
 2 10 true
 3 10 true" stat_values 'command runs significant' -e $F --compare -- \
@@ -22,7 +22,7 @@ expect_match "each is compared with the first" '^9[0-9]\.' values change counts
 expect_match "CSV ends with the change and its interval" '^2,.*(,-4[0-9]\.[0-9]{3}){3}$' \
 	pmu stat -x, -e $F --compare -- touch-pages 1000 ::: touch-pages 500
 expect_output "the commands take turns" "$(printf '%s\n' a b b a a b b a)" \
-	pmu stat -e dummy --warmup 1 -r 3 --compare -- echo a ::: echo b
+	pmu stat -e dummy:u --warmup 1 -r 3 --compare -- echo a ::: echo b
 expect_error "growth beyond the limit gives 124" 124 "^pmu: $F grew by more than 10.00%" \
 	pmu stat -e $F --max-regression 10 --compare -- touch-pages 1000 ::: touch-pages 1200
 expect "growth within it passes" \
@@ -35,16 +35,16 @@ expect_error "nor is an empty one" 125 ':::' pmu stat --compare -- true :::
 if need script; then
 	on_terminal() { TERM=xterm script -qec "$*" /dev/null; }
 	expect_match "a terminal shows progress" 'run 3 of 4' \
-		on_terminal pmu stat -e dummy -r 2 --compare -- true ::: true
+		on_terminal pmu stat -e dummy:u -r 2 --compare -- true ::: true
 fi
-expect_no_match "a file does not" 'run [0-9]' pmu stat -e dummy -r 2 --compare -- true ::: true
+expect_no_match "a file does not" 'run [0-9]' pmu stat -e dummy:u -r 2 --compare -- true ::: true
 
 # ---- The interval, against a table of Student's t
 
 # RUNS STDDEV: the upper end of the fall from a mean of 100 to `dummy`, which is always 0.
 upper_end() {
-	echo "{\"event\": \"dummy\", \"count\": 100, \"runs\": $1, \"stddev\": $2}" >made
-	stat_values change-high -e dummy -r 2 --baseline made -- true
+	echo "{\"event\": \"dummy:u\", \"count\": 100, \"runs\": $1, \"stddev\": $2}" >made
+	stat_values change-high -e dummy:u -r 2 --baseline made -- true
 }
 expect_near "1 degree of freedom: 12.706" -87.294 0.1 upper_end 2 1.41421
 expect_near "3 degrees: 3.182" -68.18 0.05 upper_end 4 20
@@ -98,8 +98,8 @@ pmu stat -j -e $F -o single -- touch-pages 2000
 expect_match "one run is called a single point" 'baseline is a single point' \
 	pmu stat -e $F --baseline single -- true
 expect_output "and has no significance" null stat_values significant -e $F --baseline single -- true
-expect_error "an event that the baseline lacks fails the check" 124 'dummy cannot be compared' \
-	pmu stat -e $F,dummy --baseline single --max-regression 1000 -- true
+expect_error "an event that the baseline lacks fails the check" 124 'dummy:u cannot be compared' \
+	pmu stat -e $F,dummy:u --baseline single --max-regression 1000 -- true
 expect_error "so does one that only the baseline has, without -e" 124 "$F cannot be compared.*-e" \
 	pmu stat --baseline single --max-regression 1000 -- true
 pmu stat -j -e task-clock -o clock -- split 20

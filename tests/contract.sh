@@ -20,8 +20,9 @@ for mode in -B '-x,' --json --value '-I 10' '-r 3' '--warmup 1' --exact --per-th
 	}
 done
 expect_status "and in a comparison" 7 pmu stat -e $F --compare -- true ::: sh -c 'exit 7'
-expect_error "a command that is not found gives 127" 127 'cannot run absent' pmu stat -- absent
-expect_status "also with -I" 127 pmu stat -I 10 -- absent
+expect_error "a command that is not found gives 127" 127 'cannot run absent' \
+	env PATH="$PWD" "$PMU" stat -- absent
+expect_status "also with -I" 127 pmu stat -I 10 -- ./absent
 : >plain-file
 expect_error "one that cannot run gives 126" 126 'Permission denied' pmu stat -- ./plain-file
 

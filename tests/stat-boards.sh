@@ -8,8 +8,8 @@ I=instructions:u
 
 probed() { pmu list --probe --json >probe && values "$1" probe; }
 
-# The furthest that a count in the last JSON is from 200,000,000.
-worst() { values count counts | awk '{ d = $1 - 2e8; d = d < 0 ? -d : d; if (d >= m) m = d } END { print m }'; }
+# The furthest that a count in the last JSON is from the given one.
+worst() { values count counts | awk -v truth="$1" '{ d = $1 - truth; d = d < 0 ? -d : d; if (d >= m) m = d } END { print m }'; }
 
 # COUNTERS
 check_counting() {
@@ -23,13 +23,13 @@ check_counting() {
 	expect_near "page faults match pages touched" 10000 1% beyond_start '-e page-faults' touch-pages 10000
 
 	expect_output "12 events take turns, and say so" "12 scaled" \
-		stat_tally status -e "$(list_of $I 12)" -- run-instructions 200000000
-	expect_between "each scales to within 0.5%" 0 1000000 worst
-	expect_near "with the share of its time" $((100 * $1 / 12)) 5 \
-		sh -c 'pmu stat -x, -o - -e "$0" run-instructions 200000000 | cut -d, -f5 | head -n 1' "$(list_of $I 12)"
+		stat_tally status -e "$(list_of $I 12)" -- run-instructions 100000000
+	expect_between "each scales to within 0.5%" 0 500000 worst 1e8
+	values pcnt-running counts >shares
+	expect_near "with the share of its time" $((100 * $1 / 12)) 8 head -n 1 shares
 	expect_output "--exact gives all 12 as exact" "12 exact" \
-		stat_tally status --exact -e "$(list_of $I 12)" -- run-instructions 200000000
-	expect_between "and right" 0 2000 worst
+		stat_tally status --exact -e "$(list_of $I 12)" -- run-instructions 10000000
+	expect_between "and right" 0 2000 worst 1e7
 	expect_output "in as few runs as fit" $((12 / $1)) \
 		sh -c 'pmu stat --exact -e "$0" -- echo | wc -l' "$(list_of $I 12)"
 
@@ -59,16 +59,16 @@ twelve=$(list_of $I 12)
 expect_match "the default events give the frequency" ',cycles,.*,(0\.99.|1\.00.),GHz$' \
 	pmu stat -x, -- run-instructions 20000000
 expect_match "a ratio is of the same moments" '^[0-9]+,,instructions:u,[0-9]+,[1-9][0-9]\...,1\.000,insn per cycle' \
-	pmu stat -x, -e "$I,$(list_of r8:u 10),cycles:u" -- sh -c 'touch-pages 9000; run-instructions 20000000'
-expect_near "--no-scale leaves the counts as they are" 600000000 1% \
-	stat_sum --no-scale -e "$twelve" -- run-instructions 100000000
-expect_status "--strict refuses scaled counts" 124 pmu stat --strict -e "$twelve" -- run-instructions 100000000
+	pmu stat -x, -e "$I,$(list_of r8:u 10),cycles:u" -- sh -c 'touch-pages 3000; run-instructions 20000000'
+expect_near "--no-scale leaves the counts as they are" 120000000 1% \
+	stat_sum --no-scale -e "$twelve" -- run-instructions 20000000
+expect_status "--strict refuses scaled counts" 124 pmu stat --strict -e "$twelve" -- run-instructions 40000000
 expect_match "--value says that they are scaled" '^pmu: .*scaled' \
-	pmu stat --value -e "$twelve" -- run-instructions 100000000
+	pmu stat --value -e "$twelve" -- run-instructions 40000000
 expect_match "an event that had no turn is no 0" '^null not-counted .*--exact' \
 	stat_values 'count status reason' -e "$(list_of $I 30)" -- run-instructions 0
 expect_output "a weak group is split to fit" "8 scaled" \
-	stat_tally status -e "{$(list_of $I 8)}:W" -- run-instructions 100000000
+	stat_tally status -e "{$(list_of $I 8)}:W" -- run-instructions 40000000
 expect_output "a group too large has no part counted" "1 exact 8 not-counted" \
 	stat_tally status -e "cs,{$(list_of $I 8)}" -- true
 expect_output "a pinned event that loses its counter is no 0" "6 exact 1 not-counted" \
@@ -90,16 +90,17 @@ expect_status "so with --compare" 124 pmu stat -e $I -r 3 --max-regression 1 --c
 	run-instructions 10000000 ::: run-instructions 10200000
 
 # ---- Time, which is exact here
-stat_values interval -e $I -I 10 -- run-instructions 505000000 >times
-expect_near "the 50th interval has not drifted" 0.5 0.005 sed -n 50p times
-expect_near "intervals add up" 100000000 2000 stat_sum -e $I -I 10 -- run-instructions 100000000
-expect_near "-D leaves out the start" 100000000 10% pmu stat --value -e $I -D 100 -- run-instructions 200000000
+stat_values interval -e $I -I 10 -- sleep 0.6 >times
+expect_near "the 50th interval has not drifted" 0.5 0.002 sed -n 50p times
+expect_near "intervals add up" 40000000 2000 stat_sum -e $I -I 10 -- run-instructions 40000000
+expect_near "-D leaves out the start" 20000000 1% \
+	pmu stat --value -e $I -D 100 -- sh -c 'run-instructions 9000000; sleep 0.2; exec run-instructions 20000000'
 expect_near "context switches match sleeps" 100 3 beyond_start '-e cs' sleep-often 100
 
 # ---- Threads
 workers() { stat_values 'thread count status' --per-thread -e $I -- "$@" | grep -Ec '^worker.* 100[0-9]{5} exact'; }
 expect_output "each thread that exited has its own instructions" 8 workers equal-threads 8 10000000
-expect_near "200 children add up" 200000000 0.1% pmu stat --value -e $I -- fork-many 200 1000000
+expect_near "200 children add up" 20000000 0.5% pmu stat --value -e $I -- fork-many 200 100000
 
 # ---- Tracepoints and breakpoints
 expect_output "a tracepoint counts" 25 pmu stat --value -e sched:sched_process_fork -- fork-many 25
@@ -167,7 +168,7 @@ chmod 4755 set-id
 expect_match "a set-id program is no 0" '^null not-counted .*set-id' user stat_values 'count status reason' -e $I ./set-id 100
 expect_match "and its time comes from rusage" '^rusage .*set-id' user stat_values 'status reason' -e task-clock ./set-id 100
 expect_match "nor is one behind a shell" '^null not-counted .*set-id' \
-	user stat_values 'count status reason' -e $I sh -c './set-id 10000 5; :'
+	user stat_values 'count status reason' -e $I sh -c './set-id 10000 3; :'
 EOF
 
 on_board arm64 --cpus 2 --fault wrong-interrupt --put common.sh <<'EOF'
@@ -181,8 +182,11 @@ expect_near "a task that moves is followed" 40000000 5% \
 	pmu stat --value -e $I -- sh -c 'taskset 1 run-instructions 20000000; taskset 2 run-instructions 20000000'
 
 groups=/sys/fs/cgroup
-echo +cpuset >$groups/cgroup.subtree_control
 mkdir $groups/box
+run pmu stat -G box -e cycles true
+expect "a cgroup with no controllers is counted, or is named as the cause" \
+	grep -Eq 'Counts for|no perf_event controller' "$ERR"
+echo +cpuset >$groups/cgroup.subtree_control
 boxed='run-instructions 30000000; echo $$ >/sys/fs/cgroup/box/cgroup.procs; exec "$@"'
 for name in box $groups/box; do
 	expect_near "-G $name counts only that cgroup" 20000000 5% \

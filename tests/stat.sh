@@ -87,11 +87,11 @@ expect_match "-x takes a tab as \\t" "$(printf '\t\tpage-faults:u\t')" pmu stat 
 expect_output "JSON has a name and a status" "$F exact
 task-clock exact" stat_values 'event status' -e $F,task-clock -- true
 expect_match "--value is one line, in the order of -e" '^0 2[0-9]{3} 0$' \
-	pmu stat --value -e dummy,$F,dummy -- touch-pages 2000
-expect_output "and moves the command's output aside" 0 pmu stat --value -e dummy -- echo mine
+	pmu stat --value -e dummy:u,$F,dummy:u -- touch-pages 2000
+expect_output "and moves the command's output aside" 0 pmu stat --value -e dummy:u -- echo mine
 
 # Elapsed time is the only one of pmu's own events that an interval has.
-half="-e dummy,user_time -I 100000"
+half="-e dummy:u,user_time -I 100000"
 # shellcheck disable=SC2086 # a list of options
 {
 	expect_output "a missing count is null, with a reason" "0 exact
@@ -105,22 +105,22 @@ null not-supported it is known only for the whole run of a command and its child
 expect "--strict passes exact counts" pmu stat --strict -e $F -- true
 
 echo 'an older and much longer result, which must not show through' >file
-expect "-o writes a file" pmu stat --value -e dummy -o file -- true
-expect "--append adds to it" pmu stat --value -e dummy,dummy -o file --append -- true
+expect "-o writes a file" pmu stat --value -e dummy:u -o file -- true
+expect "--append adds to it" pmu stat --value -e dummy:u,dummy:u -o file --append -- true
 expect_output "and it holds just that" "0
 0 0" cat file
-expect_output "-o - is standard output" 0,,dummy sh -c 'pmu stat -x, -e dummy -o - true | cut -d, -f1-3'
-expect_output "--log-fd" 0 sh -c 'pmu stat --value -e dummy --log-fd 7 true 7>log >&2 && cat log'
+expect_output "-o - is standard output" 0,,dummy:u sh -c 'pmu stat -x, -e dummy:u -o - true | cut -d, -f1-3'
+expect_output "--log-fd" 0 sh -c 'pmu stat --value -e dummy:u --log-fd 7 true 7>log >&2 && cat log'
 
 # ---- Time
 
 expect_near "intervals add up to the whole" 6000 600 \
 	stat_sum -e $F -I 10 -- sh -c 'touch-pages 3000; sleep 0.05; touch-pages 2800'
-expect_match "an interval starts with its time" '^[0-9]+\.[0-9]{9},0,,dummy,' \
-	pmu stat -x, -e dummy -I 10 -- true
-expect_output "--interval-count ends the run" "3 dummy" \
-	stat_tally event -e dummy -I 10 --interval-count 3 -p $$
-expect "intervals are flushed as they go" pmu stat -e dummy -I 10 -o flushed -- \
+expect_match "an interval starts with its time" '^[0-9]+\.[0-9]{9},0,,dummy:u,' \
+	pmu stat -x, -e dummy:u -I 10 -- true
+expect_output "--interval-count ends the run" "3 dummy:u" \
+	stat_tally event -e dummy:u -I 10 --interval-count 3 -p $$
+expect "intervals are flushed as they go" pmu stat -e dummy:u -I 10 -o flushed -- \
 	sh -c 'for _ in $(seq 400); do [ -s flushed ] && exit; sleep 0.05; done; exit 1'
 expect_between "--duration ends a run" 5e7 5e10 \
 	pmu stat --value -e duration_time --duration 0.05 -p $$
@@ -187,10 +187,10 @@ if need_events cpu; then
 	cpus=$(grep -c '^cpu[0-9]' /proc/stat)
 	expect_between "-a has the time of every CPU" $((cpus * 50000000)) - \
 		pmu stat --value -a -e cpu-clock --duration 0.05
-	expect_output "-A has a line for each CPU" "$cpus dummy" stat_tally event -a -A -e dummy -- true
-	expect_match "-C -A in CSV" '^CPU0,0,,dummy,' pmu stat -C 0 -A -x, -e dummy -- true
-	expect_match "--per-core in CSV" '^S[0-9]+-D[0-9]+-C[0-9]+,1,0,,dummy,' \
-		pmu stat -C 0 --per-core -x, -e dummy -- true
+	expect_output "-A has a line for each CPU" "$cpus dummy:u" stat_tally event -a -A -e dummy:u -- true
+	expect_match "-C -A in CSV" '^CPU0,0,,dummy:u,' pmu stat -C 0 -A -x, -e dummy:u -- true
+	expect_match "--per-core in CSV" '^S[0-9]+-D[0-9]+-C[0-9]+,1,0,,dummy:u,' \
+		pmu stat -C 0 --per-core -x, -e dummy:u -- true
 fi
 
 # ---- Budgets
@@ -204,17 +204,17 @@ done <<END
 124|--max page-faults=2e3
 0|-e $F --max $F=3000 --max task-clock=100s
 124|-e $F --max $F=3000 --max task-clock=1us
-124|-e dummy,$F --max dummy=0 --max Page_Faults:u=1999
+124|-e dummy:u,$F --max dummy:u=0 --max Page_Faults:u=1999
 124|-e $F --max $F=1999 -I 1
 124|-e $F --max $F=1999 --per-thread
 0|-e $F --max $F=3000 -r 3
 124|--max peak_rss=4MiB
 0|--max peak_rss=1G
-124|-e dummy --max user_time=100s -I 1000
+124|-e dummy:u --max user_time=100s -I 1000
 END
 expect_error "a broken budget is named" 124 "^pmu: $F is over its budget: 2[0-9]{3}, against 100$" \
 	pmu stat -e $F --max $F=100 -- touch-pages 2000
-expect_output "a budget adds nothing to --value" 0 pmu stat --value -e dummy --max $F=1M -- true
+expect_output "a budget adds nothing to --value" 0 pmu stat --value -e dummy:u --max $F=1M -- true
 expect_status "the command's failure comes first" 3 pmu stat --max $F=1 -- sh -c 'exit 3'
 
 # ---- perf as the judge
@@ -225,9 +225,10 @@ pmu_faults() { pmu stat --value -e $F -- "$@" 2>/dev/null; }
 expect_near "xz takes as many faults as perf says" "$(perf_faults xz -1kc "$ROOT/pmu.h")" 5% \
 	pmu_faults xz -1kc "$ROOT/pmu.h"
 program='import ast, argparse; ast.dump(ast.parse(open(argparse.__file__).read()))'
-python3 -c "$program"
-expect_near "and so does python3" "$(perf_faults python3 -c "$program")" 5% \
-	pmu_faults python3 -c "$program"
+# perf changes PATH, so it could find another python3.
+python=$(python3 -c "$program; import sys; print(sys.executable)")
+expect_near "and so does python3" "$(perf_faults "$python" -c "$program")" 5% \
+	pmu_faults "$python" -c "$program"
 
 # TOOL OPTION...: the first CSV line, with each number as N.
 shape() {
