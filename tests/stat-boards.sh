@@ -183,9 +183,9 @@ expect_near "a task that moves is followed" 40000000 5% \
 
 groups=/sys/fs/cgroup
 mkdir $groups/box
-run pmu stat -G box -e cycles true
+pmu stat -G box -e cycles true 2>said
 expect "a cgroup with no controllers is counted, or is named as the cause" \
-	grep -Eq 'Counts for|no perf_event controller' "$ERR"
+	grep -Eq 'Counts for|no perf_event controller' said
 echo +cpuset >$groups/cgroup.subtree_control
 boxed='run-instructions 30000000; echo $$ >/sys/fs/cgroup/box/cgroup.procs; exec "$@"'
 for name in box $groups/box; do
