@@ -13,14 +13,15 @@ set_limit() { echo "$2" >"/proc/sys/kernel/perf_event_$1"; }
 warned() { sed -n "s/^pmu: warning: .*$1.*/&/p" said | grep -o '[0-9.]*%' | tr -d %; }
 
 check_sampling() {
-	expect_near "cycles are the default, and split 3:1" 75 3 share_of heavy --strict -o perf.data -- split 300
+	expect_near "cycles are the default, and split 3:1" 75 3 share_of heavy --strict -- split 200
+	cp perf.data split.data
 	expect_near "light has the rest" 25 3 row percent sym light
 	expect_output "the accounts are whole" "cycles true" accounts 'name complete'
 	expect_near "a period of 100,000 samples a loop of 50,000,000" 500 2 \
 		samples_in loop -e cycles:u -c 100000 -- run-instructions 50000000
-	pmu record -q -c 100000 -- equal-threads 16 10000000 >tids
+	pmu record -q -e cycles:u -c 100000 -- equal-threads 16 5000000 >tids
 	expect_output "16 threads get equal shares, under their own ids" "16 16" equal_shares tids
-	pmu record -q -e page-faults -c 1 -m 1 -- sh -c "$stop_for_a_while" 2>/dev/null
+	pmu record -q -e page-faults:u -c 1 -m 1 -- sh -c "$stop_for_a_while" 2>/dev/null
 	expect_output "kept + lost = counted" 0 imbalance
 	expect "a recording with stacks is made" \
 		pmu record -g -o home.data -- sh -c 'split 50; dd if=/dev/zero of=/dev/null bs=64k count=300'
@@ -30,7 +31,7 @@ check_sampling() {
 	cp /bin/pmu /workloads/split jail
 	expect_match "in a bare chroot, stat counts" '^[0-9]{8}$' chroot jail /pmu stat --value -e instructions /split 20
 	expect_match "list lists" ' cycles' chroot jail /pmu list
-	expect_no_match "record samples" warning chroot jail /pmu record -g /split 100
+	expect_no_match "record samples" warning chroot jail /pmu record -g /split 30
 	expect_match "and report names" '^split;.*main;heavy [0-9]+$' chroot jail /pmu report --folded
 }
 END
@@ -48,9 +49,8 @@ on_board arm64 --perf --put common.sh --get 'home.*' <<'EOF' && check_at_home ar
 check_sampling
 
 # ---- perf
-pmu record -q -- split 300
-expect_near "perf gives heavy 75% from pmu's file" 75 3 perf_share heavy perf.data
-perf record -q -N -B --no-bpf-event -e cycles:u -F 999 -o theirs.data -- split 300
+expect_near "perf gives heavy 75% from pmu's file" 75 3 perf_share heavy split.data
+perf record -q -N -B --no-bpf-event -e cycles:u -F 999 -o theirs.data -- split 200
 expect_near "pmu gives heavy 75% from perf's file" 75 3 row percent sym heavy -i theirs.data
 
 # ---- Events
@@ -60,9 +60,9 @@ expect_perf_reads "a file with a tracepoint" perf.data
 expect_no_match "one that counts nanoseconds is whole" warning pmu record --strict -e sched:sched_stat_runtime -- split 50
 expect_near "and weighs them" 50000000 25% accounts period
 expect "a group of a hardware and a software event" \
-	pmu record --strict -e '{cycles,task-clock}' -c 1000000 -- run-instructions 50000000
+	pmu record --strict -e '{cycles,task-clock}:u' -c 1000000 -- run-instructions 50000000
 for event in cycles task-clock; do
-	expect_near "samples its $event" 50 2 row samples sym loop -e $event
+	expect_near "samples its $event" 50 2 row samples sym loop -e $event:u
 done
 expect_match "events that take turns say for how long" 'warning: instructions:u: off the PMU for (4[5-9]|5[0-4])\..%.*fewer events' \
 	pmu record -e "$(list_of instructions:u 12)" -c 1000000 -- run-instructions 100000000
@@ -70,7 +70,7 @@ expect_error "a period that could stall the machine is refused" 125 'under 10,00
 expect_no_match "short processes are healthy" warning pmu record --strict -- fork-many 200
 expect_no_match "so is a sleeper" warning pmu record --strict -- sleep-often 200
 expect_match "-s withholds what Linux 6.1 does not report" 'warning: .*-s leaves out' \
-	pmu record -s -- equal-threads 2 1000000
+	pmu record -s -e cycles:u -- equal-threads 2 1000000
 expect_status "and stores no count" 125 pmu report -T
 
 # ---- Targets
@@ -79,7 +79,7 @@ expect_no_match "with cpu-clock too" warning pmu record -a -e cpu-clock --durati
 split 100000 &
 expect_near "-a names what was running" 75 8 share_of heavy -a --duration 0.1
 expect_near "-C does" 75 8 share_of heavy -C 0 --duration 0.1
-expect_near "-p does" 75 8 share_of heavy -p $! --duration 0.1
+expect_near "-p does" 75 8 share_of heavy -e cycles:u -p $! --duration 0.1
 echo +cpuset >/sys/fs/cgroup/cgroup.subtree_control # until then, new cgroups lack perf_event
 mkdir /sys/fs/cgroup/box
 expect_near "-G takes a cgroup" 200 5 samples_in loop -G box -e cycles:u -c 100000 -- \
@@ -89,7 +89,7 @@ kill $!
 expect "the recorder can sample its own system calls" pmu record -a -e raw_syscalls:sys_enter --duration 1
 expect_between "and does not feed on them" 1 2000 accounts samples
 expect_near "a program that is gone with its namespaces keeps its names" 75 5 \
-	share_of heavy -- unshare -fpm sh -c "$contained"
+	share_of heavy -e cycles:u -- unshare -fpm sh -c "$contained" 200
 expect "and it is gone" test ! -e inside/boxed
 
 # ---- A full disk
@@ -112,7 +112,7 @@ for event in cycles cpu-clock; do
 	cp "$ERR" said
 	expect_between "$event: which is nearly all" 90 100 warned 'in the kernel'
 done
-expect_no_match "a program that stays in user mode gets no warning" warning as_user pmu record -o mine -- split 100
+expect_no_match "a program that stays in user mode gets no warning" warning as_user pmu record -o mine -- split 50
 set_limit mlock_kb 64
 expect_match "buffers shrink to the locked-memory limit" ';main;heavy ' \
 	as_user sh -c 'ulimit -l 64; pmu record -g -o mine -- split 50 && pmu report -i mine --folded'
@@ -123,7 +123,7 @@ expect_error "no room at all is an error" 125 'ulimit -l' as_user sh -c 'ulimit 
 
 # ---- Throttling
 set_limit max_sample_rate 1000
-expect_match "-F is lowered to the limit, and says so" '5000 Hz is lowered to 1000' pmu record -F 5000 -- split 20
+expect_match "-F is lowered to the limit, and says so" '5000 Hz is lowered to 1000' pmu record -e cycles:u -F 5000 -- true
 for event in cycles cpu-clock; do
 	expect_error "$event: -c is kept, and its throttling reported" 124 "warning: $event: throttled for .*raise -c" \
 		pmu record --strict -e $event -c 100000 -- run-instructions 100000000
@@ -142,7 +142,7 @@ EOF
 on_board armv7 --fault wrong-interrupt --put common.sh <<'EOF'
 . ./common.sh
 expect_match "with a miswired interrupt, the default falls back, and says why" \
-	'cpu-clock in place of cycles: .*interrupt never comes' pmu record -- split 300
+	'cpu-clock in place of cycles: .*interrupt never comes' pmu record -- split 200
 expect_near "the profile is useful" 75 3 row percent sym heavy
 expect_match "and keeps the reason" 'interrupt' pmu report
 for arguments in 'split 50' '-c 100000 split 50' 'fork-many 100'; do

@@ -102,6 +102,7 @@ expect_equal "a reader that leaves is an error" "125 1" "$(cat status) $(grep -c
 expect "which ends the command" has_ended "$(cat pid)"
 
 # ---- perf
+! is_sanitized || exit 0 # it would read the same files again
 need perf || exit 0
 expect_perf_reads "a file whose recorder was killed" killed.data
 expect_perf_reads "one cut by --max-size" limited.data

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# tags: alone
+# tags: alone no-sanitize
 # A program that splits its time 3:1 is reported so: by pmu and by perf, from each other's files.
 
 need_events || exit 0

@@ -81,7 +81,7 @@ expect_match "-s says so if a child outlives the command" 'warning: .*-s leaves 
 expect_status "and gives the command none of its count" 125 pmu report -T
 
 # ---- Running processes
-# OPTION ID: samples the faults that the held threads take, and prints their share by comm.
+# OPTION ID: samples the faults that the held threads take, and prints those in their function.
 attach() {
 	pmu record -e page-faults:u -c 1 "$1" "$2" -- sh -c "$release" "$held" && row samples sym worker
 }
@@ -185,7 +185,7 @@ fi
 if need_root && need unshare; then
 	if unshare -fpm true 2>/dev/null; then
 		expect_near "a program that is gone with its namespaces keeps its names" 75 8 \
-			share_of heavy -e cpu-clock:u -- unshare -fpm sh -c "$contained"
+			share_of heavy -e cpu-clock:u -- unshare -fpm sh -c "$contained" 600
 		expect "and it is gone" test ! -e inside/boxed
 	else
 		skip_unavoidable "other namespaces" "unshare is not permitted here"

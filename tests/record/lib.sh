@@ -90,15 +90,16 @@ expect_perf_reads() {
 	expect_output "perf reads $1" "$_total" perf_samples "$2"
 }
 
-# A script for a shell with PID and mount namespaces of its own. Its program exists only there.
+# A script for a shell with PID and mount namespaces of its own. Its program exists only there, and
+# runs for $0 milliseconds.
 # shellcheck disable=SC2034 # for the subjects
 contained='mkdir -p inside && mount -t tmpfs none inside && cp "$(command -v split)" inside/boxed &&
-	inside/boxed 600; true'
+	inside/boxed $0; true'
 
-# RECORD_ARGUMENT...: while the recorder is stopped, 300 forks overflow the ring of task records,
-# and a program starts unseen. Prints its samples in `touch`, for 1,000 faults.
+# While the recorder is stopped, 300 forks overflow the ring of task records, and a program starts
+# unseen. Prints the command and file that its function `touch` is reported under.
 mended_samples() {
-	pmu record -e page-faults:u -c 100 -m 4 "$@" -- sh -c '
+	pmu record -e page-faults:u -c 100 -m 4 -- sh -c '
 		kill -STOP $PPID
 		taskset -c 0 fork-many 300
 		taskset -c 0 touch-pages 1000 100000 &
