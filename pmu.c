@@ -174,9 +174,8 @@ static size_t format_list(char *to, size_t size, const char *pattern, va_list li
 
 		if (padding && used < size)
 			memset(to + used, ' ', width < size - used ? width : size - used);
-		if (at < size)
-			memcpy(to + at, piece.text,
-			       piece.length < size - at ? piece.length : size - at);
+		for (size_t i = 0; i < piece.length && at < size; i++)
+			to[at++] = piece.text[i];
 		used += piece.length + padding;
 	}
 	va_end(arguments);
@@ -346,14 +345,14 @@ static double percent(uint64_t part, uint64_t whole)
 /* ==== 3. Output ==========================================================
  * Checked writes, messages, and escapes that keep a stranger's text mere text. */
 
-/* The length of the printable UTF-8 character at `at`, or 0. */
+/* The length of the printable UTF-8 character, beyond ASCII, at `at`; or 0. */
 static size_t printable_length(const uint8_t *at)
 {
 	size_t length = *at >= 0xf0 ? 4 : *at >= 0xe0 ? 3 : 2;
 	uint32_t code = *at & 0xffU >> length;
 
 	if (*at < 0xc2)
-		return *at >= ' ' && *at < 0x7f;
+		return 0;
 	for (size_t i = 1; i < length; i++) {
 		if (at[i] >> 6 != 2)
 			return 0;
@@ -379,13 +378,15 @@ static const char *escape(const char *text, enum medium medium)
 	result->count = 0;
 	for (const char *at = text; *at;) {
 		unsigned byte = (uint8_t)*at;
-		size_t length = printable_length((const uint8_t *)at);
-		char form[8] = "";
+		size_t length =
+		        byte >= ' ' && byte < 0x7f ? 1 : printable_length((const uint8_t *)at);
 
-		if (length && ((byte >= '?' && byte != '\\') || !strchr(specials[medium], *at))) {
+		if (length && (medium == FOR_TERMINAL || (byte >= '?' && byte != '\\') ||
+		               !strchr(specials[medium], *at))) {
 			at += length;
 			continue;
 		}
+		char form[8] = "";
 		if (medium == FOR_JSON)
 			pmu__append(form, sizeof form, length ? "\\%c" : "\\u%04x",
 			            byte < 0x80 ? byte : 0xfffd);
@@ -531,6 +532,17 @@ static void flush(void)
 	output.used = 0;
 }
 
+static void print_bytes(const char *bytes, size_t size)
+{
+	if (size > sizeof output_buffer - output.used) {
+		flush();
+		output_write(bytes, size);
+	} else {
+		memcpy(output_buffer + output.used, bytes, size);
+		output.used += size;
+	}
+}
+
 PRINTF(1) static void print(const char *pattern, ...)
 {
 	size_t room = sizeof output_buffer - output.used;
@@ -543,8 +555,7 @@ PRINTF(1) static void print(const char *pattern, ...)
 	} else {
 		char *text = text_of_list(pattern, arguments);
 
-		flush();
-		output_write(text, length);
+		print_bytes(text, length);
 		free(text);
 	}
 	va_end(arguments);
@@ -597,7 +608,7 @@ static bool lines_start(struct lines *lines, int fd)
 {
 	*lines = (struct lines){ .fd = fd };
 	if (fd >= 0)
-		lines->buffer = reallocate(NULL, LINE_LIMIT + 1, 1);
+		lines->buffer = allocate(LINE_LIMIT + 1);
 	return fd >= 0;
 }
 
@@ -1660,6 +1671,12 @@ static void target_find_cgroup(void)
 			target.cgroup_fd = open(target.cgroup, O_RDONLY | O_CLOEXEC);
 			if (target.cgroup_fd < 0)
 				fail_to("open", name);
+			if (pmu__try(pmu__plain(PMU__TYPE_SOFTWARE, 0), target.cgroup_fd,
+			             sched_getcpu(), PMU__FLAG_PID_CGROUP) == ENOENT)
+				fail("the cgroup %s has no perf_event controller; it comes with "
+				     "any other, so enable "
+				     "one in its parent's cgroup.subtree_control",
+				     name);
 			return;
 		}
 	}
@@ -4234,6 +4251,10 @@ static int list_main(char **words)
 	refuse_if((listing.probe && (listing.core || listing.encode.count)) ||
 	                  (*words && (listing.probe || listing.encode.count)),
 	          "choose one of a pattern, --encode and --probe");
+	/* A file of /sys that cannot be opened would pass for one that is absent. */
+	int spare = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 8);
+	refuse_if(spare < 0, "too few descriptors to read /sys; raise the limit (ulimit -n)");
+	close(spare);
 	listing.pattern = *words ? *words : "";
 	int short_kind = pmu__word_index("hw sw pmu", listing.pattern); /* as perf spells them */
 	if (short_kind >= 0)
@@ -9136,15 +9157,18 @@ struct place {
 	const struct range *mapping;
 	struct range *function;
 	void *user; /* what record or report made of it */
+	char *text; /* as --script prints it, in one of its forms */
+	uint32_t length;
+	uint8_t form;
 	bool looked_up;
 };
 
-enum { PLACE_CACHE = 1 << 13, EXITS_KEPT = 1024 };
+enum { PLACE_CACHE = 1 << 13, EXITS_KEPT = 1024, RECENT_TASKS = 64 };
 
 static struct {
 	struct table tasks, processes, roots;
 	struct process kernel, nobody;
-	struct task *last;
+	struct task *recent[RECENT_TASKS];
 	uint32_t versions, exits[EXITS_KEPT], exit_count;
 	struct place *cache;
 	VECTOR(struct image *) jits; /* whose maps may still grow */
@@ -9174,10 +9198,10 @@ static void task_leave(struct task *task)
 
 static struct task *task_get(uint32_t pid, uint32_t tid)
 {
-	struct task *task = world.last;
+	struct task **recent = &world.recent[tid % RECENT_TASKS], *task = *recent;
 
 	if (!task || task->tid != tid)
-		task = world.last = table_get(&world.tasks, &tid, sizeof tid, sizeof *task);
+		task = *recent = table_get(&world.tasks, &tid, sizeof tid, sizeof *task);
 	if (!task->process || (task->process->pid != pid && pid != UINT32_MAX)) {
 		task_leave(task);
 		task->process =
@@ -9204,8 +9228,8 @@ static void task_exit(struct task *task)
 	task->exited = true;
 	if (old && old != task && old->exited) {
 		task_leave(old);
+		world.recent[old->tid % RECENT_TASKS] = NULL;
 		table_remove(&world.tasks, old);
-		world.last = NULL;
 	}
 }
 
@@ -9351,29 +9375,35 @@ static struct image *process_jit(struct process *process)
 	return process->jit;
 }
 
+static void place_fill(struct place *place, struct process *process, uint64_t ip)
+{
+	const struct range *mapping =
+	        process->space ? range_find(process->space->mappings, ip) : NULL;
+	/* Skid can give a user's address the kernel's mode. */
+	bool in_kernel = process == &world.kernel && ip >= origin.kernel_anchor_address / 2;
+
+	free(place->text);
+	*place = (struct place){ .ip = ip,
+		                 .offset = mapping && mapping->value ? ip - mapping->base : ip,
+		                 .process_version = process->version,
+		                 .names_version = names_version,
+		                 .mapping = mapping };
+	place->image = mapping     ? (mapping->value ? mapping->value : process_jit(process))
+	               : in_kernel ? kernel_image()
+	                           : image_get(IMAGE_NONE, "[unknown]", "");
+}
+
 /* The result lasts until the next call. */
-static inline struct place *locate(struct process *process, uint64_t ip, enum mode mode)
+PMU__INLINE struct place *locate(struct process *process, uint64_t ip, enum mode mode)
 {
 	process = mode == MODE_USER ? process : mode == MODE_KERNEL ? &world.kernel : &world.nobody;
 	struct place *place =
 	        &world.cache[(uint32_t)((ip + process->version) * 0x9e3779b97f4a7c15 >> 40) %
 	                     PLACE_CACHE];
 
-	if (place->ip == ip && place->process_version == process->version &&
-	    place->names_version == names_version)
-		return place;
-	const struct range *mapping =
-	        process->space ? range_find(process->space->mappings, ip) : NULL;
-	*place = (struct place){ .ip = ip,
-		                 .offset = mapping && mapping->value ? ip - mapping->base : ip,
-		                 .process_version = process->version,
-		                 .names_version = names_version,
-		                 .mapping = mapping };
-	/* Skid can give a user's address the kernel's mode. */
-	bool in_kernel = mode == MODE_KERNEL && ip >= origin.kernel_anchor_address / 2;
-	place->image = mapping     ? (mapping->value ? mapping->value : process_jit(process))
-	               : in_kernel ? kernel_image()
-	                           : image_get(IMAGE_NONE, "[unknown]", "");
+	if (place->ip != ip || place->process_version != process->version ||
+	    place->names_version != names_version)
+		place_fill(place, process, ip);
 	return place;
 }
 
@@ -9466,22 +9496,22 @@ static bool find_code(void *process, uint64_t address, struct code *code)
 	return true;
 }
 
-static void chain_build(struct chain *chain, const struct architecture *architecture,
-                        uint64_t registers, const struct pmu__sample *sample,
-                        struct process *process)
+HOT static void chain_build(struct chain *chain, const struct architecture *architecture,
+                            uint64_t registers, const struct pmu__sample *sample,
+                            struct process *process)
 {
 	bool unwinds = architecture && sample->abi;
-	struct pmu__cursor items = sample->chain;
 	static struct stack stack;
+	size_t count = MIN(pmu__left(&sample->chain) / 8, unwinds ? STACK_LIMIT : CHAIN_LIMIT),
+	       kept = 0;
 
-	chain->count = 0;
-	while (pmu__left(&items) && chain->count < (unwinds ? STACK_LIMIT : CHAIN_LIMIT)) {
-		uint64_t item = pmu__u64(&items);
-
-		if (unwinds && item == PMU__CONTEXT_USER)
+	for (uint64_t item; kept < count; kept++) {
+		__builtin_memcpy(&item, sample->chain.at + 8 * kept, 8);
+		chain->items[kept] = sample->chain.swap ? __builtin_bswap64(item) : item;
+		if (unwinds && chain->items[kept] == PMU__CONTEXT_USER)
 			break;
-		chain->items[chain->count++] = item;
 	}
+	chain->count = kept;
 	chain->end = chain->count == CHAIN_LIMIT ? STACK_TOO_DEEP : STACK_COMPLETE;
 	if (!unwinds)
 		return;
@@ -9500,7 +9530,7 @@ struct step {
 };
 
 /* Steps outwards through a chain. Start with the sample's own mode, and exact_next. */
-static inline bool chain_step(const struct chain *chain, struct step *step)
+PMU__INLINE bool chain_step(const struct chain *chain, struct step *step)
 {
 	while (step->next < chain->count) {
 		uint64_t item = chain->items[step->next++];
@@ -9519,7 +9549,7 @@ static inline bool chain_step(const struct chain *chain, struct step *step)
 	return false;
 }
 
-static enum mode mode_of(const struct pmu__header *header)
+PMU__INLINE enum mode mode_of(const struct pmu__header *header)
 {
 	int mode = header->misc & PMU__RECORD_MISC_CPUMODE_MASK;
 
@@ -9553,7 +9583,7 @@ struct head {
 
 typedef VECTOR(struct head) heap;
 
-static inline bool is_earlier(const struct head *one, const struct head *other)
+PMU__INLINE bool is_earlier(const struct head *one, const struct head *other)
 {
 	return one->time != other->time ? one->time < other->time : one->source < other->source;
 }
@@ -9569,7 +9599,7 @@ static void heap_add(heap *heads, uint64_t time, size_t source)
 }
 
 /* Gives the earliest source the time of its next record, or drops it. */
-static void heap_advance(heap *heads, bool more, uint64_t time)
+HOT static void heap_advance(heap *heads, bool more, uint64_t time)
 {
 	struct head *items = heads->items;
 	struct head head = more ? (struct head){ time, items->source } : items[--heads->count];
@@ -11159,12 +11189,11 @@ struct input {
 	const char *fault; /* why the records ended early */
 };
 
-/* The next bytes, without taking them. The cursor has failed if there are not that many. */
-static inline struct pmu__cursor input_peek(struct input *input, size_t size)
+/* Reads until that many bytes are waiting. False if the input ends first. */
+static __attribute__((noinline)) bool input_fill(struct input *input, size_t size)
 {
-	while (input->filled - input->at < size) {
-		memmove(input->buffer, input->buffer + input->at, input->filled -= input->at);
-		input->at = 0;
+	memmove(input->buffer, input->buffer + input->at, input->filled -= input->at);
+	for (input->at = 0; input->filled < size;) {
 		uint8_t *to = input->buffer + input->filled;
 		size_t room = INPUT_BUFFER - input->filled;
 		ssize_t got = input->seekable ? pread(input->fd, to, room,
@@ -11174,14 +11203,22 @@ static inline struct pmu__cursor input_peek(struct input *input, size_t size)
 		if (got < 0 && errno != EINTR)
 			fail_to("read", input->path);
 		if (!got)
-			return (struct pmu__cursor){ .failed = true };
+			return false;
 		input->filled += (size_t)MAX(got, 0);
 	}
+	return true;
+}
+
+/* The next bytes, without taking them. The cursor has failed if there are not that many. */
+static struct pmu__cursor input_peek(struct input *input, size_t size)
+{
+	if (input->filled - input->at < size && !input_fill(input, size))
+		return (struct pmu__cursor){ .failed = true };
 	return pmu__cursor_of(input->buffer + input->at, size, input->swap);
 }
 
 /* False if the input ends first. */
-static bool input_skip(struct input *input, uint64_t size)
+static __attribute__((noinline)) bool input_skip(struct input *input, uint64_t size)
 {
 	while (size && !input_peek(input, 1).failed) {
 		size_t step = (size_t)MIN(size, input->filled - input->at);
@@ -11243,7 +11280,8 @@ static inline struct pmu__header header_read(struct pmu__cursor *from)
 }
 
 /* Takes the next record. `body` lasts until the next call. */
-static bool input_next(struct input *input, struct pmu__header *header, struct pmu__cursor *body)
+HOT __attribute__((flatten)) static bool input_next(struct input *input, struct pmu__header *header,
+                                                    struct pmu__cursor *body)
 {
 	for (;;) {
 		if (input->offset >= input->end || input->fault)
@@ -11284,6 +11322,7 @@ struct series {
 	struct pmu__attr attr;
 	const char *name;
 	size_t index;
+	uint64_t time_offset; /* in a sample */
 	struct accounts accounts;
 	bool has_accounts;
 	uint64_t samples, period, lost, lost_samples, throttles, named, stack_ends[STACK_ENDS];
@@ -11372,6 +11411,9 @@ static struct series *series_add(struct pmu__cursor from)
 		for (int bit = 0; bit < 64; bit++, flags >>= 1)
 			attr->flags = attr->flags << 1 | (flags & 1);
 	}
+	series->time_offset =
+	        8 * pmu__bit_count(attr->sample_type &
+	                           (PMU__SAMPLE_IDENTIFIER | PMU__SAMPLE_IP | PMU__SAMPLE_TID));
 	series->name = attr_name(attr);
 	series->index = recording.series.count;
 	return *PUSH(recording.series) = series;
@@ -11676,7 +11718,7 @@ static struct {
 } playback;
 
 /* All events agree on the fields up to the id, or have it first and last. */
-static inline struct series *series_of(const struct pmu__header *header, struct pmu__cursor body)
+PMU__INLINE struct series *series_of(const struct pmu__header *header, struct pmu__cursor body)
 {
 	const uint64_t before =
 	        PMU__SAMPLE_IP | PMU__SAMPLE_TID | PMU__SAMPLE_TIME | PMU__SAMPLE_ADDR;
@@ -11706,10 +11748,12 @@ struct thread_total {
 
 static struct table thread_totals;
 
-static void play_record(const struct pmu__header *header, struct pmu__cursor body,
-                        struct series *series)
+HOT static void play_record(const struct pmu__header *header, const uint8_t *bytes,
+                            struct series *series)
 {
-	struct pmu__cursor whole = body;
+	struct pmu__cursor body = { bytes, bytes + header->size - sizeof *header,
+		                    recording.input.swap, false },
+	                   whole = body;
 	struct pmu__sample sample;
 	bool decoded =
 	        pmu__decode(&series->attr, header->type == PMU__RECORD_SAMPLE, &body, &sample);
@@ -11738,17 +11782,17 @@ static void play_record(const struct pmu__header *header, struct pmu__cursor bod
 	}
 }
 
-static struct queued *stretch_head(const struct stretch *stretch)
+PMU__INLINE struct queued *stretch_head(const struct stretch *stretch)
 {
 	return (struct queued *)(void *)(playback.rounds[stretch->round].items + stretch->at);
 }
 
-static size_t queued_size(const struct pmu__header *header)
+PMU__INLINE size_t queued_size(const struct pmu__header *header)
 {
 	return (sizeof(struct queued) + header->size - sizeof *header + 7) / 8 * 8;
 }
 
-static void play_round(bool last)
+HOT static void play_round(bool last)
 {
 	static heap heads;
 	size_t kept = 0;
@@ -11761,10 +11805,7 @@ static void play_round(bool last)
 		struct stretch *stretch = &playback.stretches.items[heads.items->source];
 		const struct queued *record = stretch_head(stretch);
 
-		play_record(&record->header,
-		            pmu__cursor_of(record + 1, record->header.size - sizeof record->header,
-		                           recording.input.swap),
-		            record->series);
+		play_record(&record->header, (const uint8_t *)(record + 1), record->series);
 		stretch->at += queued_size(&record->header);
 		bool more = stretch->at < stretch->end;
 		heap_advance(&heads, more, more ? stretch_head(stretch)->time : 0);
@@ -11778,21 +11819,21 @@ static void play_round(bool last)
 	playback.rounds[playback.current].count = 0;
 }
 
-static void play_later(const struct pmu__header *header, struct pmu__cursor body,
-                       struct series *series)
+PMU__INLINE void play_later(const struct pmu__header *header, struct pmu__cursor body,
+                            struct series *series)
 {
-	const uint64_t before = PMU__SAMPLE_IDENTIFIER | PMU__SAMPLE_IP | PMU__SAMPLE_TID;
 	__typeof__(&*playback.rounds) round = &playback.rounds[playback.current];
 	struct pmu__cursor copy = body;
 	struct pmu__sample sample;
 
-	if (header->type == PMU__RECORD_SAMPLE)
-		sample.time =
-		        elf_peek(&body, 8 * pmu__bit_count(series->attr.sample_type & before), 8);
-	else if (!pmu__decode(&series->attr, false, &copy, &sample))
+	if (header->type == PMU__RECORD_SAMPLE) {
+		pmu__take(&copy, series->time_offset);
+		sample.time = pmu__u64(&copy);
+	} else if (!pmu__decode(&series->attr, false, &copy, &sample)) {
 		sample.time = 0;
+	}
 	if (!sample.time || sample.time == UINT64_MAX) {
-		play_record(header, body, series);
+		play_record(header, body.at, series);
 		return;
 	}
 	if (!round->count || sample.time < playback.last_time)
@@ -11852,7 +11893,7 @@ static void play_verdict(void)
 		remark(true, "a file shrank while it was being read, so names may be missing");
 }
 
-static void play(const char *path)
+HOT static void play(const char *path)
 {
 	struct input *input = &recording.input;
 	uint64_t next_look = 0, started = now();
@@ -11874,7 +11915,7 @@ static void play(const char *path)
 			recording.unreadable++;
 		else if (origin.has_names || !(series->attr.sample_type & PMU__SAMPLE_TIME &&
 		                               series->attr.flags & PMU__SAMPLE_ID_ALL))
-			play_record(&header, body, series);
+			play_record(&header, body.at, series);
 		else
 			play_later(&header, body, series);
 		if (input->offset < next_look)
@@ -11965,7 +12006,7 @@ static struct {
 	VECTOR(struct node *) in_order; /* parents first */
 } profile;
 
-static bool has_key(enum key key)
+static inline bool has_key(enum key key)
 {
 	return reporting.key_set >> key & 1;
 }
@@ -12032,7 +12073,7 @@ static struct frame *frame_of(struct place *place, const struct process *process
 	return frame;
 }
 
-static inline struct node *node_get(struct node *parent, const void *what)
+PMU__INLINE struct node *node_get(struct node *parent, const void *what)
 {
 	if (parent && parent->child && parent->child->what == what) /* the last one taken */
 		return parent->child;
@@ -12091,8 +12132,8 @@ static void chain_read(struct series *series, const struct pmu__sample *sample,
 
 /* Adds a sample to its event's totals, and returns its place if it passes the filters. --time and
  * --cpu choose what the shares are of; the others only hide. */
-static struct place *sample_admit(struct series *series, enum mode mode,
-                                  const struct pmu__sample *sample, struct task *task)
+HOT static struct place *sample_admit(struct series *series, enum mode mode,
+                                      const struct pmu__sample *sample, struct task *task)
 {
 	if (sample->time < reporting.from || sample->time > reporting.until ||
 	    (reporting.cpus && !pmu__listed(reporting.cpus, 10, sample->cpu)) ||
@@ -12126,24 +12167,26 @@ static struct place *sample_admit(struct series *series, enum mode mode,
 static struct node *root_of(struct series *series, const struct pmu__sample *sample,
                             struct task *task)
 {
+	const unsigned by_sample = 1 << KEY_PID | 1 << KEY_TID | 1 << KEY_CPU | 1 << KEY_DADDR;
 	static struct node *last;
+	static const struct series *last_series;
+	static const char *last_comm;
+
+	if (series == last_series && task->comm && task->comm == last_comm &&
+	    !(reporting.key_set & by_sample))
+		return last;
 	struct context key = { { (uintptr_t)task_comm(task), sample->pid, sample->tid, sample->cpu,
 		                 sample->address },
 		               (uintptr_t)series };
-	const struct context *before = last ? last->what : NULL;
-	bool same = before && before->series == key.series;
-
-	for (enum key i = 0; i < KEY_DSO; i++) {
+	for (enum key i = 0; i < KEY_DSO; i++)
 		key.values[i] = has_key(i) ? key.values[i] : 0;
-		same = same && before->values[i] == key.values[i];
-	}
-	return same ? last
-	            : (last = node_get(NULL,
-	                               table_get(&profile.contexts, &key, sizeof key, sizeof key)));
+	last_series = series;
+	last_comm = task->comm;
+	return last = node_get(NULL, table_get(&profile.contexts, &key, sizeof key, sizeof key));
 }
 
-static void profile_add(struct series *series, enum mode mode, const struct pmu__sample *sample,
-                        struct task *task)
+HOT static void profile_add(struct series *series, enum mode mode, const struct pmu__sample *sample,
+                            struct task *task)
 {
 	static struct frame *frames[CHAIN_LIMIT + 4];
 	struct place *place = sample_admit(series, mode, sample, task);
@@ -13190,23 +13233,33 @@ static void view_flame(const struct node *top, const struct series *series)
 	print("%s", flame_script);
 }
 
-static void script_place(struct process *process, uint64_t address, enum mode mode, bool is_return,
-                         bool relative)
+/* The text of an address is kept with its place, since making it would be most of the time. */
+HOT static void script_place(struct process *process, uint64_t address, enum mode mode,
+                             bool is_return, bool in_chain)
 {
 	struct place *place = locate(process, address - is_return, mode);
-	const struct range *function = named_place(place, process);
-	uint64_t offset = place->offset + is_return;
+	int form = 1 + is_return + 2 * in_chain;
 
-	print("%16" PRIx64 " %s", relative ? offset : address,
-	      function ? plain(name_shown(function->value, place->image)) : "[unknown]");
-	if (function)
-		print("+0x%" PRIx64, offset - function->base);
-	print(" (%s)\n",
-	      plain(place->image->kind == IMAGE_KERNEL ? place->image->name : place->image->path));
+	if (place->form != form) {
+		const struct range *function = named_place(place, process);
+		uint64_t offset = place->offset + is_return;
+
+		free(place->text);
+		place->text = text_of(
+		        "%c%16" PRIx64 " %s%s (%s)\n", in_chain ? '\t' : ' ',
+		        in_chain ? offset : address,
+		        function ? plain(name_shown(function->value, place->image)) : "[unknown]",
+		        function ? brief("+0x%" PRIx64, offset - function->base) : "",
+		        plain(place->image->kind == IMAGE_KERNEL ? place->image->name
+		                                                 : place->image->path));
+		place->length = (uint32_t)strlen(place->text);
+		place->form = (uint8_t)form;
+	}
+	print_bytes(place->text, place->length);
 }
 
-static void script_sample(struct series *series, enum mode mode, const struct pmu__sample *sample,
-                          struct task *task)
+HOT static void script_sample(struct series *series, enum mode mode,
+                              const struct pmu__sample *sample, struct task *task)
 {
 	uint64_t type = series->attr.sample_type;
 	struct step step = { .mode = mode, .exact_next = true };
@@ -13227,15 +13280,14 @@ static void script_sample(struct series *series, enum mode mode, const struct pm
 	if (type & PMU__SAMPLE_TIME)
 		print("%5" PRIu64 ".%06u: ", sample->time / SECOND,
 		      (unsigned)(sample->time % SECOND / 1000));
-	print("%10" PRIu64 " %*s: ", sample->period, name_width, plain(series->name));
-	print(has_chain ? "\n" : " ");
+	print("%10" PRIu64 " %*s: %s", sample->period, name_width, plain(series->name),
+	      has_chain ? "\n" : "");
 	if (!has_chain)
 		script_place(task->process, sample->ip, mode, false, false);
 	while (has_chain && chain_step(&sample_chain, &step)) {
 		bool in_call = step.is_return && sample->abi &&
 		               step.mode == MODE_USER; /* as perf unwinds */
 
-		print("\t");
 		script_place(task->process, step.address - in_call, step.mode,
 		             step.is_return && !in_call, true);
 	}

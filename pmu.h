@@ -293,6 +293,8 @@ int pmu_control(bool on);
 /* For what runs once a sample: compiled for speed, even in a build for size. */
 #if defined(__clang__) || !defined(__OPTIMIZE_SIZE__)
 #define PMU__HOT
+#elif defined(__x86_64__) /* without a tuning, gcc would still copy structs by rep movs */
+#define PMU__HOT __attribute__((optimize("O2"), target("tune=k8")))
 #else
 #define PMU__HOT __attribute__((optimize("O2")))
 #endif
@@ -3012,6 +3014,14 @@ static void pmu__ring_copy(const struct pmu__ring *ring, size_t offset, void *to
 		memcpy((char *)to + first, data, size - first);
 }
 
+/* One word, from a multiple of 8 bytes past the oldest record. No such word is split by the end. */
+PMU__INLINE void pmu__ring_word(const struct pmu__ring *ring, size_t offset, void *to)
+{
+	size_t at = ((size_t)ring->page->data_tail + offset) & (ring->size - 8);
+
+	__builtin_memcpy(to, (const char *)ring->page + ring->page_size + at, 8);
+}
+
 /* The header of the oldest record before `head`. False if there is none. */
 static bool pmu__ring_peek(const struct pmu__ring *ring, uint32_t head, struct pmu__header *header)
 {
@@ -3019,7 +3029,7 @@ static bool pmu__ring_peek(const struct pmu__ring *ring, uint32_t head, struct p
 
 	if (waiting < sizeof *header)
 		return false;
-	pmu__ring_copy(ring, 0, header, sizeof *header);
+	pmu__ring_word(ring, 0, header);
 	return header->size >= sizeof *header && header->size <= waiting;
 }
 
@@ -3051,7 +3061,7 @@ static inline struct pmu__cursor pmu__cursor_of(const void *data, size_t size, b
 	return cursor;
 }
 
-static inline size_t pmu__left(const struct pmu__cursor *cursor)
+PMU__INLINE size_t pmu__left(const struct pmu__cursor *cursor)
 {
 	return (size_t)(cursor->end - cursor->at);
 }
@@ -3088,7 +3098,8 @@ static inline struct pmu__cursor pmu__slice(struct pmu__cursor whole, uint64_t o
 }
 
 #define PMU__READER(bits, swapped) \
-	static inline uint##bits##_t pmu__u##bits(struct pmu__cursor *cursor) \
+	static inline __attribute__((flatten)) \
+	uint##bits##_t pmu__u##bits(struct pmu__cursor *cursor) \
 	{ \
 		uint##bits##_t value = 0; \
 		const uint8_t *at = pmu__take(cursor, sizeof value); \
