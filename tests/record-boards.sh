@@ -13,7 +13,7 @@ set_limit() { echo "$2" >"/proc/sys/kernel/perf_event_$1"; }
 warned() { sed -n "s/^pmu: warning: .*$1.*/&/p" said | grep -o '[0-9.]*%' | tr -d %; }
 
 check_sampling() {
-	expect_near "cycles are the default, and split 3:1" 75 3 share_of heavy --strict -- split 200
+	expect_near "cycles are the default, and split 3:1" 75 3 share_of heavy --strict -- split 400
 	cp perf.data split.data
 	expect_near "light has the rest" 25 3 row percent sym light
 	expect_output "the accounts are whole" "cycles true" accounts 'name complete'
