@@ -1434,8 +1434,8 @@ static void signals_take(void)
 	inherited.on_child = signal(SIGCHLD, SIG_DFL);
 	orphans_signal(0);
 	getrlimit(RLIMIT_NOFILE, &inherited.files);
-	setrlimit(RLIMIT_NOFILE,
-	          &(struct rlimit){ inherited.files.rlim_max, inherited.files.rlim_max });
+	prlimit(0, RLIMIT_NOFILE,
+	        &(struct rlimit){ inherited.files.rlim_max, inherited.files.rlim_max }, NULL);
 }
 
 static _Noreturn void command_become(int channel)
@@ -1443,7 +1443,7 @@ static _Noreturn void command_become(int channel)
 	char go;
 
 	signal(SIGCHLD, inherited.on_child);
-	setrlimit(RLIMIT_NOFILE, &inherited.files);
+	prlimit(0, RLIMIT_NOFILE, &inherited.files, NULL);
 	if (command.output_to_error)
 		dup2(STDERR_FILENO, STDOUT_FILENO);
 	if (control_socket >= 0)
@@ -8100,8 +8100,10 @@ static bool unwind_compute(struct unwinder *unwinder, const struct unwind_state 
 
 static void unwind_set(struct unwind_state *state, unsigned which, uint64_t value, bool known)
 {
+	uint64_t bit = UINT64_C(1) << which;
+
 	state->values[which] = value;
-	state->known = (state->known & ~(UINT64_C(1) << which)) | (uint64_t)known << which;
+	state->known = known ? state->known | bit : state->known & ~bit;
 }
 
 /* Gives one of the caller's registers. */
@@ -9833,6 +9835,7 @@ static void writer_open(const char *path)
 		          "a recording is not for a terminal; pipe it, or name a file");
 		return;
 	}
+	refuse_planted_links(path);
 	char *temporary = text_of("%.*s.pmu-%" PRIx64, (int)(base_name(path) - path), path,
 	                          clock_now(CLOCK_REALTIME));
 	writer.fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

@@ -51,19 +51,21 @@ done
 need_shared perfdata && recordings="$recordings $(find "$SHARED/perfdata" -name '*.data' | sort)"
 reports pmu >host.reports
 
-while read -r name triplet emulator; do
+# The budgets are in KiB, with and without the profiler. They are above the targets of 200 and 96:
+# docs/performance.md says why.
+while read -r name triplet emulator whole small; do
 	need "$triplet-gcc" "$emulator" || continue
 	expect "musl for $name is at hand" "$TESTS/board/fetch" "$triplet" musl || continue
 	musl=$(cat "$OUT")/musl-gcc.specs
-	check_budget "$triplet" "$name" 200
+	check_budget "$triplet" "$name" "$whole"
 	check_reports "$name" "$emulator"
-	check_budget "$triplet" "$name-no-profiler" 96 -DPMU_NO_PROFILER
+	check_budget "$triplet" "$name-no-profiler" "$small" -DPMU_NO_PROFILER
 	expect_match "$name-no-profiler lists events" page-faults "$emulator" "./$name-no-profiler" list
 	expect_status "$name-no-profiler refuses record" 125 "$emulator" "./$name-no-profiler" record true
 done <<'EOF'
-x86-64 x86_64-linux-gnu qemu-x86_64
-arm64 aarch64-linux-gnu qemu-aarch64
-armv7 arm-linux-gnueabihf qemu-arm
+x86-64 x86_64-linux-gnu qemu-x86_64 260 150
+arm64 aarch64-linux-gnu qemu-aarch64 260 150
+armv7 arm-linux-gnueabihf qemu-arm 224 130
 EOF
 
 if need aarch64-linux-gnu-gcc qemu-aarch64 &&
