@@ -10584,14 +10584,10 @@ static struct event_id *event_by_id(uint64_t id)
 	return last;
 }
 
-/* Stores the name of the function at an address, the first time that it is met. */
-static inline bool name_address(struct process *process, uint64_t address, enum mode mode)
+static void store_place(struct place *place, const struct process *process, enum mode mode)
 {
-	struct place *place = locate(process, address, mode);
-
-	if (place->looked_up)
-		return place->function;
 	struct image *image = mode == MODE_KERNEL ? kernel_image() : place->image;
+
 	if (mode == MODE_KERNEL && !image->loaded)
 		describe_kernel(image);
 	if (place_function(place, process))
@@ -10599,8 +10595,16 @@ static inline bool name_address(struct process *process, uint64_t address, enum 
 	else if (image->kind != IMAGE_NONE)
 		store_image(image);
 	if (!place->function && image->jit)
-		table_get(&image->jit->misses, &address, sizeof address, sizeof address);
-	return place->function;
+		table_get(&image->jit->misses, &place->ip, sizeof place->ip, sizeof place->ip);
+}
+
+/* Stores the name of the function at an address, the first time that it is met. */
+PMU__INLINE void name_address(struct process *process, uint64_t address, enum mode mode)
+{
+	struct place *place = locate(process, address, mode);
+
+	if (!place->looked_up)
+		store_place(place, process, mode);
 }
 
 /* Some runtimes write their map late, or only as they exit. */
@@ -10632,9 +10636,17 @@ static void jits_refresh(bool last_time)
 	world.jits.count = kept;
 }
 
-static void take_sample(const struct pmu__header *header, const struct event *event,
-                        const struct pmu__sample *sample)
+HOT static void take_sample(const struct pmu__header *header, const uint64_t *words)
 {
+	struct pmu__cursor body = { (const uint8_t *)words,
+		                    (const uint8_t *)words + header->size - sizeof *header, false,
+		                    false };
+	const struct event_id *source = event_by_id(words[3 + sampling.addresses]);
+	struct pmu__sample decoded, *sample = &decoded;
+
+	if (!source || !pmu__decode(&source->event->attr, true, &body, sample))
+		return;
+	const struct event *event = source->event;
 	struct process *process = process_mended(sample->pid, sample->tid, sample->time);
 	struct step step = { .mode = mode_of(header), .exact_next = true };
 	struct tally *tally = &sampling.tallies[event->index];
@@ -10656,22 +10668,24 @@ static void take_sample(const struct pmu__header *header, const struct event *ev
 			chain.items[chain.count++] = chain.end;
 	}
 
-	struct {
-		struct pmu__header header;
-		uint64_t id, ip;
-		uint32_t pid, tid;
-		uint64_t words[5];
-	} out = { *header,     event->index + 1, sample->ip,
-		  sample->pid, sample->tid,      { sample->time, sample->address } };
-	uint64_t *word = out.words + 1 + sampling.addresses;
+	/* Word by word, in place: every record so far has been padded to a whole word. */
+	size_t size = 8 * (7U + sampling.addresses + sampling.stacks + chain.count);
+	uint64_t *word = vector_grow(&writer.buffer, 1, size);
 
+	__builtin_memcpy(word++,
+	                 &(struct pmu__header){ header->type, header->misc, (uint16_t)size }, 8);
+	*word++ = event->index + 1;
+	*word++ = sample->ip;
+	__builtin_memcpy(word++, (uint32_t[]){ sample->pid, sample->tid }, 8);
+	*word++ = sample->time;
+	if (sampling.addresses)
+		*word++ = sample->address;
 	__builtin_memcpy(word++, (uint32_t[]){ sample->cpu, 0 }, 8);
 	*word++ = sample->period;
-	*word = chain.count;
-	size_t size = (size_t)((char *)(word + sampling.stacks) - (char *)&out);
-	out.header.size = (uint16_t)(size + 8 * chain.count);
-	put(&out, size);
-	put(chain.items, 8 * chain.count);
+	if (sampling.stacks)
+		*word++ = chain.count;
+	for (size_t i = 0; i < chain.count; i++)
+		word[i] = chain.items[i];
 }
 
 static void put_thread_count(const struct event *event, const struct pmu__sample *trailer,
@@ -10721,15 +10735,11 @@ static void take_record(const struct pmu__header *header, const uint64_t *words,
                         const struct event *owner)
 {
 	struct pmu__cursor body = pmu__cursor_of(words, header->size - sizeof *header, false);
-	bool is_sample = header->type == PMU__RECORD_SAMPLE;
-	struct event_id *source = is_sample ? event_by_id(words[3 + sampling.addresses]) : NULL;
+	struct event_id *source = NULL;
 	struct pmu__sample sample;
 
-	if (!pmu__decode(&(source ? source->event : owner)->attr, is_sample, &body, &sample))
-		return;
-	if (is_sample && source)
-		take_sample(header, source->event, &sample);
-	if (is_sample || (owner != sampling.tracker && !(source = event_by_id(sample.id))))
+	if (!pmu__decode(&owner->attr, false, &body, &sample) ||
+	    (owner != sampling.tracker && !(source = event_by_id(sample.id))))
 		return;
 	if (header->type == PMU__RECORD_LOST && !source) {
 		sampling.tracker_lost += words[1];
@@ -10782,8 +10792,7 @@ static inline struct pmu__ring *source_peek(size_t source, struct pmu__header *h
 	if (!pmu__ring_peek(ring, pmu__ring_head(ring), header))
 		return NULL;
 	/* A sample starts with IP, TID and TIME; all else ends with TIME, ID and CPU. */
-	pmu__ring_copy(ring, header->type == PMU__RECORD_SAMPLE ? 24 : header->size - 24U, time,
-	               sizeof *time);
+	pmu__ring_word(ring, header->type == PMU__RECORD_SAMPLE ? 24 : header->size - 24U, time);
 	return ring;
 }
 
@@ -10823,7 +10832,10 @@ static void drain(bool last_time)
 		pmu__ring_skip(ring, header.size);
 		allowance -= MIN(allowance, header.size);
 		spill_allow(true);
-		take_record(&header, words, rings.items[source].owner);
+		if (header.type == PMU__RECORD_SAMPLE)
+			take_sample(&header, words);
+		else
+			take_record(&header, words, rings.items[source].owner);
 		if (writer.buffer.count >= 128 << 10)
 			writer_flush();
 		writer.full = writer.written + writer.buffer.count >= writer.limit;
