@@ -301,14 +301,16 @@ PRINTF(1) static char *text_of(const char *pattern, ...)
 /* A string that lasts until eight more have been made. It is cut at the length of a path. */
 PRINTF(1) static const char *brief(const char *pattern, ...)
 {
-	static char texts[8][PATH_MAX];
-	static unsigned turn;
-	char *text = texts[turn++ % COUNT(texts)];
+	static char ring[10 * PATH_MAX]; /* packed, so that a short run touches one page */
+	static size_t used;
 	va_list arguments;
 
+	used = sizeof ring - used < PATH_MAX ? 0 : used;
+	char *text = ring + used;
 	va_start(arguments, pattern);
-	format_list(text, sizeof *texts, pattern, arguments);
+	size_t length = format_list(text, PATH_MAX, pattern, arguments);
 	va_end(arguments);
+	used += MIN(length + 1, PATH_MAX);
 	return text;
 }
 
@@ -2317,19 +2319,25 @@ static struct reading own_reading(const struct event *event, uint64_t elapsed)
 static bool command_is_set_id(void)
 {
 	const char *name = *command.words, *path = getenv("PATH");
+	static const char *cleared; /* the last command found not to be */
 	char directory[PATH_MAX];
 	struct stat file;
 
+	if (cleared == name)
+		return false;
 	for (path = path ? path : "/bin:/usr/bin"; !strchr(*command.words, '/');) {
 		path = pmu__word(directory, sizeof directory, path, ":");
 		name = brief("%s/%s", *directory ? directory : ".", *command.words);
 		if (!*path || access(name, X_OK) == 0)
 			break;
 	}
-	return stat(name, &file) == 0 &&
-	       ((file.st_mode & S_ISUID && file.st_uid != geteuid()) ||
-	        (file.st_mode & S_ISGID && file.st_gid != getegid()) || access(name, R_OK) != 0 ||
-	        (geteuid() && syscall(SYS_getxattr, name, "security.capability", NULL, 0L) > 0));
+	bool set_id =
+	        stat(name, &file) == 0 &&
+	        ((file.st_mode & S_ISUID && file.st_uid != geteuid()) ||
+	         (file.st_mode & S_ISGID && file.st_gid != getegid()) || access(name, R_OK) != 0 ||
+	         (geteuid() && syscall(SYS_getxattr, name, "security.capability", NULL, 0L) > 0));
+	cleared = set_id ? NULL : *command.words;
+	return set_id;
 }
 
 static struct pmu__count event_sum(const struct event *event)
@@ -5840,6 +5848,7 @@ struct elf_part {
 
 struct elf {
 	struct pmu__cursor file, segments, sections, names;
+	struct elf_part code; /* the last executable segment, which is most often asked for */
 	uint64_t entry;
 	uint16_t machine;
 	bool wide;
@@ -5945,6 +5954,9 @@ static bool elf_open(struct elf *elf, const void *data, size_t size)
 	          elf_peek(file, 36 + 3 * word, 2) * (16 + 6 * word));
 	elf_section_at(elf, (size_t)elf_peek(file, 38 + 3 * word, 2), &part);
 	elf->names = part.bytes;
+	for (size_t i = 0; elf_segment_at(elf, i, &part); i++)
+		if (part.type == ELF_LOAD && part.flags & ELF_SEGMENT_RUNS)
+			elf->code = part;
 	return true;
 }
 
@@ -6000,16 +6012,16 @@ static void elf_loaded(const struct elf *elf, uint64_t address, struct pmu__curs
 /* lld puts several segments in one page of the file, so only the exact offset tells them apart. */
 static bool elf_address(const struct elf *elf, uint64_t offset, uint64_t *address)
 {
-	struct elf_part segment;
+	const struct elf_part *segment = &elf->code;
+	struct elf_part other;
 
-	for (size_t i = 0; elf_segment_at(elf, i, &segment); i++) {
-		if (segment.type == ELF_LOAD && segment.flags & ELF_SEGMENT_RUNS &&
-		    offset - segment.offset < segment.size) {
-			*address = offset - segment.offset + segment.address;
-			return true;
-		}
-	}
-	return false;
+	for (size_t i = 0; segment->type != ELF_LOAD || !(segment->flags & ELF_SEGMENT_RUNS) ||
+	                   offset - segment->offset >= segment->size;
+	     segment = &other)
+		if (!elf_segment_at(elf, i++, &other))
+			return false;
+	*address = offset - segment->offset + segment->address;
+	return true;
 }
 
 static struct pmu__cursor elf_note_build_id(struct pmu__cursor notes)
@@ -8409,7 +8421,8 @@ static struct range *ranges_copy(const struct range *tree)
 	return copy;
 }
 
-static void ranges_put(struct range **tree, uint64_t start, uint64_t size, uint64_t base,
+/* Returns whether it replaced anything. */
+static bool ranges_put(struct range **tree, uint64_t start, uint64_t size, uint64_t base,
                        void *value)
 {
 	struct range range = {
@@ -8417,11 +8430,14 @@ static void ranges_put(struct range **tree, uint64_t start, uint64_t size, uint6
 	};
 
 	if (range.end == start)
-		return;
+		return false;
 	struct range *covered = ranges_split(tree, start),
 	             *high = ranges_split(&covered, range.end);
+	bool replaces = covered;
+
 	ranges_free(covered);
 	*tree = ranges_join(ranges_join(*tree, range_new(range)), high);
+	return replaces;
 }
 
 /* ==== 38. Strangers' files ===============================================
@@ -8844,6 +8860,7 @@ struct name {
 
 /* Grows whenever an address may have a new name. */
 static uint32_t names_version = 1;
+static size_t names_made;
 
 static struct name *name_new(const char *raw, uint64_t address, uint64_t size)
 {
@@ -8852,14 +8869,14 @@ static struct name *name_new(const char *raw, uint64_t address, uint64_t size)
 
 	*name = (struct name){ address, size, NULL };
 	memcpy(name->raw, raw, length);
-	names_version++;
+	names_made++;
 	return name;
 }
 
 static struct range *name_put(struct range **names, uint64_t start, struct name *name,
                               uint64_t wanted)
 {
-	ranges_put(names, start, name->size, start, name);
+	names_version += ranges_put(names, start, name->size, start, name);
 	return range_find(*names, wanted);
 }
 
@@ -9095,6 +9112,7 @@ static bool jit_read(struct image *image)
 		if ((map->ended || !lines.unfinished) && read_hex(&at, &start) &&
 		    read_hex(&at, &size))
 			ranges_put(&image->names, start, size, start, name_new(at, start, size));
+	names_version++;
 	map->offset = lseek(fd, 0, SEEK_CUR) - (off_t)lines.unfinished;
 	jit_tail(map, fd, map->tail);
 	close(fd);
@@ -9284,7 +9302,7 @@ static void process_map(struct process *process, uint64_t start, uint64_t size, 
 
 	if (!space || space->users > 1) {
 		/* Forks multiply mappings. The other ranges are names, at most two for each. */
-		refuse_if(!origin.live && ranges_alive / 2 > (1 << 20) + names_version,
+		refuse_if(!origin.live && ranges_alive / 2 > (1 << 20) + names_made,
 		          "the recording has more than 2,097,152 mappings at once");
 		process->space = allocate(sizeof *space);
 		*process->space = (struct space){ space ? ranges_copy(space->mappings) : NULL, 1 };
@@ -9459,6 +9477,9 @@ static struct range *place_function(struct place *place, const struct process *p
 	if (origin.has_names && place->function && *((struct name *)place->function->value)->raw)
 		return place->function;
 	place_load(place, process);
+	/* The recorder has tried the file itself, so only a debug file or another copy can add. */
+	if (origin.has_names && place->function && !symfs && !image->debug)
+		return place->function;
 	return place->function = file_function(image, place->offset);
 }
 
@@ -10796,6 +10817,21 @@ static inline struct pmu__ring *source_peek(size_t source, struct pmu__header *h
 	return ring;
 }
 
+/* A stack copy takes its full room in the ring, but only the part that its last word tells is used. */
+PMU__INLINE void source_copy(const struct pmu__ring *ring, const struct pmu__header *header,
+                             size_t stack, uint64_t *words)
+{
+	size_t size = header->size - sizeof *header;
+	uint64_t *used = &words[size / 8 - !!size];
+
+	pmu__ring_word(ring, size, used);
+	/* Near the limit on a record's size, the kernel shortens the copy. */
+	if (header->type == PMU__RECORD_SAMPLE && *used && *used < stack && stack < size &&
+	    size < 65000)
+		size -= stack - (size_t)*used;
+	pmu__ring_copy(ring, sizeof *header, words, size);
+}
+
 /* Takes the records up to a time. A mapping is in its ring before any sample can fall in it, so all
  * is in order up to the moment that the rings were first looked at. */
 static void drain(bool last_time)
@@ -10828,7 +10864,8 @@ static void drain(bool last_time)
 		size_t source = heads.items->source;
 		struct pmu__ring *ring = source_peek(source, &header, &time);
 
-		pmu__ring_copy(ring, sizeof header, words, header.size - sizeof header);
+		source_copy(ring, &header, rings.items[source].owner->attr.sample_stack_user,
+		            words);
 		pmu__ring_skip(ring, header.size);
 		allowance -= MIN(allowance, header.size);
 		spill_allow(true);
@@ -11620,8 +11657,10 @@ static void read_own(struct pmu__cursor body, bool ahead)
 	if (body.failed) {
 		recording.unreadable += !ahead;
 	} else if (kind == OWN_NAME && image && (!ahead || image->kind == IMAGE_JIT)) {
-		ranges_put(ahead ? &image->late_names : &image->names, numbers[1], numbers[2],
-		           numbers[3], name_new(strings[0], numbers[4], numbers[5]));
+		names_version += ranges_put(ahead ? &image->late_names : &image->names, numbers[1],
+		                            numbers[2], numbers[3],
+		                            name_new(strings[0], numbers[4], numbers[5])) ||
+		                 image->kind == IMAGE_JIT;
 	} else if (kind == OWN_IMAGE && numbers[1] < IMAGE_NONE &&
 	           numbers[0] == recording.images.count + 1) {
 		image = *PUSH(recording.images) =
