@@ -10657,17 +10657,9 @@ static void jits_refresh(bool last_time)
 	world.jits.count = kept;
 }
 
-HOT static void take_sample(const struct pmu__header *header, const uint64_t *words)
+HOT static void store_sample(const struct pmu__header *header, const struct event *event,
+                             const struct pmu__sample *sample)
 {
-	struct pmu__cursor body = { (const uint8_t *)words,
-		                    (const uint8_t *)words + header->size - sizeof *header, false,
-		                    false };
-	const struct event_id *source = event_by_id(words[3 + sampling.addresses]);
-	struct pmu__sample decoded, *sample = &decoded;
-
-	if (!source || !pmu__decode(&source->event->attr, true, &body, sample))
-		return;
-	const struct event *event = source->event;
 	struct process *process = process_mended(sample->pid, sample->tid, sample->time);
 	struct step step = { .mode = mode_of(header), .exact_next = true };
 	struct tally *tally = &sampling.tallies[event->index];
@@ -10707,6 +10699,17 @@ HOT static void take_sample(const struct pmu__header *header, const uint64_t *wo
 		*word++ = chain.count;
 	for (size_t i = 0; i < chain.count; i++)
 		word[i] = chain.items[i];
+}
+
+HOT static void take_sample(const struct pmu__header *header, const uint64_t *words)
+{
+	const uint8_t *bytes = (const uint8_t *)words;
+	struct pmu__cursor body = { bytes, bytes + header->size - sizeof *header, false, false };
+	const struct event_id *source = event_by_id(words[3 + sampling.addresses]);
+	struct pmu__sample sample;
+
+	if (source && pmu__decode(&source->event->attr, true, &body, &sample))
+		store_sample(header, source->event, &sample);
 }
 
 static void put_thread_count(const struct event *event, const struct pmu__sample *trailer,

@@ -26,6 +26,7 @@ for page in "$ROOT"/docs/*; do
 done
 
 need_events && need gzip || exit 0
+unset CC
 mkdir source
 (cd "$ROOT" && cp -R Makefile pmu.c pmu.h events tests "$OLDPWD/source")
 cd source || exit
@@ -36,7 +37,8 @@ expect_between "the documents show commands" 10 - grep -c . ../shown
 scp() { cp "$1" "../${2#board:}"; }
 ssh() {
 	shift
-	(cd .. && echo "$* >stdout" | "$TESTS/board/run" arm64 --put pmu --get stdout - >&2 && cat stdout)
+	(cd .. && echo "$* >stdout; expect_equal status 0 \$?" |
+		"$TESTS/board/run" arm64 --put pmu --get stdout - >&2 && cat stdout)
 }
 
 while read -r line <&3; do

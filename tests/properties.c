@@ -125,8 +125,8 @@ static void check_write(void)
 	writer_commit();
 	write_processes();
 	EACH_OF (each, model.samples) {
-		take_sample(&(struct pmu__header){ PMU__RECORD_SAMPLE, MODE_USER, 0 },
-		            events.items[each->event], &each->sample);
+		store_sample(&(struct pmu__header){ PMU__RECORD_SAMPLE, MODE_USER, 0 },
+		             events.items[each->event], &each->sample);
 		if (!draw(100))
 			writer_flush();
 	}
@@ -350,7 +350,7 @@ static void check_printf(void)
 		uint64_t wide = turn < 64 ? UINT64_C(1) << turn : draw_magnitude(64);
 		int64_t with_sign = (int64_t)(turn % 2 ? wide : 0 - wide);
 		int width = (int)draw(50) - 25, places = (int)draw(7);
-		const char *text = "a text of some length" + draw(22);
+		const char *text = &"a text of some length"[draw(22)];
 
 		same_format("%d %u %x %5d|%-5d|%+d", (int)with_sign, (unsigned)with_sign,
 		            (unsigned)wide, (int)with_sign, (int)wide, (int)with_sign);
