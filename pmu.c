@@ -534,15 +534,21 @@ static void flush(void)
 	output.used = 0;
 }
 
-static void print_bytes(const char *bytes, size_t size)
+HOT static void print_bytes(const char *bytes, size_t size)
 {
 	if (size > sizeof output_buffer - output.used) {
 		flush();
 		output_write(bytes, size);
-	} else {
-		memcpy(output_buffer + output.used, bytes, size);
-		output.used += size;
+		return;
 	}
+	char *to = output_buffer + output.used;
+
+	output.used += size;
+	/* musl's memcpy takes longer to start than a line takes to copy. */
+	for (size_t at = 0; size >= 16 && at < size; at += 16)
+		__builtin_memcpy(to + MIN(at, size - 16), bytes + MIN(at, size - 16), 16);
+	if (size < 16)
+		memcpy(to, bytes, size);
 }
 
 PRINTF(1) static void print(const char *pattern, ...)
@@ -781,14 +787,18 @@ PMU__INLINE uint64_t key_word(const void *key, size_t at, size_t size)
 
 static uint64_t hash_seed; /* so that no file can choose keys that collide */
 
+PMU__INLINE uint64_t hash_mix(uint64_t hash, uint64_t word)
+{
+	hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+	return hash ^ hash >> 32;
+}
+
 PMU__INLINE uint32_t key_hash(const void *key, size_t size)
 {
 	uint64_t hash = hash_seed + size;
 
-	for (size_t at = 0; at < size; at += 8) {
-		hash = (hash ^ key_word(key, at, size)) * 0x9e3779b97f4a7c15;
-		hash ^= hash >> 32;
-	}
+	for (size_t at = 0; at < size; at += 8)
+		hash = hash_mix(hash, key_word(key, at, size));
 	return (uint32_t)(hash * 0x9e3779b97f4a7c15 >> 32);
 }
 
@@ -11245,7 +11255,7 @@ struct input {
 };
 
 /* Reads until that many bytes are waiting. False if the input ends first. */
-static __attribute__((noinline)) bool input_fill(struct input *input, size_t size)
+static bool input_fill(struct input *input, size_t size)
 {
 	memmove(input->buffer, input->buffer + input->at, input->filled -= input->at);
 	for (input->at = 0; input->filled < size;) {
@@ -11273,7 +11283,7 @@ static struct pmu__cursor input_peek(struct input *input, size_t size)
 }
 
 /* False if the input ends first. */
-static __attribute__((noinline)) bool input_skip(struct input *input, uint64_t size)
+static bool input_skip(struct input *input, uint64_t size)
 {
 	while (size && !input_peek(input, 1).failed) {
 		size_t step = (size_t)MIN(size, input->filled - input->at);
@@ -11335,27 +11345,33 @@ static inline struct pmu__header header_read(struct pmu__cursor *from)
 }
 
 /* Takes the next record. `body` lasts until the next call. */
-HOT __attribute__((flatten)) static bool input_next(struct input *input, struct pmu__header *header,
-                                                    struct pmu__cursor *body)
+HOT static bool input_next(struct input *input, struct pmu__header *header,
+                           struct pmu__cursor *body)
 {
 	for (;;) {
 		if (input->offset >= input->end || input->fault)
 			return false;
-		*body = input_peek(input, sizeof *header);
-		*header = header_read(body);
+		if (!input->swap && input->filled - input->at >= sizeof *header) {
+			__builtin_memcpy(header, input->buffer + input->at, sizeof *header);
+			body->failed = false;
+		} else {
+			*body = input_peek(input, sizeof *header);
+			*header = header_read(body);
+		}
 		if (!body->failed && header->size < sizeof *header) {
 			input->fault = "a record has no size";
 			return false;
 		}
-		if (!body->failed)
-			*body = input_peek(input, header->size);
-		if (body->failed || header->size > input->end - input->offset) {
+		if (body->failed || header->size > input->end - input->offset ||
+		    (input->filled - input->at < header->size &&
+		     !input_fill(input, header->size))) {
 			input->fault = input->end == UINT64_MAX && input->at == input->filled
 			                       ? NULL
 			                       : "it ends early";
 			return false;
 		}
-		body->at += sizeof *header;
+		*body = pmu__cursor_of(input->buffer + input->at + sizeof *header,
+		                       header->size - sizeof *header, input->swap);
 		input->at += header->size;
 		input->offset += header->size;
 		if (header->type != RECORD_TRACING_DATA && header->type != RECORD_AUXTRACE)
@@ -12242,34 +12258,77 @@ static struct node *root_of(struct series *series, const struct pmu__sample *sam
 	return last = node_get(NULL, table_get(&profile.contexts, &key, sizeof key, sizeof key));
 }
 
-HOT static void profile_add(struct series *series, enum mode mode, const struct pmu__sample *sample,
-                            struct task *task)
+/* Finds or adds the node of sample_chain, whose innermost frame is known. */
+HOT static struct node *stack_node(struct node *node, struct frame *innermost, enum mode mode,
+                                   struct process *process)
 {
 	static struct frame *frames[CHAIN_LIMIT + 4];
-	struct place *place = sample_admit(series, mode, sample, task);
 	struct step step = { .mode = mode, .exact_next = true };
 	size_t depth = 0;
 
-	if (!place)
-		return;
-	frames[depth++] = place->user;
-	for (bool first = true; reporting.with_stacks && chain_step(&sample_chain, &step);
-	     first = false) {
-		if (first &&
-		    step.mode == mode) /* the sample's own address again, give or take skid */
+	frames[depth++] = innermost;
+	for (bool first = true; chain_step(&sample_chain, &step); first = false) {
+		if (first && step.mode == mode) /* the innermost again, give or take skid */
 			continue;
-		place = locate(task->process, step.address - step.is_return, step.mode);
-		frames[depth++] = place->user ? place->user : frame_of(place, task->process);
+		struct place *place = locate(process, step.address - step.is_return, step.mode);
+		frames[depth++] = place->user ? place->user : frame_of(place, process);
 	}
-	if (reporting.with_stacks && sample_chain.end != STACK_COMPLETE)
+	if (sample_chain.end != STACK_COMPLETE)
 		frames[depth++] =
 		        frame_get((struct frame){ .sym = intern("[truncated]"),
 		                                  .dso = intern("[unknown]"),
 		                                  .kind = IMAGE_NONE,
 		                                  .hidden = reporting.dsos || reporting.symbols });
-	struct node *node = root_of(series, sample, task);
 	for (size_t i = 0; i < depth; i++)
 		node = node_get(node, frames[reporting.view == VIEW_CALLEES ? i : depth - 1 - i]);
+	return node;
+}
+
+/* A stack that was seen lately is known by a hash of all that decides its node. The hash has 64 bits
+ * and a secret seed, so a false match is far rarer than a fault in memory. */
+HOT static struct node *stack_node_again(struct node *root, struct frame *innermost,
+                                         const struct pmu__sample *sample, enum mode mode,
+                                         struct process *process)
+{
+	enum { REMEMBERED = 1 << 15 };
+	static struct memory {
+		uint64_t hash;
+		struct node *node;
+	} * memories;
+	uint64_t hash = hash_mix(hash_mix(hash_seed, (uintptr_t)root), (uintptr_t)innermost);
+	bool is_own_address = sample_chain.count > 1 && sample_chain.items[1] == sample->ip &&
+	                      sample_chain.items[0] == (mode == MODE_USER ? PMU__CONTEXT_USER
+	                                                                  : PMU__CONTEXT_KERNEL) &&
+	                      mode != MODE_OTHER;
+
+	hash = hash_mix(hash, (uint64_t)process->version << 32 | world.kernel.version);
+	hash = hash_mix(hash,
+	                (uint64_t)names_version << 32 | (unsigned)mode << 8 | sample_chain.end);
+	for (size_t i = 0; i < sample_chain.count; i++) /* anywhere in the innermost is the same */
+		hash = hash_mix(hash, i == 1 && is_own_address ? 1 : sample_chain.items[i]);
+	memories = memories ? memories : allocate(REMEMBERED * sizeof *memories);
+	struct memory *pair = &memories[hash % REMEMBERED & ~UINT64_C(1)];
+
+	if (pair[1].hash == hash && pair[1].node)
+		return pair[1].node;
+	if (pair[0].hash != hash || !pair[0].node) {
+		pair[1] = pair[0];
+		pair[0] = (struct memory){ hash, stack_node(root, innermost, mode, process) };
+	}
+	return pair[0].node;
+}
+
+HOT static void profile_add(struct series *series, enum mode mode, const struct pmu__sample *sample,
+                            struct task *task)
+{
+	const struct place *place = sample_admit(series, mode, sample, task);
+
+	if (!place)
+		return;
+	struct node *node = root_of(series, sample, task);
+	node = reporting.with_stacks
+	               ? stack_node_again(node, place->user, sample, mode, task->process)
+	               : node_get(node, place->user);
 	node->period += sample->period;
 	node->samples++;
 }
@@ -13348,10 +13407,10 @@ HOT static void script_sample(struct series *series, enum mode mode,
 		script_place(task->process, step.address - in_call, step.mode,
 		             step.is_return && !in_call, true);
 	}
+	if (has_chain && sample_chain.end != STACK_COMPLETE)
+		print("\t%16d [truncated] ([unknown])\n", 0);
 	if (has_chain)
-		print(sample_chain.end == STACK_COMPLETE
-		              ? "\n"
-		              : "\t               0 [truncated] ([unknown])\n\n");
+		print("\n");
 }
 
 /* ==== 58. report =========================================================

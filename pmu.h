@@ -3053,7 +3053,7 @@ struct pmu__cursor {
 	bool swap, failed;
 };
 
-static inline struct pmu__cursor pmu__cursor_of(const void *data, size_t size, bool swap)
+PMU__INLINE struct pmu__cursor pmu__cursor_of(const void *data, size_t size, bool swap)
 {
 	const uint8_t *at = (const uint8_t *)data;
 	struct pmu__cursor cursor = { at, size ? at + size : at, swap, false };
@@ -3134,7 +3134,13 @@ struct pmu__sample {
 
 PMU__INLINE uint64_t pmu__field(struct pmu__cursor *body, uint64_t type, uint64_t bit)
 {
-	return type & bit ? pmu__u64(body) : 0;
+	uint64_t value;
+
+	if (!(type & bit) || pmu__left(body) < sizeof value)
+		return type & bit ? pmu__u64(body) : 0;
+	__builtin_memcpy(&value, body->at, sizeof value);
+	body->at += sizeof value;
+	return body->swap ? __builtin_bswap64(value) : value;
 }
 
 static uint64_t pmu__bit_count(uint64_t bits)
@@ -3153,8 +3159,8 @@ PMU__INLINE struct pmu__cursor pmu__words(struct pmu__cursor *body, uint64_t cou
 }
 
 /* What lies between the period and the end of the stack copy. Nothing after that is used. */
-static void pmu__decode_bulk(const struct pmu__attr *attr, struct pmu__cursor *body,
-                             struct pmu__sample *sample)
+PMU__INLINE void pmu__decode_bulk(const struct pmu__attr *attr, struct pmu__cursor *body,
+                                  struct pmu__sample *sample)
 {
 	uint64_t type = attr->sample_type, format = attr->read_format;
 
