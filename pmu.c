@@ -2277,6 +2277,18 @@ static uint64_t command_time(void)
 	return nanoseconds(command.usage.ru_utime) + nanoseconds(command.usage.ru_stime);
 }
 
+/* Whether the command used far more CPU time than its counters saw, as when a set-id program detaches
+ * them. A virtual CPU that stalls in exec or exit adds system time too, but no sign of work. */
+static bool command_escaped(uint64_t seen)
+{
+	uint64_t enough = 8 * seen + 50 * MILLISECOND;
+	bool worked = command.usage.ru_minflt > 1000 ||
+	              nanoseconds(command.usage.ru_utime) >
+	                      enough + nanoseconds(command.before_exec.ru_utime);
+
+	return command_time() > (worked ? enough : enough + 500 * MILLISECOND);
+}
+
 /* Whether the command's rusage covers just what is being counted. */
 static bool usage_applies(void)
 {
@@ -2416,7 +2428,7 @@ static const char *event_fault(const struct event *event)
 		return "counting was never switched on";
 	/* Such a program shows as a moment's count; behind another, only as time that is missing. */
 	if ((target.is_command && sum.enabled < MILLISECOND && command_is_set_id()) ||
-	    (usage_applies() && command_time() > 8 * sum.enabled + 50 * MILLISECOND))
+	    (usage_applies() && command_escaped(sum.enabled)))
 		return "the kernel stops counting at a set-id or unreadable program; run pmu as "
 		       "root";
 	/* Beside a dead counter, no other 0 from the PMU means anything. */
@@ -10436,8 +10448,10 @@ static const char *accounts_close(void)
 	if (file_shrank)
 		store_message(true,
 		              "a file shrank while it was being read, so names may be missing");
-	bool detached = user_time_known() &&
-	                command_time() > 8 * event_total(sampling.clock).raw + 50 * MILLISECOND;
+	uint64_t seen = event_total(sampling.clock).raw;
+	bool detached =
+	        (target.is_command && !target.gated && seen < MILLISECOND && command_is_set_id()) ||
+	        (user_time_known() && command_escaped(seen));
 	if (detached)
 		store_message(true, "the kernel stops sampling at a set-id or unreadable program; "
 		                    "run pmu as root");
