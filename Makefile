@@ -24,11 +24,11 @@ SOURCES = pmu.c pmu.h $(wildcard events/*.def)
 RELEASE = pmu-$(shell sed -n 's/^.define PMU_VERSION "\(.*\)".*/\1/p' pmu.h)
 
 # gcc builds for musl by a specs file: the one that musl's package installs, or one that `make musl`
-# fetched. MUSL_SPECS= keeps the compiler's own libc.
+# fetched. MUSL_SPECS= keeps the compiler's own libc, as CC=musl-gcc must: it passes the file itself.
 TRIPLET = $(shell $(CC) -dumpmachine)
 MUSL_NAME = $(subst i686,i386,$(subst -gnu,-musl,$(TRIPLET)))
 CLANG = $(findstring clang,$(shell $(CC) --version))
-MUSL_SPECS ?= $(if $(CLANG),,$(firstword $(wildcard \
+MUSL_SPECS ?= $(if $(CLANG)$(findstring musl,$(CC)),,$(firstword $(wildcard \
 	/usr/lib/$(MUSL_NAME)/musl-gcc.specs $(if $(CROSS_COMPILE),,/usr/lib/musl/lib/musl-gcc.specs) \
 	$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pmu/$(TRIPLET)/musl/musl-gcc.specs)))
 

@@ -68,6 +68,9 @@ arm64 aarch64-linux-gnu qemu-aarch64 260 150
 armv7 arm-linux-gnueabihf qemu-arm 224 130
 EOF
 
+need musl-gcc && expect "musl's own wrapper builds it" make_static wrapped CC=musl-gcc \
+	CPPFLAGS=-DPMU_NO_PROFILER
+
 if need aarch64-linux-gnu-gcc qemu-aarch64 &&
 	expect "PMU_NATIVE_EVENTS builds" make_static native CC=aarch64-linux-gnu-gcc \
 		CPPFLAGS=-DPMU_NATIVE_EVENTS; then
