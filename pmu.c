@@ -534,21 +534,28 @@ static void flush(void)
 	output.used = 0;
 }
 
-HOT static void print_bytes(const char *bytes, size_t size)
+/* For a line or a record, which takes less time to copy than musl's memcpy takes to start. */
+HOT __attribute__((noinline)) static void copy_short(void *to, const void *from, size_t size)
+{
+	if (size < 16) {
+		while (size--)
+			((char *)to)[size] = ((const char *)from)[size];
+		return;
+	}
+	for (size_t at = 0; at < size - 16; at += 16)
+		__builtin_memcpy((char *)to + at, (const char *)from + at, 16);
+	__builtin_memcpy((char *)to + size - 16, (const char *)from + size - 16, 16);
+}
+
+HOT __attribute__((noinline)) static void print_bytes(const char *bytes, size_t size)
 {
 	if (size > sizeof output_buffer - output.used) {
 		flush();
 		output_write(bytes, size);
 		return;
 	}
-	char *to = output_buffer + output.used;
-
 	output.used += size;
-	/* musl's memcpy takes longer to start than a line takes to copy. */
-	for (size_t at = 0; size >= 16 && at < size; at += 16)
-		__builtin_memcpy(to + MIN(at, size - 16), bytes + MIN(at, size - 16), 16);
-	if (size < 16)
-		memcpy(to, bytes, size);
+	copy_short(output_buffer + output.used - size, bytes, size);
 }
 
 PRINTF(1) static void print(const char *pattern, ...)
@@ -9202,7 +9209,7 @@ struct place {
 	char *text; /* as --script prints it, in one of its forms */
 	uint32_t length;
 	uint8_t form;
-	bool looked_up;
+	bool looked_up, named;
 };
 
 enum { PLACE_CACHE = 1 << 13, EXITS_KEPT = 1024, RECENT_TASKS = 64 };
@@ -11805,13 +11812,14 @@ static struct {
 } playback;
 
 /* All events agree on the fields up to the id, or have it first and last. */
-PMU__INLINE struct series *series_of(const struct pmu__header *header, struct pmu__cursor body)
+PMU__INLINE struct series *series_of(const struct pmu__header *header,
+                                     const struct pmu__cursor *body)
 {
 	const uint64_t before =
 	        PMU__SAMPLE_IP | PMU__SAMPLE_TID | PMU__SAMPLE_TIME | PMU__SAMPLE_ADDR;
 
 	if (recording.series.count < 2)
-		return series_by_id(0);
+		return recording.series.count ? *recording.series.items : NULL;
 	const struct pmu__attr *first = &(*recording.series.items)->attr;
 	uint64_t type = first->sample_type, is_first = type & PMU__SAMPLE_IDENTIFIER;
 	if (!(type & (PMU__SAMPLE_ID | PMU__SAMPLE_IDENTIFIER)) ||
@@ -11819,11 +11827,11 @@ PMU__INLINE struct series *series_of(const struct pmu__header *header, struct pm
 		return series_by_id(0);
 	if (header->type == PMU__RECORD_SAMPLE)
 		return series_by_id(
-		        elf_peek(&body, is_first ? 0 : 8 * pmu__bit_count(type & before), 8));
+		        elf_peek(body, is_first ? 0 : 8 * pmu__bit_count(type & before), 8));
 	uint64_t from_end =
 	        1 +
 	        (is_first ? 0 : pmu__bit_count(type & (PMU__SAMPLE_STREAM_ID | PMU__SAMPLE_CPU)));
-	struct series *series = series_by_id(elf_peek(&body, pmu__left(&body) - 8 * from_end, 8));
+	struct series *series = series_by_id(elf_peek(body, pmu__left(body) - 8 * from_end, 8));
 	return series ? series : series_by_id(0);
 }
 
@@ -11835,23 +11843,15 @@ struct thread_total {
 
 static struct table thread_totals;
 
-HOT static void play_record(const struct pmu__header *header, const uint8_t *bytes,
-                            struct series *series)
+static __attribute__((noinline)) void play_other(const struct pmu__header *header,
+                                                 const uint8_t *bytes, struct series *series)
 {
-	struct pmu__cursor body = { bytes, bytes + header->size - sizeof *header,
-		                    recording.input.swap, false },
-	                   whole = body;
+	struct pmu__cursor whole = pmu__cursor_of(bytes, header->size - sizeof *header,
+	                                          recording.input.swap),
+	                   body = whole;
 	struct pmu__sample sample;
-	bool decoded =
-	        pmu__decode(&series->attr, header->type == PMU__RECORD_SAMPLE, &body, &sample);
+	bool decoded = pmu__decode(&series->attr, false, &body, &sample);
 
-	if (header->type == PMU__RECORD_SAMPLE) {
-		if (decoded)
-			playback.take(series, mode_of(header), &sample,
-			              task_get(sample.pid, sample.tid));
-		recording.unreadable += !decoded;
-		return;
-	}
 	/* Old versions of perf make up records with no trailer. */
 	tasks_apply(header, whole, decoded ? sample.time : 0);
 	series->throttles += header->type == PMU__RECORD_THROTTLE;
@@ -11867,6 +11867,21 @@ HOT static void play_record(const struct pmu__header *header, const uint8_t *byt
 		total->count += pmu__u64(&whole);
 		total->comm = task_comm(task_get(pid, key[0]));
 	}
+}
+
+HOT static void play_record(const struct pmu__header *header, const uint8_t *bytes,
+                            struct series *series)
+{
+	struct pmu__cursor body =
+	        pmu__cursor_of(bytes, header->size - sizeof *header, recording.input.swap);
+	struct pmu__sample sample;
+
+	if (header->type != PMU__RECORD_SAMPLE)
+		play_other(header, bytes, series);
+	else if (pmu__decode(&series->attr, true, &body, &sample))
+		playback.take(series, mode_of(header), &sample, task_get(sample.pid, sample.tid));
+	else
+		recording.unreadable++;
 }
 
 PMU__INLINE struct queued *stretch_head(const struct stretch *stretch)
@@ -11906,31 +11921,39 @@ HOT static void play_round(bool last)
 	playback.rounds[playback.current].count = 0;
 }
 
-PMU__INLINE void play_later(const struct pmu__header *header, struct pmu__cursor body,
+PMU__INLINE uint64_t record_time(const struct pmu__header *header, const struct pmu__cursor *body,
+                                 const struct series *series)
+{
+	struct pmu__cursor at = { body->at, body->end, body->swap, false };
+	struct pmu__sample sample;
+
+	if (header->type != PMU__RECORD_SAMPLE) {
+		struct pmu__cursor copy = *body;
+
+		return pmu__decode(&series->attr, false, &copy, &sample) ? sample.time : 0;
+	}
+	at.at += MIN(series->time_offset, pmu__left(&at));
+	return pmu__field(&at, PMU__SAMPLE_TIME, PMU__SAMPLE_TIME);
+}
+
+PMU__INLINE void play_later(const struct pmu__header *header, const struct pmu__cursor *body,
                             struct series *series)
 {
 	__typeof__(&*playback.rounds) round = &playback.rounds[playback.current];
-	struct pmu__cursor copy = body;
-	struct pmu__sample sample;
+	uint64_t time = record_time(header, body, series);
 
-	if (header->type == PMU__RECORD_SAMPLE) {
-		pmu__take(&copy, series->time_offset);
-		sample.time = pmu__u64(&copy);
-	} else if (!pmu__decode(&series->attr, false, &copy, &sample)) {
-		sample.time = 0;
-	}
-	if (!sample.time || sample.time == UINT64_MAX) {
-		play_record(header, body.at, series);
+	if (!time || time == UINT64_MAX) {
+		play_record(header, body->at, series);
 		return;
 	}
-	if (!round->count || sample.time < playback.last_time)
+	if (!round->count || time < playback.last_time)
 		*PUSH(playback.stretches) = (struct stretch){ round->count, 0, playback.current };
 	struct queued *record = vector_grow(round, 1, queued_size(header));
-	*record = (struct queued){ sample.time, series, *header };
-	memcpy(record + 1, body.at, pmu__left(&body));
+	*record = (struct queued){ time, series, *header };
+	copy_short(record + 1, body->at, pmu__left(body));
 	LAST(playback.stretches)->end = round->count;
-	playback.last_time = sample.time;
-	playback.newest = MAX(playback.newest, sample.time);
+	playback.last_time = time;
+	playback.newest = MAX(playback.newest, time);
 	if (round->count > ROUND_LIMIT)
 		play_round(false);
 }
@@ -11991,7 +12014,8 @@ HOT static void play(const char *path)
 	recording_open(path);
 	playback.newest = playback.limit = 0;
 	while (input_next(input, &header, &body)) {
-		struct series *series = header.type < RECORD_ATTR ? series_of(&header, body) : NULL;
+		struct series *series =
+		        header.type < RECORD_ATTR ? series_of(&header, &body) : NULL;
 
 		ends_in_attr = header.type == RECORD_ATTR;
 		if (header.type == RECORD_ROUND)
@@ -12004,7 +12028,7 @@ HOT static void play(const char *path)
 		                               series->attr.flags & PMU__SAMPLE_ID_ALL))
 			play_record(&header, body.at, series);
 		else
-			play_later(&header, body, series);
+			play_later(&header, &body, series);
 		if (input->offset < next_look)
 			continue;
 		next_look = input->offset + (4 << 20);
@@ -12071,6 +12095,7 @@ struct frame {
 
 	uint64_t size;
 	const char *line;
+	struct node *node; /* the last one taken, in a profile without stacks */
 };
 
 /* What the samples under one root share. */
@@ -12157,6 +12182,7 @@ static struct frame *frame_of(struct place *place, const struct process *process
 	}
 	struct frame *frame = place->user = frame_get(key);
 	frame->size = name ? name->size : 0;
+	place->named = name && *name->raw;
 	return frame;
 }
 
@@ -12231,7 +12257,7 @@ HOT static struct place *sample_admit(struct series *series, enum mode mode,
 		frame_of(place, task->process);
 	series->samples++;
 	series->period += sample->period;
-	if (place->function && *((struct name *)place->function->value)->raw)
+	if (place->named)
 		series->named++;
 	else
 		(place->image->kind == IMAGE_KERNEL ? kernel_image() : place->image)->unnamed++;
@@ -12339,10 +12365,14 @@ HOT static void profile_add(struct series *series, enum mode mode, const struct 
 
 	if (!place)
 		return;
-	struct node *node = root_of(series, sample, task);
-	node = reporting.with_stacks
-	               ? stack_node_again(node, place->user, sample, mode, task->process)
-	               : node_get(node, place->user);
+	struct node *root = root_of(series, sample, task);
+	struct frame *frame = place->user;
+	struct node *node = frame->node;
+
+	if (reporting.with_stacks)
+		node = stack_node_again(root, frame, sample, mode, task->process);
+	else if (!node || node->parent != root)
+		node = frame->node = node_get(root, frame);
 	node->period += sample->period;
 	node->samples++;
 }
@@ -13388,30 +13418,84 @@ HOT static void script_place(struct process *process, uint64_t address, enum mod
 	print_bytes(place->text, place->length);
 }
 
+/* Writes backwards from `at`, as format_digits does, but without dividing by a variable. */
+HOT __attribute__((noinline)) static char *script_number(char *at, uint64_t value, int width,
+                                                         char fill)
+{
+	const char *first = at - width;
+
+	do
+		*--at = (char)('0' + value % 10);
+	while (value /= 10);
+	while (at > first)
+		*--at = fill;
+	return at;
+}
+
+/* Prints "COMM TID [CPU] TIME: PERIOD EVENT: ". Only the numbers are made anew for each sample. */
+PMU__INLINE void script_heading(struct series *series, const struct pmu__sample *sample,
+                                struct task *task)
+{
+	uint64_t type = series->attr.sample_type;
+	bool has_chain = type & PMU__SAMPLE_CALLCHAIN;
+	static struct label {
+		const struct series *series;
+		const char *comm;
+		uint32_t tid;
+		size_t events, before, length;
+		char *text;
+	} labels[RECENT_TASKS];
+	struct label *label = &labels[(sample->tid + 7 * series->index) % RECENT_TASKS];
+	char numbers[80], *end = numbers + sizeof numbers;
+
+	if (label->series != series || label->comm != task->comm || label->tid != sample->tid ||
+	    label->events != recording.series.count) {
+		const char *before = brief("%*s %5d ", has_chain ? 0 : 16, plain(task_comm(task)),
+		                           (int)sample->tid);
+		static size_t measured, width;
+
+		for (; measured < recording.series.count; measured++)
+			width = MAX(width, strlen(recording.series.items[measured]->name));
+		free(label->text);
+		*label = (struct label){ series,
+			                 task->comm,
+			                 sample->tid,
+			                 measured,
+			                 strlen(before),
+			                 0,
+			                 text_of("%s %*s: %s", before, (int)width,
+			                         plain(series->name), has_chain ? "\n" : "") };
+		label->length = strlen(label->text);
+	}
+	char *at = script_number(end, sample->period, 10, ' ');
+	if (type & PMU__SAMPLE_TIME) {
+		__builtin_memcpy(at -= 2, ": ", 2);
+		at = script_number(at, sample->time % SECOND / 1000, 6, '0');
+		*--at = '.';
+		at = script_number(at, sample->time / SECOND, 5, ' ');
+	}
+	if (type & PMU__SAMPLE_CPU) {
+		__builtin_memcpy(at -= 2, "] ", 2);
+		at = script_number(at, sample->cpu, 3, '0');
+		*--at = '[';
+	}
+	print_bytes(label->text, label->before);
+	print_bytes(at, (size_t)(end - at));
+	print_bytes(label->text + label->before, label->length - label->before);
+}
+
 HOT static void script_sample(struct series *series, enum mode mode,
                               const struct pmu__sample *sample, struct task *task)
 {
-	uint64_t type = series->attr.sample_type;
 	struct step step = { .mode = mode, .exact_next = true };
-	bool has_chain = type & PMU__SAMPLE_CALLCHAIN;
-	static size_t events_seen;
-	static int name_width;
+	bool has_chain = series->attr.sample_type & PMU__SAMPLE_CALLCHAIN;
 
 	if (!sample_admit(series, mode, sample, task))
 		return;
-	if (!events_seen && reporting.header)
+	if (reporting.header)
 		print_header();
-	for (; events_seen < recording.series.count; events_seen++)
-		name_width =
-		        MAX(name_width, (int)strlen(recording.series.items[events_seen]->name));
-	print("%*s %5d ", has_chain ? 0 : 16, plain(task_comm(task)), (int)sample->tid);
-	if (type & PMU__SAMPLE_CPU)
-		print("[%03u] ", sample->cpu);
-	if (type & PMU__SAMPLE_TIME)
-		print("%5" PRIu64 ".%06u: ", sample->time / SECOND,
-		      (unsigned)(sample->time % SECOND / 1000));
-	print("%10" PRIu64 " %*s: %s", sample->period, name_width, plain(series->name),
-	      has_chain ? "\n" : "");
+	reporting.header = false;
+	script_heading(series, sample, task);
 	if (!has_chain)
 		script_place(task->process, sample->ip, mode, false, false);
 	while (has_chain && chain_step(&sample_chain, &step)) {
@@ -13424,7 +13508,7 @@ HOT static void script_sample(struct series *series, enum mode mode,
 	if (has_chain && sample_chain.end != STACK_COMPLETE)
 		print("\t%16d [truncated] ([unknown])\n", 0);
 	if (has_chain)
-		print("\n");
+		print_bytes("\n", 1);
 }
 
 /* ==== 58. report =========================================================

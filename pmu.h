@@ -3132,15 +3132,28 @@ struct pmu__sample {
 	bool stack_full;
 };
 
+/* The next word, if the type has that bit. It calls nothing, so the cursor can stay in registers. */
 PMU__INLINE uint64_t pmu__field(struct pmu__cursor *body, uint64_t type, uint64_t bit)
 {
 	uint64_t value;
 
-	if (!(type & bit) || pmu__left(body) < sizeof value)
-		return type & bit ? pmu__u64(body) : 0;
+	if (!(type & bit))
+		return 0;
+	if (pmu__left(body) < sizeof value) {
+		body->failed = true;
+		return 0;
+	}
 	__builtin_memcpy(&value, body->at, sizeof value);
 	body->at += sizeof value;
 	return body->swap ? __builtin_bswap64(value) : value;
+}
+
+/* The first or second of two 32-bit fields that were read as one word. */
+PMU__INLINE uint32_t pmu__half(uint64_t word, bool swap, bool second)
+{
+	bool big_endian = swap != (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__);
+
+	return (uint32_t)(big_endian == second ? word : word >> 32);
 }
 
 static uint64_t pmu__bit_count(uint64_t bits)
@@ -3153,85 +3166,97 @@ static uint64_t pmu__bit_count(uint64_t bits)
 }
 
 /* `count` items of `words` words each. A record has under 64 KiB, so a larger count cannot fit. */
-PMU__INLINE struct pmu__cursor pmu__words(struct pmu__cursor *body, uint64_t count, uint64_t words)
+static struct pmu__cursor pmu__words(struct pmu__cursor *body, uint64_t count, uint64_t words)
 {
 	return pmu__part(body, (count < 0x10000 ? count : 0x10000) * words * 8);
 }
 
 /* What lies between the period and the end of the stack copy. Nothing after that is used. */
-PMU__INLINE void pmu__decode_bulk(const struct pmu__attr *attr, struct pmu__cursor *body,
-                                  struct pmu__sample *sample)
+static bool pmu__decode_bulk(const struct pmu__attr *attr, struct pmu__cursor body,
+                             struct pmu__sample *sample)
 {
 	uint64_t type = attr->sample_type, format = attr->read_format;
 
 	if (type & PMU__SAMPLE_READ) {
-		uint64_t count = format & PMU__FORMAT_GROUP ? pmu__u64(body) : 1;
+		uint64_t count = format & PMU__FORMAT_GROUP ? pmu__u64(&body) : 1;
 
-		pmu__field(body, format, PMU__FORMAT_TOTAL_TIME_ENABLED);
-		pmu__field(body, format, PMU__FORMAT_TOTAL_TIME_RUNNING);
-		pmu__words(body, count,
+		pmu__words(&body,
+		           pmu__bit_count(format & (PMU__FORMAT_TOTAL_TIME_ENABLED |
+		                                    PMU__FORMAT_TOTAL_TIME_RUNNING)),
+		           1);
+		pmu__words(&body, count,
 		           1 + pmu__bit_count(format & (PMU__FORMAT_ID | PMU__FORMAT_LOST)));
 	}
 	if (type & PMU__SAMPLE_CALLCHAIN)
-		sample->chain = pmu__words(body, pmu__u64(body), 1);
+		sample->chain = pmu__words(&body, pmu__u64(&body), 1);
 	if (type & PMU__SAMPLE_RAW)
-		pmu__take(body, pmu__u32(body));
+		pmu__take(&body, pmu__u32(&body));
 	if (type & PMU__SAMPLE_BRANCH_STACK) {
-		uint64_t count = pmu__u64(body);
+		uint64_t count = pmu__u64(&body);
 
-		pmu__field(body, attr->branch_sample_type, PMU__SAMPLE_BRANCH_HW_INDEX);
-		pmu__words(body, count,
+		pmu__take(&body, attr->branch_sample_type & PMU__SAMPLE_BRANCH_HW_INDEX ? 8 : 0);
+		pmu__words(&body, count,
 		           attr->branch_sample_type & PMU__SAMPLE_BRANCH_COUNTERS ? 4 : 3);
 	}
-	sample->abi = pmu__field(body, type, PMU__SAMPLE_REGS_USER);
+	sample->abi = type & PMU__SAMPLE_REGS_USER ? pmu__u64(&body) : 0;
 	if (sample->abi)
-		sample->registers = pmu__words(body, pmu__bit_count(attr->sample_regs_user), 1);
-	uint64_t size = pmu__field(body, type, PMU__SAMPLE_STACK_USER);
+		sample->registers = pmu__words(&body, pmu__bit_count(attr->sample_regs_user), 1);
+	uint64_t size = type & PMU__SAMPLE_STACK_USER ? pmu__u64(&body) : 0;
 	if (size) {
-		struct pmu__cursor copy = pmu__part(body, size);
-		uint64_t valid = pmu__u64(body);
+		struct pmu__cursor copy = pmu__part(&body, size);
+		uint64_t valid = pmu__u64(&body);
 
 		sample->stack = pmu__slice(copy, 0, valid < size ? valid : size);
 		sample->stack_full = valid >= size;
 	}
+	return !body.failed;
 }
 
 /* Decodes a sample, or the trailer of another record; `body` follows the header, and loses that
  * trailer. Fields that are absent are 0, but the period is the event's own. False if it is short. */
-PMU__HOT __attribute__((flatten)) static bool pmu__decode(const struct pmu__attr *attr,
-                                                          bool is_sample, struct pmu__cursor *body,
-                                                          struct pmu__sample *sample)
+PMU__HOT static bool pmu__decode(const struct pmu__attr *attr, bool is_sample,
+                                 struct pmu__cursor *body, struct pmu__sample *sample)
 {
 	const uint64_t trailer = PMU__SAMPLE_TID | PMU__SAMPLE_TIME | PMU__SAMPLE_ID |
 	                         PMU__SAMPLE_STREAM_ID | PMU__SAMPLE_CPU | PMU__SAMPLE_IDENTIFIER;
-	const struct pmu__cursor none = { NULL, NULL, false, false };
+	const uint64_t bulk = PMU__SAMPLE_READ | PMU__SAMPLE_RAW | PMU__SAMPLE_BRANCH_STACK |
+	                      PMU__SAMPLE_REGS_USER | PMU__SAMPLE_STACK_USER;
 	uint64_t type = attr->sample_type;
-	struct pmu__cursor at = *body;
+	struct pmu__cursor at = { body->at, body->end, body->swap, body->failed };
 
 	if (!is_sample) {
 		type &= attr->flags & PMU__SAMPLE_ID_ALL ? trailer : 0;
-		*body = pmu__part(&at, pmu__left(&at) - 8 * pmu__bit_count(type));
+		*body = pmu__slice(*body, 0, pmu__left(body) - 8 * pmu__bit_count(type));
+		at.at = body->failed ? at.end : body->end;
+		at.failed = body->failed;
 	}
 	uint64_t identifier = is_sample ? pmu__field(&at, type, PMU__SAMPLE_IDENTIFIER) : 0;
 	sample->ip = pmu__field(&at, type, PMU__SAMPLE_IP);
-	sample->pid = type & PMU__SAMPLE_TID ? pmu__u32(&at) : 0;
-	sample->tid = type & PMU__SAMPLE_TID ? pmu__u32(&at) : 0;
+	uint64_t task = pmu__field(&at, type, PMU__SAMPLE_TID);
+	sample->pid = pmu__half(task, at.swap, false);
+	sample->tid = pmu__half(task, at.swap, true);
 	sample->time = pmu__field(&at, type, PMU__SAMPLE_TIME);
 	sample->address = pmu__field(&at, type, PMU__SAMPLE_ADDR);
 	sample->id = pmu__field(&at, type, PMU__SAMPLE_ID);
 	pmu__field(&at, type, PMU__SAMPLE_STREAM_ID);
-	sample->cpu = type & PMU__SAMPLE_CPU ? pmu__u32(&at) : 0;
-	pmu__take(&at, type & PMU__SAMPLE_CPU ? 4 : 0);
+	sample->cpu = pmu__half(pmu__field(&at, type, PMU__SAMPLE_CPU), at.swap, false);
 	if (type & PMU__SAMPLE_IDENTIFIER)
-		sample->id = is_sample ? identifier : pmu__u64(&at);
-	sample->period = type & PMU__SAMPLE_PERIOD ? pmu__u64(&at)
+		sample->id = is_sample ? identifier : pmu__field(&at, type, PMU__SAMPLE_IDENTIFIER);
+	sample->period = type & PMU__SAMPLE_PERIOD ? pmu__field(&at, type, PMU__SAMPLE_PERIOD)
 	                 : attr->flags & PMU__FREQ ? 1
 	                                           : attr->sample_period;
-	sample->chain = sample->registers = sample->stack = none;
+	sample->chain = pmu__cursor_of(NULL, 0, false);
+	sample->registers = pmu__cursor_of(NULL, 0, false);
+	sample->stack = pmu__cursor_of(NULL, 0, false);
 	sample->abi = 0;
 	sample->stack_full = false;
-	if (is_sample)
-		pmu__decode_bulk(attr, &at, sample);
+	if (type & bulk)
+		return pmu__decode_bulk(attr, at, sample);
+	/* Most samples end in a call chain or in nothing. */
+	uint64_t depth = pmu__field(&at, type, PMU__SAMPLE_CALLCHAIN);
+	if (depth > pmu__left(&at) / 8)
+		return false;
+	sample->chain = pmu__cursor_of(at.at, (size_t)depth * 8, at.swap);
 	return !at.failed;
 }
 
