@@ -613,6 +613,7 @@ enum { LINE_LIMIT = 1 << 16 };
 
 struct lines {
 	int fd;
+	char ending;       /* of each line: a return only if the first read held no newline */
 	bool skipping;     /* the rest of a line past the limit */
 	size_t unfinished; /* the length of a last line that had no newline */
 	size_t at, end;
@@ -667,7 +668,7 @@ static char *lines_next(struct lines *lines)
 {
 	while (lines->buffer) {
 		size_t left = lines->end - lines->at;
-		char *start = lines->buffer + lines->at, *end = memchr(start, '\n', left);
+		char *start = lines->buffer + lines->at, *end = memchr(start, lines->ending, left);
 
 		if (end || left == LINE_LIMIT) {
 			bool skip = lines->skipping;
@@ -682,6 +683,11 @@ static char *lines_next(struct lines *lines)
 		ssize_t got = read_some(lines->fd, lines->buffer + left, LINE_LIMIT - left);
 		lines->at = 0;
 		lines->end = got > 0 ? left + (size_t)got : 0;
+		if (!lines->ending)
+			lines->ending = !memchr(lines->buffer, '\n', lines->end) &&
+			                                memchr(lines->buffer, '\r', lines->end)
+			                        ? '\r'
+			                        : '\n';
 		if (got <= 0 && left && !lines->skipping) {
 			lines->unfinished = left;
 			return trimmed(lines->buffer, lines->buffer + left);
@@ -1693,8 +1699,8 @@ static void target_find_cgroup(void)
 			if (pmu__try(pmu__plain(PMU__TYPE_SOFTWARE, 0), target.cgroup_fd,
 			             sched_getcpu(), PMU__FLAG_PID_CGROUP) == ENOENT)
 				fail("the cgroup %s has no perf_event controller; it comes with "
-				     "any other, so enable "
-				     "one in its parent's cgroup.subtree_control",
+				     "any other, so enable one in its parent's "
+				     "cgroup.subtree_control",
 				     name);
 			return;
 		}
@@ -2009,8 +2015,7 @@ static void control_open(void)
 		run.channels[0].ack = *list ? control_descriptor(list, fifo) : -1;
 	} else if (*target.control) {
 		fail("--control takes fd:N[,ACK], fifo:PATH[,ACK] or nothing, not '%s'; put -- "
-		     "before "
-		     "the command",
+		     "before the command",
 		     target.control);
 	} else {
 		refuse_if(!command.words, "--control with no channel needs a command");
@@ -10389,8 +10394,7 @@ static struct accounts accounts_judge(const struct event *event)
 	if (tally->throttled_time > verdict.time / 100)
 		store_message(true,
 		              "%s: throttled for %.1f ms, %.1f%% of the time; lower -F or raise "
-		              "-c, or raise "
-		              "kernel.perf_event_max_sample_rate",
+		              "-c, or raise kernel.perf_event_max_sample_rate",
 		              name, (double)tally->throttled_time / 1e6,
 		              MIN(percent(tally->throttled_time, verdict.time), 100));
 	if (shares[SHARE_MULTIPLEXED] || verdict.pushed_off)
@@ -11636,7 +11640,7 @@ static void read_file_header(struct input *input, uint64_t header_size)
 static void recording_open(const char *path)
 {
 	struct input *input = &recording.input;
-	struct stat status;
+	struct stat status, result;
 
 	memset(&recording, 0, sizeof recording);
 	world_start();
@@ -11649,6 +11653,10 @@ static void recording_open(const char *path)
 		fail("cannot read %s: %s%s", path, strerror(errno),
 		     errno == ENOENT ? "; make one with `pmu record`" : "");
 	input->seekable = S_ISREG(status.st_mode);
+	if (input->seekable && fstat(output.fd, &result) == 0 && result.st_dev == status.st_dev &&
+	    result.st_ino == status.st_ino)
+		refuse_recording(
+		        "the report would overwrite it; -i names the recording, and -o the result");
 	input->size = (uint64_t)status.st_size;
 	origin.written = input->seekable ? modified(&status) : 0;
 	origin.owner = status.st_uid;
@@ -13116,7 +13124,8 @@ static void table_print(struct series *const *series, size_t count, bool first)
 		figures_print(*row, series, count);
 		keys_print(*row, widths);
 	}
-	print(json ? "]}" : "%s", "");
+	if (json)
+		print("]}");
 	free(rows.items);
 }
 
@@ -13384,8 +13393,8 @@ static void view_flame(const struct node *top, const struct series *series)
 	      "style=\"float:right\"/></foreignObject>\n<text id=\"status\" x=\"1%%\" "
 	      "y=\"%zu\">Click to zoom; click all to return.</text>\n"
 	      "<text x=\"99%%\" y=\"%zu\" text-anchor=\"end\"><tspan fill=\"#ea6\">&#9632;</tspan> "
-	      "user "
-	      "<tspan fill=\"#6be\">&#9632;</tspan> kernel <tspan fill=\"#8d7\">&#9632;</tspan> "
+	      "user <tspan fill=\"#6be\">&#9632;</tspan> kernel <tspan "
+	      "fill=\"#8d7\">&#9632;</tspan> "
 	      "JIT</text>\n"
 	      "<svg x=\"1%%\" width=\"98%%\">\n",
 	      height - 8, y + 14);

@@ -176,6 +176,8 @@ KERNEL='8 first|4 second|2 probe|1 [unknown]'
 expect_output "--kallsyms names the kernel and its modules" "$KERNEL" rows kernel.data --kallsyms symbols
 sort -r symbols | sed 's/$/\r\n/; s/^ffffffff/0xFFFFFFFF/' | head -c -3 >untidy
 expect_output "in any order, with CRLF, blank lines and 0x" "$KERNEL" rows kernel.data --kallsyms untidy
+tr '\n' '\r' <symbols >returns
+expect_output "with returns alone" "$KERNEL" rows kernel.data --kallsyms returns
 sed 's/^ffffffff81/ffffffff9a/' symbols >rebooted
 expect_output "after a reboot, the kernel but not the modules" '8 first|4 second|3 [unknown]' rows kernel.data --kallsyms rebooted
 sed 's/^[0-9a-f]*/0000000000000000/' symbols >hidden
@@ -223,6 +225,7 @@ check_map() {
 }
 check_map "whose last entry wins where they overlap" 'a044 4 gone\na000 100 old one\na040 10 new\na100 100 Last\n'
 check_map "with CRLF and blank lines" '\r\na000 100 old one\r\n\r\na040 10 new\r\na100 100 Last\r\n'
+check_map "with returns alone" 'a000 100 old one\ra040 10 new\ra100 100 Last\r'
 check_map "with 0x and upper case" '0xA000 0x100 old one\n0X000A040 0X10 new\nA100\t100\tLast\n'
 check_map "with no last newline" 'a000 100 old one\na040 10 new\na100 100 Last'
 check_map "with lines that mean nothing" '# a\na000 100 old one\na040 10 new\na040 0 none\na040\na100 100 Last\n'

@@ -239,6 +239,10 @@ expect_output "-i - reads standard input" "$FOLDED" sh -c 'pmu report --symfs ro
 expect_output "a pipe is read where there is no perf.data" "$FOLDED" sh -c 'cd root && cat ../perf.data | pmu report --symfs . --folded'
 expect_match "and where there is, the choice is stated" 'reading perf.data; for standard input' sh -c 'cat events.data | pmu report'
 expect_output "-o" "$FOLDED" sh -c 'pmu report --symfs root --folded -o saved && cat saved'
+cp perf.data precious.data
+expect_error "-o may not name the recording" 125 'would overwrite' pmu script -i precious.data -o ./precious.data
+expect_error "nor the old one of --diff" 125 'would overwrite' pmu report --diff precious.data -o precious.data
+expect "and it is left as it was" cmp perf.data precious.data
 expect_output "--header-only" 0 sh -c 'pmu report --header-only >header && grep -q "^# event: work" header && grep -v "^#" header | wc -l'
 
 # The read is long because the symbols are slow to come.
