@@ -36,11 +36,11 @@ MUSL_SPECS ?= $(if $(CLANG)$(findstring musl,$(CC)),,$(firstword $(wildcard \
 # Cortex-A53 erratum, so it is asked for again.
 ARM64_FLAGS = -mcmodel=tiny -fomit-frame-pointer -Wl,--fix-cortex-a53-843419
 
-# Without separate code and relro, segments follow each other in the file with no padding.
+# Without separate code, relro and a common page size, segments follow each other with no padding.
 STATIC_FLAGS = $(addprefix -specs ,$(MUSL_SPECS)) $(OPTIMIZE) -static -fno-pie \
 	-fno-stack-protector -fno-asynchronous-unwind-tables -fno-unwind-tables -fno-ident \
 	$(if $(CLANG),-ffunction-sections -fdata-sections,-fwhole-program) \
-	-Wl,--gc-sections,--build-id=none,-z,norelro,-z,noseparate-code \
+	-Wl,--gc-sections,--build-id=none,-z,norelro,-z,noseparate-code,-z,common-page-size=16 \
 	$(if $(findstring aarch64,$(TRIPLET)),$(ARM64_FLAGS)) \
 	$(CPPFLAGS) $(CFLAGS) $(LDFLAGS)
 

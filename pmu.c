@@ -535,7 +535,7 @@ static void flush(void)
 }
 
 /* For a line or a record, which takes less time to copy than musl's memcpy takes to start. */
-HOT __attribute__((noinline)) static void copy_short(void *to, const void *from, size_t size)
+PMU__INLINE void copy_short(void *to, const void *from, size_t size)
 {
 	if (size < 16) {
 		while (size--)
@@ -9266,6 +9266,14 @@ static struct task *task_get(uint32_t pid, uint32_t tid)
 	return task;
 }
 
+/* The same, without a call for a task that was seen lately. */
+PMU__INLINE struct task *task_again(uint32_t pid, uint32_t tid)
+{
+	struct task *task = world.recent[tid % RECENT_TASKS];
+
+	return task && task->tid == tid && task->process->pid == pid ? task : task_get(pid, tid);
+}
+
 static const char *task_comm(struct task *task)
 {
 	return task->comm ? task->comm
@@ -9656,7 +9664,7 @@ static void heap_add(heap *heads, uint64_t time, size_t source)
 }
 
 /* Gives the earliest source the time of its next record, or drops it. */
-HOT static void heap_advance(heap *heads, bool more, uint64_t time)
+PMU__INLINE void heap_advance(heap *heads, bool more, uint64_t time)
 {
 	struct head *items = heads->items;
 	struct head head = more ? (struct head){ time, items->source } : items[--heads->count];
@@ -10622,7 +10630,7 @@ static void task_loss_seen(void)
 /* A task's process, which is read from /proc anew if some of its records may have been lost. */
 static inline struct process *process_mended(uint32_t pid, uint32_t tid, uint64_t time)
 {
-	struct process *process = task_get(pid, tid)->process;
+	struct process *process = task_again(pid, tid)->process;
 
 	if (process->mended == task_losses.count || process->born > task_losses.until)
 		return process;
@@ -11887,7 +11895,7 @@ HOT static void play_record(const struct pmu__header *header, const uint8_t *byt
 	if (header->type != PMU__RECORD_SAMPLE)
 		play_other(header, bytes, series);
 	else if (pmu__decode(&series->attr, true, &body, &sample))
-		playback.take(series, mode_of(header), &sample, task_get(sample.pid, sample.tid));
+		playback.take(series, mode_of(header), &sample, task_again(sample.pid, sample.tid));
 	else
 		recording.unreadable++;
 }
@@ -13402,27 +13410,33 @@ static void view_flame(const struct node *top, const struct series *series)
 	print("%s", flame_script);
 }
 
+static __attribute__((noinline)) void script_describe(struct place *place, struct process *process,
+                                                      bool is_return, bool in_chain)
+{
+	const struct range *function = named_place(place, process);
+	uint64_t offset = place->offset + is_return;
+
+	free(place->text);
+	place->text =
+	        text_of("%c%16" PRIx64 " %s%s (%s)\n", in_chain ? '\t' : ' ',
+	                in_chain ? offset : place->ip + is_return,
+	                function ? plain(name_shown(function->value, place->image)) : "[unknown]",
+	                function ? brief("+0x%" PRIx64, offset - function->base) : "",
+	                plain(place->image->kind == IMAGE_KERNEL ? place->image->name
+	                                                         : place->image->path));
+	place->length = (uint32_t)strlen(place->text);
+}
+
 /* The text of an address is kept with its place, since making it would be most of the time. */
-HOT static void script_place(struct process *process, uint64_t address, enum mode mode,
-                             bool is_return, bool in_chain)
+PMU__INLINE void script_place(struct process *process, uint64_t address, enum mode mode,
+                              bool is_return, bool in_chain)
 {
 	struct place *place = locate(process, address - is_return, mode);
-	int form = 1 + is_return + 2 * in_chain;
+	uint8_t form = (uint8_t)(1 + is_return + 2 * in_chain);
 
 	if (place->form != form) {
-		const struct range *function = named_place(place, process);
-		uint64_t offset = place->offset + is_return;
-
-		free(place->text);
-		place->text = text_of(
-		        "%c%16" PRIx64 " %s%s (%s)\n", in_chain ? '\t' : ' ',
-		        in_chain ? offset : address,
-		        function ? plain(name_shown(function->value, place->image)) : "[unknown]",
-		        function ? brief("+0x%" PRIx64, offset - function->base) : "",
-		        plain(place->image->kind == IMAGE_KERNEL ? place->image->name
-		                                                 : place->image->path));
-		place->length = (uint32_t)strlen(place->text);
-		place->form = (uint8_t)form;
+		script_describe(place, process, is_return, in_chain);
+		place->form = form;
 	}
 	print_bytes(place->text, place->length);
 }
