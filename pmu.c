@@ -9252,10 +9252,9 @@ static void task_leave(struct task *task)
 
 static struct task *task_get(uint32_t pid, uint32_t tid)
 {
-	struct task **recent = &world.recent[tid % RECENT_TASKS], *task = *recent;
+	struct task *task = table_get(&world.tasks, &tid, sizeof tid, sizeof *task);
 
-	if (!task || task->tid != tid)
-		task = *recent = table_get(&world.tasks, &tid, sizeof tid, sizeof *task);
+	world.recent[tid % RECENT_TASKS] = task;
 	if (!task->process || (task->process->pid != pid && pid != UINT32_MAX)) {
 		task_leave(task);
 		task->process =
@@ -11835,7 +11834,7 @@ PMU__INLINE struct series *series_of(const struct pmu__header *header,
 	        PMU__SAMPLE_IP | PMU__SAMPLE_TID | PMU__SAMPLE_TIME | PMU__SAMPLE_ADDR;
 
 	if (recording.series.count < 2)
-		return recording.series.count ? *recording.series.items : NULL;
+		return series_by_id(0);
 	const struct pmu__attr *first = &(*recording.series.items)->attr;
 	uint64_t type = first->sample_type, is_first = type & PMU__SAMPLE_IDENTIFIER;
 	if (!(type & (PMU__SAMPLE_ID | PMU__SAMPLE_IDENTIFIER)) ||
@@ -13401,9 +13400,8 @@ static void view_flame(const struct node *top, const struct series *series)
 	      "style=\"float:right\"/></foreignObject>\n<text id=\"status\" x=\"1%%\" "
 	      "y=\"%zu\">Click to zoom; click all to return.</text>\n"
 	      "<text x=\"99%%\" y=\"%zu\" text-anchor=\"end\"><tspan fill=\"#ea6\">&#9632;</tspan> "
-	      "user <tspan fill=\"#6be\">&#9632;</tspan> kernel <tspan "
-	      "fill=\"#8d7\">&#9632;</tspan> "
-	      "JIT</text>\n"
+	      "user <tspan fill=\"#6be\">&#9632;</tspan> kernel "
+	      "<tspan fill=\"#8d7\">&#9632;</tspan> JIT</text>\n"
 	      "<svg x=\"1%%\" width=\"98%%\">\n",
 	      height - 8, y + 14);
 	flame_print(top, top, least, 0, height - 42);

@@ -3180,10 +3180,8 @@ static bool pmu__decode_bulk(const struct pmu__attr *attr, struct pmu__cursor bo
 	if (type & PMU__SAMPLE_READ) {
 		uint64_t count = format & PMU__FORMAT_GROUP ? pmu__u64(&body) : 1;
 
-		pmu__words(&body,
-		           pmu__bit_count(format & (PMU__FORMAT_TOTAL_TIME_ENABLED |
-		                                    PMU__FORMAT_TOTAL_TIME_RUNNING)),
-		           1);
+		pmu__field(&body, format, PMU__FORMAT_TOTAL_TIME_ENABLED);
+		pmu__field(&body, format, PMU__FORMAT_TOTAL_TIME_RUNNING);
 		pmu__words(&body, count,
 		           1 + pmu__bit_count(format & (PMU__FORMAT_ID | PMU__FORMAT_LOST)));
 	}
@@ -3194,14 +3192,14 @@ static bool pmu__decode_bulk(const struct pmu__attr *attr, struct pmu__cursor bo
 	if (type & PMU__SAMPLE_BRANCH_STACK) {
 		uint64_t count = pmu__u64(&body);
 
-		pmu__take(&body, attr->branch_sample_type & PMU__SAMPLE_BRANCH_HW_INDEX ? 8 : 0);
+		pmu__field(&body, attr->branch_sample_type, PMU__SAMPLE_BRANCH_HW_INDEX);
 		pmu__words(&body, count,
 		           attr->branch_sample_type & PMU__SAMPLE_BRANCH_COUNTERS ? 4 : 3);
 	}
-	sample->abi = type & PMU__SAMPLE_REGS_USER ? pmu__u64(&body) : 0;
+	sample->abi = pmu__field(&body, type, PMU__SAMPLE_REGS_USER);
 	if (sample->abi)
 		sample->registers = pmu__words(&body, pmu__bit_count(attr->sample_regs_user), 1);
-	uint64_t size = type & PMU__SAMPLE_STACK_USER ? pmu__u64(&body) : 0;
+	uint64_t size = pmu__field(&body, type, PMU__SAMPLE_STACK_USER);
 	if (size) {
 		struct pmu__cursor copy = pmu__part(&body, size);
 		uint64_t valid = pmu__u64(&body);
