@@ -13461,7 +13461,7 @@ PMU__INLINE void script_heading(struct series *series, const struct pmu__sample 
 	bool has_chain = type & PMU__SAMPLE_CALLCHAIN;
 	static struct label {
 		const struct series *series;
-		const char *comm;
+		const char *name, *comm;
 		uint32_t tid;
 		size_t events, before, length;
 		char *text;
@@ -13469,8 +13469,8 @@ PMU__INLINE void script_heading(struct series *series, const struct pmu__sample 
 	struct label *label = &labels[(sample->tid + 7 * series->index) % RECENT_TASKS];
 	char numbers[80], *end = numbers + sizeof numbers;
 
-	if (label->series != series || label->comm != task->comm || label->tid != sample->tid ||
-	    label->events != recording.series.count) {
+	if (label->series != series || label->name != series->name || label->comm != task->comm ||
+	    label->tid != sample->tid || label->events != recording.series.count) {
 		const char *before = brief("%*s %5d ", has_chain ? 0 : 16, plain(task_comm(task)),
 		                           (int)sample->tid);
 		static size_t measured, width;
@@ -13478,14 +13478,16 @@ PMU__INLINE void script_heading(struct series *series, const struct pmu__sample 
 		for (; measured < recording.series.count; measured++)
 			width = MAX(width, strlen(recording.series.items[measured]->name));
 		free(label->text);
-		*label = (struct label){ series,
-			                 task->comm,
-			                 sample->tid,
-			                 measured,
-			                 strlen(before),
-			                 0,
-			                 text_of("%s %*s: %s", before, (int)width,
-			                         plain(series->name), has_chain ? "\n" : "") };
+		*label = (struct label){
+			series,
+			series->name,
+			task->comm,
+			sample->tid,
+			measured,
+			strlen(before),
+			0,
+			text_of("%s %*s: %s", before, (int)width, plain(series->name), has_chain ? "\n" : "")
+		};
 		label->length = strlen(label->text);
 	}
 	char *at = script_number(end, sample->period, 10, ' ');

@@ -143,6 +143,16 @@ expect_output "a call that ends its function belongs to it" 'c;sized;alpha 1' pm
 expect "--strict passes a whole recording" pmu report -i return.data --strict
 expect_output "pmu script is --script" "$(printf 'one   101 [001]    20.002000:         20 work: \n\t%16x beta+0x0 (%s)' "$beta" "$PWD/lib.so")" \
 	sh -c 'pmu script --tid 101 | head -n 2'
+forge renamed.data <<END
+event old
+sample 1 0x1000
+round
+round
+rename new
+sample 1 0x1000
+END
+expect_output "it follows an event that is renamed" 'old: new:' \
+	sh -c 'pmu script -i renamed.data 2>/dev/null | grep -oE "(old|new):" | xargs'
 expect_error "two views are refused" 125 'choose one' pmu report --folded --flame
 
 # Source and disassembly

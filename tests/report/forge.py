@@ -7,6 +7,7 @@ Each line of the script is a command; numbers are Python expressions, and texts 
 Time passes by a millisecond a record, from 10 seconds.
     event NAME                  adds an event, and makes it that of the samples that follow
     use INDEX                   the same for an earlier event
+    rename NAME                 gives the current event a new name from here on
     host NAME RELEASE           where it was recorded; here by default
     buildid PATH HEX            an entry of the table of build ids
     task PID [TID [CPU]]        whose records follow
@@ -127,6 +128,8 @@ for line in sys.stdin:
         events.append(texts[0])
     elif command == "use":
         event = int(words[0])
+    elif command == "rename":
+        records.append(record(78, 0, pack("QQ", 2, event + 1) + padded(texts[0])))
     elif command == "host":
         host, release = texts
     elif command == "buildid":
