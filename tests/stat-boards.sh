@@ -11,6 +11,9 @@ probed() { pmu list --probe --json >probe && values "$1" probe; }
 # The furthest that a count in the last JSON is from the given one.
 worst() { values count counts | awk -v truth="$1" '{ d = $1 - truth; d = d < 0 ? -d : d; if (d >= m) m = d } END { print m }'; }
 
+# SLEEPS. Kernel threads preempt a run now and then, which can only add switches.
+fewest_switches() { stat_values 'min status' -r 15 -e cs sleep-often "$1"; }
+
 # COUNTERS
 check_counting() {
 	for event in $I inst_retired:u r8:u cycles:u; do
@@ -95,7 +98,7 @@ expect_near "the 50th interval has not drifted" 0.5 0.002 sed -n 50p times
 expect_near "intervals add up" 40000000 2000 stat_sum -e $I -I 10 -- run-instructions 40000000
 expect_near "-D leaves out the start" 20000000 1% \
 	pmu stat --value -e $I -D 100 -- sh -c 'run-instructions 9000000; sleep 0.2; exec run-instructions 20000000'
-expect_near "context switches match sleeps" 100 3 beyond_start '-e cs' sleep-often 100
+expect_output "context switches match sleeps" "100 exact" fewest_switches 100
 
 # ---- Threads
 workers() { stat_values 'thread count status' --per-thread -e $I -- "$@" | grep -Ec '^worker.* 100[0-9]{5} exact'; }
@@ -152,7 +155,7 @@ expect_output "--probe sees what level 2 allows" "true false false false false 6
 expect_output "a narrowed event says so" "instructions:u user-only" user stat_values 'event status' -e instructions true
 expect_match "in CSV too" '^# pmu: instructions:u: user mode only' as_user pmu stat -x, -e instructions true
 expect_status "and fails --strict" 124 as_user pmu stat --strict -e instructions true
-expect_near "context switches are no false 0" 15 1 user beyond_start '-e cs' sleep-often 15
+expect_output "context switches are no false 0" "15 rusage" user fewest_switches 15
 expect_output "migrations are none either" "exact
 not-supported" user stat_values status -e task-clock,cpu-migrations true
 reading='dd if=/dev/zero of=/dev/null bs=16M count=1'
