@@ -163,8 +163,8 @@ static size_t format_list(char *to, size_t size, const char *pattern, va_list li
 		if (*pattern == '%') {
 			pattern = format_conversion(&piece, pattern + 1, &arguments);
 		} else {
-			for (piece.text = pattern; *pattern && *pattern != '%';)
-				pattern++;
+			piece.text = pattern;
+			pattern = strchrnul(pattern, '%');
 			piece.length = (size_t)(pattern - piece.text);
 			piece.width = 0;
 		}
@@ -174,8 +174,9 @@ static size_t format_list(char *to, size_t size, const char *pattern, va_list li
 
 		if (padding && used < size)
 			memset(to + used, ' ', width < size - used ? width : size - used);
-		for (size_t i = 0; i < piece.length && at < size; i++)
-			to[at++] = piece.text[i];
+		if (at < size)
+			memcpy(to + at, piece.text,
+			       piece.length < size - at ? piece.length : size - at);
 		used += piece.length + padding;
 	}
 	va_end(arguments);
@@ -1148,13 +1149,15 @@ static const char event_table[] =
 
 enum own_event { OWN_ELAPSED, OWN_USER, OWN_SYSTEM, OWN_PEAK_RSS };
 
-static struct pmu__machine machine = {
-	.table = event_table,
-	.own_events = "duration_time|elapsed time, in ns\n"
-	              "user_time|the command's time in user mode, in ns\n"
-	              "system_time|the command's time in the kernel, in ns\n"
-	              "peak_rss|the command's largest resident size, in bytes\n",
+static const char *const own_events[] = {
+	"duration_time|elapsed time, in ns",
+	"user_time|the command's time in user mode, in ns",
+	"system_time|the command's time in the kernel, in ns",
+	"peak_rss|the command's largest resident size, in bytes",
+	NULL,
 };
+
+static struct pmu__machine machine = { .table = event_table, .own_events = own_events };
 
 enum { EVENT_LIMIT = 4096 };
 
@@ -11469,15 +11472,15 @@ static _Noreturn void refuse_recording(const char *why)
 /* For a recording that does not name its events. */
 static const char *attr_name(const struct pmu__attr *attr)
 {
-	const char *line = attr->type == PMU__TYPE_HARDWARE   ? pmu__hardware_events
-	                   : attr->type == PMU__TYPE_SOFTWARE ? pmu__software_events
-	                                                      : "";
+	const char *const *row = attr->type == PMU__TYPE_HARDWARE   ? pmu__hardware_events
+	                         : attr->type == PMU__TYPE_SOFTWARE ? pmu__software_events
+	                                                            : NULL;
 	uint64_t levels = attr->flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_KERNEL);
 	char name[48], cache[48];
 
-	for (uint32_t n = (uint32_t)attr->config; n && *line; n--)
-		line = pmu__next_line(line);
-	pmu__word(name, sizeof name, line, " |");
+	for (uint32_t n = (uint32_t)attr->config; row && n && *row; n--)
+		row++;
+	pmu__word(name, sizeof name, row && *row ? *row : "", " |");
 	for (unsigned n = 0; attr->type == PMU__TYPE_HW_CACHE && n < PMU__CACHE_EVENTS; n++)
 		if (pmu__cache_event(n, cache, sizeof cache) == (uint32_t)attr->config)
 			memcpy(name, cache, sizeof name);

@@ -624,14 +624,20 @@ static bool pmu__starts(const char *string, const char *start)
 	return strncmp(string, start, strlen(start)) == 0;
 }
 
+PMU__INLINE bool pmu__is_blank(char letter)
+{
+	return letter == ' ' || letter == '\t' || letter == '\r';
+}
+
 /* Copies `from` up to one of `stops`, without outer white space. Returns what follows the stop. */
 static const char *pmu__word(char *to, size_t size, const char *from, const char *stops)
 {
-	from += strspn(from, " \t\r");
+	while (pmu__is_blank(*from))
+		from++;
 	const char *end = from + strcspn(from, stops);
 	size_t length = (size_t)(end - from);
 
-	while (length && strchr(" \t\r\n", from[length - 1]))
+	while (length && (pmu__is_blank(from[length - 1]) || from[length - 1] == '\n'))
 		length--;
 	length = length < size ? length : size - 1;
 	memcpy(to, from, length);
@@ -994,23 +1000,30 @@ struct pmu__identity {
 	uint64_t numbers[3];
 };
 
+/* An id is VENDOR:LIST:LIST:LIST, in which a list that is empty or left out matches any number. */
+static bool pmu__id_matches(const char *at, const struct pmu__identity *identity)
+{
+	for (const char *vendor = identity->vendor; *vendor;)
+		if (*at++ != *vendor++)
+			return false;
+	for (size_t i = 0; i < PMU__COUNT(identity->numbers) && *at == ':'; i++) {
+		const char *list = ++at;
+		bool listed = false;
+
+		for (uint64_t low, high; pmu__range(&at, 16, &low, &high);)
+			listed = listed ||
+			         (identity->numbers[i] >= low && identity->numbers[i] <= high);
+		if (!listed && at != list)
+			return false;
+	}
+	return *at == ' ' || *at == '|';
+}
+
 static bool pmu__row_matches(const char *row, const struct pmu__identity *identity)
 {
-	char pattern[256], field[192];
-
-	for (const char *ids = pmu__next_field(row); *ids;) {
-		ids = pmu__word(pattern, sizeof pattern, ids, " |");
-		const char *at = pmu__word(field, sizeof field, pattern, ":");
-		bool matches = strcmp(field, identity->vendor) == 0;
-
-		for (size_t i = 0; i < PMU__COUNT(identity->numbers); i++) {
-			at = pmu__word(field, sizeof field, at, ":");
-			matches = matches &&
-			          (!*field || pmu__listed(field, 16, identity->numbers[i]));
-		}
-		if (matches || ids[-1] == '|')
-			return matches;
-	}
+	for (const char *at = pmu__next_field(row); *at && *at != '|'; at++)
+		if ((at[-1] == '|' || at[-1] == ' ') && pmu__id_matches(at, identity))
+			return true;
 	return false;
 }
 
@@ -1115,8 +1128,8 @@ struct pmu__core {
 /* Starts as zeros, but for the names. It is filled in only as far as the events need. */
 struct pmu__machine {
 	const char *table;
-	const char *own_events; /* NULL, or what the caller measures itself: see pmu__find_line */
-	bool foreign;           /* cores[0] was chosen by name, and is not this machine's */
+	const char *const *own_events; /* NULL, or what the caller measures: see pmu__find_name */
+	bool foreign;                  /* cores[0] was chosen by name, and is not this machine's */
 	int core_count;
 	struct pmu__core cores[PMU__MAX_CORES];
 	bool probed;
@@ -1320,30 +1333,34 @@ struct pmu__event {
 };
 
 /* Names, then the description, in the order of the kernel's numbers. */
-static const char pmu__hardware_events[] =
-        "cycles cpu-cycles|processor cycles\n"
-        "instructions|instructions retired\n"
-        "cache-references|cache accesses (last level on x86, L1 data on Arm)\n"
-        "cache-misses|misses of that cache\n"
-        "branches branch-instructions|branches retired\n"
-        "branch-misses|mispredicted branches\n"
-        "bus-cycles|bus cycles\n"
-        "stalled-cycles-frontend idle-cycles-frontend|cycles with nothing to issue\n"
-        "stalled-cycles-backend idle-cycles-backend|cycles unable to issue\n"
-        "ref-cycles|cycles at the reference frequency\n";
-static const char pmu__software_events[] =
-        "cpu-clock|time on the CPU, by a timer\n"
-        "task-clock|time that the task ran\n"
-        "page-faults faults|page faults\n"
-        "context-switches cs|context switches\n"
-        "cpu-migrations migrations|moves to another CPU\n"
-        "minor-faults|page faults served from memory\n"
-        "major-faults|page faults that waited for storage\n"
-        "alignment-faults|unaligned accesses fixed by the kernel\n"
-        "emulation-faults|instructions emulated by the kernel\n"
-        "dummy|counts nothing\n"
-        "bpf-output|output of BPF programs\n"
-        "cgroup-switches|switches to a task in another cgroup\n";
+static const char *const pmu__hardware_events[] = {
+	"cycles cpu-cycles|processor cycles",
+	"instructions|instructions retired",
+	"cache-references|cache accesses (last level on x86, L1 data on Arm)",
+	"cache-misses|misses of that cache",
+	"branches branch-instructions|branches retired",
+	"branch-misses|mispredicted branches",
+	"bus-cycles|bus cycles",
+	"stalled-cycles-frontend idle-cycles-frontend|cycles with nothing to issue",
+	"stalled-cycles-backend idle-cycles-backend|cycles unable to issue",
+	"ref-cycles|cycles at the reference frequency",
+	NULL,
+};
+static const char *const pmu__software_events[] = {
+	"cpu-clock|time on the CPU, by a timer",
+	"task-clock|time that the task ran",
+	"page-faults faults|page faults",
+	"context-switches cs|context switches",
+	"cpu-migrations migrations|moves to another CPU",
+	"minor-faults|page faults served from memory",
+	"major-faults|page faults that waited for storage",
+	"alignment-faults|unaligned accesses fixed by the kernel",
+	"emulation-faults|instructions emulated by the kernel",
+	"dummy|counts nothing",
+	"bpf-output|output of BPF programs",
+	"cgroup-switches|switches to a task in another cgroup",
+	NULL,
+};
 /* What Arm's sysfs calls the hardware events. */
 static const char pmu__arm_events[] =
         "cpu_cycles inst_retired l1d_cache l1d_cache_refill br_retired "
@@ -1363,10 +1380,10 @@ static uint64_t pmu__cache_event(unsigned n, char *name, size_t size)
 	return n / 6 | n % 3 << 8 | n % 6 / 3 << 16;
 }
 
-static bool pmu__find_line(const char *lines, const char *name, uint64_t *index)
+static bool pmu__find_name(const char *const *rows, const char *name, uint64_t *index)
 {
-	for (*index = 0; *lines; lines = pmu__next_line(lines), ++*index)
-		if (pmu__word_index(lines, name) >= 0)
+	for (*index = 0; rows && rows[*index]; ++*index)
+		if (pmu__word_index(rows[*index], name) >= 0)
 			return true;
 	return false;
 }
@@ -1376,10 +1393,10 @@ static bool pmu__generic(const char *name, struct pmu__part *part)
 	char candidate[48];
 
 	part->type = PMU__TYPE_HARDWARE;
-	if (pmu__find_line(pmu__hardware_events, name, part->config))
+	if (pmu__find_name(pmu__hardware_events, name, part->config))
 		return true;
 	part->type = PMU__TYPE_SOFTWARE;
-	if (pmu__find_line(pmu__software_events, name, part->config))
+	if (pmu__find_name(pmu__software_events, name, part->config))
 		return true;
 	part->type = PMU__TYPE_HW_CACHE;
 	for (unsigned n = 0; n < PMU__CACHE_EVENTS; n++) {
@@ -1517,8 +1534,8 @@ static bool pmu__resolve(struct pmu__machine *machine, const char *name, struct 
 
 	if (strpbrk(name, "*?"))
 		return false;
-	bool own = machine->own_events && pmu__find_line(machine->own_events, name, part->config);
-	if (own || pmu__find_line(pmu__software_events, name, part->config)) {
+	bool own = pmu__find_name(machine->own_events, name, part->config);
+	if (own || pmu__find_name(pmu__software_events, name, part->config)) {
 		part->type = own ? PMU__TYPE_OWN : PMU__TYPE_SOFTWARE;
 		event->part_count = 1;
 		return true;
@@ -1634,13 +1651,14 @@ static void pmu__list(struct pmu__machine *machine, pmu__lister *visit, void *co
 {
 	struct pmu__entry entry;
 	struct pmu__listing listing = { PMU__KIND_HARDWARE, 0, entry.name, entry.text };
-	const char *kinds[] = { pmu__hardware_events, pmu__software_events, machine->own_events };
+	const char *const *kinds[] = { pmu__hardware_events, pmu__software_events,
+		                       machine->own_events };
 
 	for (size_t kind = 0; kind < PMU__COUNT(kinds); kind++) {
 		listing.kind = (enum pmu__kind)kind;
-		for (const char *line = kinds[kind]; line && *line; line = pmu__next_line(line)) {
-			pmu__word(entry.name, sizeof entry.name, line, " |");
-			pmu__word(entry.text, sizeof entry.text, pmu__next_field(line), "\n");
+		for (const char *const *row = kinds[kind]; row && *row; row++) {
+			pmu__word(entry.name, sizeof entry.name, *row, " |");
+			pmu__word(entry.text, sizeof entry.text, pmu__next_field(*row), "");
 			visit(&listing, context);
 		}
 	}
@@ -1910,12 +1928,12 @@ static int pmu__parse_term(struct pmu__parser *parser, const char *term, char *w
 	return pmu__bad(parser, "unknown term or event", key);
 }
 
-/* Steps over an event or a term, up to one of `stops` outside quotes and terms. */
+/* Steps over an event or a term, up to one of `stops` (among /,{}) outside quotes and terms. */
 static const char *pmu__skip(const char *at, const char *stops)
 {
 	bool breakpoint = pmu__match("mem:*", at), quoted = false, in_terms = false;
 
-	for (; *at; at++) {
+	for (; *(at += strcspn(at, "'/,{}")); at++) {
 		if (*at == '\'')
 			quoted = !quoted;
 		if (!quoted && !in_terms && strchr(stops, *at))
