@@ -10226,6 +10226,7 @@ struct tally {
 	uint64_t samples, period, largest_period, lost_in_records, throttles, throttled_time,
 	        stopped_time;
 	uint64_t threads_reported; /* under -s */
+	double throttled_events;   /* each throttle's length, at the pace that led to it */
 };
 
 static struct {
@@ -10324,7 +10325,7 @@ static struct verdict accounts_reconcile(const struct event *event)
 		                       clock && tally->throttles ? time : total.raw,
 		                       total.lost + tally->lost_in_records,
 		                       tally->throttles,
-		                       tally->throttled_time,
+		                       MIN(tally->throttled_time, time),
 		                       { 0 } };
 	EACH (counter, event->counters)
 		verdict.pushed_off = verdict.pushed_off || counter->pushed_off;
@@ -10336,13 +10337,16 @@ static struct verdict accounts_reconcile(const struct event *event)
 		              : MAX(tally->largest_period,
 		                    scaled_by(left, 4e9 / (double)rate / (double)MAX(time, 1)));
 	uint64_t mean = tally->samples ? tally->period / tally->samples : verdict.period;
-	double throttled = MIN(ratio(tally->throttled_time, time), 0.999);
 
 	shares[SHARE_KEPT] = spend(&left, tally->period);
 	shares[SHARE_LOST] = spend(&left, accounts->lost * mean);
+	/* A throttle may span a sleep, so it cannot be believed beyond the time that is left. */
+	if (clock)
+		accounts->throttled_time = spend(&left, tally->throttled_time);
 	/* While throttled or off the PMU a counter stands still, so what it missed is an estimate. */
-	shares[SHARE_THROTTLED] = clock ? spend(&left, tally->throttled_time)
-	                                : scaled_by(total.raw, throttled / (1 - throttled));
+	shares[SHARE_THROTTLED] = scaled_by(
+	        accounts->throttled_time,
+	        clock ? 1 : tally->throttled_events / (double)MAX(tally->throttled_time, 1));
 	if (pmu__is_on_core(&event->is) && total.running < total.enabled - total.enabled / 100)
 		shares[SHARE_MULTIPLEXED] = total.running
 		                                    ? MAX(1, pmu__count_scaled(&total) - total.raw)
@@ -10401,12 +10405,12 @@ static struct accounts accounts_judge(const struct event *event)
 		              grouped(accounts.lost),
 		              percent(accounts.lost, accounts.lost + tally->samples),
 		              lost_advice());
-	if (tally->throttled_time > verdict.time / 100)
+	if (accounts.throttled_time > verdict.time / 100)
 		store_message(true,
-		              "%s: throttled for %.1f ms, %.1f%% of the time; lower -F or raise "
-		              "-c, or raise kernel.perf_event_max_sample_rate",
-		              name, (double)tally->throttled_time / 1e6,
-		              MIN(percent(tally->throttled_time, verdict.time), 100));
+		              "%s: throttled for up to %.1f ms, %.1f%% of the time; lower -F or "
+		              "raise -c, or raise kernel.perf_event_max_sample_rate",
+		              name, (double)accounts.throttled_time / 1e6,
+		              percent(accounts.throttled_time, verdict.time));
 	if (shares[SHARE_MULTIPLEXED] || verdict.pushed_off)
 		store_message(true, "%s: off the PMU for %.1f%% of the time; %s", name,
 		              percent(shares[SHARE_MULTIPLEXED], total),
@@ -10612,7 +10616,8 @@ struct event_id {
 	uint64_t id;
 	struct event *event;
 	size_t siblings; /* the event's counters on the same thread, this one included */
-	uint64_t throttled_at;
+	uint64_t period, period_began, throttled_at;
+	double pace;          /* events a nanosecond, in the period that brought on the throttle */
 	uint64_t of_children; /* under -s, what the threads that inherited it have reported */
 };
 
@@ -10750,11 +10755,14 @@ HOT static void take_sample(const struct pmu__header *header, const uint64_t *wo
 {
 	const uint8_t *bytes = (const uint8_t *)words;
 	struct pmu__cursor body = { bytes, bytes + header->size - sizeof *header, false, false };
-	const struct event_id *source = event_by_id(words[3 + sampling.addresses]);
+	struct event_id *source = event_by_id(words[3 + sampling.addresses]);
 	struct pmu__sample sample;
 
-	if (source && pmu__decode(&source->event->attr, true, &body, &sample))
-		store_sample(header, source->event, &sample);
+	if (!source || !pmu__decode(&source->event->attr, true, &body, &sample))
+		return;
+	source->period = sample.period;
+	source->period_began = sample.time;
+	store_sample(header, source->event, &sample);
 }
 
 static void put_thread_count(const struct event *event, const struct pmu__sample *trailer,
@@ -10793,11 +10801,28 @@ static void take_thread_part(struct event_id *source, const struct pmu__sample *
 static void take_throttle(struct event_id *source, bool begins, uint64_t time)
 {
 	struct tally *tally = &sampling.tallies[source->event->index];
+	struct timespec tick;
 
-	if (source->throttled_at)
-		tally->throttled_time += MIN(time - source->throttled_at, 10 * MILLISECOND);
-	source->throttled_at = begins ? time : 0;
+	clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+	uint64_t length =
+	        source->throttled_at ? MIN(time - source->throttled_at, (uint64_t)tick.tv_nsec) : 0;
+
+	tally->throttled_time += length;
+	tally->throttled_events += source->pace * (double)length;
 	tally->throttles += begins;
+	source->throttled_at = begins ? time : 0;
+	source->pace = ratio(source->period, time - source->period_began);
+	source->period_began = time;
+}
+
+/* No record ends a throttle that the run ends in. */
+static void throttles_end(uint64_t time)
+{
+	pointers sources = table_entries(&event_ids);
+
+	EACH (source, sources)
+		take_throttle(*source, false, time);
+	free(sources.items);
 }
 
 static void take_record(const struct pmu__header *header, const uint64_t *words,
@@ -11254,9 +11279,11 @@ static int record_main(char **words)
 		next = now() + pause;
 	}
 	run_switch(false);
+	uint64_t stopped = now();
 	event_switch(sampling.tracker, false);
 	accounts_watch();
 	drain(true);
+	throttles_end(stopped);
 	int status = run_end();
 	jits_refresh(true);
 	EACH (event, events)

@@ -216,6 +216,7 @@ static void check_shares(void)
 		tally->samples = draw_magnitude(20);
 		tally->period = draw_magnitude(44);
 		tally->throttled_time = draw(2) ? draw_magnitude(44) : 0;
+		tally->throttled_events = (double)draw_magnitude(44);
 
 		struct accounts accounts = accounts_reconcile(event).accounts;
 		/* Only a clock goes on counting while it is throttled. */

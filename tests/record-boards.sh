@@ -124,13 +124,17 @@ expect_error "no room at all is an error" 125 'ulimit -l' as_user sh -c 'ulimit 
 # ---- Throttling
 set_limit max_sample_rate 1000
 expect_match "-F is lowered to the limit, and says so" '5000 Hz is lowered to 1000' pmu record -e cycles:u -F 5000 -- true
+missed() { pmu report --json | sed -n 's/.*"accounts.*"throttled": \([0-9]*\).*/\1/p'; }
 for event in cycles cpu-clock; do
 	expect_error "$event: -c is kept, and its throttling reported" 124 "warning: $event: throttled for .*raise -c" \
-		pmu record --strict -e $event -c 100000 -- run-instructions 100000000
+		pmu record --strict -e $event -c 100000 -- run-instructions 400000000
 	cp "$ERR" said
 	expect_near "$event: 10 kHz under a limit of 1 kHz loses nine tenths" 90 5 warned throttled
-	expect_near "$event: the accounts hold what was missed" 90000000 30% \
-		sh -c 'pmu report --json | sed -n "s/.*\"accounts.*\"throttled\": \([0-9]*\).*/\1/p"'
+	expect_near "$event: the accounts hold what was missed" 360000000 10% missed
+	# Ten bursts of 3 M, and 8 M more to start them. A fifth of that is sampled.
+	pmu record -e $event:u -c 100000 2>/dev/null -- \
+		sh -c 'for _ in 1 2 3 4 5 6 7 8 9 10; do run-instructions 3000000; usleep 21300; done'
+	expect_between "$event: and not the sleep that a throttle spans" 20000000 45000000 missed
 done
 EOF
 
