@@ -125,3 +125,17 @@ done <<'END'
 -e mem:0x20000000:w:u write-word 100
 -a -e cpu-clock split 30
 END
+
+# ---- hotspot
+PATH=$PATH:$(echo /usr/lib/*/libexec | tr ' ' :)
+need hotspot-perfparser || exit 0
+# FILE: the samples that it finds, and any complaint. It names each type of record that it skips, in
+# perf's own files too.
+hotspot_samples() {
+	DEBUGINFOD_URLS='' hotspot-perfparser --input "$1" --print-stats 2>said | sed -n 's/^samples: //p'
+	! grep -Ev '^unhandled event type (65|78) |automatic buffering' said
+}
+faults --call-graph fp -- touch-pages 1000
+expect_output "hotspot reads a file" "$(accounts samples)" hotspot_samples perf.data
+expect_output "and one whose recorder was stopped by --max-size" "$(accounts samples -i limited.data)" \
+	hotspot_samples limited.data
