@@ -9253,7 +9253,7 @@ static void task_leave(struct task *task)
 	}
 }
 
-static struct task *task_get(uint32_t pid, uint32_t tid)
+static __attribute__((noinline)) struct task *task_get(uint32_t pid, uint32_t tid)
 {
 	struct task *task = table_get(&world.tasks, &tid, sizeof tid, sizeof *task);
 
@@ -11407,8 +11407,8 @@ static inline struct pmu__header header_read(struct pmu__cursor *from)
 }
 
 /* Takes the next record. `body` lasts until the next call. */
-HOT static bool input_next(struct input *input, struct pmu__header *header,
-                           struct pmu__cursor *body)
+PMU__INLINE bool input_next(struct input *input, struct pmu__header *header,
+                            struct pmu__cursor *body)
 {
 	for (;;) {
 		if (input->offset >= input->end || input->fault)
@@ -11914,8 +11914,8 @@ static __attribute__((noinline)) void play_other(const struct pmu__header *heade
 	}
 }
 
-HOT static void play_record(const struct pmu__header *header, const uint8_t *bytes,
-                            struct series *series)
+HOT __attribute__((flatten)) static void play_record(const struct pmu__header *header,
+                                                     const uint8_t *bytes, struct series *series)
 {
 	struct pmu__cursor body =
 	        pmu__cursor_of(bytes, header->size - sizeof *header, recording.input.swap);

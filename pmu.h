@@ -294,7 +294,7 @@ int pmu_control(bool on);
 #if defined(__clang__) || !defined(__OPTIMIZE_SIZE__)
 #define PMU__HOT
 #elif defined(__x86_64__) /* without a tuning, gcc would still copy structs by rep movs */
-#define PMU__HOT __attribute__((optimize("O2"), target("tune=k8")))
+#define PMU__HOT __attribute__((optimize("O2"), target("tune=generic")))
 #else
 #define PMU__HOT __attribute__((optimize("O2")))
 #endif
@@ -3190,8 +3190,8 @@ static struct pmu__cursor pmu__words(struct pmu__cursor *body, uint64_t count, u
 }
 
 /* What lies between the period and the end of the stack copy. Nothing after that is used. */
-static bool pmu__decode_bulk(const struct pmu__attr *attr, struct pmu__cursor body,
-                             struct pmu__sample *sample)
+static __attribute__((noinline)) bool
+pmu__decode_bulk(const struct pmu__attr *attr, struct pmu__cursor body, struct pmu__sample *sample)
 {
 	uint64_t type = attr->sample_type, format = attr->read_format;
 
