@@ -3602,6 +3602,11 @@ static void lines_compare(struct line *lines, size_t count, const struct row *fi
 			               cell_counted(line->cell)
 			                       ? "the baseline has no count by that name"
 			                       : "it was not counted");
+		if (counting.baseline && line->change.significant && !json &&
+		    pmu__word_index("msec ns", event_unit(event)) >= 0)
+			note("%s: the machine's load may have changed since the baseline; confirm "
+			     "with --compare",
+			     line->name);
 		if (event->added || !line->change.known)
 			continue;
 		any = true;

@@ -116,6 +116,9 @@ cat >perfs <<'END'
 END
 expect_output "perf's units are converted" "12500000.000000
 2051.000000" stat_values baseline -e $E --baseline perfs -- true
+expect_match "a changed time is put in doubt" '^pmu: task-clock: .*load.*--compare' \
+	pmu stat -e $E --baseline perfs -- true
+expect_no_match "and a changed count is not" load pmu stat -e $F --baseline perfs -- true
 if need perf; then
 	perf stat -j -r 2 -e $F -o real -- touch-pages 2000
 	expect_near "a baseline from perf itself loads" 0 2 \
