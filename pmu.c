@@ -1397,8 +1397,7 @@ static struct {
 	int status, signalled;
 	bool output_to_error;
 	struct rusage usage, before_exec;
-	pid_t (*wait)(int *status,
-	              struct rusage *usage); /* in place of wait4, while it is traced */
+	pid_t (*wait)(int *status); /* in place of wait4, while it is traced */
 } command;
 
 /* What pmu was given, and changes for itself. */
@@ -1522,12 +1521,12 @@ static void command_check(void)
 /* Reaps every child, since as PID 1 pmu inherits orphans. False if none is left. */
 static bool command_reap(void)
 {
-	struct rusage usage;
+	struct rusage usage = { 0 };
 	int status;
 	pid_t pid;
 
-	while ((pid = command.wait ? command.wait(&status, &usage)
-	                           : wait4(-1, &status, WNOHANG, &usage)) > 0) {
+	while ((pid = command.wait ? command.wait(&status) : wait4(-1, &status, WNOHANG, &usage)) >
+	       0) {
 		if (pid != command.pid || WIFSTOPPED(status))
 			continue;
 		command.pid = 0;
@@ -2749,7 +2748,8 @@ static void thread_add(pid_t tid)
 	thread_switch(LAST(target.threads), true);
 }
 
-static pid_t threads_wait(int *status, struct rusage *usage)
+/* It asks for no rusage, which the kernel would add up over every thread at each stop. */
+static pid_t threads_wait(int *status)
 {
 	siginfo_t next = { 0 };
 
@@ -2758,7 +2758,7 @@ static pid_t threads_wait(int *status, struct rusage *usage)
 		return 0;
 	if (next.si_code != CLD_TRAPPED && thread_find(next.si_pid))
 		row_name_thread(traced_results, next.si_pid);
-	pid_t tid = wait4(next.si_pid ? next.si_pid : -1, status, WNOHANG | __WALL, usage);
+	pid_t tid = wait4(next.si_pid ? next.si_pid : -1, status, WNOHANG | __WALL, NULL);
 	struct thread *thread = tid > 0 ? thread_find(tid) : NULL;
 
 	if (tid > 0 && WIFSTOPPED(*status)) {
