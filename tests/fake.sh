@@ -341,7 +341,7 @@ heavy_share() {
 }
 
 for machine in '' hybrid biglittle 'biglittle linux=510' apple no-exclude linux=310 cpus=256; do
-	expect_near "'$machine': cycles split 3:1" 75 6 heavy_share "$machine" -e cycles
+	expect_near "'$machine': cycles split 3:1" 75 6 heavy_share "$machine" -e cycles -F 4000
 done
 if need perf; then
 	for machine in hybrid linux=310; do

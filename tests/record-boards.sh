@@ -77,9 +77,9 @@ expect_status "and stores no count" 125 pmu report -T
 expect_no_match "-a on an idle machine is healthy" warning pmu record -a --duration 0.3
 expect_no_match "with cpu-clock too" warning pmu record -a -e cpu-clock --duration 0.3
 split 100000 &
-expect_near "-a names what was running" 75 8 share_of heavy -a --duration 0.1
-expect_near "-C does" 75 8 share_of heavy -C 0 --duration 0.1
-expect_near "-p does" 75 8 share_of heavy -e cycles:u -p $! --duration 0.1
+expect_near "-a names what was running" 75 8 share_of heavy -a --duration 0.5
+expect_near "-C does" 75 8 share_of heavy -C 0 --duration 0.5
+expect_near "-p does" 75 8 share_of heavy -e cycles:u -p $! --duration 0.5
 echo +cpuset >/sys/fs/cgroup/cgroup.subtree_control # until then, new cgroups lack perf_event
 mkdir /sys/fs/cgroup/box
 expect_near "-G takes a cgroup" 200 5 samples_in loop -G box -e cycles:u -c 100000 -- \

@@ -132,8 +132,9 @@ if pmu stat -e mem:0x20000000:w:u -- true 2>/dev/null; then
 else
 	skip_unavoidable "breakpoints" "this machine has none"
 fi
-expect_near "the default is 999 Hz" 300 15% samples_in heavy -e task-clock:u -- split 400
-expect_near "-F sets the rate" 75 15% samples_in heavy -e task-clock:u -F 250 -- split 400
+samples_in_400_ms() { pmu record -q -e task-clock:u "$@" -- split 400 && accounts samples; }
+expect_near "the default is 999 Hz" 400 15% samples_in_400_ms
+expect_near "-F sets the rate" 100 15% samples_in_400_ms -F 250
 for how in '--call-graph fp' '--call-graph dwarf,8192' -g; do
 	# shellcheck disable=SC2086 # a list of options
 	expect_match "$how finds the caller" ';main;heavy [0-9]+$' \
@@ -179,7 +180,8 @@ if need_events cpu; then
 		pmu record -q -C 1 -e page-faults:u -c 10 -- \
 			sh -c 'taskset -c 0 touch-pages 3000; echo $$ >pid; exec taskset -c 1 touch-pages 1000'
 		expect_output "-C takes only that CPU" 100.0000 row percent cpu 1
-		expect_near "and what ran on it" 100 2 row samples sym touch --pid "$(cat pid)"
+		# Other processes on that CPU share the period, so each preemption can move a sample.
+		expect_near "and what ran on it" 100 10 row samples sym touch --pid "$(cat pid)"
 	fi
 fi
 if need_root && need unshare; then
