@@ -832,6 +832,15 @@ static long pmu__sysctl(const char *name, long otherwise)
 	return *text == '-' ? -(long)value : (long)value;
 }
 
+/* Whether this kernel is known not to have kernel.NAME, so that advice must not name it. */
+static bool pmu__lacks_sysctl(const char *name)
+{
+	char text[4];
+
+	return !pmu__file(text, sizeof text, "/proc/sys/kernel/%s", name) && errno == ENOENT &&
+	       access("/proc/sys/kernel", F_OK) == 0;
+}
+
 /* Not opendir, which allocates. */
 struct pmu__directory {
 	int fd;
@@ -1007,14 +1016,11 @@ static bool pmu__id_matches(const char *at, const struct pmu__identity *identity
 		if (*at++ != *vendor++)
 			return false;
 	for (size_t i = 0; i < PMU__COUNT(identity->numbers) && *at == ':'; i++) {
-		const char *list = ++at;
-		bool listed = false;
+		size_t length = strcspn(++at, ": |");
 
-		for (uint64_t low, high; pmu__range(&at, 16, &low, &high);)
-			listed = listed ||
-			         (identity->numbers[i] >= low && identity->numbers[i] <= high);
-		if (!listed && at != list)
+		if (length && !pmu__listed(at, 16, identity->numbers[i]))
 			return false;
+		at += length;
 	}
 	return *at == ' ' || *at == '|';
 }
@@ -1109,6 +1115,18 @@ static bool pmu__entries_next(struct pmu__entry *entry)
 		pmu__word(entry->text, sizeof entry->text, field, "\n");
 		return true;
 	}
+	return false;
+}
+
+/* Whether a row is that of a known core, which has an event with that code. */
+static bool pmu__row_has(const char *table, const char *row, uint64_t config)
+{
+	struct pmu__entry entry;
+
+	pmu__entries_start(&entry, row && *row == '@' ? table : NULL, row);
+	while (pmu__entries_next(&entry))
+		if (!entry.alias && entry.config == config)
+			return true;
 	return false;
 }
 
@@ -1282,20 +1300,19 @@ static const char *pmu__row(struct pmu__machine *machine, int index)
 	return core->row ? core->row : PMU_ARCH("unknown", "", "");
 }
 
-/* Arm's PMUv3 counts nothing for a common event that it lacks, but the kernel lists those it has. */
-static bool pmu__core_lacks(const struct pmu__core *core, uint64_t config)
+static bool pmu__is_pmuv3(const struct pmu__core *core)
 {
-	enum { LAST_COMMON = 0x3f, CHAIN = 0x1e };
+	return pmu__word_index("armv8* armv9*", core->device) >= 0;
+}
+
+static bool pmu__driver_lists(const struct pmu__core *core, uint64_t config)
+{
 	struct pmu__directory events;
 	const char *name;
 	char text[32];
 	uint64_t code;
 
-	if (!pmu__starts(core->device, "armv8") && !pmu__starts(core->device, "armv9"))
-		return false;
-	if (!config || config > LAST_COMMON || config == CHAIN ||
-	    !pmu__directory_open(&events, PMU__DEVICES "/%s/events", core->device))
-		return false;
+	pmu__directory_open(&events, PMU__DEVICES "/%s/events", core->device);
 	while ((name = pmu__directory_next(&events, "*"))) {
 		pmu__file(text, sizeof text, PMU__DEVICES "/%s/events/%s", core->device, name);
 		if (pmu__starts(text, "event=") && pmu__whole_number(text + 6, 10, &code) &&
@@ -1303,7 +1320,20 @@ static bool pmu__core_lacks(const struct pmu__core *core, uint64_t config)
 			break;
 	}
 	pmu__directory_close(&events);
-	return !name;
+	return name != NULL;
+}
+
+/* Arm's PMUv3 counts nothing for a common event that it lacks, but the kernel lists those it has.
+ * One that is too old to have caps/ may know no name above 0x30. */
+static bool pmu__core_lacks(const struct pmu__core *core, uint64_t config)
+{
+	enum { LAST_COMMON = 0x3f, LAST_OF_OLD = 0x30, CHAIN = 0x1e };
+	char path[PMU__PATH_SIZE];
+
+	return pmu__is_pmuv3(core) && config && config <= LAST_COMMON && config != CHAIN &&
+	       pmu__device_file(path, core->device, config > LAST_OF_OLD ? "caps" : "events",
+	                        "*") &&
+	       !pmu__driver_lists(core, config);
 }
 
 /* ==== 8. Event names =====================================================
@@ -1605,6 +1635,18 @@ static bool pmu__is_kernel_only(const struct pmu__event *event)
 	return pmu__is(event, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_CONTEXT_SWITCHES) ||
 	       pmu__is(event, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_CPU_MIGRATIONS) ||
 	       pmu__is(event, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_CGROUP_SWITCHES);
+}
+
+/* Whether the driver, or the table of a known core, says that this core has the event. A driver
+ * refuses a generic event that it has no code for; ARMv7's lists the same events for every core. */
+static inline bool pmu__is_vouched(struct pmu__machine *machine, const struct pmu__part *part)
+{
+	if (part->core < 0 || part->type == PMU__TYPE_HARDWARE || part->type == PMU__TYPE_HW_CACHE)
+		return true;
+	const struct pmu__core *core = &machine->cores[part->core];
+
+	return pmu__row_has(machine->table, pmu__row(machine, part->core), part->config[0]) ||
+	       (!pmu__starts(core->device, "armv7") && pmu__driver_lists(core, part->config[0]));
 }
 
 enum pmu__kind {
@@ -2159,8 +2201,7 @@ static int pmu__refuse_access(const struct pmu__request *request, int cause, cha
 
 	/* The kernel rejects unknown flags before all else, so any other answer is not its own. */
 	if (cause == ENOSYS || pmu__try(plain, 0, -1, ~0UL) != EINVAL) {
-		bool built_without = cause == ENOSYS && access("/proc/sys/kernel", F_OK) == 0 &&
-		                     access("/proc/sys/kernel/perf_event_paranoid", F_OK) != 0;
+		bool built_without = cause == ENOSYS && pmu__lacks_sysctl("perf_event_paranoid");
 
 		if (prctl(PR_GET_SECCOMP, 0L, 0L, 0L, 0L) > 0 && !built_without)
 			return pmu__fail(message, PMU_BLOCKED,
