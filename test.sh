@@ -4,7 +4,7 @@
 usage() {
 	cat <<'END'
 usage: ./test.sh [OPTION...] [SUBJECT...]     runs tests/SUBJECT.sh; all of them by default
-  --boards      also run the checks on the emulated ARM boards
+  --boards      also run the checks on the emulated boards
   --sanitize    run the subjects a second time, under ASan and UBSan
   --full        both, with lint and the cross builds; installs the Debian packages that are
                 missing, and fails on any skip that could have been avoided

@@ -46,7 +46,38 @@ expect_output "throttle lowers the rate" 1000 cat /proc/sys/kernel/perf_event_ma
 expect_output "--cpus sets the number of CPUs" 2 nproc
 EOF
 
-on_board arm64 <<'EOF'
+# RELEASE PAGE_SIZE PMUS BOARD...: PMUS is each core PMU in sysfs, with its CPUs.
+board_is() {
+	printf "release='%s' page=%s pmus='%s'\n" "$1" "$2" "$3" >facts.sh
+	shift 3
+	on_board "$@" --put facts.sh --get back <<'EOF' || return
+. ./facts.sh
+core_pmus() {
+	cd /sys/bus/event_source/devices || return
+	for pmu in arm* cpu; do
+		[ ! -d $pmu ] || echo $pmu $(cat $pmu/cpus 2>/dev/null)
+	done | xargs
+}
+expect_match "the kernel is $release" "^$release" uname -rmv
+expect_match "a page is $page KiB" "^KernelPageSize: +$page kB" cat /proc/self/smaps
+expect_match "the PMUs are $pmus" "^$pmus\$" core_pmus
+expect "a hardware event opens" can-count hardware
+echo sent >back
+EOF
+	expect_output "a file comes back from $*" sent cat back
+	rm -f back
+}
+
+board_is '5\.10\..*aarch64' 4 'armv8_pmuv3 0' arm64 --kernel 5.10
+board_is '.* 6\.1\.176-' 4 'armv8_pmuv3 0' arm64 --kernel 6.1.176
+board_is '6\.12\.' 16 'armv8_pmuv3[_0]* 0' arm64 --kernel 6.12-16k
+board_is '([7-9]|[1-9][0-9])\.' 4 'armv8_cortex_a53 0-1 armv8_cortex_a72 2-3' \
+	arm64 --kernel newest --pmus big-little
+board_is '6\.12\.' 4 'armv8_cortex_a53 0-1' arm64 --kernel 6.12 --pmus partial
+board_is '6\.12\..*riscv64' 4 cpu riscv64
+
+on_board arm64 --memory 512 <<'EOF'
+expect_between "--memory sets the memory" 400000 524288 awk '/^MemTotal/ { print $2 }' /proc/meminfo
 expect_match "test.sh passes under busybox" '^[1-9][0-9]* passed, 0 failed' \
 	"$ROOT/test.sh" $(grep -l '^# tags:.* busybox' "$TESTS"/*.sh)
 EOF

@@ -33,7 +33,7 @@
 #   compile OUTPUT ARGS...     $CC with pmu.h in reach, and with the sanitizers in their pass
 #   wait_for COMMAND...        polls until it succeeds; returns 1 after 20 seconds
 #   on_board BOARD [OPTION...] <<'EOF'
-#                              runs standard input on the arm64 or armv7 board, with these same
+#                              runs standard input on arm64, armv7 or riscv64, with these same
 #                              checks; `tests/board/run --help` lists the options. Returns 1 if the
 #                              board did not run, so `if on_board ...; then` guards use of --get files.
 #
@@ -253,6 +253,10 @@ on_board() {
 	fi
 	"$TESTS/board/run" "$@" --results "$RESULTS" - >"$RESULTS.board" 2>&1
 	_board_status=$?
+	if [ $_board_status = 77 ]; then
+		skip_unavoidable "checks on the board ($*)" "$(tail -n 1 "$RESULTS.board")"
+		return 1
+	fi
 	sed -E "s/^(FAIL|skip|ok  ) /&[$1] /" "$RESULTS.board"
 	[ $_board_status = 0 ] || fail "the board ($*) runs its script to the end" "status $_board_status"
 }

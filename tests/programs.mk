@@ -23,7 +23,7 @@ $(BUILD)/host/pmu: $(SOURCES)
 	$(CC) -O2 -g $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) pmu.c $(PUBLISH)
 
 # The boards run what `make static` builds, with its symbols left in.
-$(BUILD)/arm64/pmu $(BUILD)/armv7/pmu: $(SOURCES)
+$(BUILD)/arm64/pmu $(BUILD)/armv7/pmu $(BUILD)/riscv64/pmu: $(SOURCES)
 	@mkdir -p $(@D)
 	$(CC) $(STATIC_FLAGS) pmu.c $(PUBLISH)
 

@@ -54,14 +54,16 @@ static inline int become(char **command)
 	return 127;
 }
 
-/* Runs exactly two instructions a turn on x86 and Arm, and touches no memory. The alignment keeps
- * every copy of the loop equally fast. `turns` is at least 1. */
+/* Runs exactly two instructions a turn on x86, Arm and RISC-V, and touches no memory. The alignment
+ * keeps every copy of the loop equally fast. `turns` is at least 1. */
 static inline __attribute__((always_inline)) void spin(unsigned long turns)
 {
 #if defined(__x86_64__) || defined(__i386__)
 	__asm__ volatile(".p2align 4\n1: dec %0\n jnz 1b" : "+r"(turns) : : "cc");
 #elif defined(__aarch64__) || defined(__arm__)
 	__asm__ volatile(".p2align 4\n1: subs %0, %0, #1\n bne 1b" : "+r"(turns) : : "cc");
+#elif defined(__riscv)
+	__asm__ volatile(".p2align 4\n1: addi %0, %0, -1\n bnez %0, 1b" : "+r"(turns));
 #else
 	while (--turns)
 		__asm__ volatile("" : "+r"(turns));
