@@ -8,63 +8,11 @@
 need_fake || exit 0
 expect "pmu.c links with the fake kernel" fake_compile_pmu || exit 0
 
-# MACHINE ARGUMENT...
-on() {
-	machine=$1
-	shift
-	fake "$machine" ./pmu-fake "$@"
-}
-
 # EVENT COUNT
 list_of() { yes "$1" | head -n "$2" | paste -sd, -; }
 
 # TEXT COUNT
 repeated() { yes "$1" | head -n "$2" | paste -sd';' -; }
-
-# KEY... Prints those values of each line of JSON that has them.
-values() {
-	awk -v keys="$*" '{
-		line = ""
-		for (i = 1; i <= split(keys, key); i++) {
-			if (!match($0, "\"" key[i] "\" ?: (\"[^\"]*\"|[^,}]*)"))
-				continue
-			value = substr($0, RSTART, RLENGTH)
-			gsub(/^"[^"]*" ?: |"/, "", value)
-			line = line (line == "" ? "" : " ") value
-		}
-		print line
-	}'
-}
-
-# MACHINE EVENTS [OPTION...] Prints each count, as a percentage of the true one, and its status.
-shares() {
-	machine=$1 events=$2
-	shift 2
-	on "$machine" stat -j -o counts -e "page-faults:u,$events" "$@" -- touch-pages 4000 || return
-	values count core-type event status <counts | awk '
-		/ page-faults:u / { truth = $1; next }
-		{ lines[++count] = $0 }
-		END {
-			for (i = 1; i <= count; i++) {
-				$0 = lines[i]
-				$1 = $1 == "null" ? "none" : sprintf("%.0f", 100 * $1 / truth)
-				print
-			}
-		}' | paste -sd';' -
-}
-
-# MACHINE TICKS ARGUMENT... Counts whole CPUs while that many ticks pass.
-ticking() {
-	machine=$1 ticks=$2
-	shift 2
-	on "$machine" stat -j -o counts "$@" -- sh -c 'printf "%$0s" "" >>"$FAKE_ROOT/ticks"' "$ticks"
-}
-
-# MACHINE TICKS ARGUMENT...
-whole_cpus() {
-	ticking "$@" && values cpu core core-type event counter-value unit status <counts |
-		sed 's/\.000000//' | tr -s ' ' | sort | paste -sd';' -
-}
 
 # STATUS MACHINE ARGUMENT... Prints every cause that the output names.
 causes() {

@@ -4,20 +4,35 @@
  *
  *   (none)       one x86 PMU with 6 counters, rdpmc, and uncore PMUs
  *   hybrid       Intel's cpu_core and cpu_atom; generic events take a PMU's type in their config
+ *   alderlake    hybrid, where only cpu_core has L1-dcache-load-misses
  *   biglittle    Cortex-A53 and A72 under Linux 5.15, where such an event is ENOENT
  *   apple        Icestorm and Firestorm, which refuse an event without exclude_guest
+ *   m1           apple with 10 counters, of which most events can use only some
+ *   rk3399       biglittle with those cores' own events: only the A53 counts branches
+ *   rk3588       Cortex-A55 and A76 behind one PMU, under Linux 5.10
+ *   partial      a Cortex-A53's PMU on the first half of the CPUs, and none on the rest
+ *   arm=PART     one PMUv3, of the Arm core with that part number (in decimal)
+ *   armv7        a Cortex-A7, which accepts exclude_host and counts the host
+ *   armv6        the ARM1176 of a Raspberry Pi 1, whose /proc/cpuinfo says architecture 7
  *   no-exclude   a Cortex-A9, which refuses every exclude bit
+ *   no-interrupt the PMU cannot sample
+ *   amd          precise events go to IBS, which refuses every exclude bit
+ *   clusters     core_id starts from 0 in each cluster of two CPUs
+ *   gvisor       every open is ENODEV
  *   no-pmu       a device tree with no PMU
  *   enosys       no perf events at all
  *   linux=510    biglittle's answer is EINVAL, and a cache event's type is ignored
+ *   linux=419    also no names in sysfs for Arm's events above 0x30, and no caps/
  *   linux=310    also none of the bits, flags and events that came later
  *   paranoid=N   a plain user at that level; from 3 on, nothing is allowed
  *   cpus=N       that many CPUs; 100 to 103 are offline
  *   counters=N   on each PMU
  *   held=N       a watchdog holds N of them
+ *   no-watchdog  the kernel has no sysctl nmi_watchdog, so the holder is some program
  *   busy         another program holds the PMU exclusively
  *   dead         hardware events open, run, and stay at 0
  *   stall=MS     a task's cycle counter stops after that much CPU time, while its times go on
+ *   vmm          the task spends 99% of its time in a guest
  *   stays        the task never leaves the first kind of core
  *   width=N      of a counter, in bits; 48 by default
  *   no-rdpmc     the page has an index, and denies the capability
@@ -67,7 +82,8 @@ enum { MAX_FDS = 16384, NO_CORE = -1, FIRST_UNCORE = 20, LAST_UNCORE = 22, UNSET
 static struct {
 	const char *root;
 	bool hybrid, biglittle, apple, no_exclude, no_pmu, enosys, busy, dead, stays, no_rdpmc,
-	        index0, race;
+	        index0, race, rk3399, rk3588, partial, armv7, no_interrupt, amd, gvisor, x86,
+	        small_lacks, m1, vmm;
 	long version, paranoid, cpus, real_cpus, counters, held, stall, width;
 	int kinds;
 	uint32_t types[2];
@@ -122,10 +138,20 @@ __attribute__((constructor)) static void boot(void)
 	machine.root = getenv("FAKE_ROOT");
 	if (!machine.root)
 		die("FAKE_ROOT is not set; use `fake` of tests/fake/lib.sh");
-	machine.hybrid = setting("hybrid", 0);
-	machine.biglittle = setting("biglittle", 0);
-	machine.apple = setting("apple", 0);
-	machine.no_exclude = setting("no-exclude", 0);
+	machine.small_lacks = setting("alderlake", 0);
+	machine.hybrid = setting("hybrid", 0) || machine.small_lacks;
+	machine.rk3399 = setting("rk3399", 0);
+	machine.rk3588 = setting("rk3588", 0);
+	machine.partial = setting("partial", 0);
+	machine.armv7 = setting("armv7", 0);
+	machine.no_interrupt = setting("no-interrupt", 0);
+	machine.amd = setting("amd", 0);
+	machine.gvisor = setting("gvisor", 0);
+	machine.biglittle = setting("biglittle", 0) || machine.rk3399;
+	machine.m1 = setting("m1", 0);
+	machine.apple = setting("apple", 0) || machine.m1;
+	machine.vmm = setting("vmm", 0);
+	machine.no_exclude = setting("no-exclude", 0) || setting("armv6", 0);
 	machine.no_pmu = setting("no-pmu", 0);
 	machine.enosys = setting("enosys", 0);
 	machine.busy = setting("busy", 0);
@@ -134,16 +160,18 @@ __attribute__((constructor)) static void boot(void)
 	machine.no_rdpmc = setting("no-rdpmc", 0);
 	machine.index0 = setting("index0", 0);
 	machine.race = setting("race", 0);
-	machine.version = setting("linux", machine.biglittle ? 515 : 612);
+	machine.version = setting("linux", machine.biglittle ? 515 : machine.rk3588 ? 510 : 612);
 	machine.paranoid = setting("paranoid", UNSET);
 	machine.real_cpus = sysconf(_SC_NPROCESSORS_CONF);
 	machine.cpus = setting("cpus", 2);
-	machine.counters = setting("counters", 6);
+	machine.counters = setting("counters", machine.m1 ? 10 : 6);
 	machine.held = setting("held", 0);
 	machine.stall = setting("stall", 0) * 1000000;
 	machine.width = setting("width", 48);
 	machine.kinds = machine.hybrid || machine.biglittle || machine.apple ? 2 : 1;
-	machine.types[0] = machine.biglittle || machine.apple || machine.no_exclude ? 8 : 4;
+	machine.x86 = !(machine.biglittle || machine.apple || machine.no_exclude ||
+	                machine.rk3588 || machine.partial || machine.armv7 || setting("arm", 0));
+	machine.types[0] = machine.x86 ? 4 : 8;
 	machine.types[1] = 10;
 }
 
@@ -232,7 +260,37 @@ static uint64_t portion(uint64_t total, int core, uint64_t quarters)
 
 static bool migrates(const struct event *event)
 {
-	return machine.kinds == 2 && event->cpu < 0 && group_core(event->leader) != NO_CORE;
+	return (machine.kinds == 2 || machine.partial) && event->cpu < 0 &&
+	       group_core(event->leader) != NO_CORE;
+}
+
+static bool is_generic(const struct event *event, uint32_t config)
+{
+	return event->attr.type == PERF_TYPE_HARDWARE && (uint32_t)event->attr.config == config;
+}
+
+static bool is_raw(const struct event *event, uint64_t config)
+{
+	return event->attr.type >= PERF_TYPE_RAW && event->attr.config == config;
+}
+
+/* One PMU takes any code on any of its CPUs (drivers/perf/arm_pmuv3.c, __armv8_pmuv3_map_event).
+ * The A76 lacks ld_retired and pc_write_retired, and older drivers take the latter for branches. */
+static bool counts_on_first_kind_only(const struct event *event)
+{
+	return machine.rk3588 && (is_raw(event, 0x6) || is_raw(event, 0xc) ||
+	                          is_generic(event, PERF_COUNT_HW_BRANCH_INSTRUCTIONS));
+}
+
+/* The same function passes on a code that the core lacks; here, those from 0x8000 up. No guest ever
+ * runs, but drivers/perf/arm_v7_pmu.c, armv7pmu_set_event_filter, does not look at exclude_host. */
+static bool counts_nothing(const struct event *event)
+{
+	return event->core != NO_CORE &&
+	       (machine.dead || (event->attr.exclude_host && !machine.armv7) ||
+	        (event->attr.exclude_user && event->attr.exclude_kernel) ||
+	        (!machine.x86 && event->attr.type >= PERF_TYPE_RAW &&
+	         event->attr.config >= 0x8000));
 }
 
 static void make_up(const struct event *event, struct reading *reading)
@@ -265,8 +323,13 @@ static ssize_t measure(const struct event *event, struct reading *reading)
 		make_up(event, reading);
 	if (event->absent)
 		reading->raw = reading->running = 0;
-	if (machine.dead && event->core != NO_CORE)
+	if (counts_nothing(event))
 		reading->raw = 0;
+	/* arch/x86/events/amd/core.c, amd_core_hw_config; a guest's time is still user time. */
+	if (machine.vmm && event->core != NO_CORE && event->attr.exclude_guest)
+		reading->raw /= 100;
+	if (counts_on_first_kind_only(event))
+		reading->raw = portion(reading->raw, 0, 3);
 	if (machine.stall && event->cycles && !event->attr.sample_period &&
 	    reading->raw > (uint64_t)machine.stall)
 		reading->raw = (uint64_t)machine.stall;
@@ -480,7 +543,8 @@ static int check_version(const struct perf_event_attr *attr, unsigned long flags
 
 static int kind_of_cpu(int cpu)
 {
-	return machine.kinds == 2 && cpu >= machine.cpus / 2;
+	/* drivers/perf/arm_pmu.c, armpmu_event_init: a CPU outside the PMU's own is ENOENT. */
+	return (machine.kinds == 2 || machine.partial) && cpu >= machine.cpus / 2;
 }
 
 /* Finds the kind of core that a hardware event is for. */
@@ -504,17 +568,78 @@ static int bind_core(struct event *event)
 		    (event->cpu < 0 || kind_of_cpu(event->cpu) == core))
 			event->core = core;
 	event->cycles = generic ? attr->type == PERF_TYPE_HARDWARE && !(uint32_t)attr->config
-	                        : attr->config == (machine.types[0] == 4 ? 0x3c : 0x11);
+	                        : attr->config == (machine.x86 ? 0x3c : 0x11);
 	return event->core == NO_CORE ? ENOENT : 0;
+}
+
+static int check_x86(const struct event *event)
+{
+	const struct perf_event_attr *attr = &event->attr;
+
+	/* arch/x86/events/amd/ibs.c: forward_event_to_ibs, and the capabilities of perf_ibs_op. */
+	if (machine.amd && attr->precise_ip)
+		return attr->precise_ip > 2                         ? EOPNOTSUPP
+		       : !event->cycles                             ? ENOENT
+		       : has_excludes(attr) || !attr->sample_period ? EINVAL
+		                                                    : 0;
+	/* arch/x86/events/core.c, x86_pmu_hw_config. */
+	if (attr->precise_ip && !attr->sample_period)
+		return EINVAL;
+	/* arch/x86/events/intel/core.c, intel_pmu_hw_config: slots must lead a top-down event. */
+	if ((is_raw(event, 0x8000) || is_raw(event, 0x8300)) &&
+	    (attr->sample_period || !is_raw(event->leader, 0x400)))
+		return EINVAL;
+	/* The same file, glp_hw_cache_event_ids and intel_pmu_init_grt: the small cores have no event
+	 * for loads that miss the L1 data cache. */
+	if (machine.small_lacks && event->core == 1 && attr->type == PERF_TYPE_HW_CACHE &&
+	    (uint32_t)attr->config == PERF_COUNT_HW_CACHE_RESULT_MISS << 16)
+		return ENOENT;
+	return 0;
+}
+
+/* drivers/perf/apple_m1_cpu_pmu.c, m1_pmu_event_affinity: of 10 counters, 2 can take instructions,
+ * 3 branches, 9 cycles, and 8 most others. */
+static bool has_room_on_m1(const struct event *added)
+{
+	int room = is_generic(added, PERF_COUNT_HW_INSTRUCTIONS)          ? 2
+	           : is_generic(added, PERF_COUNT_HW_BRANCH_INSTRUCTIONS) ? 3
+	           : added->cycles                                        ? 9
+	                                                                  : 8;
+
+	EACH (event)
+		room -= event->leader == added->leader && event->attr.config == added->attr.config;
+	return room > 0;
+}
+
+/* arch/x86/events/intel/uncore.c, uncore_validate_group; and kernel/events/core.c, perf_event_open:
+ * a group holds the events of one PMU, and a unit has four counters. */
+static int check_uncore_group(const struct event *added)
+{
+	int size = 0;
+
+	EACH (event) {
+		if (event->leader != added->leader || event->attr.type == PERF_TYPE_SOFTWARE)
+			continue;
+		if (event->attr.type != added->attr.type || ++size == 4)
+			return EINVAL;
+	}
+	return 0;
 }
 
 static int check_hardware(struct event *event)
 {
 	int error = bind_core(event);
 
-	if (error)
+	if (error || (machine.x86 && (error = check_x86(event))))
 		return error;
-	if (machine.apple && !event->attr.exclude_guest)
+	/* kernel/events/core.c: perf_try_init_event judges the exclude bits before perf_event_open
+	 * asks for an interrupt. */
+	if (machine.no_interrupt && event->attr.sample_period &&
+	    !(machine.no_exclude && has_excludes(&event->attr)))
+		return EOPNOTSUPP;
+	if (machine.m1 && !has_room_on_m1(event))
+		return EINVAL;
+	if (machine.apple && !event->attr.exclude_guest) /* m1_pmu_set_event_filter */
 		return EOPNOTSUPP;
 	if (machine.no_exclude && has_excludes(&event->attr))
 		return EINVAL;
@@ -537,6 +662,8 @@ static int check(struct event *event, unsigned long flags)
 
 	if (machine.enosys)
 		return ENOSYS;
+	if (machine.gvisor) /* gVisor's pkg/sentry/syscalls/linux/linux64.go */
+		return ENODEV;
 	if (flags > 15)
 		return EINVAL;
 	if (machine.paranoid > 2)
@@ -548,7 +675,9 @@ static int check(struct event *event, unsigned long flags)
 	if (event->cpu >= machine.cpus || (whole_cpu && event->cpu < 0))
 		return EINVAL;
 	if (attr->type >= FIRST_UNCORE && attr->type <= LAST_UNCORE)
-		error = !whole_cpu || attr->sample_period || has_excludes(attr) ? EINVAL : 0;
+		error = !whole_cpu || attr->sample_period || has_excludes(attr)
+		                ? EINVAL
+		                : check_uncore_group(event);
 	else if (attr->type != PERF_TYPE_SOFTWARE && attr->type != PERF_TYPE_TRACEPOINT &&
 	         attr->type != PERF_TYPE_BREAKPOINT)
 		error = check_hardware(event);
@@ -577,7 +706,7 @@ static long open_backing(const struct event *event, int group, unsigned long fla
 		attr.exclude_kernel = attr.exclude_callchain_kernel = 1;
 		attr.precise_ip = 0;
 	}
-	if (idle || (machine.dead && event->core != NO_CORE))
+	if (idle || counts_nothing(event))
 		attr.config = PERF_COUNT_SW_DUMMY;
 	if (machine.kinds == 2 && event->core != NO_CORE && event->cpu < 0 && !attr.freq)
 		attr.sample_period = attr.sample_period * 4 / (event->core ? 1 : 3);
@@ -639,12 +768,16 @@ static long open_event(const void *attr, int pid, int cpu, int group, unsigned l
 
 /* ==== The wrapped calls ================================================== */
 
+ssize_t __wrap_read(int fd, void *to, size_t size);
+
 long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
 	enum { WIPEONFORK = 18, FIRST_CALL_OF_LINUX_5 = 424 };
 
 	if (number == SYS_perf_event_open)
 		return open_event((const void *)a, (int)b, (int)c, (int)d, (unsigned long)e);
+	if (number == SYS_read)
+		return __wrap_read((int)a, (void *)b, (size_t)c);
 	if (machine.version <= 310 &&
 	    (number >= FIRST_CALL_OF_LINUX_5 || (number == SYS_madvise && (int)c == WIPEONFORK))) {
 		errno = number == SYS_madvise ? EINVAL : ENOSYS;
@@ -733,7 +866,7 @@ int __wrap_close(int fd)
 static const char *redirect(const char *path, char *buffer)
 {
 	static const char *const trees[] = { "/sys/bus/", "/sys/devices/", "/sys/firmware/",
-		                             "/proc/sys/kernel" };
+		                             "/proc/sys/kernel", "/proc/cpuinfo" };
 
 	for (size_t i = 0; i < sizeof trees / sizeof *trees; i++) {
 		if (strncmp(path, trees[i], strlen(trees[i])) == 0) {

@@ -35,7 +35,9 @@ _fake_x86() {
 	_fake_files "$_devices/$1" type="$2" ${3:+cpus="$3"}
 	_fake_files "$_devices/$1/format" event=config:0-7 umask=config:8-15 cmask=config:24-31
 	_fake_files "$_devices/$1/events" cpu-cycles=event=0x3c instructions=event=0xc0 \
-		topdown-retiring=event=0x00,umask=0x80
+		topdown-retiring=event=0xc2 topdown-be-bound=event=0x74
+	[ "$1" = cpu_atom ] || _fake_files "$_devices/$1/events" slots=event=0x00,umask=0x4 \
+		topdown-retiring=event=0x00,umask=0x80 topdown-be-bound=event=0x00,umask=0x83
 }
 
 # NAME TYPE FIRST_CPU LAST_CPU MIDR
@@ -44,7 +46,15 @@ _fake_arm() {
 	_fake_files "$_devices/$1/format" event=config:0-15
 	_fake_files "$_devices/$1/events" cpu_cycles=event=0x0011 inst_retired=event=0x0008 \
 		l1d_cache_refill=event=0x0003 br_retired=event=0x0021 br_mis_pred=event=0x0010
-	_fake_files "$_cpu/cpu$3/regs/identification" midr_el1="$5"
+	[ "$(_fake_setting linux 612)" -lt 510 ] || _fake_files "$_devices/$1/caps" slots=0
+	_fake_midr "$3" "$4" "$5"
+}
+
+# FIRST_CPU LAST_CPU MIDR
+_fake_midr() {
+	for _n in $(seq "$1" "$2"); do
+		_fake_files "$_cpu/cpu$_n/regs/identification" midr_el1="$3"
+	done
 }
 
 # Two memory controllers for each of two packages, and a PMU whose name only begins like theirs.
@@ -55,6 +65,7 @@ _fake_uncore() {
 		_fake_files "$_pmu/format" event=config:0-7,32-35 umask=config:8-15 edge=config:18 \
 			channel=config1:4-7
 		_fake_files "$_pmu/events" reads=event=0x40 reads.scale=6.25e-2 reads.unit=MiB \
+			writes=event=0x20 \
 			'queued=event=0x05,channel=?'
 	done
 	_fake_files "$_devices/uncore_imc_free_running_0" type=22 cpumask=0
@@ -68,6 +79,12 @@ _fake_cpus() {
 	for _n in $(seq 0 "$_last"); do
 		echo $((_n / _half)) >"$_cpu/cpu$_n/topology/physical_package_id"
 		echo $((_n % _half / 2)) >"$_cpu/cpu$_n/topology/core_id"
+		# drivers/base/arch_topology.c, parse_cluster, numbers the cores of each cluster from 0.
+		case $FAKE_KERNEL in *' clusters '*)
+			_fake_files "$_cpu/cpu$_n/topology" physical_package_id=0 \
+				cluster_id=$((_n / 2)) core_id=$((_n % 2))
+			;;
+		esac
 	done
 }
 
@@ -85,25 +102,48 @@ _fake_tree() {
 	_fake_cpus
 	_fake_files "$FAKE_ROOT" ticks=
 	_fake_files "$FAKE_ROOT/proc/sys/kernel" nmi_watchdog="$(_fake_setting held 0)"
+	case $FAKE_KERNEL in *' no-watchdog '*) rm "$FAKE_ROOT/proc/sys/kernel/nmi_watchdog" ;; esac
 	case $FAKE_KERNEL in
-	*' enosys '*) return ;;
+	*' enosys '* | *' gvisor '*) return ;;
+	*' armv7 '*) _fake_arm armv7_cortex_a7 8 0 $_last 0x410fc075 ;;
+	*' armv6 '*)
+		# arch/arm/kernel/setup.c, __get_cpu_architecture, goes by the memory model.
+		_fake_files "$_devices/armv6_1176" type=8 cpus=0-$_last
+		printf '%s\t: %s\n' processor 0 'CPU implementer' 0x41 'CPU architecture' 7 \
+			'CPU part' 0xb76 >"$FAKE_ROOT/proc/cpuinfo"
+		;;
+	*' arm='*) _fake_arm armv8_pmuv3 8 0 $_last "$(printf 0x410f%03x0 "$(_fake_setting arm)")" ;;
+	*' partial '*) _fake_arm armv8_cortex_a53 8 0 $((_half - 1)) 0x410fd034 ;;
+	*' rk3588 '*)
+		# drivers/perf/arm_pmuv3.c, armv8pmu_probe_pmu, asks one CPU for the events: here an A55.
+		_fake_arm armv8_pmuv3 8 0 $_last 0x412fd050
+		_fake_midr $_half $_last 0x414fd0b0
+		_fake_files "$_devices/armv8_pmuv3/events" ld_retired=event=0x0006 \
+			pc_write_retired=event=0x000c l2d_cache=event=0x0016
+		;;
 	*' no-pmu '*) mkdir -p "$FAKE_ROOT/sys/firmware/devicetree/base" ;;
 	*' no-exclude '*) _fake_arm armv7_cortex_a9 8 0 $_last 0x413fc090 ;;
-	*' hybrid '*)
+	*' hybrid '* | *' alderlake '*)
 		_fake_x86 cpu_core 4 0-$((_half - 1))
 		_fake_x86 cpu_atom 10 $_half-$_last
 		;;
-	*' biglittle '*)
+	*' biglittle '* | *' rk3399 '*)
 		_fake_arm armv8_cortex_a53 8 0 $((_half - 1)) 0x00000000410fd034
 		_fake_arm armv8_cortex_a72 10 $_half $_last 0x00000000410fd082
 		;;
-	*' apple '*)
+	*' apple '* | *' m1 '*)
 		_fake_arm apple_icestorm_pmu 8 0 $((_half - 1)) 0x00000000611f0221
 		_fake_arm apple_firestorm_pmu 10 $_half $_last 0x00000000611f0231
 		;;
 	*)
 		_fake_x86 cpu 4
 		_fake_uncore
+		;;
+	esac
+	case $FAKE_KERNEL in *' rk3399 '*)
+		# drivers/perf/arm_pmuv3.c, armv8pmu_event_attr_is_visible: only what the core has.
+		rm "$_devices"/*/events/br_retired
+		_fake_files "$_devices/armv8_cortex_a53/events" pc_write_retired=event=0x000c
 		;;
 	esac
 	_fake_files "$_devices/software" type=1
@@ -121,3 +161,57 @@ fake() (
 	[ -d "$FAKE_ROOT" ] || _fake_tree
 	exec "$@"
 )
+
+# ---- For subjects that run ./pmu-fake
+
+# MACHINE ARGUMENT...
+on() {
+	machine=$1
+	shift
+	fake "$machine" ./pmu-fake "$@"
+}
+
+# KEY... Prints those values of each line of JSON that has them.
+values() {
+	awk -v keys="$*" '{
+		line = ""
+		for (i = 1; i <= split(keys, key); i++) {
+			if (!match($0, "\"" key[i] "\" ?: (\"[^\"]*\"|[^,}]*)"))
+				continue
+			value = substr($0, RSTART, RLENGTH)
+			gsub(/^"[^"]*" ?: |"/, "", value)
+			line = line (line == "" ? "" : " ") value
+		}
+		print line
+	}'
+}
+
+# MACHINE EVENTS [OPTION...] Prints each count, as a percentage of the true one, and its status.
+shares() {
+	machine=$1 events=$2
+	shift 2
+	on "$machine" stat -j -o counts -e "page-faults:u,$events" "$@" -- touch-pages 4000 || return
+	values count core-type event status <counts | awk '
+		/ page-faults:u / { truth = $1; next }
+		{ lines[++count] = $0 }
+		END {
+			for (i = 1; i <= count; i++) {
+				$0 = lines[i]
+				$1 = $1 == "null" ? "none" : sprintf("%.0f", 100 * $1 / truth)
+				print
+			}
+		}' | paste -sd';' -
+}
+
+# MACHINE TICKS ARGUMENT... Counts whole CPUs while that many ticks pass.
+ticking() {
+	machine=$1 ticks=$2
+	shift 2
+	on "$machine" stat -j -o counts "$@" -- sh -c 'printf "%$0s" "" >>"$FAKE_ROOT/ticks"' "$ticks"
+}
+
+# MACHINE TICKS ARGUMENT...
+whole_cpus() {
+	ticking "$@" && values cpu core core-type event counter-value unit status <counts |
+		sed 's/\.000000//' | tr -s ' ' | sort | paste -sd';' -
+}
