@@ -36,13 +36,14 @@
  * child, gets PMU_WRONG_THREAD (and no message, since it must not write to the set). Anyone may
  * close it. Its hardware events are on the PMU together, all the time. A set that does not fit is
  * refused, and one that is later pushed off gives PMU_LOST, never a frozen value. Where kernel mode
- * may not be counted, an event with no :u or :k is narrowed and has the status PMU_USER_ONLY.
+ * may not be counted, an event with no :u or :k is narrowed and has the status PMU_USER_ONLY. Where
+ * some CPUs have no PMU, a visit to one gives PMU_LOST too, until the set is reset.
  *
  * pmu_read takes no system call where the kernel lets a thread read its own counters: on x86
- * (rdpmc), on arm64 with kernel.perf_user_access=1, and on RISC-V. Software events, mixed core
- * types and multiplexed sets use read(2). Do not turn user access off while a set is open: the
- * processor then traps before the kernel tells anyone. pmu_read is safe in a signal handler, and
- * leaves errno alone.
+ * (rdpmc), on arm64 with kernel.perf_user_access=1, and on RISC-V. Otherwise it uses read(2), and
+ * the counter's `slow` says why. Do not turn user access off while a set is open: the processor then
+ * traps before the kernel tells anyone. pmu_read is safe in a signal handler, is no cancellation
+ * point, and leaves errno alone.
  *
  * Ordering: the compiler moves no memory access across a read. On x86-64 (lfence) and arm64 (isb),
  * earlier instructions have executed before the first counter is read, though their stores may
@@ -79,6 +80,10 @@
  * outermost call. The cost of measuring, also that of inner regions, is taken off. That cost is the
  * least seen at open: exact for instructions, a lower bound for cycles and clocks. Do not reset a
  * set inside a region.
+ *
+ * A skipped end looks like recursion: no later call is added, and `depth` stays above 0. So check
+ * that it is 0 before you use the totals. While one thread is inside a region, another gets
+ * PMU_WRONG_THREAD from it: give each thread its own.
  *
  * SAMPLING
  *
@@ -155,7 +160,7 @@ enum pmu_error {
 	PMU_BUSY = -9,
 	PMU_NO_RESOURCES = -10, /* descriptors or locked memory */
 	PMU_NO_TARGET = -11,
-	PMU_LOST = -12, /* a counter is off the PMU */
+	PMU_LOST = -12, /* a counter is, or has been, off the PMU */
 	PMU_WRONG_THREAD = -13
 };
 
@@ -167,7 +172,7 @@ struct pmu_counter {
 	const char *slow;       /* NULL if read without a system call; else why not */
 
 	int pmu__fds[PMU__MAX_CORES], pmu__part_count;
-	bool pmu__leads[PMU__MAX_CORES], pmu__narrowed, pmu__steady, pmu__mixed;
+	bool pmu__leads[PMU__MAX_CORES], pmu__narrowed, pmu__steady, pmu__mixed, pmu__gaps;
 	uint64_t pmu__enabled, pmu__running; /* the times at the last reset */
 	uint64_t pmu__read_cost, pmu__region_cost;
 };
@@ -216,9 +221,11 @@ const char *pmu_strerror(int error);
 
 struct pmu_region {
 	uint64_t calls, total[PMU_MAX_COUNTERS], min[PMU_MAX_COUNTERS], max[PMU_MAX_COUNTERS];
+	int depth; /* begins that have had no end yet */
 
+	int pmu__error;
 	uint64_t pmu__start[PMU_MAX_COUNTERS], pmu__regions;
-	int pmu__depth, pmu__error;
+	uintptr_t pmu__thread; /* the one that is inside, or 0 */
 };
 
 /* A begin that failed makes its end fail too, and that call is left out. */
@@ -242,7 +249,7 @@ struct pmu_sampler {
 	/* As of the last drain or close: events, samples, samples, and the number of times that the
 	 * kernel suspended sampling because it was too fast. */
 	uint64_t counted, delivered, lost, throttled;
-	enum pmu_status status; /* PMU_EXACT or PMU_USER_ONLY */
+	enum pmu_status status; /* PMU_EXACT or PMU_USER_ONLY; after PMU_LOST, PMU_NOT_COUNTED */
 	char message[PMU_MESSAGE_SIZE];
 
 	struct pmu_sampling pmu__how;
@@ -251,6 +258,7 @@ struct pmu_sampler {
 	int pmu__fds[PMU__MAX_CORES], pmu__part_count;
 	long pmu__pid, pmu__tid;
 	bool pmu__adds_lost_records; /* the kernel keeps no total, so `lost` is a lower bound */
+	bool pmu__gaps;
 	volatile bool pmu__draining;
 };
 
@@ -507,8 +515,7 @@ PMU__INLINE uintptr_t pmu__thread_after_fence(void)
 
 #elif defined(__aarch64__)
 
-#define PMU__USER_ACCESS_OFF \
-	"user access is off; run `sysctl kernel.perf_user_access=1` (Linux 5.17)"
+#define PMU__USER_ACCESS_OFF "user access is off; run `sysctl kernel.perf_user_access=1`"
 
 #ifdef __ARM_FEATURE_BTI_DEFAULT
 #define PMU__ENTRY(source) ".balign 16; hint 36; mrs %0, " source "; b 2f\n"
@@ -551,8 +558,7 @@ PMU__INLINE uintptr_t pmu__thread_after_fence(void)
 
 #elif defined(__riscv) && __riscv_xlen == 64
 
-#define PMU__USER_ACCESS_OFF \
-	"user access is off; run `sysctl kernel.perf_user_access=1` (Linux 6.6)"
+#define PMU__USER_ACCESS_OFF "user access is off; run `sysctl kernel.perf_user_access=1`"
 
 #define PMU__CSR(n) \
 	case (n) + 1: \
@@ -945,11 +951,12 @@ struct pmu__count {
 	uint64_t raw, enabled, running, id, lost;
 };
 
-/* False if the event is pinned and was pushed off the PMU. */
+/* False if the event is pinned and was pushed off the PMU. Not libc's read, whose cost changes when
+ * the first thread is created. */
 static bool pmu__count_read(int fd, struct pmu__count *count)
 {
 	memset(count, 0, sizeof *count);
-	return read(fd, count, sizeof *count) > 0;
+	return pmu__syscall(SYS_read, fd, count, sizeof *count) > 0;
 }
 
 /* Adds one part of a task's event: that for one CPU or kind of core. Each part is enabled all the
@@ -1138,8 +1145,8 @@ static bool pmu__row_has(const char *table, const char *row, uint64_t config)
 struct pmu__core {
 	char device[PMU__DEVICE_SIZE]; /* the name in sysfs; empty if none was found there */
 	uint32_t type;
-	int first_cpu;
-	const char *row; /* in the table, or NULL */
+	int first_cpu, last_cpu, cpu_count; /* 0 for a PMU that does not list its CPUs */
+	const char *row;                    /* in the table, or NULL */
 	bool identified;
 };
 
@@ -1151,7 +1158,8 @@ struct pmu__machine {
 	int core_count;
 	struct pmu__core cores[PMU__MAX_CORES];
 	bool probed;
-	unsigned missing; /* rows of pmu__features that this kernel lacks */
+	unsigned missing;                        /* rows of pmu__features that this kernel lacks */
+	uint64_t filters_tried, filters_ignored; /* exclude bits: see pmu__ignores */
 };
 
 static bool pmu__device_type(const char *device, uint32_t *type)
@@ -1165,6 +1173,16 @@ static bool pmu__device_type(const char *device, uint32_t *type)
 	return found;
 }
 
+/* Counts the CPUs in a list like 0-3,6, and notes the last. */
+static int pmu__cpu_count(const char *list, int *last)
+{
+	int count = 0;
+
+	for (uint64_t low, high; pmu__range(&list, 10, &low, &high); *last = (int)high)
+		count += (int)(high - low) + 1;
+	return count;
+}
+
 /* Lists the core PMUs by their first CPU. With none in sight, one stands in for the kernel's own. */
 static void pmu__discover(struct pmu__machine *machine)
 {
@@ -1176,7 +1194,7 @@ static void pmu__discover(struct pmu__machine *machine)
 	pmu__directory_open(&devices, PMU__DEVICES);
 	while ((name = pmu__directory_next(&devices, "*"))) {
 		struct pmu__core core;
-		char cpus[16];
+		char cpus[256];
 
 		memset(&core, 0, sizeof core);
 		bool has_cpus = pmu__file(cpus, sizeof cpus, PMU__DEVICES "/%s/cpus", name);
@@ -1187,6 +1205,7 @@ static void pmu__discover(struct pmu__machine *machine)
 		const char *list = cpus;
 		uint64_t first;
 		core.first_cpu = pmu__number(&list, 10, &first) ? (int)first : 0;
+		core.cpu_count = pmu__cpu_count(cpus, &core.last_cpu);
 		pmu__word(core.device, sizeof core.device, name, "");
 
 		int at = machine->core_count++;
@@ -1196,6 +1215,18 @@ static void pmu__discover(struct pmu__machine *machine)
 	}
 	if (!machine->core_count)
 		machine->cores[machine->core_count++].type = PMU__TYPE_RAW;
+}
+
+/* Whether some CPUs have no PMU, as when a device tree describes that of one cluster only. */
+static bool pmu__has_gaps(const struct pmu__machine *machine)
+{
+	char present[256];
+	int covered = 0, last;
+
+	for (int core = 0; core < machine->core_count; core++)
+		covered += machine->cores[core].cpu_count;
+	return covered && pmu__file(present, sizeof present, "/sys/devices/system/cpu/present") &&
+	       covered < pmu__cpu_count(present, &last);
 }
 
 /* Reads the numbers that /proc/cpuinfo gives one CPU, under the three keys. */
@@ -1305,6 +1336,39 @@ static bool pmu__is_pmuv3(const struct pmu__core *core)
 	return pmu__word_index("armv8* armv9*", core->device) >= 0;
 }
 
+/* Whether one PMU serves several kinds of core, as in some device trees for the RK3588. Its driver
+ * then knows the events of just one kind. */
+static bool pmu__is_shared(const struct pmu__machine *machine)
+{
+	const struct pmu__core *core = machine->cores;
+	struct pmu__identity first, last;
+
+	if (machine->core_count != 1 || core->cpu_count < 2 || !pmu__is_pmuv3(core))
+		return false;
+	pmu__identify_arm(core->first_cpu, &first);
+	pmu__identify_arm(core->last_cpu, &last);
+	return first.numbers[1] != last.numbers[1];
+}
+
+/* Whether every kind of core behind such a PMU is known to have an event. */
+static bool pmu__all_kinds_have(const struct pmu__machine *machine, uint64_t config)
+{
+	struct pmu__identity identity;
+	uint64_t checked = 0;
+
+	/* The architecture demands these; the last from Armv8.1 on, and no older core lists it. */
+	if (pmu__listed("3,4,8,10-12,21", 16, config))
+		return true;
+	for (int cpu = machine->cores->first_cpu; cpu <= machine->cores->last_cpu; cpu++) {
+		pmu__identify_arm(cpu, &identity);
+		if (identity.numbers[1] != checked &&
+		    !pmu__row_has(machine->table, pmu__row_of(machine->table, &identity), config))
+			return false;
+		checked = identity.numbers[1];
+	}
+	return !pmu__listed("c0-3fff", 16, config); /* each core has its own use for these */
+}
+
 static bool pmu__driver_lists(const struct pmu__core *core, uint64_t config)
 {
 	struct pmu__directory events;
@@ -1345,6 +1409,7 @@ struct pmu__part {
 	uint64_t config[4];
 	int core;        /* an index into the machine's cores, or -1 */
 	bool has_native; /* for kernels that cannot bind a generic event to one kind of core */
+	bool named;      /* the code comes from sysfs or the table, and not from the user */
 	uint64_t native;
 };
 
@@ -1357,8 +1422,10 @@ struct pmu__event {
 	uint64_t period; /* from period= or freq=; else 0 */
 	int group;       /* the same for the members of a {group}; else 0 */
 	bool weak, levels_given, host_given, snapshot, narrowed;
-	bool portable;  /* the name is an alias */
-	int part_count; /* 0 if no core here has the event */
+	bool portable;              /* the name is an alias */
+	bool implied;               /* not asked for, but needed by the next event */
+	int unit_index, unit_count; /* among the PMUs that have an event of this bare name */
+	int part_count;             /* 0 if no core here has the event */
 	struct pmu__part parts[PMU__MAX_CORES];
 };
 
@@ -1366,7 +1433,7 @@ struct pmu__event {
 static const char *const pmu__hardware_events[] = {
 	"cycles cpu-cycles|processor cycles",
 	"instructions|instructions retired",
-	"cache-references|cache accesses (last level on x86, L1 data on Arm)",
+	"cache-references|cache accesses (last level on Intel, L2 on Zen, L1 data on Arm)",
 	"cache-misses|misses of that cache",
 	"branches branch-instructions|branches retired",
 	"branch-misses|mispredicted branches",
@@ -1492,23 +1559,25 @@ static bool pmu__sysfs_event(const char *device, const char *name, struct pmu__e
 		pmu__decimal(&scale, &event->scale);
 	pmu__file(event->unit, sizeof event->unit, "%s.unit", path);
 	event->snapshot = pmu__file(terms, sizeof terms, "%s.snapshot", path);
+	part->named = true;
 	return true;
 }
 
-/* With several kinds of core, a plain generic event would count on just one of them. */
-static void pmu__bind_generic(const struct pmu__core *core, const char *name,
-                              struct pmu__event *event, struct pmu__part *part)
+/* Finds what a core's driver calls a generic event. */
+static void pmu__find_native(const struct pmu__core *core, const char *name,
+                             struct pmu__event *event, struct pmu__part *part)
 {
 	struct pmu__part native;
 	char arm_name[32];
 
 	memset(&native, 0, sizeof native);
 	pmu__nth_word(arm_name, sizeof arm_name, pmu__arm_events, part->config[0]);
+	if (part->config[0] == PMU__COUNT_HW_BRANCH_INSTRUCTIONS && pmu__is_pmuv3(core))
+		name = "pc_write_retired"; /* what the driver takes where there is no br_retired */
 	part->has_native = part->type == PMU__TYPE_HARDWARE &&
 	                   (pmu__sysfs_event(core->device, arm_name, event, &native, NULL) ||
 	                    pmu__sysfs_event(core->device, name, event, &native, NULL));
 	part->native = native.config[0];
-	part->config[0] |= (uint64_t)core->type << 32;
 }
 
 /* Encodes a name for one kind of core: a generic event, one from sysfs, one from the table, or what
@@ -1520,8 +1589,17 @@ static bool pmu__core_event(struct pmu__machine *machine, const char *name,
 	struct pmu__entry entry;
 
 	if (!machine->foreign && pmu__generic(name, part)) {
-		if (machine->core_count > 1 && part->type != PMU__TYPE_SOFTWARE)
-			pmu__bind_generic(core, name, event, part);
+		/* With several kinds of core, a plain generic event would count on just one. Behind
+		 * one PMU that holds only for branches, for which cores have different codes. */
+		if (machine->core_count > 1 && part->type != PMU__TYPE_SOFTWARE) {
+			pmu__find_native(core, name, event, part);
+			part->config[0] |= (uint64_t)core->type << 32;
+		} else if (part->type == PMU__TYPE_HARDWARE &&
+		           part->config[0] == PMU__COUNT_HW_BRANCH_INSTRUCTIONS &&
+		           pmu__is_shared(machine)) {
+			pmu__find_native(core, name, event, part);
+			part->named = part->has_native;
+		}
 		return true;
 	}
 	part->type = core->type;
@@ -1534,6 +1612,7 @@ static bool pmu__core_event(struct pmu__machine *machine, const char *name,
 		if (!entry.alias) {
 			part->type = core->type;
 			part->config[0] = entry.config;
+			part->named = true;
 			return true;
 		}
 		if (depth < 4 && pmu__core_event(machine, entry.text, event, part, depth + 1))
@@ -1560,6 +1639,7 @@ static bool pmu__resolve(struct pmu__machine *machine, const char *name, struct 
 	struct pmu__part *part = pmu__new_part(event, -1);
 	struct pmu__directory devices;
 	struct pmu__entry entry;
+	char path[PMU__PATH_SIZE];
 	const char *device;
 
 	if (strpbrk(name, "*?"))
@@ -1578,15 +1658,16 @@ static bool pmu__resolve(struct pmu__machine *machine, const char *name, struct 
 		return true;
 
 	pmu__directory_open(&devices, PMU__DEVICES);
-	while (!event->part_count && (device = pmu__directory_next(&devices, "*"))) {
-		part = pmu__new_part(event, -1);
-		if (pmu__sysfs_event(device, name, event, part, NULL) &&
+	part = pmu__new_part(event, -1);
+	while ((device = pmu__directory_next(&devices, "*"))) {
+		if (pmu__device_file(path, device, "events", name) &&
+		    event->unit_count++ == event->unit_index &&
+		    pmu__sysfs_event(device, name, event, part, NULL) &&
 		    pmu__device_type(device, &part->type)) {
 			pmu__word(event->device, sizeof event->device, device, "");
 			event->part_count = 1;
 		}
 	}
-	pmu__directory_close(&devices);
 
 	pmu__entries_start(&entry, machine->table, NULL);
 	while (!event->part_count && pmu__entries_next(&entry)) {
@@ -1612,6 +1693,17 @@ static bool pmu__is_clock(const struct pmu__event *event)
 static bool pmu__is_on_core(const struct pmu__event *event)
 {
 	return event->part_count && event->parts[0].core >= 0;
+}
+
+/* Intel's slots and the topdown-* events that divide them up have pseudo-codes: an event number of
+ * 0, and these masks. Other processors have real events there, so the name must agree. */
+enum { PMU__SLOTS = 0x400, PMU__FIRST_TOPDOWN = 0x8000 };
+
+static bool pmu__needs_slots(const struct pmu__event *event)
+{
+	return pmu__is_on_core(event) && event->parts[0].named &&
+	       (event->parts[0].config[0] & 0xf0ff) == PMU__FIRST_TOPDOWN &&
+	       pmu__match("*topdown-*", event->name);
 }
 
 /* Whether the event comes with every stretch of running code, so that it cannot stay at 0. */
@@ -1800,8 +1892,11 @@ struct pmu__parser {
 	int (*take)(struct pmu__event *event, void *context); /* returns 0 to go on */
 	void *context;
 	char *message;
+	bool as_given; /* add no event to those named */
 	int groups;
 
+	int last_group, slots_group; /* that of the last event, and of the last slots */
+	uint64_t slots_flags;
 	char text[PMU__TEXT_SIZE]; /* the event being parsed */
 	char group_modifiers[16];
 	struct pmu__event event;
@@ -1810,6 +1905,35 @@ struct pmu__parser {
 static int pmu__bad(const struct pmu__parser *parser, const char *what, const char *part)
 {
 	return pmu__fail(parser->message, PMU_BAD_EVENT, "%s: %s '%s'", parser->text, what, part);
+}
+
+/* The kernel counts a topdown-* event only in a group that slots leads, and in the modes of that
+ * leader. So it joins the last such group, or gets a leader of its own. */
+static int pmu__lead_with_slots(struct pmu__parser *parser, struct pmu__event *event,
+                                const char *modifiers)
+{
+	struct pmu__event slots = *event;
+	bool is_slots = event->parts[0].named && event->parts[0].config[0] == PMU__SLOTS &&
+	                pmu__match("*slots*", event->name);
+	bool first = !event->group || event->group != parser->last_group;
+
+	parser->last_group = event->group;
+	if (parser->as_given || !first || !(is_slots || pmu__needs_slots(event)))
+		return 0;
+	bool joins = !is_slots && !event->group && parser->slots_group &&
+	             event->flags == parser->slots_flags;
+	if (!event->group)
+		event->group = joins ? parser->slots_group : ++parser->groups;
+	parser->slots_group = slots.group = event->group;
+	parser->slots_flags = event->flags;
+	if (is_slots || joins)
+		return 0;
+	*slots.name = '\0';
+	pmu__append(slots.name, sizeof slots.name, "slots%s%s", *modifiers ? ":" : "", modifiers);
+	slots.implied = true;
+	slots.part_count = 1;
+	slots.parts[0].config[0] = PMU__SLOTS;
+	return parser->take(&slots, parser->context);
 }
 
 /* Applies the modifiers of the event and of its group, and hands the event over. */
@@ -1844,7 +1968,8 @@ static int pmu__emit(struct pmu__parser *parser, const char *own)
 	if (*parser->group_modifiers)
 		pmu__append(event.name, sizeof event.name, "%s%s", *own ? "" : ":",
 		            parser->group_modifiers);
-	return parser->take(&event, parser->context);
+	int error = pmu__lead_with_slots(parser, &event, modifiers);
+	return error ? error : parser->take(&event, parser->context);
 }
 
 /* mem:ADDRESS[/LENGTH][:ACCESS][:MODIFIERS] */
@@ -2057,18 +2182,25 @@ static int pmu__parse_device(struct pmu__parser *parser, const char *name, const
 
 static int pmu__parse_event(struct pmu__parser *parser)
 {
+	struct pmu__event *event = &parser->event;
 	const char *text = parser->text;
 	char head[PMU__NAME_SIZE];
 	const char *rest = pmu__word(head, sizeof head, text, ":/");
 	char separator = text[strcspn(text, ":/")];
 
-	pmu__word(parser->event.name, sizeof parser->event.name, text, "");
+	pmu__word(event->name, sizeof event->name, text, "");
 	if (separator == '/')
 		return pmu__parse_device(parser, head, rest);
 	if (separator && pmu__match("mem", head))
 		return pmu__parse_breakpoint(parser, rest);
-	if (pmu__resolve(parser->machine, head, &parser->event))
+	if (pmu__resolve(parser->machine, head, event)) {
+		if (event->unit_count > 1) {
+			*event->name = '\0';
+			pmu__append(event->name, sizeof event->name, "%s/%s/%s", event->device,
+			            head, rest);
+		}
 		return pmu__emit(parser, rest);
+	}
 	if (rest[strspn(rest, PMU__MODIFIERS)])
 		return pmu__parse_tracepoints(parser, head, rest);
 	return pmu__unknown(parser->machine, head, parser->message);
@@ -2110,11 +2242,14 @@ static int pmu__parse(struct pmu__parser *parser, const char *list)
 		while (strchr(space, at[length - 1]))
 			length--;
 		pmu__word(parser->text, length + 1, at, "");
-		memset(&parser->event, 0, sizeof parser->event);
-		parser->event.group = group_end ? parser->groups : 0;
-		int error = pmu__parse_event(parser);
-		if (error)
-			return error;
+		for (int unit = 0; unit == 0 || unit < parser->event.unit_count; unit++) {
+			memset(&parser->event, 0, sizeof parser->event);
+			parser->event.group = group_end ? parser->groups : 0;
+			parser->event.unit_index = unit;
+			int error = pmu__parse_event(parser);
+			if (error)
+				return error;
+		}
 		at = end;
 		if (at == group_end) {
 			at += at[1] == ':' ? strcspn(at, ",") : 1 + strspn(at + 1, space);
@@ -2207,7 +2342,8 @@ static int pmu__refuse_access(const struct pmu__request *request, int cause, cha
 			return pmu__fail(message, PMU_BLOCKED,
 			                 "blocked by a seccomp filter, as in a default Docker "
 			                 "container; to allow it, start the container with "
-			                 "--cap-add PERFMON");
+			                 "--cap-add PERFMON (for Podman, or Docker before 23, add "
+			                 "SYS_ADMIN too)");
 		if (cause == ENOSYS)
 			return pmu__fail(
 			        message, PMU_NO_PERF_EVENTS,
@@ -2258,19 +2394,49 @@ static int pmu__refuse_lacking(struct pmu__machine *machine, int core, const cha
 	                 name, what);
 }
 
+#ifdef __riscv
+#define PMU__NEEDS " (RISC-V needs the Sscofpmf extension for that)"
+#else
+#define PMU__NEEDS ""
+#endif
+
+static int pmu__refuse_filter(uint64_t flags, char *message)
+{
+	return pmu__fail(message, PMU_NOT_SUPPORTED, "this PMU cannot tell %s; drop the modifiers",
+	                 flags & PMU__LEVELS ? "user from kernel mode" PMU__NEEDS
+	                                     : "guests from the host");
+}
+
 /* For an errno that says only that the PMU will not do this. */
 static int pmu__refuse_event(struct pmu__machine *machine, const struct pmu__event *event, int core,
                              const struct pmu__request *request, int cause, char *message)
 {
 	const uint64_t excludes = PMU__LEVELS | PMU__EXCLUDE_HOST | PMU__EXCLUDE_GUEST;
 	struct pmu__attr attr = request->attr;
-	char mask[8];
+	char mask[256];
 
+	if (core >= 0 && request->cpu >= 0 &&
+	    pmu__file(mask, sizeof mask, PMU__DEVICES "/%s/cpus", machine->cores[core].device) &&
+	    !pmu__listed(mask, 10, (uint64_t)request->cpu))
+		return pmu__fail(message, PMU_NOT_SUPPORTED,
+		                 "the PMU %s does not cover CPU %d; use CPUs %s",
+		                 machine->cores[core].device, request->cpu, mask);
+	if (pmu__needs_slots(event) && cause == EINVAL)
+		return pmu__fail(
+		        message, PMU_NOT_SUPPORTED,
+		        "it can only be counted, and once, in a group that starts with slots");
 	if (request->group >= 0 && !pmu__try_alone(request, attr))
 		return pmu__fail(message, PMU_TOO_MANY,
 		                 "the group is too large for this PMU; split it, or add :W to let "
 		                 "pmu do so");
-	attr.flags &= ~(3 * PMU__PRECISE_IP);
+	/* AMD hands precise events to a PMU that rejects every exclude bit. */
+	attr.flags &= ~excludes;
+	if (attr.flags & 3 * PMU__PRECISE_IP && cause == EINVAL && request->attr.flags & excludes &&
+	    pmu__try_alone(request, attr) != EINVAL)
+		return pmu__fail(
+		        message, PMU_NOT_SUPPORTED,
+		        "precise samples here need user and kernel mode together; drop the p");
+	attr.flags = request->attr.flags & ~(3 * PMU__PRECISE_IP);
 	if (attr.flags != request->attr.flags && !pmu__try_alone(request, attr))
 		return pmu__fail(message, PMU_NOT_SUPPORTED,
 		                 "this PMU is not that precise; use fewer p");
@@ -2280,7 +2446,7 @@ static int pmu__refuse_event(struct pmu__machine *machine, const struct pmu__eve
 		return pmu__fail(message, PMU_NOT_SUPPORTED,
 		                 "%s; it can be counted, or sample cpu-clock",
 		                 core >= 0 && cause == EOPNOTSUPP
-		                         ? "the PMU has no overflow interrupt"
+		                         ? "the PMU has no overflow interrupt" PMU__NEEDS
 		                         : "the kernel will not sample it this way");
 	if (request->pid != -1 &&
 	    pmu__file(mask, sizeof mask, PMU__DEVICES "/%s/cpumask", event->device))
@@ -2303,9 +2469,7 @@ static int pmu__refuse_event(struct pmu__machine *machine, const struct pmu__eve
 			return pmu__refuse_level(message, "a PMU that cannot leave out kernel mode",
 			                         1);
 		if (!bare)
-			return pmu__fail(
-			        message, PMU_NOT_SUPPORTED,
-			        "this PMU cannot tell user from kernel mode; drop the modifiers");
+			return pmu__refuse_filter(request->attr.flags, message);
 	}
 	if (core >= 0)
 		return pmu__refuse_lacking(machine, core, "lacks the event", message);
@@ -2342,6 +2506,11 @@ static int pmu__refuse(struct pmu__machine *machine, const struct pmu__event *ev
 		return pmu__fail(message, PMU_BUSY,
 		                 "all breakpoint slots are taken; watch fewer addresses");
 	default:
+		if (pmu__try(pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY), 0, -1, 0) == ENODEV)
+			return pmu__fail(
+			        message, PMU_NO_PERF_EVENTS,
+			        "this kernel has no perf events, as in a gVisor sandbox; run "
+			        "outside it");
 		if (request->cpu >= 0 &&
 		    pmu__try_alone(request, pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY)) ==
 		            ENODEV)
@@ -2439,7 +2608,7 @@ static int pmu__attempt(struct pmu__machine *machine, struct pmu__request *reque
 static int pmu__attempt_variants(struct pmu__machine *machine, const struct pmu__event *event,
                                  const struct pmu__part *part, struct pmu__request *request)
 {
-	int fd = pmu__attempt(machine, request);
+	int fd = part->has_native && part->named ? -ENOENT : pmu__attempt(machine, request);
 
 	if ((fd == -ENOENT || fd == -EINVAL) && part->has_native) { /* Arm before 6.6 */
 		struct pmu__request native = *request;
@@ -2461,8 +2630,53 @@ static int pmu__attempt_variants(struct pmu__machine *machine, const struct pmu_
 	if (fd == -EOPNOTSUPP && !event->host_given) {
 		request->attr.flags |= PMU__EXCLUDE_GUEST;
 		fd = pmu__attempt(machine, request);
+		if (fd == -EINVAL &&
+		    request->group < 0) { /* that is about the bit, not the event */
+			request->attr.flags &= ~PMU__EXCLUDE_GUEST;
+			fd = -EOPNOTSUPP;
+		}
 	}
 	return fd;
+}
+
+/* Whether the PMU accepts some exclude bits and counts all the same, as ARMv7's does with
+ * exclude_host. The bits must leave nothing of this thread to count. */
+static bool pmu__ignores(struct pmu__machine *machine, uint64_t bits)
+{
+	enum { TURNS = 20000 };
+	struct pmu__attr cycles = pmu__plain(PMU__TYPE_HARDWARE, 0);
+	struct pmu__count before, after;
+	int cpu = -1;
+
+	if (bits & ~machine->filters_tried) {
+		machine->filters_tried |= bits;
+		cycles.flags = PMU__PINNED | PMU__USER_ONLY | bits;
+		pmu__syscall(SYS_getcpu, &cpu, NULL, NULL); /* to get this CPU's kind of PMU */
+		int fd = pmu__event_open(cycles, 0, cpu, -1, 0);
+
+		pmu__count_read(fd, &before);
+		for (int turn = 0; turn < TURNS; turn++)
+			__asm__ volatile("");
+		/* Apple's driver refuses to count guests. */
+		if (fd == -EOPNOTSUPP ||
+		    (pmu__count_read(fd, &after) && after.raw - before.raw > TURNS / 4))
+			machine->filters_ignored |= bits;
+		if (fd >= 0)
+			close(fd);
+	}
+	return machine->filters_ignored & bits;
+}
+
+/* Whether :u and :k mean nothing. Only RISC-V leaves them to firmware, which may not pass them on. */
+static bool pmu__ignores_levels(struct pmu__machine *machine, const struct pmu__part *part)
+{
+#ifdef __riscv
+	return part->core >= 0 && pmu__ignores(machine, PMU__EXCLUDE_USER);
+#else
+	(void)machine;
+	(void)part;
+	return false;
+#endif
 }
 
 static void pmu__complete(struct pmu__attr *attr, const struct pmu__event *event,
@@ -2496,6 +2710,7 @@ static int pmu__open(struct pmu__machine *machine, struct pmu__event *event, int
                      struct pmu__request *request, char *message)
 {
 	const struct pmu__part *part = &event->parts[index];
+	uint64_t code = part->has_native ? part->native : part->config[0];
 
 	if (!event->part_count)
 		return pmu__refuse_lacking(
@@ -2510,8 +2725,22 @@ static int pmu__open(struct pmu__machine *machine, struct pmu__event *event, int
 		        message, PMU_NOT_SUPPORTED,
 		        "with mixed core types, cache events need Linux 6.6; use the core's own "
 		        "name from `pmu list`");
+	if (part->core >= 0 && part->named && pmu__is_shared(machine) &&
+	    !pmu__all_kinds_have(machine, code))
+		return pmu__fail(
+		        message, PMU_NOT_SUPPORTED,
+		        "one PMU serves several kinds of core, and not all are known to have "
+		        "the event; pin the task to one that has, and ask for r%x",
+		        (unsigned)code);
+	if (event->flags & PMU__EXCLUDE_HOST &&
+	    (part->core < 0 || pmu__ignores(machine, PMU__EXCLUDE_HOST)))
+		return pmu__refuse_filter(0, message);
+	if (event->flags & PMU__LEVELS && pmu__ignores_levels(machine, part))
+		return pmu__refuse_filter(PMU__LEVELS, message);
 
 	pmu__complete(&request->attr, event, part);
+	if (!request->attr.sample_period) /* x86 refuses precision where there are no samples */
+		request->attr.flags &= ~(3 * PMU__PRECISE_IP);
 	request->flags |= PMU__FLAG_FD_CLOEXEC;
 	if (request->group >= 0)
 		request->attr.flags &=
@@ -2522,10 +2751,11 @@ static int pmu__open(struct pmu__machine *machine, struct pmu__event *event, int
 		if (request->attr.flags & PMU__EXCLUDE_KERNEL &&
 		    request->attr.sample_type & PMU__SAMPLE_CALLCHAIN)
 			request->attr.flags |= PMU__EXCLUDE_CALLCHAIN_KERNEL;
+		bool narrowed = narrow && !pmu__ignores_levels(machine, part);
 		int fd = pmu__attempt_variants(machine, event, part, request);
 
 		if (fd >= 0) {
-			event->narrowed = narrow;
+			event->narrowed = narrowed;
 			return fd;
 		}
 		if (fd != -EACCES || narrow || event->levels_given || pmu__is_kernel_only(event))
@@ -2569,40 +2799,66 @@ PMU__INLINE bool pmu__read_page(const volatile struct pmu__page *page, uint64_t 
 	return true;
 }
 
-static bool pmu__sum_parts(const struct pmu_counter *counter, struct pmu__count *sum)
+/* Without printf, for the sake of signal handlers. */
+static int pmu__lost(char *message, const char *name, const char *why)
+{
+	size_t length = strlen(name);
+
+	memcpy(message, name, length + 1);
+	memcpy(message + length, why, strlen(why) + 1);
+	return PMU_LOST;
+}
+
+static const char pmu__taken[] = ": something else took its counter; close and open again";
+static const char pmu__strayed[] =
+        ": the thread ran on a CPU that has no PMU; pin it to those in " PMU__DEVICES
+        "/*/cpus, and start again";
+
+/* False if a part was pushed off the PMU. Parts start and stop one after the other, so where their
+ * times must show `gaps`, only the shortest enabled time is sure to be covered. */
+static bool pmu__sum_parts(const int *fds, int count, bool gaps, struct pmu__count *sum)
 {
 	struct pmu__count part;
+	uint64_t shortest = UINT64_MAX;
 
 	memset(sum, 0, sizeof *sum);
-	for (int i = 0; i < counter->pmu__part_count; i++) {
-		if (!pmu__count_read(counter->pmu__fds[i], &part))
+	for (int i = 0; i < count; i++) {
+		if (!pmu__count_read(fds[i], &part))
 			return false;
 		pmu__count_add_part(sum, &part);
+		shortest = part.enabled < shortest ? part.enabled : shortest;
 	}
+	sum->enabled = gaps ? shortest : sum->enabled;
 	return true;
 }
 
-static enum pmu_status pmu__read_counter(const struct pmu_counters *counters,
-                                         const struct pmu_counter *counter, uint64_t *value)
+static bool pmu__sum_counter(const struct pmu_counter *counter, struct pmu__count *sum)
+{
+	return pmu__sum_parts(counter->pmu__fds, counter->pmu__part_count, counter->pmu__gaps, sum);
+}
+
+/* Sets the value and the status. Returns NULL, or why there is no value. */
+static const char *pmu__read_counter(const struct pmu_counters *counters,
+                                     struct pmu_counter *counter, uint64_t *value)
 {
 	struct pmu__count sum;
 	enum pmu_status status = PMU_EXACT;
 
-	*value = 0;
-	if (!pmu__sum_parts(counter, &sum))
-		return PMU_NOT_COUNTED;
+	if (!pmu__sum_counter(counter, &sum))
+		return pmu__taken;
 	sum.enabled -= counter->pmu__enabled;
 	sum.running -= counter->pmu__running;
 	/* A pinned part rests while the thread is on another kind of core, and that is no loss. */
-	if (counters->pmu__multiplex || !counter->pmu__mixed)
+	if (counters->pmu__multiplex || !counter->pmu__mixed || counter->pmu__gaps)
 		status = pmu__count_status(&sum, counter->pmu__part_count > 1);
-	if (status == PMU_EXACT)
-		*value = sum.raw;
-	else if (status == PMU_SCALED && counters->pmu__multiplex)
-		*value = pmu__count_scaled(&sum);
-	else
-		return PMU_NOT_COUNTED;
-	return status == PMU_EXACT && counter->pmu__narrowed ? PMU_USER_ONLY : status;
+	if (status == PMU_NOT_COUNTED && counters->pmu__multiplex)
+		return ": has had no turn on the PMU yet; measure for longer";
+	if (status != PMU_EXACT && !counters->pmu__multiplex)
+		return counter->pmu__gaps ? pmu__strayed
+		                          : ": the kernel did not keep it running; cause unknown";
+	*value = status == PMU_EXACT ? sum.raw : pmu__count_scaled(&sum);
+	counter->status = status == PMU_EXACT && counter->pmu__narrowed ? PMU_USER_ONLY : status;
+	return NULL;
 }
 
 /* Reads the counters from `next` on. The thread's id is the last word on who owns the set, since a
@@ -2620,23 +2876,14 @@ static __attribute__((noinline)) int pmu__read_slowly(struct pmu_counters *count
 
 		if (pmu__read_page(*next, values))
 			continue;
-		counter->status = pmu__read_counter(counters, counter, values);
+		const char *why = pmu__read_counter(counters, counter, values);
+
+		if (why && !error)
+			error = pmu__lost(counters->message, counter->name, why);
 		/* Only the leader's read fails: its members freeze, and their times with them. */
-		if (error && !counters->pmu__multiplex && !counter->pmu__leads[0]) {
+		if (why || (error && !counters->pmu__multiplex && !counter->pmu__leads[0])) {
 			counter->status = PMU_NOT_COUNTED;
 			*values = 0;
-		}
-		if (counter->status == PMU_NOT_COUNTED && !error) {
-			/* Without printf, for the sake of signal handlers. */
-			const char *why =
-			        counters->pmu__multiplex
-			                ? ": has had no turn on the PMU yet; measure for longer"
-			                : ": something else took its counter; close and open again";
-			size_t length = strlen(counter->name);
-
-			memcpy(counters->message, counter->name, length);
-			memcpy(counters->message + length, why, strlen(why) + 1);
-			error = PMU_LOST;
 		}
 	}
 	errno = saved;
@@ -2660,13 +2907,33 @@ __attribute__((noinline)) int pmu_read(struct pmu_counters *counters, uint64_t *
 	return pmu__read_slowly(counters, next, values);
 }
 
+/* The samplers of this thread, since a handler is told nothing but the signal. Regions know a thread
+ * by the address of this. */
+static __thread struct pmu_sampler *volatile pmu__samplers
+        __attribute__((tls_model("initial-exec")));
+
+/* For a region that this thread is not inside. Only a set's own thread may write its message. */
+static int pmu__refuse_region(struct pmu_counters *counters, bool occupied)
+{
+	if (counters->pmu__tid != pmu__thread_id())
+		return PMU_WRONG_THREAD;
+	return pmu__fail(counters->message, occupied ? PMU_WRONG_THREAD : PMU_BAD_ARGUMENT, "%s",
+	                 occupied ? "another thread is inside the region; give each thread its own"
+	                          : "the region was not begun");
+}
+
 __attribute__((noinline)) int pmu_region_begin(struct pmu_counters *counters,
                                                struct pmu_region *region)
 {
 	uint64_t unused[PMU_MAX_COUNTERS];
+	uintptr_t self = (uintptr_t)&pmu__samplers;
+	uintptr_t inside = __atomic_load_n(&region->pmu__thread, __ATOMIC_RELAXED);
 
-	/* A recursive entry reads too, and takes no branch, so that every pair costs the same. */
-	bool outermost = region->pmu__depth++ == 0;
+	/* A recursive entry claims and reads too, and takes no branch, so that every pair costs the
+	 * same. */
+	if (!__sync_bool_compare_and_swap(&region->pmu__thread, self * (inside == self), self))
+		return pmu__refuse_region(counters, true);
+	bool outermost = region->depth++ == 0;
 	region->pmu__regions += (counters->pmu__regions - region->pmu__regions) * outermost;
 	int error = pmu_read(counters, outermost ? region->pmu__start : unused);
 	if (error)
@@ -2702,23 +2969,23 @@ __attribute__((noinline)) int pmu_region_end(struct pmu_counters *counters,
 {
 	uint64_t now[PMU_MAX_COUNTERS];
 	int error = pmu_read(counters, now);
+	uintptr_t inside = __atomic_load_n(&region->pmu__thread, __ATOMIC_RELAXED);
 
-	if (region->pmu__depth <= 0)
-		return error ? error
-		             : pmu__fail(counters->message, PMU_BAD_ARGUMENT,
-		                         "the region was not begun");
-	region->pmu__depth--;
+	if (inside != (uintptr_t)&pmu__samplers)
+		return pmu__refuse_region(counters, inside != 0);
+	region->depth--;
 	if (!error)
 		error = region->pmu__error;
 	if (!error && counters->pmu__multiplex)
 		error = pmu__fail(counters->message, PMU_BAD_ARGUMENT,
 		                  "regions need a set that is not multiplexed");
-	region->pmu__error = region->pmu__depth ? error : 0;
-	if (error)
-		return error;
-	pmu__region_add(counters, region, now, 0 - (uint64_t)(region->pmu__depth == 0));
-	counters->pmu__regions++;
-	return 0;
+	region->pmu__error = region->depth ? error : 0;
+	if (!error) {
+		pmu__region_add(counters, region, now, 0 - (uint64_t)(region->depth == 0));
+		counters->pmu__regions++;
+	}
+	__atomic_store_n(&region->pmu__thread, inside * (region->depth != 0), __ATOMIC_RELEASE);
+	return error;
 }
 
 /* ==== 13. Opening a set ==================================================
@@ -2757,15 +3024,12 @@ static int pmu__command(struct pmu_counters *counters, unsigned command)
 		struct pmu__count sum;
 
 		/* Enabling a leader that was pushed off would hide the gap in its count. */
-		if (command == PMU__EVENT_IOC_ENABLE && !pmu__sum_parts(counter, &sum))
-			return pmu__fail(
-			        counters->message, PMU_LOST,
-			        "%s: something else took its counter; close and open again",
-			        counter->name);
+		if (command == PMU__EVENT_IOC_ENABLE && !pmu__sum_counter(counter, &sum))
+			return pmu__lost(counters->message, counter->name, pmu__taken);
 		for (int part = 0; part < counter->pmu__part_count; part++)
 			if (counter->pmu__leads[part] || command == PMU__EVENT_IOC_RESET)
 				pmu__ioctl(counter->pmu__fds[part], command, 0);
-		if (command == PMU__EVENT_IOC_RESET && pmu__sum_parts(counter, &sum)) {
+		if (command == PMU__EVENT_IOC_RESET && pmu__sum_counter(counter, &sum)) {
 			counter->pmu__enabled = sum.enabled;
 			counter->pmu__running = sum.running;
 		}
@@ -2806,10 +3070,20 @@ static const char *pmu__map(struct pmu_counters *counters, const struct pmu__mac
 		return "the set is multiplexed";
 	if (machine->core_count > 1)
 		return "with mixed core types, a migration in mid-read would trap";
+	if (counters->counter[index].pmu__gaps)
+		return "some CPUs have no PMU, and only read(2) shows a visit to one";
 #if defined(__x86_64__) || defined(__i386__)
 	uint64_t code = event->parts[0].config[0] & 0xffff;
-	if (event->parts[0].type >= PMU__TYPE_RAW && code % 0x100 == 0 && code >= 0x400)
+	if (event->parts[0].type >= PMU__TYPE_RAW && code % 0x100 == 0 && code >= PMU__SLOTS)
 		return "for Intel's top-down events, rdpmc gives fractions and not counts";
+#elif defined(__riscv)
+	/* The page of such an event points at the cycle register. */
+	if (event->parts[0].config[0] >> 63)
+		return "only the firmware has this count";
+#endif
+#if defined(__aarch64__) || defined(__riscv)
+	if (pmu__lacks_sysctl("perf_user_access"))
+		return "this kernel has no user-space counter read";
 #endif
 #ifdef PMU__USER_ACCESS_OFF
 	size_t size = pmu__page_size();
@@ -2848,15 +3122,25 @@ struct pmu__opening {
 	int leaders[PMU__MAX_CORES], group, hardware;
 };
 
-/* A library has no place to mark a count that covers only some of the cores. */
-static int pmu__require_every_core(const struct pmu__machine *machine,
-                                   const struct pmu__event *event, char *message)
+/* A library has no place to mark a count that covers only some of the cores or units. */
+static int pmu__require_whole(const struct pmu__machine *machine, const struct pmu__event *event,
+                              char *message)
 {
+	if (event->unit_count > 1)
+		return pmu__fail(message, PMU_NOT_SUPPORTED,
+		                 "several PMUs have that event; name one, as in %s", event->name);
 	if (!pmu__is_on_core(event) || event->part_count == machine->core_count || *event->device)
 		return 0;
 	return pmu__fail(message, PMU_NOT_SUPPORTED,
 	                 "%s: only some kinds of core have it; to count on one, write %s/%s/",
 	                 event->name, machine->cores[event->parts[0].core].device, event->name);
+}
+
+/* Whether the event is meant to count everywhere, while some CPUs have no PMU. */
+static bool pmu__can_stray(const struct pmu__machine *machine, const struct pmu__event *event)
+{
+	return pmu__is_on_core(event) && event->part_count == machine->core_count &&
+	       pmu__has_gaps(machine);
 }
 
 /* A group is checked only against an empty PMU, so each member is added while the group runs. */
@@ -2895,7 +3179,7 @@ static int pmu__add_counter(struct pmu__event *event, void *context)
 	struct pmu__opening *opening = (struct pmu__opening *)context;
 	struct pmu_counters *counters = opening->counters;
 	int index = counters->count;
-	int error = pmu__require_every_core(&opening->machine, event, counters->message);
+	int error = pmu__require_whole(&opening->machine, event, counters->message);
 
 	if (error)
 		return error;
@@ -2929,6 +3213,7 @@ static int pmu__add_counter(struct pmu__event *event, void *context)
 	counter->pmu__steady = pmu__is_steady(event) && !*event->device &&
 	                       !(event->flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_HOST));
 	counter->pmu__mixed = pmu__is_on_core(event) && opening->machine.core_count > 1;
+	counter->pmu__gaps = pmu__can_stray(&opening->machine, event);
 	counter->status = counter->pmu__narrowed ? PMU_USER_ONLY : PMU_EXACT;
 	counter->slow = pmu__map(counters, &opening->machine, event, index);
 	return 0;
@@ -2984,6 +3269,7 @@ int pmu_open_with(struct pmu_counters *counters, const char *events,
 	opening.machine.table = options ? options->table : NULL;
 	parser.machine = &opening.machine;
 	parser.take = pmu__add_counter;
+	parser.as_given = true;
 	parser.context = &opening;
 	parser.message = counters->message;
 
@@ -3320,10 +3606,6 @@ PMU__HOT static bool pmu__decode(const struct pmu__attr *attr, bool is_sample,
 /* ==== 17. Self-sampling ==================================================
  * A thread's own overflows, from its own ring. The signal only says when to look. */
 
-/* The samplers of this thread, since a handler is told nothing but the signal. */
-static __thread struct pmu_sampler *volatile pmu__samplers
-        __attribute__((tls_model("initial-exec")));
-
 /* A shorter period would leave the thread no time between overflows. */
 static uint64_t pmu__shortest_period(const struct pmu__event *event, bool with_signal)
 {
@@ -3366,26 +3648,29 @@ static void pmu__deliver(struct pmu_sampler *sampler, struct pmu__ring *ring)
 	}
 }
 
-/* False if a counter was pushed off the PMU. */
-static bool pmu__sampler_update(struct pmu_sampler *sampler)
+/* Returns NULL, or why samples are missing. */
+static const char *pmu__sampler_update(struct pmu_sampler *sampler)
 {
-	struct pmu__count sum = { 0, 0, 0, 0, 0 }, part;
-	bool running = true;
+	int parts = sampler->pmu__part_count;
+	struct pmu__count sum;
+	const char *why = NULL;
 
 	sampler->pmu__draining = true;
-	for (int i = 0; i < sampler->pmu__part_count; i++) {
+	for (int i = 0; i < parts; i++)
 		pmu__deliver(sampler, &sampler->pmu__rings[i]);
-		running = pmu__count_read(sampler->pmu__fds[i], &part) && running;
-		pmu__count_add_part(&sum, &part);
-	}
-	if (running)
+	if (pmu__sum_parts(sampler->pmu__fds, parts, sampler->pmu__gaps, &sum)) {
 		sampler->counted = sum.raw;
-	if (running && !sampler->pmu__adds_lost_records)
-		sampler->lost = sum.lost;
-	if (!running)
+		if (!sampler->pmu__adds_lost_records)
+			sampler->lost = sum.lost;
+		if (sampler->pmu__gaps && pmu__count_status(&sum, parts > 1) != PMU_EXACT)
+			why = pmu__strayed;
+	} else {
+		why = pmu__taken;
+	}
+	if (why)
 		sampler->status = PMU_NOT_COUNTED;
 	sampler->pmu__draining = false;
-	return running;
+	return why;
 }
 
 static void pmu__on_overflow(int number)
@@ -3397,7 +3682,7 @@ static void pmu__on_overflow(int number)
 		    sampler->pmu__tid != pmu__thread_id())
 			continue;
 		pmu__sampler_command(sampler, PMU__EVENT_IOC_DISABLE);
-		if (pmu__sampler_update(sampler))
+		if (pmu__sampler_update(sampler) != pmu__taken)
 			pmu__sampler_command(sampler, PMU__EVENT_IOC_ENABLE);
 	}
 	errno = saved;
@@ -3407,10 +3692,9 @@ int pmu_sampler_drain(struct pmu_sampler *sampler)
 {
 	if (sampler->pmu__tid != pmu__thread_id())
 		return PMU_WRONG_THREAD;
-	if (sampler->pmu__draining || pmu__sampler_update(sampler))
-		return 0;
-	return pmu__fail(sampler->message, PMU_LOST,
-	                 "something else holds the counters; stop it, and open again");
+	const char *why = sampler->pmu__draining ? NULL : pmu__sampler_update(sampler);
+
+	return why ? pmu__lost(sampler->message, "the sampled event", why) : 0;
 }
 
 /* Takes back a signal that came while it was blocked, unless another sampler still waits for it. */
@@ -3503,7 +3787,7 @@ static int pmu__sampler_add(struct pmu__event *event, void *context)
 	struct pmu__sampler_opening *opening = (struct pmu__sampler_opening *)context;
 	struct pmu_sampler *sampler = opening->sampler;
 	uint64_t shortest = pmu__shortest_period(event, sampler->pmu__how.signal != 0);
-	int error = pmu__require_every_core(&opening->machine, event, sampler->message);
+	int error = pmu__require_whole(&opening->machine, event, sampler->message);
 
 	if (error)
 		return error;
@@ -3515,6 +3799,7 @@ static int pmu__sampler_add(struct pmu__event *event, void *context)
 		                  (unsigned)shortest);
 	for (int part = 0; !error && (part == 0 || part < event->part_count); part++)
 		error = pmu__sampler_add_part(sampler, &opening->machine, event, part);
+	sampler->pmu__gaps = pmu__can_stray(&opening->machine, event);
 	sampler->status = event->narrowed ? PMU_USER_ONLY : PMU_EXACT;
 	return error ? pmu__blame(sampler->message, error, event->name) : 0;
 }
@@ -3536,6 +3821,7 @@ int pmu_sampler_open(struct pmu_sampler *sampler, const char *event, const struc
 	opening.machine.table = how->table;
 	parser.machine = &opening.machine;
 	parser.take = pmu__sampler_add;
+	parser.as_given = true;
 	parser.context = &opening;
 	parser.message = sampler->message;
 

@@ -38,7 +38,11 @@ check_sampling() {
 }
 EOF
 
-on_board arm64 --sysctl kernel.perf_user_access=1 --put common.sh \
+# glibc's read does more once a program has threads; musl's does not.
+need aarch64-linux-gnu-gcc || exit 0
+aarch64-linux-gnu-gcc -O1 -static -pthread -I"$ROOT" -o counting-glibc "$TESTS/header/counting.c"
+
+on_board arm64 --sysctl kernel.perf_user_access=1 --put common.sh --put counting-glibc \
 	--build "$counting" --build "$sampling" <<'EOF'
 . ./common.sh
 expect_output "a set says how each counter is read" "$I exact fast
@@ -68,6 +72,8 @@ expect_match "with user access off, a set names the switch" 'perf_user_access=1'
 expect_status "and a read takes a system call" 1 counting no-system-call $I 2000000 1000
 expect_near "and is right" 2000000 400 counting difference $I 2000000
 expect "and so are regions" counting regions $I,$I 2
+expect_output "also with glibc, once a thread has been created" 0 ./counting-glibc after-thread $I
+expect_output "no guest runs, so one counts nothing" 0 counting difference instructions:G 2000000
 EOF
 
 on_board arm64 --cpus 2 --sysctl kernel.perf_user_access=1 --build "$counting" <<'EOF'
@@ -78,6 +84,48 @@ EOF
 on_board armv7 --put common.sh --build "$counting" --build "$sampling" <<'EOF'
 . ./common.sh
 expect_match "a set says why it is slow" 'no user-space counter read' counting describe $I
+expect_error "a count of guests is refused, as it would be the host's" 3 'cannot tell guests' \
+	counting describe cycles:G
+expect_near "one of the host is right" 2000000 600 counting difference instructions:uH 2000000
 check_counting 4 600
 check_sampling
+EOF
+
+on_board arm64 --pmus partial --sysctl kernel.perf_user_access=1 \
+	--build "$counting" --build "$sampling" <<'EOF'
+I=instructions:u
+expect "a visit to a CPU with no PMU is an error" counting stray $I,$I 2000000 600
+expect "also for a sampler" sampling stray cycles:u 100000
+expect_error "a set cannot open there" 3 'CPU that has no PMU' taskset -c 2 counting describe $I
+expect_match "and says why it is slow" 'some CPUs have no PMU' taskset -c 0 counting describe $I
+EOF
+
+on_board arm64 --pmus big-little --kernel 5.10 --build "$counting" <<'EOF'
+expect "a visit to the other cluster is counted" counting clusters instructions:u 2000000 40000
+EOF
+
+on_board arm64 --kernel 5.10 --build "$counting" <<'EOF'
+expect_output "a kernel without the sysctl is not told to set it" \
+	"instructions:u exact this kernel has no user-space counter read" counting describe instructions:u
+EOF
+
+# With sstc=false, each timer that is set is a call to the firmware. A sleep sets one, unless the
+# tick comes first. The cycle register would give millions.
+on_board riscv64 --cpu rv64,sscofpmf=true,sstc=false --build "$counting" <<'EOF'
+expect_between "a firmware event is not read from the cycle register" 25 500 \
+	counting sleeps r8000000000000005 100
+expect_near "a count of all modes is right" 2000000 2% counting difference instructions 2000000
+for mode in u k; do
+	expect_error ":$mode is refused where it is ignored" 3 'cannot tell user from kernel' \
+		counting describe instructions:$mode
+done
+sysctl -qw kernel.perf_event_paranoid=2
+expect_output "and a plain user's count is not called narrowed" "instructions exact fast" \
+	as_user counting describe instructions
+EOF
+
+on_board riscv64 --cpu rv64 --build "$counting" --build "$sampling" <<'EOF'
+expect_error "without Sscofpmf, there are no samples" 3 'no overflow interrupt.*Sscofpmf' \
+	sampling open cycles 100000
+expect_error "and no modes" 3 'cannot tell user from kernel.*Sscofpmf' counting describe cycles:u
 EOF

@@ -25,6 +25,10 @@ if build counting; then
 		./counting describe $F
 	expect "regions: empty, of 1,000, nested" ./counting regions $F,$F 0 $stray
 	expect "a recursive region is its outermost call" ./counting recursion $F 0 $stray
+	expect "a skipped end leaves the region open" ./counting skipped-end $F
+	expect "a second thread is kept out of a region" ./counting shared-region $F 1000 $stray
+	expect "and of threads that contend, each call is counted or refused" \
+		./counting contended-region $F
 	expect "a region has its minimum, maximum and total" ./counting extremes $F 1000 $stray
 	expect "start, stop and reset" ./counting start-stop-reset $F 1000 $stray
 	expect "16 threads read their own counts" ./counting threads $F 400 $stray
@@ -39,7 +43,7 @@ if build counting; then
 	expect_error "a misspelt event gets a guess" 3 'nearest: page-faults' \
 		./counting describe page-fualts
 	for errno in EPERM ENOSYS; do
-		expect_error "seccomp's $errno is named" 3 'seccomp.*--cap-add' \
+		expect_error "seccomp's $errno is named" 3 'seccomp.*--cap-add PERFMON.*Podman.*23.*SYS_ADMIN' \
 			deny-perf $errno ./counting describe $F
 	done
 fi
@@ -84,7 +88,7 @@ else
 	done
 	expect_output "index 0 means read(2)" read fake index0 ./faked wrap $I 48
 	expect_output "so does a page without the capability" read fake no-rdpmc ./faked wrap $I 48
-	expect_output "and a top-down event" read fake '' ./faked wrap topdown-retiring 48
+	expect_output "and a top-down event" read fake '' ./faked wrap slots,topdown-retiring 48
 	expect_output "software events share a set with rdpmc" "100 0 100" \
 		fake '' ./faked total $I,$F,branches:u
 	expect "strangers never reach rdpmc" fake '' ./faked strangers $I
@@ -104,6 +108,8 @@ biglittle|instructions,branches|100 100
 biglittle linux=510|instructions,l1d_cache_refill|100 100
 biglittle paranoid=2|instructions|100:u
 apple|instructions|100
+rk3588|instructions,branches|100 100
+partial stays|instructions|100
 no-exclude|instructions|100
 paranoid=2|instructions,$I|100:u 100
 held=1|$(list_of $I 5)|100 100 100 100 100
@@ -133,6 +139,12 @@ biglittle|L1-dcache-load-misses|need Linux 6.6
 biglittle linux=510|L1-dcache-load-misses|need Linux 6.6
 biglittle|r0004|lacks the event
 |uncore_imc/reads/|whole packages
+|writes|several PMUs have that event; name one, as in uncore_imc_./writes/
+|topdown-retiring|group that starts with slots
+partial|$I|ran on a CPU that has no PMU
+rk3588|ld_retired|several kinds of core.*r6
+armv7|cycles:G|cannot tell guests from the host
+gvisor|task-clock|no perf events.*gVisor
 |uncore_imc_0/queued/|needs a value for 'channel'
 |uncore_imc_0/event=0x1000/|too large
 END

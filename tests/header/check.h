@@ -10,6 +10,7 @@
 
 #include <inttypes.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -86,6 +87,15 @@ static inline void work(uint64_t count)
 		fault(count);
 	else
 		spin((unsigned long)(count / 2));
+}
+
+static inline void move_to(int cpu)
+{
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	CPU_SET(cpu, &cpus);
+	CHECK(sched_setaffinity(0, sizeof cpus, &cpus) == 0);
 }
 
 static inline void run_threads(size_t count, void *(*body)(void *number))

@@ -4,7 +4,6 @@
 #include <linux/filter.h>
 #include <linux/perf_event.h>
 #include <linux/seccomp.h>
-#include <sched.h>
 #include <sys/time.h>
 
 static struct pmu_counters set;
@@ -117,6 +116,26 @@ static void regions(void)
 	CHECK(pmu_region_end(&set, &empty) == PMU_BAD_ARGUMENT && empty.calls == 10);
 }
 
+static void *nothing(void *unused)
+{
+	return unused;
+}
+
+/* Prints the cost of an empty region, after a thread was born to a program that had none. */
+static void after_thread(void)
+{
+	static struct pmu_region empty;
+
+	open_set(&set, events, false);
+	run_threads(1, nothing);
+	for (int round = 0; round < 10; round++) {
+		pmu_region_begin(&set, &empty);
+		pmu_region_end(&set, &empty);
+	}
+	CHECK(empty.calls == 10);
+	print(empty.min[0]);
+}
+
 static void recursion(void)
 {
 	static struct pmu_region region;
@@ -132,6 +151,111 @@ static void recursion(void)
 		pmu_region_end(&set, &region);
 	}
 	check_region(&region, 10, 3000, size);
+}
+
+static void skipped_end(void)
+{
+	static struct pmu_region region;
+
+	open_set(&set, events, false);
+	for (int call = 0; call < 100; call++) {
+		CHECK(region.depth == (call > 10));
+		CHECK(pmu_region_begin(&set, &region) == 0);
+		CHECK(call == 10 || pmu_region_end(&set, &region) == 0);
+	}
+	CHECK(region.depth == 1 && region.calls == 10);
+}
+
+static struct pmu_region common;
+
+static void *be_kept_out(void *unused)
+{
+	struct pmu_counters own;
+
+	open_set(&own, events, false);
+	CHECK(pmu_region_begin(&own, &common) == PMU_WRONG_THREAD);
+	CHECK(strstr(own.message, "another thread is inside"));
+	CHECK(pmu_region_end(&own, &common) == PMU_WRONG_THREAD);
+	pmu_close(&own);
+	return unused;
+}
+
+static void shared_region(void)
+{
+	open_set(&set, events, false);
+	run_threads(1, nothing); /* so that the next thread costs this one little */
+	CHECK(pmu_region_begin(&set, &common) == 0);
+	work(size);
+	run_threads(1, be_kept_out);
+	CHECK(pmu_region_end(&set, &common) == 0 && common.calls == 1 && common.depth == 0);
+	CHECK_NEAR(common.total[0], size, slack);
+}
+
+static uint64_t accepted;
+
+static void *contend(void *unused)
+{
+	struct pmu_counters own;
+
+	open_set(&own, events, false);
+	for (int call = 0; call < 2000; call++) {
+		int begun = pmu_region_begin(&own, &common);
+
+		sched_yield();
+		int ended = pmu_region_end(&own, &common);
+		CHECK(!begun == !ended);
+		__atomic_fetch_add(&accepted, !ended, __ATOMIC_RELAXED);
+	}
+	pmu_close(&own);
+	return unused;
+}
+
+static void contended_region(void)
+{
+	run_threads(4, contend);
+	CHECK(common.calls == accepted && accepted > 0 && common.depth == 0);
+}
+
+/* SIZE instructions on CPU 0, which has a PMU, and then on CPU 2, which has none. */
+static void stray(void)
+{
+	uint64_t values[PMU_MAX_COUNTERS];
+	struct pmu_region region = { 0 };
+
+	move_to(0);
+	open_set(&set, events, false);
+	move_to(1);
+	CHECK_NEAR(measure_work(&set, size), size, slack);
+	CHECK(pmu_region_begin(&set, &region) == 0);
+	move_to(2);
+	work(size);
+	move_to(0);
+	CHECK(pmu_region_end(&set, &region) == PMU_LOST && region.calls == 0);
+	CHECK(pmu_read(&set, values) == PMU_LOST && strstr(set.message, "CPU that has no PMU"));
+	for (int i = 0; i < set.count; i++)
+		CHECK(set.counter[i].status == PMU_NOT_COUNTED);
+	CHECK(pmu_reset(&set) == 0);
+	CHECK_NEAR(measure_work(&set, size), size, slack);
+}
+
+/* SIZE instructions on each cluster of big.LITTLE. */
+static void clusters(void)
+{
+	move_to(0);
+	open_set(&set, events, false);
+	work(size);
+	move_to(2);
+	work(size);
+	CHECK_NEAR(read_set(&set), 2 * size, slack);
+}
+
+/* Prints how many events a sleep of SIZE milliseconds, one at a time, brings. */
+static void sleeps(void)
+{
+	open_set(&set, events, false);
+	for (uint64_t i = 0; i < size; i++)
+		usleep(1000);
+	print(read_set(&set));
 }
 
 static void extremes(void)
@@ -223,7 +347,6 @@ static void *count_in_turns(void *number)
 	static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 	uint64_t amount = size * ((uintptr_t)number + 1), least = UINT64_MAX;
 	struct pmu_counters own;
-	cpu_set_t cpus;
 
 	open_set(&own, events, false);
 	CHECK(!own.counter[0].slow);
@@ -232,9 +355,7 @@ static void *count_in_turns(void *number)
 		pthread_mutex_lock(&turn);
 		uint64_t before = read_set(&own);
 		work(amount / 2);
-		CPU_ZERO(&cpus);
-		CPU_SET(sched_getcpu() == 0, &cpus);
-		CHECK(sched_setaffinity(0, sizeof cpus, &cpus) == 0);
+		move_to(sched_getcpu() == 0);
 		work(amount / 2);
 		uint64_t counted = read_set(&own) - before;
 		pthread_mutex_unlock(&turn);
@@ -442,6 +563,13 @@ int main(int argc, char **argv)
 		{ "cost", cost },
 		{ "regions", regions },
 		{ "recursion", recursion },
+		{ "after-thread", after_thread },
+		{ "skipped-end", skipped_end },
+		{ "shared-region", shared_region },
+		{ "contended-region", contended_region },
+		{ "stray", stray },
+		{ "clusters", clusters },
+		{ "sleeps", sleeps },
 		{ "extremes", extremes },
 		{ "start-stop-reset", start_stop_reset },
 		{ "long", long_count },

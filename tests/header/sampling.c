@@ -231,6 +231,24 @@ static void two_samplers(void)
 	CHECK(pmu_sampler_close(&samplers[1]) == 0);
 }
 
+/* CPU 0 has a PMU, and CPU 2 has none. Sampling goes on after the visit. */
+static void stray(void)
+{
+	struct tally tally;
+
+	move_to(0);
+	open_sampler(&shared, &tally, SIGPROF);
+	worker(100 * size);
+	CHECK(pmu_sampler_drain(&shared) == 0 && shared.status == PMU_EXACT);
+	move_to(2);
+	worker(100 * size);
+	move_to(0);
+	worker(100 * size);
+	CHECK(pmu_sampler_close(&shared) == PMU_LOST && shared.status == PMU_NOT_COUNTED);
+	CHECK(strstr(shared.message, "CPU that has no PMU"));
+	CHECK_NEAR(tally.calls, 200, 8);
+}
+
 static void opens(void)
 {
 	struct tally tally;
@@ -252,6 +270,7 @@ int main(int argc, char **argv)
 		{ "signals", takes_no_other_signal },
 		{ "strangers", strangers },
 		{ "two", two_samplers },
+		{ "stray", stray },
 		{ "open", opens },
 	};
 
