@@ -30,7 +30,8 @@
  *
  * Events are spelled as for `pmu stat -e`: "cycles:u,instructions:u", "r1a8", "cpu/event=0xc0/".
  * Functions return 0 or a negative enum pmu_error. After a failure, the struct's `message` names
- * the event, the cause and the fix.
+ * the event, the cause and the fix. Nothing is added to the list: on Intel, put `slots` first if you
+ * want topdown-* events.
  *
  * A set counts the thread that opened it, and only that thread may use it: any other, and a forked
  * child, gets PMU_WRONG_THREAD (and no message, since it must not write to the set). Anyone may
@@ -1217,18 +1218,6 @@ static void pmu__discover(struct pmu__machine *machine)
 		machine->cores[machine->core_count++].type = PMU__TYPE_RAW;
 }
 
-/* Whether some CPUs have no PMU, as when a device tree describes that of one cluster only. */
-static bool pmu__has_gaps(const struct pmu__machine *machine)
-{
-	char present[256];
-	int covered = 0, last;
-
-	for (int core = 0; core < machine->core_count; core++)
-		covered += machine->cores[core].cpu_count;
-	return covered && pmu__file(present, sizeof present, "/sys/devices/system/cpu/present") &&
-	       covered < pmu__cpu_count(present, &last);
-}
-
 /* Reads the numbers that /proc/cpuinfo gives one CPU, under the three keys. */
 static bool pmu__cpuinfo(int cpu, const char *keys, uint64_t *numbers)
 {
@@ -1701,7 +1690,7 @@ enum { PMU__SLOTS = 0x400, PMU__FIRST_TOPDOWN = 0x8000 };
 
 static bool pmu__needs_slots(const struct pmu__event *event)
 {
-	return pmu__is_on_core(event) && event->parts[0].named &&
+	return pmu__is_on_core(event) &&
 	       (event->parts[0].config[0] & 0xf0ff) == PMU__FIRST_TOPDOWN &&
 	       pmu__match("*topdown-*", event->name);
 }
@@ -1737,6 +1726,8 @@ static inline bool pmu__is_vouched(struct pmu__machine *machine, const struct pm
 		return true;
 	const struct pmu__core *core = &machine->cores[part->core];
 
+	if (pmu__is_shared(machine))
+		return pmu__all_kinds_have(machine, part->config[0]);
 	return pmu__row_has(machine->table, pmu__row(machine, part->core), part->config[0]) ||
 	       (!pmu__starts(core->device, "armv7") && pmu__driver_lists(core, part->config[0]));
 }
@@ -1913,8 +1904,8 @@ static int pmu__lead_with_slots(struct pmu__parser *parser, struct pmu__event *e
                                 const char *modifiers)
 {
 	struct pmu__event slots = *event;
-	bool is_slots = event->parts[0].named && event->parts[0].config[0] == PMU__SLOTS &&
-	                pmu__match("*slots*", event->name);
+	bool is_slots =
+	        event->parts[0].config[0] == PMU__SLOTS && pmu__match("*slots*", event->name);
 	bool first = !event->group || event->group != parser->last_group;
 
 	parser->last_group = event->group;
@@ -2396,8 +2387,10 @@ static int pmu__refuse_lacking(struct pmu__machine *machine, int core, const cha
 
 #ifdef __riscv
 #define PMU__NEEDS " (RISC-V needs the Sscofpmf extension for that)"
+#define PMU__DOUBTED (PMU__EXCLUDE_HOST | PMU__EXCLUDE_USER) /* firmware may drop :u and :k */
 #else
 #define PMU__NEEDS ""
+#define PMU__DOUBTED PMU__EXCLUDE_HOST
 #endif
 
 static int pmu__refuse_filter(uint64_t flags, char *message)
@@ -2484,6 +2477,8 @@ static int pmu__refuse_event(struct pmu__machine *machine, const struct pmu__eve
 static int pmu__refuse(struct pmu__machine *machine, const struct pmu__event *event, int core,
                        const struct pmu__request *request, int cause, char *message)
 {
+	struct pmu__attr plain = pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY);
+
 	switch (cause) {
 	case EACCES:
 	case EPERM:
@@ -2506,14 +2501,11 @@ static int pmu__refuse(struct pmu__machine *machine, const struct pmu__event *ev
 		return pmu__fail(message, PMU_BUSY,
 		                 "all breakpoint slots are taken; watch fewer addresses");
 	default:
-		if (pmu__try(pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY), 0, -1, 0) == ENODEV)
+		if (cause == ENODEV && pmu__try(plain, 0, -1, 0) == ENODEV)
 			return pmu__fail(
 			        message, PMU_NO_PERF_EVENTS,
-			        "this kernel has no perf events, as in a gVisor sandbox; run "
-			        "outside it");
-		if (request->cpu >= 0 &&
-		    pmu__try_alone(request, pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY)) ==
-		            ENODEV)
+			        "no perf events in this sandbox (such as gVisor); run outside it");
+		if (request->cpu >= 0 && pmu__try_alone(request, plain) == ENODEV)
 			return pmu__fail(message, PMU_NO_TARGET, "CPU %d is offline", request->cpu);
 		return pmu__refuse_event(machine, event, core, request, cause, message);
 	}
@@ -2630,8 +2622,7 @@ static int pmu__attempt_variants(struct pmu__machine *machine, const struct pmu_
 	if (fd == -EOPNOTSUPP && !event->host_given) {
 		request->attr.flags |= PMU__EXCLUDE_GUEST;
 		fd = pmu__attempt(machine, request);
-		if (fd == -EINVAL &&
-		    request->group < 0) { /* that is about the bit, not the event */
+		if (fd == -EINVAL && request->group < 0) { /* the bit itself was refused */
 			request->attr.flags &= ~PMU__EXCLUDE_GUEST;
 			fd = -EOPNOTSUPP;
 		}
@@ -2648,7 +2639,7 @@ static bool pmu__ignores(struct pmu__machine *machine, uint64_t bits)
 	struct pmu__count before, after;
 	int cpu = -1;
 
-	if (bits & ~machine->filters_tried) {
+	if (bits & PMU__DOUBTED & ~machine->filters_tried) {
 		machine->filters_tried |= bits;
 		cycles.flags = PMU__PINNED | PMU__USER_ONLY | bits;
 		pmu__syscall(SYS_getcpu, &cpu, NULL, NULL); /* to get this CPU's kind of PMU */
@@ -2665,18 +2656,6 @@ static bool pmu__ignores(struct pmu__machine *machine, uint64_t bits)
 			close(fd);
 	}
 	return machine->filters_ignored & bits;
-}
-
-/* Whether :u and :k mean nothing. Only RISC-V leaves them to firmware, which may not pass them on. */
-static bool pmu__ignores_levels(struct pmu__machine *machine, const struct pmu__part *part)
-{
-#ifdef __riscv
-	return part->core >= 0 && pmu__ignores(machine, PMU__EXCLUDE_USER);
-#else
-	(void)machine;
-	(void)part;
-	return false;
-#endif
 }
 
 static void pmu__complete(struct pmu__attr *attr, const struct pmu__event *event,
@@ -2735,7 +2714,8 @@ static int pmu__open(struct pmu__machine *machine, struct pmu__event *event, int
 	if (event->flags & PMU__EXCLUDE_HOST &&
 	    (part->core < 0 || pmu__ignores(machine, PMU__EXCLUDE_HOST)))
 		return pmu__refuse_filter(0, message);
-	if (event->flags & PMU__LEVELS && pmu__ignores_levels(machine, part))
+	if (event->flags & PMU__LEVELS && part->core >= 0 &&
+	    pmu__ignores(machine, PMU__EXCLUDE_USER))
 		return pmu__refuse_filter(PMU__LEVELS, message);
 
 	pmu__complete(&request->attr, event, part);
@@ -2751,7 +2731,8 @@ static int pmu__open(struct pmu__machine *machine, struct pmu__event *event, int
 		if (request->attr.flags & PMU__EXCLUDE_KERNEL &&
 		    request->attr.sample_type & PMU__SAMPLE_CALLCHAIN)
 			request->attr.flags |= PMU__EXCLUDE_CALLCHAIN_KERNEL;
-		bool narrowed = narrow && !pmu__ignores_levels(machine, part);
+		bool narrowed =
+		        narrow && !(part->core >= 0 && pmu__ignores(machine, PMU__EXCLUDE_USER));
 		int fd = pmu__attempt_variants(machine, event, part, request);
 
 		if (fd >= 0) {
@@ -3139,8 +3120,14 @@ static int pmu__require_whole(const struct pmu__machine *machine, const struct p
 /* Whether the event is meant to count everywhere, while some CPUs have no PMU. */
 static bool pmu__can_stray(const struct pmu__machine *machine, const struct pmu__event *event)
 {
-	return pmu__is_on_core(event) && event->part_count == machine->core_count &&
-	       pmu__has_gaps(machine);
+	char present[256];
+	int covered = 0, last;
+
+	for (int core = 0; pmu__is_on_core(event) && core < machine->core_count; core++)
+		covered += machine->cores[core].cpu_count;
+	return covered && event->part_count == machine->core_count &&
+	       pmu__file(present, sizeof present, "/sys/devices/system/cpu/present") &&
+	       covered < pmu__cpu_count(present, &last);
 }
 
 /* A group is checked only against an empty PMU, so each member is added while the group runs. */
