@@ -7,26 +7,27 @@
  * pmu.h talks to perf_event; this file talks to people and files. A section has one job and uses
  * only those above it. Helpers that fail exit, so the main paths run straight.
  *
- *   1. Formatting                  21. Probe                       41. Tasks and mappings
- *   2. Base                        22. Demangling                  42. Call chains
- *   3. Output                      23. The graph of a C++ name     43. Time order
- *   4. Files                       24. Reading C++ names           44. perf.data
- *   5. Hash tables                 25. Rust names                  45. Writing a recording
- *   6. Options                     26. ELF                         46. What was there before
- *   7. Event tables                27. Symbols                     47. Accounts
- *   8. Trials                      28. Stubs                       48. Draining
- *   9. The command                 29. Unwind rules                49. record
- *  10. Targets                     30. Call frame information      50. Input
- *  11. Rings                       31. ARM's exception index       51. Reading a recording
- *  12. The run                     32. Instructions                52. Playing it back
- *  13. Readings                    33. x86 instructions            53. The profile
- *  14. Rows                        34. ARM instructions            54. Accounts of a report
- *  15. Threads of a command        35. Reading code                55. Binutils
- *  16. Comparisons                 36. Unwinding                   56. Tables
- *  17. Printing counts             37. Ranges                      57. Stack views
- *  18. Planning counts             38. Strangers' files            58. report
- *  19. stat                        39. Images                      59. main
- *  20. list                        40. Function names
+ *   1. Formatting                  22. list                        43. Function names
+ *   2. Base                        23. Probe                       44. Tasks and mappings
+ *   3. Output                      24. Verification                45. Call chains
+ *   4. Files                       25. Demangling                  46. Time order
+ *   5. Hash tables                 26. The graph of a C++ name     47. perf.data
+ *   6. Options                     27. Reading C++ names           48. Writing a recording
+ *   7. Event tables                28. Rust names                  49. What was there before
+ *   8. Known work                  29. ELF                         50. Accounts
+ *   9. Trials                      30. Symbols                     51. Draining
+ *  10. The command                 31. Stubs                       52. record
+ *  11. Targets                     32. Unwind rules                53. Input
+ *  12. Rings                       33. Call frame information      54. Reading a recording
+ *  13. The run                     34. ARM's exception index       55. Playing it back
+ *  14. Witnesses                   35. Instructions                56. The profile
+ *  15. Readings                    36. x86 instructions            57. Accounts of a report
+ *  16. Rows                        37. ARM instructions            58. Binutils
+ *  17. Threads of a command        38. Reading code                59. Tables
+ *  18. Comparisons                 39. Unwinding                   60. Stack views
+ *  19. Printing counts             40. Ranges                      61. report
+ *  20. Planning counts             41. Strangers' files            62. main
+ *  21. stat                        42. Images
  */
 
 #define _GNU_SOURCE
@@ -43,6 +44,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/utsname.h>
@@ -699,13 +701,27 @@ static char *lines_next(struct lines *lines)
 	return NULL;
 }
 
+/* The directory of a task, or for 0 that of them all. A /proc of another pid namespace would tell of
+ * other tasks under the same numbers, so then the path leads nowhere. */
+static const char *proc(int id)
+{
+	static const char *root;
+	char self[16] = "";
+
+	if (!root) {
+		(void)!readlink("/proc/self", self, sizeof self - 1);
+		root = equal(self, decimal((uint64_t)getpid())) ? "/proc" : "/dev/null";
+	}
+	return id ? brief("%s/%d", root, id) : root;
+}
+
 /* A field of /proc/TID/status, such as "Tgid:"; or "". */
 static const char *task_status(int tid, const char *key)
 {
 	const char *value = "";
 	struct lines lines;
 
-	lines_open(&lines, brief("/proc/%d/status", tid));
+	lines_open(&lines, brief("%s/status", proc(tid)));
 	for (const char *line; !*value && (line = lines_next(&lines));)
 		if (pmu__starts(line, key))
 			value = brief("%s", line + strlen(key) + strspn(line + strlen(key), " \t"));
@@ -1153,7 +1169,7 @@ static const char *const own_events[] = {
 	"duration_time|elapsed time, in ns",
 	"user_time|the command's time in user mode, in ns",
 	"system_time|the command's time in the kernel, in ns",
-	"peak_rss|the command's largest resident size, in bytes",
+	"peak_rss|the peak resident size of the command's largest process, in bytes",
 	NULL,
 };
 
@@ -1163,21 +1179,28 @@ enum { EVENT_LIMIT = 4096 };
 
 /* One descriptor: an event's part, for one thread and CPU. */
 struct counter {
-	int fd, thread, cpu, core; /* fd is -1 where the part does not apply */
-	bool leads, pushed_off;
+	int fd, thread, cpu, core; /* fd is -1 where the part does not apply, and once closed */
+	bool opened, leads, pushed_off;
 	struct pmu__count now, before;
+	uint64_t missed, missed_before; /* time in which it should have run, and did not */
 };
+
+/* What a count of 0 is worth. */
+enum zero { ZERO_UNTRIED, ZERO_TRUE, ZERO_UNPROVEN, ZERO_DEAD };
 
 struct event {
 	struct pmu__event is;
 	size_t index;
-	bool added;   /* by pmu, for its own use */
+	bool added;      /* by pmu, for its own use */
+	bool always_on;  /* also while measuring is switched off */
+	bool any_cgroup; /* whichever the target's is */
 	bool per_cpu; /* also for tasks, since an inherited event can have a ring only that way */
-	bool partial; /* only some kinds of core have it */
+	bool some_kinds;       /* only some kinds of core have it */
 	struct pmu__attr attr; /* what to ask for beyond the event; once open, what was granted */
 	int error;
 	const char *problem; /* why it is not open */
 	VECTOR(struct counter) counters;
+	enum zero zeros[PMU__MAX_CORES]; /* of each part */
 
 	int pass;            /* stat: the run that counts it, under --exact */
 	unsigned explained;  /* stat: the statuses whose reason has been given */
@@ -1193,7 +1216,7 @@ static int take_event(struct pmu__event *parsed, void *added)
 {
 	struct event *event = allocate(sizeof *event);
 
-	if (events.count == EVENT_LIMIT)
+	if (events.count >= EVENT_LIMIT && !added)
 		fail("more than %d events; ask for fewer", EVENT_LIMIT);
 	*event = (struct event){ .is = *parsed, .index = events.count, .added = added != NULL };
 	event->attr.flags = PMU__DISABLED;
@@ -1245,12 +1268,97 @@ static const char *event_name(const struct event *event, bool narrowed)
 	return narrowed ? brief(modified ? "%su" : "%s:u", name) : name;
 }
 
-/* ==== 8. Trials ==========================================================
+/* ==== 8. Known work ======================================================
+ * A loop whose instructions, branches, loads, stores and misses are known beforehand. */
+
+/* 128 bytes apart, no two cells share a cache line; together they pass every first-level cache. */
+enum { WORK_CELLS = 1 << 16, WORK_CELL = 128, WORK_BYTES = WORK_CELLS * WORK_CELL };
+
+#if defined(__x86_64__) || defined(__i386__)
+#define WORK_LOOP "1: mov (%0), %0; mov %0, (%3); test %4, %0; jz 2f; nop; 2: dec %1; jnz 1b"
+#elif defined(__aarch64__) || defined(__arm__)
+#define WORK_LOOP \
+	"1: ldr %0, [%0]; str %0, [%3]; tst %0, %4; beq 2f; nop; 2: subs %1, %1, #1; bne 1b"
+#elif defined(__riscv) && __riscv_xlen == 64
+#define WORK_LOOP \
+	"1: ld %0, (%0); sd %0, (%3); and %2, %0, %4; beqz %2, 2f; nop; 2: addi %1, %1, -1; bnez " \
+	"%1, 1b"
+#endif
+
+/* Cells that each point to another, in one cycle that no prefetcher or predictor can foresee. */
+static void *work_cells(void)
+{
+	static char *cells;
+
+	if (cells)
+		return cells;
+	cells = mmap(NULL, WORK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (cells == MAP_FAILED)
+		out_of_memory();
+	madvise(cells, WORK_BYTES, MADV_DONTFORK); /* or it would be in a command's peak RSS */
+	for (size_t i = 0; i < WORK_CELLS; i++)
+		*(void **)(cells + i * WORK_CELL) =
+		        cells + (i * 25173 + 13849) % WORK_CELLS * WORK_CELL;
+	return cells;
+}
+
+/* A turn has six instructions: a load, a store, two to compute and two taken branches. Among the
+ * `cells`, each load misses the cache, and one branch goes either way at random. */
+static void work_run(void *cells, size_t turns)
+{
+	void *still = &still, *at = cells ? cells : still, *sink;
+	uintptr_t coin = cells ? WORK_BYTES / 2 : 0, scratch;
+
+#ifdef WORK_LOOP
+	__asm__ volatile(WORK_LOOP
+	                 : "+r"(at), "+r"(turns), "=&r"(scratch)
+	                 : "r"(&sink), "r"(coin)
+	                 : "cc", "memory");
+#else
+	for (; turns; turns--) {
+		*(void *volatile *)&sink = at = *(void *volatile *)at;
+		if ((scratch = (uintptr_t)at & coin))
+			__asm__ volatile("" : : "r"(scratch));
+	}
+#endif
+}
+
+/* ==== 9. Trials ==========================================================
  * What the PMU really does, found by using it on this thread. */
 
 static const char dead_counter[] =
-        "the counter opens but stays at 0; firmware or a hypervisor blocks it";
+        "the counter opens but stays at 0 on work that must move it; see `pmu list --verify`";
+static const char unproven_zero[] =
+        "it stays at 0, also in a trial, and nothing shows that this core counts it";
 static const char counters_taken[] = "other programs hold every counter";
+
+/* The CPUs of a kind of core, or "" if that is all of them. */
+static const char *core_cpus(int core)
+{
+	char list[1024];
+
+	pmu__file(list, sizeof list, PMU__DEVICES "/%s/cpus", machine.cores[core].device);
+	return intern(list);
+}
+
+/* Moves pmu to a kind of core, as far as it may go there. Returns the CPUs that it had. */
+static cpu_set_t trial_visit(int core)
+{
+	const char *list = core_cpus(core);
+	cpu_set_t home = { 0 }, there = { 0 };
+
+	for (uint64_t cpu, last; pmu__range(&list, 10, &cpu, &last);)
+		for (; cpu <= last; cpu++)
+			CPU_SET((size_t)cpu, &there);
+	if (sched_getaffinity(0, sizeof home, &home) == 0)
+		sched_setaffinity(0, sizeof there, &there);
+	return home;
+}
+
+static void trial_leave(const cpu_set_t *home)
+{
+	sched_setaffinity(0, sizeof *home, home);
+}
 
 static int trial_open(struct pmu__event event, int part, struct pmu__attr attr, int group)
 {
@@ -1297,15 +1405,15 @@ static bool in_one_group(const struct event *one, const struct event *other)
 	return one == other || (one->is.group && one->is.group == other->is.group);
 }
 
-/* Whether an event, with its group, runs on the counters that are free. */
-static bool group_fits(const struct event *event)
+/* Whether an event, with its group, fits on the PMU; or runs on the counters that are free. */
+static bool group_fits(const struct event *event, bool run)
 {
 	VECTOR(struct event *) group = { 0 };
 
 	EACH (other, events)
 		if (in_one_group(event, *other))
 			*PUSH(group) = *other;
-	bool fits = trial_fit(group.items, group.count, true) == group.count;
+	bool fits = trial_fit(group.items, group.count, run) == group.count;
 	free(group.items);
 	return fits;
 }
@@ -1316,7 +1424,7 @@ static void weak_groups_fit(void)
 	EACH (event, events) {
 		int group = (*event)->is.group;
 
-		if (group && (*event)->is.weak && !group_fits(*event))
+		if (group && (*event)->is.weak && !group_fits(*event, true))
 			EACH (other, events)
 				(*other)->is.group =
 				        (*other)->is.group == group ? 0 : (*other)->is.group;
@@ -1335,59 +1443,93 @@ static size_t trial_counters(bool free_ones)
 
 	EACH_OF (item, list)
 		*item = general;
+	cpu_set_t home = trial_visit(0);
 	size_t fit = trial_fit(list, COUNT(list), free_ones);
+	trial_leave(&home);
 	return fit < COUNT(list) ? fit : 0; /* all "fit" if none opens */
 }
 
-static void spin(void)
+/* Counts the known work on the part's kind of core, in every mode that is permitted. False, with the
+ * cause, if the event does not get on the PMU there. */
+static bool trial_count(struct pmu__event event, int part, bool missing, size_t turns,
+                        uint64_t *count)
 {
-	for (volatile int turn = 0; turn < 10000; turn++)
-		continue;
+	void *cells = missing ? work_cells() : NULL;
+	cpu_set_t home = trial_visit(event.part_count ? event.parts[part].core : 0);
+	struct pmu__count before = { 0 }, after = { 0 };
+
+	event.flags = 0;
+	event.levels_given = event.host_given = false;
+	int fd = trial_open(event, part, (struct pmu__attr){ .flags = PMU__PINNED }, -1);
+	if (fd >= 0 && pmu__count_read(fd, &before)) {
+		work_run(cells, turns);
+		pmu__count_read(fd, &after);
+	}
+	close(fd);
+	trial_leave(&home);
+	*count = after.raw - before.raw;
+	if (fd >= 0)
+		pmu__fail(cause, 0, "%s",
+		          before.enabled ? "it opens, but the kernel never runs it"
+		                         : counters_taken);
+	return after.running;
 }
 
-/* Returns NULL if overflows of `cycles` bring samples; else why not. */
+/* Many PMUs open an event that they lack, so a 0 needs proof that the event can count: the known
+ * work moves it, or it is listed for this core and the PMU counts more than cycles and instructions. */
+static enum zero trial_zero(struct pmu__event event, int part)
+{
+	const struct pmu__part *code = &event.parts[part];
+	bool generic = code->type == PMU__TYPE_HARDWARE || code->type == PMU__TYPE_HW_CACHE;
+	uint64_t count;
+	bool ran = trial_count(event, part, true, generic ? WORK_CELLS : WORK_CELLS / 64, &count);
+
+	if (ran && count)
+		return ZERO_TRUE;
+	if ((ran && pmu__is_steady(&event)) ||
+	    (trial_count(event_aside("branch-misses")->is, code->core, true, WORK_CELLS / 64,
+	                 &count) &&
+	     !count))
+		return ZERO_DEAD;
+	return !generic && pmu__is_vouched(&machine, code) ? ZERO_TRUE : ZERO_UNPROVEN;
+}
+
+/* Returns NULL if overflows of `cycles` bring samples on each kind of core; else why not. */
 static const char *trial_interrupt(void)
 {
-	enum { PERIOD = 100000, ENOUGH = 20 * PERIOD };
-	struct pmu__attr attr = { .sample_period = PERIOD, .sample_type = PMU__SAMPLE_IP };
-	const struct pmu__event *cycles = &event_aside("cycles")->is;
-	struct pmu__ring rings[PMU__MAX_CORES] = { 0 };
-	struct pmu__count count, sum = { 0 };
-	int fds[PMU__MAX_CORES] = { 0 }, parts = 0;
+	/* RISC-V's first overflow can wait for the next tick. */
+	const uint64_t patience = 25 * MILLISECOND;
+	struct pmu__attr attr = { .sample_period = 100000, .sample_type = PMU__SAMPLE_IP };
+	const struct pmu__event cycles = event_aside("cycles")->is;
 	const char *why = NULL;
-	bool arrived = false;
 
-	while (!why && parts < cycles->part_count) {
-		fds[parts] = trial_open(*cycles, parts, attr, -1);
-		if (fds[parts] < 0)
+	for (int part = 0; !why && part < cycles.part_count; part++) {
+		cpu_set_t home = trial_visit(part);
+		int fd = trial_open(cycles, part, attr, -1);
+		struct pmu__count count = { 0 };
+		struct pmu__ring ring = { 0 };
+
+		if (fd < 0)
 			why = intern(cause);
-		else if (!pmu__ring_map(&rings[parts], fds[parts], 0))
+		else if (!pmu__ring_map(&ring, fd, 0))
 			why = "the locked-memory limit is used up; raise it (ulimit -l)";
-		parts++;
+		while (!why && !pmu__ring_head(&ring) && pmu__count_read(fd, &count) &&
+		       count.enabled < patience)
+			work_run(NULL, 10000);
+		/* A kind of core that pmu may not run on is not held against the PMU. */
+		if (!why && !pmu__ring_head(&ring) && (count.running || !trial_counters(true)))
+			why = count.raw ? "the PMU's overflow interrupt never comes; check its "
+			                  "number in the device tree"
+			      : count.running ? dead_counter
+			                      : counters_taken;
+		pmu__ring_unmap(&ring);
+		close(fd);
+		trial_leave(&home);
 	}
-	while (!why && !arrived && sum.raw < ENOUGH && sum.enabled < 100 * MILLISECOND) {
-		spin();
-		sum = (struct pmu__count){ 0 };
-		for (int part = 0; part < parts; part++) {
-			arrived = arrived || (rings[part].page && pmu__ring_head(&rings[part]));
-			if (!pmu__count_read(fds[part], &count))
-				count.enabled = SECOND;
-			pmu__count_add_part(&sum, &count);
-		}
-	}
-	while (parts--) {
-		pmu__ring_unmap(&rings[parts]);
-		close(fds[parts]);
-	}
-	if (why || arrived)
-		return why;
-	return sum.raw ? "the PMU's overflow interrupt never comes; check its number in the device "
-	                 "tree"
-	       : sum.running ? dead_counter
-	                     : counters_taken;
+	return why;
 }
 
-/* ==== 9. The command =====================================================
+/* ==== 10. The command ====================================================
  * A child that waits for its counters, inherits nothing of pmu's doing, and is never left behind. */
 
 static struct {
@@ -1396,7 +1538,10 @@ static struct {
 	int channel; /* lets it start; brings back its usage before exec, and why exec failed */
 	int status, signalled;
 	bool output_to_error;
-	struct rusage usage, before_exec;
+	bool has_elders;                  /* pmu has children that are not the command's */
+	bool outlived;                    /* some of its children still ran when it ended */
+	struct rusage usage, before_exec; /* `usage` has the orphans' too */
+	struct table children;
 	pid_t (*wait)(int *status); /* in place of wait4, while it is traced */
 } command;
 
@@ -1409,30 +1554,30 @@ static struct {
 
 static int signal_fd = -1, control_socket = -1;
 
-/* Sends a signal, once, to each child that pmu has adopted; false if there are none. Signal 0 marks
- * those that pmu was born with, such as a shell's 2> >(tee log), as not the command's. */
+struct child {
+	pid_t pid;
+	int sent; /* the last signal */
+};
+
+/* In place of a signal: the child is not the command's, such as a shell's 2> >(tee log). */
+enum { CHILD_ELDER = -1 };
+
+/* Sends a signal, once, to each child that pmu has adopted; false if there are none. */
 static bool orphans_signal(int number)
 {
-	static struct table known;
 	char children[4096];
 	bool any = false;
-	siginfo_t unused;
-	uint64_t pid;
+	uint64_t id;
 
-	pmu__file(children, sizeof children, "/proc/thread-self/children");
-	for (const char *at = children; pmu__number(&at, 10, &pid) && *at++ == ' ';) {
-		struct {
-			uint64_t pid;
-			int sent;
-		} *child = table_get(&known, &pid, sizeof pid, sizeof *child);
+	pmu__file(children, sizeof children, "%s/thread-self/children", proc(0));
+	for (const char *at = children; pmu__number(&at, 10, &id) && *at++ == ' ';) {
+		pid_t pid = (pid_t)id;
+		struct child *child = table_get(&command.children, &pid, sizeof pid, sizeof *child);
 
-		child->sent = number ? child->sent : -1;
-		/* The wait fails on a number from the /proc of another pid namespace. */
-		if (child->sent < 0 ||
-		    waitid(P_PID, (id_t)pid, &unused, WEXITED | WNOHANG | WNOWAIT) != 0)
+		if (child->sent == CHILD_ELDER)
 			continue;
-		if (child->sent != number)
-			kill((pid_t)pid, number);
+		if (number > 0 && child->sent != number)
+			kill(pid, number);
 		child->sent = number;
 		any = true;
 	}
@@ -1459,7 +1604,6 @@ static void signals_take(void)
 	sigaddset(&set, SIGXFSZ);
 	sigprocmask(SIG_BLOCK, &set, &inherited.mask);
 	inherited.on_child = signal(SIGCHLD, SIG_DFL);
-	orphans_signal(0);
 	getrlimit(RLIMIT_NOFILE, &inherited.files);
 	prlimit(0, RLIMIT_NOFILE,
 	        &(struct rlimit){ inherited.files.rlim_max, inherited.files.rlim_max }, NULL);
@@ -1486,10 +1630,60 @@ static _Noreturn void command_become(int channel)
 	_exit(EXIT_CANNOT_RUN);
 }
 
+static uint64_t nanoseconds(struct timeval time)
+{
+	return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_usec * 1000;
+}
+
+static void usage_add(struct rusage *sum, const struct rusage *part)
+{
+	timeradd(&sum->ru_utime, &part->ru_utime, &sum->ru_utime);
+	timeradd(&sum->ru_stime, &part->ru_stime, &sum->ru_stime);
+	sum->ru_maxrss = MAX(sum->ru_maxrss, part->ru_maxrss);
+	sum->ru_minflt += part->ru_minflt;
+	sum->ru_majflt += part->ru_majflt;
+	sum->ru_nvcsw += part->ru_nvcsw;
+	sum->ru_nivcsw += part->ru_nivcsw;
+}
+
+/* Reaps every child that has ended, the command's orphans among them. False if none is left. */
+static bool command_reap(void)
+{
+	struct rusage usage = { 0 };
+	int status;
+	pid_t pid;
+
+	while ((pid = command.wait ? command.wait(&status) : wait4(-1, &status, WNOHANG, &usage)) >
+	       0) {
+		struct child *child = table_get(&command.children, &pid, sizeof pid, 0);
+
+		if (!child || child->sent != CHILD_ELDER)
+			usage_add(&command.usage, &usage);
+		if (child)
+			child->sent = 0;
+		if (pid != command.pid || WIFSTOPPED(status))
+			continue;
+		command.pid = 0;
+		command.status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+	}
+	return pid == 0;
+}
+
+static bool command_has_orphans(void)
+{
+	return command_reap() && (!command.has_elders || orphans_signal(0));
+}
+
 static void command_prepare(void)
 {
 	int ends[2];
 
+	/* Orphans come to pmu, which so learns their usage, and whether they outlive the command. */
+	prctl(PR_SET_CHILD_SUBREAPER, 1L, 0L, 0L, 0L);
+	command.has_elders = command_reap();
+	if (command.has_elders)
+		orphans_signal(CHILD_ELDER);
+	command.usage = (struct rusage){ 0 };
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
 		fail_to("start", *command.words);
 	pid_t pid = fork();
@@ -1518,29 +1712,10 @@ static void command_check(void)
 	command.channel = 0;
 }
 
-/* Reaps every child, since as PID 1 pmu inherits orphans. False if none is left. */
-static bool command_reap(void)
-{
-	struct rusage usage = { 0 };
-	int status;
-	pid_t pid;
-
-	while ((pid = command.wait ? command.wait(&status) : wait4(-1, &status, WNOHANG, &usage)) >
-	       0) {
-		if (pid != command.pid || WIFSTOPPED(status))
-			continue;
-		command.pid = 0;
-		command.usage = usage;
-		command.status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-	}
-	return pid == 0;
-}
-
 static void command_signal(int number)
 {
 	if (!command.pid)
 		return;
-	prctl(PR_SET_CHILD_SUBREAPER, 1L, 0L, 0L, 0L);
 	kill(command.pid, number);
 	command.signalled = number;
 }
@@ -1567,12 +1742,7 @@ static void command_end(void)
 	command.signalled = 0;
 }
 
-static uint64_t nanoseconds(struct timeval time)
-{
-	return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_usec * 1000;
-}
-
-/* ==== 10. Targets ========================================================
+/* ==== 11. Targets ========================================================
  * The threads and CPUs to measure, and the counters on them. */
 
 struct thread {
@@ -1587,6 +1757,7 @@ static struct {
 	bool is_command, whole_cpus;
 	bool gated; /* it is not measured from start to end */
 	int cgroup_fd;
+	const char *online; /* the CPUs, as they were at the start */
 	VECTOR(int) cpus;
 	VECTOR(struct thread) threads;
 } target;
@@ -1606,14 +1777,56 @@ static const struct option target_options[] = {
 	{ 0 },
 };
 
+/* "" without /sys. */
+static const char *cpus_online(void)
+{
+	char list[4096];
+
+	pmu__file(list, sizeof list, "/sys/devices/system/cpu/online");
+	return intern(list);
+}
+
+/* The CPUs of one list that another lacks, as "CPU 2" or "CPUs 2-3,6"; or NULL. */
+static const char *cpus_without(const char *list, const char *others)
+{
+	char text[256] = "";
+
+	for (uint64_t cpu, last; pmu__range(&list, 10, &cpu, &last);) {
+		for (uint64_t first; cpu <= last; cpu++) {
+			for (first = cpu; cpu <= last && !pmu__listed(others, 10, cpu);)
+				cpu++;
+			if (cpu > first)
+				pmu__append(text, sizeof text, cpu - first > 1 ? ",%d-%d" : ",%d",
+				            (int)first, (int)cpu - 1);
+		}
+	}
+	return *text ? brief(strpbrk(text + 1, ",-") ? "CPUs %s" : "CPU %s", text + 1) : NULL;
+}
+
+/* Says which of the target's CPUs no PMU serves, or is NULL. */
+static const char *cpus_without_pmu(void)
+{
+	const char *served = "";
+
+	for (int core = 0; core < machine.core_count; core++) {
+		if (!*core_cpus(core))
+			return NULL;
+		served = brief("%s,%s", core_cpus(core), served);
+	}
+	const char *rest = cpus_without(target.cpu_list ? target.cpu_list : cpus_online(), served);
+	return rest ? intern(brief("no PMU serves %s", rest)) : NULL;
+}
+
 static void target_find_cpus(void)
 {
 	struct pmu__attr attr = pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY);
-	const char *wanted = target.cpu_list ? number_list(target.cpu_list, "-C") : NULL;
+	const char *wanted = target.cpu_list;
 	char online[4096];
 	uint64_t low, high;
 
-	if (!pmu__file(online, sizeof online, "/sys/devices/system/cpu/online")) {
+	target.online = cpus_online();
+	pmu__word(online, sizeof online, target.online, "");
+	if (!*online) {
 		for (int cpu = 0, refusal = 0; !refusal || refusal == ENODEV; cpu++) {
 			refusal = pmu__try(attr, target.whole_cpus ? -1 : 0, cpu, 0);
 			if (!refusal || (!cpu && refusal != ENODEV))
@@ -1667,10 +1880,11 @@ static void target_find_threads(bool must_exist)
 					fail("no such process or thread: %d", (int)id);
 				*PUSH(target.threads) = (struct thread){ (int)id, pid };
 				if (whole &&
-				    !pmu__directory_open(&directory, "/proc/%d/task", pid) &&
+				    !pmu__directory_open(&directory, "%s/task", proc(pid)) &&
 				    must_exist)
-					warn("without /proc, only the first thread of %d is "
-					     "measured",
+					warn("without a /proc of this pid namespace, only the "
+					     "first thread of %d is "
+					     "measured; mount one",
 					     pid);
 				while (whole && (name = pmu__directory_next(&directory, "*")))
 					*PUSH(target.threads) =
@@ -1725,6 +1939,8 @@ static void target_choose(char **words)
 		target.pids = number_list(target.pids, "-p");
 	if (target.tids)
 		target.tids = number_list(target.tids, "-t");
+	if (target.cpu_list)
+		target.cpu_list = number_list(target.cpu_list, "-C");
 	if (target.cgroup)
 		target_find_cgroup();
 	if (tasks)
@@ -1733,25 +1949,29 @@ static void target_choose(char **words)
 		*PUSH(target.threads) = (struct thread){ -1, -1 };
 }
 
-/* The CPUs that a part counts on, if not all: those of its kind of core, or one of each package. */
-static bool part_cpus(const struct event *event, int core, char *list, size_t size)
+/* The CPUs that a part counts on, or "" for all: those of its kind of core, or one of each package. */
+static const char *part_cpus(const struct event *event, int core)
 {
+	char list[1024] = "";
+
 	if (core >= 0)
-		return machine.core_count > 1 &&
-		       pmu__file(list, size, PMU__DEVICES "/%s/cpus", machine.cores[core].device);
-	return *event->is.device &&
-	       pmu__file(list, size, PMU__DEVICES "/%s/cpumask", event->is.device);
+		return core_cpus(core);
+	if (*event->is.device)
+		pmu__file(list, sizeof list, PMU__DEVICES "/%s/cpumask", event->is.device);
+	return intern(list);
 }
 
 /* The descriptor that leads the event's group in a place, or -1. A group cannot span two kinds of
- * core, so on such a machine each kind has its own. */
+ * core, or two uncore units, so each of those has its own. */
 static int group_leader(const struct event *event, size_t place, int core)
 {
 	for (size_t i = event->index; event->is.group && i--;) {
 		const struct event *other = events.items[i];
 		size_t parts = (size_t)other->is.part_count;
 
-		if (other->is.group != event->is.group)
+		if (other->is.group != event->is.group ||
+		    (!equal(other->is.device, event->is.device) &&
+		     (*part_cpus(event, -1) || *part_cpus(other, -1))))
 			continue;
 		for (size_t part = 0; part < parts && other->counters.count; part++) {
 			const struct counter *counter =
@@ -1778,20 +1998,20 @@ static int part_open(struct event *event, int part, size_t first, size_t cpus,
 {
 	size_t parts = (size_t)MAX(1, event->is.part_count);
 	int core = event->is.parts[part].core;
-	char only[1024];
-	bool restricted = part_cpus(event, core, only, sizeof only);
+	bool by_cpu = event->per_cpu || target.whole_cpus,
+	     in_cgroup = target.cgroup && !event->any_cgroup;
+	const char *only = by_cpu ? part_cpus(event, core) : "";
 
 	for (size_t place = first / parts; place < target.threads.count * cpus; place++) {
 		struct counter *counter = &event->counters.items[place * parts + (size_t)part];
-		int cpu =
-		        event->per_cpu || target.whole_cpus ? target.cpus.items[place % cpus] : -1;
+		int cpu = by_cpu ? target.cpus.items[place % cpus] : -1;
 		int tid = target.threads.items[place / cpus].tid;
-		struct pmu__request request = { *attr, target.cgroup ? target.cgroup_fd : tid, cpu,
+		struct pmu__request request = { *attr, in_cgroup ? target.cgroup_fd : tid, cpu,
 			                        group_leader(event, place, core),
-			                        target.cgroup ? PMU__FLAG_PID_CGROUP : 0 };
+			                        in_cgroup ? PMU__FLAG_PID_CGROUP : 0 };
 
 		*counter = (struct counter){ .fd = -1, .thread = tid, .cpu = cpu, .core = core };
-		if (restricted && cpu >= 0 && !pmu__listed(only, 10, (uint64_t)cpu))
+		if (*only && !pmu__listed(only, 10, (uint64_t)cpu))
 			continue;
 		int fd = pmu__open(&machine, &event->is, part, &request, cause);
 		if (fd == PMU_NO_TARGET && !target.whole_cpus)
@@ -1799,6 +2019,7 @@ static int part_open(struct event *event, int part, size_t first, size_t cpus,
 		if (fd < 0)
 			return fd;
 		counter->fd = fd;
+		counter->opened = true;
 		counter->leads = request.group < 0;
 		event->attr = request.attr;
 	}
@@ -1840,8 +2061,10 @@ static bool event_open(struct event *event, struct pmu__attr attr)
 		any = event->counters.items[i].fd >= 0;
 	if (!error && !any) {
 		error = PMU_NO_TARGET;
-		event->problem = target.whole_cpus ? "its PMU serves none of these CPUs; use -a"
-		                                   : "the target has ended";
+		event->problem = !target.whole_cpus ? "the target has ended"
+		                 : pmu__is_on_core(is) && cpus_without_pmu()
+		                         ? cpus_without_pmu()
+		                         : "its PMU serves none of these CPUs; use -a";
 	}
 	event->error = error;
 	if (error) {
@@ -1849,11 +2072,11 @@ static bool event_open(struct event *event, struct pmu__attr attr)
 		return false;
 	}
 	event->problem = NULL;
-	if (pmu__is_on_core(is) && opened < machine.core_count && !event->partial) {
+	if (pmu__is_on_core(is) && opened < machine.core_count && !event->some_kinds) {
 		char bare[PMU__NAME_SIZE];
 		const char *modifiers = pmu__word(bare, sizeof bare, is->name, ":");
 
-		event->partial = true;
+		event->some_kinds = true;
 		if (!*is->device)
 			pmu__word(is->name, sizeof is->name,
 			          brief("%s/%s/%s", kinds, bare, modifiers), "");
@@ -1922,7 +2145,7 @@ static void event_read(struct event *event)
 		counter_read(counter);
 }
 
-/* ==== 11. Rings ==========================================================
+/* ==== 12. Rings ==========================================================
  * The buffers that events write to, within the locked-memory limit. */
 
 struct ring {
@@ -1974,12 +2197,13 @@ static void rings_map(void)
 }
 #endif
 
-/* ==== 12. The run ========================================================
+/* ==== 13. The run ========================================================
  * From start to end: signals, the control channel, the delay and the duration. */
 
 static struct {
 	uint64_t start, on_since, elapsed; /* elapsed adds up the stretches that were measured */
 	uint64_t start_at, end_at, next_look;
+	uint64_t overtime; /* for which the command ran on after measuring stopped */
 	bool on, over;
 	int interrupted;
 	struct channel {
@@ -2049,12 +2273,17 @@ static void run_prepare(void)
 	atexit(command_end);
 }
 
+/* Off goes in the reverse order of on, here and among the events. So whatever was opened later
+ * counts within the time of what was opened earlier, and can be its witness. */
 static void event_switch(const struct event *event, bool on)
 {
-	EACH (counter, event->counters)
+	for (size_t i = 0, last = event->counters.count - 1; i < event->counters.count; i++) {
+		const struct counter *counter = &event->counters.items[on ? i : last - i];
+
 		if (counter->leads)
 			pmu__ioctl(counter->fd, on ? PMU__EVENT_IOC_ENABLE : PMU__EVENT_IOC_DISABLE,
 			           0);
+	}
 }
 
 static uint64_t run_elapsed(void)
@@ -2062,15 +2291,17 @@ static uint64_t run_elapsed(void)
 	return run.elapsed + (run.on ? now() - run.on_since : 0);
 }
 
-/* Events that only track tasks are the caller's to switch, as they must run all the time. */
 static void run_switch(bool on)
 {
 	if (on == run.on)
 		return;
 	run.elapsed = run_elapsed();
-	EACH (event, events)
-		if (!((*event)->attr.flags & PMU__TASK))
-			event_switch(*event, on);
+	for (size_t i = 0; i < events.count; i++) {
+		const struct event *event = events.items[on ? i : events.count - 1 - i];
+
+		if (!event->always_on)
+			event_switch(event, on);
+	}
 	run.on = on;
 	run.on_since = now();
 }
@@ -2081,7 +2312,7 @@ static void run_start(void)
 
 	run.elapsed = 0;
 	run.on = target_flags() & PMU__ENABLE_ON_EXEC;
-	run.over = false;
+	run.over = command.outlived = false;
 	if (!delay)
 		run_switch(true);
 	run.start = run.on_since = now();
@@ -2192,40 +2423,39 @@ static bool run_wait(uint64_t until)
 	return !run.over;
 }
 
-/* Stops measuring, ends the command, and returns the exit status. */
+static const char outliving[] =
+        "children outlived the command, and their further work is missing; make it wait for them";
+
+static void run_stop(void)
+{
+	uint64_t elapsed = run_elapsed();
+
+	if (run.on && target.is_command && !target.no_inherit && !command.pid &&
+	    !command.signalled && command_has_orphans()) {
+		poll(NULL, 0, 2); /* for one that the command has just killed */
+		command.outlived = command_has_orphans();
+	}
+	run_switch(false);
+	run.elapsed = elapsed;
+}
+
+/* Ends the command, once measuring has stopped, and returns the exit status. */
 static int run_end(void)
 {
-	bool cut_short = command.pid;
+	bool cut_short = command.pid, ends = cut_short || command.signalled;
 
-	run_switch(false);
 	command_check();
 	command_end();
+	run.overtime = ends ? now() - run.on_since : 0;
 	if (target.gated && !run.elapsed)
 		warn("measuring was never switched on; see -D and --control");
 	/* Beside another target, the command only sets the duration. */
 	return cut_short && !target.is_command ? 0 : command.status;
 }
 
-/* ==== 13. Readings =======================================================
- * Turns what the kernel returned into a value and how far to trust it. */
-
-/* From best to worst. */
-enum status { EXACT, USER_ONLY, RUSAGE, SCALED, NOT_COUNTED, NOT_SUPPORTED };
-
-static const char *status_name(enum status status)
-{
-	static const char names[][14] = { "exact",  "user-only",   "rusage",
-		                          "scaled", "not-counted", "not-supported" };
-
-	return names[status];
-}
-
-struct reading {
-	enum status status;
-	const char *reason; /* unless exact */
-	uint64_t value, enabled, running;
-	uint64_t missed; /* enabled time of the places where it never ran */
-};
+/* ==== 14. Witnesses ======================================================
+ * A counter's own account of itself is not enough: kernels lose its time, CPUs leave, and PMUs open
+ * events that they cannot count. So each is held against something that does not share its faults. */
 
 static struct {
 	uint64_t repeat, warmup, interval, interval_count, timeout, log_fd;
@@ -2237,118 +2467,197 @@ static struct {
 	double max_regression;
 } counting = { .max_regression = -1 };
 
-/* A pinned `cycles`, whose running times say how long the target was on each kind of core. */
-static struct event *presence;
-/* A clock beside pinned events. The kernel forgets that one lost its counter once the task has
- * ended, and all that shows is that its enabled time stopped short. */
-static struct event *witness;
+/* Events of pmu's own, each NULL unless it is needed. */
+static struct {
+	struct event *clock;    /* how long each thread ran */
+	struct event *presence; /* a pinned `cycles`: how long it ran on each kind of core */
+	struct event *faults;   /* what the command's rusage must hold at least */
+	struct event *pulse;    /* stops for good on a CPU that goes offline, as every event does */
+	bool contended;         /* some event has had to wait for a counter */
+	bool told_outlived;
+	uint64_t last_read, longest_unread;
+} witness;
 
-static void reading_lower(struct reading *reading, enum status status, const char *reason)
+static bool is_open(const struct event *event)
 {
-	if (status > reading->status) {
-		reading->status = status;
-		reading->reason = reason;
+	return event && event->counters.count;
+}
+
+/* Each part of a task's event is enabled all the time, but runs only on its own CPU. */
+static struct pmu__count event_total(const struct event *event)
+{
+	size_t each = target.whole_cpus ? 1 : event->counters.count / target.threads.count;
+	struct pmu__count total = { 0 }, thread = { 0 };
+
+	for (size_t i = 0; i < event->counters.count; i++) {
+		pmu__count_add_part(&thread, &event->counters.items[i].now);
+		if ((i + 1) % each)
+			continue;
+		thread.enabled += total.enabled;
+		pmu__count_add_part(&total, &thread);
+		thread = (struct pmu__count){ 0 };
+	}
+	return total;
+}
+
+/* Whether the event's time is that which the target spent on its kind of core. */
+static bool is_by_kind(const struct event *event)
+{
+	return witness.presence && pmu__is_on_core(&event->is) && event != witness.presence &&
+	       (event->some_kinds || counting.per_core_type);
+}
+
+/* How many counters in a row share one time, and so are scaled as one. */
+static size_t span_size(const struct event *event)
+{
+	return target.whole_cpus || is_by_kind(event) ? 1 : (size_t)event->is.part_count;
+}
+
+static bool span_is_open(const struct event *event, size_t first)
+{
+	for (size_t i = first; i < first + span_size(event); i++)
+		if (event->counters.items[i].opened)
+			return true;
+	return false;
+}
+
+/* The time for which a span of counters should have run, and did not. */
+static uint64_t span_missed(const struct event *event, size_t first)
+{
+	const struct counter *counter = &event->counters.items[first];
+	size_t place = first / (size_t)event->is.part_count;
+	/* Parts that are switched or read one after the other share only the shortest time. */
+	bool together = run.over && !run.overtime && !command.outlived && target.is_command &&
+	                !target.gated;
+	uint64_t running = 0, due = together ? 0 : UINT64_MAX;
+
+	for (const struct counter *part = counter; part < counter + span_size(event); part++) {
+		running += part->now.running;
+		if (part->opened && together == (part->now.enabled > due))
+			due = part->now.enabled;
+	}
+	if (is_by_kind(event) && is_open(witness.presence)) {
+		due = witness.presence->counters
+		              .items[place * (size_t)machine.core_count + (size_t)counter->core]
+		              .now.running;
+	} else if (is_open(witness.clock)) {
+		/* Some kernels forget how long an event had waited when its task exits. Before Linux 6.2
+		 * the clock is switched apart from the PMU, and gains microseconds on it for each child; so
+		 * a small lead counts only where an event is known to have waited, or cannot wait. */
+		uint64_t ran = witness.clock->counters.items[place].now.enabled;
+		uint64_t lead = witness.contended               ? ran / 1024
+		                : event->is.flags & PMU__PINNED ? MIN(ran / 8, MILLISECOND)
+		                                                : ran / 8;
+
+		due = ran - lead > due ? ran : due;
+	}
+	return due - (machine.core_count > 1 ? due / 1024 : 0) > running ? due - running : 0;
+}
+
+/* Reads every event, the witnesses first, and notes what each has missed. */
+static void witnesses_hear(void)
+{
+	uint64_t time = now();
+
+	witness.longest_unread =
+	        MAX(witness.longest_unread, time - MAX(witness.last_read, run.start));
+	witness.last_read = time;
+	for (size_t i = events.count; i--;)
+		event_read(events.items[i]);
+	for (int pass = 0; pass < 1 + witness.contended; pass++) {
+		EACH (event, events) {
+			for (size_t i = 0; i < (*event)->counters.count; i += span_size(*event)) {
+				struct counter *counter = &(*event)->counters.items[i];
+				uint64_t missed =
+				        span_is_open(*event, i) ? span_missed(*event, i) : 0;
+
+				counter->missed = MAX(counter->missed, missed);
+				witness.contended = witness.contended || missed;
+			}
+		}
+	}
+	if (!is_open(witness.pulse))
+		return;
+	EACH (counter, witness.pulse->counters) {
+		uint64_t before = counter->now.running;
+
+		counter_read(counter);
+		counter->pushed_off = counter->now.running == before;
 	}
 }
 
-/* Adds what was counted in one place: a thread, or a CPU. */
-static void reading_add(struct reading *reading, const struct pmu__count *count, bool in_parts)
+/* A 32-bit counter whose overflow interrupt does not come must be read before it wraps. */
+static bool may_wrap(const struct event *event)
 {
-	enum pmu_status status = pmu__count_status(count, in_parts);
-
-	reading->enabled += count->enabled;
-	reading->running += status == PMU_EXACT ? count->enabled : count->running;
-	reading->missed += status == PMU_NOT_COUNTED ? count->enabled : 0;
-	reading->value +=
-	        status == PMU_SCALED && !counting.no_scale ? pmu__count_scaled(count) : count->raw;
+#if defined(__x86_64__) || defined(__i386__)
+	return !event;
+#else
+	return pmu__is_on_core(&event->is) && is_open(event);
+#endif
 }
 
-static const char *why_no_room(bool too_large)
+/* Says which of the work in a counter's place it cannot have seen, or is NULL. */
+static const char *place_gap(const struct event *event, size_t index)
 {
-	size_t free_ones = trial_counters(true);
+	const struct counter *counter = &event->counters.items[index];
+	size_t place = index / (size_t)event->is.part_count;
 
-	if (!free_ones)
-		return counters_taken;
-	return text_of(
-	        "%s: %zu counters are free, of %zu; split the group, or add :W to let pmu do so",
-	        too_large ? "the group is too large"
-	                  : "a watchdog or another program holds a counter",
-	        free_ones, trial_counters(false));
+	if (command.outlived && target.threads.items[place].pid)
+		return outliving;
+	if (is_open(witness.pulse) && witness.pulse->counters.items[place].pushed_off)
+		return intern(brief("CPU %d went offline, and the kernel counts no more there",
+		                    counter->cpu));
+	return NULL;
 }
 
-static const char *why_never_ran(struct event *event)
+/* Says which of the target's work no counter of the event can have seen, or is NULL. */
+static const char *event_gap(const struct event *event)
 {
-	if (!event->starved)
-		event->starved =
-		        group_fits(event)
-		                ? "it had no turn on the PMU in so short a time; use --exact"
-		                : why_no_room(false);
-	return event->starved;
+	const char *cpus = target.whole_cpus && !target.cpu_list
+	                           ? cpus_without(cpus_online(), target.online)
+	                           : NULL;
+
+	if (cpus)
+		return intern(brief("%s came online during the run, with no counter", cpus));
+	if (may_wrap(event) && witness.longest_unread > SECOND && trial_interrupt())
+		return "pmu was held up, and the counter may have wrapped without its overflow "
+		       "interrupt";
+	return target.whole_cpus && pmu__is_on_core(&event->is) && !*event->is.device
+	               ? cpus_without_pmu()
+	               : NULL;
 }
 
-static uint64_t command_time(void)
+/* Judges each kind of core on which the event has run and stayed at 0. */
+static enum zero event_zero(struct event *event)
 {
-	return nanoseconds(command.usage.ru_utime) + nanoseconds(command.usage.ru_stime);
-}
+	uint64_t excluded =
+	        event->attr.flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_KERNEL | PMU__EXCLUDE_HOST);
+	struct pmu__count total = event_total(event);
+	size_t parts = (size_t)event->is.part_count;
+	enum zero worst = ZERO_TRUE;
 
-/* Whether the command used far more CPU time than its counters saw, as when a set-id program detaches
- * them. A virtual CPU that stalls in exec or exit adds system time too, but no sign of work. */
-static bool command_escaped(uint64_t seen)
-{
-	uint64_t enough = 8 * seen + 50 * MILLISECOND;
-	bool worked = command.usage.ru_minflt > 1000 ||
-	              nanoseconds(command.usage.ru_utime) >
-	                      enough + nanoseconds(command.before_exec.ru_utime);
+	if (!pmu__is_on_core(&event->is))
+		return worst;
+	/* It may move in a trial, and not beside its twin: so it is on RISC-V. */
+	if (pmu__is_steady(&event->is) && total.running && !total.raw &&
+	    (excluded ? excluded == PMU__EXCLUDE_KERNEL && target.is_command && !target.gated &&
+	                        total.running >= total.enabled
+	              : total.running >= MIN(total.enabled, MILLISECOND)))
+		return ZERO_DEAD;
+	for (size_t part = 0; part < parts; part++) {
+		struct pmu__count sum = { 0 };
+		enum zero *zero = &event->zeros[part];
 
-	return command_time() > (worked ? enough : enough + 500 * MILLISECOND);
-}
-
-/* Whether the command's rusage covers just what is being counted. */
-static bool usage_applies(void)
-{
-	return target.is_command && !target.gated && !target.no_inherit && !counting.interval &&
-	       !counting.per_thread;
-}
-
-/* What rusage has for an event, from exec on. False if it has nothing. */
-static bool usage_value(const struct event *event, uint64_t *value)
-{
-	const struct rusage *all = &command.usage, *before = &command.before_exec;
-	long minor = all->ru_minflt - before->ru_minflt, major = all->ru_majflt - before->ru_majflt;
-	long switches = all->ru_nvcsw + all->ru_nivcsw - before->ru_nvcsw - before->ru_nivcsw;
-	/* Less the last switch, away from the dead process, which no counter sees. */
-	long counts[] = { -1, -1, minor + major, MAX(0, switches - 1), -1, minor, major };
-	uint64_t config = event->is.parts[0].config[0];
-	uint64_t early = nanoseconds(before->ru_utime) + nanoseconds(before->ru_stime);
-
-	if (!usage_applies() || event->is.parts[0].type != PMU__TYPE_SOFTWARE ||
-	    config >= COUNT(counts))
-		return false;
-	*value = pmu__is_clock(&event->is) ? command_time() - MIN(early, command_time())
-	                                   : (uint64_t)MAX(0, counts[config]);
-	return pmu__is_clock(&event->is) || config == PMU__COUNT_SW_CONTEXT_SWITCHES ||
-	       (config != PMU__COUNT_SW_CPU_MIGRATIONS && !event->is.levels_given);
-}
-
-/* Why one of pmu's own events cannot be had, or NULL. */
-static const char *own_problem(const struct event *event)
-{
-	if (pmu__is(&event->is, PMU__TYPE_OWN, OWN_ELAPSED) || usage_applies())
-		return NULL;
-	return "it is known only for the whole run of a command and its children";
-}
-
-static struct reading own_reading(const struct event *event, uint64_t elapsed)
-{
-	uint64_t values[] = { elapsed, nanoseconds(command.usage.ru_utime),
-		              nanoseconds(command.usage.ru_stime),
-		              (uint64_t)command.usage.ru_maxrss * 1024 };
-
-	if (own_problem(event))
-		return (struct reading){ .status = NOT_SUPPORTED, .reason = own_problem(event) };
-	return (struct reading){ .value = values[event->is.parts[0].config[0]],
-		                 .enabled = elapsed,
-		                 .running = elapsed };
+		for (size_t i = part; i < event->counters.count; i += parts)
+			pmu__count_add_part(&sum, &event->counters.items[i].now);
+		if (sum.raw)
+			*zero = ZERO_TRUE;
+		if (sum.running && *zero == ZERO_UNTRIED)
+			*zero = trial_zero(event->is, (int)part);
+		if (*zero == ZERO_DEAD || (*zero == ZERO_UNPROVEN && worst == ZERO_TRUE))
+			worst = *zero;
+	}
+	return worst;
 }
 
 /* Whether the command's own file gives it privileges, or hides its memory from this user. */
@@ -2376,88 +2685,239 @@ static bool command_is_set_id(void)
 	return set_id;
 }
 
-static struct pmu__count event_sum(const struct event *event)
+/* The command's time from exec on, in user mode, in the kernel, or in both. */
+static uint64_t command_time(bool user, bool kernel)
 {
-	struct pmu__count sum = { 0 };
+	const struct rusage *all = &command.usage, *early = &command.before_exec;
+	uint64_t time = user * nanoseconds(all->ru_utime) + kernel * nanoseconds(all->ru_stime);
+	uint64_t before =
+	        user * nanoseconds(early->ru_utime) + kernel * nanoseconds(early->ru_stime);
 
-	EACH (counter, event->counters)
-		pmu__count_add_part(&sum, &counter->now);
-	return sum;
+	return time - MIN(before, time);
 }
 
+/* Whether the command's rusage is of the same tasks and time as its counters. */
+static bool usage_comparable(void)
+{
+	return target.is_command && !target.gated && !target.no_inherit;
+}
+
+/* Why counters that saw that much time cannot have followed the command, or NULL. A set-id program
+ * shows as a moment's count; behind another, only as far more time in the rusage. A virtual CPU that
+ * stalls in exec or exit adds system time too, but no sign of work. */
+static const char *command_escape(uint64_t seen)
+{
+	uint64_t enough = 8 * (seen + run.overtime) + 50 * MILLISECOND,
+	         used = command_time(true, true);
+	bool worked = command.usage.ru_minflt > 1000 || command_time(true, false) > enough;
+
+	if (target.is_command && !target.gated && seen < MILLISECOND && command_is_set_id())
+		return "the kernel stops measuring at a set-id or unreadable program; run pmu as "
+		       "root";
+	if (!usage_comparable() || used <= (worked ? enough : enough + 500 * MILLISECOND))
+		return NULL;
+	return "most of the command's CPU time passed unseen; if it runs a set-id or unreadable "
+	       "program, run pmu as root";
+}
+
+/* ==== 15. Readings =======================================================
+ * Turns what the kernel returned into a value, and into the status that the witnesses allow it. */
+
+/* From best to worst. */
+enum status { EXACT, USER_ONLY, RUSAGE, SCALED, PARTIAL, NOT_COUNTED, NOT_SUPPORTED };
+
+static const char *status_name(enum status status)
+{
+	static const char names[][14] = { "exact",   "user-only",   "rusage",       "scaled",
+		                          "partial", "not-counted", "not-supported" };
+
+	return names[status];
+}
+
+struct reading {
+	enum status status;
+	const char *reason; /* unless exact */
+	uint64_t value, enabled, running;
+	uint64_t missed; /* enabled time of the places where it never ran */
+};
+
+static void reading_lower(struct reading *reading, enum status status, const char *reason)
+{
+	if (reason && status > reading->status) {
+		reading->status = status;
+		reading->reason = reason;
+	}
+}
+
+/* Adds what a span of counters has counted since the last interval. */
+static void reading_add(struct reading *reading, const struct event *event, size_t first)
+{
+	const struct counter *counter = &event->counters.items[first];
+	struct pmu__count count = { .enabled = counter->missed - counter->missed_before };
+
+	for (const struct counter *part = counter; part < counter + span_size(event); part++) {
+		count.raw += part->now.raw - (event->is.snapshot ? 0 : part->before.raw);
+		count.running += part->now.running - part->before.running;
+	}
+	count.enabled += count.running;
+	reading->enabled += count.enabled;
+	reading->running += count.running;
+	reading->missed += count.running ? 0 : count.enabled;
+	reading->value += count.running && count.running < count.enabled && !counting.no_scale
+	                          ? pmu__count_scaled(&count)
+	                          : count.raw;
+	reading_lower(reading, PARTIAL, place_gap(event, first));
+}
+
+static const char *why_no_room(const struct event *event)
+{
+	size_t free_ones = trial_counters(true);
+
+	if (!free_ones)
+		return counters_taken;
+	return text_of(
+	        "%s: %zu counters are free, of %zu; split the group, or add :W to let pmu do so",
+	        group_fits(event, false) ? "a watchdog or another program holds a counter"
+	                                 : "the group is too large",
+	        free_ones, trial_counters(false));
+}
+
+/* Why an event ran for part of its time, or never. */
+static const char *why_short(struct event *event, bool never)
+{
+	const char *why = never ? "it had no turn on the PMU in so short a time; use --exact"
+	                  : counting.no_scale
+	                          ? "counted part of the time, and left so by --no-scale"
+	                          : "events took turns on the counters; --exact reruns instead";
+
+	if (never && !event->starved)
+		event->starved = group_fits(event, true) ? "" : why_no_room(event);
+	if (never && *event->starved)
+		return event->starved;
+	const char *unserved = target.whole_cpus ? NULL : cpus_without_pmu();
+	if (unserved && trial_fit(events.items, events.count, false) == events.count)
+		why = "keep the target off there with taskset";
+	return unserved ? intern(brief("%s; %s", unserved, why)) : why;
+}
+
+/* Whether the command's rusage covers just what is being counted. */
+static bool usage_applies(void)
+{
+	return usage_comparable() && !counting.interval && !counting.per_thread;
+}
+
+/* What rusage has for an event, from exec on. False if it has nothing. */
+static bool usage_value(const struct event *event, uint64_t *value)
+{
+	const struct rusage *all = &command.usage, *before = &command.before_exec;
+	long minor = all->ru_minflt - before->ru_minflt, major = all->ru_majflt - before->ru_majflt;
+	long switches = all->ru_nvcsw + all->ru_nivcsw - before->ru_nvcsw - before->ru_nivcsw;
+	/* Less the last switch, away from the dead process, which no counter sees. */
+	long counts[] = { -1, -1, minor + major, MAX(0, switches - 1), -1, minor, major };
+	uint64_t config = event->is.parts[0].config[0];
+
+	if (!usage_applies() || event->is.parts[0].type != PMU__TYPE_SOFTWARE ||
+	    config >= COUNT(counts))
+		return false;
+	*value = pmu__is_clock(&event->is) ? command_time(true, true)
+	                                   : (uint64_t)MAX(0, counts[config]);
+	return pmu__is_clock(&event->is) || config == PMU__COUNT_SW_CONTEXT_SWITCHES ||
+	       (config != PMU__COUNT_SW_CPU_MIGRATIONS && !event->is.levels_given);
+}
+
+/* Holds a figure from rusage against the counters. Time that a hypervisor steals is in the clock and
+ * not in the rusage, so the clock needs a wide margin; the faults need none. */
+static void usage_judge(struct reading *reading)
+{
+	uint64_t used = command_time(true, true), faults = 0;
+
+	reading_lower(reading, PARTIAL, command.outlived ? outliving : NULL);
+	if (!is_open(witness.clock) || !is_open(witness.faults)) {
+		reading_lower(reading, RUSAGE, witness.faults->problem);
+		return;
+	}
+	uint64_t seen = event_total(witness.clock).enabled;
+	usage_value(witness.faults, &faults);
+	if (event_total(witness.faults).raw > faults || seen > 2 * used + 50 * MILLISECOND)
+		reading_lower(reading, PARTIAL,
+		              "rusage lacks children that nobody waited for, as when SIGCHLD is "
+		              "ignored; use task-clock");
+	if (run.overtime > run.elapsed / 64 && used > seen + seen / 32)
+		reading_lower(
+		        reading, RUSAGE,
+		        "it includes what the command did after measuring stopped; use task-clock");
+}
+
+/* Why one of pmu's own events cannot be had, or NULL. */
+static const char *own_problem(const struct event *event)
+{
+	if (pmu__is(&event->is, PMU__TYPE_OWN, OWN_ELAPSED) || usage_applies())
+		return NULL;
+	return "it is known only for the whole run of a command and its children";
+}
+
+static struct reading own_reading(const struct event *event, uint64_t elapsed)
+{
+	uint64_t which = event->is.parts[0].config[0];
+	long peak = command.usage.ru_maxrss, own_peak = command.before_exec.ru_maxrss;
+	struct reading reading = { .value = elapsed, .enabled = elapsed, .running = elapsed };
+
+	if (own_problem(event))
+		return (struct reading){ .status = NOT_SUPPORTED, .reason = own_problem(event) };
+	if (which == OWN_ELAPSED)
+		return reading;
+	reading.value = which == OWN_PEAK_RSS
+	                        ? (uint64_t)peak * 1024
+	                        : command_time(which == OWN_USER, which == OWN_SYSTEM);
+	usage_judge(&reading);
+	if (which == OWN_PEAK_RSS && own_peak > 2048 && peak < own_peak + 256)
+		reading_lower(&reading, RUSAGE,
+		              "it is pmu's own size, which the command had until its exec");
+	return reading;
+}
+
+/* A task that has ended no longer shows that a pinned event lost its counter, but for its time. */
 static bool is_pushed_off(const struct event *event)
 {
-	bool compared =
-	        witness && witness->counters.count && run.over && pmu__is_on_core(&event->is);
-
-	for (size_t i = 0; i < event->counters.count; i++) {
-		const struct counter *counter = &event->counters.items[i];
-		uint64_t enabled = counter->now.enabled;
-		/* Events that no exec starts are switched one after the other. */
-		uint64_t slack = !target.is_command || target.gated ? 20 * MILLISECOND
-		                 : enabled                          ? MILLISECOND
-		                                                    : 0;
-
+	EACH (counter, event->counters)
 		if (counter->pushed_off ||
-		    (compared && (counter->fd >= 0 || counter->leads) &&
-		     enabled + slack <
-		             witness->counters.items[i / (size_t)event->is.part_count].now.enabled))
+		    (counter->missed && event->is.flags & PMU__PINNED && !cpus_without_pmu()))
 			return true;
-	}
 	return false;
 }
 
-/* Whether it has stayed at 0 while code that it counts must have run. */
-static bool is_dead(const struct event *event)
+/* What the witnesses hold against all of an event's readings since the start. */
+static struct reading event_verdict(struct event *event)
 {
-	struct pmu__count sum = event_sum(event);
-	uint64_t excluded =
-	        event->attr.flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_KERNEL | PMU__EXCLUDE_HOST);
+	struct reading verdict = { 0 };
 
-	if (sum.raw || !sum.running || !pmu__is_steady(&event->is))
-		return false;
-	if (!excluded)
-		return sum.running >= MIN(sum.enabled, MILLISECOND);
-	return excluded == PMU__EXCLUDE_KERNEL && target.is_command && !target.gated &&
-	       sum.running >= sum.enabled;
-}
+	if (!is_open(event)) {
+		bool possible = event->error == PMU_BUSY || event->error == PMU_TOO_MANY;
 
-/* Whether the event's time is that which the target spent on its kind of core. */
-static bool is_by_kind(const struct event *event, bool split)
-{
-	return presence && pmu__is_on_core(&event->is) &&
-	       (event->partial || (split && counting.per_core_type));
-}
-
-/* Why an open event's counts since the start cannot be believed, or NULL. */
-static const char *event_fault(const struct event *event)
-{
-	struct pmu__count sum = event_sum(event);
-
+		reading_lower(&verdict, possible ? NOT_COUNTED : NOT_SUPPORTED, event->problem);
+		return verdict;
+	}
 	if (is_pushed_off(event))
-		return "it is pinned, but others took its counter; drop :D, or count fewer";
-	if (is_by_kind(event, true) && is_pushed_off(presence))
-		return counters_taken;
+		reading_lower(&verdict, NOT_COUNTED,
+		              "it is pinned, but others took its counter; drop :D, or count fewer");
+	if (is_by_kind(event) && is_pushed_off(witness.presence))
+		reading_lower(&verdict, NOT_COUNTED, counters_taken);
 	if (target.gated && !run_elapsed())
-		return "counting was never switched on";
-	/* Such a program shows as a moment's count; behind another, only as time that is missing. */
-	if ((target.is_command && sum.enabled < MILLISECOND && command_is_set_id()) ||
-	    (usage_applies() && command_escaped(sum.enabled)))
-		return "the kernel stops counting at a set-id or unreadable program; run pmu as "
-		       "root";
-	/* Beside a dead counter, no other 0 from the PMU means anything. */
-	if (!sum.raw && pmu__is_on_core(&event->is))
-		EACH (other, events)
-			if (is_dead(*other))
-				return dead_counter;
-	return NULL;
+		reading_lower(&verdict, NOT_COUNTED, "counting was never switched on");
+	reading_lower(&verdict, NOT_COUNTED,
+	              command_escape(
+	                      event_total(is_open(witness.clock) ? witness.clock : event).enabled));
+	enum zero zero = verdict.status == EXACT ? event_zero(event) : ZERO_TRUE;
+	reading_lower(&verdict, NOT_COUNTED, zero == ZERO_DEAD ? dead_counter : NULL);
+	reading_lower(&verdict, PARTIAL, zero == ZERO_UNPROVEN ? unproven_zero : event_gap(event));
+	return verdict;
 }
 
-/* Gives a reading its status, once all of its places have been added. `fault` is why it has no
- * count of its own, or NULL. */
-static void reading_judge(struct reading *reading, struct event *event, const char *fault)
+/* Gives a reading its status, once all of its places have been added. */
+static void reading_judge(struct reading *reading, struct event *event, struct reading verdict)
 {
 	bool narrowed = event->is.narrowed && !pmu__is_clock(&event->is);
+	bool has_count = verdict.status < NOT_COUNTED;
 	static const char *narrowing;
 	uint64_t value;
 
@@ -2465,33 +2925,29 @@ static void reading_judge(struct reading *reading, struct event *event, const ch
 		pmu__refuse_level(cause, "measuring kernel mode", 1);
 		narrowing = intern(cause);
 	}
-	if ((fault || narrowed) && usage_value(event, &value)) {
-		*reading = (struct reading){ RUSAGE,         fault ? fault : narrowing,
-			                     value,          command_time(),
-			                     command_time(), 0 };
-	} else if (fault) {
-		bool possible =
-		        !event->problem || event->error == PMU_BUSY || event->error == PMU_TOO_MANY;
-
-		reading_lower(reading, possible ? NOT_COUNTED : NOT_SUPPORTED, fault);
-	} else if (reading->enabled && !reading->running) {
-		reading_lower(reading, NOT_COUNTED, why_never_ran(event));
-	} else if (reading->running < reading->enabled) {
-		if (reading->missed && !counting.no_scale)
+	if ((!has_count || narrowed) && usage_value(event, &value)) {
+		*reading = (struct reading){ RUSAGE,
+			                     has_count ? narrowing : verdict.reason,
+			                     value,
+			                     command_time(true, true),
+			                     command_time(true, true),
+			                     0 };
+		usage_judge(reading);
+		return;
+	}
+	reading_lower(reading, verdict.status, verdict.reason);
+	if (has_count && reading->running < reading->enabled) {
+		if (reading->missed && reading->running && !counting.no_scale)
 			reading->value = pmu__count_scaled(
 			        &(struct pmu__count){ reading->value, reading->enabled,
 			                              reading->enabled - reading->missed, 0, 0 });
-		reading_lower(
-		        reading, SCALED,
-		        counting.no_scale
-		                ? "counted part of the time, and left so by --no-scale"
-		                : "events took turns on the counters; --exact reruns instead");
-	} else if (narrowed) {
-		reading_lower(reading, USER_ONLY, narrowing);
+		reading_lower(reading, reading->running ? SCALED : NOT_COUNTED,
+		              why_short(event, !reading->running));
 	}
+	reading_lower(reading, USER_ONLY, narrowed ? narrowing : NULL);
 }
 
-/* ==== 14. Rows ===========================================================
+/* ==== 16. Rows ===========================================================
  * Readings by CPU, core or thread, and over repeated runs. */
 
 struct cell {
@@ -2531,9 +2987,9 @@ static uint64_t cpu_topology(int cpu, const char *part)
 
 	if (!pmu__file(text, sizeof text, "/sys/devices/system/cpu/cpu%d/topology/%s_id", cpu,
 	               part) &&
-	    *part == 'c')
+	    equal(part, "core"))
 		fail("--per-core needs /sys, to tell which core CPU %d is in; use -A", cpu);
-	return number_or(text, 0) & 0xfffff;
+	return number_or(text, 0) & 0xffff;
 }
 
 static uint64_t core_key(int cpu)
@@ -2543,89 +2999,82 @@ static uint64_t core_key(int cpu)
 	while (keys.count <= (size_t)cpu)
 		*PUSH(keys) = UINT64_MAX;
 	if (keys.items[cpu] == UINT64_MAX)
-		keys.items[cpu] = cpu_topology(cpu, "physical_package") << 40 |
-		                  cpu_topology(cpu, "die") << 20 | cpu_topology(cpu, "core");
+		keys.items[cpu] = cpu_topology(cpu, "physical_package") << 48 |
+		                  cpu_topology(cpu, "die") << 32 |
+		                  cpu_topology(cpu, "cluster") << 16 | cpu_topology(cpu, "core");
 	return keys.items[cpu];
 }
 
-/* A thread that is gone keeps the name that it last had. */
-static void row_name_thread(struct results *results, int tid)
+/* A tid may be used again, so a thread's row goes by its place too. */
+static struct row *thread_row(struct results *results, size_t place)
 {
-	struct row *row = row_get(results, (uint64_t)tid);
-	int fd = open(brief("/proc/%d/comm", tid), O_RDONLY | O_CLOEXEC);
+	return row_get(results, (uint64_t)target.threads.items[place].tid << 32 | place);
+}
+
+/* A thread that is gone keeps the name that it last had. */
+static void row_name_thread(struct results *results, const struct thread *thread)
+{
+	struct row *row = thread_row(results, (size_t)(thread - target.threads.items));
+	int fd = open(brief("%s/task/%d/comm", proc(thread->pid), thread->tid),
+	              O_RDONLY | O_CLOEXEC);
 	char name[64] = "";
 	ssize_t size = read_some(fd, name, sizeof name - 1);
 
 	if (size > 0 || !row->label)
-		row->label = intern(brief("%.*s-%d", (int)MAX(size, 1) - 1, name, tid));
+		row->label = intern(brief("%.*s-%d", (int)MAX(size, 1) - 1, name, thread->tid));
 	close(fd);
 }
 
-/* Row 0 holds what cannot be split. */
-static struct row *row_of(struct results *results, const struct counter *counter)
+/* Arm's cores are numbered anew in each cluster. Elsewhere the cluster would add nothing. */
+static void row_name_core(struct row *row, uint64_t key)
 {
+	const uint64_t cluster = 0xffff0000;
+	bool ambiguous = false;
+
+	EACH (cpu, target.cpus) {
+		row->cpus += core_key(*cpu) == key;
+		ambiguous = ambiguous ||
+		            (core_key(*cpu) != key && !((core_key(*cpu) ^ key) & ~cluster));
+	}
+	row->label =
+	        text_of("S%d-D%d%s-C%d", (int)(key >> 48), (uint16_t)(key >> 32),
+	                ambiguous ? brief("-CLS%d", (uint16_t)(key >> 16)) : "", (uint16_t)key);
+}
+
+/* Row 0 holds what cannot be split. */
+static struct row *row_of(struct results *results, const struct event *event, size_t index)
+{
+	const struct counter *counter = &event->counters.items[index];
 	uint64_t key = counting.per_cpu         ? (uint64_t)counter->cpu + 1
 	               : counting.per_core      ? core_key(counter->cpu) + 1
-	               : counting.per_thread    ? (uint64_t)counter->thread
 	               : counting.per_core_type ? (uint64_t)(counter->core + 1)
 	                                        : 0;
-	struct row *row = row_get(results, key);
+	struct row *row = counting.per_thread
+	                          ? thread_row(results, index / (size_t)event->is.part_count)
+	                          : row_get(results, key);
 
 	if (row->label || !key--)
 		return row;
 	if (counting.per_cpu)
 		row->label = text_of("CPU%d", counter->cpu);
 	else if (counting.per_core)
-		row->label = text_of("S%d-D%d-C%d", (int)(key >> 40), (int)(key >> 20 & 0xfffff),
-		                     (int)(key & 0xfffff));
+		row_name_core(row, key);
 	else
 		row->label = *machine.cores[key].device ? machine.cores[key].device : "cpu";
-	EACH (cpu, target.cpus)
-		row->cpus += counting.per_core && core_key(*cpu) == key;
 	return row;
-}
-
-static struct pmu__count counter_change(const struct counter *counter, bool snapshot)
-{
-	return (struct pmu__count){ counter->now.raw - (snapshot ? 0 : counter->before.raw),
-		                    counter->now.enabled - counter->before.enabled,
-		                    counter->now.running - counter->before.running, 0, 0 };
 }
 
 /* Adds an event's counts since the last interval to its rows. */
 static void rows_add(struct results *results, const struct event *event, bool split)
 {
-	size_t parts = (size_t)event->is.part_count;
-	/* A part that rests while its task is on another kind of core has missed nothing. */
-	bool by_kind = is_by_kind(event, split);
-	struct pmu__count sum = { 0 };
-
-	for (size_t i = 0; i < event->counters.count; i++) {
-		const struct counter *counter = &event->counters.items[i];
-		struct pmu__count count = counter_change(counter, event->is.snapshot);
-
-		if (by_kind && count.enabled && presence->counters.count)
-			count.enabled =
-			        counter_change(
-			                &presence->counters
-			                         .items[i / parts * (size_t)machine.core_count +
-			                                (size_t)counter->core],
-			                false)
-			                .running;
-		pmu__count_add_part(&sum, &count);
-		if (!by_kind && !target.whole_cpus &&
-		    (i + 1) % (event->counters.count / target.threads.count))
+	for (size_t i = 0; i < event->counters.count; i += span_size(event)) {
+		if (!span_is_open(event, i))
 			continue;
-		if (counter->fd >= 0 || sum.enabled) {
-			struct cell *cell =
-			        &(split ? row_of(results, counter) : row_get(results, 0))
-			                 ->cells[event->index];
+		struct cell *cell = &(split ? row_of(results, event, i) : row_get(results, 0))
+		                             ->cells[event->index];
 
-			reading_add(&cell->last, &sum,
-			            pmu__is_on_core(&event->is) && machine.core_count > 1);
-			cell->seen = true;
-		}
-		sum = (struct pmu__count){ 0 };
+		reading_add(&cell->last, event, i);
+		cell->seen = true;
 	}
 }
 
@@ -2649,7 +3098,7 @@ static void cell_fold(struct cell *cell)
 
 static void rows_fold(struct results *results, struct event *event, uint64_t elapsed)
 {
-	const char *fault = event->counters.count ? event_fault(event) : event->problem;
+	struct reading verdict = event_verdict(event);
 
 	if (!event->counters.count)
 		row_get(results, 0)->cells[event->index].seen = true;
@@ -2660,7 +3109,7 @@ static void rows_fold(struct results *results, struct event *event, uint64_t ela
 		if (cell->seen && is_own(event))
 			cell->last = own_reading(event, elapsed);
 		else if (cell->seen)
-			reading_judge(&cell->last, event, fault);
+			reading_judge(&cell->last, event, verdict);
 		if (cell->seen)
 			cell_fold(cell);
 	}
@@ -2693,12 +3142,13 @@ static const char *cell_name(const struct cell *cell, const struct event *event)
 	                                 cell->worst.status != RUSAGE);
 }
 
-/* ==== 15. Threads of a command ===========================================
+/* ==== 17. Threads of a command ===========================================
  * Under --per-thread, ptrace holds each new thread or child until it has counters of its own.
  * Inherited counters will not do: Linux 6.1, for one, never reports them thread by thread. */
 
-enum { TRACE_SEIZE = 0x4206, TRACE_LISTEN = 0x4208, TRACE_CONTINUE = 7 };
-enum { TRACE_BIRTHS = 2 | 4 | 8, TRACE_EVENT_STOP = 128 }; /* by fork, vfork and clone */
+enum { TRACE_SEIZE = 0x4206, TRACE_LISTEN = 0x4208, TRACE_CONTINUE = 7, TRACE_MESSAGE = 0x4201 };
+enum { TRACE_BIRTHS = 2 | 4 | 8, TRACE_EXECS = 16 }; /* births by fork, vfork and clone */
+enum { TRACE_EVENT_EXEC = 4, TRACE_EVENT_STOP = 128 };
 
 static struct results *traced_results; /* NULL unless the command is traced */
 
@@ -2717,11 +3167,10 @@ static struct thread *thread_find(pid_t tid)
 }
 
 /* Starts the counters of a new thread, or reads and closes those of one that has ended. */
-static void thread_switch(const struct thread *thread, bool on)
+static void thread_switch(struct thread *thread, bool on)
 {
 	size_t place = (size_t)(thread - target.threads.items);
 
-	row_name_thread(traced_results, thread->tid);
 	EACH (event, events) {
 		size_t parts = (*event)->counters.count / target.threads.count;
 
@@ -2737,15 +3186,33 @@ static void thread_switch(const struct thread *thread, bool on)
 			counter->fd = -1;
 		}
 	}
+	if (!on)
+		thread->pid = 0;
 }
 
-static void thread_add(pid_t tid)
+static struct thread *thread_add(pid_t tid)
 {
 	*PUSH(target.threads) = (struct thread){ tid, tid };
 	EACH (event, events)
 		if ((*event)->counters.count)
 			event_open(*event, (struct pmu__attr){ 0 });
 	thread_switch(LAST(target.threads), true);
+	return LAST(target.threads);
+}
+
+/* An exec from a second thread ends the first, unannounced, and takes over its tid. */
+static bool thread_replaced(struct thread *first)
+{
+	unsigned long former = 0;
+
+	trace(TRACE_MESSAGE, first->tid, (long)&former);
+	struct thread *second = thread_find((pid_t)former);
+	if (second == first)
+		return false;
+	if (second)
+		thread_switch(second, false);
+	thread_switch(first, false);
+	return true;
 }
 
 /* It asks for no rusage, which the kernel would add up over every thread at each stop. */
@@ -2757,7 +3224,7 @@ static pid_t threads_wait(int *status)
 	if (waitid(P_ALL, 0, &next, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 && !next.si_pid)
 		return 0;
 	if (next.si_code != CLD_TRAPPED && thread_find(next.si_pid))
-		row_name_thread(traced_results, next.si_pid);
+		row_name_thread(traced_results, thread_find(next.si_pid));
 	pid_t tid = wait4(next.si_pid ? next.si_pid : -1, status, WNOHANG | __WALL, NULL);
 	struct thread *thread = tid > 0 ? thread_find(tid) : NULL;
 
@@ -2765,19 +3232,20 @@ static pid_t threads_wait(int *status)
 		int event = *status >> 16, number = WSTOPSIG(*status);
 		bool job_stop = event == TRACE_EVENT_STOP && number != SIGTRAP;
 
-		if (!thread)
-			thread_add(tid);
+		if (!thread || (event == TRACE_EVENT_EXEC && thread_replaced(thread)))
+			thread = thread_add(tid);
+		if (event)
+			row_name_thread(traced_results, thread);
 		trace(job_stop ? TRACE_LISTEN : TRACE_CONTINUE, tid, event ? 0 : number);
 	} else if (thread) {
 		thread_switch(thread, false);
-		thread->pid = 0;
 	}
 	return tid;
 }
 
 static void threads_follow(struct results *results)
 {
-	if (!trace(TRACE_SEIZE, command.pid, target.no_inherit ? 0 : TRACE_BIRTHS))
+	if (!trace(TRACE_SEIZE, command.pid, target.no_inherit ? 0 : TRACE_BIRTHS | TRACE_EXECS))
 		fail("--per-thread cannot trace the command (%s); start it first, and use -p",
 		     strerror(errno));
 	traced_results = results;
@@ -2788,10 +3256,10 @@ static void threads_name(struct results *results)
 {
 	EACH (thread, target.threads)
 		if (counting.per_thread && thread->pid)
-			row_name_thread(results, thread->tid);
+			row_name_thread(results, thread);
 }
 
-/* ==== 16. Comparisons ====================================================
+/* ==== 18. Comparisons ====================================================
  * Baselines, and whether a change stands out from the noise. */
 
 struct estimate {
@@ -3004,7 +3472,7 @@ static struct estimate baseline_take(const char *name, double scale)
 	return (struct estimate){ 0 };
 }
 
-/* ==== 17. Printing counts ================================================
+/* ==== 19. Printing counts ================================================
  * Text, CSV, JSON and bare values. None of them decides a status. */
 
 struct metric {
@@ -3045,7 +3513,7 @@ static struct event *ratio_partner(const struct event *event)
 		EACH (other, events)
 			if (pmu__is(&(*other)->is, (enum pmu__type)event->is.parts[0].type,
 			            (uint32_t)base) &&
-			    (*other)->is.flags == event->is.flags && *other != presence &&
+			    (*other)->is.flags == event->is.flags && *other != witness.presence &&
 			    equal((*other)->is.device, event->is.device) &&
 			    (!found || (*other)->is.group == event->is.group))
 				found = *other;
@@ -3087,9 +3555,11 @@ static struct metric metric_of(const struct row *row, const struct event *event,
 		return (struct metric){ 0 };
 	/* The clock includes kernel mode, so cycles of one mode give no frequency. */
 	if (pmu__is(&event->is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_CPU_CYCLES))
-		return (struct metric){ mean / clock,
-			                event->attr.flags & PMU__LEVELS || event->partial ? NULL
-			                                                                  : "GHz" };
+		return (struct metric){ mean / clock, event->attr.flags & PMU__LEVELS ||
+			                                              event->is.host_given ||
+			                                              event->some_kinds
+			                                      ? NULL
+			                                      : "GHz" };
 	struct metric rate = { mean / clock * 1e9, "/sec\0K/sec\0M/sec\0G/sec" };
 	while (rate.value >= 1000 && *rate.unit != 'G')
 		rate = (struct metric){ rate.value / 1000, after(rate.unit) };
@@ -3280,18 +3750,27 @@ static void line_print_text(const struct line *line)
 		print("%16s %-4s %-*s%s\n", line_value(line, commas), plain(event_unit(event)),
 		      *notes ? 19 : 0, plain(line->name), *notes ? brief(" %s", notes) : "");
 	else if (pmu__is(&event->is, PMU__TYPE_OWN, OWN_PEAK_RSS))
-		print("%16s KiB peak RSS\n", count_shown(event, cell_count(cell) / 1024, commas));
+		print("%16s KiB peak RSS of the largest process%s\n",
+		      count_shown(event, cell_count(cell) / 1024, commas), notes);
 	else
-		print("%16.9f seconds %s\n", cell_mean(cell) / 1e9,
+		print("%16.9f seconds %s%s\n", cell_mean(cell) / 1e9,
 		      *line->name == 'd'   ? "time elapsed"
 		      : *line->name == 'u' ? "user"
-		                           : "sys");
+		                           : "sys",
+		      notes);
 	if (cell->runs > 1 && cell_counted(cell))
 		print("%22s+- %.2f%%, from %s to %s%s%s\n", "", line_spread(line),
 		      count_shown(event, cell->min, commas), count_shown(event, cell->max, commas),
 		      *event_unit(event) ? " " : "", plain(event_unit(event)));
 	if (line->change.known)
 		print("%22s%s\n", "", change_text(&line->change));
+}
+
+/* Times and memory come with the default events, and as a footer with any text. */
+static bool is_shown(const struct event *event, bool text)
+{
+	return !event->added || (is_own(event) && !counting.value && !counting.interval &&
+	                         (text || (!event_lists.count && !is_split())));
 }
 
 /* Gives each reason once, with all the events that share it. */
@@ -3302,8 +3781,10 @@ static void lines_explain(const struct line *lines, size_t count)
 		unsigned bit = 1U << reading->status;
 		VECTOR(char) names = { 0 };
 
-		inexact = inexact || reading->status != EXACT;
-		if (reading->status == EXACT || json || line->event->explained & bit)
+		/* The footer of a text stays out, so that every format comes to the same verdict. */
+		inexact = inexact || (reading->status != EXACT && is_shown(line->event, false));
+		if (reading->status == EXACT || reading->reason == outliving || json ||
+		    line->event->explained & bit)
 			continue;
 		for (const struct line *other = line; other < lines + count; other++) {
 			if (other->cell->worst.status != reading->status ||
@@ -3319,13 +3800,14 @@ static void lines_explain(const struct line *lines, size_t count)
 		     reading->status == RUSAGE      ? "from rusage: "
 		     : reading->status == USER_ONLY ? "user mode only: "
 		     : reading->status == SCALED    ? "scaled: "
+		     : reading->status == PARTIAL   ? "partial: "
 		                                    : "",
 		     reading->reason);
 		free(names.items);
 	}
 }
 
-/* ==== 18. Planning counts ================================================
+/* ==== 20. Planning counts ================================================
  * From the options to open events: budgets, groups, and the runs of --exact. */
 
 static const struct option stat_options[] = {
@@ -3443,20 +3925,44 @@ static void stat_choose_events(void)
 	events_add(usage_applies() ? "duration_time,user_time,system_time,peak_rss"
 	                           : "duration_time",
 	           true);
-	EACH (event, events) {
+	EACH (event, events)
 		if ((*event)->is.period)
 			fail("%s: period and freq are for `pmu record`", (*event)->is.name);
-		if (!presence && pmu__is_on_core(&(*event)->is) && machine.core_count > 1 &&
-		    !target.whole_cpus &&
-		    (counting.per_core_type || (*event)->is.part_count < machine.core_count))
-			presence = *event;
+}
+
+/* Whether some kind of core lacks the event. */
+static bool is_for_some_kinds(const struct event *event)
+{
+	int kinds = 0;
+
+	for (int part = 0; part < event->is.part_count; part++) {
+		int fd = trial_open(event->is, part, (struct pmu__attr){ .flags = PMU__DISABLED },
+		                    -1);
+
+		kinds += fd >= 0;
+		close(fd);
 	}
-	if (presence)
-		presence = events_add("cycles:D", true);
+	return kinds && kinds < machine.core_count;
+}
+
+static void stat_choose_witnesses(void)
+{
+	bool by_kind = false;
+
 	EACH (event, events)
-		witness = (*event)->is.flags & PMU__PINNED && !target.whole_cpus ? *event : witness;
-	if (witness)
-		witness = events_add("task-clock:u", true);
+		by_kind = by_kind || (pmu__is_on_core(&(*event)->is) && machine.core_count > 1 &&
+		                      !target.whole_cpus &&
+		                      (counting.per_core_type || is_for_some_kinds(*event)));
+	if (by_kind)
+		witness.presence = events_add("cycles:D", true);
+	if (usage_applies())
+		witness.faults = events_add("minor-faults", true);
+	if (target.whole_cpus) {
+		witness.pulse = events_add("cpu-clock:u", true);
+		witness.pulse->always_on = witness.pulse->any_cgroup = true;
+	} else {
+		witness.clock = events_add("task-clock:u", true);
+	}
 }
 
 /* Events that form a ratio are grouped, so that it is of the same moments; a weak group that does
@@ -3479,11 +3985,11 @@ static void stat_plan(void)
 		struct event *event = events.items[i];
 		size_t earlier = set.count;
 
-		if (event->pass || event == presence ||
+		if (event->pass || event == witness.presence ||
 		    (!event->is.group && !pmu__is_on_core(&event->is)))
 			continue;
-		if (!set.count && presence)
-			*PUSH(set) = presence;
+		if (!set.count && witness.presence)
+			*PUSH(set) = witness.presence;
 		size_t start = set.count;
 		EACH (other, events)
 			if (in_one_group(event, *other))
@@ -3493,7 +3999,7 @@ static void stat_plan(void)
 		for (size_t member = start; member < set.count; member++)
 			set.items[member]->pass = last_pass;
 		if (overflows) {
-			size_t kept = presence != NULL;
+			size_t kept = witness.presence != NULL;
 
 			memmove(set.items + kept, set.items + start,
 			        (set.count - start) * sizeof(void *));
@@ -3503,16 +4009,22 @@ static void stat_plan(void)
 	free(set.items);
 }
 
+static bool is_witness(const struct event *event)
+{
+	return event == witness.clock || event == witness.presence || event == witness.faults ||
+	       event == witness.pulse;
+}
+
 /* Passes count from 1. An event without one belongs to the first. */
 static bool is_in_pass(const struct event *event)
 {
-	return event == presence || event == witness || MAX(event->pass, 1) == current_pass;
+	return is_witness(event) || MAX(event->pass, 1) == current_pass;
 }
 
 /* A group counts whole or not at all. */
 static void group_refuse(const struct event *event)
 {
-	const char *why = pmu__is_on_core(&event->is) ? why_no_room(true) : event->problem;
+	const char *why = pmu__is_on_core(&event->is) ? why_no_room(event) : event->problem;
 
 	EACH (other, events) {
 		if (!in_one_group(event, *other))
@@ -3531,6 +4043,8 @@ static void stat_open(void)
 	bool any = false;
 	uint64_t unused;
 
+	witness.contended = false;
+	witness.longest_unread = 0;
 	EACH (item, events) {
 		struct event *event = *item;
 
@@ -3546,6 +4060,8 @@ static void stat_open(void)
 		} else if (!event_open(event, attr) && event->error == PMU_TOO_MANY) {
 			group_refuse(event);
 		}
+		if (event->always_on)
+			event_switch(event, true);
 	}
 	EACH (event, events)
 		any = any ||
@@ -3560,19 +4076,12 @@ static void stat_open(void)
 	fail("nothing can be counted%s", command.words ? ", so the command was not started" : "");
 }
 
-/* ==== 19. stat ===========================================================
+/* ==== 21. stat ===========================================================
  * Runs the target, and prints and checks the results. */
 
 static int by_key(const void *one, const void *other)
 {
 	return ORDER((*(struct row *const *)one)->key - 1, (*(struct row *const *)other)->key - 1);
-}
-
-/* Times and memory come with the default events, and as a footer with any text. */
-static bool is_shown(const struct event *event, bool text)
-{
-	return !event->added || (is_own(event) && !counting.value && !counting.interval &&
-	                         (text || (!event_lists.count && !is_split())));
 }
 
 static void cannot_compare(const char *name, const char *why)
@@ -3698,15 +4207,13 @@ static void stat_print(struct results *results, int number, const struct row *fi
 	free(rows.items);
 }
 
-/* Reads the events of this pass into the results. */
+/* Adds the events of this pass to the results. */
 static void stat_collect(struct results *results, bool split, uint64_t elapsed)
 {
-	EACH (event, events)
-		event_read(*event);
 	if (split)
 		threads_name(results);
 	EACH (event, events) {
-		if (!is_in_pass(*event) || *event == presence || *event == witness)
+		if (!is_in_pass(*event) || is_witness(*event))
 			continue;
 		rows_add(results, *event, split);
 		rows_fold(results, *event, elapsed);
@@ -3719,12 +4226,16 @@ static void stat_print_interval(struct results *results)
 	uint64_t elapsed = run_elapsed();
 	char *time = text_of("%.9f", (double)(now() - run.start) / 1e9);
 
+	witnesses_hear();
 	stat_collect(results, true, elapsed - before);
 	stat_print(results, 0, NULL, time);
 	before = elapsed;
-	EACH (event, events)
-		EACH (counter, (*event)->counters)
+	EACH (event, events) {
+		EACH (counter, (*event)->counters) {
 			counter->before = counter->now;
+			counter->missed_before = counter->missed;
+		}
+	}
 	pointers rows = table_entries(&results->rows);
 	EACH (row, rows)
 		memset(((struct row *)*row)->cells, 0, events.count * sizeof(struct cell));
@@ -3732,36 +4243,99 @@ static void stat_print_interval(struct results *results)
 	free(time);
 }
 
+/* The standard input of a command that runs more than once. */
+static struct {
+	bool shared;
+	off_t start; /* -1 if it cannot be rewound */
+	int watch, waiting;
+} input_of_runs;
+
+static void stdin_share(void)
+{
+	struct stat status;
+
+	input_of_runs.start = lseek(STDIN_FILENO, 0, SEEK_CUR);
+	input_of_runs.shared = fstat(STDIN_FILENO, &status) == 0 && !S_ISCHR(status.st_mode);
+	if (!input_of_runs.shared || input_of_runs.start >= 0)
+		return;
+	input_of_runs.watch = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+	inotify_add_watch(input_of_runs.watch, "/proc/self/fd/0", IN_ACCESS);
+}
+
+/* Gives each run the input that the first had. A pipe that was read has less waiting in it, or, if
+ * its writer has made that up, has told inotify. */
+static void stdin_rewind(void)
+{
+	struct inotify_event access;
+	int waited = input_of_runs.waiting;
+
+	if (!input_of_runs.shared || lseek(STDIN_FILENO, input_of_runs.start, SEEK_SET) >= 0)
+		return;
+	ioctl(STDIN_FILENO, FIONREAD, &input_of_runs.waiting);
+	if (input_of_runs.waiting >= waited &&
+	    read(input_of_runs.watch, &access, sizeof access) <= 0)
+		return;
+	warn("a run read from the pipe on standard input, so the next gets other input; redirect "
+	     "from a file");
+	input_of_runs.shared = false;
+}
+
+/* Waits for the end of the run, and prints its intervals. Returns how many there were. */
+static uint64_t stat_watch(struct results *results)
+{
+	/* Within this time, no core whose counters have 32 bits can fill them. */
+	const uint64_t before_wrap = 250 * MILLISECOND;
+	uint64_t step = counting.interval * MILLISECOND, intervals = 0;
+	uint64_t next = step ? run.start + step : UINT64_MAX, next_read = UINT64_MAX;
+
+	EACH (event, events)
+		next_read = may_wrap(*event) ? run.start + before_wrap : next_read;
+	while (!run.over && run_wait(MIN(next, next_read))) {
+		if (now() >= next) {
+			stat_print_interval(results);
+			next += (now() - next) / step * step + step;
+			run.over = ++intervals == counting.interval_count;
+		} else if (now() >= next_read) {
+			witnesses_hear();
+		}
+		if (next_read != UINT64_MAX)
+			next_read = MAX(witness.last_read, run.start) + before_wrap;
+	}
+	return intervals;
+}
+
 /* Runs the target once. `totals` gets the counts unsplit, for the budgets. A run that fails would
  * spoil the mean of whole ones, so it is kept only if it is the first. */
 static int stat_run(struct results *results, struct results *totals, bool first)
 {
-	uint64_t step = counting.interval * MILLISECOND, intervals = 0;
-
 	command.words = results->words;
+	stdin_rewind();
 	target_open(stat_open);
 	if (counting.per_thread && target.is_command)
 		threads_follow(results);
 	threads_name(results);
 	run_start();
-	if (step && !traced_results) /* a traced command may have to be let on first */
+	if (counting.interval && !traced_results) /* a traced command may have to be let on first */
 		command_check();
-	for (uint64_t next = step ? run.start + step : UINT64_MAX; !run.over && run_wait(next);) {
-		if (now() < next)
-			continue;
-		stat_print_interval(results);
-		next += (now() - next) / step * step + step;
-		run.over = ++intervals == counting.interval_count;
-	}
+	uint64_t intervals = stat_watch(results);
+	run_stop();
 	int status = run_end();
 	bool kept = first || (!status && !run.interrupted);
-	if (!step && kept)
-		stat_collect(results, true, run.elapsed);
-	else if (step && (!intervals || intervals != counting.interval_count))
+	if (command.outlived && !witness.told_outlived)
+		warn("%s", outliving);
+	witness.told_outlived = witness.told_outlived || command.outlived;
+	if (counting.interval && (!intervals || intervals != counting.interval_count))
 		stat_print_interval(results);
-	EACH (event, events)
-		EACH (counter, (*event)->counters)
+	else
+		witnesses_hear();
+	if (!counting.interval && kept)
+		stat_collect(results, true, run.elapsed);
+	EACH (event, events) {
+		EACH (counter, (*event)->counters) {
 			counter->before = (struct pmu__count){ 0 };
+			counter->missed_before = 0;
+		}
+	}
 	if (budgets.count && kept)
 		stat_collect(totals, false, run.elapsed);
 	EACH (event, events)
@@ -3804,6 +4378,8 @@ static void budgets_check(struct results *totals)
 		else if (amount > budget->limit)
 			note("%s is over its budget: %.*f%s, against %.*f", name, places, amount,
 			     pmu__is_clock(&budget->event->is) ? " ns" : "", places, budget->limit);
+		else if (cell->worst.status == PARTIAL)
+			note("%s was counted only in part, so its budget cannot be met", name);
 		else
 			continue;
 		check_failed = true;
@@ -3857,6 +4433,7 @@ static int stat_main(char **words)
 	if (target.whole_cpus)
 		target_find_cpus();
 	stat_choose_events();
+	stat_choose_witnesses();
 	stat_plan();
 	stat_choose_output();
 	if (saved.count && saved_runs < 2)
@@ -3865,6 +4442,8 @@ static int stat_main(char **words)
 
 	/* Commands take turns in the order A B B A, so that a steady drift favours neither. */
 	uint64_t runs = (counting.warmup + MAX(counting.repeat, 1)) * subjects.count, done = 0;
+	if (runs > 1 || last_pass > 1)
+		stdin_share();
 	for (; done < runs && !status && !run.interrupted; done++) {
 		uint64_t round = done / subjects.count, turn = done % subjects.count;
 		struct subject *subject =
@@ -3894,13 +4473,13 @@ static int stat_main(char **words)
 	return finish(status, check_failed);
 }
 
-/* ==== 20. list ===========================================================
+/* ==== 22. list ===========================================================
  * The events of this machine or of a named core, and their encodings. */
 
 static struct {
 	const char *core, *pattern;
 	texts encode;
-	bool probe;
+	bool probe, verify;
 	const char *last_kind, *last_reason;
 	struct table aliases; /* those already listed */
 	size_t shown;
@@ -3912,6 +4491,7 @@ static const struct option list_options[] = {
 	OPTION(0, "encode", "EVENT", "what the event turns into, without opening it",
 	       listing.encode),
 	OPTION(0, "probe", "", "what this machine permits, found by trying", listing.probe),
+	OPTION(0, "verify", "", "hold the counters against work of known size", listing.verify),
 	OPTION('j', "json", "", "one JSON object a line", json),
 	{ 0 },
 };
@@ -3930,21 +4510,21 @@ static const char *core_name(int core)
 /* Why stat could not count an event, or NULL. */
 static const char *list_refusal(const char *name)
 {
-	struct event *event = event_aside(name);
-	struct pmu__count count, sum = { 0 };
-	char cpus[16];
+	const struct event *found = event_aside(name);
+	struct pmu__count count;
 
-	if (!event) /* the parser's message starts with the name */
+	if (!found) /* the parser's message starts with the name */
 		return cause + (pmu__starts(cause, name) ? strlen(name) + strlen(": ") : 0);
-	if (is_own(event))
+	if (is_own(found))
 		return NULL;
-	int cpu = part_cpus(event, -1, cpus, sizeof cpus) ? (int)number_or(cpus, 0) : -1;
-	for (int part = 0; part == 0 || part < event->is.part_count; part++) {
+	struct pmu__event event = found->is;
+	int cpu = (int)number_or(part_cpus(found, -1), UINT64_MAX);
+	for (int part = 0; part == 0 || part < event.part_count; part++) {
 		/* Pinned, it runs at once if any counter can be had. */
 		struct pmu__request request = {
 			{ .flags = PMU__PINNED }, cpu < 0 ? 0 : -1, cpu, -1, 0
 		};
-		int fd = pmu__open(&machine, &event->is, part, &request, cause);
+		int fd = pmu__open(&machine, &event, part, &request, cause);
 
 		if (fd < 0)
 			return cause;
@@ -3952,11 +4532,15 @@ static const char *list_refusal(const char *name)
 		close(fd);
 		if (!runs)
 			return counters_taken;
-		pmu__count_add_part(&sum, &count);
+		if (!pmu__is_on_core(&event) || count.raw)
+			continue;
+		if (machine.core_count < 2 && !trial_count(event, part, false, 1, &count.raw))
+			return cause;
+		enum zero zero = trial_zero(event, part);
+		if (zero != ZERO_TRUE)
+			return zero == ZERO_DEAD ? dead_counter : unproven_zero;
 	}
-	if (machine.core_count < 2 && sum.enabled && !sum.running)
-		return "it opens, but the kernel never runs it";
-	return pmu__is_steady(&event->is) && sum.running && !sum.raw ? dead_counter : NULL;
+	return NULL;
 }
 
 static bool list_wants(const char *kind, const char *name, const char *text)
@@ -4126,7 +4710,7 @@ static void list_encode(const struct event *event)
 	}
 }
 
-/* ==== 21. Probe ==========================================================
+/* ==== 23. Probe ==========================================================
  * What this machine permits, each answer found by trying it. */
 
 static const char *probe_before = "{";
@@ -4295,12 +4879,91 @@ static void probe(void)
 	print(json ? "}\n" : "%s", "");
 }
 
+/* ==== 24. Verification ===================================================
+ * Holds the portable events against the known work, on each kind of core. */
+
+/* What a turn of the work must count, in hundredths. The kernel's interrupts add a little to each. */
+static const struct expectation {
+	char name[22];
+	bool missing; /* the work misses the cache, and its branch goes at random */
+	uint16_t expected, least, most;
+} expectations[] = {
+	/* Retired, so speculation adds none, and instructions that were fused still count each. */
+	{ "instructions", false, 600, 590, 630 },
+	/* Both are taken, since some cores count no others. Arm's kernel may count them as fetched. */
+	{ "branches", false, 200, 195, 230 },
+	/* A coin is guessed wrong half the time; a predictor may learn a little, or count a wrong path's. */
+	{ "branch-misses", true, 50, 30, 110 },
+	{ "loads", false, 100, 98, 115 },
+	{ "stores", false, 100, 98, 115 },
+	/* No core loads less often; some count a load again when they replay it. */
+	{ "L1-dcache-loads", false, 100, 98, 330 },
+	/* Prefetchers add their own lines, page walks miss too, and a line may be half of a cell. */
+	{ "L1-dcache-load-misses", true, 100, 80, 500 },
+};
+
+/* Prints the verdict on one event, and returns whether it is sound. */
+static bool verify_event(const struct expectation *row, int core)
+{
+	uint64_t turns = row->missing ? WORK_CELLS : 16 * WORK_CELLS, counted = UINT64_MAX, count;
+	uint64_t least = turns * row->least / 100, most = turns * row->most / 100;
+	const struct event *found = event_aside(row->name);
+	struct pmu__event event = found ? found->is : (struct pmu__event){ 0 };
+	int part = 0;
+
+	while (part < event.part_count && event.parts[part].core != core)
+		part++;
+	if (part == event.part_count)
+		pmu__refuse_lacking(&machine, core, "has no exact equal", cause);
+	/* Whatever disturbs a try can only add to it. */
+	for (int try = 0; try < 3 && part < event.part_count &&
+	                  trial_count(event, part, row->missing, turns, &count);
+	     try++)
+		counted = MIN(counted, count);
+	bool absent = counted == UINT64_MAX, right = counted >= least && counted <= most;
+	const char *verdict = absent ? "absent" : right ? "right" : counted ? "wrong" : "dead";
+	const char *reason = intern(absent ? cause : "");
+
+	if (json)
+		print("{\"name\": \"%s\", \"core\": \"%s\", \"pmu\": \"%s\", \"expected\": %" PRIu64
+		      ", \"least\": %" PRIu64 ", \"most\": %" PRIu64
+		      ", \"counted\": %s, \"verdict\": \"%s\", \"reason\": \"%s\"}\n",
+		      row->name, core_name(core), escape(machine.cores[core].device, FOR_JSON),
+		      turns * row->expected / 100, least, most, absent ? "null" : decimal(counted),
+		      verdict, escape(reason, FOR_JSON));
+	else if (absent)
+		print("  %-8s%-23s%s\n", verdict, row->name, plain(reason));
+	else
+		print("  %-8s%-23s%9s, for %s (%s to %s)\n", verdict, row->name, grouped(counted),
+		      grouped(turns * row->expected / 100), grouped(least), grouped(most));
+	return absent || right;
+}
+
+static bool verify(void)
+{
+	bool sound = true;
+
+#ifndef WORK_LOOP
+	fail("--verify has no work of known size for this architecture");
+#endif
+	pmu__discover(&machine);
+	for (int core = 0; core < machine.core_count; core++) {
+		if (!json)
+			print(*core_cpus(core) ? "%s, CPUs %s:\n" : "%s:\n", core_name(core),
+			      core_cpus(core));
+		EACH_OF (row, expectations)
+			sound = verify_event(row, core) && sound;
+	}
+	return sound;
+}
+
 static int list_main(char **words)
 {
 	refuse_if(*words && words[1], "list takes one pattern; quote it if it holds a *");
-	refuse_if((listing.probe && (listing.core || listing.encode.count)) ||
-	                  (*words && (listing.probe || listing.encode.count)),
-	          "choose one of a pattern, --encode and --probe");
+	refuse_if(!!*words + !!listing.encode.count + listing.probe + listing.verify > 1 ||
+	                  (listing.core && (listing.probe || listing.verify)),
+	          "choose one of a pattern, --encode, --probe and --verify; only the first two "
+	          "take --cpu");
 	/* A file of /sys that cannot be opened would pass for one that is absent. */
 	int spare = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 8);
 	refuse_if(spare < 0, "too few descriptors to read /sys; raise the limit (ulimit -n)");
@@ -4317,6 +4980,8 @@ static int list_main(char **words)
 		events_add(*text, false);
 	EACH (event, events)
 		list_encode(*event);
+	if (listing.verify)
+		return finish(0, !verify());
 	if (listing.probe)
 		probe();
 	if (listing.probe || listing.encode.count)
@@ -4335,7 +5000,7 @@ static int list_main(char **words)
 
 #ifndef PMU_NO_PROFILER
 
-/* ==== 22. Demangling =====================================================
+/* ==== 25. Demangling =====================================================
  * What the demanglers of C++ and Rust share. They show a name as `c++filt -p` does, or refuse it.
  *
  * Names come from files that anyone may have written, so each is limited to 256 levels of nesting,
@@ -4500,7 +5165,7 @@ static void demangle_print_number(uint64_t value)
 	demangle_write(first, (size_t)(end - first));
 }
 
-/* ==== 23. The graph of a C++ name ========================================
+/* ==== 26. The graph of a C++ name ========================================
  * Its nodes, and how they are printed. A type is written around what it declares, as in
  * `int (*name)[3]`, so it is printed in two halves.
  *
@@ -4853,7 +5518,7 @@ static void cxx_print(const struct cxx_node *node)
 	}
 }
 
-/* ==== 24. Reading C++ names ==============================================
+/* ==== 27. Reading C++ names ==============================================
  * The mangling of the Itanium C++ ABI, read into a graph. */
 
 /* Rules are rows of a code, its operands (see cxx_operand) and a pattern. */
@@ -5483,7 +6148,7 @@ static void cxx_symbol(bool old_scopes)
 	cxx_print(name->kind == CXX_METHOD && !name->number ? name->child[0] : name);
 }
 
-/* ==== 25. Rust names =====================================================
+/* ==== 28. Rust names =====================================================
  * Both manglings are printed as they are read. The legacy one is a nested C++ name that ends in a
  * hash, with escapes for punctuation; v0 is that of Rust's RFC 2603. */
 
@@ -5873,7 +6538,7 @@ static bool demangle(const char *name, char *out, size_t size)
 	return false;
 }
 
-/* ==== 26. ELF ============================================================
+/* ==== 29. ELF ============================================================
  * Segments, sections and notes of a file in memory, of either word size and byte order. */
 
 enum { ELF_I386 = 3, ELF_ARM = 40, ELF_X86_64 = 62, ELF_ARM64 = 183, ELF_RISCV = 243 };
@@ -6097,7 +6762,7 @@ static struct pmu__cursor elf_build_id(const struct elf *elf)
 	}
 }
 
-/* ==== 27. Symbols ========================================================
+/* ==== 30. Symbols ========================================================
  * One name and one size for each function, from a binary's symbol tables. */
 
 /* Addresses, and the number or offset of what describes them. */
@@ -6315,7 +6980,7 @@ static void symbols_read(struct binary *binary)
 	symbols_settle(binary);
 }
 
-/* ==== 28. Stubs ==========================================================
+/* ==== 31. Stubs ==========================================================
  * Names the stubs of the PLT, which no symbol table lists, after the functions they lead to. */
 
 /* The item of a slot is a dynamic symbol. In a slot of size 2, it is an ifunc's own symbol. */
@@ -6464,7 +7129,7 @@ static bool symbol_around(struct binary *binary, uint64_t address, struct functi
 	return true;
 }
 
-/* ==== 29. Unwind rules ===================================================
+/* ==== 32. Unwind rules ===================================================
  * A rule says where the caller's registers are, in terms of the callee's. Call frame information,
  * ARM's index and the reading of code all give the same kind of rule. */
 
@@ -6579,7 +7244,7 @@ static void unwind_load(struct unwind_rule *rule, unsigned to, unsigned from, ui
 	rule->places[to].how = rule->places[to].how == UNWIND_SUM ? UNWIND_LOAD : UNWIND_UNKNOWN;
 }
 
-/* ==== 30. Call frame information =========================================
+/* ==== 33. Call frame information =========================================
  * Finds the entry of .eh_frame or .debug_frame for an address, and runs it to get a rule. */
 
 enum { CFI_RELATIVE = 0x10, CFI_SEARCHABLE = 0x3b };
@@ -6896,7 +7561,7 @@ static bool cfi_rule(struct cfi_entry *entry, uint64_t address, struct unwind_ru
 	return true;
 }
 
-/* ==== 31. ARM's exception index ==========================================
+/* ==== 34. ARM's exception index ==========================================
  * .ARM.exidx describes a function only at its calls. The linker merges equal neighbours. */
 
 enum { EXIDX_CANNOT_UNWIND = 1, EXIDX_SP = 13, EXIDX_LR = 14, EXIDX_PC = 15 };
@@ -7001,7 +7666,7 @@ static bool exidx_rule(const struct elf *elf, uint64_t address, struct unwind_ru
 	return !words.failed && exidx_run(&program, rule);
 }
 
-/* ==== 32. Instructions ===================================================
+/* ==== 35. Instructions ===================================================
  * What one instruction does to the stack, to the registers that point into it, and to the flow of
  * control. Other effects do not matter: a function restores its caller's registers from the stack,
  * and its stack pointer by a constant or from a frame pointer. */
@@ -7063,7 +7728,7 @@ static void prologue_transfer(struct prologue_path *path, bool load, unsigned wh
 	}
 }
 
-/* ==== 33. x86 instructions ===============================================
+/* ==== 36. x86 instructions ===============================================
  * The size of any instruction, and the effect of those that matter. */
 
 /* What follows each one-byte opcode: m a ModRM byte, b w z a constant of 1, 2 or 4 bytes, B Z both,
@@ -7229,7 +7894,7 @@ static void prologue_x86(struct prologue_path *path, struct pmu__cursor *code,
 	unwind_move(&path->now, sp, sp, change);
 }
 
-/* ==== 34. ARM instructions ===============================================
+/* ==== 37. ARM instructions ===============================================
  * The same for arm64, ARM and Thumb. */
 
 static void prologue_arm64(struct prologue_path *path, uint32_t code)
@@ -7489,7 +8154,7 @@ static void prologue_thumb(struct prologue_path *path, struct pmu__cursor *bytes
 		path->flow = PROLOGUE_PADDING;
 }
 
-/* ==== 35. Reading code ===================================================
+/* ==== 38. Reading code ===================================================
  * A rule for code that has no table. The surest way is to follow the code on to a return, which
  * needs no symbol. If it never returns, its prologue is followed from the function's start. */
 
@@ -7793,7 +8458,7 @@ static bool prologue_at_entry(const struct prologue_reader *reader, uint64_t ent
 	return path.at == reader->pc && (!reader->exact || path.flow < PROLOGUE_CALL);
 }
 
-/* ==== 36. Unwinding ======================================================
+/* ==== 39. Unwinding ======================================================
  * From a sample's registers and its copy of the stack to a chain of return addresses. A rule that
  * no table gave counts only if it leads to just after a call. The stack is never searched. */
 
@@ -8373,7 +9038,7 @@ static void unwind(const struct architecture *architecture, uint64_t register_ma
 	}
 }
 
-/* ==== 37. Ranges =========================================================
+/* ==== 40. Ranges =========================================================
  * A map from addresses in which a new range replaces what it overlaps, as mappings and JIT code
  * do. It is a treap, so that 50,000 mappings in any order cost no more than sorting them. */
 
@@ -8482,7 +9147,7 @@ static bool ranges_put(struct range **tree, uint64_t start, uint64_t size, uint6
 	return replaces;
 }
 
-/* ==== 38. Strangers' files ===============================================
+/* ==== 41. Strangers' files ===============================================
  * Opens a path that came from a recording or another process: only a regular file, only beneath
  * its root, and unharmed if it shrinks. */
 
@@ -8614,7 +9279,7 @@ static bool same_build(const char *recorded, const char *found)
 	       !recorded[strlen(found) + strspn(recorded + strlen(found), "0")];
 }
 
-/* ==== 39. Images =========================================================
+/* ==== 42. Images =========================================================
  * The files that code was mapped from. One that is not the file recorded is never used. */
 
 enum image_kind { IMAGE_FILE, IMAGE_VDSO, IMAGE_JIT, IMAGE_KERNEL, IMAGE_NONE };
@@ -8838,7 +9503,7 @@ static void image_load_vdso(struct image *image, const struct view *view)
 		    !same_build(image_build_id(image), build_id_text(elf_build_id(elf))))
 			*elf = (struct elf){ 0 };
 	} else if (origin.live && size) {
-		int fd = open(brief("/proc/%d/mem", view->pid), O_RDONLY | O_CLOEXEC);
+		int fd = open(brief("%s/mem", proc(view->pid)), O_RDONLY | O_CLOEXEC);
 		void *copy = allocate(size);
 
 		if (pread(fd, copy, size, (off_t)view->mapping->start) != (ssize_t)size ||
@@ -8866,9 +9531,9 @@ static void image_load(struct image *image, const struct view *view)
 	    image_try(image, open_beneath(own_root(), image->path))) {
 		image->file = image->path;
 	} else if (origin.live && view->mapping) { /* a deleted file lives on in its process */
-		const char *mapped = brief("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, view->pid,
+		const char *mapped = brief("%s/map_files/%" PRIx64 "-%" PRIx64, proc(view->pid),
 		                           view->mapping->start, view->mapping->end);
-		const char *paths[] = { mapped, brief("/proc/%d/exe", view->pid) },
+		const char *paths[] = { mapped, brief("%s/exe", proc(view->pid)) },
 		           *problem = image->problem;
 		struct stat status;
 
@@ -8888,7 +9553,7 @@ static void image_load(struct image *image, const struct view *view)
 	image_find_debug(image, own_root());
 }
 
-/* ==== 40. Function names =================================================
+/* ==== 43. Function names =================================================
  * From ELF files, kallsyms and JIT maps into each image's ranges. */
 
 /* Longer names are cut, and then shown mangled. */
@@ -9183,7 +9848,7 @@ static const char *name_shown(struct name *name, const struct image *image)
 	return name->shown;
 }
 
-/* ==== 41. Tasks and mappings =============================================
+/* ==== 44. Tasks and mappings =============================================
  * Who ran what, and where, as of the record being handled. */
 
 /* A forked child shares its parent's until one of them maps something. */
@@ -9330,12 +9995,11 @@ static void process_find_root(struct process *process)
 		int fd;
 	} * root;
 	struct stat status, mounts = { 0 }, own = { 0 };
-	char path[32] = "";
+	const char *path = brief("%s/root", proc((int)process->pid));
 
-	pmu__append(path, sizeof path, "/proc/%d/root", (int)process->pid);
 	if (stat(path, &status) != 0)
 		return;
-	stat(brief("/proc/%d/ns/mnt", (int)process->pid), &mounts);
+	stat(brief("%s/ns/mnt", proc((int)process->pid)), &mounts);
 	uint64_t key[] = { status.st_dev, status.st_ino, mounts.st_ino };
 	root = table_get(&world.roots, key, sizeof key, sizeof *root);
 	if (!root->fd && world.roots.count < 512)
@@ -9541,7 +10205,7 @@ static void world_start(void)
 	origin.owner = geteuid();
 }
 
-/* ==== 42. Call chains ====================================================
+/* ==== 45. Call chains ====================================================
  * One sample's chain as the kernel lays it out, with the user part unwound if there is a stack copy.
  * One that could not be finished ends in its enum stack_end, where no code can be. */
 
@@ -9645,7 +10309,7 @@ static const char *stacks_text(const uint64_t *ends, uint64_t samples, bool with
 	return text;
 }
 
-/* ==== 43. Time order =====================================================
+/* ==== 46. Time order =====================================================
  * Merges sequences of records, each in order already. */
 
 struct head {
@@ -9686,7 +10350,7 @@ PMU__INLINE void heap_advance(heap *heads, bool more, uint64_t time)
 	items[at] = head;
 }
 
-/* ==== 44. perf.data ======================================================
+/* ==== 47. perf.data ======================================================
  * The format, and pmu's own records in it. docs/format.md describes those. */
 
 #define FILE_MAGIC UINT64_C(0x32454c4946524550) /* PERFILE2 */
@@ -9763,7 +10427,7 @@ static uint64_t accounts_total(const struct accounts *accounts)
 	return total;
 }
 
-/* ==== 45. Writing a recording ============================================
+/* ==== 48. Writing a recording ============================================
  * Only whole records reach the file, and the header always tells how many, so that it can be read
  * whenever the recorder dies. */
 
@@ -10106,7 +10770,7 @@ PRINTF(2) static void store_message(bool is_warning, const char *pattern, ...)
 	free(text);
 }
 
-/* ==== 46. What was there before ==========================================
+/* ==== 49. What was there before ==========================================
  * The kernel reports only what happens from now on. The rest is made up from /proc. */
 
 /* Ends a task's record, and takes it in just as a reader will. */
@@ -10149,17 +10813,17 @@ static void describe_process(int pid, uint64_t time)
 	bool mapped = false;
 	char comm[64];
 
-	pmu__directory_open(&threads, "/proc/%d/task", pid);
+	pmu__directory_open(&threads, "%s/task", proc(pid));
 	for (const char *tid; (tid = pmu__directory_next(&threads, "*"));) {
 		trailer.tid = (uint32_t)number_or(tid, 0);
-		if (!pmu__file(comm, sizeof comm, "/proc/%d/task/%s/comm", pid, tid))
+		if (!pmu__file(comm, sizeof comm, "%s/task/%s/comm", proc(pid), tid))
 			continue;
 		record_begin(PMU__RECORD_COMM, 0);
 		put_pair(trailer.pid, trailer.tid);
 		put_text(comm);
 		task_record_end(&trailer);
 		/* The first thread has none, if it has exited. */
-		if (!mapped && lines_open(&lines, brief("/proc/%d/task/%s/maps", pid, tid)))
+		if (!mapped && lines_open(&lines, brief("%s/task/%s/maps", proc(pid), tid)))
 			for (const char *line; (line = lines_next(&lines)); mapped = true)
 				describe_mapping(line, &trailer);
 	}
@@ -10172,9 +10836,9 @@ static void describe_target(void)
 	struct pmu__directory processes = { .fd = -1 };
 	struct table described = { 0 };
 
-	if (target.whole_cpus && !pmu__directory_open(&processes, "/proc"))
-		store_message(true,
-		              "without /proc, processes that were already running have no names");
+	if (target.whole_cpus && !pmu__directory_open(&processes, "%s", proc(0)))
+		store_message(true, "without a /proc of this pid namespace, processes that were "
+		                    "already running have no names; mount one");
 	for (const char *name; (name = pmu__directory_next(&processes, "*"));)
 		if (number_or(name, 0))
 			describe_process((int)number_or(name, 0), 0);
@@ -10224,7 +10888,7 @@ static void describe_kernel(struct image *kernel)
 	}
 }
 
-/* ==== 47. Accounts =======================================================
+/* ==== 50. Accounts =======================================================
  * Reconciles each event's samples with its counter's own total. docs/statuses.md has the rules. */
 
 struct tally {
@@ -10246,27 +10910,11 @@ static struct {
 	bool ring_was_full, rings_shrank;
 } sampling;
 
-/* Each part of a task's event is enabled all the time, but runs only on its own CPU. */
-static struct pmu__count event_total(const struct event *event)
-{
-	size_t each = target.whole_cpus ? 1 : event->counters.count / target.threads.count;
-	struct pmu__count total = { 0 }, thread = { 0 };
-
-	for (size_t i = 0; i < event->counters.count; i++) {
-		pmu__count_add_part(&thread, &event->counters.items[i].now);
-		if ((i + 1) % each)
-			continue;
-		thread.enabled += total.enabled;
-		pmu__count_add_part(&total, &thread);
-		thread = (struct pmu__count){ 0 };
-	}
-	return total;
-}
-
 static bool is_cycles(const struct event *event)
 {
 	return pmu__is(&event->is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_CPU_CYCLES) &&
-	       !(event->attr.flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_HOST)) && !target.whole_cpus;
+	       !(event->attr.flags & PMU__EXCLUDE_USER) && !event->is.host_given &&
+	       !target.whole_cpus;
 }
 
 /* A stopped counter's total stops with its samples, so only watching it can tell. */
@@ -10310,11 +10958,6 @@ struct verdict {
 	bool pushed_off;
 };
 
-static bool user_time_known(void)
-{
-	return target.is_command && !target.gated && !target.no_inherit;
-}
-
 static struct verdict accounts_reconcile(const struct event *event)
 {
 	const struct tally *tally = &sampling.tallies[event->index];
@@ -10334,7 +10977,7 @@ static struct verdict accounts_reconcile(const struct event *event)
 		                       { 0 } };
 	EACH (counter, event->counters)
 		verdict.pushed_off = verdict.pushed_off || counter->pushed_off;
-	if (user_only && user_time_known())
+	if (user_only && usage_comparable())
 		verdict.user_time = MIN(time, nanoseconds(command.usage.ru_utime));
 	if (event->attr.flags & PMU__FREQ)
 		verdict.period =
@@ -10359,7 +11002,7 @@ static struct verdict accounts_reconcile(const struct event *event)
 	/* A clock counts the modes that it does not sample. */
 	if (clock && event->attr.flags & (PMU__EXCLUDE_KERNEL | PMU__EXCLUDE_USER))
 		shares[SHARE_KERNEL] = spend(
-		        &left, user_only && user_time_known() ? time - verdict.user_time : left);
+		        &left, user_only && usage_comparable() ? time - verdict.user_time : left);
 	shares[SHARE_REMAINDER] =
 	        spend(&left, scaled_by(verdict.period - !(event->attr.flags & PMU__FREQ),
 	                               (double)(target.threads.count +
@@ -10388,7 +11031,7 @@ static const char *lost_advice(void)
 }
 
 /* Applies the rules, with a warning for each that fires. */
-static struct accounts accounts_judge(const struct event *event)
+static struct accounts accounts_judge(struct event *event)
 {
 	const struct tally *tally = &sampling.tallies[event->index];
 	struct verdict verdict = accounts_reconcile(event);
@@ -10419,9 +11062,12 @@ static struct accounts accounts_judge(const struct event *event)
 	if (shares[SHARE_MULTIPLEXED] || verdict.pushed_off)
 		store_message(true, "%s: off the PMU for %.1f%% of the time; %s", name,
 		              percent(shares[SHARE_MULTIPLEXED], total),
-		              event->partial
-		                      ? "only some kinds of core have it"
+		              event->some_kinds ? "only some kinds of core have it"
+		              : cpus_without_pmu()
+		                      ? brief("%s; use -e cpu-clock", cpus_without_pmu())
 		                      : "sample fewer events, or stop what holds the counters");
+	if (event_gap(event))
+		store_message(true, "%s: %s", name, event_gap(event));
 	if (event->is.narrowed && kernel_time >= verdict.time / 4 &&
 	    kernel_time >= 20 * MILLISECOND) {
 		pmu__refuse_level(cause, "sampling there", 1);
@@ -10445,13 +11091,11 @@ static struct accounts accounts_judge(const struct event *event)
 		              "%s: the counter stood still for %.1f%% of the time, with no "
 		              "samples; use -e cpu-clock",
 		              name, MIN(percent(tally->stopped_time, verdict.time), 100));
-	else if (pmu__is_steady(&event->is) && !accounts.counted &&
-	         event_total(event).running > MILLISECOND &&
-	         !(event->attr.flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_HOST)) &&
-	         (!user_only || user_time_known()))
-		store_message(true, "%s: %s; use -e cpu-clock", name, dead_counter);
-	else if (is_cycles(event) && !event->partial && ratio(total, verdict.user_time) < 0.05 &&
-	         (user_only ? user_time_known() && verdict.user_time >= 100 * MILLISECOND
+	else if (event_zero(event) != ZERO_TRUE)
+		store_message(true, "%s: not counted: %s", name,
+		              event_zero(event) == ZERO_DEAD ? dead_counter : unproven_zero);
+	else if (is_cycles(event) && !event->some_kinds && ratio(total, verdict.user_time) < 0.05 &&
+	         (user_only ? usage_comparable() && verdict.user_time >= 100 * MILLISECOND
 	                    : verdict.time >= MILLISECOND))
 		store_message(true,
 		              "%s: the counter ran at only %.3f GHz, so it must have stopped; use "
@@ -10478,15 +11122,12 @@ static const char *accounts_close(void)
 	if (file_shrank)
 		store_message(true,
 		              "a file shrank while it was being read, so names may be missing");
-	uint64_t seen = event_total(sampling.clock).raw;
-	bool detached =
-	        (target.is_command && !target.gated && seen < MILLISECOND && command_is_set_id()) ||
-	        (user_time_known() && command_escaped(seen));
+	const char *detached =
+	        command.outlived ? outliving : command_escape(event_total(sampling.clock).raw);
 	if (detached)
-		store_message(true, "the kernel stops sampling at a set-id or unreadable program; "
-		                    "run pmu as root");
+		store_message(true, "%s", detached);
 	for (size_t i = 0; i < stored_events(); i++) {
-		const struct event *event = events.items[i];
+		struct event *event = events.items[i];
 		struct accounts accounts = accounts_judge(event);
 		uint64_t total = accounts_total(&accounts);
 
@@ -10521,7 +11162,7 @@ static const char *accounts_close(void)
 	return line;
 }
 
-/* ==== 48. Draining =======================================================
+/* ==== 51. Draining =======================================================
  * Moves records from the rings to the file, in time order, naming each address on the way. */
 
 /* While one record takes long (a symbol table, a slow pipe), a timer moves the rings' contents to
@@ -10969,7 +11610,7 @@ static void drain(bool last_time)
 	spill_release();
 }
 
-/* ==== 49. record =========================================================
+/* ==== 52. record =========================================================
  * Chooses the events and their rates, and runs the target. */
 
 static const struct option record_options[] = {
@@ -11094,6 +11735,7 @@ static void record_choose_events(void)
 	if (!event_lists.count) {
 		const char *why_not = trial_interrupt();
 
+		why_not = why_not ? why_not : cpus_without_pmu();
 		if (why_not)
 			*PUSH(notes_at_start) =
 			        text_of("sampling cpu-clock in place of cycles: %s", why_not);
@@ -11105,7 +11747,7 @@ static void record_choose_events(void)
 	}
 	weak_groups_fit();
 	sampling.tracker = events_add("dummy:u", true);
-	sampling.tracker->per_cpu = true;
+	sampling.tracker->per_cpu = sampling.tracker->always_on = true;
 	sampling.clock = events_add(target.whole_cpus ? "cpu-clock:u" : "task-clock:u", true);
 	/* When like tasks switch, the kernel trades their counts pair by pair, and between the first
 	 * thread and its children it pairs the wrong ones. An event that they do not inherit makes
@@ -11283,7 +11925,7 @@ static int record_main(char **words)
 		pause = MIN(2 * pause, 100 * MILLISECOND);
 		next = now() + pause;
 	}
-	run_switch(false);
+	run_stop();
 	uint64_t stopped = now();
 	event_switch(sampling.tracker, false);
 	accounts_watch();
@@ -11304,7 +11946,7 @@ static int record_main(char **words)
 	return finish(status, false);
 }
 
-/* ==== 50. Input ==========================================================
+/* ==== 53. Input ==========================================================
  * A recording's bytes, from a file or a pipe, a record at a time. */
 
 enum { INPUT_BUFFER = 4 * RECORD_LIMIT, SECTION_LIMIT = 16 << 20 };
@@ -11450,7 +12092,7 @@ PMU__INLINE bool input_next(struct input *input, struct pmu__header *header,
 	}
 }
 
-/* ==== 51. Reading a recording ============================================
+/* ==== 54. Reading a recording ============================================
  * Headers, features and pmu's own records: all that is not a sample or a task's doing. */
 
 enum { ID_LIMIT = 1 << 21, MESSAGE_LIMIT = 1000 };
@@ -11833,7 +12475,7 @@ static void read_file_record(const struct pmu__header *header, struct pmu__curso
 	}
 }
 
-/* ==== 52. Playing it back ================================================
+/* ==== 55. Playing it back ================================================
  * Hands each sample over in time order, with the tasks and mappings as they were then. */
 
 /* perf writes one CPU's records after another's. A round's records are no older than those of the
@@ -12091,7 +12733,7 @@ HOT static void play(const char *path)
 	play_verdict();
 }
 
-/* ==== 53. The profile ====================================================
+/* ==== 56. The profile ====================================================
  * One tree of interned frames, which every view walks. It grows with distinct stacks, not samples. */
 
 enum view_kind {
@@ -12427,7 +13069,7 @@ HOT static void profile_add(struct series *series, enum mode mode, const struct 
 	node->samples++;
 }
 
-/* ==== 54. Accounts of a report ===========================================
+/* ==== 57. Accounts of a report ===========================================
  * What comes before every view: how whole the recording is, and how much of it has names. */
 
 static unsigned screen_width(void)
@@ -12669,7 +13311,7 @@ static void print_messages_json(void)
 	print("]}\n");
 }
 
-/* ==== 55. Binutils =======================================================
+/* ==== 58. Binutils =======================================================
  * Source lines and disassembly, where the host has the tools. No name passes through a shell. */
 
 /* Starts a tool, with its output as lines. A missing one gives none. The file is its last argument:
@@ -12865,7 +13507,7 @@ static void view_annotate(const struct series *series)
 	free(nodes.items);
 }
 
-/* ==== 56. Tables =========================================================
+/* ==== 59. Tables =========================================================
  * The profile by sort keys: as text, CSV or JSON, and against an older one. */
 
 enum { COLUMNS = 4 }; /* events side by side */
@@ -13243,7 +13885,7 @@ static void view_threads(void)
 	free(totals.items);
 }
 
-/* ==== 57. Stack views ====================================================
+/* ==== 60. Stack views ====================================================
  * Call trees, folded stacks, the flame graph, and each sample by itself. */
 
 static const char *node_name(const struct node *node)
@@ -13569,7 +14211,7 @@ HOT static void script_sample(struct series *series, enum mode mode,
 		print_bytes("\n", 1);
 }
 
-/* ==== 58. report =========================================================
+/* ==== 61. report =========================================================
  * Chooses the view, and plays the recording into it. */
 
 static const struct option report_options[] = {
@@ -13814,7 +14456,7 @@ static int script_main(char **words)
 
 #endif /* PMU_NO_PROFILER */
 
-/* ==== 59. main ===========================================================
+/* ==== 62. main ===========================================================
  * Chooses the subcommand. */
 
 static const struct subcommand subcommands[] = {

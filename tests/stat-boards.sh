@@ -62,7 +62,7 @@ twelve=$(list_of $I 12)
 expect_match "the default events give the frequency" ',cycles,.*,(0\.99.|1\.00.),GHz$' \
 	pmu stat -x, -- run-instructions 20000000
 expect_match "a ratio is of the same moments" '^[0-9]+,,instructions:u,[0-9]+,[1-9][0-9]\...,1\.000,insn per cycle' \
-	pmu stat -x, -e "$I,$(list_of r8:u 10),cycles:u" -- sh -c 'touch-pages 3000; run-instructions 20000000'
+	pmu stat -x, -e "$I,$(list_of r8:u 10),cycles:u" -- sh -c 'touch-pages 3000; run-instructions 80000000'
 expect_near "--no-scale leaves the counts as they are" 120000000 1% \
 	stat_sum --no-scale -e "$twelve" -- run-instructions 20000000
 expect_status "--strict refuses scaled counts" 124 pmu stat --strict -e "$twelve" -- run-instructions 40000000
