@@ -6,7 +6,7 @@
 export BOARD_PMU=/dev/null
 counting="$TESTS/header/counting.c -DNOPS" sampling="$TESTS/header/sampling.c -O1"
 
-# What holds on both boards, whichever way a counter is read.
+# What holds on both Arm boards, whichever way a counter is read.
 cat >common.sh <<'EOF'
 I=instructions:u
 list_of() { yes "$1" | head -n "$2" | tr '\n' , | sed 's/,$//'; }
