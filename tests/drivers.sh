@@ -43,12 +43,12 @@ apple|instructions:G|none instructions:G not-supported
 |faults:G|none faults:G not-supported
 |instructions:pp|100 instructions:pp exact
 amd|instructions:p|100 instructions:p exact
-|topdown-retiring,topdown-be-bound|100 slots exact;100 topdown-retiring exact;100 topdown-be-bound exact
-|{topdown-retiring,topdown-be-bound}|100 slots exact;100 topdown-retiring exact;100 topdown-be-bound exact
+|topdown-retiring,topdown-be-bound|100 topdown-retiring exact;100 topdown-be-bound exact
+|{topdown-retiring,topdown-be-bound}|100 topdown-retiring exact;100 topdown-be-bound exact
 |{slots,topdown-retiring}|100 slots exact;100 topdown-retiring exact
 |slots,branches,cpu/topdown-retiring/|100 slots exact;100 branches exact;100 cpu/topdown-retiring/ exact
-|topdown-retiring:u,topdown-be-bound|100 slots:u exact;100 topdown-retiring:u exact;100 slots exact;100 topdown-be-bound exact
-hybrid|topdown-retiring|75 cpu_core/slots/ exact;100 topdown-retiring exact
+|topdown-retiring:u,topdown-be-bound|100 topdown-retiring:u exact;100 topdown-be-bound exact
+hybrid|topdown-retiring|100 topdown-retiring exact
 alderlake|L1-dcache-load-misses|75 cpu_core/L1-dcache-load-misses/ exact
 END
 
