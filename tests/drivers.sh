@@ -33,7 +33,7 @@ rk3399|branches|75 armv8_cortex_a53/branches/ exact
 arm=3339 linux=419|r36|100 r36 exact
 arm=3339 linux=419|r16|none r16 not-supported
 arm=3339|r36|none r36 not-supported
-arm=4095|r8005|none r8005 not-counted
+arm=4095|r8005|0 r8005 partial
 arm=3392|r8005|0 r8005 exact
 armv6|instructions|100 instructions exact
 armv6|inst_retired|none inst_retired not-supported
@@ -43,12 +43,12 @@ apple|instructions:G|none instructions:G not-supported
 |faults:G|none faults:G not-supported
 |instructions:pp|100 instructions:pp exact
 amd|instructions:p|100 instructions:p exact
-|topdown-retiring,topdown-be-bound|100 topdown-retiring exact;100 topdown-be-bound exact
-|{topdown-retiring,topdown-be-bound}|100 topdown-retiring exact;100 topdown-be-bound exact
+|topdown-retiring,topdown-be-bound|100 slots exact;100 topdown-retiring exact;100 topdown-be-bound exact
+|{topdown-retiring,topdown-be-bound}|100 slots exact;100 topdown-retiring exact;100 topdown-be-bound exact
 |{slots,topdown-retiring}|100 slots exact;100 topdown-retiring exact
 |slots,branches,cpu/topdown-retiring/|100 slots exact;100 branches exact;100 cpu/topdown-retiring/ exact
-|topdown-retiring:u,topdown-be-bound|100 topdown-retiring:u exact;100 topdown-be-bound exact
-hybrid|topdown-retiring|100 topdown-retiring exact
+|topdown-retiring:u,topdown-be-bound|100 slots:u exact;100 topdown-retiring:u exact;100 slots exact;100 topdown-be-bound exact
+hybrid|topdown-retiring|75 cpu_core/slots/ exact;100 topdown-retiring exact
 alderlake|L1-dcache-load-misses|75 cpu_core/L1-dcache-load-misses/ exact
 END
 
