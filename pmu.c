@@ -1273,6 +1273,7 @@ static const char *event_name(const struct event *event, bool narrowed)
 
 /* 128 bytes apart, no two cells share a cache line; together they pass every first-level cache. */
 enum { WORK_CELLS = 1 << 16, WORK_CELL = 128, WORK_BYTES = WORK_CELLS * WORK_CELL };
+enum { WORK_SPARE = 1 << 16 }; /* after the cells, for page faults */
 
 #if defined(__x86_64__) || defined(__i386__)
 #define WORK_LOOP "1: mov (%0), %0; mov %0, (%3); test %4, %0; jz 2f; nop; 2: dec %1; jnz 1b"
@@ -1292,9 +1293,11 @@ static void *work_cells(void)
 
 	if (cells)
 		return cells;
-	cells = mmap(NULL, WORK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	cells = mmap(NULL, WORK_BYTES + WORK_SPARE, PROT_READ | PROT_WRITE,
+	             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (cells == MAP_FAILED)
 		out_of_memory();
+	madvise(cells + WORK_BYTES, WORK_SPARE, MADV_NOHUGEPAGE);
 	madvise(cells, WORK_BYTES, MADV_DONTFORK); /* or it would be in a command's peak RSS */
 	for (size_t i = 0; i < WORK_CELLS; i++)
 		*(void **)(cells + i * WORK_CELL) =
@@ -1303,12 +1306,16 @@ static void *work_cells(void)
 }
 
 /* A turn has six instructions: a load, a store, two to compute and two taken branches. Among the
- * `cells`, each load misses the cache, and one branch goes either way at random. */
+ * `cells`, each load misses the cache, one branch goes either way at random, and a few page faults
+ * come first. */
 static void work_run(void *cells, size_t turns)
 {
 	void *still = &still, *at = cells ? cells : still, *sink;
 	uintptr_t coin = cells ? WORK_BYTES / 2 : 0, scratch;
 
+	if (cells && madvise((char *)cells + WORK_BYTES, WORK_SPARE, MADV_DONTNEED) == 0)
+		for (size_t page = 0; page < WORK_SPARE; page += 4096)
+			((char *)cells)[WORK_BYTES + page] = 1;
 #ifdef WORK_LOOP
 	__asm__ volatile(WORK_LOOP
 	                 : "+r"(at), "+r"(turns), "=&r"(scratch)
@@ -1435,10 +1442,13 @@ static void weak_groups_fit(void)
 static size_t trial_counters(bool free_ones)
 {
 #if defined(__x86_64__) || defined(__i386__)
-	struct event *general = event_aside("branches"); /* instructions have a fixed counter */
+	const char *name = "branches"; /* instructions have a fixed counter */
 #else
-	struct event *general = event_aside("instructions");
+	const char *name = "instructions";
 #endif
+	/* On Apple's cores, both are tied to a few of the counters. */
+	struct event *general =
+	        event_aside(pmu__starts(machine.cores->device, "apple") ? "r1" : name);
 	struct event *list[PMU_MAX_COUNTERS];
 
 	EACH_OF (item, list)
@@ -2816,8 +2826,8 @@ static bool usage_value(const struct event *event, uint64_t *value)
 	long counts[] = { -1, -1, minor + major, MAX(0, switches - 1), -1, minor, major };
 	uint64_t config = event->is.parts[0].config[0];
 
-	if (!usage_applies() || event->is.parts[0].type != PMU__TYPE_SOFTWARE ||
-	    config >= COUNT(counts))
+	if (!usage_applies() || event->is.host_given ||
+	    event->is.parts[0].type != PMU__TYPE_SOFTWARE || config >= COUNT(counts))
 		return false;
 	*value = pmu__is_clock(&event->is) ? command_time(true, true)
 	                                   : (uint64_t)MAX(0, counts[config]);
@@ -3769,8 +3779,9 @@ static void line_print_text(const struct line *line)
 /* Times and memory come with the default events, and as a footer with any text. */
 static bool is_shown(const struct event *event, bool text)
 {
-	return !event->added || (is_own(event) && !counting.value && !counting.interval &&
-	                         (text || (!event_lists.count && !is_split())));
+	return (!event->added && !(event->is.implied && counting.value)) ||
+	       (is_own(event) && !counting.value && !counting.interval &&
+	        (text || (!event_lists.count && !is_split())));
 }
 
 /* Gives each reason once, with all the events that share it. */
@@ -3953,6 +3964,9 @@ static void stat_choose_witnesses(void)
 		by_kind = by_kind || (pmu__is_on_core(&(*event)->is) && machine.core_count > 1 &&
 		                      !target.whole_cpus &&
 		                      (counting.per_core_type || is_for_some_kinds(*event)));
+	refuse_if(
+	        counting.per_core_type && pmu__is_shared(&machine),
+	        "one PMU serves several kinds of core here, and cannot tell them apart; use -a -A");
 	if (by_kind)
 		witness.presence = events_add("cycles:D", true);
 	if (usage_applies())
