@@ -637,10 +637,10 @@ static int check_hardware(struct event *event)
 	if (machine.no_interrupt && event->attr.sample_period &&
 	    !(machine.no_exclude && has_excludes(&event->attr)))
 		return EOPNOTSUPP;
-	if (machine.m1 && !has_room_on_m1(event))
-		return EINVAL;
 	if (machine.apple && !event->attr.exclude_guest) /* m1_pmu_set_event_filter */
 		return EOPNOTSUPP;
+	if (machine.m1 && !has_room_on_m1(event))
+		return EINVAL;
 	if (machine.no_exclude && has_excludes(&event->attr))
 		return EINVAL;
 	if (machine.busy)
