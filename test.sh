@@ -8,10 +8,12 @@ usage: ./test.sh [OPTION...] [SUBJECT...]     runs tests/SUBJECT.sh; all of them
   --sanitize    run the subjects a second time, under ASan and UBSan
   --full        both, with lint and the cross builds; installs the Debian packages that are
                 missing, and fails on any skip that could have been avoided
+  --every-cell  run the whole truth table, and not only its slice; implies --boards
   -v            name the checks that pass too
   --keep        keep the scratch directories
 environment: BUILD (build directory), CC, PMU (a binary to test in place of building one),
-             WORKLOADS (a directory of built workloads), LANES (subjects at a time; 2)
+             WORKLOADS (a directory of built workloads), LANES (subjects at a time; 2),
+             CELLS (a regular expression for the truth table's cells: 'BOARD WORKLOAD WAY')
 END
 }
 
@@ -96,8 +98,10 @@ run_job() {
 		label="$2 (sanitized)"
 	fi
 	limit=$(tags "$2" | sed -n 's/^timeout=//p')
+	: "${limit:=180}"
+	[ -z "$EVERY_CELL" ] || limit=$((limit * 5))
 	began=$(date +%s)
-	time-limit "${limit:=180}" sh -c '. "$TESTS/lib.sh"; run_checks "$0"' "$TESTS/$2.sh" \
+	time-limit "$limit" sh -c '. "$TESTS/lib.sh"; run_checks "$0"' "$TESTS/$2.sh" \
 		</dev/null >"$job/log" 2>&1
 	status=$?
 	# shellcheck source=tests/lib.sh
@@ -164,15 +168,16 @@ clean_up() {
 main() {
 	ROOT=$(cd "$(dirname "$0")" && pwd)
 	TESTS=$ROOT/tests SHARED=$ROOT/../shared BUILD=$(absolute "${BUILD:-$ROOT/build}")
-	FULL='' BOARDS='' VERBOSE='' SANITIZE='' sanitize='' keep='' named='' lanes=''
+	FULL='' BOARDS='' EVERY_CELL='' VERBOSE='' SANITIZE='' sanitize='' keep='' named='' lanes=''
 	: "${CC:=cc}" "${LANES:=2}"
-	export ROOT TESTS SHARED BUILD FULL BOARDS VERBOSE CC LC_ALL=C
+	export ROOT TESTS SHARED BUILD FULL BOARDS EVERY_CELL VERBOSE CC LC_ALL=C
 	unset MAKEFLAGS MAKELEVEL MFLAGS
 	umask 022
 	for argument; do
 		case $argument in
 		--full) FULL=1 BOARDS=1 sanitize=1 ;;
 		--boards) BOARDS=1 ;;
+		--every-cell) EVERY_CELL=1 BOARDS=1 ;;
 		--sanitize) sanitize=1 ;;
 		--keep) keep=1 ;;
 		-v) VERBOSE=1 ;;
