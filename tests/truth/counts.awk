@@ -14,11 +14,14 @@ function events_of(way,    parts, list) {
 }
 
 # Touching memory is a burst of kernel time, which would rightly throw off a scaled estimate.
-function command_of(workload, way,    steps) {
+function command_of(board, workload, way,    events, steps) {
+	events = events_of(way)
+	if (is("board", board, "all-modes"))
+		gsub(/:u/, "", events)
 	steps = rest["workload", workload]
-	if (events_of(way) !~ /peak_rss/)
+	if (events !~ /peak_rss/)
 		gsub(/touch [0-9]+ /, "", steps)
-	return "EVENTS=" events_of(way) " STEPS='" steps "'; " rest["way", way]
+	return "EVENTS=" events " STEPS='" steps "'; " rest["way", way]
 }
 
 function json(line, key) {
@@ -37,6 +40,8 @@ function read_figures(way,    count, at, event, copies, place, seen, figure, sta
 		place[name[figure], copies[name[figure]]++] = figure
 	for (at = 1; at <= line_count; at++) {
 		event = json(lines[at], "event")
+		if (is("board", board, "all-modes") && (event ":u") in copies)
+			event = event ":u"
 		if (!(event in copies))
 			continue
 		figure = place[event, seen[event]++ % copies[event]]

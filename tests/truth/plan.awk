@@ -19,7 +19,7 @@ function plan_board(b,    w, y, board, workload, way) {
 			if (find_rule("absent", board, workload, way) || !chosen(board, workload, way, b + w + y))
 				continue
 			printf "echo '@cell %s %s %s'; (%s) 2>&1; echo \"@status $?\"\n", board, workload, way,
-			       command_of(workload, way) >(board ".cells")
+			       command_of(board, workload, way) >(board ".cells")
 			met["board", board] = met["workload", workload] = met["way", way] = 1
 		}
 	}
