@@ -97,6 +97,10 @@ check_outputs() {
 		# shellcheck disable=SC2086 # a list of words
 		expect_status "$arguments fails" "$status" $arguments
 		expect_equal "$arguments keeps the earlier file, and leaves no other" "earlier file" "$(state | xargs)"
+		rm out/file
+		# shellcheck disable=SC2086
+		run $arguments
+		expect_output "$arguments makes no file where there was none" '' ls -A out
 	done <<-'END'
 		125|pmu report -o out/file -i missing
 		125|pmu report -o out/file -i torn.data

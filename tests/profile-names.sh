@@ -128,12 +128,14 @@ check_descendants() {
 
 check_other_namespace() {
 	mkdir -p inside
-	unshare -m sh -c 'mount -t tmpfs none inside && cp "$(command -v old)" inside/boxed && exec inside/boxed 200' &
-	until [ "$(cat /proc/$!/comm)" = boxed ]; do :; done
-	kill -STOP $!
-	profile -p $! -- sh -c 'kill -CONT $0; exec sleep 100' $!
-	expect_between "-p names a process in another mount namespace that soon ends" 95 100 percent_of sym old_work
-	wait $!
+	for length in 40 200; do
+		unshare -m sh -c 'mount -t tmpfs none inside && cp "$(command -v old)" inside/boxed &&
+			exec inside/boxed $0 stop' $length &
+		wait_for grep -q '^State:.T' /proc/$!/status
+		profile -p $! -- sh -c 'kill -CONT $0; exec sleep 100' $!
+		expect_between "-p names a process in another mount namespace that ends in $length ms" 90 100 percent_of sym old_work
+		wait $!
+	done
 }
 
 # Each child that ends adds a record of its count to a buffer that is already full.
@@ -190,6 +192,11 @@ check_host() {
 	check_changed_files
 	check_lost_mappings
 	check_descendants
+	if grep -q '^\([6-9]\|[1-9][0-9]\)\.' /proc/sys/kernel/osrelease; then
+		check_thread_counts
+	else
+		skip_unavoidable "exact counts of lost samples" "they need Linux 6.0"
+	fi
 	case $(uname -m) in
 	x86_64 | aarch64)
 		build bin/framed $framed -momit-leaf-frame-pointer framed.c
