@@ -86,10 +86,10 @@ expect_strict_fails "instructions" -e instructions:u -- run-instructions 5000000
 expect_between "instructions: few are sampled" 0 70 weight
 expect_doubt "instructions" 'warning: instructions:u: '
 
-# NAME LOW HIGH: the kernel's periods are chaotic, so this tries runs until one weighs that much.
+# NAME LOW HIGH HZ: the kernel's periods are chaotic, so this tries runs until one weighs that much.
 find_run() {
-	for rounds in 8 12 16 20 24 10 14 18 22 26 9 11 13 15 17 19 21 23 25 27; do
-		pmu record -e page-faults:u -F 999 -- touch-pages 1000 $rounds 2>said
+	for rounds in $(seq 12 31); do
+		pmu record -e page-faults:u -F "$4" -- touch-pages 1000 $rounds 2>said
 		[ "$(weight)" -lt "$2" ] || [ "$(weight)" -gt "$3" ] || [ "$(largest)" -le 15 ] || return 0
 	done
 	fail "$1" "no run weighs from $2% to $3%"
@@ -97,9 +97,9 @@ find_run() {
 
 largest() { pmu report --script 2>/dev/null | awk '{ sum += $5; if ($5 > most) most = $5 } END { print int(100 * most / sum) }'; }
 
-if find_run "samples over the count" 150 100000000; then
+if find_run "samples over the count" 150 100000000 99; then
 	expect_doubt "samples over the count" "$EXCESS"
 	expect_no_match "samples over the count: that is not full coverage" '[ (]100\.0% coverage' eval 'cat said; header'
 fi
-find_run "an outsized sample" 82 108 && expect_doubt "an outsized sample" "$OUTSIZED"
+find_run "an outsized sample" 82 108 999 && expect_doubt "an outsized sample" "$OUTSIZED"
 EOF

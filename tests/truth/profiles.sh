@@ -5,14 +5,13 @@
 # ARGUMENT...
 sample() {
 	rm -f perf.data
-	${WRAPPER-} pmu record -q --strict ${EVENT:+-e "$EVENT"} "$@"
-	recorded=$?
-	${WRAPPER-} pmu report --strict --json -s sym ${ONLY:+--comms "$ONLY"} >profile.json 2>/dev/null
-	reported=$?
-	sed -n 's/^ *{/{/p' profile.json
-	# For a plain user pmu adds :u, which record --strict refuses whatever the profile is like.
-	[ -z "${WRAPPER-}" ] || [ $recorded != 124 ] || return $reported
-	return $recorded
+	${WRAPPER-} pmu record -q --strict ${EVENT:+-e "$EVENT"} "$@" 2>said
+	status=$?
+	cat said
+	${WRAPPER-} pmu report --json -s sym ${ONLY:+--comms "$ONLY"} 2>/dev/null | sed -n 's/^ *{/{/p'
+	# For a plain user pmu adds :u, which --strict refuses however sound the profile is.
+	[ -z "${WRAPPER-}" ] || [ $status != 124 ] || grep -q warning said || status=0
+	return $status
 }
 
 # OPTION...
