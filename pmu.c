@@ -7,27 +7,28 @@
  * pmu.h talks to perf_event; this file talks to people and files. A section has one job and uses
  * only those above it. Helpers that fail exit, so the main paths run straight.
  *
- *   1. Formatting                  22. list                        43. Function names
- *   2. Base                        23. Probe                       44. Tasks and mappings
- *   3. Output                      24. Verification                45. Call chains
- *   4. Files                       25. Demangling                  46. Time order
- *   5. Hash tables                 26. The graph of a C++ name     47. perf.data
- *   6. Options                     27. Reading C++ names           48. Writing a recording
- *   7. Event tables                28. Rust names                  49. What was there before
- *   8. Known work                  29. ELF                         50. Accounts
- *   9. Trials                      30. Symbols                     51. Draining
- *  10. The command                 31. Stubs                       52. record
- *  11. Targets                     32. Unwind rules                53. Input
- *  12. Rings                       33. Call frame information      54. Reading a recording
- *  13. The run                     34. ARM's exception index       55. Playing it back
- *  14. Witnesses                   35. Instructions                56. The profile
- *  15. Readings                    36. x86 instructions            57. Accounts of a report
- *  16. Rows                        37. ARM instructions            58. Binutils
- *  17. Threads of a command        38. Reading code                59. Tables
- *  18. Comparisons                 39. Unwinding                   60. Stack views
- *  19. Printing counts             40. Ranges                      61. report
- *  20. Planning counts             41. Strangers' files            62. main
- *  21. stat                        42. Images
+ *   1. Formatting                  23. Probe                       45. Letting go
+ *   2. Base                        24. Verification                46. Call chains
+ *   3. Output                      25. Demangling                  47. Time order
+ *   4. Files                       26. The graph of a C++ name     48. perf.data
+ *   5. Hash tables                 27. Reading C++ names           49. Writing a recording
+ *   6. Options                     28. Rust names                  50. What was there before
+ *   7. Event tables                29. ELF                         51. Accounts
+ *   8. Known work                  30. Symbols                     52. Spilling
+ *   9. Trials                      31. Stubs                       53. Storing records
+ *  10. The command                 32. Unwind rules                54. Draining
+ *  11. Targets                     33. Call frame information      55. record
+ *  12. Rings                       34. ARM's exception index       56. Input
+ *  13. The run                     35. Instructions                57. Reading a recording
+ *  14. Witnesses                   36. x86 instructions            58. Playing it back
+ *  15. Readings                    37. ARM instructions            59. The profile
+ *  16. Rows                        38. Reading code                60. Accounts of a report
+ *  17. Threads of a command        39. Unwinding                   61. Binutils
+ *  18. Comparisons                 40. Ranges                      62. Tables
+ *  19. Printing counts             41. Strangers' files            63. Stack views
+ *  20. Planning counts             42. Images                      64. report
+ *  21. stat                        43. Function names              65. main
+ *  22. list                        44. Tasks and mappings
  */
 
 #define _GNU_SOURCE
@@ -44,9 +45,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/inotify.h>
 #include <sys/resource.h>
+#include <sys/sendfile.h>
+#include <sys/sysinfo.h>
 #include <sys/time.h>
+#include <sys/uio.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -436,7 +441,9 @@ static size_t write_all(int fd, const void *data, size_t size)
 static struct {
 	int fd;
 	const char *name;
-	bool stale; /* it holds an earlier result, which stays until there is a new one */
+	bool stale;       /* it holds an earlier result, which stays until there is a new one */
+	bool replaceable; /* and the new one may be written beside it */
+	const char *temporary; /* a file that is not to be left behind */
 	bool messages_are_comments, progress_shown;
 	size_t used;
 } output = { .fd = STDOUT_FILENO, .name = "standard output" };
@@ -520,11 +527,47 @@ PRINTF(1) static void warn(const char *pattern, ...)
 	va_end(arguments);
 }
 
+static void output_abandon(void)
+{
+	if (output.temporary)
+		unlink(output.temporary);
+}
+
+/* Creates a hidden file in the directory of another, to take its place. */
+static int create_beside(const char *path)
+{
+	char *name = text_of("%.*s.pmu-%" PRIx64, (int)(base_name(path) - path), path,
+	                     clock_now(CLOCK_REALTIME));
+	int fd = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+	output.temporary = fd < 0 ? NULL : name;
+	atexit(output_abandon);
+	return fd;
+}
+
+/* Goes on in a new file, if that can be made just like the old. If not, empties the old. */
+static void output_renew(void)
+{
+	struct stat old;
+	int fd =
+	        output.replaceable && fstat(output.fd, &old) == 0 ? create_beside(output.name) : -1;
+
+	if (fd < 0 && output.replaceable && (errno == ENOSPC || errno == EDQUOT))
+		fail_to("write to", output.name);
+	if (fd >= 0 && fchown(fd, old.st_uid, old.st_gid) == 0 && fchmod(fd, old.st_mode) == 0) {
+		output.fd = fd;
+		return;
+	}
+	output_abandon();
+	output.temporary = NULL;
+	(void)!ftruncate(output.fd, 0);
+}
+
 static void output_write(const char *data, size_t size)
 {
 	progress_end();
 	if (output.stale)
-		(void)!ftruncate(output.fd, 0);
+		output_renew();
 	output.stale = false;
 	if (write_all(output.fd, data, size) < size)
 		fail_to("write to", output.name);
@@ -701,32 +744,39 @@ static char *lines_next(struct lines *lines)
 	return NULL;
 }
 
+static const char *proc_root;
+
 /* The directory of a task, or for 0 that of them all. A /proc of another pid namespace would tell of
  * other tasks under the same numbers, so then the path leads nowhere. */
 static const char *proc(int id)
 {
-	static const char *root;
 	char self[16] = "";
 
-	if (!root) {
+	if (!proc_root) {
 		(void)!readlink("/proc/self", self, sizeof self - 1);
-		root = equal(self, decimal((uint64_t)getpid())) ? "/proc" : "/dev/null";
+		proc_root = equal(self, decimal((uint64_t)getpid())) ? "/proc" : "/dev/null";
 	}
-	return id ? brief("%s/%d", root, id) : root;
+	return id ? brief("%s/%d", proc_root, id) : proc_root;
 }
 
-/* A field of /proc/TID/status, such as "Tgid:"; or "". */
-static const char *task_status(int tid, const char *key)
+/* What follows a key at the start of a line, or "". */
+static const char *file_field(const char *path, const char *key)
 {
 	const char *value = "";
 	struct lines lines;
 
-	lines_open(&lines, brief("%s/status", proc(tid)));
+	lines_open(&lines, path);
 	for (const char *line; !*value && (line = lines_next(&lines));)
 		if (pmu__starts(line, key))
 			value = brief("%s", line + strlen(key) + strspn(line + strlen(key), " \t"));
 	lines_close(&lines);
 	return value;
+}
+
+/* A field of /proc/TID/status, such as "Tgid:"; or "". */
+static const char *task_status(int tid, const char *key)
+{
+	return file_field(brief("%s/status", proc(tid)), key);
 }
 
 /* The number that a text starts with, or `otherwise`. */
@@ -780,13 +830,36 @@ static int open_for_writing(const char *path, int flags)
 	return fd;
 }
 
-static void output_open(const char *path, bool append)
+/* A `live` file is written in place, so that it can be read as it grows. */
+static void output_open(const char *path, bool append, bool live)
 {
+	struct stat file;
+
 	if (!path || equal(path, "-"))
 		return;
 	output.fd = open_for_writing(path, O_CREAT | (append ? O_APPEND : 0));
 	output.name = path;
 	output.stale = !append && !pmu__starts(path, "/dev/std");
+	output.replaceable = !live && lstat(path, &file) == 0 && S_ISREG(file.st_mode) &&
+	                     file.st_nlink == 1 && file.st_size;
+}
+
+static void output_close(void)
+{
+	flush();
+	if (output.fd > STDERR_FILENO && close(output.fd) != 0)
+		fail_to("write to", output.name);
+	if (!output.temporary || rename(output.temporary, output.name) == 0)
+		return;
+	/* Such as a file that is mounted into a container. */
+	int from = open(output.temporary, O_RDONLY), to = open_for_writing(output.name, O_TRUNC);
+	ssize_t copied;
+
+	do
+		copied = sendfile(to, from, NULL, INT_MAX);
+	while (copied > 0);
+	if (copied < 0 || close(to) != 0)
+		fail_to("write to", output.name);
 }
 
 /* ==== 5. Hash tables =====================================================
@@ -901,13 +974,24 @@ static pointers table_entries(const struct table *table)
 	return entries;
 }
 
+static struct table interned;
+
+/* A string's entry ends in the number of times that it has been asked for. */
+static char *intern_count(const char *text, int change, size_t *uses)
+{
+	size_t length = strlen(text);
+	char *copy = table_get(&interned, text, length, length + 1 + sizeof *uses);
+
+	memcpy(uses, copy + length + 1, sizeof *uses);
+	*uses += (size_t)change;
+	memcpy(copy + length + 1, uses, sizeof *uses);
+	return copy;
+}
+
 /* The one copy of a string, so that equal strings are equal pointers. */
 static const char *intern(const char *text)
 {
-	static struct table strings;
-	size_t length = strlen(text);
-
-	return table_get(&strings, text, length, length + 1);
+	return intern_count(text, 1, &(size_t){ 0 });
 }
 
 #ifndef PMU_NO_PROFILER
@@ -925,6 +1009,16 @@ static void table_remove(struct table *table, void *entry)
 		table->slots[at] = NULL;
 		table_place(table, header);
 	}
+}
+
+/* Undoes one call of intern. */
+static void unintern(const char *text)
+{
+	size_t uses;
+	char *copy = intern_count(text, -1, &uses);
+
+	if (!uses)
+		table_remove(&interned, copy);
 }
 
 static void table_clear(struct table *table)
@@ -1110,9 +1204,7 @@ static void refuse_if(bool condition, const char *why)
 /* The exit status, once the output is safe. A command's failure comes before that of a check. */
 static int finish(int status, bool check_failed)
 {
-	flush();
-	if (output.fd > STDERR_FILENO && close(output.fd) != 0)
-		fail_to("write to", output.name);
+	output_close();
 	return status ? status : check_failed || (strict && inexact) ? EXIT_CHECK : 0;
 }
 
@@ -1191,10 +1283,11 @@ enum zero { ZERO_UNTRIED, ZERO_TRUE, ZERO_UNPROVEN, ZERO_DEAD };
 struct event {
 	struct pmu__event is;
 	size_t index;
-	bool added;      /* by pmu, for its own use */
-	bool always_on;  /* also while measuring is switched off */
-	bool any_cgroup; /* whichever the target's is */
-	bool per_cpu; /* also for tasks, since an inherited event can have a ring only that way */
+	bool added;     /* by pmu, for its own use */
+	bool always_on; /* also while measuring is switched off */
+	bool resting;   /* not switched on with the others */
+	bool any_task;  /* it is on the target's CPUs, and not on its tasks or cgroup */
+	bool per_cpu;   /* also for tasks, since an inherited event can have a ring only that way */
 	bool some_kinds;       /* only some kinds of core have it */
 	struct pmu__attr attr; /* what to ask for beyond the event; once open, what was granted */
 	int error;
@@ -1462,7 +1555,7 @@ static size_t trial_counters(bool free_ones)
 /* Counts the known work on the part's kind of core, in every mode that is permitted. False, with the
  * cause, if the event does not get on the PMU there. */
 static bool trial_count(struct pmu__event event, int part, bool missing, size_t turns,
-                        uint64_t *count)
+                        struct pmu__count *count)
 {
 	void *cells = missing ? work_cells() : NULL;
 	cpu_set_t home = trial_visit(event.part_count ? event.parts[part].core : 0);
@@ -1477,7 +1570,8 @@ static bool trial_count(struct pmu__event event, int part, bool missing, size_t 
 	}
 	close(fd);
 	trial_leave(&home);
-	*count = after.raw - before.raw;
+	*count = (struct pmu__count){ .raw = after.raw - before.raw,
+		                      .running = after.running - before.running };
 	if (fd >= 0)
 		pmu__fail(cause, 0, "%s",
 		          before.enabled ? "it opens, but the kernel never runs it"
@@ -1491,18 +1585,46 @@ static enum zero trial_zero(struct pmu__event event, int part)
 {
 	const struct pmu__part *code = &event.parts[part];
 	bool generic = code->type == PMU__TYPE_HARDWARE || code->type == PMU__TYPE_HW_CACHE;
-	uint64_t count;
+	struct pmu__count count;
 	bool ran = trial_count(event, part, true, generic ? WORK_CELLS : WORK_CELLS / 64, &count);
 
-	if (ran && count)
+	if (ran && count.raw)
 		return ZERO_TRUE;
 	if ((ran && pmu__is_steady(&event)) ||
 	    (trial_count(event_aside("branch-misses")->is, code->core, true, WORK_CELLS / 64,
 	                 &count) &&
-	     !count))
+	     !count.raw))
 		return ZERO_DEAD;
 	return !generic && pmu__is_vouched(&machine, code) ? ZERO_TRUE : ZERO_UNPROVEN;
 }
+
+#ifndef PMU_NO_PROFILER
+/* How many cycles pass in a nanosecond on the fastest kind of core, or 0. */
+static double trial_rate(const struct pmu__event *event)
+{
+	struct pmu__count count;
+	double rate = 0;
+
+	for (int part = 0; part < event->part_count; part++)
+		if (trial_count(*event, part, false, 50000, &count))
+			rate = MAX(rate, ratio(count.raw, count.running));
+	return rate;
+}
+
+/* Whether two of an event count side by side. On RISC-V the second may stay at 0. */
+static bool trial_twins(const struct pmu__event *event)
+{
+	struct pmu__count count = { .raw = 1 };
+
+	if (pmu__is_on_core(event)) {
+		int first = trial_open(*event, 0, (struct pmu__attr){ .flags = PMU__PINNED }, -1);
+
+		count.raw = trial_count(*event, 0, false, 1000, &count) && count.raw;
+		close(first);
+	}
+	return count.raw;
+}
+#endif
 
 /* Returns NULL if overflows of `cycles` bring samples on each kind of core; else why not. */
 static const char *trial_interrupt(void)
@@ -1761,7 +1883,7 @@ struct thread {
 
 static struct {
 	const char *pids, *tids, *cpu_list, *cgroup, *delay, *control;
-	bool all_cpus, no_inherit;
+	bool all_cpus, no_inherit, descendants;
 	double duration;
 
 	bool is_command, whole_cpus;
@@ -1774,6 +1896,8 @@ static struct {
 
 static const struct option target_options[] = {
 	OPTION('p', "pid", "PIDS", "measure these processes", target.pids),
+	OPTION(0, "descendants", "", "with -p, also the processes that they have started",
+	       target.descendants),
 	OPTION('t', "tid", "TIDS", "measure these threads", target.tids),
 	OPTION('a', "all-cpus", "", "measure everything, on all CPUs", target.all_cpus),
 	OPTION('C', "cpu", "CPUS", "measure everything on these CPUs", target.cpu_list),
@@ -1909,6 +2033,55 @@ static void target_find_threads(bool must_exist)
 	target.threads.count = kept;
 }
 
+/* The running children of the processes of -p that are not among them, as a list that starts with a
+ * comma. pmu is left out, and with `but_own_line` also the shells that it runs under. */
+static const char *target_children(bool but_own_line)
+{
+	const char *own = intern(decimal((uint64_t)getpid())), *name;
+	struct pmu__directory processes;
+	VECTOR(char) list = { 0 };
+
+	for (int pid = getppid(); but_own_line && pid > 0;
+	     pid = (int)number_or(task_status(pid, "PPid:"), 0))
+		own = intern(brief("%s,%d", own, pid));
+	pmu__directory_open(&processes, "%s", proc(0));
+	while ((name = pmu__directory_next(&processes, "*"))) {
+		uint64_t pid = number_or(name, 0);
+
+		if (pid && !pmu__listed(target.pids, 10, pid) && !pmu__listed(own, 10, pid) &&
+		    pmu__listed(target.pids, 10, number_or(task_status((int)pid, "PPid:"), 0)) &&
+		    task_lives((int)pid, true)) {
+			*PUSH(list) = ',';
+			APPEND(list, name, strlen(name));
+		}
+	}
+	PUSH(list);
+	return list.items;
+}
+
+static void target_find_tasks(bool must_exist)
+{
+	if (must_exist)
+		target_find_threads(true);
+	for (const char *more; target.descendants && *(more = target_children(false));)
+		target.pids = text_of("%s%s", target.pids, more);
+	if (!must_exist || target.descendants)
+		target_find_threads(false);
+}
+
+/* Counters pass only to the children that are born from now on. Returns a warning, or NULL. */
+static const char *target_left_out(void)
+{
+	const char *children = target.pids && !target.descendants && !target.no_inherit
+	                               ? target_children(true)
+	                               : "";
+
+	return *children ? intern(brief("children that already run are left out (%.60s%s); add "
+	                                "--descendants",
+	                                children + 1, strlen(children) > 61 ? "..." : ""))
+	                 : NULL;
+}
+
 static void target_find_cgroup(void)
 {
 	const char *name = target.cgroup;
@@ -1945,6 +2118,7 @@ static void target_choose(char **words)
 	refuse_if(tasks && target.whole_cpus, "-p and -t cannot be combined with -a, -C or -G");
 	refuse_if(target.is_command && !*words,
 	          "nothing to measure: give a command, -p, -t, -a, -C or -G");
+	refuse_if(target.descendants && !target.pids, "--descendants needs -p");
 	if (target.pids)
 		target.pids = number_list(target.pids, "-p");
 	if (target.tids)
@@ -1954,7 +2128,7 @@ static void target_choose(char **words)
 	if (target.cgroup)
 		target_find_cgroup();
 	if (tasks)
-		target_find_threads(true);
+		target_find_tasks(true);
 	else
 		*PUSH(target.threads) = (struct thread){ -1, -1 };
 }
@@ -2009,19 +2183,20 @@ static int part_open(struct event *event, int part, size_t first, size_t cpus,
 	size_t parts = (size_t)MAX(1, event->is.part_count);
 	int core = event->is.parts[part].core;
 	bool by_cpu = event->per_cpu || target.whole_cpus,
-	     in_cgroup = target.cgroup && !event->any_cgroup;
+	     in_cgroup = target.cgroup && !event->any_task;
 	const char *only = by_cpu ? part_cpus(event, core) : "";
 
 	for (size_t place = first / parts; place < target.threads.count * cpus; place++) {
 		struct counter *counter = &event->counters.items[place * parts + (size_t)part];
 		int cpu = by_cpu ? target.cpus.items[place % cpus] : -1;
-		int tid = target.threads.items[place / cpus].tid;
+		int tid = event->any_task ? -1 : target.threads.items[place / cpus].tid;
 		struct pmu__request request = { *attr, in_cgroup ? target.cgroup_fd : tid, cpu,
 			                        group_leader(event, place, core),
 			                        in_cgroup ? PMU__FLAG_PID_CGROUP : 0 };
 
 		*counter = (struct counter){ .fd = -1, .thread = tid, .cpu = cpu, .core = core };
-		if (*only && !pmu__listed(only, 10, (uint64_t)cpu))
+		if ((*only && !pmu__listed(only, 10, (uint64_t)cpu)) ||
+		    (event->any_task && place >= cpus))
 			continue;
 		int fd = pmu__open(&machine, &event->is, part, &request, cause);
 		if (fd == PMU_NO_TARGET && !target.whole_cpus)
@@ -2105,7 +2280,7 @@ static uint64_t target_flags(void)
  * if one appears, all is closed and opened again. */
 static void target_open(void (*open_events)(void))
 {
-	if (command.words)
+	if (command.words && !command.pid)
 		command_prepare();
 	if (target.is_command)
 		*target.threads.items = (struct thread){ command.pid, command.pid };
@@ -2118,7 +2293,7 @@ static void target_open(void (*open_events)(void))
 		bool born = false;
 
 		memset(&target.threads, 0, sizeof target.threads);
-		target_find_threads(false);
+		target_find_tasks(false);
 		EACH (thread, target.threads) {
 			while (known < opened.count && opened.items[known].tid < thread->tid)
 				known++;
@@ -2164,6 +2339,10 @@ struct ring {
 	size_t wanted;
 	const struct event *owner;
 	bool hung_up;
+	bool muted; /* it is about to be read anyway */
+	/* Once it was seen full: how many more bytes are from before the loss. */
+	enum { RING_WHOLE, RING_FILLED, RING_DOUBTED } state;
+	size_t sure;
 };
 
 static VECTOR(struct ring) rings;
@@ -2214,8 +2393,8 @@ static struct {
 	uint64_t start, on_since, elapsed; /* elapsed adds up the stretches that were measured */
 	uint64_t start_at, end_at, next_look;
 	uint64_t overtime; /* for which the command ran on after measuring stopped */
-	bool on, over;
-	int interrupted;
+	bool on, over, ended;
+	int interrupted, status;
 	struct channel {
 		int from, ack;
 		size_t used;
@@ -2309,7 +2488,7 @@ static void run_switch(bool on)
 	for (size_t i = 0; i < events.count; i++) {
 		const struct event *event = events.items[on ? i : events.count - 1 - i];
 
-		if (!event->always_on)
+		if (!event->always_on && !event->resting)
 			event_switch(event, on);
 	}
 	run.on = on;
@@ -2322,7 +2501,7 @@ static void run_start(void)
 
 	run.elapsed = 0;
 	run.on = target_flags() & PMU__ENABLE_ON_EXEC;
-	run.over = command.outlived = false;
+	run.over = run.ended = command.outlived = false;
 	if (!delay)
 		run_switch(true);
 	run.start = run.on_since = now();
@@ -2392,7 +2571,7 @@ static bool target_lives(void)
 			for (; id <= last; id++)
 				if (task_lives((int)id, whole))
 					return true;
-	return target.cgroup && access(target.cgroup, F_OK) == 0;
+	return target.cgroup && faccessat(target.cgroup_fd, "cgroup.procs", F_OK, 0) == 0;
 }
 
 /* Sleeps until that time, or until a ring wants reading. False once the run is over. */
@@ -2408,7 +2587,8 @@ static bool run_wait(uint64_t until)
 		*PUSH(watched) = (struct pollfd){ channel->from, POLLIN, 0 };
 	EACH (ring, rings)
 		*PUSH(watched) =
-		        (struct pollfd){ ring->hung_up ? -1 : ring->counter->fd, POLLIN, 0 };
+		        (struct pollfd){ ring->hung_up || ring->muted ? -1 : ring->counter->fd,
+			                 POLLIN, 0 };
 	ppoll(watched.items, watched.count,
 	      &(struct timespec){ (time_t)(left / SECOND), (long)(left % SECOND) }, NULL);
 	const struct pollfd *result = watched.items;
@@ -2454,13 +2634,16 @@ static int run_end(void)
 {
 	bool cut_short = command.pid, ends = cut_short || command.signalled;
 
+	if (run.ended)
+		return run.status;
+	run.ended = true;
 	command_check();
 	command_end();
 	run.overtime = ends ? now() - run.on_since : 0;
 	if (target.gated && !run.elapsed)
 		warn("measuring was never switched on; see -D and --control");
 	/* Beside another target, the command only sets the duration. */
-	return cut_short && !target.is_command ? 0 : command.status;
+	return run.status = cut_short && !target.is_command ? 0 : command.status;
 }
 
 /* ==== 14. Witnesses ======================================================
@@ -2835,6 +3018,15 @@ static bool usage_value(const struct event *event, uint64_t *value)
 	       (config != PMU__COUNT_SW_CPU_MIGRATIONS && !event->is.levels_given);
 }
 
+/* Whether a hypervisor has ever taken a CPU from this machine. */
+static bool time_is_stolen(void)
+{
+	char steal[24];
+
+	pmu__nth_word(steal, sizeof steal, file_field("/proc/stat", "cpu "), 7);
+	return number_or(steal, 1);
+}
+
 /* Holds a figure from rusage against the counters. Time that a hypervisor steals is in the clock and
  * not in the rusage, so the clock needs a wide margin; the faults need none. */
 static void usage_judge(struct reading *reading)
@@ -2848,10 +3040,12 @@ static void usage_judge(struct reading *reading)
 	}
 	uint64_t seen = event_total(witness.clock).enabled;
 	usage_value(witness.faults, &faults);
-	if (event_total(witness.faults).raw > faults || seen > 2 * used + 50 * MILLISECOND)
+	if (event_total(witness.faults).raw > faults ||
+	    (seen > used + used / 4 + 2 * MILLISECOND &&
+	     (seen > 2 * used + 50 * MILLISECOND || !time_is_stolen())))
 		reading_lower(reading, PARTIAL,
-		              "rusage lacks children that nobody waited for, as when SIGCHLD is "
-		              "ignored; use task-clock");
+		              "the counters saw more than rusage has, which lacks children that "
+		              "nobody waits for, as when SIGCHLD is ignored; use task-clock");
 	if (run.overtime > run.elapsed / 64 && used > seen + seen / 32)
 		reading_lower(
 		        reading, RUSAGE,
@@ -3973,7 +4167,7 @@ static void stat_choose_witnesses(void)
 		witness.faults = events_add("minor-faults", true);
 	if (target.whole_cpus) {
 		witness.pulse = events_add("cpu-clock:u", true);
-		witness.pulse->always_on = witness.pulse->any_cgroup = true;
+		witness.pulse->always_on = witness.pulse->any_task = true;
 	} else {
 		witness.clock = events_add("task-clock:u", true);
 	}
@@ -4413,7 +4607,7 @@ static void stat_choose_output(void)
 		output.fd = STDERR_FILENO;
 		output.name = "standard error";
 	}
-	output_open(output_path, counting.append);
+	output_open(output_path, counting.append, counting.interval);
 	output.messages_are_comments = separator && output.fd == STDERR_FILENO;
 	command.output_to_error = counting.value && output.fd == STDOUT_FILENO;
 }
@@ -4452,6 +4646,9 @@ static int stat_main(char **words)
 	stat_choose_output();
 	if (saved.count && saved_runs < 2)
 		note("the baseline is a single point, with no spread of its own; save it with -r");
+	const char *left_out = target_left_out();
+	if (left_out)
+		warn("%s", left_out);
 	run_prepare();
 
 	/* Commands take turns in the order A B B A, so that a steady drift favours neither. */
@@ -4548,7 +4745,7 @@ static const char *list_refusal(const char *name)
 			return counters_taken;
 		if (!pmu__is_on_core(&event) || count.raw)
 			continue;
-		if (machine.core_count < 2 && !trial_count(event, part, false, 1, &count.raw))
+		if (machine.core_count < 2 && !trial_count(event, part, false, 1, &count))
 			return cause;
 		enum zero zero = trial_zero(event, part);
 		if (zero != ZERO_TRUE)
@@ -4919,7 +5116,8 @@ static const struct expectation {
 /* Prints the verdict on one event, and returns whether it is sound. */
 static bool verify_event(const struct expectation *row, int core)
 {
-	uint64_t turns = row->missing ? WORK_CELLS : 16 * WORK_CELLS, counted = UINT64_MAX, count;
+	uint64_t turns = row->missing ? WORK_CELLS : 16 * WORK_CELLS, counted = UINT64_MAX;
+	struct pmu__count count;
 	uint64_t least = turns * row->least / 100, most = turns * row->most / 100;
 	const struct event *found = event_aside(row->name);
 	struct pmu__event event = found ? found->is : (struct pmu__event){ 0 };
@@ -4933,7 +5131,7 @@ static bool verify_event(const struct expectation *row, int core)
 	for (int try = 0; try < 3 && part < event.part_count &&
 	                  trial_count(event, part, row->missing, turns, &count);
 	     try++)
-		counted = MIN(counted, count);
+		counted = MIN(counted, count.raw);
 	bool absent = counted == UINT64_MAX, right = counted >= least && counted <= most;
 	const char *verdict = absent ? "absent" : right ? "right" : counted ? "wrong" : "dead";
 	const char *reason = intern(absent ? cause : "");
@@ -7226,6 +7424,12 @@ static uint64_t architecture_registers(const struct architecture *architecture)
 	return architecture->registers;
 }
 
+/* Whether the kernel can follow the frame pointers of its usual programs. */
+static bool architecture_has_pointers(const struct architecture *architecture)
+{
+	return architecture->narrow != &unwind_arm || architecture->registers >> 32;
+}
+
 static struct unwind_place unwind_place(enum unwind_how how, uint64_t base, uint64_t offset)
 {
 	return (struct unwind_place){ (int32_t)offset,
@@ -8501,7 +8705,17 @@ struct code {
 /* False if the address is in no executable mapping. */
 typedef bool code_finder(void *context, uint64_t address, struct code *code);
 
-enum stack_end { STACK_COMPLETE, STACK_COPY_ENDED, STACK_NO_RULE, STACK_NO_FILE, STACK_TOO_DEEP };
+/* Recordings hold these numbers. */
+enum stack_end {
+	STACK_COMPLETE,
+	STACK_COPY_ENDED,
+	STACK_NO_RULE,
+	STACK_NO_FILE,
+	STACK_TOO_DEEP,
+	STACK_NOT_COPIED, /* the kernel stops at a page that is not in memory */
+	STACK_ELSEWHERE,  /* a signal handler has a stack of its own */
+	STACK_ENDS
+};
 enum { STACK_LIMIT = 1024 };
 
 /* Innermost first. The first address is exact; each of the others is one past what it stands for. */
@@ -8509,6 +8723,7 @@ struct stack {
 	uint64_t frames[STACK_LIMIT];
 	size_t count;
 	enum stack_end end;
+	uint64_t copy_end; /* the first address that was not copied */
 };
 
 enum unwind_kind {
@@ -8528,8 +8743,9 @@ struct unwind_site {
 	uint32_t key;
 	uint8_t kind;
 	bool follows_call;
-	bool interrupts; /* its caller's pc is exact */
-	bool framed;     /* the frame pointer points at its saved value and the return address */
+	bool interrupts;   /* its caller's pc is exact */
+	bool framed;       /* the frame pointer points at its saved value and the return address */
+	uint32_t restores; /* the registers that the rule changes */
 	const struct cfi_table *table;
 	struct unwind_rule rule;
 };
@@ -8569,6 +8785,7 @@ struct unwinder {
 	uint64_t bottom; /* the address of the copy */
 	bool copy_ended; /* the last step needed what lies beyond it */
 	bool rooted;     /* it found that there is no caller */
+	bool elsewhere;  /* the frames go on in another stack */
 };
 
 static enum unwind_kind unwind_read_code(struct binary *binary, struct prologue_reader *reader,
@@ -8681,6 +8898,9 @@ static const struct unwind_site *unwind_site_in(const struct unwind_cpu *cpu,
 	site->follows_call = !exact && prologue_follows_call(&reader);
 	site->kind = (uint8_t)unwind_study(binary, &reader, site);
 	site->framed = unwind_is_framed(cpu, site, exact);
+	site->restores = 0;
+	for (unsigned i = 0; i < cpu->count; i++)
+		site->restores |= (uint32_t)(site->rule.places[i].how != UNWIND_SAME) << i;
 	return site;
 }
 
@@ -8730,7 +8950,7 @@ static bool unwind_read(struct unwinder *unwinder, uint64_t address, uint64_t *v
 
 	*value = elf_peek(&unwinder->sample->stack, offset, unwinder->cpu->word);
 	/* Much further up lies another stack, or nothing. */
-	unwinder->copy_ended |= !copied && offset < 1 << 24;
+	unwinder->copy_ended |= !copied && (offset < 1 << 24 || unwinder->elsewhere);
 	return copied;
 }
 
@@ -8884,9 +9104,8 @@ static bool unwind_by_rule(struct unwinder *unwinder, struct unwind_state *state
 		           state->known >> cpu->fp & 1);
 	}
 	unwind_set(caller, cpu->sp, state->values[UNWIND_CFA], true);
-	for (unsigned i = 0; i < cpu->count; i++)
-		if (places[i].how != UNWIND_SAME)
-			unwind_restore(unwinder, state, i, caller);
+	for (uint32_t rest = state->site->restores; rest; rest &= rest - 1)
+		unwind_restore(unwinder, state, (unsigned)__builtin_ctz(rest), caller);
 	caller->exact = state->site->interrupts;
 	return unwind_restore(unwinder, state, UNWIND_PC, caller);
 }
@@ -8945,6 +9164,9 @@ static bool unwind_step(struct unwinder *unwinder, struct unwind_state *state)
 	if (kind == UNWIND_SIGNAL) {
 		moved = unwind_by_signal(unwinder, state, &caller) &&
 		        unwind_lands(unwinder, &caller, true);
+		/* On the same stack, the interrupted frame would lie just above the signal's. */
+		unwinder->elsewhere |=
+		        moved && caller.values[cpu->sp] - state->values[cpu->sp] > 1 << 15;
 	} else if (kind != UNWIND_NO_RULE && unwind_by_rule(unwinder, state, &caller)) {
 		uint64_t sp = state->values[cpu->sp], pc = caller.values[UNWIND_PC];
 
@@ -8981,9 +9203,11 @@ static bool unwind_join(struct unwinder *unwinder, uint64_t first, uint64_t fp,
 	return first == fp && unwinder->cpu->machine != ELF_ARM;
 }
 
-static void unwind_start(struct unwind_state *state, const struct unwind_cpu *cpu, uint64_t mask,
-                         const struct pmu__cursor *registers)
+/* Sets out from a sample's registers. False if its pc is not in code. */
+static bool unwind_start(struct unwinder *unwinder, struct unwind_state *state, uint64_t mask)
 {
+	const struct unwind_cpu *cpu = unwinder->cpu;
+
 	memset(state, 0, sizeof *state);
 	state->exact = true;
 	for (unsigned i = 0; i <= cpu->count; i++) {
@@ -8992,32 +9216,62 @@ static void unwind_start(struct unwind_state *state, const struct unwind_cpu *cp
 		/* An older arm64 kernel gives a 32-bit task's pc only under its own number. */
 		if (i == cpu->count && !cpu->pushes && mask >> 32 & 1)
 			bit = 32;
-		uint64_t value = elf_peek(registers,
+		uint64_t value = elf_peek(&unwinder->sample->registers,
 		                          8 * pmu__bit_count(mask & ((UINT64_C(1) << bit) - 1)), 8);
 		unwind_set(state, i < cpu->count ? i : UNWIND_PC,
 		           cpu->word == 4 ? (uint32_t)value : value, mask >> bit & 1);
 	}
+	unwinder->bottom = state->values[cpu->sp];
+	return unwind_locate(unwinder, state);
 }
 
+/* Takes the kernel's walk of the frame pointers, after one step of its own. That walk skips the
+ * caller of a function that has no frame, and is nonsense if the register holds something else. */
+static void unwind_by_kernel(struct unwinder *unwinder, struct unwind_state *state, bool in_code,
+                             struct stack *stack)
+{
+	unsigned fp = unwinder->cpu->fp;
+	uint64_t first_fp = state->values[fp];
+	struct pmu__cursor chain;
+
+	unwind_join(unwinder, 0, 0, &chain);
+	stack->end = STACK_COMPLETE;
+	if (in_code && state->site->kind != UNWIND_NO_RULE && state->site->kind < UNWIND_SIGNAL &&
+	    unwind_step(unwinder, state) && state->known >> fp & 1) {
+		uint64_t caller = state->values[UNWIND_PC];
+
+		if (state->values[fp] != first_fp && elf_number(&chain, 8) != caller) {
+			stack->end = STACK_NO_RULE;
+			chain.at = chain.end;
+		}
+		stack->frames[stack->count++] = caller;
+	}
+	while (pmu__left(&chain) && stack->count < STACK_LIMIT)
+		stack->frames[stack->count++] = elf_number(&chain, 8);
+}
+
+/* On 32-bit ARM the kernel expects frames that no compiler makes, so `by_kernel` does not apply. */
 static void unwind(const struct architecture *architecture, uint64_t register_mask,
-                   const struct pmu__sample *sample, code_finder *find, void *context,
-                   struct stack *stack)
+                   const struct pmu__sample *sample, bool by_kernel, code_finder *find,
+                   void *context, struct stack *stack)
 {
 	const struct unwind_cpu *cpu = sample->abi == 1 ? architecture->narrow : architecture->wide;
+	struct unwinder unwinder = {
+		.cpu = cpu, .sample = sample, .find = find, .context = context
+	};
 	struct unwind_state state;
 	struct pmu__cursor chain;
-	bool chained = false;
-
-	unwind_start(&state, cpu, register_mask, &sample->registers);
-	struct unwinder unwinder = {
-		cpu, sample, find, context, state.values[cpu->sp], false, false
-	};
+	bool chained = false, moved = unwind_start(&unwinder, &state, register_mask);
 	uint64_t first_fp = state.values[cpu->fp];
-	bool moved = unwind_locate(&unwinder, &state);
 
 	stack->frames[0] = state.values[UNWIND_PC];
 	stack->count = 1;
 	stack->end = STACK_NO_RULE;
+	stack->copy_end = unwinder.bottom + pmu__left(&sample->stack);
+	if (by_kernel && cpu->machine != ELF_ARM) {
+		unwind_by_kernel(&unwinder, &state, moved, stack);
+		return;
+	}
 	while (moved) {
 		enum unwind_kind kind = state.site->kind;
 		bool framed = state.site->framed;
@@ -9033,8 +9287,17 @@ static void unwind(const struct architecture *architecture, uint64_t register_ma
 				stack->end = STACK_COMPLETE;
 				return;
 			}
-			if (unwinder.copy_ended && sample->stack_full)
-				stack->end = STACK_COPY_ENDED;
+			if (unwinder.copy_ended)
+				stack->end = unwinder.elsewhere       ? STACK_ELSEWHERE
+				             : sample->stack_full     ? STACK_COPY_ENDED
+				             : kind == UNWIND_NO_RULE ? STACK_NO_RULE
+				                                      : STACK_NOT_COPIED;
+			/* On arm64 only the registers show whether the frame pointer has been set yet. */
+			struct unwind_place saved = state.site->rule.places[cpu->fp];
+			framed = framed || (unwind_is_framed(cpu, state.site, false) &&
+			                    saved.base == UNWIND_CFA &&
+			                    state.values[UNWIND_CFA] + (uint64_t)saved.offset ==
+			                            state.values[cpu->fp]);
 			chained = moved =
 			        unwinder.copy_ended && state.known >> cpu->fp & 1 &&
 			        unwind_join(&unwinder, first_fp, state.values[cpu->fp], &chain);
@@ -9059,6 +9322,7 @@ static void unwind(const struct architecture *architecture, uint64_t register_ma
 struct range {
 	uint64_t start, end, base; /* base is the address that the value counts from */
 	void *value;
+	size_t *holds; /* NULL, or the number of ranges that have this value */
 	struct range *sides[2];
 	uint32_t priority;
 	bool stored; /* in the recording being written */
@@ -9082,6 +9346,8 @@ static struct range *range_new(struct range range)
 	random = (random ? random : now()) * 6364136223846793005 + 1442695040888963407;
 	*copy = range;
 	ranges_alive++;
+	if (range.holds)
+		++*range.holds;
 	copy->sides[0] = copy->sides[1] = NULL;
 	copy->priority = (uint32_t)(random >> 32);
 	return copy;
@@ -9127,6 +9393,8 @@ static void ranges_free(struct range *tree)
 		return;
 	ranges_free(tree->sides[0]);
 	ranges_free(tree->sides[1]);
+	if (tree->holds)
+		--*tree->holds;
 	free(tree);
 	ranges_alive--;
 }
@@ -9144,11 +9412,13 @@ static struct range *ranges_copy(const struct range *tree)
 
 /* Returns whether it replaced anything. */
 static bool ranges_put(struct range **tree, uint64_t start, uint64_t size, uint64_t base,
-                       void *value)
+                       void *value, size_t *holds)
 {
-	struct range range = {
-		.start = start, .end = start + MIN(size, ~start), .base = base, .value = value
-	};
+	struct range range = { .start = start,
+		               .end = start + MIN(size, ~start),
+		               .base = base,
+		               .value = value,
+		               .holds = holds };
 
 	if (range.end == start)
 		return false;
@@ -9263,6 +9533,7 @@ static void elf_unmap(struct elf *elf)
 
 static bool elf_map(struct elf *elf, int fd, struct stat *status)
 {
+	errno = 0;
 	if (fstat(fd, status) != 0 || !S_ISREG(status->st_mode) ||
 	    (uint64_t)status->st_size > SIZE_MAX / 2)
 		return false;
@@ -9284,7 +9555,7 @@ static const char *build_id_text(struct pmu__cursor id)
 
 	for (int i = 0; i < 20 && pmu__left(&id); i++)
 		pmu__append(text, sizeof text, "%02x", pmu__u8(&id));
-	return intern(text);
+	return brief("%s", text);
 }
 
 static bool same_build(const char *recorded, const char *found)
@@ -9310,11 +9581,20 @@ struct image {
 	bool missed;        /* some frame in it has no name */
 	uint64_t mapped_at; /* the time of day, if known */
 	uint64_t number;    /* in the recording being written; 0 until stored */
-	uint64_t unnamed;   /* samples */
+	uint64_t unnamed;   /* samples; of a single event, their weight */
 	struct binary binary;
 	struct range *names; /* by file offset; for the kernel and JIT code, by address */
 	struct range *late_names;
+	struct name *last_name; /* of all that were made for it */
 	struct jit_map *jit;
+
+	/* For the recorder, under which files change and go. */
+	uint32_t stamp;   /* of the file's content, or 0 */
+	int fd;           /* while it is loaded; else 0 */
+	size_t holds;     /* by mappings and processes */
+	uint64_t held_at; /* when it last had one */
+	int pid;          /* that it was loaded for, and where that has it */
+	uint64_t start, end;
 };
 
 /* What is known of the machine and the moment that the samples come from. */
@@ -9341,10 +9621,10 @@ struct path_build_id {
 	const char *path, *build_id;
 };
 
-static struct path_build_id *build_id_of_path(const char *path)
+static struct path_build_id *build_id_of_path(const char *path, bool add)
 {
-	return table_get(&origin.build_ids, &(const char *){ intern(path) }, sizeof path,
-	                 sizeof(struct path_build_id));
+	return table_get(&origin.build_ids, &path, sizeof path,
+	                 add ? sizeof(struct path_build_id) : 0);
 }
 
 static struct image *image_get(enum image_kind kind, const char *path, const char *identity)
@@ -9353,10 +9633,16 @@ static struct image *image_get(enum image_kind kind, const char *path, const cha
 	struct image *image = table_get(&origin.images, key, sizeof key, sizeof *image);
 	char name[NAME_MAX + 1];
 
-	if (image->name)
+	if (image->name) {
+		unintern(image->path);
+		unintern(image->identity);
 		return image;
+	}
 	image->kind = kind;
-	image->build_id = kind == IMAGE_FILE && !strchr(identity, ' ') ? image->identity : "";
+	image->build_id =
+	        kind == IMAGE_FILE && !strchr(identity, ' ') ? intern(image->identity) : intern("");
+	if (pmu__starts(image->identity, "inode "))
+		image->stamp = (uint32_t)(number_or(strrchr(image->identity, ' ') + 1, 0) >> 32);
 	pmu__word(name, sizeof name, base_name(path),
 	          kind == IMAGE_KERNEL && *path == '/' ? "." : "");
 	for (char *dash; kind == IMAGE_KERNEL && (dash = strchr(name, '-'));)
@@ -9377,9 +9663,9 @@ static struct image *kernel_image(void)
 
 static const char *image_build_id(const struct image *image)
 {
-	const char *listed = build_id_of_path(image->path)->build_id;
+	const struct path_build_id *listed = build_id_of_path(image->path, false);
 
-	return *image->build_id || !listed ? image->build_id : listed;
+	return *image->build_id || !listed ? image->build_id : listed->build_id;
 }
 
 /* Where files are looked for, unless a process has a root of its own. */
@@ -9409,6 +9695,20 @@ static uint64_t modified(const struct stat *status)
 	return (uint64_t)status->st_mtim.tv_sec * SECOND + (uint64_t)status->st_mtim.tv_nsec;
 }
 
+/* A stamp tells apart the contents that one inode has had, unless that is deleted. A mapping record
+ * bears it in the upper half of the inode's generation. */
+enum { STAMP_IN_DOUBT = 1 };
+
+static uint64_t changed(const struct stat *status)
+{
+	return (uint64_t)status->st_ctim.tv_sec * SECOND + (uint64_t)status->st_ctim.tv_nsec;
+}
+
+static uint32_t stamp_of(const struct stat *status)
+{
+	return (uint32_t)(changed(status) ^ changed(status) >> 32) | 2;
+}
+
 /* Why this file is not the one that was mapped, or NULL. */
 static const char *image_mismatch(const struct image *image, int fd, const struct stat *status)
 {
@@ -9434,6 +9734,10 @@ static const char *image_mismatch(const struct image *image, int fd, const struc
 		if ((uint32_t)inode != (uint32_t)status->st_ino || (known && found != wanted))
 			return "it is not the file that was recorded: it has been replaced";
 	}
+	if (image->stamp && (status->st_nlink || image->stamp == STAMP_IN_DOUBT))
+		return image->stamp == stamp_of(status)
+		               ? NULL
+		               : "it is not the file that was recorded: it has changed";
 	/* On a board without a clock, every file comes from the future. */
 	if (since && modified(status) > since && modified(status) <= clock_now(CLOCK_REALTIME))
 		return "it is not the file that was recorded: it is newer";
@@ -9454,9 +9758,16 @@ static bool image_try(struct image *image, int fd)
 	}
 	if (elf_map(&image->binary.elf, fd, &status))
 		problem = image_mismatch(image, fd, &status);
-	close(fd);
+	else if (errno == ENOMEM)
+		problem = "there is no room to map it; raise the limit (ulimit -v)";
 	if (problem)
 		elf_unmap(&image->binary.elf);
+	if (problem || !origin.live) {
+		close(fd);
+	} else {
+		image->fd = fd;
+		image->stamp = stamp_of(&status);
+	}
 	image->problem = problem;
 	return !problem;
 }
@@ -9489,12 +9800,15 @@ static void image_find_debug(struct image *image, int root)
 		        place ? brief("%s%.*s%s%s", place == 3 ? "/usr/lib/debug" : "", directory,
 		                      image->path, place == 2 ? ".debug/" : "", link)
 		              : brief("/usr/lib/debug/.build-id/%.2s/%s.debug", id, id + 2);
-		const char *found = intern(path);
+		char found[PATH_MAX];
+
+		pmu__word(found, sizeof found, path, "");
 		int fd = equal(path, image->path) ? -1 : open_beneath(root, path);
 
 		if (fd >= 0 && elf_map(debug, fd, &status) &&
-		    (*id ? build_id_text(elf_build_id(debug)) == id : checksum(debug->file) == crc))
-			image->debug = found;
+		    (*id ? equal(build_id_text(elf_build_id(debug)), id)
+		         : checksum(debug->file) == crc))
+			image->debug = text_of("%s", found);
 		else
 			elf_unmap(debug);
 		if (fd >= 0)
@@ -9561,10 +9875,47 @@ static void image_load(struct image *image, const struct view *view)
 		image->problem = origin.has_names ? stored_problem : image->problem;
 		return;
 	}
-	image->build_id = build_id_text(elf_build_id(&image->binary.elf));
+	const char *recorded = image->build_id;
+	image->build_id = intern(build_id_text(elf_build_id(&image->binary.elf)));
+	unintern(recorded);
+	if (view->mapping) {
+		image->pid = view->pid;
+		image->start = view->mapping->start;
+		image->end = view->mapping->end;
+	}
 	if (view->root)
 		image_find_debug(image, view->root);
 	image_find_debug(image, own_root());
+}
+
+/* Lets go of the file. It is loaded and checked anew if it is needed again. */
+static void image_unload(struct image *image)
+{
+	struct binary *binary = &image->binary;
+
+	elf_unmap(&binary->elf);
+	elf_unmap(&binary->debug);
+	free(binary->symbols.items);
+	free(binary->slots.items);
+	EACH_OF (table, binary->cfi)
+		free(table->index.items);
+	memset(binary, 0, sizeof *binary);
+	free((char *)image->debug);
+	if (image->fd)
+		close(image->fd);
+	image->debug = NULL;
+	image->fd = 0;
+	image->loaded = false;
+}
+
+/* A file that is overwritten changes under its mapping. Unloads it, if that has happened. */
+static bool image_is_intact(struct image *image, struct stat *status)
+{
+	if (!image->fd || (fstat(image->fd, status) == 0 &&
+	                   (!status->st_nlink || stamp_of(status) == image->stamp)))
+		return true;
+	image_unload(image);
+	return false;
 }
 
 /* ==== 43. Function names =================================================
@@ -9576,19 +9927,21 @@ enum { NAME_LIMIT = 16383 };
 struct name {
 	uint64_t address, size; /* as the file's symbols give them */
 	const char *shown;
-	char raw[]; /* empty for a function that only the unwind table knows */
+	struct name *earlier; /* of the same image */
+	char raw[];           /* empty for a function that only the unwind table knows */
 };
 
 /* Grows whenever an address may have a new name. */
 static uint32_t names_version = 1;
 static size_t names_made;
 
-static struct name *name_new(const char *raw, uint64_t address, uint64_t size)
+static struct name *name_new(struct image *image, const char *raw, uint64_t address, uint64_t size)
 {
 	size_t length = strnlen(raw, NAME_LIMIT);
 	struct name *name = allocate(sizeof *name + length + sizeof "@plt");
 
-	*name = (struct name){ address, size, NULL };
+	*name = (struct name){ address, size, NULL, image->last_name };
+	image->last_name = name;
 	memcpy(name->raw, raw, length);
 	names_made++;
 	return name;
@@ -9597,7 +9950,7 @@ static struct name *name_new(const char *raw, uint64_t address, uint64_t size)
 static struct range *name_put(struct range **names, uint64_t start, struct name *name,
                               uint64_t wanted)
 {
-	names_version += ranges_put(names, start, name->size, start, name);
+	names_version += ranges_put(names, start, name->size, start, name, NULL);
 	return range_find(*names, wanted);
 }
 
@@ -9605,6 +9958,7 @@ static struct range *file_function(struct image *image, uint64_t offset)
 {
 	struct range *known = range_find(image->names, offset);
 	struct function function;
+	struct stat status;
 	uint64_t address;
 
 	if (!elf_address(&image->binary.elf, offset, &address) ||
@@ -9615,7 +9969,9 @@ static struct range *file_function(struct image *image, uint64_t offset)
 	    (*name->raw || !function.name || !*function.name))
 		return known;
 	struct name *fresh =
-	        name_new(function.name ? function.name : "", function.start, function.size);
+	        name_new(image, function.name ? function.name : "", function.start, function.size);
+	if (!image_is_intact(image, &status))
+		return known;
 	if (function.plt && *fresh->raw)
 		memcpy(fresh->raw + strlen(fresh->raw), "@plt", sizeof "@plt");
 	return name_put(&image->names, offset - (address - function.start), fresh, offset);
@@ -9648,6 +10004,12 @@ static int by_kernel_address(const void *one, const void *other)
 	const struct kernel_symbol *a = one, *b = other;
 
 	return a->address != b->address ? ORDER(a->address, b->address) : ORDER(a->name, b->name);
+}
+
+/* What is not about tasks is the same in the /proc of any pid namespace. */
+static const char *kernel_file(const char *name)
+{
+	return brief("%s/%s", access(proc(0), X_OK) == 0 ? proc(0) : "/proc", name);
 }
 
 /* Reads the table, and returns the address of the symbol that anchors it, or 0. */
@@ -9714,7 +10076,7 @@ static void kernel_load(struct image *kernel)
 		                  "with --kallsyms";
 		return;
 	}
-	uint64_t anchored = kallsyms_read(kallsyms_path ? kallsyms_path : "/proc/kallsyms",
+	uint64_t anchored = kallsyms_read(kallsyms_path ? kallsyms_path : kernel_file("kallsyms"),
 	                                  origin.kernel_anchor ? origin.kernel_anchor : "_stext");
 	if (origin.live)
 		origin.kernel_anchor_address = anchored;
@@ -9723,7 +10085,7 @@ static void kernel_load(struct image *kernel)
 	kallsyms.modules_moved = kallsyms.shift || (!kallsyms_path && !is_this_machine(true));
 	kernel->problem = kallsyms.symbols.count ? NULL
 	                  : kallsyms_path ? "the --kallsyms file holds no function with an address"
-	                  : access("/proc/kallsyms", F_OK) == 0
+	                  : access(kernel_file("kallsyms"), F_OK) == 0
 	                          ? hidden_symbols
 	                          : "there is no /proc/kallsyms; mount /proc";
 	if (!kallsyms_path && !*recorded && !kernel->problem && (kallsyms.shift || !anchored) &&
@@ -9764,7 +10126,7 @@ static struct range *kernel_function(uint64_t address)
 	size = size < 1 << 20 ? size : 4096 - symbol->address % 4096;
 	if (address - start >= size || pmu__word_index("_etext _einittext", raw) >= 0)
 		return NULL;
-	return name_put(&kernel->names, start, name_new(raw, start, size), address);
+	return name_put(&kernel->names, start, name_new(kernel, raw, start, size), address);
 }
 
 /* perf-PID.map, which is read as it grows. */
@@ -9832,12 +10194,27 @@ static bool jit_read(struct image *image)
 	for (const char *at; (at = lines_next(&lines));)
 		if ((map->ended || !lines.unfinished) && read_hex(&at, &start) &&
 		    read_hex(&at, &size))
-			ranges_put(&image->names, start, size, start, name_new(at, start, size));
+			ranges_put(&image->names, start, size, start,
+			           name_new(image, at, start, size), NULL);
 	names_version++;
 	map->offset = lseek(fd, 0, SEEK_CUR) - (off_t)lines.unfinished;
 	jit_tail(map, fd, map->tail);
 	close(fd);
 	return true;
+}
+
+/* For an image that nothing holds any more. */
+static void image_drop(struct image *image)
+{
+	image_unload(image);
+	ranges_free(image->names);
+	for (struct name *name; (name = image->last_name); free(name))
+		image->last_name = name->earlier;
+	free(image->jit);
+	const char *strings[] = { image->path, image->identity, image->name, image->build_id };
+	table_remove(&origin.images, image);
+	EACH_OF (string, strings)
+		unintern(*string);
 }
 
 static bool no_demangle;
@@ -9871,12 +10248,20 @@ struct space {
 	size_t users;
 };
 
+/* A root directory, and the mount namespace that its mounts go with. */
+struct root {
+	uint64_t device, inode, namespace;
+	int fd, namespace_fd;
+	size_t holds;
+};
+
 struct process {
 	uint32_t pid, version;
-	size_t tasks;
-	uint64_t born; /* the time of its fork or exec */
-	int root;      /* 0 unless it has its own */
-	uint32_t mended;
+	size_t tasks, exited_tasks;
+	uint64_t born;     /* the time of its fork or exec */
+	struct root *root; /* NULL unless it is known */
+	uint32_t trusted;  /* the last loss of records that its mappings have been read since */
+	uint32_t blanked;  /* the version in which they were hidden, as in doubt */
 	struct space *space;
 	struct image *jit;
 };
@@ -9910,7 +10295,7 @@ static struct {
 	struct table tasks, processes, roots;
 	struct process kernel, nobody;
 	struct task *recent[RECENT_TASKS];
-	uint32_t versions, exits[EXITS_KEPT], exit_count;
+	uint32_t versions, exits[EXITS_KEPT], exit_count, exits_released;
 	struct place *cache;
 	VECTOR(struct image *) jits; /* whose maps may still grow */
 } world;
@@ -9921,6 +10306,8 @@ static void process_forget(struct process *process, uint64_t time)
 		ranges_free(process->space->mappings);
 		free(process->space);
 	}
+	if (process->jit)
+		process->jit->holds--;
 	if (process->jit && process->jit->jit)
 		process->jit->jit->ended = true;
 	process->space = NULL;
@@ -9929,10 +10316,39 @@ static void process_forget(struct process *process, uint64_t time)
 	process->version = ++world.versions;
 }
 
+static void process_set_root(struct process *process, struct root *root)
+{
+	if (root)
+		root->holds++;
+	if (process->root)
+		process->root->holds--;
+	process->root = root;
+}
+
+static int process_root(const struct process *process)
+{
+	return process->root ? process->root->fd : 0;
+}
+
+static void process_release(struct process *process)
+{
+	process_forget(process, 0);
+	process_set_root(process, NULL);
+}
+
+static void task_set_exited(struct task *task, bool exited)
+{
+	task->process->exited_tasks += (size_t)(exited - task->exited);
+	task->exited = exited;
+}
+
 static void task_leave(struct task *task)
 {
-	if (task->process && !--task->process->tasks) {
-		process_forget(task->process, 0);
+	if (!task->process)
+		return;
+	task_set_exited(task, false);
+	if (!--task->process->tasks) {
+		process_release(task->process);
 		table_remove(&world.processes, task->process);
 	}
 }
@@ -9973,7 +10389,7 @@ static void task_exit(struct task *task)
 	struct task *old = table_get(&world.tasks, oldest, sizeof *oldest, 0);
 
 	*oldest = task->tid;
-	task->exited = true;
+	task_set_exited(task, true);
 	if (old && old != task && old->exited) {
 		task_leave(old);
 		world.recent[old->tid % RECENT_TASKS] = NULL;
@@ -9991,11 +10407,12 @@ static void task_fork(uint32_t pid, uint32_t tid, uint32_t parent_pid, uint32_t 
 	if (!task)
 		return;
 	task->comm = parent->comm;
-	task->exited = false;
+	task_set_exited(task, false);
 	if (task->process == from || pid != tid)
 		return;
 	process_forget(task->process, time);
-	task->process->root = from->root;
+	process_set_root(task->process, from->root);
+	task->process->trusted = from->trusted;
 	task->process->space = from->space;
 	if (from->space)
 		from->space->users++;
@@ -10004,22 +10421,21 @@ static void task_fork(uint32_t pid, uint32_t tid, uint32_t parent_pid, uint32_t 
 /* Holds on to a live process's root, which its short-lived children then share. */
 static void process_find_root(struct process *process)
 {
-	struct root {
-		uint64_t device, inode, mounts;
-		int fd;
-	} * root;
-	struct stat status, mounts = { 0 }, own = { 0 };
 	const char *path = brief("%s/root", proc((int)process->pid));
+	const char *mounts = brief("%s/ns/mnt", proc((int)process->pid));
+	struct stat status, namespace = { 0 }, own = { 0 };
 
 	if (stat(path, &status) != 0)
 		return;
-	stat(brief("%s/ns/mnt", proc((int)process->pid)), &mounts);
-	uint64_t key[] = { status.st_dev, status.st_ino, mounts.st_ino };
-	root = table_get(&world.roots, key, sizeof key, sizeof *root);
-	if (!root->fd && world.roots.count < 512)
+	stat(mounts, &namespace);
+	uint64_t key[] = { status.st_dev, status.st_ino, namespace.st_ino };
+	struct root *root = table_get(&world.roots, key, sizeof key, sizeof *root);
+	if (!root->fd) {
 		root->fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (root->fd > 0 && fstat(root->fd, &own) == 0 && own.st_ino == status.st_ino)
-		process->root = root->fd;
+		root->namespace_fd = open(mounts, O_RDONLY | O_CLOEXEC);
+	}
+	if (fstat(root->fd, &own) == 0 && own.st_ino == status.st_ino)
+		process_set_root(process, root);
 }
 
 static void process_map(struct process *process, uint64_t start, uint64_t size, uint64_t offset,
@@ -10038,7 +10454,8 @@ static void process_map(struct process *process, uint64_t start, uint64_t size, 
 		if (origin.live)
 			process_find_root(process);
 	}
-	ranges_put(&process->space->mappings, start, size, start - offset, image);
+	ranges_put(&process->space->mappings, start, size, start - offset, image,
+	           image ? &image->holds : NULL);
 	process->version = ++world.versions;
 }
 
@@ -10083,6 +10500,8 @@ static void apply_mapping(const struct pmu__header *header, struct pmu__cursor b
 	if (kind == IMAGE_VDSO)
 		identity = start >> 32 ? "64" : "32";
 	struct image *image = kind == IMAGE_JIT ? NULL : image_get(kind, path, identity);
+	if (image && kind == IMAGE_FILE && image->problem && origin.live)
+		image->loaded = false; /* it may be back */
 	if (image && !image->mapped_at && origin.boot && time)
 		image->mapped_at = origin.boot + time;
 	process_map(task_get(pid, tid)->process, start, size, kind == IMAGE_FILE ? offset : 0,
@@ -10100,8 +10519,9 @@ static void tasks_apply(const struct pmu__header *header, struct pmu__cursor bod
 	if (header->type == PMU__RECORD_COMM) {
 		struct task *task = task_get(pid, second);
 
-		task->comm = intern(brief("%.64s", pmu__string(&body)));
-		task->exited = false;
+		if (!origin.live) /* the recorder has no use for it */
+			task->comm = intern(brief("%.64s", pmu__string(&body)));
+		task_set_exited(task, false);
 		if (header->misc & PMU__RECORD_MISC_COMM_EXEC)
 			process_forget(task->process, time);
 	}
@@ -10116,9 +10536,11 @@ static struct image *process_jit(struct process *process)
 {
 	int pid = (int)process->pid;
 
-	if (!process->jit)
-		process->jit = image_get(IMAGE_JIT, brief("/tmp/perf-%d.map", pid),
-		                         brief("pid %d %" PRIu64, pid, process->born));
+	if (process->jit)
+		return process->jit;
+	process->jit = image_get(IMAGE_JIT, brief("/tmp/perf-%d.map", pid),
+	                         brief("pid %d %" PRIu64, pid, process->born));
+	process->jit->holds++;
 	return process->jit;
 }
 
@@ -10157,7 +10579,7 @@ PMU__INLINE struct place *locate(struct process *process, uint64_t ip, enum mode
 static void place_load(const struct place *place, const struct process *process)
 {
 	image_load(place->image,
-	           &(struct view){ process->root, (int)process->pid, place->mapping });
+	           &(struct view){ process_root(process), (int)process->pid, place->mapping });
 }
 
 /* A map that is older than `born`, a time of day, is not used. */
@@ -10170,7 +10592,7 @@ static void jit_start(struct image *image, const struct process *process, uint64
 	const char *users =
 	        origin.live ? strchr(task_status(pid, "Uid:"), '\t') : NULL; /* the effective one */
 
-	map->root = process->root ? process->root : own_root();
+	map->root = process->root ? process->root->fd : own_root();
 	map->tmp = origin.live
 	                   ? openat(map->root, "tmp", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 	                   : -1;
@@ -10184,7 +10606,7 @@ static void jit_start(struct image *image, const struct process *process, uint64
 		image->problem =
 		        "its perf-PID.map is on another machine; copy it to tmp/ under --symfs";
 	if (origin.live)
-		*PUSH(world.jits) = image;
+		(*PUSH(world.jits) = image)->holds++;
 }
 
 /* The function at a place, or NULL. A name that came with the recording needs no file. */
@@ -10219,15 +10641,88 @@ static void world_start(void)
 	origin.owner = geteuid();
 }
 
-/* ==== 45. Call chains ====================================================
+/* ==== 45. Letting go =====================================================
+ * What no live process needs is given up, so that a long recording neither grows in memory nor keeps
+ * deleted files on the target's disk. */
+
+/* Forgets the mappings of processes whose last thread has exited, up to that count of exits. */
+static void processes_release(uint32_t until)
+{
+	for (; world.exits_released != until; world.exits_released++) {
+		const uint32_t *tid = &world.exits[world.exits_released % EXITS_KEPT];
+		const struct task *task = table_get(&world.tasks, tid, sizeof *tid, 0);
+
+		if (task && task->process->exited_tasks == task->process->tasks)
+			process_release(task->process);
+	}
+}
+
+static void roots_release(void)
+{
+	pointers roots = table_entries(&world.roots);
+
+	EACH (item, roots) {
+		struct root *root = *item;
+
+		if (root->holds)
+			continue;
+		close(root->fd);
+		close(root->namespace_fd);
+		table_remove(&world.roots, root);
+	}
+	free(roots.items);
+}
+
+/* No record tells of an munmap, so a process is asked whether it still has a deleted file. */
+static bool image_is_unmapped(const struct image *image)
+{
+	struct stat unused;
+
+	return access(brief("%s/map_files", proc(image->pid)), F_OK) == 0 &&
+	       lstat(brief("%s/map_files/%" PRIx64 "-%" PRIx64, proc(image->pid), image->start,
+	                   image->end),
+	             &unused) != 0 &&
+	       errno == ENOENT;
+}
+
+/* A script runs the same programs again and again, so some that are idle stay for a while. Those in
+ * use are looked at only if `thorough`. */
+static void images_release(bool thorough)
+{
+	enum { MOST_IDLE = 64 };
+	pointers images = table_entries(&origin.images);
+	uint64_t time = now();
+	size_t idle = 0;
+
+	EACH (item, images) {
+		struct image *image = *item;
+		struct stat status = { .st_nlink = 1 };
+
+		if (image->holds || !image->held_at)
+			image->held_at = time;
+		if ((image->kind != IMAGE_FILE && image->kind != IMAGE_JIT) ||
+		    (image->holds && !thorough))
+			continue;
+		bool usable = image_is_intact(image, &status) && image->fd && status.st_nlink;
+		if (!image->holds &&
+		    (!usable || ++idle > MOST_IDLE || time > image->held_at + 2 * SECOND))
+			image_drop(image);
+		else if (!status.st_nlink && image->holds == 1 && image_is_unmapped(image))
+			image_unload(image);
+	}
+	free(images.items);
+}
+
+/* ==== 46. Call chains ====================================================
  * One sample's chain as the kernel lays it out, with the user part unwound if there is a stack copy.
  * One that could not be finished ends in its enum stack_end, where no code can be. */
 
-enum { CHAIN_LIMIT = 2 * STACK_LIMIT, KERNEL_CHAIN_LIMIT = 127, STACK_ENDS = STACK_TOO_DEEP + 1 };
+enum { CHAIN_LIMIT = 2 * STACK_LIMIT, KERNEL_CHAIN_LIMIT = 127 };
 
 struct chain {
 	size_t count;
 	enum stack_end end;
+	uint64_t copy_end;
 	uint64_t items[CHAIN_LIMIT + 3];
 };
 
@@ -10247,7 +10742,7 @@ static bool find_code(void *process, uint64_t address, struct code *code)
 }
 
 HOT static void chain_build(struct chain *chain, const struct architecture *architecture,
-                            uint64_t registers, const struct pmu__sample *sample,
+                            uint64_t registers, const struct pmu__sample *sample, bool by_kernel,
                             struct process *process)
 {
 	bool unwinds = architecture && sample->abi;
@@ -10265,11 +10760,12 @@ HOT static void chain_build(struct chain *chain, const struct architecture *arch
 	chain->end = chain->count == CHAIN_LIMIT ? STACK_TOO_DEEP : STACK_COMPLETE;
 	if (!unwinds)
 		return;
-	unwind(architecture, registers, sample, find_code, process, &stack);
+	unwind(architecture, registers, sample, by_kernel, find_code, process, &stack);
 	chain->items[chain->count++] = PMU__CONTEXT_USER;
 	memcpy(chain->items + chain->count, stack.frames, stack.count * sizeof *stack.frames);
 	chain->count += stack.count;
 	chain->end = stack.end;
+	chain->copy_end = stack.copy_end;
 }
 
 struct step {
@@ -10306,24 +10802,49 @@ PMU__INLINE enum mode mode_of(const struct pmu__header *header)
 	return mode == MODE_KERNEL || mode == MODE_USER ? (enum mode)mode : MODE_OTHER;
 }
 
-/* The share of whole stacks, and the chief reason for the rest. */
-static const char *stacks_text(const uint64_t *ends, uint64_t samples, bool with_reason)
+/* How the stacks of some samples end. */
+struct stack_tally {
+	uint64_t samples, whole;
+	uint64_t weight, weights[STACK_ENDS];
+};
+
+static inline void stack_tally_add(struct stack_tally *tally, enum stack_end end, uint64_t weight)
 {
-	const char *reason = "passed the stack copy; raise it with --call-graph dwarf,65528\0"
-	                     "met code without unwind tables; build with -funwind-tables or "
-	                     "-fno-omit-frame-pointer\0"
-	                     "met a file that could not be read\0"
-	                     "passed the limit on depth";
-	const char *text = brief("%.1f%% of stacks whole", percent(ends[STACK_COMPLETE], samples));
+	tally->samples++;
+	tally->whole += end == STACK_COMPLETE;
+	tally->weight += weight;
+	tally->weights[end] += weight;
+}
+
+static bool stacks_are_poor(const struct stack_tally *tally)
+{
+	return tally->samples - tally->whole > tally->samples / 10 + 10;
+}
+
+/* The share of whole stacks, and the reasons for the rest. */
+static const char *stacks_text(const struct stack_tally *tally, bool with_reason)
+{
+	const char *reason =
+	        "passed the stack copy; raise it with --call-graph dwarf,65528\0"
+	        "met code without unwind tables; build with -funwind-tables or "
+	        "-fno-omit-frame-pointer\0"
+	        "met a file that could not be read\0"
+	        "passed the limit on depth\0"
+	        "met a page of stack that the kernel could not copy, as it was untouched or "
+	        "swapped out\0"
+	        "went on in another stack (sigaltstack); only -fno-omit-frame-pointer leads there";
+	const char *text = brief("%.1f%% of stacks whole",
+	                         percent(tally->weights[STACK_COMPLETE], tally->weight));
 
 	for (int end = STACK_COPY_ENDED; with_reason && end < STACK_ENDS;
 	     end++, reason = after(reason))
-		if (ends[end])
-			text = brief("%s; %.1f%% %s", text, percent(ends[end], samples), reason);
+		if (tally->weights[end])
+			text = brief("%s; %.1f%% %s", text,
+			             percent(tally->weights[end], tally->weight), reason);
 	return text;
 }
 
-/* ==== 46. Time order =====================================================
+/* ==== 47. Time order =====================================================
  * Merges sequences of records, each in order already. */
 
 struct head {
@@ -10364,7 +10885,7 @@ PMU__INLINE void heap_advance(heap *heads, bool more, uint64_t time)
 	items[at] = head;
 }
 
-/* ==== 47. perf.data ======================================================
+/* ==== 48. perf.data ======================================================
  * The format, and pmu's own records in it. docs/format.md describes those. */
 
 #define FILE_MAGIC UINT64_C(0x32454c4946524550) /* PERFILE2 */
@@ -10441,15 +10962,35 @@ static uint64_t accounts_total(const struct accounts *accounts)
 	return total;
 }
 
-/* ==== 48. Writing a recording ============================================
+/* The coverage of samples that weigh that much. Beyond the count, the total holds estimates. */
+static const char *coverage_text(const struct accounts *accounts, uint64_t sampled)
+{
+	uint64_t total = accounts_total(accounts);
+
+	return !total ? "nothing counted"
+	              : brief("%s%.1f%% coverage", total != accounts->counted ? "~" : "",
+	                      percent(sampled, total));
+}
+
+enum { FEWEST_SAMPLES = 10 };
+
+/* "" unless the samples are only a choice among the events, and too few. */
+static const char *scarcity_text(const struct pmu__attr *attr, uint64_t samples)
+{
+	return samples < FEWEST_SAMPLES && attr->sample_period != 1 ? "; too few for a profile"
+	                                                            : "";
+}
+
+/* ==== 49. Writing a recording ============================================
  * Only whole records reach the file, and the header always tells how many, so that it can be read
  * whenever the recorder dies. */
 
 static struct {
 	int fd;
 	bool stream, full;
-	const char *path, *temporary;
-	uint64_t written, data_start, limit, images;
+	const char *path;
+	int home; /* the directory that pmu started in */
+	uint64_t written, data_start, limit, images, warnings;
 	uint64_t time; /* of the latest sample, for records that pmu makes up among them */
 	size_t record; /* where the one being built starts */
 	VECTOR(uint8_t) buffer;
@@ -10539,14 +11080,49 @@ static void writer_patch(const void *data, size_t size, off_t offset)
 		fail_to("write to", writer.path);
 }
 
+/* Writes to a reader that may stall, while the run still ends on time. After a signal, the reader has
+ * two seconds for each step. Returns how much was written. */
+static size_t stream_write(const uint8_t *data, size_t size)
+{
+	uint64_t looked = now(), moved = looked;
+	size_t done = 0;
+
+	while (done < size) {
+		if (poll(&(struct pollfd){ writer.fd, POLLOUT, 0 }, 1, 10) > 0) {
+			size_t piece = MIN(size - done, PIPE_BUF);
+
+			if (write_all(writer.fd, data + done, piece) < piece)
+				break;
+			done += piece;
+			moved = now();
+		}
+		if (now() < looked + 5 * MILLISECOND)
+			continue;
+		looked = now();
+		moved = run.interrupted ? moved : looked;
+		if (!run.start || run.ended) {
+			run_take_signals();
+		} else if (!run_wait(0)) {
+			run_stop();
+			run_end();
+		}
+		if (looked > moved + 2 * SECOND)
+			fail("the reader of %s has stalled, so the recording is cut short",
+			     writer.path);
+	}
+	return done;
+}
+
 static void writer_flush(void)
 {
 	enum { DATA_SIZE = 48 }; /* its place in the header */
-	size_t size = writer.buffer.count, done = write_all(writer.fd, writer.buffer.items, size);
+	size_t size = writer.buffer.count,
+	       done = writer.stream ? stream_write(writer.buffer.items, size)
+	                            : write_all(writer.fd, writer.buffer.items, size);
 	const char *why = done < size ? strerror(errno) : NULL;
 	struct pmu__header header;
 
-	if (why && (writer.stream || writer.temporary))
+	if (why && (writer.stream || output.temporary))
 		fail_to("write to", writer.path);
 	/* Of a batch that did not fit, the whole records count. */
 	for (size = why ? 0 : size; why; size += header.size) {
@@ -10562,10 +11138,14 @@ static void writer_flush(void)
 		     writer.path, why);
 }
 
-static void writer_abandon(void)
+/* A recorder keeps its file locked. */
+static void refuse_second_recorder(void)
 {
-	if (writer.temporary)
-		unlink(writer.temporary);
+	int fd = openat(writer.home, writer.path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+	if (flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+		fail("another recorder is writing %s; name another file with -o", writer.path);
+	close(fd);
 }
 
 static void writer_open(const char *path)
@@ -10584,24 +11164,25 @@ static void writer_open(const char *path)
 		return;
 	}
 	refuse_planted_links(path);
-	char *temporary = text_of("%.*s.pmu-%" PRIx64, (int)(base_name(path) - path), path,
-	                          clock_now(CLOCK_REALTIME));
-	writer.fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	writer.home = open(".", O_PATH | O_CLOEXEC);
+	refuse_second_recorder();
+	writer.fd = create_beside(path);
 	if (writer.fd < 0)
 		fail_to("write to", path);
-	writer.temporary = temporary;
-	atexit(writer_abandon);
+	flock(writer.fd, LOCK_EX);
 }
 
 /* An earlier recording gives way only once this one has really started. */
 static void writer_commit(void)
 {
-	if (!writer.temporary)
+	if (!output.temporary)
 		return;
-	if ((rename(writer.path, brief("%s.old", writer.path)) != 0 && errno != ENOENT) ||
-	    rename(writer.temporary, writer.path) != 0)
+	refuse_second_recorder();
+	if ((renameat(writer.home, writer.path, writer.home, brief("%s.old", writer.path)) != 0 &&
+	     errno != ENOENT) ||
+	    renameat(writer.home, output.temporary, writer.home, writer.path) != 0)
 		fail_to("replace", writer.path);
-	writer.temporary = NULL;
+	output.temporary = NULL;
 }
 
 static size_t stored_events(void)
@@ -10699,7 +11280,7 @@ static void writer_start(bool unwinds)
 		put_word(i + 1);
 	writer.data_start = writer.buffer.count;
 	uname(&system);
-	put_own(OWN_START, &(uint64_t){ unwinds }, 1, system.nodename,
+	put_own(OWN_START, (uint64_t[]){ unwinds, true }, 2, system.nodename,
 	        brief("%s %s", system.release, system.machine), command_line);
 	for (size_t i = 0; writer.stream && stored_features[i] != FEATURE_EVENTS; i++) {
 		record_begin(RECORD_FEATURE, 0);
@@ -10721,6 +11302,7 @@ static void writer_finish(void)
 {
 	enum { FEATURE_MAP = 72 }; /* its place in the header */
 	unsigned long bits = 0;
+	struct stat own, there;
 
 	put_own(OWN_END, NULL, 0, "", "", "");
 	writer_flush();
@@ -10739,8 +11321,11 @@ static void writer_finish(void)
 		fail_to("write to", writer.path);
 	writer.written += writer.buffer.count;
 	writer_patch(&bits, sizeof bits, FEATURE_MAP);
-	if (close(writer.fd) != 0)
+	if (fstat(writer.fd, &own) != 0 || close(writer.fd) != 0)
 		fail_to("write to", writer.path);
+	if (fstatat(writer.home, writer.path, &there, 0) != 0 || there.st_ino != own.st_ino)
+		fail("%s was %s while it was being recorded; give each recorder its own -o",
+		     writer.path, own.st_nlink ? "renamed" : "deleted");
 }
 
 static void store_image(struct image *image)
@@ -10780,11 +11365,12 @@ PRINTF(2) static void store_message(bool is_warning, const char *pattern, ...)
 	va_end(arguments);
 	(is_warning ? warn : note)("%s", text);
 	inexact = true;
+	writer.warnings += is_warning;
 	put_own(OWN_MESSAGE, &(uint64_t){ is_warning }, 1, text, "", "");
 	free(text);
 }
 
-/* ==== 49. What was there before ==========================================
+/* ==== 50. What was there before ==========================================
  * The kernel reports only what happens from now on. The rest is made up from /proc. */
 
 /* Ends a task's record, and takes it in just as a reader will. */
@@ -10797,6 +11383,14 @@ static void task_record_end(const struct pmu__sample *trailer)
 	memcpy(&header, writer.buffer.items + writer.record, sizeof header);
 	tasks_apply(&header, pmu__cursor_of(writer.buffer.items + start, size, false),
 	            trailer->time);
+}
+
+static void describe_name(const struct pmu__sample *task, const char *comm)
+{
+	record_begin(PMU__RECORD_COMM, 0);
+	put_pair(task->pid, task->tid);
+	put_text(comm);
+	task_record_end(task);
 }
 
 /* A line of /proc/PID/maps: START-END r-xp OFFSET MAJOR:MINOR INODE PATH */
@@ -10832,10 +11426,7 @@ static void describe_process(int pid, uint64_t time)
 		trailer.tid = (uint32_t)number_or(tid, 0);
 		if (!pmu__file(comm, sizeof comm, "%s/task/%s/comm", proc(pid), tid))
 			continue;
-		record_begin(PMU__RECORD_COMM, 0);
-		put_pair(trailer.pid, trailer.tid);
-		put_text(comm);
-		task_record_end(&trailer);
+		describe_name(&trailer, comm);
 		/* The first thread has none, if it has exited. */
 		if (!mapped && lines_open(&lines, brief("%s/task/%s/maps", proc(pid), tid)))
 			for (const char *line; (line = lines_next(&lines)); mapped = true)
@@ -10845,11 +11436,29 @@ static void describe_process(int pid, uint64_t time)
 		writer_flush();
 }
 
+/* Where no /proc is mounted, root can have one that is mounted nowhere: as its working directory. */
+static void proc_provide(void)
+{
+	enum { FSOPEN = 430, FSCONFIG, FSMOUNT, CREATE = 6, CLOSE_ON_EXEC = 1 }; /* Linux 5.2 */
+
+	if (access(proc(0), X_OK) == 0)
+		return;
+	long context = syscall(FSOPEN, "proc", (long)CLOSE_ON_EXEC);
+	syscall(FSCONFIG, context, (long)CREATE, NULL, NULL, 0L);
+	if (fchdir((int)syscall(FSMOUNT, context, (long)CLOSE_ON_EXEC, 0L)) == 0)
+		proc_root = ".";
+}
+
 static void describe_target(void)
 {
 	struct pmu__directory processes = { .fd = -1 };
 	struct table described = { 0 };
 
+	/* Samples inside the exec come before the kernel tells its name. */
+	if (command.pid && target.is_command)
+		describe_name(&(struct pmu__sample){ .pid = (uint32_t)command.pid,
+		                                     .tid = (uint32_t)command.pid },
+		              brief("%.15s", base_name(*command.words)));
 	if (target.whole_cpus && !pmu__directory_open(&processes, "%s", proc(0)))
 		store_message(true, "without a /proc of this pid namespace, processes that were "
 		                    "already running have no names; mount one");
@@ -10890,7 +11499,7 @@ static void describe_kernel(struct image *kernel)
 	EACH (symbol, kallsyms.symbols)
 		end = symbol->module ? end : symbol->address + 4096;
 	describe_kernel_part(kernel_mapping, start, end - start, start);
-	lines_open(&lines, "/proc/modules");
+	lines_open(&lines, kernel_file("modules"));
 	for (const char *line;
 	     (line = lines_next(&lines));) { /* NAME SIZE USERS LIST STATE ADDRESS */
 		const char *size = pmu__word(name, sizeof name, line, " "),
@@ -10902,7 +11511,7 @@ static void describe_kernel(struct image *kernel)
 	}
 }
 
-/* ==== 50. Accounts =======================================================
+/* ==== 51. Accounts =======================================================
  * Reconciles each event's samples with its counter's own total. docs/statuses.md has the rules. */
 
 struct tally {
@@ -10918,11 +11527,26 @@ static struct {
 	bool stacks, addresses, quiet, thread_counts;
 
 	const struct architecture *architecture; /* NULL unless stacks are unwound */
+	bool by_kernel;                          /* which follows the frame pointers */
+	uint64_t kernel_depth;                   /* its limit on a chain */
 	struct event *tracker, *clock, *anchor;
 	struct tally *tallies;
-	uint64_t forks, samples, stack_ends[STACK_ENDS], tracker_lost;
-	bool ring_was_full, rings_shrank;
+	struct stack_tally ends;
+	uint64_t forks, tracker_lost;
+	uint32_t doubts; /* how often records of tasks may have been lost */
+	bool ring_was_full, rings_shrank, copy_may_shrink;
 } sampling;
+
+/* Each new task starts a whole period, so a short one is never seen. While many are short, the samples
+ * come from this twin of the event: on whole CPUs, whose periods run on from task to task; or, where
+ * that is not permitted, on the same tasks with a shorter period. */
+static struct {
+	struct event *event;  /* NULL if there is none */
+	uint64_t pace;        /* the original's period, in ns */
+	uint64_t since;       /* it was last switched */
+	uint64_t time, exits; /* where the recent past begins */
+	uint64_t exits_served, samples;
+} twin;
 
 static bool is_cycles(const struct event *event)
 {
@@ -10984,7 +11608,7 @@ static struct verdict accounts_reconcile(const struct event *event)
 
 	*accounts = (struct accounts){ event->index,
 		                       true,
-		                       clock && tally->throttles ? time : total.raw,
+		                       left,
 		                       total.lost + tally->lost_in_records,
 		                       tally->throttles,
 		                       MIN(tally->throttled_time, time),
@@ -10998,10 +11622,16 @@ static struct verdict accounts_reconcile(const struct event *event)
 		        clock ? SECOND / rate
 		              : MAX(tally->largest_period,
 		                    scaled_by(left, 4e9 / (double)rate / (double)MAX(time, 1)));
-	uint64_t mean = tally->samples ? tally->period / tally->samples : verdict.period;
+	bool fixed =
+	        !(event->attr.flags & PMU__FREQ) && !(event->attr.sample_type & PMU__SAMPLE_PERIOD);
+	uint64_t mean = tally->samples && !fixed ? tally->period / tally->samples : verdict.period;
 
 	shares[SHARE_KEPT] = spend(&left, tally->period);
+	/* The kernel counts the reports of threads among the lost samples. */
+	if (sampling.thread_counts && mean)
+		accounts->lost = MIN(accounts->lost, left / mean);
 	shares[SHARE_LOST] = spend(&left, accounts->lost * mean);
+	accounts->lost += twin.event ? event_total(twin.event).lost : 0;
 	/* A throttle may span a sleep, so it cannot be believed beyond the time that is left. */
 	if (clock)
 		accounts->throttled_time = spend(&left, tally->throttled_time);
@@ -11017,11 +11647,15 @@ static struct verdict accounts_reconcile(const struct event *event)
 	if (clock && event->attr.flags & (PMU__EXCLUDE_KERNEL | PMU__EXCLUDE_USER))
 		shares[SHARE_KERNEL] = spend(
 		        &left, user_only && usage_comparable() ? time - verdict.user_time : left);
+	/* A task leaves up to a period on each CPU; under the twin, one of its own on a CPU or two. */
+	uint64_t tasks = target.threads.count + (target.whole_cpus ? 0 : sampling.forks);
+	tasks -= MIN(tasks - 1, twin.exits_served);
 	shares[SHARE_REMAINDER] =
 	        spend(&left, scaled_by(verdict.period - !(event->attr.flags & PMU__FREQ),
-	                               (double)(target.threads.count +
-	                                        (target.whole_cpus ? 0 : sampling.forks)) *
-	                                       (double)target.cpus.count));
+	                               (double)tasks * (double)target.cpus.count));
+	if (twin.event && !twin.event->any_task)
+		shares[SHARE_REMAINDER] +=
+		        spend(&left, 2 * twin.exits_served * twin.event->is.period);
 	/* Before Linux 6.0, nothing tells of what was lost after the last record that fitted. */
 	if (!(event->attr.read_format & PMU__FORMAT_LOST) && sampling.ring_was_full &&
 	    !writer.full && mean && left >= mean) {
@@ -11039,9 +11673,60 @@ static const char *lost_advice(void)
 	if (sampling.rings_shrank)
 		return "a buffer was full, and could be no larger; raise the locked-memory limit "
 		       "(ulimit -l)";
-	return sampling.architecture
-	               ? "unwinding could not keep up; raise -m, lower -F, or use --call-graph fp"
-	               : "a buffer was full; raise -m, or sample less often (-F, -c)";
+	if (!sampling.architecture || sampling.by_kernel)
+		return "a buffer was full; raise -m, or sample less often (-F, -c)";
+	return brief("unwinding could not keep up; raise -m, or sample less often (-F, -c)%s",
+	             architecture_has_pointers(sampling.architecture) ? ", or use --call-graph fp"
+	                                                              : "");
+}
+
+/* Whatever explains the gap, samples that stand for too little of the count, or for too much, give
+ * wrong shares. */
+static void accounts_judge_weight(const struct event *event, const struct verdict *verdict,
+                                  const char *name)
+{
+	const struct tally *tally = &sampling.tallies[event->index];
+	const uint64_t *shares = verdict->accounts.shares;
+	bool by_frequency = event->attr.flags & PMU__FREQ, by_clock = pmu__is_clock(&event->is);
+	uint64_t counted = verdict->accounts.counted, due = accounts_total(&verdict->accounts);
+	const char *fix =
+	        by_frequency ? "the kernel's frequency mode is to blame; use -c" : "cause unknown";
+
+	/* A mode that the user left out is no gap. Its time is known only by ticks, so it may hide in
+	 * the unexplained, or pass for remainders that whole CPUs do not have. */
+	if (by_clock && event->is.flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_KERNEL))
+		due -= shares[SHARE_KERNEL] + shares[SHARE_UNEXPLAINED] +
+		       (twin.samples && twin.event->any_task ? shares[SHARE_REMAINDER] : 0);
+	/* On whole CPUs, a sample that falls in the target is a matter of chance. */
+	double chance = twin.event && twin.event->any_task ? 3 * square_root((double)twin.samples) *
+	                                                             (double)twin.event->is.period
+	                                                   : 0;
+	if (tally->period > counted + counted / 10 &&
+	    (double)(tally->period - counted) > chance + (by_clock ? (double)verdict->period : 0)) {
+		store_message(true, "%s: the samples add up to %s, but only %s were counted; %s",
+		              name, grouped(tally->period), grouped(counted), fix);
+		return;
+	}
+	if (by_frequency ? scaled_by(verdict->time, (double)event->attr.sample_period) <
+	                           FEWEST_SAMPLES * SECOND
+	                 : due / FEWEST_SAMPLES < verdict->period)
+		return;
+	if (by_frequency && tally->largest_period > MAX(due, tally->period) / 10) {
+		store_message(true, "%s: one sample carries %.1f%% of the profile; %s", name,
+		              percent(tally->largest_period, tally->period), fix);
+	} else if (tally->period < due - due / 5) {
+		if (by_clock && event->is.narrowed &&
+		    shares[SHARE_REMAINDER] < due - tally->period) {
+			pmu__refuse_level(cause, "sampling the kernel", 1);
+			fix = cause;
+		} else if (!by_frequency && shares[SHARE_REMAINDER] > shares[SHARE_UNEXPLAINED]) {
+			fix = "short tasks ended before their next sample; sample more often (-F, "
+			      "-c)";
+		}
+		store_message(true,
+		              "%s: the samples cover only %.1f%%, so the shares are biased; %s",
+		              name, percent(tally->period, due), fix);
+	}
 }
 
 /* Applies the rules, with a warning for each that fires. */
@@ -11059,7 +11744,7 @@ static struct accounts accounts_judge(struct event *event)
 	              : MIN(verdict.time - verdict.user_time, nanoseconds(command.usage.ru_stime));
 	uint64_t sampleable = clock ? verdict.time - shares[SHARE_KERNEL] : accounts.counted;
 	const char *name = intern(sampled_name(event));
-	size_t before = writer.buffer.count;
+	uint64_t before = writer.warnings;
 
 	if (accounts.lost)
 		store_message(true, "%s: %s%s samples (%.1f%%) were lost: %s", name,
@@ -11082,7 +11767,7 @@ static struct accounts accounts_judge(struct event *event)
 		                      : "sample fewer events, or stop what holds the counters");
 	if (event_gap(event))
 		store_message(true, "%s: %s", name, event_gap(event));
-	if (event->is.narrowed && kernel_time >= verdict.time / 4 &&
+	if (event->is.narrowed && kernel_time >= verdict.time / 5 &&
 	    kernel_time >= 20 * MILLISECOND) {
 		pmu__refuse_level(cause, "sampling there", 1);
 		store_message(true, "%s: %.1f%% of the time was in the kernel, and is missing: %s",
@@ -11115,9 +11800,11 @@ static struct accounts accounts_judge(struct event *event)
 		              "%s: the counter ran at only %.3f GHz, so it must have stopped; use "
 		              "-e cpu-clock",
 		              name, ratio(total, verdict.user_time));
+	if (writer.warnings == before && !writer.full)
+		accounts_judge_weight(event, &verdict, name);
 	double stopped = MIN(ratio(tally->stopped_time, verdict.time), 0.999);
 	accounts.shares[SHARE_UNEXPLAINED] += scaled_by(total, stopped / (1 - stopped));
-	accounts.complete = writer.buffer.count == before;
+	accounts.complete = writer.warnings == before;
 	return accounts;
 }
 
@@ -11128,11 +11815,11 @@ static const char *accounts_close(void)
 
 	if (writer.full)
 		store_message(true, "the recording was cut short by --max-size");
-	if (sampling.tracker_lost)
+	if (sampling.tracker_lost || sampling.doubts)
 		store_message(true,
-		              "%s records of tasks and mappings were lost; those of live processes "
-		              "were mended from /proc; raise -m",
-		              grouped(sampling.tracker_lost));
+		              "%s records of tasks and mappings were lost, so samples have no name "
+		              "until their process was read again from /proc; raise -m",
+		              sampling.tracker_lost ? grouped(sampling.tracker_lost) : "some");
 	if (file_shrank)
 		store_message(true,
 		              "a file shrank while it was being read, so names may be missing");
@@ -11140,12 +11827,13 @@ static const char *accounts_close(void)
 	        command.outlived ? outliving : command_escape(event_total(sampling.clock).raw);
 	if (detached)
 		store_message(true, "%s", detached);
+	bool whole = !writer.warnings;
 	for (size_t i = 0; i < stored_events(); i++) {
 		struct event *event = events.items[i];
 		struct accounts accounts = accounts_judge(event);
-		uint64_t total = accounts_total(&accounts);
+		const struct tally *tally = &sampling.tallies[i];
 
-		accounts.complete = accounts.complete && !writer.full && !detached;
+		accounts.complete = accounts.complete && whole;
 		inexact = inexact || event->is.narrowed;
 		if (event->is.narrowed)
 			put_own(OWN_MESSAGE, &(uint64_t){ false }, 1,
@@ -11158,84 +11846,137 @@ static const char *accounts_close(void)
 			record_end_with(&(struct pmu__sample){ 0 }, i + 1);
 		}
 		if (i < 8)
-			line = intern(brief("%s%s%s samples of %s (%.1f%% coverage)", line,
-			                    i ? ", " : "", grouped(sampling.tallies[i].samples),
-			                    sampled_name(event),
-			                    total || !accounts.complete
-			                            ? percent(accounts.shares[SHARE_KEPT], total)
-			                            : 100));
+			line = intern(brief("%s%s%s samples of %s (%s%s)", line, i ? ", " : "",
+			                    grouped(tally->samples), sampled_name(event),
+			                    coverage_text(&accounts, tally->period),
+			                    scarcity_text(&event->attr, tally->samples)));
 	}
 	if (stored_events() > 8)
 		line = brief("%s and %zu more events", line, stored_events() - 8);
-	if (!sampling.architecture || !sampling.samples)
+	if (sampling.by_kernel && stacks_are_poor(&sampling.ends))
+		store_message(
+		        true, "%.1f%% of stacks are cut short, %s; use -g",
+		        100 - percent(sampling.ends.weights[STACK_COMPLETE], sampling.ends.weight),
+		        sampling.ends.weights[STACK_TOO_DEEP] > sampling.ends.weight / 20
+		                ? "at the limit in kernel.perf_event_max_stack"
+		                : "in code whose frame pointers cannot be followed");
+	if (sampling.by_kernel || !sampling.ends.samples)
 		return intern(line);
-	line = intern(
-	        brief("%s, %s", line, stacks_text(sampling.stack_ends, sampling.samples, false)));
-	if (sampling.samples - sampling.stack_ends[STACK_COMPLETE] > sampling.samples / 10 + 10)
-		warn("only %s", stacks_text(sampling.stack_ends, sampling.samples, true));
+	line = intern(brief("%s, %s", line, stacks_text(&sampling.ends, false)));
+	if (stacks_are_poor(&sampling.ends))
+		warn("only %s", stacks_text(&sampling.ends, true));
 	return line;
 }
 
-/* ==== 51. Draining =======================================================
- * Moves records from the rings to the file, in time order, naming each address on the way. */
-
-/* While one record takes long (a symbol table, a slow pipe), a timer moves the rings' contents to
+/* ==== 52. Spilling =======================================================
+ * While one record takes long (a symbol table, a slow pipe), a timer moves the rings' contents to
  * larger rings of pmu's own. Those take memory only while they hold something. */
+
 static struct {
 	struct pmu__ring *rings;
 	volatile sig_atomic_t allowed, used;
 } spill;
+
+enum {
+	TWIN_STACK_COPY = 24576,
+	SPILL_SQUEEZED = 1 << 15
+}; /* the second is a spare bit of `misc` */
 
 static uint32_t ring_waiting(const struct pmu__ring *ring)
 {
 	return pmu__ring_head(ring) - (uint32_t)ring->page->data_tail;
 }
 
-static void ring_look(const struct ring *ring, size_t largest_record)
+static void ring_look(size_t index, size_t largest_record)
 {
-	if (ring->owner != sampling.tracker &&
-	    ring_waiting(&ring->map) + largest_record > ring->map.size)
-		sampling.ring_was_full = true;
+	struct ring *ring = &rings.items[index];
+	size_t waiting = ring_waiting(&ring->map);
+
+	if (ring->owner != sampling.tracker) {
+		sampling.ring_was_full |= waiting + largest_record > ring->map.size;
+	} else if (waiting + 512 > ring->map.size && ring->state != RING_FILLED) {
+		/* The kernel would say so only with its next record. One with a long path may have been lost
+		 * while there was still room for others. */
+		ring->state = RING_FILLED;
+		ring->sure = ring_waiting(&spill.rings[index]) + waiting - MIN(waiting, PATH_MAX);
+	}
 }
 
+/* The room that a sample's stack copy has in the ring, and does not use. Near the limit on a record's
+ * size, the kernel shortens the copy instead. */
+PMU__INLINE size_t sample_slack(const struct pmu__header *header, size_t copy, uint64_t used)
+{
+	copy = copy < header->size ? copy : TWIN_STACK_COPY;
+	return header->type == PMU__RECORD_SAMPLE && used && used < copy && copy < header->size &&
+	                       header->size < 65000
+	               ? (copy - (size_t)used) / 8 * 8
+	               : 0;
+}
+
+static void spill_put(struct pmu__ring *to, const struct pmu__ring *from, size_t offset,
+                      size_t size)
+{
+	size_t at = (size_t)to->page->data_head & (to->size - 1), first = MIN(size, to->size - at);
+	char *data = (char *)to->page + to->page_size;
+
+	pmu__ring_copy(from, offset, data + at, first);
+	pmu__ring_copy(from, offset + first, data, size - first);
+	to->page->data_head += size;
+}
+
+/* A record leaves its slack behind, and notes how much that was beside its last word. */
 static void spill_rings(int number)
 {
 	(void)number;
 	for (size_t i = 0; spill.allowed && i < rings.count; i++) {
 		struct pmu__ring *from = &rings.items[i].map, *to = &spill.rings[i];
-		size_t size = ring_waiting(from), at = (size_t)to->page->data_head & (to->size - 1);
-		size_t first = MIN(size, to->size - at);
-		char *data = (char *)to->page + to->page_size;
+		size_t copy = rings.items[i].owner->attr.sample_stack_user;
+		uint32_t head = pmu__ring_head(from);
+		struct pmu__header header;
+		uint64_t used;
 
-		ring_look(&rings.items[i], from->size / 8);
-		if (size < from->size / 8 || size > to->size - ring_waiting(to))
+		ring_look(i, from->size / 8);
+		if (ring_waiting(from) < from->size / 8)
 			continue;
-		pmu__ring_copy(from, 0, data + at, first);
-		pmu__ring_copy(from, first, data, size - first);
-		to->page->data_head += size;
-		pmu__ring_skip(from, size);
-		spill.used = true;
+		while (pmu__ring_peek(from, head, &header) &&
+		       header.size <= to->size - ring_waiting(to)) {
+			char *data = (char *)to->page + to->page_size;
+			size_t at = (size_t)to->page->data_head, size = header.size;
+
+			pmu__ring_word(from, size - 8, &used);
+			size_t slack = copy ? sample_slack(&header, copy, used) : 0;
+			spill_put(to, from, 0, size - slack);
+			pmu__ring_skip(from, size);
+			spill.used = true;
+			if (!slack)
+				continue;
+			header.size = (uint16_t)(size - slack);
+			header.misc |= SPILL_SQUEEZED;
+			used |= (uint64_t)slack << 32;
+			memcpy(data + (at & (to->size - 1)), &header, 8);
+			memcpy(data + ((at + header.size - 8) & (to->size - 1)), &used, 8);
+		}
 	}
 }
 
-static void spill_start(void)
+/* Takes up to `room` bytes in all, and goes without what cannot be had. */
+static void spill_start(uint64_t room)
 {
 	size_t size = 32 << 20;
 
-	while (size * target.cpus.count > 128 << 20)
+	while (size * target.cpus.count > MIN(room, 128 << 20))
 		size /= 2;
 	spill.rings = allocate(rings.count * sizeof *spill.rings);
 	for (size_t i = 0; i < rings.count; i++) {
 		struct pmu__ring *ring = &spill.rings[i];
 
 		*ring = rings.items[i].map;
-		ring->size = MAX(pmu__page_size(),
-		                 MIN(ring->size * 64,
-		                     rings.items[i].owner == sampling.tracker ? size / 8 : size));
+		ring->size = MIN(ring->size * 64,
+		                 rings.items[i].owner == sampling.tracker ? size / 8 : size);
 		ring->page = mmap(NULL, ring->page_size + ring->size, PROT_READ | PROT_WRITE,
 		                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 		if (ring->page == MAP_FAILED)
-			out_of_memory();
+			*ring = (struct pmu__ring){ .page = allocate(sizeof *ring->page) };
 	}
 	sigset_t alarm;
 	sigemptyset(&alarm);
@@ -11272,6 +12013,9 @@ static void spill_release(void)
 	spill.used = used;
 }
 
+/* ==== 53. Storing records ================================================
+ * Turns each record of the kernel's into the file's, and names each address on the way. */
+
 struct event_id {
 	uint64_t id;
 	struct event *event;
@@ -11283,27 +12027,45 @@ struct event_id {
 
 static struct table event_ids;
 
+/* After a loss of task records, any mapping may have been replaced unseen. So a process's mappings
+ * are hidden when it is next sampled, until the loss is over and it has been read again. */
 static struct {
-	uint32_t count;
 	uint64_t until;
-} task_losses;
+	VECTOR(uint32_t) pids; /* that wait to be read */
+} doubt;
 
-static void task_loss_seen(void)
+static void doubt_begin(void)
 {
-	task_losses.count++;
-	task_losses.until = origin.boot ? now() : UINT64_MAX;
+	sampling.doubts++;
+	doubt.until = UINT64_MAX;
 }
 
-/* A task's process, which is read from /proc anew if some of its records may have been lost. */
-static inline struct process *process_mended(uint32_t pid, uint32_t tid, uint64_t time)
+static __attribute__((noinline)) void doubt_process(struct process *process,
+                                                    const struct pmu__sample *sample)
 {
-	struct process *process = task_again(pid, tid)->process;
+	describe_name(sample, "[unknown]");
+	describe_mapping("1000-100000000000000 r-xp 0 0:0 0 [lost mappings]", sample);
+	process->blanked = process->version;
+	*PUSH(doubt.pids) = process->pid;
+}
 
-	if (process->mended == task_losses.count || process->born > task_losses.until)
-		return process;
-	process->mended = task_losses.count;
-	describe_process((int)pid, time);
-	return task_get(pid, tid)->process;
+/* Every record up to `time` has been taken. */
+static void doubt_end(uint64_t time)
+{
+	if (doubt.until == UINT64_MAX)
+		doubt.until = now();
+	if (time < doubt.until)
+		return;
+	EACH (pid, doubt.pids) {
+		struct process *process = table_get(&world.processes, pid, sizeof *pid, 0);
+
+		if (process && process->trusted != sampling.doubts &&
+		    process->exited_tasks < process->tasks) {
+			process->trusted = sampling.doubts;
+			describe_process((int)*pid, writer.time);
+		}
+	}
+	doubt.pids.count = 0;
 }
 
 static struct event_id *event_by_id(uint64_t id)
@@ -11359,37 +12121,62 @@ static void jits_refresh(bool last_time)
 		}
 		free(misses.items);
 		store_image(image);
-		if (!map->ended)
-			world.jits.items[kept++] = image;
-		else
+		if (map->ended) {
 			table_clear(&map->misses);
+			image->holds--;
+		} else {
+			world.jits.items[kept++] = image;
+		}
 	}
 	world.jits.count = kept;
+}
+
+/* Finds a sample's call chain and names it. One that is cut short ends in its mark. */
+HOT static void store_chain(struct chain *chain, const struct event *event,
+                            const struct pmu__sample *sample, struct process *process,
+                            enum mode mode)
+{
+	struct step step = { .mode = mode, .exact_next = true };
+	uint64_t depth = 0;
+
+	chain_build(chain, sampling.architecture, event->attr.sample_regs_user, sample,
+	            sampling.by_kernel, process);
+	for (; chain_step(chain, &step); depth++)
+		name_address(process, step.address - step.is_return, step.mode);
+	if (sampling.by_kernel && depth >= sampling.kernel_depth &&
+	    pmu__left(&sample->chain) / 8 > sampling.kernel_depth)
+		chain->end = STACK_TOO_DEEP;
+	/* A read brings the missing pages in, so that the next copies go further. */
+	if (chain->end == STACK_NOT_COPIED) {
+		static char scratch[RECORD_LIMIT];
+		size_t rest = event->attr.sample_stack_user - pmu__left(&sample->stack);
+
+		process_vm_readv((pid_t)sample->pid, &(struct iovec){ scratch, rest }, 1,
+		                 &(struct iovec){ (void *)(uintptr_t)chain->copy_end, rest }, 1, 0);
+	}
+	stack_tally_add(&sampling.ends, chain->end, events.items[1]->added ? sample->period : 1);
+	if (chain->end != STACK_COMPLETE)
+		chain->items[chain->count++] = chain->end;
 }
 
 HOT static void store_sample(const struct pmu__header *header, const struct event *event,
                              const struct pmu__sample *sample)
 {
-	struct process *process = process_mended(sample->pid, sample->tid, sample->time);
-	struct step step = { .mode = mode_of(header), .exact_next = true };
-	struct tally *tally = &sampling.tallies[event->index];
+	struct process *process = task_again(sample->pid, sample->tid)->process;
+	size_t index = event == twin.event ? 0 : event->index;
+	struct tally *tally = &sampling.tallies[index];
 	static struct chain chain;
 
 	writer.time = sample->time;
 	tally->samples++;
 	tally->period += sample->period;
 	tally->largest_period = MAX(tally->largest_period, sample->period);
-	sampling.samples++;
-	name_address(process, sample->ip, step.mode);
-	if (sampling.stacks) {
-		chain_build(&chain, sampling.architecture, event->attr.sample_regs_user, sample,
-		            process);
-		while (chain_step(&chain, &step))
-			name_address(process, step.address - step.is_return, step.mode);
-		sampling.stack_ends[chain.end]++;
-		if (chain.end != STACK_COMPLETE)
-			chain.items[chain.count++] = chain.end;
-	}
+	if (process->trusted != sampling.doubts && process->blanked != process->version &&
+	    sample->pid + 1 > 1)
+		doubt_process(process, sample);
+	name_address(process, sample->ip, mode_of(header));
+	if (sampling.stacks)
+		store_chain(&chain, event, sample, process, mode_of(header));
 
 	/* Word by word, in place: every record so far has been padded to a whole word. */
 	size_t size = 8 * (7U + sampling.addresses + sampling.stacks + chain.count);
@@ -11397,7 +12184,7 @@ HOT static void store_sample(const struct pmu__header *header, const struct even
 
 	__builtin_memcpy(word++,
 	                 &(struct pmu__header){ header->type, header->misc, (uint16_t)size }, 8);
-	*word++ = event->index + 1;
+	*word++ = index + 1;
 	*word++ = sample->ip;
 	__builtin_memcpy(word++, (uint32_t[]){ sample->pid, sample->tid }, 8);
 	*word++ = sample->time;
@@ -11411,6 +12198,22 @@ HOT static void store_sample(const struct pmu__header *header, const struct even
 		word[i] = chain.items[i];
 }
 
+/* Whether a sample is from the one of the pair whose turn it was, and is the target's. */
+static bool twin_admits(const struct event *event, const struct pmu__sample *sample)
+{
+	bool twins_turn = twin.event->resting == (sample->time < twin.since);
+
+	if (event != twin.event || !twins_turn)
+		return (event == twin.event) == twins_turn;
+	const struct task *task = table_get(&world.tasks, &sample->tid, sizeof sample->tid, 0);
+	/* After a loss of task records, a tid may have passed to a stranger unseen. */
+	if (event->any_task && (!task || task->exited || !sample->pid ||
+	                        task->process->pid != sample->pid || sampling.doubts))
+		return false;
+	twin.samples++;
+	return true;
+}
+
 HOT static void take_sample(const struct pmu__header *header, const uint64_t *words)
 {
 	const uint8_t *bytes = (const uint8_t *)words;
@@ -11422,7 +12225,8 @@ HOT static void take_sample(const struct pmu__header *header, const uint64_t *wo
 		return;
 	source->period = sample.period;
 	source->period_began = sample.time;
-	store_sample(header, source->event, &sample);
+	if (!twin.event || twin_admits(source->event, &sample))
+		store_sample(header, source->event, &sample);
 }
 
 static void put_thread_count(const struct event *event, const struct pmu__sample *trailer,
@@ -11461,11 +12265,11 @@ static void take_thread_part(struct event_id *source, const struct pmu__sample *
 static void take_throttle(struct event_id *source, bool begins, uint64_t time)
 {
 	struct tally *tally = &sampling.tallies[source->event->index];
-	struct timespec tick;
+	struct timespec tick = { 0 };
 
-	clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
-	uint64_t length =
-	        source->throttled_at ? MIN(time - source->throttled_at, (uint64_t)tick.tv_nsec) : 0;
+	if (source->throttled_at)
+		clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+	uint64_t length = MIN(time - source->throttled_at, (uint64_t)tick.tv_nsec);
 
 	tally->throttled_time += length;
 	tally->throttled_events += source->pace * (double)length;
@@ -11485,39 +12289,83 @@ static void throttles_end(uint64_t time)
 	free(sources.items);
 }
 
+/* A file with no build id is known by its inode, which it keeps when it is overwritten. So the record
+ * gets the stamp of the content, if that is still the one that was mapped. */
+static void mapping_stamp(uint64_t *words, const struct pmu__sample *sample)
+{
+	enum { INODE = 5, GENERATION, PATH = 8 };
+	struct process *process = task_get(sample->pid, sample->tid)->process;
+	struct stat status;
+
+	if (!words[INODE] || !origin.boot)
+		return;
+	if (!process->space)
+		process_find_root(process);
+	int fd = open_beneath(process->root ? process->root->fd : own_root(),
+	                      (const char *)(words + PATH));
+	if (fstat(fd, &status) == 0 && (uint32_t)status.st_ino == (uint32_t)words[INODE]) {
+		bool since = changed(&status) > origin.boot + sample->time &&
+		             changed(&status) <= clock_now(CLOCK_REALTIME);
+
+		words[GENERATION] |= (uint64_t)(since ? STAMP_IN_DOUBT : stamp_of(&status)) << 32;
+	}
+	close(fd);
+}
+
+static void take_task_record(const struct pmu__header *header, uint64_t *words, struct ring *ring)
+{
+	struct pmu__cursor body = pmu__cursor_of(words, header->size - sizeof *header, false);
+	struct pmu__sample sample;
+
+	if (!pmu__decode(&ring->owner->attr, false, &body, &sample))
+		return;
+	if (header->type == PMU__RECORD_LOST) {
+		sampling.tracker_lost += words[1];
+		if (ring->state != RING_DOUBTED)
+			doubt_begin();
+		ring->state = RING_WHOLE;
+		return;
+	}
+	if (header->type == PMU__RECORD_MMAP2 && !(header->misc & PMU__RECORD_MISC_MMAP_BUILD_ID))
+		mapping_stamp(words, &sample);
+	sampling.forks += header->type == PMU__RECORD_FORK;
+	twin.exits_served += header->type == PMU__RECORD_EXIT && twin.event && !twin.event->resting;
+	record_begin(header->type, header->misc);
+	put(words, pmu__left(&body));
+	task_record_end(&sample);
+	if (header->type == PMU__RECORD_COMM && header->misc & PMU__RECORD_MISC_COMM_EXEC &&
+	    sample.time > doubt.until)
+		task_get(sample.pid, sample.tid)->process->trusted = sampling.doubts;
+	if (ring->state == RING_FILLED && !(ring->sure -= MIN(ring->sure, header->size))) {
+		ring->state = RING_DOUBTED;
+		doubt_begin();
+	}
+}
+
 static void take_record(const struct pmu__header *header, const uint64_t *words,
                         const struct event *owner)
 {
 	struct pmu__cursor body = pmu__cursor_of(words, header->size - sizeof *header, false);
-	struct event_id *source = NULL;
+	struct event_id *source;
 	struct pmu__sample sample;
 
 	if (!pmu__decode(&owner->attr, false, &body, &sample) ||
-	    (owner != sampling.tracker && !(source = event_by_id(sample.id))))
+	    !(source = event_by_id(sample.id)) ||
+	    (source->event == twin.event && header->type != PMU__RECORD_LOST))
 		return;
-	if (header->type == PMU__RECORD_LOST && !source) {
-		sampling.tracker_lost += words[1];
-		task_loss_seen();
-		return;
-	}
-	if (header->type == PMU__RECORD_READ && source) {
+	if (header->type == PMU__RECORD_READ) {
 		sample.pid = pmu__u32(&body);
 		sample.tid = pmu__u32(&body);
 		take_thread_part(source, &sample,
 		                 &(struct pmu__count){ words[1], words[2], words[3], 0, 0 });
 		return;
 	}
-	if (header->type == PMU__RECORD_FORK) { /* the child gets its parent's mappings */
-		process_mended(sample.pid, sample.tid, sample.time);
-		sampling.forks++;
+	uint64_t id = source->event->index + 1;
+	if (source->event == twin.event) { /* whoever was running may be a stranger */
+		id = 1;
+		sample.pid = sample.tid = 0;
 	}
 	record_begin(header->type, header->misc);
-	if (!source) {
-		put(words, pmu__left(&body));
-		task_record_end(&sample);
-		return;
-	}
-	uint64_t id = source->event->index + 1;
 	if (header->type == PMU__RECORD_LOST) {
 		/* It bears the id of whichever event writes next, so the counters' own figures are better. */
 		sampling.tallies[id - 1].lost_in_records +=
@@ -11535,6 +12383,9 @@ static void take_record(const struct pmu__header *header, const uint64_t *words,
 	record_end_with(&sample, id);
 }
 
+/* ==== 54. Draining =======================================================
+ * Moves records from the rings to the file, in time order. */
+
 /* The ring that holds a source's oldest record, or NULL. */
 static inline struct pmu__ring *source_peek(size_t source, struct pmu__header *header,
                                             uint64_t *time)
@@ -11550,24 +12401,31 @@ static inline struct pmu__ring *source_peek(size_t source, struct pmu__header *h
 	return ring;
 }
 
-/* A stack copy takes its full room in the ring, but only the part that its last word tells is used. */
-PMU__INLINE void source_copy(const struct pmu__ring *ring, const struct pmu__header *header,
-                             size_t stack, uint64_t *words)
+/* Copies the oldest record's body but for its slack, and frees its room. */
+PMU__INLINE void source_take(struct pmu__ring *ring, struct pmu__header *header, size_t copy,
+                             uint64_t *words)
 {
-	size_t size = header->size - sizeof *header;
-	uint64_t *used = &words[size / 8 - !!size];
+	size_t size = header->size, slack;
+	uint64_t last;
 
-	pmu__ring_word(ring, size, used);
-	/* Near the limit on a record's size, the kernel shortens the copy. */
-	if (header->type == PMU__RECORD_SAMPLE && *used && *used < stack && stack < size &&
-	    size < 65000)
-		size -= stack - (size_t)*used;
-	pmu__ring_copy(ring, sizeof *header, words, size);
+	pmu__ring_word(ring, size - 8, &last);
+	if (header->misc & SPILL_SQUEEZED) {
+		slack = (size_t)(last >> 32);
+		last = (uint32_t)last;
+		header->size += (uint16_t)slack;
+		header->misc &= (uint16_t)~SPILL_SQUEEZED;
+	} else {
+		slack = copy ? sample_slack(header, copy, last) : 0;
+	}
+	pmu__ring_copy(ring, sizeof *header, words, header->size - slack - sizeof *header);
+	words[MAX(header->size / 8, 2) - 2] = last;
+	pmu__ring_skip(ring, size);
 }
 
 /* Takes the records up to a time. A mapping is in its ring before any sample can fall in it, so all
- * is in order up to the moment that the rings were first looked at. */
-static void drain(bool last_time)
+ * is in order up to the moment that the rings were first looked at. Returns whether any task did
+ * something. */
+static bool drain(bool last_time)
 {
 	static uint64_t words[RECORD_LIMIT / 8];
 	static heap heads;
@@ -11575,16 +12433,16 @@ static void drain(bool last_time)
 	size_t allowance = 0; /* ends the look where the clock is unknown, before Linux 4.1 */
 	uint64_t written = writer.written;
 	struct pmu__header header = { 0 };
+	bool active = false;
 
+	if (origin.boot) /* the time of day may have been set */
+		origin.boot = clock_now(CLOCK_REALTIME) - now() + 1;
 	spill_timer(true);
 	heads.count = 0;
 	for (size_t i = 0; i < rings.count; i++) {
 		const struct ring *ring = &rings.items[i];
 
-		ring_look(ring, ring->map.size / 8 + ring->owner->attr.sample_stack_user);
-		if (ring->owner == sampling.tracker &&
-		    ring_waiting(&ring->map) + 512 > ring->map.size)
-			task_loss_seen(); /* the kernel would say so only with its next record */
+		ring_look(i, ring->map.size / 8 + ring->owner->attr.sample_stack_user);
 		if (source_peek(i, &header, &time))
 			heap_add(&heads, time, i);
 		allowance += ring_waiting(&ring->map) + ring_waiting(&spill.rings[i]);
@@ -11596,16 +12454,18 @@ static void drain(bool last_time)
 	       !writer.full) {
 		size_t source = heads.items->source;
 		struct pmu__ring *ring = source_peek(source, &header, &time);
+		struct ring *from = &rings.items[source];
 
-		source_copy(ring, &header, rings.items[source].owner->attr.sample_stack_user,
-		            words);
-		pmu__ring_skip(ring, header.size);
 		allowance -= MIN(allowance, header.size);
+		source_take(ring, &header, from->owner->attr.sample_stack_user, words);
 		spill_allow(true);
 		if (header.type == PMU__RECORD_SAMPLE)
 			take_sample(&header, words);
+		else if (from->owner == sampling.tracker)
+			take_task_record(&header, words, from);
 		else
-			take_record(&header, words, rings.items[source].owner);
+			take_record(&header, words, from->owner);
+		active = active || from->owner == sampling.tracker;
 		if (writer.buffer.count >= 128 << 10)
 			writer_flush();
 		writer.full = writer.written + writer.buffer.count >= writer.limit;
@@ -11614,6 +12474,8 @@ static void drain(bool last_time)
 		heap_advance(&heads, more, time);
 	}
 	spill_allow(true);
+	if (sampling.doubts)
+		doubt_end(limit);
 	if (writer.buffer.count || writer.written != written) {
 		record_begin(RECORD_ROUND, 0);
 		record_end();
@@ -11622,9 +12484,66 @@ static void drain(bool last_time)
 	spill_allow(false);
 	spill_timer(false);
 	spill_release();
+	return active;
 }
 
-/* ==== 52. record =========================================================
+/* Switches the twin on while the tasks that end have had under 16 periods each. */
+static void twin_steer(void)
+{
+	event_read(sampling.clock);
+	uint64_t time = event_total(sampling.clock).raw - twin.time;
+	uint32_t exits = world.exit_count - (uint32_t)twin.exits;
+	bool wanted = exits > 1 && time < 16 * twin.pace * exits && !sampling.doubts;
+
+	if (time > 64 * twin.pace) {
+		twin.time += time / 2;
+		twin.exits += (exits + 1) / 2;
+	}
+	if (wanted != twin.event->resting)
+		return;
+	twin.event->resting = !wanted;
+	twin.since = now();
+	if (run.on)
+		event_switch(twin.event, wanted);
+}
+
+/* Follows the run to its end. While tasks come and go it looks often, to catch their files while they
+ * are there, and to let go of them soon after. */
+static void drain_until_end(void)
+{
+	const uint64_t shortest = 4 * MILLISECOND, longest = 100 * MILLISECOND;
+	uint64_t pause = shortest, next = now() + pause, next_check = now() + longest;
+	uint32_t exits = 0;
+
+	EACH (ring, rings)
+		ring->muted = ring->owner == sampling.tracker;
+	while (!writer.full && !run.over && run_wait(MIN(next, next_check))) {
+		bool active = drain(false), thorough = now() >= next_check;
+
+		if (twin.event)
+			twin_steer();
+		/* Whole CPUs go on sampling a process on its way out. */
+		processes_release(target.whole_cpus ? exits : world.exit_count);
+		exits = world.exit_count;
+		if (active || thorough) {
+			jits_refresh(false);
+			images_release(thorough);
+			roots_release();
+		}
+		if (thorough) {
+			accounts_watch();
+			next_check = now() + longest;
+		}
+		if (!active && now() < next)
+			continue;
+		pause = active ? shortest : MIN(2 * pause, longest);
+		next = pause < longest ? now() + pause : UINT64_MAX;
+		EACH (ring, rings)
+			ring->muted = active && ring->owner == sampling.tracker;
+	}
+}
+
+/* ==== 55. record =========================================================
  * Chooses the events and their rates, and runs the target. */
 
 static const struct option record_options[] = {
@@ -11650,7 +12569,11 @@ static const struct option record_options[] = {
 	{ 0 },
 };
 
-enum { DEFAULT_FREQUENCY = 999, DEFAULT_STACK_COPY = 24576 };
+/* Faults come faster than stacks can be unwound. A prime period keeps step with few loops. */
+enum { DEFAULT_FREQUENCY = 999, FAULTS_FOR_A_STACK = 11 };
+/* The kernel copies only as much stack as there is, but takes the whole size in the ring. The most
+ * is just short of what would make it shorten some copies. */
+enum { MOST_STACK_COPY = 63488, LEAST_STACK_COPY = 24576, LEAF_STACK_COPY = 256 };
 
 static struct pmu__attr sample_attr;
 static uint64_t frequency = DEFAULT_FREQUENCY;
@@ -11670,7 +12593,7 @@ static void record_choose_fields(void)
 	char how[8] = "dwarf";
 	const char *size =
 	        sampling.call_graph ? pmu__word(how, sizeof how, sampling.call_graph, ",") : "";
-	uint64_t copy = *size ? size_option("--call-graph", size) : DEFAULT_STACK_COPY;
+	uint64_t copy = *size ? size_option("--call-graph", size) : MOST_STACK_COPY;
 	struct utsname system;
 
 	sample_attr = (struct pmu__attr){
@@ -11687,35 +12610,51 @@ static void record_choose_fields(void)
 	sampling.stacks = sampling.stacks || sampling.call_graph;
 	sample_attr.sample_type |= (sampling.addresses ? PMU__SAMPLE_ADDR : 0) |
 	                           (sampling.stacks ? PMU__SAMPLE_CALLCHAIN : 0);
-	if (!sampling.stacks || pmu__match("fp", how))
+	if (!sampling.stacks)
 		return;
 	uname(&system);
 	sampling.architecture = architecture_of(system.machine);
-	if (!sampling.architecture) {
-		*PUSH(notes_at_start) =
-		        text_of("there is no unwinder for %s, so stacks follow frame pointers",
-		                system.machine);
+	sampling.kernel_depth = (uint64_t)pmu__sysctl("perf_event_max_stack", KERNEL_CHAIN_LIMIT);
+	sampling.by_kernel =
+	        !sampling.architecture ||
+	        (pmu__match("fp", how) && architecture_has_pointers(sampling.architecture));
+	if (sampling.by_kernel != pmu__match("fp", how))
+		*PUSH(notes_at_start) = text_of(
+		        sampling.by_kernel
+		                ? "there is no unwinder for %s, so stacks follow frame pointers"
+		                : "the kernel cannot follow frame pointers on %s, so stacks are "
+		                  "unwound, as by -g",
+		        system.machine);
+	if (!sampling.architecture)
 		return;
-	}
+	sampling.copy_may_shrink = !*size && !sampling.by_kernel;
+	copy = sampling.by_kernel ? LEAF_STACK_COPY : copy;
 	sample_attr.sample_type |= PMU__SAMPLE_REGS_USER | PMU__SAMPLE_STACK_USER;
 	sample_attr.sample_regs_user = architecture_registers(sampling.architecture);
 	sample_attr.sample_stack_user = (uint32_t)(copy + 7) / 8 * 8;
 }
 
-/* Sets the period or the frequency of an event. */
-static void record_choose_rate(struct event *event)
+/* Sets the period of an event. The kernel's frequency mode starts each run at a period of 1 and then
+ * overshoots, so it is used only where the event's rate cannot be known. Returns the period in ns, if
+ * it was chosen as a time. */
+static uint64_t record_choose_rate(struct event *event)
 {
 	struct pmu__event *is = &event->is;
-	uint64_t most = (uint64_t)pmu__sysctl("perf_event_max_sample_rate", 100000);
+	uint64_t most = (uint64_t)pmu__sysctl("perf_event_max_sample_rate", 100000), pace = 0;
 	bool each = is->parts[0].type == PMU__TYPE_TRACEPOINT ||
-	            is->parts[0].type == PMU__TYPE_BREAKPOINT;
+	            is->parts[0].type == PMU__TYPE_BREAKPOINT ||
+	            (is->parts[0].type == PMU__TYPE_SOFTWARE && !pmu__is_clock(is));
+	bool is_fault = pmu__is(is, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_PAGE_FAULTS) ||
+	                pmu__is(is, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_PAGE_FAULTS_MIN);
 
 	if (is_own(event))
 		fail("%s can be counted, but not sampled", is->name);
 	if (!is->period) {
 		is->flags |= sampling.period || (each && !sampling.frequency) ? 0 : PMU__FREQ;
-		is->period = is->flags & PMU__FREQ ? (frequency ? frequency : most)
-		                                   : MAX(sampling.period, 1);
+		is->period = is->flags & PMU__FREQ                  ? (frequency ? frequency : most)
+		             : sampling.period                      ? sampling.period
+		             : is_fault && sampling.copy_may_shrink ? FAULTS_FOR_A_STACK
+		                                                    : 1;
 	}
 	if (is->flags & PMU__FREQ && is->period > most) {
 		*PUSH(notes_at_start) = text_of("%s: %" PRIu64 " Hz is lowered to %" PRIu64
@@ -11723,13 +12662,50 @@ static void record_choose_rate(struct event *event)
 		                                is->name, is->period, most);
 		is->period = most;
 	}
-	if (is->flags & PMU__FREQ || is->period >= pmu__shortest_period(is, false))
-		return;
+	if (is->flags & PMU__FREQ) {
+		bool cycles = pmu__is(is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_CPU_CYCLES) ||
+		              pmu__is(is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_REF_CPU_CYCLES);
+		double rate = pmu__is_clock(is) ? 1 : cycles ? trial_rate(is) : 0;
+
+		if (rate < 0.05) /* no core is that slow */
+			return 0;
+		pace = SECOND / is->period;
+		is->flags &= ~PMU__FREQ;
+		is->period = MAX(scaled_by(pace, rate), pmu__shortest_period(is, false));
+	}
+	if (is->period >= pmu__shortest_period(is, false))
+		return pace;
 	if (!pmu__is_clock(is))
 		fail("%s: a period under 10,000 can stall the machine; raise -c", is->name);
 	*PUSH(notes_at_start) =
 	        text_of("%s: the period is raised to 10,000 ns, the kernel's shortest", is->name);
 	is->period = pmu__shortest_period(is, false);
+	return 0;
+}
+
+/* On a large machine, whole CPUs would be mostly others' work. A rate that the user chose is kept. */
+static void record_choose_twin(void)
+{
+	struct pmu__event is = events.items[0]->is;
+	uint64_t most = (uint64_t)pmu__sysctl("perf_event_max_sample_rate", 100000);
+	bool any_task = target.cpus.count <= 16 &&
+	                !pmu__try(pmu__plain(PMU__TYPE_SOFTWARE, 0), -1, *target.cpus.items, 0);
+	bool chosen = sampling.frequency || twin.pace != SECOND / DEFAULT_FREQUENCY;
+	uint64_t factor =
+	        chosen ? 1 : MIN(any_task ? 4 : 8, scaled_by(most, (double)twin.pace / 2e9));
+
+	if (!twin.pace || !events.items[1]->added || target.whole_cpus || target.tids ||
+	    target.no_inherit || sampling.thread_counts || (!any_task && factor < 2) ||
+	    !trial_twins(&is))
+		return;
+	is.period /= MAX(factor, 1);
+	is.group = 0;
+	if (pmu__is_clock(&is))
+		is.parts[0].config[0] = PMU__COUNT_SW_CPU_CLOCK;
+	take_event(&is, &machine);
+	twin.event = *LAST(events);
+	twin.event->per_cpu = twin.event->resting = true;
+	twin.event->any_task = any_task;
 }
 
 static void record_choose_events(void)
@@ -11756,8 +12732,15 @@ static void record_choose_events(void)
 		events_add(why_not ? "cpu-clock" : "cycles", false);
 	}
 	EACH (event, events) {
-		record_choose_rate(*event);
+		twin.pace = record_choose_rate(*event);
 		(*event)->per_cpu = true;
+		/* Samples that may come in bursts would overrun a ring of the largest copies. */
+		if (sampling.copy_may_shrink &&
+		    (twin.pace                      ? twin.pace
+		     : pmu__is_clock(&(*event)->is) ? (*event)->is.period
+		                                    : 0) < MILLISECOND / 2 &&
+		    !((*event)->is.flags & PMU__FREQ && (*event)->is.period <= 2000))
+			sample_attr.sample_stack_user = LEAST_STACK_COPY;
 	}
 	weak_groups_fit();
 	sampling.tracker = events_add("dummy:u", true);
@@ -11768,6 +12751,7 @@ static void record_choose_events(void)
 	 * them unlike. */
 	if (sampling.thread_counts)
 		sampling.anchor = events_add("dummy:u", true);
+	record_choose_twin();
 	sampling.tallies = allocate(events.count * sizeof *sampling.tallies);
 }
 
@@ -11777,6 +12761,8 @@ static void record_open(void)
 		struct event *event = *item;
 		struct pmu__attr attr = sample_attr;
 
+		if (event->resting && event != twin.event)
+			continue;
 		attr.sample_period = event->is.period;
 		/* Asking for the period makes a software event sample every time, whatever its period. At 1
 		 * that is right, also for a tracepoint that counts nanoseconds. */
@@ -11785,19 +12771,31 @@ static void record_open(void)
 		                            : 0;
 		attr.flags |= (event->is.flags & PMU__FREQ) |
 		              (sampling.thread_counts && !event->added ? PMU__INHERIT_STAT : 0);
+		if (event == twin.event) {
+			attr.flags &= ~(PMU__ENABLE_ON_EXEC | (event->any_task ? PMU__INHERIT : 0));
+			if (attr.sample_stack_user > TWIN_STACK_COPY + 8192)
+				attr.sample_stack_user = TWIN_STACK_COPY;
+		}
 		if (event == sampling.tracker) {
+			attr.wakeup_watermark = 1;
 			attr.sample_type &= PMU__SAMPLE_TID | PMU__SAMPLE_TIME | PMU__SAMPLE_ID |
 			                    PMU__SAMPLE_CPU;
 			attr.sample_regs_user = attr.sample_stack_user = 0;
 			attr.flags |= PMU__MMAP | PMU__MMAP2 | PMU__BUILD_ID | PMU__COMM |
-			              PMU__COMM_EXEC | PMU__TASK |
+			              PMU__COMM_EXEC | PMU__TASK | PMU__WATERMARK |
 			              (target.is_command ? PMU__ENABLE_ON_EXEC : 0);
 		}
 		if (event == sampling.clock || event == sampling.anchor)
 			attr = (struct pmu__attr){ .flags = event == sampling.clock ? target_flags()
 				                                                    : 0 };
-		if (!event_open(event, attr))
+		bool opened = event_open(event, attr);
+
+		if (event == twin.event && (!opened || !(event->attr.flags & PMU__USE_CLOCKID))) {
+			event_close(event);
+			twin.event = NULL;
+		} else if (!opened) {
 			fail("%s: %s", event->is.name, event->problem);
+		}
 		if (pmu__is_kernel_only(&event->is) && event->attr.type == PMU__TYPE_SOFTWARE &&
 		    event->attr.flags & PMU__EXCLUDE_KERNEL)
 			fail("%s: it happens only in the kernel; drop :u", event->is.name);
@@ -11821,42 +12819,87 @@ static void record_connect(struct event *event)
 		struct event_id id = { .id = counter->now.id,
 			               .event = event,
 			               .siblings = siblings };
-		if (!event->added)
+		if (event != sampling.tracker)
 			memcpy(table_get(&event_ids, &id, sizeof id.id, sizeof id), &id, sizeof id);
 		EACH (ring, rings)
 			if (ring->counter != counter && ring->counter->cpu == counter->cpu &&
-			    ring->owner->added == event->added &&
+			    (ring->owner == sampling.tracker) == (event == sampling.tracker) &&
 			    !pmu__ioctl(counter->fd, PMU__EVENT_IOC_SET_OUTPUT, ring->counter->fd))
 				fail_to("share the buffer of", event->is.name);
 	}
 }
 
+/* What pmu may spend on each of its two kinds of buffer: an eighth of the memory at hand. */
+static uint64_t buffer_room(void)
+{
+	struct sysinfo system;
+	struct rlimit space;
+	char text[24];
+
+	sysinfo(&system);
+	getrlimit(RLIMIT_AS, &space);
+	uint64_t room = 1024 * number_or(file_field("/proc/meminfo", "MemAvailable:"),
+	                                 (uint64_t)system.freeram * system.mem_unit / 1024);
+	/* The limit of pmu's cgroup and of each above it; then that of a container under cgroup v1. */
+	char *group = text_of("/%s", file_field("/proc/self/cgroup", "0::/"));
+	for (char *slash = strchr(group, '\0'); slash; slash = strrchr(group, '/')) {
+		*slash = '\0';
+		pmu__file(text, sizeof text, "/sys/fs/cgroup%s/memory.max", group);
+		room = MIN(room, number_or(text, UINT64_MAX));
+	}
+	pmu__file(text, sizeof text, "/sys/fs/cgroup/memory/memory.limit_in_bytes");
+	return MIN(MIN(room, number_or(text, UINT64_MAX)), space.rlim_cur) / 8;
+}
+
 /* Samples share one ring a CPU. Tasks and mappings have their own, so that neither's loss is taken
  * for the other's. */
-static void record_map_rings(void)
+static void record_map_rings(uint64_t room)
 {
 	uint64_t wanted =
 	        sampling.architecture ? (target.cpus.count <= 16 ? 4 << 20 : 1 << 20) : 512 << 10;
 	size_t size = pmu__page_size();
 
+	while (wanted > 256 << 10 && wanted * target.cpus.count > room)
+		wanted /= 2;
 	if (sampling.pages)
 		wanted = size_option("-m", sampling.pages) *
 		         (pmu__whole_number(sampling.pages, 10, &wanted) ? size : 1);
 	refuse_if(wanted > 1 << 30, "-m is at most 1G");
 	while (size < wanted)
 		size *= 2;
-	if (size <= sample_attr.sample_stack_user + 2048)
+	if (size <=
+	    (sampling.copy_may_shrink ? LEAST_STACK_COPY : sample_attr.sample_stack_user) + 2048)
 		fail("-m is too small for one stack copy of %u bytes",
-		     sample_attr.sample_stack_user);
+		     sampling.copy_may_shrink ? LEAST_STACK_COPY : sample_attr.sample_stack_user);
 	rings_add(sampling.tracker, MAX(MIN(size / 4, 512 << 10), MIN(size, 64 << 10)), 0);
 	size_t first = rings.count;
 	for (size_t i = 0; i < stored_events(); i++)
 		rings_add(events.items[i], size, first);
 	rings_map();
 	sampling.rings_shrank = LAST(rings)->map.size < size;
+}
+
+/* Opens the events and their rings. If those turn out to hold under a dozen stack copies, starts again
+ * with smaller copies. */
+static void record_start(uint64_t room)
+{
+	for (;;) {
+		target_open(record_open);
+		record_map_rings(room);
+		uint32_t fits = (uint32_t)MAX(LAST(rings)->map.size / 12 / 8 * 8, LEAST_STACK_COPY);
+
+		if (!sampling.copy_may_shrink || fits >= sample_attr.sample_stack_user)
+			break;
+		sample_attr.sample_stack_user = fits;
+		for (; rings.count; rings.count--)
+			pmu__ring_unmap(&LAST(rings)->map);
+		EACH (event, events)
+			event_close(*event);
+	}
 	EACH (event, events)
-		if (!(*event)->added || *event == sampling.tracker)
+		if (!(*event)->added || *event == sampling.tracker || *event == twin.event)
 			record_connect(*event);
+	spill_start(room);
 }
 
 /* Under -s, what the threads that pmu opened have counted is what their descendants have not
@@ -11911,34 +12954,29 @@ static int record_main(char **words)
 	writer_open(output_path ? output_path : "perf.data");
 	world_start();
 	origin.live = true;
-	target_open(record_open);
-	record_map_rings();
-	spill_start();
+	const char *left_out = target_left_out();
+	record_start(buffer_room());
+	proc_provide();
 	if (sampling.tracker->attr.flags & PMU__USE_CLOCKID)
 		origin.boot = clock_now(CLOCK_REALTIME) - now() + 1;
-	writer_start(sampling.architecture);
+	writer_start(sampling.architecture && !sampling.by_kernel);
 	describe_kernel_part(kernel_mapping, 0, 0, 0); /* perf complains of a file with none */
-	if (target.whole_cpus) /* later, this work would be in the profile */
+	/* Later, this work would be in the profile, or hold up a burst of stack copies. */
+	if (target.whole_cpus || (sampling.stacks && !pmu__is_on_core(&events.items[0]->is) &&
+	                          !pmu__is_clock(&events.items[0]->is) &&
+	                          !(events.items[0]->attr.flags & PMU__EXCLUDE_KERNEL)))
 		describe_kernel(kernel_image());
 	if (!target.is_command)
 		event_switch(sampling.tracker, true);
 	describe_target();
 	EACH (text, notes_at_start)
 		store_message(false, "%s", *text);
+	if (left_out)
+		store_message(true, "%s", left_out);
 	run_start();
 	command_check();
 	writer_commit();
-
-	/* The first looks come soon, to catch a short process while its files can still be reached. */
-	uint64_t pause = 10 * MILLISECOND, next = now() + pause;
-	while (!writer.full && run_wait(next)) {
-		drain(false);
-		if (now() < next)
-			continue;
-		accounts_watch();
-		pause = MIN(2 * pause, 100 * MILLISECOND);
-		next = now() + pause;
-	}
+	drain_until_end();
 	run_stop();
 	uint64_t stopped = now();
 	event_switch(sampling.tracker, false);
@@ -11960,7 +12998,7 @@ static int record_main(char **words)
 	return finish(status, false);
 }
 
-/* ==== 53. Input ==========================================================
+/* ==== 56. Input ==========================================================
  * A recording's bytes, from a file or a pipe, a record at a time. */
 
 enum { INPUT_BUFFER = 4 * RECORD_LIMIT, SECTION_LIMIT = 16 << 20 };
@@ -12106,7 +13144,7 @@ PMU__INLINE bool input_next(struct input *input, struct pmu__header *header,
 	}
 }
 
-/* ==== 54. Reading a recording ============================================
+/* ==== 57. Reading a recording ============================================
  * Headers, features and pmu's own records: all that is not a sample or a task's doing. */
 
 enum { ID_LIMIT = 1 << 21, MESSAGE_LIMIT = 1000 };
@@ -12119,7 +13157,8 @@ struct series {
 	uint64_t time_offset; /* in a sample */
 	struct accounts accounts;
 	bool has_accounts;
-	uint64_t samples, period, lost, lost_samples, throttles, named, stack_ends[STACK_ENDS];
+	uint64_t samples, period, lost, lost_samples, throttles, named, named_period;
+	struct stack_tally ends;
 	unsigned column; /* among those that have samples */
 };
 
@@ -12141,6 +13180,7 @@ static struct recording {
 	VECTOR(struct message) messages;
 	const char *command;
 	const struct architecture *architecture;
+	bool marked; /* a chain that was cut short says so */
 	bool unwound, ended, damaged, looked_ahead;
 	uint64_t unreadable; /* records */
 } recording;
@@ -12252,7 +13292,8 @@ static void read_build_id(const struct pmu__header *header, struct pmu__cursor b
 
 	pmu__take(&body, 28);
 	if ((header->misc & PMU__RECORD_MISC_CPUMODE_MASK) <= MODE_USER)
-		build_id_of_path(brief("%s", pmu__string(&body)))->build_id = id;
+		build_id_of_path(intern(brief("%s", pmu__string(&body))), true)->build_id =
+		        intern(id);
 }
 
 static void read_feature(uint64_t feature, struct pmu__cursor from)
@@ -12403,10 +13444,11 @@ static void read_own(struct pmu__cursor body, bool ahead)
 	if (body.failed) {
 		recording.unreadable += !ahead;
 	} else if (kind == OWN_NAME && image && (!ahead || image->kind == IMAGE_JIT)) {
-		names_version += ranges_put(ahead ? &image->late_names : &image->names, numbers[1],
-		                            numbers[2], numbers[3],
-		                            name_new(strings[0], numbers[4], numbers[5])) ||
-		                 image->kind == IMAGE_JIT;
+		names_version +=
+		        ranges_put(ahead ? &image->late_names : &image->names, numbers[1],
+		                   numbers[2], numbers[3],
+		                   name_new(image, strings[0], numbers[4], numbers[5]), NULL) ||
+		        image->kind == IMAGE_JIT;
 	} else if (kind == OWN_IMAGE && numbers[1] < IMAGE_NONE &&
 	           numbers[0] == recording.images.count + 1) {
 		image = *PUSH(recording.images) =
@@ -12421,6 +13463,7 @@ static void read_own(struct pmu__cursor body, bool ahead)
 		origin.release = intern(word);
 		recording.command = intern(strings[2]);
 		recording.unwound = numbers[0];
+		recording.marked = numbers[0] || numbers[1];
 	} else if (kind == OWN_PROBLEM && image) {
 		image->problem = *strings[0] ? intern(strings[0]) : NULL;
 	} else if (kind == OWN_MESSAGE) {
@@ -12489,7 +13532,7 @@ static void read_file_record(const struct pmu__header *header, struct pmu__curso
 	}
 }
 
-/* ==== 55. Playing it back ================================================
+/* ==== 58. Playing it back ================================================
  * Hands each sample over in time order, with the tasks and mappings as they were then. */
 
 /* perf writes one CPU's records after another's. A round's records are no older than those of the
@@ -12747,7 +13790,7 @@ HOT static void play(const char *path)
 	play_verdict();
 }
 
-/* ==== 56. The profile ====================================================
+/* ==== 59. The profile ====================================================
  * One tree of interned frames, which every view walks. It grows with distinct stacks, not samples. */
 
 enum view_kind {
@@ -12940,13 +13983,13 @@ static void chain_read(struct series *series, const struct pmu__sample *sample,
 	chain_build(chain,
 	            series->attr.sample_type & PMU__SAMPLE_STACK_USER ? recording.architecture
 	                                                              : NULL,
-	            series->attr.sample_regs_user, sample, process);
-	if (recording.unwound && chain->count > 2 &&
-	    chain->items[chain->count - 1] - 1 < STACK_TOO_DEEP)
+	            series->attr.sample_regs_user, sample, false, process);
+	if (recording.marked && chain->count > 2 &&
+	    chain->items[chain->count - 1] - 1 < STACK_ENDS - 1)
 		chain->end = (enum stack_end)chain->items[--chain->count];
-	else if (!recording.unwound && !sample->abi && chain->count > KERNEL_CHAIN_LIMIT)
+	else if (!recording.marked && !sample->abi && chain->count > KERNEL_CHAIN_LIMIT)
 		chain->end = STACK_TOO_DEEP;
-	series->stack_ends[chain->end]++;
+	stack_tally_add(&series->ends, chain->end, sample->period);
 }
 
 /* Adds a sample to its event's totals, and returns its place if it passes the filters. --time and
@@ -12963,10 +14006,13 @@ HOT static struct place *sample_admit(struct series *series, enum mode mode,
 		frame_of(place, task->process);
 	series->samples++;
 	series->period += sample->period;
-	if (place->named)
+	if (place->named) {
 		series->named++;
-	else
-		(place->image->kind == IMAGE_KERNEL ? kernel_image() : place->image)->unnamed++;
+		series->named_period += sample->period;
+	} else {
+		(place->image->kind == IMAGE_KERNEL ? kernel_image() : place->image)->unnamed +=
+		        recording.series.count > 1 ? 1 : sample->period;
+	}
 	if (recording.unwound || sample->abi ||
 	    (reporting.with_stacks && series->attr.sample_type & PMU__SAMPLE_CALLCHAIN)) {
 		chain_read(series, sample, task->process);
@@ -13083,7 +14129,7 @@ HOT static void profile_add(struct series *series, enum mode mode, const struct 
 	node->samples++;
 }
 
-/* ==== 57. Accounts of a report ===========================================
+/* ==== 60. Accounts of a report ===========================================
  * What comes before every view: how whole the recording is, and how much of it has names. */
 
 static unsigned screen_width(void)
@@ -13146,13 +14192,10 @@ static bool is_complete(const struct series *series)
 	                : !series_lost(series) && series->throttles <= series->samples / 100);
 }
 
-static uint64_t stacks_seen(const struct series *series)
+static bool has_unwound_stacks(const struct series *series)
 {
-	uint64_t count = 0;
-
-	EACH_OF (end, series->stack_ends)
-		count += *end;
-	return recording.unwound || series->attr.sample_type & PMU__SAMPLE_STACK_USER ? count : 0;
+	return series->ends.samples &&
+	       (recording.unwound || series->attr.sample_type & PMU__SAMPLE_STACK_USER);
 }
 
 static int by_unnamed(const void *one, const void *other)
@@ -13174,13 +14217,10 @@ static void names_verdict(void)
 	int warnings = 0;
 
 	EACH (series, recording.series) {
-		samples += (*series)->samples;
-		if (stacks_seen(*series) -
-		            MIN(stacks_seen(*series), (*series)->stack_ends[STACK_COMPLETE]) >
-		    stacks_seen(*series) / 10 + 10)
+		samples += recording.series.count > 1 ? (*series)->samples : (*series)->period;
+		if (has_unwound_stacks(*series) && stacks_are_poor(&(*series)->ends))
 			remark(true, brief("%s: only %s", (*series)->name,
-			                   stacks_text((*series)->stack_ends, stacks_seen(*series),
-			                               true)));
+			                   stacks_text(&(*series)->ends, true)));
 	}
 	SORT(images, by_unnamed);
 	naming_hints.count = 0;
@@ -13213,31 +14253,41 @@ static void names_verdict(void)
 
 #define SHARE_NAMES "kept lost throttled multiplexed excluded remainders unexplained"
 
+/* What was kept is known; the other shares are estimates. */
 static const char *series_summary(const struct series *series)
 {
-	uint64_t total = accounts_total(&series->accounts);
+	const struct accounts *accounts = &series->accounts;
+	uint64_t total = accounts_total(accounts), sampled = series->period;
 	const char *text = brief("%s: %s samples, for %s", series->name, grouped(series->samples),
-	                         grouped(series->period));
+	                         grouped(sampled));
 	char name[16];
 
-	if (reporting.time || reporting.cpus)
-		text = brief("%s in the chosen part", text);
-	if (series->has_accounts)
-		text = brief("%s of %s counted", text, grouped(series->accounts.counted));
-	for (enum share share = 0; total && share < SHARES; share++) {
-		double part = percent(series->accounts.shares[share], total);
+	if (reporting.time || reporting.cpus) {
+		sampled = accounts->shares[SHARE_KEPT];
+		text = brief(series->has_accounts ? "%s in the chosen part; in all, %s"
+		                                  : "%s in the chosen part",
+		             text, grouped(sampled));
+	}
+	if (series->has_accounts && total != accounts->counted)
+		text = brief("%s of ~%s, with %s counted", text, grouped(total),
+		             grouped(accounts->counted));
+	else if (series->has_accounts)
+		text = brief("%s of %s counted", text, grouped(total));
+	if (total)
+		text = brief("%s; %s", text, coverage_text(accounts, sampled));
+	for (enum share share = SHARE_LOST; total && share < SHARES; share++) {
+		double part = percent(accounts->shares[share], total);
 
 		pmu__nth_word(name, sizeof name, SHARE_NAMES, share);
-		if (!share || part >= 0.05)
-			text = brief("%s%s %.1f%% %s", text, share ? "," : ";", part,
-			             share ? name : "coverage");
+		if (part >= 0.05)
+			text = brief("%s, ~%.1f%% %s", text, part, name);
 	}
+	text = brief("%s%s", text, scarcity_text(&series->attr, series->samples));
 	if (series->samples)
-		text = brief("%s; %.1f%% named", text, percent(series->named, series->samples));
-	return stacks_seen(series)
-	               ? brief("%s; %s", text,
-	                       stacks_text(series->stack_ends, stacks_seen(series), true))
-	               : text;
+		text = brief("%s; %.1f%% named", text,
+		             percent(series->named_period, series->period));
+	return has_unwound_stacks(series) ? brief("%s; %s", text, stacks_text(&series->ends, true))
+	                                  : text;
 }
 
 static void print_header(void)
@@ -13295,8 +14345,8 @@ static void print_accounts_json(const struct series *series)
 	      series->has_accounts ? decimal(accounts->counted) : "null", series_lost(series),
 	      series->has_accounts ? accounts->throttles : series->throttles,
 	      json_boolean(is_complete(series)), series->named);
-	if (stacks_seen(series))
-		print(", \"whole_stacks\": %" PRIu64, series->stack_ends[STACK_COMPLETE]);
+	if (has_unwound_stacks(series))
+		print(", \"whole_stacks\": %" PRIu64, series->ends.whole);
 	if (!series->has_accounts)
 		return;
 	print(", \"throttled_ns\": %" PRIu64 ", \"accounts\": ", accounts->throttled_time);
@@ -13304,7 +14354,15 @@ static void print_accounts_json(const struct series *series)
 		pmu__nth_word(name, sizeof name, SHARE_NAMES, share);
 		print("%s\"%s\": %" PRIu64, share ? ", " : "{", name, accounts->shares[share]);
 	}
-	print("}");
+	print("}, \"estimated\": [");
+	for (enum share share = SHARE_LOST, first = SHARE_LOST; share < SHARES; share++) {
+		pmu__nth_word(name, sizeof name, SHARE_NAMES, share);
+		if (accounts->shares[share])
+			print(share == first ? "\"%s\"" : ", \"%s\"", name);
+		else
+			first += share == first;
+	}
+	print("]");
 }
 
 static void print_messages_json(void)
@@ -13325,7 +14383,7 @@ static void print_messages_json(void)
 	print("]}\n");
 }
 
-/* ==== 58. Binutils =======================================================
+/* ==== 61. Binutils =======================================================
  * Source lines and disassembly, where the host has the tools. No name passes through a shell. */
 
 /* Starts a tool, with its output as lines. A missing one gives none. The file is its last argument:
@@ -13521,7 +14579,7 @@ static void view_annotate(const struct series *series)
 	free(nodes.items);
 }
 
-/* ==== 59. Tables =========================================================
+/* ==== 62. Tables =========================================================
  * The profile by sort keys: as text, CSV or JSON, and against an older one. */
 
 enum { COLUMNS = 4 }; /* events side by side */
@@ -13899,7 +14957,7 @@ static void view_threads(void)
 	free(totals.items);
 }
 
-/* ==== 60. Stack views ====================================================
+/* ==== 63. Stack views ====================================================
  * Call trees, folded stacks, the flame graph, and each sample by itself. */
 
 static const char *node_name(const struct node *node)
@@ -14225,7 +15283,7 @@ HOT static void script_sample(struct series *series, enum mode mode,
 		print_bytes("\n", 1);
 }
 
-/* ==== 61. report =========================================================
+/* ==== 64. report =========================================================
  * Chooses the view, and plays the recording into it. */
 
 static const struct option report_options[] = {
@@ -14432,7 +15490,7 @@ static int report_main(char **words)
 		fail("report takes no argument '%s'; name the recording with -i", *words);
 	report_choose_view();
 	report_choose_filters();
-	output_open(output_path, false);
+	output_open(output_path, false, false);
 	playback.take = reporting.script ? script_sample : profile_add;
 	if (reporting.diff) {
 		report_read(reporting.diff);
@@ -14470,7 +15528,7 @@ static int script_main(char **words)
 
 #endif /* PMU_NO_PROFILER */
 
-/* ==== 62. main ===========================================================
+/* ==== 65. main ===========================================================
  * Chooses the subcommand. */
 
 static const struct subcommand subcommands[] = {

@@ -2386,7 +2386,7 @@ static int pmu__refuse_lacking(struct pmu__machine *machine, int core, const cha
 }
 
 #ifdef __riscv
-#define PMU__NEEDS " (RISC-V needs the Sscofpmf extension for that)"
+#define PMU__NEEDS " (on RISC-V, that takes Sscofpmf and firmware that uses it)"
 #define PMU__DOUBTED (PMU__EXCLUDE_HOST | PMU__EXCLUDE_USER) /* firmware may drop :u and :k */
 #else
 #define PMU__NEEDS ""

@@ -95,8 +95,8 @@ static void write_processes(void)
 
 	image->loaded = true;
 	for (uint64_t i = 0, start = 0; i < FUNCTIONS; i++, start += FUNCTION_SIZE)
-		name_put(&image->names, start, name_new(model.functions[i], start, FUNCTION_SIZE),
-		         0);
+		name_put(&image->names, start,
+		         name_new(image, model.functions[i], start, FUNCTION_SIZE), 0);
 	for (uint32_t i = 0; i < PROCESSES; i++) {
 		struct pmu__sample trailer = { .pid = i + 1, .tid = i + 1 };
 
@@ -117,6 +117,7 @@ static void check_write(void)
 	EACH_OF (name, event_names)
 		events_add(*name, false)->attr.sample_type =
 		        PMU__SAMPLE_ADDR | PMU__SAMPLE_CALLCHAIN;
+	events_add("dummy", true);
 	sampling.tallies = allocate(events.count * sizeof *sampling.tallies);
 	sampling.stacks = sampling.addresses = true;
 	command_line = "model";
@@ -194,6 +195,7 @@ static void check_shares(void)
 		                 events_add("cpu-clock:u", false) };
 
 	sampling.clock = events_add("task-clock:u", true);
+	events_add("dummy", true);
 	sampling.tallies = allocate(events.count * sizeof *sampling.tallies);
 	PUSH(target.threads);
 	PUSH(target.cpus);
@@ -315,7 +317,7 @@ static void check_ranges(void)
 
 			tree = ranges_copy(old);
 			ranges_free(old);
-			ranges_put(&tree, low + start, size, base, NULL);
+			ranges_put(&tree, low + start, size, base, NULL, NULL);
 			for (uint64_t at = start; at < SPACE && at - start < size; at++)
 				bases[at] = base;
 			for (uint64_t at = 0; at < SPACE; at++) {

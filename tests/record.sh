@@ -36,8 +36,10 @@ else
 	skip_unavoidable "exact counts of lost samples" "they need Linux 6.0"
 fi
 
-expect_no_match "remainders are no fault" warning pmu record --strict -e page-faults:u -c 1000 -- fork-many 50
+expect_no_match "a run of under ten periods may be all remainders" warning pmu record --strict -e page-faults:u -c 1000 -- fork-many 50
 expect_equal "but are all in the accounts" "0 $(accounts counted)" "$(accounts 'unexplained remainders')"
+expect_error "unless they leave too little to go by" 124 'warning: .*cover only .*short tasks' \
+	pmu record --strict -e page-faults:u -c 100 -- fork-many 500
 
 while read -r workload; do
 	expect_no_match "healthy: $workload" warning sh -c "pmu record $workload >/dev/null"
@@ -49,7 +51,6 @@ done <<'END'
 -e cpu-clock:u sleep 0.1
 -e cpu-clock:u true
 -e cpu-clock:u fork-many 500
--e task-clock:u -c 1000000 fork-many 500 100000
 -e page-faults:u fork-many 500
 -e page-faults:u -c 100 equal-threads 16 1000000 500
 -e cpu-clock:u,page-faults:u touch-pages 2000 10

@@ -62,7 +62,7 @@ static void fuzz_elf(const uint8_t *data, size_t size)
 
 	if (!elf_open(&binary->elf, data, size))
 		return;
-	image->build_id = build_id_text(elf_build_id(&binary->elf));
+	image->build_id = intern(build_id_text(elf_build_id(&binary->elf)));
 	symfs = "root";
 	image_find_debug(image, own_root());
 	for (uint64_t offset = 0; offset < size; offset += size / 64 + 1)
@@ -123,8 +123,8 @@ static void fuzz_unwind(const uint8_t *data, size_t size)
 	};
 	for (int turn = 0; turn < 2; turn++) {
 		registers[arm ? 32 : 8] += words[REGISTERS] % 1024 + 37; /* the pc */
-		unwind(architecture, architecture_registers(architecture), &sample, find_anywhere,
-		       binary, stack);
+		unwind(architecture, architecture_registers(architecture), &sample, size % 8 == 1,
+		       find_anywhere, binary, stack);
 		insist(stack->count >= 1 && stack->count <= STACK_LIMIT,
 		       "a stack has no such depth");
 	}
