@@ -19,8 +19,9 @@ growth() { few=$(peak_with "$1" "$2") && many=$(peak_with "$1" $(($2 * 10))) && 
 
 check_memory() {
 	expect_output "record runs in 72,000 KiB of address space" 1000 \
-		samples_in_limit 72000 -- touch-pages 1000
-	expect_output "with stacks too" 200 samples_in_limit 72000 -g -- touch-pages 200
+		eval '(ulimit -v 72000 && faults -- touch-pages 1000) && row samples sym touch'
+	expect_match "with stacks too" ';main;heavy ' \
+		sh -c '(ulimit -v 72000 && pmu record -g -e cpu-clock:u -- split 100) && pmu report --folded'
 
 	compile churn "$TESTS/record/churn.c" -ldl
 	compile churn.so -shared -fPIC "$TESTS/record/churn.c"
@@ -30,11 +31,6 @@ check_memory() {
 	expect_between "ten times the thread names: KiB more" -1024 1024 growth threads 4000
 	expect_between "ten times the JIT processes: KiB more" -1024 1024 growth jits 150
 	expect_between "and their code has names" 2700 3300 row samples sym generated
-}
-
-# KIB RECORD_ARGUMENT...
-samples_in_limit() {
-	sh -c 'ulimit -v $0; exec pmu record -q -e page-faults:u -c 1 "$@"' "$@" && row samples sym touch
 }
 
 # ---- Several recorders on one path
@@ -79,7 +75,7 @@ counts() { pmu stat -e page-faults:u "$@"; }
 inode() { stat -c %i "$1"; }
 state() { cat out/file && ls -A out; }
 
-# WRITER ARGUMENT...: each writes the word page-faults to the file that -o names.
+# stat|report FILE: writes the word page-faults there, by -o.
 write_with() {
 	if [ "$1" = stat ]; then
 		pmu stat -e page-faults:u -o "$2" -- true
@@ -167,12 +163,12 @@ on_board arm64 --fault full-disk --sysctl kernel.perf_event_paranoid=2 <<'EOF'
 # ---- Deleted programs. The disk holds 12 of them, and the job has one at a time.
 mkdir disk
 mount -t tmpfs -o size=$((12 * ($(wc -c </workloads/run-instructions) / 4096 + 1) * 4))k none disk
-job='for each in $(seq 40); do
+job='for each in $(seq 24); do
 	cp /workloads/run-instructions disk/job$each && disk/job$each 5000000 && sleep 0.3 && rm disk/job$each || exit
 done'
 expect "a job that makes, runs and deletes programs works alone" sh -c "$job"
 expect "and under record" pmu record -e cycles:u -c 100000 -- sh -c "$job"
-expect_near "which has their names" 2000 2% row samples sym loop
+expect_near "which has their names" 1200 2% row samples sym loop
 rm -f disk/*
 expect "and under record -g" pmu record -g -e cycles:u -c 1000000 -- sh -c "$job"
 

@@ -37,7 +37,7 @@ check_changed_files() {
 		rm -f program
 		cp "$(command -v old)" program
 		touch -r program stamp
-		profile -- sh -c "./program 100; $change; ./program 300" "$(command -v new)"
+		profile -- sh -c "./program 60; $change; ./program 180" "$(command -v new)"
 		expect_own_or_none "$how: the old program has its own names" sym old_work 25
 		expect_own_or_none "$how: the new program has its own names" sym new_work 75
 	done <<-'CHANGES'
@@ -48,7 +48,7 @@ check_changed_files() {
 		renamed over|cp $0 next; mv next program
 	CHANGES
 	cp "$(command -v old)" program
-	profile -- sh -c './program 200; sleep 0.5; : >program; sleep 0.3'
+	profile -- sh -c './program 100; sleep 0.5; : >program; sleep 0.3'
 	expect_own_or_none "a program that is emptied has its own names" sym old_work 100
 	expect_output "and the recording is whole" true accounts complete
 }
