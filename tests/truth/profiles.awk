@@ -4,7 +4,7 @@ BEGIN { COLUMNS["workload"] = "floor" }
 
 function command_of(board, workload, way,    faults) {
 	faults = is("workload", workload, "faults")
-	return "EVENT=" (faults ? "page-faults" : board == "host" ? "cpu-clock" : "") \
+	return "EVENT=" (faults ? "page-faults" : is("board", board, "host,partial") ? "cpu-clock" : "") \
 	       " PERIOD=" (faults ? 100 : 1000000) " SCRIPT='" rest["workload", workload] "'; " rest["way", way]
 }
 
