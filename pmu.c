@@ -558,7 +558,8 @@ static void output_renew(void)
 		output.fd = fd;
 		return;
 	}
-	output_abandon();
+	if (fd >= 0)
+		output_abandon();
 	output.temporary = NULL;
 	(void)!ftruncate(output.fd, 0);
 }
@@ -837,16 +838,21 @@ static void output_open(const char *path, bool append, bool live)
 
 	if (!path || equal(path, "-"))
 		return;
+	bool is_new = lstat(path, &file) != 0;
 	output.fd = open_for_writing(path, O_CREAT | (append ? O_APPEND : 0));
 	output.name = path;
 	output.stale = !append && !pmu__starts(path, "/dev/std");
-	output.replaceable = !live && lstat(path, &file) == 0 && S_ISREG(file.st_mode) &&
-	                     file.st_nlink == 1 && file.st_size;
+	output.replaceable =
+	        !live && !is_new && S_ISREG(file.st_mode) && file.st_nlink == 1 && file.st_size;
+	output.temporary = is_new && !append && !live ? path : NULL;
+	atexit(output_abandon);
 }
 
-static void output_close(void)
+/* After a failed run, no result is better than an empty one. */
+static void output_close(bool failed)
 {
-	flush();
+	if (output.used || !failed)
+		output_write(output_buffer, output.used);
 	if (output.fd > STDERR_FILENO && close(output.fd) != 0)
 		fail_to("write to", output.name);
 	if (!output.temporary || rename(output.temporary, output.name) == 0)
@@ -1204,7 +1210,7 @@ static void refuse_if(bool condition, const char *why)
 /* The exit status, once the output is safe. A command's failure comes before that of a check. */
 static int finish(int status, bool check_failed)
 {
-	output_close();
+	output_close(status);
 	return status ? status : check_failed || (strict && inexact) ? EXIT_CHECK : 0;
 }
 
@@ -11773,8 +11779,11 @@ static struct accounts accounts_judge(struct event *event)
 		store_message(true, "%s: %.1f%% of the time was in the kernel, and is missing: %s",
 		              name, percent(kernel_time, verdict.time), cause);
 	}
-	bool silent = !clock && event->attr.flags & PMU__FREQ && !tally->samples &&
-	              !accounts.lost && accounts.counted > 10000;
+	bool silent = !clock && !tally->samples && !accounts.lost &&
+	              (event->attr.flags & PMU__FREQ
+	                       ? accounts.counted > 10000
+	                       : pmu__is_on_core(&event->is) && accounts.counted > verdict.period &&
+	                                 trial_interrupt());
 	if (!writer.full &&
 	    (silent || (unexplained > sampleable / 2 && unexplained > 10 * verdict.period &&
 	                (!clock || !user_only || unexplained > 100 * MILLISECOND))))
@@ -12512,7 +12521,7 @@ static void twin_steer(void)
 static void drain_until_end(void)
 {
 	const uint64_t shortest = 4 * MILLISECOND, longest = 100 * MILLISECOND;
-	uint64_t pause = shortest, next = now() + pause, next_check = now() + longest;
+	uint64_t pause = MILLISECOND, next = now() + pause, next_check = now() + longest;
 	uint32_t exits = 0;
 
 	EACH (ring, rings)
@@ -12536,7 +12545,7 @@ static void drain_until_end(void)
 		}
 		if (!active && now() < next)
 			continue;
-		pause = active ? shortest : MIN(2 * pause, longest);
+		pause = MIN(2 * pause, active ? shortest : longest);
 		next = pause < longest ? now() + pause : UINT64_MAX;
 		EACH (ring, rings)
 			ring->muted = active && ring->owner == sampling.tracker;
@@ -12961,10 +12970,9 @@ static int record_main(char **words)
 		origin.boot = clock_now(CLOCK_REALTIME) - now() + 1;
 	writer_start(sampling.architecture && !sampling.by_kernel);
 	describe_kernel_part(kernel_mapping, 0, 0, 0); /* perf complains of a file with none */
-	/* Later, this work would be in the profile, or hold up a burst of stack copies. */
-	if (target.whole_cpus || (sampling.stacks && !pmu__is_on_core(&events.items[0]->is) &&
-	                          !pmu__is_clock(&events.items[0]->is) &&
-	                          !(events.items[0]->attr.flags & PMU__EXCLUDE_KERNEL)))
+	/* Later, this work would be in the profile, or hold up the stack copies or the twin. */
+	if (target.whole_cpus ||
+	    (sampling.stacks && !(events.items[0]->attr.flags & PMU__EXCLUDE_KERNEL)))
 		describe_kernel(kernel_image());
 	if (!target.is_command)
 		event_switch(sampling.tracker, true);

@@ -232,7 +232,7 @@ static void check_shares(void)
 /* ==== 3. Rings ===========================================================
  * Records come out as they went in, whether or not they pass through the spill ring. */
 
-enum { RING = 1024, SPILL = 4096, STREAM = 4 * SPILL };
+enum { RING = 1024, SPILL = 4096, STREAM = 4 * SPILL, STACK_COPY = 256 };
 
 static struct pmu__ring ring_new(size_t size)
 {
@@ -251,6 +251,9 @@ static size_t ring_write(struct pmu__ring *ring, uint8_t *record)
 	memcpy(record, &header, sizeof header);
 	for (size_t i = sizeof header; i < header.size; i++)
 		record[i] = (uint8_t)draw(256);
+	if (header.size >
+	    STACK_COPY + 32) /* it ends in a stack copy, and how much of that is used */
+		memcpy(record + header.size - 8, &(uint64_t){ draw(STACK_COPY + 1) }, 8);
 	for (size_t i = 0; i < header.size; i++)
 		data[ring->page->data_head++ % ring->size] = record[i];
 	return header.size;
@@ -266,8 +269,7 @@ static void ring_run(uint64_t start)
 	spill.rings->page->data_head = spill.rings->page->data_tail = 8 * draw(SPILL / 8);
 	while (written < STREAM || taken < written) {
 		struct pmu__header header;
-		uint8_t copy[RING];
-		uint64_t time;
+		uint64_t words[RING / 8], time, used;
 
 		for (uint32_t burst = draw(4); burst && written < STREAM; burst--)
 			written += ring_write(kernel, stream + written);
@@ -277,10 +279,13 @@ static void ring_run(uint64_t start)
 		CHECK(!ring == (taken == written));
 		if (!ring)
 			continue;
-		pmu__ring_copy(ring, 0, copy, header.size);
-		pmu__ring_skip(ring, header.size);
-		CHECK(!memcmp(copy, stream + taken, header.size) &&
-		      !memcmp(&time, stream + taken + 24, 8));
+		source_take(ring, &header, STACK_COPY, words);
+		const uint8_t *wanted = stream + taken;
+		memcpy(&used, wanted + header.size - 8, 8);
+		size_t unused = header.size > STACK_COPY + 32 ? STACK_COPY - (size_t)used : 0;
+		CHECK(!memcmp(&header, wanted, 8) && !memcmp(&time, wanted + 24, 8) &&
+		      !memcmp(words, wanted + 8, header.size - 16 - unused) &&
+		      words[header.size / 8 - 2] == used);
 		taken += header.size;
 	}
 }
@@ -288,8 +293,9 @@ static void ring_run(uint64_t start)
 static void check_rings(void)
 {
 	struct pmu__ring own = ring_new(SPILL);
+	static const struct event owner = { .attr.sample_stack_user = STACK_COPY };
 
-	PUSH(rings)->map = ring_new(RING);
+	*PUSH(rings) = (struct ring){ .map = ring_new(RING), .owner = &owner };
 	spill.rings = &own;
 	spill.allowed = true;
 	for (uint64_t position = 0; position < RING; position += 8) {
