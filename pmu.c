@@ -1289,11 +1289,11 @@ enum zero { ZERO_UNTRIED, ZERO_TRUE, ZERO_UNPROVEN, ZERO_DEAD };
 struct event {
 	struct pmu__event is;
 	size_t index;
-	bool added;     /* by pmu, for its own use */
-	bool always_on; /* also while measuring is switched off */
-	bool resting;   /* not switched on with the others */
-	bool any_task;  /* it is on the target's CPUs, and not on its tasks or cgroup */
-	bool per_cpu;   /* also for tasks, since an inherited event can have a ring only that way */
+	bool added;      /* by pmu, for its own use */
+	bool always_on;  /* also while measuring is switched off */
+	bool resting;    /* not switched on with the others */
+	bool any_cgroup; /* whichever the target's is */
+	bool per_cpu; /* also for tasks, since an inherited event can have a ring only that way */
 	bool some_kinds;       /* only some kinds of core have it */
 	struct pmu__attr attr; /* what to ask for beyond the event; once open, what was granted */
 	int error;
@@ -1615,20 +1615,6 @@ static double trial_rate(const struct pmu__event *event)
 		if (trial_count(*event, part, false, 50000, &count))
 			rate = MAX(rate, ratio(count.raw, count.running));
 	return rate;
-}
-
-/* Whether two of an event count side by side. On RISC-V the second may stay at 0. */
-static bool trial_twins(const struct pmu__event *event)
-{
-	struct pmu__count count = { .raw = 1 };
-
-	if (pmu__is_on_core(event)) {
-		int first = trial_open(*event, 0, (struct pmu__attr){ .flags = PMU__PINNED }, -1);
-
-		count.raw = trial_count(*event, 0, false, 1000, &count) && count.raw;
-		close(first);
-	}
-	return count.raw;
 }
 #endif
 
@@ -2189,20 +2175,19 @@ static int part_open(struct event *event, int part, size_t first, size_t cpus,
 	size_t parts = (size_t)MAX(1, event->is.part_count);
 	int core = event->is.parts[part].core;
 	bool by_cpu = event->per_cpu || target.whole_cpus,
-	     in_cgroup = target.cgroup && !event->any_task;
+	     in_cgroup = target.cgroup && !event->any_cgroup;
 	const char *only = by_cpu ? part_cpus(event, core) : "";
 
 	for (size_t place = first / parts; place < target.threads.count * cpus; place++) {
 		struct counter *counter = &event->counters.items[place * parts + (size_t)part];
 		int cpu = by_cpu ? target.cpus.items[place % cpus] : -1;
-		int tid = event->any_task ? -1 : target.threads.items[place / cpus].tid;
+		int tid = target.threads.items[place / cpus].tid;
 		struct pmu__request request = { *attr, in_cgroup ? target.cgroup_fd : tid, cpu,
 			                        group_leader(event, place, core),
 			                        in_cgroup ? PMU__FLAG_PID_CGROUP : 0 };
 
 		*counter = (struct counter){ .fd = -1, .thread = tid, .cpu = cpu, .core = core };
-		if ((*only && !pmu__listed(only, 10, (uint64_t)cpu)) ||
-		    (event->any_task && place >= cpus))
+		if (*only && !pmu__listed(only, 10, (uint64_t)cpu))
 			continue;
 		int fd = pmu__open(&machine, &event->is, part, &request, cause);
 		if (fd == PMU_NO_TARGET && !target.whole_cpus)
@@ -4173,7 +4158,7 @@ static void stat_choose_witnesses(void)
 		witness.faults = events_add("minor-faults", true);
 	if (target.whole_cpus) {
 		witness.pulse = events_add("cpu-clock:u", true);
-		witness.pulse->always_on = witness.pulse->any_task = true;
+		witness.pulse->always_on = witness.pulse->any_cgroup = true;
 	} else {
 		witness.clock = events_add("task-clock:u", true);
 	}
@@ -8720,6 +8705,7 @@ enum stack_end {
 	STACK_TOO_DEEP,
 	STACK_NOT_COPIED, /* the kernel stops at a page that is not in memory */
 	STACK_ELSEWHERE,  /* a signal handler has a stack of its own */
+	STACK_GONE,       /* there was none to copy, as in exec and exit */
 	STACK_ENDS
 };
 enum { STACK_LIMIT = 1024 };
@@ -9272,7 +9258,7 @@ static void unwind(const struct architecture *architecture, uint64_t register_ma
 
 	stack->frames[0] = state.values[UNWIND_PC];
 	stack->count = 1;
-	stack->end = STACK_NO_RULE;
+	stack->end = pmu__left(&sample->stack) ? STACK_NO_RULE : STACK_GONE;
 	stack->copy_end = unwinder.bottom + pmu__left(&sample->stack);
 	if (by_kernel && cpu->machine != ELF_ARM) {
 		unwind_by_kernel(&unwinder, &state, moved, stack);
@@ -9294,10 +9280,11 @@ static void unwind(const struct architecture *architecture, uint64_t register_ma
 				return;
 			}
 			if (unwinder.copy_ended)
-				stack->end = unwinder.elsewhere       ? STACK_ELSEWHERE
-				             : sample->stack_full     ? STACK_COPY_ENDED
-				             : kind == UNWIND_NO_RULE ? STACK_NO_RULE
-				                                      : STACK_NOT_COPIED;
+				stack->end = !pmu__left(&sample->stack) ? STACK_GONE
+				             : unwinder.elsewhere       ? STACK_ELSEWHERE
+				             : sample->stack_full       ? STACK_COPY_ENDED
+				             : kind == UNWIND_NO_RULE   ? STACK_NO_RULE
+				                                        : STACK_NOT_COPIED;
 			/* On arm64 only the registers show whether the frame pointer has been set yet. */
 			struct unwind_place saved = state.site->rule.places[cpu->fp];
 			framed = framed || (unwind_is_framed(cpu, state.site, false) &&
@@ -10810,7 +10797,7 @@ PMU__INLINE enum mode mode_of(const struct pmu__header *header)
 
 /* How the stacks of some samples end. */
 struct stack_tally {
-	uint64_t samples, whole;
+	uint64_t samples, whole, gone;
 	uint64_t weight, weights[STACK_ENDS];
 };
 
@@ -10818,13 +10805,14 @@ static inline void stack_tally_add(struct stack_tally *tally, enum stack_end end
 {
 	tally->samples++;
 	tally->whole += end == STACK_COMPLETE;
+	tally->gone += end == STACK_GONE;
 	tally->weight += weight;
 	tally->weights[end] += weight;
 }
 
 static bool stacks_are_poor(const struct stack_tally *tally)
 {
-	return tally->samples - tally->whole > tally->samples / 10 + 10;
+	return tally->samples - tally->whole - tally->gone > tally->samples / 10 + 10;
 }
 
 /* The share of whole stacks, and the reasons for the rest. */
@@ -10838,7 +10826,8 @@ static const char *stacks_text(const struct stack_tally *tally, bool with_reason
 	        "passed the limit on depth\0"
 	        "met a page of stack that the kernel could not copy, as it was untouched or "
 	        "swapped out\0"
-	        "went on in another stack (sigaltstack); only -fno-omit-frame-pointer leads there";
+	        "went on in another stack (sigaltstack); only -fno-omit-frame-pointer leads there\0"
+	        "had no user stack just then, as in exec and exit";
 	const char *text = brief("%.1f%% of stacks whole",
 	                         percent(tally->weights[STACK_COMPLETE], tally->weight));
 
@@ -11543,16 +11532,21 @@ static struct {
 	bool ring_was_full, rings_shrank, copy_may_shrink;
 } sampling;
 
-/* Each new task starts a whole period, so a short one is never seen. While many are short, the samples
- * come from this twin of the event: on whole CPUs, whose periods run on from task to task; or, where
- * that is not permitted, on the same tasks with a shorter period. */
+/* Each new task starts a whole period, so a short one is never seen. While many are short, this twin
+ * of the event samples in its stead, with a shorter period. The period of the event itself could not
+ * be changed back in a child that turns out to be long. */
 static struct {
 	struct event *event;  /* NULL if there is none */
 	uint64_t pace;        /* the original's period, in ns */
-	uint64_t since;       /* it was last switched */
 	uint64_t time, exits; /* where the recent past begins */
-	uint64_t exits_served, samples;
+	uint64_t exits_served;
 } twin;
+
+/* Its place among the stored events. */
+static size_t stored_index(const struct event *event)
+{
+	return event == twin.event ? 0 : event->index;
+}
 
 static bool is_cycles(const struct event *event)
 {
@@ -11605,7 +11599,11 @@ struct verdict {
 static struct verdict accounts_reconcile(const struct event *event)
 {
 	const struct tally *tally = &sampling.tallies[event->index];
-	struct pmu__count total = event_total(event);
+	struct pmu__count total = event_total(event),
+	                  more = twin.event ? event_total(twin.event) : (struct pmu__count){ 0 };
+
+	total = (struct pmu__count){ total.raw + more.raw, total.enabled + more.enabled,
+		                     total.running + more.running, 0, total.lost };
 	uint64_t time = event_total(sampling.clock).raw, rate = event->attr.sample_period;
 	bool clock = pmu__is_clock(&event->is), user_only = event->attr.flags & PMU__EXCLUDE_KERNEL;
 	struct verdict verdict = { .time = time, .user_time = time, .period = rate };
@@ -11637,7 +11635,9 @@ static struct verdict accounts_reconcile(const struct event *event)
 	if (sampling.thread_counts && mean)
 		accounts->lost = MIN(accounts->lost, left / mean);
 	shares[SHARE_LOST] = spend(&left, accounts->lost * mean);
-	accounts->lost += twin.event ? event_total(twin.event).lost : 0;
+	accounts->lost += more.lost;
+	if (twin.event)
+		shares[SHARE_LOST] += spend(&left, more.lost * twin.event->is.period);
 	/* A throttle may span a sleep, so it cannot be believed beyond the time that is left. */
 	if (clock)
 		accounts->throttled_time = spend(&left, tally->throttled_time);
@@ -11659,7 +11659,7 @@ static struct verdict accounts_reconcile(const struct event *event)
 	shares[SHARE_REMAINDER] =
 	        spend(&left, scaled_by(verdict.period - !(event->attr.flags & PMU__FREQ),
 	                               (double)tasks * (double)target.cpus.count));
-	if (twin.event && !twin.event->any_task)
+	if (twin.event)
 		shares[SHARE_REMAINDER] +=
 		        spend(&left, 2 * twin.exits_served * twin.event->is.period);
 	/* Before Linux 6.0, nothing tells of what was lost after the last record that fitted. */
@@ -11699,23 +11699,18 @@ static void accounts_judge_weight(const struct event *event, const struct verdic
 	        by_frequency ? "the kernel's frequency mode is to blame; use -c" : "cause unknown";
 
 	/* A mode that the user left out is no gap. Its time is known only by ticks, so it may hide in
-	 * the unexplained, or pass for remainders that whole CPUs do not have. */
+	 * the unexplained. */
 	if (by_clock && event->is.flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_KERNEL))
-		due -= shares[SHARE_KERNEL] + shares[SHARE_UNEXPLAINED] +
-		       (twin.samples && twin.event->any_task ? shares[SHARE_REMAINDER] : 0);
-	/* On whole CPUs, a sample that falls in the target is a matter of chance. */
-	double chance = twin.event && twin.event->any_task ? 3 * square_root((double)twin.samples) *
-	                                                             (double)twin.event->is.period
-	                                                   : 0;
-	if (tally->period > counted + counted / 10 &&
-	    (double)(tally->period - counted) > chance + (by_clock ? (double)verdict->period : 0)) {
+		due -= shares[SHARE_KERNEL] + shares[SHARE_UNEXPLAINED];
+	if (tally->period > counted + counted / 10 + (by_clock ? verdict->period : 0)) {
 		store_message(true, "%s: the samples add up to %s, but only %s were counted; %s",
 		              name, grouped(tally->period), grouped(counted), fix);
 		return;
 	}
-	if (by_frequency ? scaled_by(verdict->time, (double)event->attr.sample_period) <
-	                           FEWEST_SAMPLES * SECOND
-	                 : due / FEWEST_SAMPLES < verdict->period)
+	if (tally->samples < FEWEST_SAMPLES &&
+	    (by_frequency ? scaled_by(verdict->time, (double)event->attr.sample_period) <
+	                            FEWEST_SAMPLES * SECOND
+	                  : due / FEWEST_SAMPLES < verdict->period))
 		return;
 	if (by_frequency && tally->largest_period > MAX(due, tally->period) / 10) {
 		store_message(true, "%s: one sample carries %.1f%% of the profile; %s", name,
@@ -11773,7 +11768,7 @@ static struct accounts accounts_judge(struct event *event)
 		                      : "sample fewer events, or stop what holds the counters");
 	if (event_gap(event))
 		store_message(true, "%s: %s", name, event_gap(event));
-	if (event->is.narrowed && kernel_time >= verdict.time / 5 &&
+	if (event->is.narrowed && kernel_time >= verdict.time / 4 &&
 	    kernel_time >= 20 * MILLISECOND) {
 		pmu__refuse_level(cause, "sampling there", 1);
 		store_message(true, "%s: %.1f%% of the time was in the kernel, and is missing: %s",
@@ -12172,7 +12167,7 @@ HOT static void store_sample(const struct pmu__header *header, const struct even
                              const struct pmu__sample *sample)
 {
 	struct process *process = task_again(sample->pid, sample->tid)->process;
-	size_t index = event == twin.event ? 0 : event->index;
+	size_t index = stored_index(event);
 	struct tally *tally = &sampling.tallies[index];
 	static struct chain chain;
 
@@ -12207,22 +12202,6 @@ HOT static void store_sample(const struct pmu__header *header, const struct even
 		word[i] = chain.items[i];
 }
 
-/* Whether a sample is from the one of the pair whose turn it was, and is the target's. */
-static bool twin_admits(const struct event *event, const struct pmu__sample *sample)
-{
-	bool twins_turn = twin.event->resting == (sample->time < twin.since);
-
-	if (event != twin.event || !twins_turn)
-		return (event == twin.event) == twins_turn;
-	const struct task *task = table_get(&world.tasks, &sample->tid, sizeof sample->tid, 0);
-	/* After a loss of task records, a tid may have passed to a stranger unseen. */
-	if (event->any_task && (!task || task->exited || !sample->pid ||
-	                        task->process->pid != sample->pid || sampling.doubts))
-		return false;
-	twin.samples++;
-	return true;
-}
-
 HOT static void take_sample(const struct pmu__header *header, const uint64_t *words)
 {
 	const uint8_t *bytes = (const uint8_t *)words;
@@ -12234,8 +12213,7 @@ HOT static void take_sample(const struct pmu__header *header, const uint64_t *wo
 		return;
 	source->period = sample.period;
 	source->period_began = sample.time;
-	if (!twin.event || twin_admits(source->event, &sample))
-		store_sample(header, source->event, &sample);
+	store_sample(header, source->event, &sample);
 }
 
 static void put_thread_count(const struct event *event, const struct pmu__sample *trailer,
@@ -12273,7 +12251,7 @@ static void take_thread_part(struct event_id *source, const struct pmu__sample *
 /* The kernel lifts a throttle at its next tick, but says so only when the task next runs. */
 static void take_throttle(struct event_id *source, bool begins, uint64_t time)
 {
-	struct tally *tally = &sampling.tallies[source->event->index];
+	struct tally *tally = &sampling.tallies[stored_index(source->event)];
 	struct timespec tick = { 0 };
 
 	if (source->throttled_at)
@@ -12358,9 +12336,7 @@ static void take_record(const struct pmu__header *header, const uint64_t *words,
 	struct event_id *source;
 	struct pmu__sample sample;
 
-	if (!pmu__decode(&owner->attr, false, &body, &sample) ||
-	    !(source = event_by_id(sample.id)) ||
-	    (source->event == twin.event && header->type != PMU__RECORD_LOST))
+	if (!pmu__decode(&owner->attr, false, &body, &sample) || !(source = event_by_id(sample.id)))
 		return;
 	if (header->type == PMU__RECORD_READ) {
 		sample.pid = pmu__u32(&body);
@@ -12369,11 +12345,7 @@ static void take_record(const struct pmu__header *header, const uint64_t *words,
 		                 &(struct pmu__count){ words[1], words[2], words[3], 0, 0 });
 		return;
 	}
-	uint64_t id = source->event->index + 1;
-	if (source->event == twin.event) { /* whoever was running may be a stranger */
-		id = 1;
-		sample.pid = sample.tid = 0;
-	}
+	uint64_t id = stored_index(source->event) + 1;
 	record_begin(header->type, header->misc);
 	if (header->type == PMU__RECORD_LOST) {
 		/* It bears the id of whichever event writes next, so the counters' own figures are better. */
@@ -12382,7 +12354,11 @@ static void take_record(const struct pmu__header *header, const uint64_t *words,
 		sampling.ring_was_full = true;
 		put((uint64_t[]){ id, words[1] }, 16);
 	} else if (header->type == PMU__RECORD_THROTTLE || header->type == PMU__RECORD_UNTHROTTLE) {
-		take_throttle(source, header->type == PMU__RECORD_THROTTLE, sample.time);
+		/* An idle CPU has no tick to end its allowance of interrupts, and nothing to miss. */
+		take_throttle(source,
+		              header->type == PMU__RECORD_THROTTLE &&
+		                      (sample.tid || !target.whole_cpus),
+		              sample.time);
 		put((uint64_t[]){ words[0], id, id }, 24);
 	} else {
 		sampling.tallies[id - 1].lost_in_records +=
@@ -12499,10 +12475,12 @@ static bool drain(bool last_time)
 /* Switches the twin on while the tasks that end have had under 16 periods each. */
 static void twin_steer(void)
 {
+	struct event *original = *events.items;
+
 	event_read(sampling.clock);
 	uint64_t time = event_total(sampling.clock).raw - twin.time;
 	uint32_t exits = world.exit_count - (uint32_t)twin.exits;
-	bool wanted = exits > 1 && time < 16 * twin.pace * exits && !sampling.doubts;
+	bool wanted = exits > 1 && time < 16 * twin.pace * exits;
 
 	if (time > 64 * twin.pace) {
 		twin.time += time / 2;
@@ -12511,9 +12489,11 @@ static void twin_steer(void)
 	if (wanted != twin.event->resting)
 		return;
 	twin.event->resting = !wanted;
-	twin.since = now();
-	if (run.on)
-		event_switch(twin.event, wanted);
+	original->resting = wanted;
+	if (!run.on)
+		return;
+	event_switch(wanted ? original : twin.event, false);
+	event_switch(wanted ? twin.event : original, true);
 }
 
 /* Follows the run to its end. While tasks come and go it looks often, to catch their files while they
@@ -12692,29 +12672,20 @@ static uint64_t record_choose_rate(struct event *event)
 	return 0;
 }
 
-/* On a large machine, whole CPUs would be mostly others' work. A rate that the user chose is kept. */
 static void record_choose_twin(void)
 {
 	struct pmu__event is = events.items[0]->is;
 	uint64_t most = (uint64_t)pmu__sysctl("perf_event_max_sample_rate", 100000);
-	bool any_task = target.cpus.count <= 16 &&
-	                !pmu__try(pmu__plain(PMU__TYPE_SOFTWARE, 0), -1, *target.cpus.items, 0);
-	bool chosen = sampling.frequency || twin.pace != SECOND / DEFAULT_FREQUENCY;
-	uint64_t factor =
-	        chosen ? 1 : MIN(any_task ? 4 : 8, scaled_by(most, (double)twin.pace / 2e9));
+	uint64_t factor = MIN(10, scaled_by(MIN(most / 2, 10000), (double)twin.pace / 1e9));
 
-	if (!twin.pace || !events.items[1]->added || target.whole_cpus || target.tids ||
-	    target.no_inherit || sampling.thread_counts || (!any_task && factor < 2) ||
-	    !trial_twins(&is))
+	if (factor < 2 || !events.items[1]->added || target.whole_cpus || target.no_inherit ||
+	    sampling.thread_counts)
 		return;
-	is.period /= MAX(factor, 1);
+	is.period /= factor;
 	is.group = 0;
-	if (pmu__is_clock(&is))
-		is.parts[0].config[0] = PMU__COUNT_SW_CPU_CLOCK;
 	take_event(&is, &machine);
 	twin.event = *LAST(events);
 	twin.event->per_cpu = twin.event->resting = true;
-	twin.event->any_task = any_task;
 }
 
 static void record_choose_events(void)
@@ -12770,8 +12741,6 @@ static void record_open(void)
 		struct event *event = *item;
 		struct pmu__attr attr = sample_attr;
 
-		if (event->resting && event != twin.event)
-			continue;
 		attr.sample_period = event->is.period;
 		/* Asking for the period makes a software event sample every time, whatever its period. At 1
 		 * that is right, also for a tracepoint that counts nanoseconds. */
@@ -12781,7 +12750,7 @@ static void record_open(void)
 		attr.flags |= (event->is.flags & PMU__FREQ) |
 		              (sampling.thread_counts && !event->added ? PMU__INHERIT_STAT : 0);
 		if (event == twin.event) {
-			attr.flags &= ~(PMU__ENABLE_ON_EXEC | (event->any_task ? PMU__INHERIT : 0));
+			attr.flags &= ~PMU__ENABLE_ON_EXEC;
 			if (attr.sample_stack_user > TWIN_STACK_COPY + 8192)
 				attr.sample_stack_user = TWIN_STACK_COPY;
 		}
@@ -12797,14 +12766,8 @@ static void record_open(void)
 		if (event == sampling.clock || event == sampling.anchor)
 			attr = (struct pmu__attr){ .flags = event == sampling.clock ? target_flags()
 				                                                    : 0 };
-		bool opened = event_open(event, attr);
-
-		if (event == twin.event && (!opened || !(event->attr.flags & PMU__USE_CLOCKID))) {
-			event_close(event);
-			twin.event = NULL;
-		} else if (!opened) {
+		if (!event_open(event, attr))
 			fail("%s: %s", event->is.name, event->problem);
-		}
 		if (pmu__is_kernel_only(&event->is) && event->attr.type == PMU__TYPE_SOFTWARE &&
 		    event->attr.flags & PMU__EXCLUDE_KERNEL)
 			fail("%s: it happens only in the kernel; drop :u", event->is.name);
@@ -12971,8 +12934,8 @@ static int record_main(char **words)
 	writer_start(sampling.architecture && !sampling.by_kernel);
 	describe_kernel_part(kernel_mapping, 0, 0, 0); /* perf complains of a file with none */
 	/* Later, this work would be in the profile, or hold up the stack copies or the twin. */
-	if (target.whole_cpus ||
-	    (sampling.stacks && !(events.items[0]->attr.flags & PMU__EXCLUDE_KERNEL)))
+	if (target.whole_cpus || ((sampling.stacks || twin.event) &&
+	                          !(events.items[0]->attr.flags & PMU__EXCLUDE_KERNEL)))
 		describe_kernel(kernel_image());
 	if (!target.is_command)
 		event_switch(sampling.tracker, true);

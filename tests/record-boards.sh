@@ -67,7 +67,8 @@ done
 expect_match "events that take turns say for how long" 'warning: instructions:u: off the PMU for (4[5-9]|5[0-4])\..%.*fewer events' \
 	pmu record -e "$(list_of instructions:u 12)" -c 1000000 -- run-instructions 100000000
 expect_error "a period that could stall the machine is refused" 125 'under 10,000' pmu record -e cycles -c 9999 -- true
-expect_no_match "short processes are healthy" warning pmu record --strict -- fork-many 200
+expect_no_match "short processes are healthy" warning pmu record --strict -- fork-many 200 1000000
+expect_error "but not those that are shorter than any period" 124 'cover only .*short tasks' pmu record --strict -- fork-many 500
 expect_no_match "so is a sleeper" warning pmu record --strict -- sleep-often 200
 expect_match "-s withholds what Linux 6.1 does not report" 'warning: .*-s leaves out' \
 	pmu record -s -e cycles:u -- equal-threads 2 1000000

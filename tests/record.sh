@@ -50,7 +50,7 @@ done <<'END'
 -e cpu-clock:u sleep-often 100
 -e cpu-clock:u sleep 0.1
 -e cpu-clock:u true
--e cpu-clock:u fork-many 500
+-e cpu-clock:u fork-many 200 10000000
 -e page-faults:u fork-many 500
 -e page-faults:u -c 100 equal-threads 16 1000000 500
 -e cpu-clock:u,page-faults:u touch-pages 2000 10
