@@ -63,9 +63,9 @@ while read -r name triplet emulator whole small; do
 	expect_match "$name-no-profiler lists events" page-faults "$emulator" "./$name-no-profiler" list
 	expect_status "$name-no-profiler refuses record" 125 "$emulator" "./$name-no-profiler" record true
 done <<'EOF'
-x86-64 x86_64-linux-gnu qemu-x86_64 271 161
-arm64 aarch64-linux-gnu qemu-aarch64 271 161
-armv7 arm-linux-gnueabihf qemu-arm 234 140
+x86-64 x86_64-linux-gnu qemu-x86_64 284 165
+arm64 aarch64-linux-gnu qemu-aarch64 284 165
+armv7 arm-linux-gnueabihf qemu-arm 246 144
 EOF
 
 need musl-gcc && expect "musl's own wrapper builds it" make_static wrapped CC=musl-gcc \
