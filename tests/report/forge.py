@@ -19,6 +19,9 @@ Time passes by a millisecond a record, from 10 seconds.
     kernel START                where _text was
     data ADDRESS                the data address of the samples that follow
     sample PERIOD ADDRESS...    innermost first; an address from 2**63 up is the kernel's
+    chain PERIOD ADDRESS...     the same, but every address is the user's
+    sweep START SIZE            a sample of period 1 at each address
+    count NUMBER                the current thread's count of the event, as record -s stores it
     lost COUNT
     round
 """
@@ -73,11 +76,11 @@ def attr(index):
     return whole.ljust(ATTR_SIZE, b"\0")[:ATTR_SIZE]
 
 
-def sample(period, *addresses):
+def sample(period, *addresses, kernel_from=2**63):
     chain, mode = [], None
     for address in addresses:
-        if mode != (KERNEL if address >> 63 else USER):
-            mode = KERNEL if address >> 63 else USER
+        if mode != (KERNEL if address >= kernel_from else USER):
+            mode = KERNEL if address >= kernel_from else USER
             chain.append(2**64 - (128 if mode == KERNEL else 512))
         chain.append(address)
     body = pack("QQIIQQ", event + 1, addresses[0], pid, tid, time, data)
@@ -88,7 +91,7 @@ def sample(period, *addresses):
     if FIELDS:  # raw, branches, no user registers or stack, and what follows those
         body += pack("I", 12) + b"r" * 12 + pack("4Q", 1, 2, 3, 0) + pack("QQ", 0, 0)
         body += pack("10Q", 5, 6, 7, 2, 8, 9, 10, 4096, 4096, 0)
-    add(9, KERNEL if addresses[0] >> 63 else USER, body)
+    add(9, KERNEL if addresses[0] >= kernel_from else USER, body)
 
 
 def mapping(start, size, offset, path, *identity):
@@ -154,6 +157,14 @@ for line in sys.stdin:
         add(1, KERNEL, pack("iIQQQ", -1, 0, start, 2**64 - 1 - start, start) + padded(b"[kernel.kallsyms]_text"))
     elif command == "sample":
         sample(*numbers(words))
+    elif command == "chain":
+        sample(*numbers(words), kernel_from=2**64)
+    elif command == "sweep":
+        start, size = numbers(words)
+        for address in range(start, start + size):
+            sample(1, address)
+    elif command == "count":
+        add(8, 0, pack("IIQ", pid, tid, int(words[0])))
     elif command == "lost":
         add(2, 0, pack("QQ", event + 1, int(words[0])))
     elif command == "round":
