@@ -11702,15 +11702,16 @@ static void accounts_judge_weight(const struct event *event, const struct verdic
 	 * the unexplained. */
 	if (by_clock && event->is.flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_KERNEL))
 		due -= shares[SHARE_KERNEL] + shares[SHARE_UNEXPLAINED];
+	/* Nor is the time that a hypervisor took, which the clock has and the rusage lacks. */
+	else if (by_clock && usage_comparable() && counted > command_time(true, true))
+		due -= MIN(shares[SHARE_UNEXPLAINED], counted - command_time(true, true));
 	if (tally->period > counted + counted / 10 + (by_clock ? verdict->period : 0)) {
 		store_message(true, "%s: the samples add up to %s, but only %s were counted; %s",
 		              name, grouped(tally->period), grouped(counted), fix);
 		return;
 	}
 	if (tally->samples < FEWEST_SAMPLES &&
-	    (by_frequency ? scaled_by(verdict->time, (double)event->attr.sample_period) <
-	                            FEWEST_SAMPLES * SECOND
-	                  : due / FEWEST_SAMPLES < verdict->period))
+	    (by_frequency ? verdict->time / MILLISECOND : due / verdict->period) < FEWEST_SAMPLES)
 		return;
 	if (by_frequency && tally->largest_period > MAX(due, tally->period) / 10) {
 		store_message(true, "%s: one sample carries %.1f%% of the profile; %s", name,
@@ -11747,7 +11748,8 @@ static struct accounts accounts_judge(struct event *event)
 	const char *name = intern(sampled_name(event));
 	uint64_t before = writer.warnings;
 
-	if (accounts.lost)
+	/* Linux 7.3 counts a few as lost among short tasks with no buffer full. The summary has those. */
+	if (accounts.lost > (sampling.ring_was_full ? 0 : tally->samples / 100))
 		store_message(true, "%s: %s%s samples (%.1f%%) were lost: %s", name,
 		              event->attr.read_format & PMU__FORMAT_LOST ? "" : "about ",
 		              grouped(accounts.lost),
@@ -11850,10 +11852,12 @@ static const char *accounts_close(void)
 			record_end_with(&(struct pmu__sample){ 0 }, i + 1);
 		}
 		if (i < 8)
-			line = intern(brief("%s%s%s samples of %s (%s%s)", line, i ? ", " : "",
-			                    grouped(tally->samples), sampled_name(event),
-			                    coverage_text(&accounts, tally->period),
-			                    scarcity_text(&event->attr, tally->samples)));
+			line = intern(brief(
+			        "%s%s%s samples of %s (%s%s%s)", line, i ? ", " : "",
+			        grouped(tally->samples), sampled_name(event),
+			        coverage_text(&accounts, tally->period),
+			        accounts.lost ? brief(", %s lost", grouped(accounts.lost)) : "",
+			        scarcity_text(&event->attr, tally->samples)));
 	}
 	if (stored_events() > 8)
 		line = brief("%s and %zu more events", line, stored_events() - 8);
