@@ -3,22 +3,27 @@
 #   all         ./pmu
 #   static      ./pmu, static, stripped and small; with musl where there is one
 #   musl        fetches Debian's musl for CROSS_COMPILE, which `static` then uses
-#   size        the bytes of each section and event table in the static binary
+#   size        the price of each switch; `sections` gives the bytes of each section and event table
 #   test bench install uninstall dist clean
 #
-# CPPFLAGS=-DPMU_NO_PROFILER leaves out record and report, and -DPMU_NATIVE_EVENTS the event tables
-# of other architectures.
+# PRESET=full, board or tiny chooses the features, and CPPFLAGS=-DPMU_WITH_X=0 or 1 overrides one.
+# The top of pmu.c lists them.
 
 PREFIX ?= /usr/local
 CFLAGS ?= -Wall -Wextra
-OPTIMIZE ?= -Os
+PRESET ?= full
 OUTPUT ?= pmu
 BUILD ?= build
 DIST ?= dist
-DIST_TRIPLETS ?= x86_64-linux-gnu aarch64-linux-gnu arm-linux-gnueabihf
+DIST_TRIPLETS ?= x86_64-linux-gnu aarch64-linux-gnu arm-linux-gnueabihf riscv64-linux-gnu
 ifeq ($(origin CC),default)
 CC = $(if $(CROSS_COMPILE),$(CROSS_COMPILE)gcc,cc)
 endif
+
+PRESET_full = -DPMU_PRESET_FULL
+PRESET_board = -DPMU_PRESET_BOARD
+PRESET_tiny = -DPMU_PRESET_TINY
+FEATURES = $(or $(PRESET_$(PRESET)),$(error PRESET is full, board or tiny, not '$(PRESET)')) $(CPPFLAGS)
 
 SOURCES = pmu.c pmu.h $(wildcard events/*.def)
 RELEASE = pmu-$(shell sed -n 's/^.define PMU_VERSION "\(.*\)".*/\1/p' pmu.h)
@@ -32,22 +37,29 @@ MUSL_SPECS ?= $(if $(CLANG)$(findstring musl,$(CC)),,$(firstword $(wildcard \
 	/usr/lib/$(MUSL_NAME)/musl-gcc.specs $(if $(CROSS_COMPILE),,/usr/lib/musl/lib/musl-gcc.specs) \
 	$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pmu/$(TRIPLET)/musl/musl-gcc.specs)))
 
+# gcc has -Oz from version 12. Each of the others was measured to save bytes with it.
+GCC_OPTIMIZE = -Oz -fno-move-loop-invariants -fno-tree-loop-im -fno-shrink-wrap -fno-thread-jumps \
+	-fno-align-functions -fno-align-jumps -fno-align-loops -fno-align-labels -fmerge-all-constants \
+	$(if $(findstring x86_64,$(TRIPLET)),-fno-inline-functions-called-once -fno-jump-tables \
+	-fno-caller-saves -fcf-protection=none -malign-data=abi)
+OPTIMIZE ?= $(if $(shell echo __GNUC__ | $(CC) -E -P - | grep -E '^(1[2-9]|[2-9][0-9])$$'),$(GCC_OPTIMIZE),-Os)
+
 # The tiny model needs code, data and bss to fit in 1 MiB. musl's specs drop the linker's fix for a
 # Cortex-A53 erratum, so it is asked for again.
 ARM64_FLAGS = -mcmodel=tiny -fomit-frame-pointer -Wl,--fix-cortex-a53-843419
 
 # Without separate code, relro and a common page size, segments follow each other with no padding.
-STATIC_FLAGS = $(addprefix -specs ,$(MUSL_SPECS)) $(OPTIMIZE) -static -fno-pie \
+STATIC_FLAGS = $(addprefix -specs ,$(MUSL_SPECS)) $(OPTIMIZE) -DPMU_SMALL_ALLOCATOR -static -fno-pie \
 	-fno-stack-protector -fno-asynchronous-unwind-tables -fno-unwind-tables -fno-ident \
 	$(if $(CLANG),-ffunction-sections -fdata-sections,-fwhole-program) \
 	-Wl,--gc-sections,--build-id=none,-z,norelro,-z,noseparate-code,-z,common-page-size=16 \
 	$(if $(findstring aarch64,$(TRIPLET)),$(ARM64_FLAGS)) \
-	$(CPPFLAGS) $(CFLAGS) $(LDFLAGS)
+	$(FEATURES) $(CFLAGS) $(LDFLAGS)
 
 all: $(OUTPUT)
 
 $(OUTPUT): $(SOURCES)
-	$(CC) -O2 -g $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ pmu.c
+	$(CC) -O2 -g $(FEATURES) $(CFLAGS) $(LDFLAGS) -o $@ pmu.c
 
 static:
 	$(CC) $(STATIC_FLAGS) -s -o $(OUTPUT) pmu.c
@@ -56,6 +68,10 @@ musl:
 	tests/board/fetch $(TRIPLET) musl
 
 size:
+	@mkdir -p $(BUILD)/size
+	@tests/size/prices $(BUILD)/size $(CC) $(STATIC_FLAGS)
+
+sections:
 	@mkdir -p $(BUILD)/size
 	@$(CC) $(STATIC_FLAGS) -g -o $(BUILD)/size/pmu pmu.c
 	@$(CC) $(STATIC_FLAGS) -w -E -o $(BUILD)/size/pmu.i pmu.c
@@ -89,15 +105,18 @@ dist-source:
 		-I 'gzip -9n' -cf $(DIST)/$(RELEASE).tar.gz $(wildcard .ci .clang-format .clang-tidy \
 		.gitignore .shellcheckrc) Makefile README docs events pmu.c pmu.h test.sh tests
 
+DIST_NAME = $(patsubst arm,armv7,$(subst aarch64,arm64,$(firstword $(subst -, ,$*))))
 $(DIST_TRIPLETS:%=dist-%): dist-%:
 	mkdir -p $(DIST)
-	musl=$$(tests/board/fetch $* musl) && $(MAKE) static CC=$*-gcc MUSL_SPECS=$$musl/musl-gcc.specs \
-		OUTPUT=$(DIST)/$(RELEASE)-$(patsubst arm,armv7,$(subst aarch64,arm64,$(firstword $(subst -, ,$*))))
+	musl=$$(tests/board/fetch $* musl) && for preset in full board; do \
+		$(MAKE) static CC=$*-gcc MUSL_SPECS=$$musl/musl-gcc.specs PRESET=$$preset \
+			OUTPUT=$(DIST)/$(RELEASE)-$(DIST_NAME)$$([ $$preset = full ] || echo -$$preset) || exit; \
+	done
 
 clean:
 	rm -rf $(OUTPUT) $(BUILD) $(DIST)
 
 -include tests/programs.mk
 
-.PHONY: all static musl size test bench install uninstall dist dist-source \
+.PHONY: all static musl size sections test bench install uninstall dist dist-source \
 	$(DIST_TRIPLETS:%=dist-%) clean

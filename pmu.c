@@ -7,28 +7,31 @@
  * pmu.h talks to perf_event; this file talks to people and files. A section has one job and uses
  * only those above it. Helpers that fail exit, so the main paths run straight.
  *
- *   1. Formatting                  23. Probe                       45. Letting go
- *   2. Base                        24. Verification                46. Call chains
- *   3. Output                      25. Demangling                  47. Time order
- *   4. Files                       26. The graph of a C++ name     48. perf.data
- *   5. Hash tables                 27. Reading C++ names           49. Writing a recording
- *   6. Options                     28. Rust names                  50. What was there before
- *   7. Event tables                29. ELF                         51. Accounts
- *   8. Known work                  30. Symbols                     52. Spilling
- *   9. Trials                      31. Stubs                       53. Storing records
- *  10. The command                 32. Unwind rules                54. Draining
- *  11. Targets                     33. Call frame information      55. record
- *  12. Rings                       34. ARM's exception index       56. Input
- *  13. The run                     35. Instructions                57. Reading a recording
- *  14. Witnesses                   36. x86 instructions            58. Playing it back
- *  15. Readings                    37. ARM instructions            59. The profile
- *  16. Rows                        38. Reading code                60. Accounts of a report
- *  17. Threads of a command        39. Unwinding                   61. Binutils
- *  18. Comparisons                 40. Ranges                      62. Tables
- *  19. Printing counts             41. Strangers' files            63. Stack views
- *  20. Planning counts             42. Images                      64. report
- *  21. stat                        43. Function names              65. main
- *  22. list                        44. Tasks and mappings
+ *   1. Switches                    26. Unwinding                   51. Writing a recording
+ *   2. Formatting                  27. The session                 52. What was there before
+ *   3. Allocator                   28. Event tables                53. The file sink
+ *   4. Basics                      29. Known work                  54. The recorder
+ *   5. Output                      30. Trials                      55. Reconciling
+ *   6. Fields                      31. The command                 56. Spilling
+ *   7. Files                       32. Targets                     57. Taking records
+ *   8. Dictionaries                33. Rings                       58. Draining
+ *   9. Options                     34. The run                     59. Input
+ *  10. Ranges                      35. Witnesses                   60. Reading a recording
+ *  11. Time order                  36. Readings                    61. Playing it back
+ *  12. Demangling                  37. Scopes                      62. Printing counts
+ *  13. The graph of a C++ name     38. Threads of a command        63. Planning counts
+ *  14. Reading C++ names           39. Comparisons                 64. stat
+ *  15. Rust names                  40. Strangers' files            65. list
+ *  16. ELF                         41. Images                      66. Probe
+ *  17. Symbols                     42. Function names              67. Verification
+ *  18. Stubs                       43. Tasks and mappings          68. record
+ *  19. Unwind rules                44. Name sources                69. Headings
+ *  20. Call frame information      45. Letting go                  70. Binutils
+ *  21. ARM's exception index       46. Call chains                 71. Tables
+ *  22. Instructions                47. Accounts                    72. Stack views
+ *  23. x86 instructions            48. The profile                 73. Each sample
+ *  24. ARM instructions            49. perf.data                   74. report
+ *  25. Reading code                50. Sinks                       75. main
  */
 
 #define _GNU_SOURCE
@@ -56,7 +59,108 @@
 #include <sys/wait.h>
 #include <time.h>
 
-/* ==== 1. Formatting ======================================================
+/* ==== 1. Switches ========================================================
+ * Each feature is in or out by -DPMU_WITH_X=1 or 0; else as the preset has it. `make size` prints the
+ * prices. Code tests a switch with `if`, so that every configuration is type-checked. */
+
+#define PRESET_TINY 1
+#define PRESET_BOARD 2
+#define PRESET_FULL 3
+#if defined(PMU_PRESET_TINY)
+#define PRESET PRESET_TINY
+#elif defined(PMU_PRESET_BOARD)
+#define PRESET PRESET_BOARD
+#else
+#define PRESET PRESET_FULL
+#endif
+
+#ifdef PMU_NO_PROFILER
+#define PMU_WITH_RECORD 0
+#define PMU_WITH_REPORT 0
+#endif
+#ifdef PMU_NATIVE_EVENTS
+#define PMU_WITH_FOREIGN_TABLES 0
+#endif
+
+#ifndef PMU_WITH_RECORD /* pmu record */
+#define PMU_WITH_RECORD (PRESET >= PRESET_BOARD)
+#endif
+#ifndef PMU_WITH_UNWIND /* record -g by unwind tables; without it, by frame pointers */
+#define PMU_WITH_UNWIND (PMU_WITH_RECORD || PMU_WITH_REPORT)
+#endif
+#ifndef PMU_WITH_DECODERS /* unwinding through code that has no tables */
+#define PMU_WITH_DECODERS PMU_WITH_UNWIND
+#endif
+#ifndef PMU_WITH_REPORT /* pmu report and pmu script */
+#define PMU_WITH_REPORT (PRESET >= PRESET_FULL)
+#endif
+#ifndef PMU_WITH_DEMANGLE /* C++ and Rust names */
+#define PMU_WITH_DEMANGLE PMU_WITH_REPORT
+#endif
+#ifndef PMU_WITH_FLAME /* report --flame */
+#define PMU_WITH_FLAME PMU_WITH_REPORT
+#endif
+#ifndef PMU_WITH_BINUTILS /* report --annotate, and -s srcline */
+#define PMU_WITH_BINUTILS PMU_WITH_REPORT
+#endif
+#ifndef PMU_WITH_LIST /* pmu list, and the nearest names to an unknown event */
+#define PMU_WITH_LIST (PRESET >= PRESET_BOARD)
+#endif
+#ifndef PMU_WITH_PROBE /* list --probe and --verify */
+#define PMU_WITH_PROBE (PRESET >= PRESET_FULL && PMU_WITH_LIST)
+#endif
+#ifndef PMU_WITH_TABLES /* the names of each core's own events, and the portable ones */
+#define PMU_WITH_TABLES (PRESET >= PRESET_BOARD)
+#endif
+#ifndef PMU_WITH_FOREIGN_TABLES /* those of other architectures */
+#define PMU_WITH_FOREIGN_TABLES (PRESET >= PRESET_FULL && PMU_WITH_TABLES)
+#endif
+#ifndef PMU_WITH_DESCRIPTIONS /* what `list` says of each of those events */
+#define PMU_WITH_DESCRIPTIONS (PRESET >= PRESET_FULL && PMU_WITH_TABLES)
+#endif
+#ifndef PMU_WITH_TRACEPOINTS /* tracepoints and breakpoints as events */
+#define PMU_WITH_TRACEPOINTS (PRESET >= PRESET_BOARD)
+#endif
+#ifndef PMU_WITH_ATTACH /* -p, -t and -G */
+#define PMU_WITH_ATTACH (PRESET >= PRESET_BOARD)
+#endif
+#ifndef PMU_WITH_CONTROL /* --control */
+#define PMU_WITH_CONTROL (PRESET >= PRESET_FULL)
+#endif
+#ifndef PMU_WITH_SPLIT /* stat -A, --per-core, --per-core-type and --per-thread */
+#define PMU_WITH_SPLIT (PRESET >= PRESET_BOARD)
+#endif
+#ifndef PMU_WITH_RERUNS /* stat -r, --warmup and --exact */
+#define PMU_WITH_RERUNS (PRESET >= PRESET_BOARD)
+#endif
+#ifndef PMU_WITH_COMPARE /* stat --compare and --baseline */
+#define PMU_WITH_COMPARE (PRESET >= PRESET_FULL && PMU_WITH_RERUNS)
+#endif
+
+/* Each switch, and the one that it needs. */
+/* clang-format off */
+#define SWITCHES(X) \
+	X(RECORD, RECORD) X(UNWIND, UNWIND) X(DECODERS, UNWIND) \
+	X(REPORT, REPORT) X(DEMANGLE, REPORT) X(FLAME, REPORT) X(BINUTILS, REPORT) \
+	X(LIST, LIST) X(PROBE, LIST) X(TABLES, TABLES) X(FOREIGN_TABLES, TABLES) \
+	X(DESCRIPTIONS, TABLES) X(TRACEPOINTS, TRACEPOINTS) X(ATTACH, ATTACH) X(CONTROL, CONTROL) \
+	X(SPLIT, SPLIT) X(RERUNS, RERUNS) X(COMPARE, RERUNS)
+/* clang-format on */
+#define SWITCH_CHECK(name, needed) \
+	_Static_assert(PMU_WITH_##needed >= PMU_WITH_##name, \
+	               "PMU_WITH_" #name " needs PMU_WITH_" #needed);
+SWITCHES(SWITCH_CHECK)
+
+#if defined(__x86_64__) || defined(__i386__)
+#define ON_X86 1
+#else
+#define ON_X86 0
+#endif
+
+#define PMU__WITH_TRACEPOINTS PMU_WITH_TRACEPOINTS
+#define PMU__WITH_GUESSES PMU_WITH_LIST
+
+/* ==== 2. Formatting ======================================================
  * The part of printf that pmu uses. libc's costs a tenth of the size budget on arm64, where it
  * brings 128-bit floating point, and would be most of the time of `report --script`. */
 
@@ -137,7 +241,8 @@ static const char *format_conversion(struct conversion *to, const char *at, va_l
 		return at + 1;
 	}
 	if (*at == 'f') {
-		first = format_decimal(end, va_arg(*arguments, double), precision, plus);
+		first = format_decimal(end, va_arg(*arguments, double),
+		                       precision < 0 ? 6 : precision, plus);
 	} else if (*at == 'c' || *at == '%') {
 		*--first = *at == 'c' ? (char)va_arg(*arguments, int) : '%';
 	} else {
@@ -197,7 +302,120 @@ static size_t format_list(char *to, size_t size, const char *pattern, va_list li
 #define PMU_IMPLEMENTATION
 #include "pmu.h"
 
-/* ==== 2. Base ============================================================
+/* ==== 3. Allocator =======================================================
+ * With -DPMU_SMALL_ALLOCATOR, as by `make static`, this takes the place of libc's, which is a tenth of
+ * the smallest build. Sanitizers and debuggers are better served by libc's. */
+
+#ifdef PMU_SMALL_ALLOCATOR
+/* A block starts with its size. A large one is a mapping of its own. A small one is cut from a
+ * mapping, and when it is freed, waits for the next request of its class. */
+enum { BLOCK_LARGE = 32 << 10, BLOCK_CLASSES = 32, BLOCK_SUPPLY = 256 << 10 };
+
+struct block {
+	uint64_t size;      /* plus 1 if it is a mapping */
+	struct block *next; /* while it is free; else the first word of the caller's */
+};
+
+static struct {
+	struct block *unused[BLOCK_CLASSES];
+	char *supply;
+	size_t left;
+} blocks;
+
+static void *block_map(size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+/* Rounds the size up to that of its class. */
+static struct block **block_class(size_t *size)
+{
+	struct block **class = blocks.unused;
+	size_t room = 16;
+
+	for (; room < *size; class ++)
+		room += (room / 4 + 15) & ~(size_t)15;
+	*size = room;
+	return class;
+}
+
+static struct block *block_of(void *memory)
+{
+	return (struct block *)(void *)((char *)memory - offsetof(struct block, next));
+}
+
+/* Zeroed. */
+static void *block_new(size_t size)
+{
+	if (size >= SIZE_MAX / 2)
+		return NULL;
+	size = (size + offsetof(struct block, next) + 1) & ~(size_t)1;
+	struct block **class = size > BLOCK_LARGE ? NULL : block_class(&size);
+	struct block *block = class ? *class : block_map(size);
+
+	if (class && block) {
+		*class = block->next;
+		memset(block, 0, size);
+	} else if (class &&
+	           (blocks.left >= size ||
+	            (blocks.left = (blocks.supply = block_map(BLOCK_SUPPLY)) ? BLOCK_SUPPLY : 0))) {
+		block = (struct block *)(void *)blocks.supply;
+		blocks.supply += size;
+		blocks.left -= size;
+	}
+	if (!block)
+		return NULL;
+	block->size = size | !class;
+	return &block->next;
+}
+
+static void block_free(void *memory)
+{
+	if (!memory)
+		return;
+	struct block *block = block_of(memory);
+	size_t size = (size_t)block->size;
+
+	if (size & 1) {
+		munmap(block, size - 1);
+		return;
+	}
+	struct block **class = block_class(&size);
+	block->next = *class;
+	*class = block;
+}
+
+static void *block_resize(void *old, size_t size)
+{
+	const size_t header = offsetof(struct block, next);
+	size_t before = old ? (size_t)block_of(old)->size : header;
+
+	if (before & 1 && size > BLOCK_LARGE && size < SIZE_MAX / 2) {
+		size = (size + header + 1) & ~(size_t)1;
+		struct block *block = mremap(block_of(old), before - 1, size, MREMAP_MAYMOVE);
+
+		if (block == MAP_FAILED)
+			return NULL;
+		block->size = size | 1;
+		return &block->next;
+	}
+	void *memory = block_new(size);
+	before = (before & ~(size_t)1) - header;
+	if (memory && old) {
+		memcpy(memory, old, size < before ? size : before);
+		block_free(old);
+	}
+	return memory;
+}
+
+#define calloc(count, size) block_new((count) * (size))
+#define realloc block_resize
+#define free block_free
+#endif
+
+/* ==== 4. Basics ==========================================================
  * Failure, memory, vectors, strings and time. */
 
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
@@ -205,7 +423,7 @@ static size_t format_list(char *to, size_t size, const char *pattern, va_list li
 #define COUNT PMU__COUNT
 #define PRINTF PMU__PRINTF
 #define HOT PMU__HOT
-/* -1, 0 or 1, for qsort. */
+/* -1, 0 or 1, for SORT. */
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
 #define MILLISECOND UINT64_C(1000000)
@@ -258,8 +476,7 @@ static void *allocate(size_t size)
 #define EACH_OF(item, array) \
 	for (__typeof__(&*(array)) item = (array); item < (array) + COUNT(array); item++)
 #define SORT(vector, compare) \
-	((vector).count ? qsort((vector).items, (vector).count, sizeof *(vector).items, compare) \
-	                : (void)0)
+	sort((char *)(vector).items, (vector).count, sizeof *(vector).items, compare)
 
 static void *vector_grow(void *any, size_t size, size_t count)
 {
@@ -279,6 +496,34 @@ static void *vector_grow(void *any, size_t size, size_t count)
 static void *vector_add(void *any, size_t size, size_t count)
 {
 	return memset(vector_grow(any, size, count), 0, count * size);
+}
+
+/* A merge sort: a seventh of the size of musl's qsort, and faster. */
+static void sort(char *items, size_t count, size_t size, int (*compare)(const void *, const void *))
+{
+	if (count < 2)
+		return;
+	size_t half = count / 2 * size;
+	char *right = items + half, *end = items + count * size;
+
+	sort(items, count / 2, size, compare);
+	sort(right, count - count / 2, size, compare);
+	char *copy = memcpy(reallocate(NULL, half, 1), items, half);
+	for (char *left = copy; left < copy + half; items += size) {
+		char **from = right < end && compare(right, left) < 0 ? &right : &left;
+
+		memcpy(items, *from, size);
+		*from += size;
+	}
+	free(copy);
+}
+
+/* As strstr, which is ten times the size in musl. */
+static char *find_text(const char *text, const char *part)
+{
+	while ((text = strchr(text, *part)) && !pmu__starts(text, part))
+		text++;
+	return (char *)text;
 }
 
 static bool equal(const char *one, const char *other)
@@ -352,7 +597,20 @@ static double percent(uint64_t part, uint64_t whole)
 	return 100 * ratio(part, whole);
 }
 
-/* ==== 3. Output ==========================================================
+static uint64_t scaled_by(uint64_t value, double factor)
+{
+	return (uint64_t)MIN((double)value * factor, 1e19);
+}
+
+/* Takes as much as is left. */
+static uint64_t spend(uint64_t *left, uint64_t amount)
+{
+	amount = MIN(amount, *left);
+	*left -= amount;
+	return amount;
+}
+
+/* ==== 5. Output ==========================================================
  * Checked writes, messages, and escapes that keep a stranger's text mere text. */
 
 /* The length of the printable UTF-8 character, beyond ASCII, at `at`; or 0. */
@@ -445,6 +703,7 @@ static struct {
 	bool replaceable; /* and the new one may be written beside it */
 	const char *temporary; /* a file that is not to be left behind */
 	bool messages_are_comments, progress_shown;
+	unsigned width; /* of the screen, once it is known */
 	size_t used;
 } output = { .fd = STDOUT_FILENO, .name = "standard output" };
 static char output_buffer[1 << 16];
@@ -514,6 +773,20 @@ static _Noreturn void fail_to(const char *verb, const char *object)
 	fail("cannot %s %s: %s", verb, object, strerror(errno));
 }
 
+static void refuse_if(bool condition, const char *why)
+{
+	if (condition)
+		fail("%s", why);
+}
+
+static _Noreturn void refuse_switched_off(const char *what, const char *name)
+{
+	fail("this build leaves out %s; build with -DPMU_WITH_%s=1", what, name);
+}
+
+/* Where the switch is off, the compiler drops what follows. */
+#define NEED(name, what) (PMU_WITH_##name ? (void)0 : refuse_switched_off(what, #name))
+
 /* Whether some figure is less than exact and whole, which is what --strict asks. */
 static bool inexact;
 
@@ -527,7 +800,8 @@ PRINTF(1) static void warn(const char *pattern, ...)
 	va_end(arguments);
 }
 
-static void output_abandon(void)
+/* Also runs at exit. */
+__attribute__((destructor)) static void output_abandon(void)
 {
 	if (output.temporary)
 		unlink(output.temporary);
@@ -541,7 +815,6 @@ static int create_beside(const char *path)
 	int fd = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
 	output.temporary = fd < 0 ? NULL : name;
-	atexit(output_abandon);
 	return fd;
 }
 
@@ -623,19 +896,6 @@ PRINTF(1) static void print(const char *pattern, ...)
 	va_end(arguments);
 }
 
-static void print_csv(const char *field, const char *separator, const char *after)
-{
-	if (strstr(plain(field), separator) || strchr(field, '"'))
-		print("\"%s\"%s", escape(field, FOR_QUOTED_CSV), after);
-	else
-		print("%s%s", plain(field), after);
-}
-
-static const char *json_boolean(bool value)
-{
-	return value ? "true" : "false";
-}
-
 static const char *decimal(uint64_t value)
 {
 	return brief("%" PRIu64, value);
@@ -653,7 +913,93 @@ static const char *grouped(uint64_t value)
 	return brief("%s", format_digits(at, value, 10, 1));
 }
 
-/* ==== 4. Files ===========================================================
+/* ==== 6. Fields ==========================================================
+ * One writer for the values of a line, as JSON, as CSV, or in columns of text. */
+
+static bool json;
+static const char *separator;
+
+static struct {
+	bool started; /* the line has a field */
+	bool heading; /* each field shows its key */
+	bool as_perf; /* JSON has a space before each colon */
+} fields;
+
+enum field_kind { FIELD_TEXT, FIELD_NUMBER, FIELD_PERCENT };
+
+static void field_csv(const char *value, enum field_kind kind)
+{
+	/* A spreadsheet would run the one, and a reader take the other for a message. */
+	const char *guard = kind == FIELD_TEXT && *value && strchr("=+-@\t\r", *value) ? "'" : "";
+	bool quoted = find_text(plain(value), separator) || strchr(value, '"') ||
+	              (*value == '#' && !fields.started) || (*guard && strchr(separator, '\''));
+
+	print(quoted ? "%s\"%s%s\"" : "%s%s%s", fields.started ? separator : "", guard,
+	      escape(value, quoted ? FOR_QUOTED_CSV : FOR_TERMINAL));
+}
+
+/* A value of NULL is null in JSON, and else empty. The width is for text. */
+static void field(const char *key, const char *value, enum field_kind kind, int width)
+{
+	const char *shown = fields.heading ? key : value ? value : "";
+	const char *quote = value && kind == FIELD_TEXT ? "\"" : "";
+
+	if (json)
+		print("%s\"%s\"%s: %s%s%s", fields.started ? ", " : "{", key,
+		      fields.as_perf ? " " : "", quote,
+		      !value   ? "null"
+		      : *quote ? escape(value, FOR_JSON)
+		               : value,
+		      quote);
+	else if (separator)
+		field_csv(shown, kind);
+	else
+		print("%*s", width,
+		      kind == FIELD_PERCENT && !fields.heading ? brief("%s%%", shown)
+		                                               : plain(shown));
+	fields.started = true;
+}
+
+static void field_text(const char *key, const char *value)
+{
+	field(key, value, FIELD_TEXT, 0);
+}
+
+static void field_number(const char *key, const char *value)
+{
+	field(key, value, FIELD_NUMBER, 0);
+}
+
+static void field_count(const char *key, uint64_t value)
+{
+	field_number(key, decimal(value));
+}
+
+static void field_decimal(const char *key, double value, int places)
+{
+	field_number(key, brief("%.*f", places, value));
+}
+
+static void field_flag(const char *key, bool value)
+{
+	field_number(key, value ? "true" : "false");
+}
+
+/* Ends a line, or with "" an object inside another. */
+static void fields_end(const char *ending)
+{
+	print(json ? "}%s" : "%s", ending);
+	fields.started = fields.heading = false;
+}
+
+static void fields_choose(void)
+{
+	refuse_if(separator && (!*separator || strchr(separator, '"')),
+	          "-x needs a separator, and not a quote");
+	separator = separator && equal(separator, "\\t") ? "\t" : separator;
+}
+
+/* ==== 7. Files ===========================================================
  * Text files by the line, what /proc says of a task, and safe creation. */
 
 enum { LINE_LIMIT = 1 << 16 };
@@ -788,10 +1134,12 @@ static uint64_t number_or(const char *text, uint64_t otherwise)
 	return pmu__number(&text, 10, &value) ? value : otherwise;
 }
 
+static const char hidden_symbols[] =
+        "the kernel hides its addresses; run as root, with `sysctl kernel.kptr_restrict=1` or 0";
+
 /* Fails if the path leads through a link that another user made where anyone can write. */
-static void refuse_planted_links(const char *path)
+static void refuse_planted_links(const char *path, int *followed)
 {
-	static int followed;
 	struct stat link, directory;
 	char to[PATH_MAX];
 
@@ -806,10 +1154,11 @@ static void refuse_planted_links(const char *path)
 		    stat(brief("%.*s.", before, path), &directory) == 0 &&
 		    directory.st_mode & S_IWOTH)
 			fail("%s is another user's symbolic link; write somewhere else", part);
-		if (++followed > 256)
+		if (++*followed > 256)
 			fail("%s: too many symbolic links", part);
 		refuse_planted_links(
-		        text_of("%.*s%.*s", *to == '/' ? 0 : before, path, (int)length, to));
+		        text_of("%.*s%.*s", *to == '/' ? 0 : before, path, (int)length, to),
+		        followed);
 	}
 }
 
@@ -817,7 +1166,7 @@ static int open_for_writing(const char *path, int flags)
 {
 	struct stat link;
 
-	refuse_planted_links(path);
+	refuse_planted_links(path, &(int){ 0 });
 	bool is_link =
 	        lstat(path, &link) == 0 && S_ISLNK(link.st_mode); /* and none may appear now */
 	int fd = open(
@@ -845,7 +1194,6 @@ static void output_open(const char *path, bool append, bool live)
 	output.replaceable =
 	        !live && !is_new && S_ISREG(file.st_mode) && file.st_nlink == 1 && file.st_size;
 	output.temporary = is_new && !append && !live ? path : NULL;
-	atexit(output_abandon);
 }
 
 /* After a failed run, no result is better than an empty one. */
@@ -868,15 +1216,15 @@ static void output_close(bool failed)
 		fail_to("write to", output.name);
 }
 
-/* ==== 5. Hash tables =====================================================
- * Entries that start with their key, and never move. */
+/* ==== 8. Dictionaries ====================================================
+ * Hash tables of entries that start with their key, and never move. */
 
-struct table_header {
+struct dict_header {
 	uint32_t hash, key_size;
 };
 
-struct table {
-	struct table_header **slots;
+struct dict {
+	struct dict_header **slots;
 	size_t count, size;
 };
 
@@ -894,12 +1242,15 @@ PMU__INLINE uint64_t key_word(const void *key, size_t at, size_t size)
 	return word;
 }
 
-static uint64_t hash_seed; /* so that no file can choose keys that collide */
+static uint64_t hash_seed = 0x9e3779b97f4a7c15; /* so that no file can choose keys that collide */
 
+/* The second multiplier is the secret. With known ones alone, a flip of a word's top bit could be
+ * undone by the next word. */
 PMU__INLINE uint64_t hash_mix(uint64_t hash, uint64_t word)
 {
 	hash = (hash ^ word) * 0x9e3779b97f4a7c15;
-	return hash ^ hash >> 32;
+	hash = (hash ^ hash >> 32) * (hash_seed | 1);
+	return hash ^ hash >> 29;
 }
 
 PMU__INLINE uint32_t key_hash(const void *key, size_t size)
@@ -908,15 +1259,15 @@ PMU__INLINE uint32_t key_hash(const void *key, size_t size)
 
 	for (size_t at = 0; at < size; at += 8)
 		hash = hash_mix(hash, key_word(key, at, size));
-	return (uint32_t)(hash * 0x9e3779b97f4a7c15 >> 32);
+	return (uint32_t)(hash >> 32);
 }
 
 /* The slot that holds the key, or the empty one where it belongs. */
-PMU__INLINE struct table_header **table_slot(const struct table *table, uint32_t hash,
-                                             const void *key, size_t size)
+PMU__INLINE struct dict_header **dict_slot(const struct dict *dict, uint32_t hash, const void *key,
+                                           size_t size)
 {
 	for (size_t i = hash;; i++) {
-		struct table_header **slot = &table->slots[i & (table->size - 1)];
+		struct dict_header **slot = &dict->slots[i & (dict->size - 1)];
 		size_t at = 0;
 
 		if (!*slot)
@@ -930,63 +1281,63 @@ PMU__INLINE struct table_header **table_slot(const struct table *table, uint32_t
 	}
 }
 
-static void table_place(struct table *table, struct table_header *header)
+static void dict_place(struct dict *dict, struct dict_header *header)
 {
 	size_t at = header->hash;
 
-	while (table->slots[at & (table->size - 1)])
+	while (dict->slots[at & (dict->size - 1)])
 		at++;
-	table->slots[at & (table->size - 1)] = header;
+	dict->slots[at & (dict->size - 1)] = header;
 }
 
-static __attribute__((noinline)) void table_grow(struct table *table)
+static __attribute__((noinline)) void dict_grow(struct dict *dict)
 {
-	struct table old = *table;
+	struct dict old = *dict;
 
-	table->size = MAX(8, 2 * old.size);
-	table->slots = allocate(table->size * sizeof(void *));
+	dict->size = MAX(8, 2 * old.size);
+	dict->slots = allocate(dict->size * sizeof(void *));
 	for (size_t i = 0; i < old.size; i++)
 		if (old.slots[i])
-			table_place(table, old.slots[i]);
+			dict_place(dict, old.slots[i]);
 	free(old.slots);
 }
 
 /* Finds an entry. Given its size, adds one if need be, as zeros after the key. A key must have no
  * padding. */
-HOT static void *table_get(struct table *table, const void *key, size_t key_size, size_t entry_size)
+HOT static void *dict_get(struct dict *dict, const void *key, size_t key_size, size_t entry_size)
 {
-	if (table->count * 3 >= table->size * 2)
-		table_grow(table);
+	if (dict->count * 3 >= dict->size * 2)
+		dict_grow(dict);
 	uint32_t hash = key_hash(key, key_size);
-	struct table_header **slot = table_slot(table, hash, key, key_size);
+	struct dict_header **slot = dict_slot(dict, hash, key, key_size);
 
 	if (!*slot && entry_size) {
 		*slot = allocate(sizeof **slot + entry_size);
-		**slot = (struct table_header){ hash, (uint32_t)key_size };
+		**slot = (struct dict_header){ hash, (uint32_t)key_size };
 		memcpy(*slot + 1, key, key_size);
-		table->count++;
+		dict->count++;
 	}
 	return *slot ? *slot + 1 : NULL;
 }
 
 /* A new vector of the entries, in no fixed order. */
-static pointers table_entries(const struct table *table)
+static pointers dict_entries(const struct dict *dict)
 {
 	pointers entries = { 0 };
 
-	for (size_t i = 0; i < table->size; i++)
-		if (table->slots[i])
-			*PUSH(entries) = table->slots[i] + 1;
+	for (size_t i = 0; i < dict->size; i++)
+		if (dict->slots[i])
+			*PUSH(entries) = dict->slots[i] + 1;
 	return entries;
 }
 
-static struct table interned;
+static struct dict interned;
 
 /* A string's entry ends in the number of times that it has been asked for. */
 static char *intern_count(const char *text, int change, size_t *uses)
 {
 	size_t length = strlen(text);
-	char *copy = table_get(&interned, text, length, length + 1 + sizeof *uses);
+	char *copy = dict_get(&interned, text, length, length + 1 + sizeof *uses);
 
 	memcpy(uses, copy + length + 1, sizeof *uses);
 	*uses += (size_t)change;
@@ -1000,20 +1351,19 @@ static const char *intern(const char *text)
 	return intern_count(text, 1, &(size_t){ 0 });
 }
 
-#ifndef PMU_NO_PROFILER
-static void table_remove(struct table *table, void *entry)
+static void dict_remove(struct dict *dict, void *entry)
 {
-	struct table_header *header = (struct table_header *)entry - 1;
+	struct dict_header *header = (struct dict_header *)entry - 1;
 	size_t at = header->hash;
 
-	while (table->slots[at &= table->size - 1] != header)
+	while (dict->slots[at &= dict->size - 1] != header)
 		at++;
-	table->slots[at] = NULL;
-	table->count--;
+	dict->slots[at] = NULL;
+	dict->count--;
 	free(header);
-	while ((header = table->slots[at = (at + 1) & (table->size - 1)])) {
-		table->slots[at] = NULL;
-		table_place(table, header);
+	while ((header = dict->slots[at = (at + 1) & (dict->size - 1)])) {
+		dict->slots[at] = NULL;
+		dict_place(dict, header);
 	}
 }
 
@@ -1024,30 +1374,40 @@ static void unintern(const char *text)
 	char *copy = intern_count(text, -1, &uses);
 
 	if (!uses)
-		table_remove(&interned, copy);
+		dict_remove(&interned, copy);
 }
 
-static void table_clear(struct table *table)
+static void dict_clear(struct dict *dict)
 {
-	for (size_t i = 0; i < table->size; i++)
-		free(table->slots[i]);
-	free(table->slots);
-	*table = (struct table){ 0 };
+	for (size_t i = 0; i < dict->size; i++)
+		free(dict->slots[i]);
+	free(dict->slots);
+	*dict = (struct dict){ 0 };
 }
-#endif
 
-/* ==== 6. Options =========================================================
+/* ==== 9. Options =========================================================
  * One row for each flag, from which both the parser and --help work. */
 
 typedef VECTOR(const char *) texts;
+
+/* Types that tell OPTION how to read an argument. */
+struct tries {
+	uint64_t count;
+}; /* a whole number that may be 0 */
+struct percentage {
+	double value;
+};
 
 enum option_kind {
 	OPTION_FLAG,
 	OPTION_TALLY,
 	OPTION_COUNT,
-	OPTION_AMOUNT,
+	OPTION_TRIES,
+	OPTION_SECONDS,
+	OPTION_PERCENTAGE,
 	OPTION_TEXT,
-	OPTION_TEXTS
+	OPTION_TEXTS,
+	OPTION_SWITCHED_OFF /* the value is the name of its switch */
 };
 
 struct option {
@@ -1060,20 +1420,29 @@ struct option {
 /* The variable's type says how the argument is read. An [ARGUMENT] may be left out, and is then "".
  * A row without help is another spelling, or a flag of perf's that could change nothing. */
 /* clang-format off */
+#define OPTION_KIND(variable) \
+	_Generic(variable, bool: OPTION_FLAG, int: OPTION_TALLY, uint64_t: OPTION_COUNT, \
+	         struct tries: OPTION_TRIES, double: OPTION_SECONDS, \
+	         struct percentage: OPTION_PERCENTAGE, const char *: OPTION_TEXT, texts: OPTION_TEXTS)
 #define OPTION(letter, name, argument, help, variable) \
-	{ name "\0" argument "\0" help, &(variable), letter, \
-	  _Generic(variable, bool: OPTION_FLAG, int: OPTION_TALLY, uint64_t: OPTION_COUNT, \
-	           double: OPTION_AMOUNT, const char *: OPTION_TEXT, texts: OPTION_TEXTS) }
+	{ name "\0" argument "\0" help, &(variable), letter, OPTION_KIND(variable) }
+/* If each of a struct's options is switched off, the compiler knows that it stays zeros. */
+#define OPTION_WITH(with, letter, name, argument, help, variable) \
+	{ PMU_WITH_##with ? name "\0" argument "\0" help : name "\0[]\0", \
+	  PMU_WITH_##with ? (void *)&(variable) : #with, letter, \
+	  PMU_WITH_##with ? OPTION_KIND(variable) : OPTION_SWITCHED_OFF }
 /* clang-format on */
 
-static bool ignored, strict, json;
-static const char *output_path, *separator;
+static bool ignored, strict;
+static const char *output_path;
 static char **arguments_given;
+static texts options_given; /* their long names */
 
 struct subcommand {
 	const char *name, *usage, *summary;
 	const struct option *options[2]; /* each list ends with a row of zeros */
-	int (*run)(char **arguments);
+	int (*run)(char **arguments);    /* NULL if it is switched off */
+	const char *with;                /* its switch */
 };
 
 static const char *after(const char *word)
@@ -1081,19 +1450,24 @@ static const char *after(const char *word)
 	return word + strlen(word) + 1;
 }
 
-/* Reads a number such as 12, 0.5, 5e9, 20M or 64KiB. A bare k, M, G or T is a power of `thousand`;
- * times come out in nanoseconds. */
-static bool parse_amount(const char *text, double thousand, double *value)
+enum measure { MEASURE_COUNT, MEASURE_TIME, MEASURE_SIZE };
+
+/* Reads a number such as 12, 0.5, 5e9 or 20M; a time also as 5ms, which comes out in nanoseconds, and
+ * a size as 64KiB. A bare k, M, G or T is a power of `thousand`. */
+static bool parse_amount(const char *text, enum measure measure, double thousand, double *value)
 {
 	text += strspn(text, " ");
 	if (!pmu__decimal(&text, value))
 		return false;
 	text += strspn(text, " ");
-	int power = pmu__word_index("ns us ms s", text);
+	int power = measure == MEASURE_TIME ? pmu__word_index("ns us ms s", text) : -1;
 	if (power < 0 && *text) {
 		const char *prefixes = "bkmgt", *prefix = strchr(prefixes, pmu__fold(*text));
 
-		if (!prefix || (text[1] && pmu__word_index("b i ib", text + 1) < 0))
+		if (!prefix ||
+		    (text[1] &&
+		     pmu__word_index(measure == MEASURE_SIZE ? "b i ib" : "i", text + 1) < 0) ||
+		    (prefix == prefixes && measure != MEASURE_SIZE))
 			return false;
 		power = (int)(prefix - prefixes);
 		thousand = pmu__fold(text[1]) == 'i' ? 1024 : thousand;
@@ -1116,16 +1490,18 @@ static void option_set(const struct option *option, const char *text)
 		++*(int *)option->value;
 		break;
 	case OPTION_COUNT:
-		if (pmu__match("*s", text) || !parse_amount(text, 1000, &amount) ||
+	case OPTION_TRIES:
+		if (!parse_amount(text, MEASURE_COUNT, 1000, &amount) ||
 		    amount != (double)(uint64_t)amount || amount > 1e15 ||
-		    (amount < 1 && !equal(name, "warmup")))
+		    (amount < 1 && option->kind == OPTION_COUNT))
 			fail("--%s takes a whole number above 0 (%s), not '%s'", name, after(name),
 			     text);
 		*(uint64_t *)option->value = (uint64_t)amount;
 		break;
-	case OPTION_AMOUNT: /* a percentage, or seconds */
+	case OPTION_SECONDS:
+	case OPTION_PERCENTAGE:
 		if (!pmu__decimal(&rest, option->value) || *(double *)option->value > 1e9 ||
-		    (*rest && !equal(rest, *after(name) == 'P' ? "%" : "s")))
+		    (*rest && !equal(rest, option->kind == OPTION_PERCENTAGE ? "%" : "s")))
 			fail("--%s takes a number (%s), not '%s'", name, after(name), text);
 		break;
 	case OPTION_TEXT:
@@ -1133,6 +1509,9 @@ static void option_set(const struct option *option, const char *text)
 		break;
 	case OPTION_TEXTS:
 		*PUSH(*(texts *)option->value) = text;
+		break;
+	case OPTION_SWITCHED_OFF:
+		refuse_switched_off(brief("--%s", name), option->value);
 	}
 }
 
@@ -1194,17 +1573,12 @@ static char **options_parse(const struct subcommand *subcommand, char **words)
 			else if (*argument && *argument != '[')
 				fail("--%s needs a value: %s", option->words, argument);
 			option_set(option, value);
+			*PUSH(options_given) = option->words;
 			if (*argument)
 				break;
 		}
 	}
 	return words;
-}
-
-static void refuse_if(bool condition, const char *why)
-{
-	if (condition)
-		fail("%s", why);
 }
 
 /* The exit status, once the output is safe. A command's failure comes before that of a check. */
@@ -1243,3967 +1617,162 @@ static const char *number_list(const char *text, const char *flag)
 	fail("%s takes numbers such as 1,4-6, not '%s'", flag, text);
 }
 
-/* ==== 7. Event tables ====================================================
- * The built-in names, and the events that the user asked for. */
+/* ==== 10. Ranges =========================================================
+ * A map from addresses in which a new range replaces what it overlaps, as mappings and JIT code
+ * do. It is a treap, so that 50,000 mappings in any order cost no more than sorting them. */
 
-static const char event_table[] =
-#if !defined(PMU_NATIVE_EVENTS) || defined(__aarch64__) || defined(__arm__)
-#include "events/apple.def"
-#include "events/arm.def"
-#endif
-#if !defined(PMU_NATIVE_EVENTS) || defined(__x86_64__) || defined(__i386__)
-#include "events/amd.def"
-#include "events/intel.def"
-#endif
-#if !defined(PMU_NATIVE_EVENTS) || defined(__riscv)
-#include "events/riscv.def"
-#endif
-#include "events/portable.def"
-        ;
-
-enum own_event { OWN_ELAPSED, OWN_USER, OWN_SYSTEM, OWN_PEAK_RSS };
-
-static const char *const own_events[] = {
-	"duration_time|elapsed time, in ns",
-	"user_time|the command's time in user mode, in ns",
-	"system_time|the command's time in the kernel, in ns",
-	"peak_rss|the peak resident size of the command's largest process, in bytes",
-	NULL,
+struct range {
+	uint64_t start, end, base; /* base is the address that the value counts from */
+	void *value;
+	size_t *holds; /* NULL, or the number of ranges that have this value */
+	struct range *sides[2];
+	uint32_t priority;
+	bool stored; /* in the recording being written */
 };
 
-static struct pmu__machine machine = { .table = event_table, .own_events = own_events };
+static size_t ranges_alive;
 
-enum { EVENT_LIMIT = 4096 };
-
-/* One descriptor: an event's part, for one thread and CPU. */
-struct counter {
-	int fd, thread, cpu, core; /* fd is -1 where the part does not apply, and once closed */
-	bool opened, leads, pushed_off;
-	struct pmu__count now, before;
-	uint64_t missed, missed_before; /* time in which it should have run, and did not */
-};
-
-/* What a count of 0 is worth. */
-enum zero { ZERO_UNTRIED, ZERO_TRUE, ZERO_UNPROVEN, ZERO_DEAD };
-
-struct event {
-	struct pmu__event is;
-	size_t index;
-	bool added;      /* by pmu, for its own use */
-	bool always_on;  /* also while measuring is switched off */
-	bool resting;    /* not switched on with the others */
-	bool any_cgroup; /* whichever the target's is */
-	bool per_cpu; /* also for tasks, since an inherited event can have a ring only that way */
-	bool some_kinds;       /* only some kinds of core have it */
-	struct pmu__attr attr; /* what to ask for beyond the event; once open, what was granted */
-	int error;
-	const char *problem; /* why it is not open */
-	VECTOR(struct counter) counters;
-	enum zero zeros[PMU__MAX_CORES]; /* of each part */
-
-	int pass;            /* stat: the run that counts it, under --exact */
-	unsigned explained;  /* stat: the statuses whose reason has been given */
-	const char *starved; /* stat: why it does not get on the PMU, once that is known */
-};
-
-static VECTOR(struct event *) events;
-static texts event_lists;
-static char cause[PMU_MESSAGE_SIZE]; /* of the last refusal by pmu.h */
-static struct pmu__parser event_parser;
-
-static int take_event(struct pmu__event *parsed, void *added)
+static struct range *range_find(struct range *tree, uint64_t address)
 {
-	struct event *event = allocate(sizeof *event);
-
-	if (events.count >= EVENT_LIMIT && !added)
-		fail("more than %d events; ask for fewer", EVENT_LIMIT);
-	*event = (struct event){ .is = *parsed, .index = events.count, .added = added != NULL };
-	event->attr.flags = PMU__DISABLED;
-	*PUSH(events) = event;
-	return 0;
+	while (tree && (address < tree->start || address >= tree->end))
+		tree = tree->sides[address >= tree->end];
+	return tree;
 }
 
-/* Returns the last. */
-static struct event *events_add(const char *list, bool added)
+static struct range *range_new(struct range range)
 {
-	event_parser.machine = &machine;
-	event_parser.take = take_event;
-	event_parser.context = added ? &machine : NULL;
-	event_parser.message = cause;
-	if (pmu__parse(&event_parser, list) != 0)
-		fail("%s", cause);
-	return *LAST(events);
+	struct range *copy = reallocate(NULL, 1, sizeof *copy);
+
+	*copy = range;
+	ranges_alive++;
+	if (range.holds)
+		++*range.holds;
+	copy->sides[0] = copy->sides[1] = NULL;
+	copy->priority =
+	        key_hash(&copy, sizeof copy); /* no file may foresee the shape of the tree */
+	return copy;
 }
 
-static int take_aside(struct pmu__event *parsed, void *event)
+static struct range *ranges_join(struct range *low, struct range *high)
 {
-	*(struct event *)event = (struct event){ .is = *parsed };
-	return 0;
-}
-
-/* One event that does not join the others, and lasts until the next; or NULL, with the cause. */
-static struct event *event_aside(const char *name)
-{
-	static struct event event;
-	struct pmu__parser parser = {
-		.machine = &machine, .take = take_aside, .context = &event, .message = cause
-	};
-
-	return pmu__parse(&parser, name) == 0 ? &event : NULL;
-}
-
-static bool is_own(const struct event *event)
-{
-	return event->is.parts[0].type == PMU__TYPE_OWN;
-}
-
-/* A count of user mode alone says so in its name. Clocks count kernel mode regardless. */
-static const char *event_name(const struct event *event, bool narrowed)
-{
-	const char *name = event->is.name, *last = name + strlen(name) - 1;
-	const char *colon = strrchr(name, ':');
-	bool modified = *last == '/' || (colon && !colon[1 + strspn(colon + 1, PMU__MODIFIERS)]);
-
-	return narrowed ? brief(modified ? "%su" : "%s:u", name) : name;
-}
-
-/* ==== 8. Known work ======================================================
- * A loop whose instructions, branches, loads, stores and misses are known beforehand. */
-
-/* 128 bytes apart, no two cells share a cache line; together they pass every first-level cache. */
-enum { WORK_CELLS = 1 << 16, WORK_CELL = 128, WORK_BYTES = WORK_CELLS * WORK_CELL };
-enum { WORK_SPARE = 1 << 16 }; /* after the cells, for page faults */
-
-#if defined(__x86_64__) || defined(__i386__)
-#define WORK_LOOP "1: mov (%0), %0; mov %0, (%3); test %4, %0; jz 2f; nop; 2: dec %1; jnz 1b"
-#elif defined(__aarch64__) || defined(__arm__)
-#define WORK_LOOP \
-	"1: ldr %0, [%0]; str %0, [%3]; tst %0, %4; beq 2f; nop; 2: subs %1, %1, #1; bne 1b"
-#elif defined(__riscv) && __riscv_xlen == 64
-#define WORK_LOOP \
-	"1: ld %0, (%0); sd %0, (%3); and %2, %0, %4; beqz %2, 2f; nop; 2: addi %1, %1, -1; bnez " \
-	"%1, 1b"
-#endif
-
-/* Cells that each point to another, in one cycle that no prefetcher or predictor can foresee. */
-static void *work_cells(void)
-{
-	static char *cells;
-
-	if (cells)
-		return cells;
-	cells = mmap(NULL, WORK_BYTES + WORK_SPARE, PROT_READ | PROT_WRITE,
-	             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (cells == MAP_FAILED)
-		out_of_memory();
-	madvise(cells + WORK_BYTES, WORK_SPARE, MADV_NOHUGEPAGE);
-	madvise(cells, WORK_BYTES, MADV_DONTFORK); /* or it would be in a command's peak RSS */
-	for (size_t i = 0; i < WORK_CELLS; i++)
-		*(void **)(cells + i * WORK_CELL) =
-		        cells + (i * 25173 + 13849) % WORK_CELLS * WORK_CELL;
-	return cells;
-}
-
-/* A turn has six instructions: a load, a store, two to compute and two taken branches. Among the
- * `cells`, each load misses the cache, one branch goes either way at random, and a few page faults
- * come first. */
-static void work_run(void *cells, size_t turns)
-{
-	void *still = &still, *at = cells ? cells : still, *sink;
-	uintptr_t coin = cells ? WORK_BYTES / 2 : 0, scratch;
-
-	if (cells && madvise((char *)cells + WORK_BYTES, WORK_SPARE, MADV_DONTNEED) == 0)
-		for (size_t page = 0; page < WORK_SPARE; page += 4096)
-			((char *)cells)[WORK_BYTES + page] = 1;
-#ifdef WORK_LOOP
-	__asm__ volatile(WORK_LOOP
-	                 : "+r"(at), "+r"(turns), "=&r"(scratch)
-	                 : "r"(&sink), "r"(coin)
-	                 : "cc", "memory");
-#else
-	for (; turns; turns--) {
-		*(void *volatile *)&sink = at = *(void *volatile *)at;
-		if ((scratch = (uintptr_t)at & coin))
-			__asm__ volatile("" : : "r"(scratch));
+	if (!low || !high)
+		return low ? low : high;
+	if (low->priority > high->priority) {
+		low->sides[1] = ranges_join(low->sides[1], high);
+		return low;
 	}
-#endif
+	high->sides[0] = ranges_join(low, high->sides[0]);
+	return high;
 }
 
-/* ==== 9. Trials ==========================================================
- * What the PMU really does, found by using it on this thread. */
-
-static const char dead_counter[] =
-        "the counter opens but stays at 0 on work that must move it; see `pmu list --verify`";
-static const char unproven_zero[] =
-        "it stays at 0, also in a trial, and nothing shows that this core counts it";
-static const char counters_taken[] = "other programs hold every counter";
-
-/* The CPUs of a kind of core, or "" if that is all of them. */
-static const char *core_cpus(int core)
+/* Leaves what lies below the address, and returns the rest. */
+static struct range *ranges_split(struct range **tree, uint64_t address)
 {
-	char list[1024];
+	struct range *cut = range_find(*tree, address), *rest = NULL, *high = NULL;
+	struct range **low_end = tree, **high_end = &high;
 
-	pmu__file(list, sizeof list, PMU__DEVICES "/%s/cpus", machine.cores[core].device);
-	return intern(list);
-}
-
-/* Moves pmu to a kind of core, as far as it may go there. Returns the CPUs that it had. */
-static cpu_set_t trial_visit(int core)
-{
-	const char *list = core_cpus(core);
-	cpu_set_t home = { 0 }, there = { 0 };
-
-	for (uint64_t cpu, last; pmu__range(&list, 10, &cpu, &last);)
-		for (; cpu <= last; cpu++)
-			CPU_SET((size_t)cpu, &there);
-	if (sched_getaffinity(0, sizeof home, &home) == 0)
-		sched_setaffinity(0, sizeof there, &there);
-	return home;
-}
-
-static void trial_leave(const cpu_set_t *home)
-{
-	sched_setaffinity(0, sizeof *home, home);
-}
-
-static int trial_open(struct pmu__event event, int part, struct pmu__attr attr, int group)
-{
-	struct pmu__request request = { attr, 0, -1, group, 0 };
-
-	event.flags &= ~(PMU__PINNED | PMU__EXCLUSIVE);
-	return pmu__open(&machine, &event, part, &request, cause);
-}
-
-/* How many of these events can be on the PMU at once. The kernel checks a group only against an
- * empty PMU, so to learn about the counters that are free, the group must run. */
-static size_t trial_fit(struct event *const *list, size_t count, bool run)
-{
-	struct pmu__attr attr = { .flags =
-		                          run ? PMU__PINNED : PMU__DISABLED | PMU__ENABLE_ON_EXEC };
-	int leaders[PMU__MAX_CORES] = { -1, -1, -1, -1 };
-	VECTOR(int) fds = { 0 };
-	struct pmu__count unused;
-	size_t fit = 0;
-
-	for (bool fits = true; fit < count && fits; fit += fits) {
-		const struct pmu__event *event = &list[fit]->is;
-
-		for (int part = 0; pmu__is_on_core(event) && part < event->part_count && fits;
-		     part++) {
-			int *leader = &leaders[event->parts[part].core];
-			int fd = trial_open(*event, part, attr, *leader);
-
-			if (fd >= 0)
-				*PUSH(fds) = fd;
-			if (fd >= 0 && *leader < 0)
-				*leader = fd;
-			fits = fd >= 0 ? pmu__count_read(*leader, &unused) : fd != PMU_TOO_MANY;
-		}
+	if (cut && cut->start < address) {
+		rest = range_new(*cut);
+		rest->start = cut->end = address;
 	}
-	while (fds.count)
-		close(fds.items[--fds.count]);
-	free(fds.items);
-	return fit;
-}
+	for (struct range *node = *tree; node;) {
+		bool below = node->start < address;
+		struct range ***end = below ? &low_end : &high_end;
 
-static bool in_one_group(const struct event *one, const struct event *other)
-{
-	return one == other || (one->is.group && one->is.group == other->is.group);
-}
-
-/* Whether an event, with its group, fits on the PMU; or runs on the counters that are free. */
-static bool group_fits(const struct event *event, bool run)
-{
-	VECTOR(struct event *) group = { 0 };
-
-	EACH (other, events)
-		if (in_one_group(event, *other))
-			*PUSH(group) = *other;
-	bool fits = trial_fit(group.items, group.count, run) == group.count;
-	free(group.items);
-	return fits;
-}
-
-/* Dissolves each weak group that does not fit. */
-static void weak_groups_fit(void)
-{
-	EACH (event, events) {
-		int group = (*event)->is.group;
-
-		if (group && (*event)->is.weak && !group_fits(*event, true))
-			EACH (other, events)
-				(*other)->is.group =
-				        (*other)->is.group == group ? 0 : (*other)->is.group;
+		**end = node;
+		*end = &node->sides[below];
+		node = node->sides[below];
 	}
+	*low_end = *high_end = NULL;
+	return ranges_join(rest, high);
 }
 
-/* The general counters that are free, or that there are. */
-static size_t trial_counters(bool free_ones)
+static void ranges_free(struct range *tree)
 {
-#if defined(__x86_64__) || defined(__i386__)
-	const char *name = "branches"; /* instructions have a fixed counter */
-#else
-	const char *name = "instructions";
-#endif
-	/* On Apple's cores, both are tied to a few of the counters. */
-	struct event *general =
-	        event_aside(pmu__starts(machine.cores->device, "apple") ? "r1" : name);
-	struct event *list[PMU_MAX_COUNTERS];
-
-	EACH_OF (item, list)
-		*item = general;
-	cpu_set_t home = trial_visit(0);
-	size_t fit = trial_fit(list, COUNT(list), free_ones);
-	trial_leave(&home);
-	return fit < COUNT(list) ? fit : 0; /* all "fit" if none opens */
-}
-
-/* Counts the known work on the part's kind of core, in every mode that is permitted. False, with the
- * cause, if the event does not get on the PMU there. */
-static bool trial_count(struct pmu__event event, int part, bool missing, size_t turns,
-                        struct pmu__count *count)
-{
-	void *cells = missing ? work_cells() : NULL;
-	cpu_set_t home = trial_visit(event.part_count ? event.parts[part].core : 0);
-	struct pmu__count before = { 0 }, after = { 0 };
-
-	event.flags = 0;
-	event.levels_given = event.host_given = false;
-	int fd = trial_open(event, part, (struct pmu__attr){ .flags = PMU__PINNED }, -1);
-	if (fd >= 0 && pmu__count_read(fd, &before)) {
-		work_run(cells, turns);
-		pmu__count_read(fd, &after);
-	}
-	close(fd);
-	trial_leave(&home);
-	*count = (struct pmu__count){ .raw = after.raw - before.raw,
-		                      .running = after.running - before.running };
-	if (fd >= 0)
-		pmu__fail(cause, 0, "%s",
-		          before.enabled ? "it opens, but the kernel never runs it"
-		                         : counters_taken);
-	return after.running;
-}
-
-/* Many PMUs open an event that they lack, so a 0 needs proof that the event can count: the known
- * work moves it, or it is listed for this core and the PMU counts more than cycles and instructions. */
-static enum zero trial_zero(struct pmu__event event, int part)
-{
-	const struct pmu__part *code = &event.parts[part];
-	bool generic = code->type == PMU__TYPE_HARDWARE || code->type == PMU__TYPE_HW_CACHE;
-	struct pmu__count count;
-	bool ran = trial_count(event, part, true, generic ? WORK_CELLS : WORK_CELLS / 64, &count);
-
-	if (ran && count.raw)
-		return ZERO_TRUE;
-	if ((ran && pmu__is_steady(&event)) ||
-	    (trial_count(event_aside("branch-misses")->is, code->core, true, WORK_CELLS / 64,
-	                 &count) &&
-	     !count.raw))
-		return ZERO_DEAD;
-	return !generic && pmu__is_vouched(&machine, code) ? ZERO_TRUE : ZERO_UNPROVEN;
-}
-
-#ifndef PMU_NO_PROFILER
-/* How many cycles pass in a nanosecond on the fastest kind of core, or 0. */
-static double trial_rate(const struct pmu__event *event)
-{
-	struct pmu__count count;
-	double rate = 0;
-
-	for (int part = 0; part < event->part_count; part++)
-		if (trial_count(*event, part, false, 50000, &count))
-			rate = MAX(rate, ratio(count.raw, count.running));
-	return rate;
-}
-#endif
-
-/* Returns NULL if overflows of `cycles` bring samples on each kind of core; else why not. */
-static const char *trial_interrupt(void)
-{
-	/* RISC-V's first overflow can wait for the next tick. */
-	const uint64_t patience = 25 * MILLISECOND;
-	struct pmu__attr attr = { .sample_period = 100000, .sample_type = PMU__SAMPLE_IP };
-	const struct pmu__event cycles = event_aside("cycles")->is;
-	const char *why = NULL;
-
-	for (int part = 0; !why && part < cycles.part_count; part++) {
-		cpu_set_t home = trial_visit(part);
-		int fd = trial_open(cycles, part, attr, -1);
-		struct pmu__count count = { 0 };
-		struct pmu__ring ring = { 0 };
-
-		if (fd < 0)
-			why = intern(cause);
-		else if (!pmu__ring_map(&ring, fd, 0))
-			why = "the locked-memory limit is used up; raise it (ulimit -l)";
-		while (!why && !pmu__ring_head(&ring) && pmu__count_read(fd, &count) &&
-		       count.enabled < patience)
-			work_run(NULL, 10000);
-		/* A kind of core that pmu may not run on is not held against the PMU. */
-		if (!why && !pmu__ring_head(&ring) && (count.running || !trial_counters(true)))
-			why = count.raw ? "the PMU's overflow interrupt never comes; check its "
-			                  "number in the device tree"
-			      : count.running ? dead_counter
-			                      : counters_taken;
-		pmu__ring_unmap(&ring);
-		close(fd);
-		trial_leave(&home);
-	}
-	return why;
-}
-
-/* ==== 10. The command ====================================================
- * A child that waits for its counters, inherits nothing of pmu's doing, and is never left behind. */
-
-static struct {
-	char **words;
-	pid_t pid;   /* 0 unless it has yet to be reaped */
-	int channel; /* lets it start; brings back its usage before exec, and why exec failed */
-	int status, signalled;
-	bool output_to_error;
-	bool has_elders;                  /* pmu has children that are not the command's */
-	bool outlived;                    /* some of its children still ran when it ended */
-	struct rusage usage, before_exec; /* `usage` has the orphans' too */
-	struct table children;
-	pid_t (*wait)(int *status); /* in place of wait4, while it is traced */
-} command;
-
-/* What pmu was given, and changes for itself. */
-static struct {
-	sigset_t mask;
-	void (*on_child)(int);
-	struct rlimit files;
-} inherited;
-
-static int signal_fd = -1, control_socket = -1;
-
-struct child {
-	pid_t pid;
-	int sent; /* the last signal */
-};
-
-/* In place of a signal: the child is not the command's, such as a shell's 2> >(tee log). */
-enum { CHILD_ELDER = -1 };
-
-/* Sends a signal, once, to each child that pmu has adopted; false if there are none. */
-static bool orphans_signal(int number)
-{
-	char children[4096];
-	bool any = false;
-	uint64_t id;
-
-	pmu__file(children, sizeof children, "%s/thread-self/children", proc(0));
-	for (const char *at = children; pmu__number(&at, 10, &id) && *at++ == ' ';) {
-		pid_t pid = (pid_t)id;
-		struct child *child = table_get(&command.children, &pid, sizeof pid, sizeof *child);
-
-		if (child->sent == CHILD_ELDER)
-			continue;
-		if (number > 0 && child->sent != number)
-			kill(pid, number);
-		child->sent = number;
-		any = true;
-	}
-	return any;
-}
-
-/* Signals are blocked and read from a descriptor, which works for PID 1 too. */
-static void signals_take(void)
-{
-	struct sigaction hangup;
-	sigset_t set;
-
-	sigemptyset(&set);
-	sigaddset(&set, SIGCHLD);
-	sigaddset(&set, SIGINT);
-	sigaddset(&set, SIGTERM);
-	sigaddset(&set, SIGQUIT);
-	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* as by nohup */
-		sigaddset(&set, SIGHUP);
-	signal_fd = (int)syscall(SYS_signalfd4, -1, &set, _NSIG / 8, O_CLOEXEC | O_NONBLOCK);
-	if (signal_fd < 0)
-		fail_to("watch", "signals");
-	sigaddset(&set, SIGPIPE);
-	sigaddset(&set, SIGXFSZ);
-	sigprocmask(SIG_BLOCK, &set, &inherited.mask);
-	inherited.on_child = signal(SIGCHLD, SIG_DFL);
-	getrlimit(RLIMIT_NOFILE, &inherited.files);
-	prlimit(0, RLIMIT_NOFILE,
-	        &(struct rlimit){ inherited.files.rlim_max, inherited.files.rlim_max }, NULL);
-}
-
-static _Noreturn void command_become(int channel)
-{
-	char go;
-
-	signal(SIGCHLD, inherited.on_child);
-	prlimit(0, RLIMIT_NOFILE, &inherited.files, NULL);
-	if (command.output_to_error)
-		dup2(STDERR_FILENO, STDOUT_FILENO);
-	if (control_socket >= 0)
-		fcntl(control_socket, F_SETFD, 0);
-	if (read_some(channel, &go, 1) != 1)
-		_exit(EXIT_PMU);
-	getrusage(RUSAGE_SELF, &command.before_exec);
-	write_all(channel, &command.before_exec, sizeof command.before_exec);
-	sigprocmask(SIG_SETMASK, &inherited.mask, NULL);
-	execvp(*command.words, command.words);
-	int error = errno;
-	write_all(channel, &error, sizeof error);
-	_exit(EXIT_CANNOT_RUN);
-}
-
-static uint64_t nanoseconds(struct timeval time)
-{
-	return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_usec * 1000;
-}
-
-static void usage_add(struct rusage *sum, const struct rusage *part)
-{
-	timeradd(&sum->ru_utime, &part->ru_utime, &sum->ru_utime);
-	timeradd(&sum->ru_stime, &part->ru_stime, &sum->ru_stime);
-	sum->ru_maxrss = MAX(sum->ru_maxrss, part->ru_maxrss);
-	sum->ru_minflt += part->ru_minflt;
-	sum->ru_majflt += part->ru_majflt;
-	sum->ru_nvcsw += part->ru_nvcsw;
-	sum->ru_nivcsw += part->ru_nivcsw;
-}
-
-/* Reaps every child that has ended, the command's orphans among them. False if none is left. */
-static bool command_reap(void)
-{
-	struct rusage usage = { 0 };
-	int status;
-	pid_t pid;
-
-	while ((pid = command.wait ? command.wait(&status) : wait4(-1, &status, WNOHANG, &usage)) >
-	       0) {
-		struct child *child = table_get(&command.children, &pid, sizeof pid, 0);
-
-		if (!child || child->sent != CHILD_ELDER)
-			usage_add(&command.usage, &usage);
-		if (child)
-			child->sent = 0;
-		if (pid != command.pid || WIFSTOPPED(status))
-			continue;
-		command.pid = 0;
-		command.status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-	}
-	return pid == 0;
-}
-
-static bool command_has_orphans(void)
-{
-	return command_reap() && (!command.has_elders || orphans_signal(0));
-}
-
-static void command_prepare(void)
-{
-	int ends[2];
-
-	/* Orphans come to pmu, which so learns their usage, and whether they outlive the command. */
-	prctl(PR_SET_CHILD_SUBREAPER, 1L, 0L, 0L, 0L);
-	command.has_elders = command_reap();
-	if (command.has_elders)
-		orphans_signal(CHILD_ELDER);
-	command.usage = (struct rusage){ 0 };
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-		fail_to("start", *command.words);
-	pid_t pid = fork();
-	if (pid < 0)
-		fail_to("start", *command.words);
-	close(ends[pid == 0 ? 0 : 1]);
-	if (pid == 0)
-		command_become(ends[1]);
-	command.pid = pid;
-	command.channel = ends[0];
-}
-
-/* Waits for the exec, and exits if it failed. */
-static void command_check(void)
-{
-	int error;
-
-	if (!command.channel)
+	if (!tree)
 		return;
-	read_some(command.channel, &command.before_exec, sizeof command.before_exec);
-	if (read_some(command.channel, &error, sizeof error) > 0) {
-		note("cannot run %s: %s", *command.words, strerror(error));
-		exit(error == ENOENT || error == ENOTDIR ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+	ranges_free(tree->sides[0]);
+	ranges_free(tree->sides[1]);
+	if (tree->holds)
+		--*tree->holds;
+	free(tree);
+	ranges_alive--;
+}
+
+static struct range *ranges_copy(const struct range *tree)
+{
+	struct range *copy = tree ? range_new(*tree) : NULL;
+
+	for (int side = 0; copy && side < 2; side++) {
+		copy->sides[side] = ranges_copy(tree->sides[side]);
+		copy->priority = tree->priority;
 	}
-	close(command.channel);
-	command.channel = 0;
+	return copy;
 }
 
-static void command_signal(int number)
+/* Returns whether it replaced anything. */
+static bool ranges_put(struct range **tree, uint64_t start, uint64_t size, uint64_t base,
+                       void *value, size_t *holds)
 {
-	if (!command.pid)
-		return;
-	kill(command.pid, number);
-	command.signalled = number;
+	struct range range = { .start = start,
+		               .end = start + MIN(size, ~start),
+		               .base = base,
+		               .value = value,
+		               .holds = holds };
+
+	if (range.end == start)
+		return false;
+	struct range *covered = ranges_split(tree, start),
+	             *high = ranges_split(&covered, range.end);
+	bool replaces = covered;
+
+	ranges_free(covered);
+	*tree = ranges_join(ranges_join(*tree, range_new(range)), high);
+	return replaces;
 }
 
-/* Ends the command if it still runs. A shell that a signal killed does not pass it on, so its
- * orphans are ended from here. All have two seconds before SIGKILL. */
-static void command_end(void)
+/* ==== 11. Time order =====================================================
+ * Merges sequences of records, each in order already. */
+
+struct head {
+	uint64_t time;
+	size_t source; /* the lower goes first among equals */
+};
+
+typedef VECTOR(struct head) heap;
+
+PMU__INLINE bool is_earlier(const struct head *one, const struct head *other)
 {
-	uint64_t deadline = now() + 2 * SECOND;
+	return one->time != other->time ? one->time < other->time : one->source < other->source;
+}
 
-	if (command.channel)
-		shutdown(command.channel, SHUT_WR);
-	command_signal(SIGTERM);
-	while (command.signalled && command_reap()) {
-		bool late = now() >= deadline;
+static void heap_add(heap *heads, uint64_t time, size_t source)
+{
+	struct head head = { time, source };
+	size_t at = heads->count;
 
-		if (command.pid && late)
-			kill(command.pid, SIGKILL);
-		if (!command.pid &&
-		    (!orphans_signal(late ? SIGKILL : SIGTERM) || now() >= deadline + SECOND))
+	for (PUSH(*heads); at && is_earlier(&head, &heads->items[(at - 1) / 2]); at = (at - 1) / 2)
+		heads->items[at] = heads->items[(at - 1) / 2];
+	heads->items[at] = head;
+}
+
+/* Gives the earliest source the time of its next record, or drops it. */
+PMU__INLINE void heap_advance(heap *heads, bool more, uint64_t time)
+{
+	struct head *items = heads->items;
+	struct head head = more ? (struct head){ time, items->source } : items[--heads->count];
+	size_t at = 0;
+
+	for (size_t child; (child = 2 * at + 1) < heads->count; at = child) {
+		child += child + 1 < heads->count && is_earlier(&items[child + 1], &items[child]);
+		if (!is_earlier(&items[child], &head))
 			break;
-		poll(NULL, 0, 2);
+		items[at] = items[child];
 	}
-	command.signalled = 0;
+	items[at] = head;
 }
 
-/* ==== 11. Targets ========================================================
- * The threads and CPUs to measure, and the counters on them. */
-
-struct thread {
-	int tid, pid; /* -1 stands for all that runs on a CPU */
-};
-
-static struct {
-	const char *pids, *tids, *cpu_list, *cgroup, *delay, *control;
-	bool all_cpus, no_inherit, descendants;
-	double duration;
-
-	bool is_command, whole_cpus;
-	bool gated; /* it is not measured from start to end */
-	int cgroup_fd;
-	const char *online; /* the CPUs, as they were at the start */
-	VECTOR(int) cpus;
-	VECTOR(struct thread) threads;
-} target;
-
-static const struct option target_options[] = {
-	OPTION('p', "pid", "PIDS", "measure these processes", target.pids),
-	OPTION(0, "descendants", "", "with -p, also the processes that they have started",
-	       target.descendants),
-	OPTION('t', "tid", "TIDS", "measure these threads", target.tids),
-	OPTION('a', "all-cpus", "", "measure everything, on all CPUs", target.all_cpus),
-	OPTION('C', "cpu", "CPUS", "measure everything on these CPUs", target.cpu_list),
-	OPTION('G', "cgroup", "CGROUP", "measure this cgroup", target.cgroup),
-	OPTION(0, "duration", "SECONDS", "stop after this long", target.duration),
-	OPTION('D', "delay", "MS", "start after this long; -1 waits for --control", target.delay),
-	OPTION('i', "no-inherit", "", "leave out new threads and children", target.no_inherit),
-	OPTION(0, "control", "[CHANNEL]", "obey pmu_control(), fd:N[,ACK] or fifo:PATH[,ACK]",
-	       target.control),
-	OPTION(0, "strict", "", "exit with 124 unless every figure is exact", strict),
-	{ 0 },
-};
-
-/* "" without /sys. */
-static const char *cpus_online(void)
-{
-	char list[4096];
-
-	pmu__file(list, sizeof list, "/sys/devices/system/cpu/online");
-	return intern(list);
-}
-
-/* The CPUs of one list that another lacks, as "CPU 2" or "CPUs 2-3,6"; or NULL. */
-static const char *cpus_without(const char *list, const char *others)
-{
-	char text[256] = "";
-
-	for (uint64_t cpu, last; pmu__range(&list, 10, &cpu, &last);) {
-		for (uint64_t first; cpu <= last; cpu++) {
-			for (first = cpu; cpu <= last && !pmu__listed(others, 10, cpu);)
-				cpu++;
-			if (cpu > first)
-				pmu__append(text, sizeof text, cpu - first > 1 ? ",%d-%d" : ",%d",
-				            (int)first, (int)cpu - 1);
-		}
-	}
-	return *text ? brief(strpbrk(text + 1, ",-") ? "CPUs %s" : "CPU %s", text + 1) : NULL;
-}
-
-/* Says which of the target's CPUs no PMU serves, or is NULL. */
-static const char *cpus_without_pmu(void)
-{
-	const char *served = "";
-
-	for (int core = 0; core < machine.core_count; core++) {
-		if (!*core_cpus(core))
-			return NULL;
-		served = brief("%s,%s", core_cpus(core), served);
-	}
-	const char *rest = cpus_without(target.cpu_list ? target.cpu_list : cpus_online(), served);
-	return rest ? intern(brief("no PMU serves %s", rest)) : NULL;
-}
-
-static void target_find_cpus(void)
-{
-	struct pmu__attr attr = pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY);
-	const char *wanted = target.cpu_list;
-	char online[4096];
-	uint64_t low, high;
-
-	target.online = cpus_online();
-	pmu__word(online, sizeof online, target.online, "");
-	if (!*online) {
-		for (int cpu = 0, refusal = 0; !refusal || refusal == ENODEV; cpu++) {
-			refusal = pmu__try(attr, target.whole_cpus ? -1 : 0, cpu, 0);
-			if (!refusal || (!cpu && refusal != ENODEV))
-				pmu__append(online, sizeof online, "%d,", cpu);
-		}
-	}
-	for (const char *at = wanted ? wanted : online; pmu__range(&at, 10, &low, &high);) {
-		for (; low <= high; low++) {
-			bool known = false;
-
-			if (!pmu__listed(online, 10, low))
-				fail("CPU %d is offline or absent; these are online: %s", (int)low,
-				     online);
-			EACH (cpu, target.cpus)
-				known = known || *cpu == (int)low;
-			if (!known)
-				*PUSH(target.cpus) = (int)low;
-		}
-	}
-}
-
-static int by_tid(const void *one, const void *other)
-{
-	return ORDER(*(const int *)one, *(const int *)other);
-}
-
-static bool task_lives(int id, bool whole_process)
-{
-	if (kill(id, 0) != 0 && errno == ESRCH)
-		return false;
-	return *task_status(id, "State:") != 'Z' ||
-	       (whole_process && number_or(task_status(id, "Threads:"), 1) > 1);
-}
-
-/* Lists the threads of -p and -t, each once. */
-static void target_find_threads(bool must_exist)
-{
-	struct pmu__directory directory;
-	uint64_t id, last;
-	size_t kept = 0;
-
-	target.threads.count = 0;
-	for (int whole = 0; whole < 2; whole++) {
-		const char *list = whole ? target.pids : target.tids, *name;
-
-		while (list && pmu__range(&list, 10, &id, &last)) {
-			for (; id <= last; id++) {
-				int pid = (int)number_or(task_status((int)id, "Tgid:"), id);
-
-				if (must_exist && (!id || !task_lives((int)id, whole)))
-					fail("no such process or thread: %d", (int)id);
-				*PUSH(target.threads) = (struct thread){ (int)id, pid };
-				if (whole &&
-				    !pmu__directory_open(&directory, "%s/task", proc(pid)) &&
-				    must_exist)
-					warn("without a /proc of this pid namespace, only the "
-					     "first thread of %d is "
-					     "measured; mount one",
-					     pid);
-				while (whole && (name = pmu__directory_next(&directory, "*")))
-					*PUSH(target.threads) =
-					        (struct thread){ (int)number_or(name, 0), pid };
-			}
-		}
-	}
-	SORT(target.threads, by_tid);
-	EACH (thread, target.threads)
-		if (!kept || thread->tid != target.threads.items[kept - 1].tid)
-			target.threads.items[kept++] = *thread;
-	target.threads.count = kept;
-}
-
-/* The running children of the processes of -p that are not among them, as a list that starts with a
- * comma. pmu is left out, and with `but_own_line` also the shells that it runs under. */
-static const char *target_children(bool but_own_line)
-{
-	const char *own = intern(decimal((uint64_t)getpid())), *name;
-	struct pmu__directory processes;
-	VECTOR(char) list = { 0 };
-
-	for (int pid = getppid(); but_own_line && pid > 0;
-	     pid = (int)number_or(task_status(pid, "PPid:"), 0))
-		own = intern(brief("%s,%d", own, pid));
-	pmu__directory_open(&processes, "%s", proc(0));
-	while ((name = pmu__directory_next(&processes, "*"))) {
-		uint64_t pid = number_or(name, 0);
-
-		if (pid && !pmu__listed(target.pids, 10, pid) && !pmu__listed(own, 10, pid) &&
-		    pmu__listed(target.pids, 10, number_or(task_status((int)pid, "PPid:"), 0)) &&
-		    task_lives((int)pid, true)) {
-			*PUSH(list) = ',';
-			APPEND(list, name, strlen(name));
-		}
-	}
-	PUSH(list);
-	return list.items;
-}
-
-static void target_find_tasks(bool must_exist)
-{
-	if (must_exist)
-		target_find_threads(true);
-	for (const char *more; target.descendants && *(more = target_children(false));)
-		target.pids = text_of("%s%s", target.pids, more);
-	if (!must_exist || target.descendants)
-		target_find_threads(false);
-}
-
-/* Counters pass only to the children that are born from now on. Returns a warning, or NULL. */
-static const char *target_left_out(void)
-{
-	const char *children = target.pids && !target.descendants && !target.no_inherit
-	                               ? target_children(true)
-	                               : "";
-
-	return *children ? intern(brief("children that already run are left out (%.60s%s); add "
-	                                "--descendants",
-	                                children + 1, strlen(children) > 61 ? "..." : ""))
-	                 : NULL;
-}
-
-static void target_find_cgroup(void)
-{
-	const char *name = target.cgroup;
-
-	for (int root = 0; root < 4; root++) {
-		char under[16];
-
-		pmu__nth_word(under, sizeof under, "perf_event . unified", (uint64_t)root);
-		target.cgroup = *under ? text_of("/sys/fs/cgroup/%s/%s", under, name) : name;
-		if (access(brief("%s/cgroup.procs", target.cgroup), F_OK) == 0) {
-			target.cgroup_fd = open(target.cgroup, O_RDONLY | O_CLOEXEC);
-			if (target.cgroup_fd < 0)
-				fail_to("open", name);
-			if (pmu__try(pmu__plain(PMU__TYPE_SOFTWARE, 0), target.cgroup_fd,
-			             sched_getcpu(), PMU__FLAG_PID_CGROUP) == ENOENT)
-				fail("the cgroup %s has no perf_event controller; it comes with "
-				     "any other, so enable one in its parent's "
-				     "cgroup.subtree_control",
-				     name);
-			return;
-		}
-	}
-	fail("no such cgroup: %s; give its path, or one under /sys/fs/cgroup", name);
-}
-
-static void target_choose(char **words)
-{
-	bool tasks = target.pids || target.tids;
-
-	command.words = *words ? words : NULL;
-	target.whole_cpus = target.all_cpus || target.cpu_list || target.cgroup;
-	target.is_command = !tasks && !target.whole_cpus;
-	target.gated = target.control || (target.delay && !equal(target.delay, "0"));
-	refuse_if(tasks && target.whole_cpus, "-p and -t cannot be combined with -a, -C or -G");
-	refuse_if(target.is_command && !*words,
-	          "nothing to measure: give a command, -p, -t, -a, -C or -G");
-	refuse_if(target.descendants && !target.pids, "--descendants needs -p");
-	if (target.pids)
-		target.pids = number_list(target.pids, "-p");
-	if (target.tids)
-		target.tids = number_list(target.tids, "-t");
-	if (target.cpu_list)
-		target.cpu_list = number_list(target.cpu_list, "-C");
-	if (target.cgroup)
-		target_find_cgroup();
-	if (tasks)
-		target_find_tasks(true);
-	else
-		*PUSH(target.threads) = (struct thread){ -1, -1 };
-}
-
-/* The CPUs that a part counts on, or "" for all: those of its kind of core, or one of each package. */
-static const char *part_cpus(const struct event *event, int core)
-{
-	char list[1024] = "";
-
-	if (core >= 0)
-		return core_cpus(core);
-	if (*event->is.device)
-		pmu__file(list, sizeof list, PMU__DEVICES "/%s/cpumask", event->is.device);
-	return intern(list);
-}
-
-/* The descriptor that leads the event's group in a place, or -1. A group cannot span two kinds of
- * core, or two uncore units, so each of those has its own. */
-static int group_leader(const struct event *event, size_t place, int core)
-{
-	for (size_t i = event->index; event->is.group && i--;) {
-		const struct event *other = events.items[i];
-		size_t parts = (size_t)other->is.part_count;
-
-		if (other->is.group != event->is.group ||
-		    (!equal(other->is.device, event->is.device) &&
-		     (*part_cpus(event, -1) || *part_cpus(other, -1))))
-			continue;
-		for (size_t part = 0; part < parts && other->counters.count; part++) {
-			const struct counter *counter =
-			        &other->counters.items[place * parts + part];
-
-			if (counter->leads && (machine.core_count < 2 || counter->core == core))
-				return counter->fd;
-		}
-	}
-	return -1;
-}
-
-static void event_close(struct event *event)
-{
-	EACH (counter, event->counters)
-		if (counter->fd >= 0)
-			close(counter->fd);
-	event->counters.count = 0;
-}
-
-/* Opens one part in every place from the counter `first` on. Returns 0 or an error. */
-static int part_open(struct event *event, int part, size_t first, size_t cpus,
-                     const struct pmu__attr *attr)
-{
-	size_t parts = (size_t)MAX(1, event->is.part_count);
-	int core = event->is.parts[part].core;
-	bool by_cpu = event->per_cpu || target.whole_cpus,
-	     in_cgroup = target.cgroup && !event->any_cgroup;
-	const char *only = by_cpu ? part_cpus(event, core) : "";
-
-	for (size_t place = first / parts; place < target.threads.count * cpus; place++) {
-		struct counter *counter = &event->counters.items[place * parts + (size_t)part];
-		int cpu = by_cpu ? target.cpus.items[place % cpus] : -1;
-		int tid = target.threads.items[place / cpus].tid;
-		struct pmu__request request = { *attr, in_cgroup ? target.cgroup_fd : tid, cpu,
-			                        group_leader(event, place, core),
-			                        in_cgroup ? PMU__FLAG_PID_CGROUP : 0 };
-
-		*counter = (struct counter){ .fd = -1, .thread = tid, .cpu = cpu, .core = core };
-		if (*only && !pmu__listed(only, 10, (uint64_t)cpu))
-			continue;
-		int fd = pmu__open(&machine, &event->is, part, &request, cause);
-		if (fd == PMU_NO_TARGET && !target.whole_cpus)
-			continue; /* the thread has just ended */
-		if (fd < 0)
-			return fd;
-		counter->fd = fd;
-		counter->opened = true;
-		counter->leads = request.group < 0;
-		event->attr = request.attr;
-	}
-	return 0;
-}
-
-/* Opens an event on the target, or says in `problem` why not. `attr` has what the caller needs.
- * One that is open already is extended to the threads that have been added. */
-static bool event_open(struct event *event, struct pmu__attr attr)
-{
-	struct pmu__event *is = &event->is;
-	size_t cpus = event->per_cpu || target.whole_cpus ? target.cpus.count : 1;
-	size_t count = target.threads.count * cpus * (size_t)MAX(1, is->part_count);
-	char kinds[PMU__NAME_SIZE] = "";
-	size_t first = event->counters.count;
-	int opened = 0, error = 0;
-
-	attr.flags |= PMU__DISABLED;
-	while (event->counters.count < count)
-		PUSH(event->counters)->fd = -1;
-	for (int part = 0; part == 0 || part < is->part_count; part++) {
-		int refusal = part_open(event, part, first, cpus, &attr);
-
-		if (refusal == PMU_NO_RESOURCES)
-			fail("%s: %s", is->name, cause);
-		opened += !refusal;
-		if (refusal && (!error || error == PMU_NOT_SUPPORTED)) {
-			error = refusal;
-			event->problem = intern(cause);
-		}
-		if (!refusal && is->parts[part].core >= 0)
-			pmu__append(kinds, sizeof kinds, *kinds ? "+%s" : "%s",
-			            machine.cores[is->parts[part].core].device);
-	}
-	if (opened && error == PMU_NOT_SUPPORTED)
-		error = 0;
-	bool any = first > 0;
-	for (size_t i = 0; i < count && !any; i++)
-		any = event->counters.items[i].fd >= 0;
-	if (!error && !any) {
-		error = PMU_NO_TARGET;
-		event->problem = !target.whole_cpus ? "the target has ended"
-		                 : pmu__is_on_core(is) && cpus_without_pmu()
-		                         ? cpus_without_pmu()
-		                         : "its PMU serves none of these CPUs; use -a";
-	}
-	event->error = error;
-	if (error) {
-		event_close(event);
-		return false;
-	}
-	event->problem = NULL;
-	if (pmu__is_on_core(is) && opened < machine.core_count && !event->some_kinds) {
-		char bare[PMU__NAME_SIZE];
-		const char *modifiers = pmu__word(bare, sizeof bare, is->name, ":");
-
-		event->some_kinds = true;
-		if (!*is->device)
-			pmu__word(is->name, sizeof is->name,
-			          brief("%s/%s/%s", kinds, bare, modifiers), "");
-	}
-	return true;
-}
-
-/* The flags that make an event follow the target. */
-static uint64_t target_flags(void)
-{
-	return (target.no_inherit || target.whole_cpus ? 0 : PMU__INHERIT) |
-	       (target.is_command && !target.gated ? PMU__ENABLE_ON_EXEC : 0);
-}
-
-/* A thread that is born while its creator is being opened may or may not inherit the counters. So
- * if one appears, all is closed and opened again. */
-static void target_open(void (*open_events)(void))
-{
-	if (command.words && !command.pid)
-		command_prepare();
-	if (target.is_command)
-		*target.threads.items = (struct thread){ command.pid, command.pid };
-	for (int attempt = 1;; attempt++) {
-		open_events();
-		if (!target.pids)
-			return;
-		__typeof__(target.threads) opened = target.threads;
-		size_t known = 0;
-		bool born = false;
-
-		memset(&target.threads, 0, sizeof target.threads);
-		target_find_tasks(false);
-		EACH (thread, target.threads) {
-			while (known < opened.count && opened.items[known].tid < thread->tid)
-				known++;
-			born = born || known == opened.count ||
-			       opened.items[known].tid != thread->tid;
-		}
-		if (!born || attempt == 20) {
-			if (born)
-				warn("threads kept being born while attaching, so some may be "
-				     "missed");
-			free(target.threads.items);
-			target.threads = opened;
-			return;
-		}
-		free(opened.items);
-		EACH (event, events)
-			event_close(*event);
-	}
-}
-
-static void counter_read(struct counter *counter)
-{
-	struct pmu__count count;
-
-	if (counter->fd >= 0 && pmu__count_read(counter->fd, &count))
-		counter->now = count;
-	else if (counter->fd >= 0)
-		counter->pushed_off = true;
-}
-
-static void event_read(struct event *event)
-{
-	EACH (counter, event->counters)
-		counter_read(counter);
-}
-
-/* ==== 12. Rings ==========================================================
- * The buffers that events write to, within the locked-memory limit. */
-
-struct ring {
-	struct pmu__ring map;
-	struct counter *counter;
-	size_t wanted;
-	const struct event *owner;
-	bool hung_up;
-	bool muted; /* it is about to be read anyway */
-	/* Once it was seen full: how many more bytes are from before the loss. */
-	enum { RING_WHOLE, RING_FILLED, RING_DOUBTED } state;
-	size_t sure;
-};
-
-static VECTOR(struct ring) rings;
-
-#ifndef PMU_NO_PROFILER
-/* Gives each CPU of an open event a ring, unless one from `first` on serves it. */
-static void rings_add(const struct event *owner, size_t size, size_t first)
-{
-	EACH (counter, owner->counters) {
-		bool needed = counter->fd >= 0;
-
-		for (size_t i = first; needed && i < rings.count; i++)
-			needed = rings.items[i].counter->cpu != counter->cpu;
-		if (needed)
-			*PUSH(rings) =
-			        (struct ring){ .counter = counter, .wanted = size, .owner = owner };
-	}
-}
-
-/* Maps the rings, halving them all until they fit. */
-static void rings_map(void)
-{
-	for (unsigned halvings = 0;; halvings++) {
-		size_t largest = 0;
-		bool mapped = true;
-
-		EACH (ring, rings) {
-			largest = MAX(largest, ring->wanted >> halvings);
-			mapped = mapped && pmu__ring_map(&ring->map, ring->counter->fd,
-			                                 ring->wanted >> halvings);
-		}
-		if (mapped)
-			return;
-		if (largest <= pmu__page_size())
-			fail("no room for the buffers (%s); raise the locked-memory limit (ulimit "
-			     "-l)",
-			     strerror(errno));
-		EACH (ring, rings)
-			pmu__ring_unmap(&ring->map);
-	}
-}
-#endif
-
-/* ==== 13. The run ========================================================
- * From start to end: signals, the control channel, the delay and the duration. */
-
-static struct {
-	uint64_t start, on_since, elapsed; /* elapsed adds up the stretches that were measured */
-	uint64_t start_at, end_at, next_look;
-	uint64_t overtime; /* for which the command ran on after measuring stopped */
-	bool on, over, ended;
-	int interrupted, status;
-	struct channel {
-		int from, ack;
-		size_t used;
-		char text[64];
-	} channels[2];
-} run;
-
-static int control_descriptor(const char *name, bool fifo)
-{
-	uint64_t number = 0;
-	struct stat status;
-	int fd = fifo ? open(name, O_RDWR | O_CLOEXEC)
-	         : pmu__whole_number(name, 10, &number) && number <= INT_MAX ? (int)number
-	                                                                     : -1;
-
-	if (fstat(fd, &status) != 0 || (fifo && !S_ISFIFO(status.st_mode)))
-		fail("--control: '%s' is not %s", name,
-		     fifo ? "a FIFO that can be opened; make it with mkfifo"
-		          : "an open descriptor");
-	return fd;
-}
-
-static void control_open(void)
-{
-	bool fifo = pmu__starts(target.control, "fifo:");
-	struct stat status;
-	int ends[2];
-
-	if (fifo || pmu__starts(target.control, "fd:")) {
-		const char *list = strchr(target.control, ':') + 1;
-
-		run.channels[0].from = control_descriptor(*list ? next_item(&list) : "", fifo);
-		run.channels[0].ack = *list ? control_descriptor(list, fifo) : -1;
-	} else if (*target.control) {
-		fail("--control takes fd:N[,ACK], fifo:PATH[,ACK] or nothing, not '%s'; put -- "
-		     "before the command",
-		     target.control);
-	} else {
-		refuse_if(!command.words, "--control with no channel needs a command");
-		target.delay = target.delay ? target.delay : "-1";
-	}
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 ||
-	    fstat(ends[1], &status) != 0)
-		fail_to("open", "the control channel");
-	run.channels[1].from = run.channels[1].ack = ends[0];
-	control_socket = ends[1];
-	if (setenv("PMU_CONTROL", brief("fd:%d,%" PRIu64, ends[1], (uint64_t)status.st_ino), 1) !=
-	    0)
-		out_of_memory();
-}
-
-static void run_prepare(void)
-{
-	uint64_t delay;
-
-	run.channels[0].from = run.channels[1].from = -1;
-	if (target.control)
-		control_open();
-	if (target.delay &&
-	    (equal(target.delay, "-1")
-	             ? !target.control
-	             : !pmu__whole_number(target.delay, 10, &delay) || delay > INT_MAX))
-		fail("-D takes milliseconds, or -1 with --control; not '%s'", target.delay);
-	signals_take();
-	atexit(command_end);
-}
-
-/* Off goes in the reverse order of on, here and among the events. So whatever was opened later
- * counts within the time of what was opened earlier, and can be its witness. */
-static void event_switch(const struct event *event, bool on)
-{
-	for (size_t i = 0, last = event->counters.count - 1; i < event->counters.count; i++) {
-		const struct counter *counter = &event->counters.items[on ? i : last - i];
-
-		if (counter->leads)
-			pmu__ioctl(counter->fd, on ? PMU__EVENT_IOC_ENABLE : PMU__EVENT_IOC_DISABLE,
-			           0);
-	}
-}
-
-static uint64_t run_elapsed(void)
-{
-	return run.elapsed + (run.on ? now() - run.on_since : 0);
-}
-
-static void run_switch(bool on)
-{
-	if (on == run.on)
-		return;
-	run.elapsed = run_elapsed();
-	for (size_t i = 0; i < events.count; i++) {
-		const struct event *event = events.items[on ? i : events.count - 1 - i];
-
-		if (!event->always_on && !event->resting)
-			event_switch(event, on);
-	}
-	run.on = on;
-	run.on_since = now();
-}
-
-static void run_start(void)
-{
-	uint64_t delay = target.delay ? number_or(target.delay, UINT64_MAX) : 0;
-
-	run.elapsed = 0;
-	run.on = target_flags() & PMU__ENABLE_ON_EXEC;
-	run.over = run.ended = command.outlived = false;
-	if (!delay)
-		run_switch(true);
-	run.start = run.on_since = now();
-	run.start_at = delay && delay != UINT64_MAX ? run.start + delay * MILLISECOND : UINT64_MAX;
-	run.end_at =
-	        target.duration > 0 ? run.start + (uint64_t)(target.duration * 1e9) : UINT64_MAX;
-	run.next_look = target.pids || target.tids || target.cgroup ? run.start : UINT64_MAX;
-	if (command.pid)
-		send(command.channel, "", 1, MSG_NOSIGNAL);
-}
-
-static void control_obey(struct channel *channel)
-{
-	char letter, word[sizeof channel->text];
-
-	if (read_some(channel->from, &letter, 1) != 1) {
-		channel->from = -1;
-		letter = '\n';
-	}
-	if (letter != '\n' && letter) {
-		if (channel->used < sizeof channel->text - 1)
-			channel->text[channel->used++] = letter;
-		return;
-	}
-	channel->text[channel->used] = '\0';
-	channel->used = 0;
-	pmu__word(word, sizeof word, channel->text, "");
-	if (!*word)
-		return;
-	int which = pmu__word_index("disable enable stop ping", word);
-	if (which < 0)
-		warn("--control knows enable, disable, stop and ping, not '%s'", word);
-	else if (which < 2)
-		run_switch(which == 1);
-	run.over = run.over || which == 2;
-	write_all(channel->ack, "ack\n", 4);
-}
-
-static void run_take_signals(void)
-{
-	struct {
-		int32_t number, error, code;
-		char rest[116];
-	} info; /* struct signalfd_siginfo */
-
-	while (read_some(signal_fd, &info, sizeof info) > 0) {
-		if (info.number == SIGCHLD) {
-			command_reap();
-			continue;
-		}
-		run.interrupted = info.number;
-		/* A key at the terminal has already signalled the whole process group. */
-		if (info.code != SI_KERNEL || info.number == SIGHUP ||
-		    (command.pid && getpgid(command.pid) != getpgrp()))
-			command_signal(info.number);
-	}
-	run.over = run.over || (command.words ? !command.pid : run.interrupted);
-}
-
-static bool target_lives(void)
-{
-	uint64_t id, last;
-
-	for (int whole = 0; whole < 2; whole++)
-		for (const char *list = whole ? target.pids : target.tids;
-		     list && pmu__range(&list, 10, &id, &last);)
-			for (; id <= last; id++)
-				if (task_lives((int)id, whole))
-					return true;
-	return target.cgroup && faccessat(target.cgroup_fd, "cgroup.procs", F_OK, 0) == 0;
-}
-
-/* Sleeps until that time, or until a ring wants reading. False once the run is over. */
-static bool run_wait(uint64_t until)
-{
-	static VECTOR(struct pollfd) watched;
-	uint64_t time = now(), wake = MIN(MIN(until, run.next_look), MIN(run.start_at, run.end_at));
-	uint64_t left = wake > time ? MIN(wake - time, 1000 * SECOND) : 0;
-
-	watched.count = 0;
-	*PUSH(watched) = (struct pollfd){ signal_fd, POLLIN, 0 };
-	EACH_OF (channel, run.channels)
-		*PUSH(watched) = (struct pollfd){ channel->from, POLLIN, 0 };
-	EACH (ring, rings)
-		*PUSH(watched) =
-		        (struct pollfd){ ring->hung_up || ring->muted ? -1 : ring->counter->fd,
-			                 POLLIN, 0 };
-	ppoll(watched.items, watched.count,
-	      &(struct timespec){ (time_t)(left / SECOND), (long)(left % SECOND) }, NULL);
-	const struct pollfd *result = watched.items;
-	if (result++->revents)
-		run_take_signals();
-	EACH_OF (channel, run.channels)
-		if (result++->revents)
-			control_obey(channel);
-	EACH (ring, rings)
-		ring->hung_up |= (result++->revents & ~POLLIN) != 0;
-
-	time = now();
-	if (time >= run.start_at) {
-		run.start_at = UINT64_MAX;
-		run_switch(true);
-	}
-	if (time >= run.next_look) {
-		run.next_look = time + 20 * MILLISECOND;
-		run.over = run.over || !target_lives();
-	}
-	run.over = run.over || time >= run.end_at;
-	return !run.over;
-}
-
-static const char outliving[] =
-        "children outlived the command, and their further work is missing; make it wait for them";
-
-static void run_stop(void)
-{
-	uint64_t elapsed = run_elapsed();
-
-	if (run.on && target.is_command && !target.no_inherit && !command.pid &&
-	    !command.signalled && command_has_orphans()) {
-		poll(NULL, 0, 2); /* for one that the command has just killed */
-		command.outlived = command_has_orphans();
-	}
-	run_switch(false);
-	run.elapsed = elapsed;
-}
-
-/* Ends the command, once measuring has stopped, and returns the exit status. */
-static int run_end(void)
-{
-	bool cut_short = command.pid, ends = cut_short || command.signalled;
-
-	if (run.ended)
-		return run.status;
-	run.ended = true;
-	command_check();
-	command_end();
-	run.overtime = ends ? now() - run.on_since : 0;
-	if (target.gated && !run.elapsed)
-		warn("measuring was never switched on; see -D and --control");
-	/* Beside another target, the command only sets the duration. */
-	return run.status = cut_short && !target.is_command ? 0 : command.status;
-}
-
-/* ==== 14. Witnesses ======================================================
- * A counter's own account of itself is not enough: kernels lose its time, CPUs leave, and PMUs open
- * events that they cannot count. So each is held against something that does not share its faults. */
-
-static struct {
-	uint64_t repeat, warmup, interval, interval_count, timeout, log_fd;
-	int detail;
-	bool per_cpu, per_core, per_thread, per_core_type;
-	bool append, value, exact, no_scale, no_commas, compare;
-	const char *baseline;
-	texts budgets;
-	double max_regression;
-} counting = { .max_regression = -1 };
-
-/* Events of pmu's own, each NULL unless it is needed. */
-static struct {
-	struct event *clock;    /* how long each thread ran */
-	struct event *presence; /* a pinned `cycles`: how long it ran on each kind of core */
-	struct event *faults;   /* what the command's rusage must hold at least */
-	struct event *pulse;    /* stops for good on a CPU that goes offline, as every event does */
-	bool contended;         /* some event has had to wait for a counter */
-	bool told_outlived;
-	uint64_t last_read, longest_unread;
-} witness;
-
-static bool is_open(const struct event *event)
-{
-	return event && event->counters.count;
-}
-
-/* Each part of a task's event is enabled all the time, but runs only on its own CPU. */
-static struct pmu__count event_total(const struct event *event)
-{
-	size_t each = target.whole_cpus ? 1 : event->counters.count / target.threads.count;
-	struct pmu__count total = { 0 }, thread = { 0 };
-
-	for (size_t i = 0; i < event->counters.count; i++) {
-		pmu__count_add_part(&thread, &event->counters.items[i].now);
-		if ((i + 1) % each)
-			continue;
-		thread.enabled += total.enabled;
-		pmu__count_add_part(&total, &thread);
-		thread = (struct pmu__count){ 0 };
-	}
-	return total;
-}
-
-/* Whether the event's time is that which the target spent on its kind of core. */
-static bool is_by_kind(const struct event *event)
-{
-	return witness.presence && pmu__is_on_core(&event->is) && event != witness.presence &&
-	       (event->some_kinds || counting.per_core_type);
-}
-
-/* How many counters in a row share one time, and so are scaled as one. */
-static size_t span_size(const struct event *event)
-{
-	return target.whole_cpus || is_by_kind(event) ? 1 : (size_t)event->is.part_count;
-}
-
-static bool span_is_open(const struct event *event, size_t first)
-{
-	for (size_t i = first; i < first + span_size(event); i++)
-		if (event->counters.items[i].opened)
-			return true;
-	return false;
-}
-
-/* The time for which a span of counters should have run, and did not. */
-static uint64_t span_missed(const struct event *event, size_t first)
-{
-	const struct counter *counter = &event->counters.items[first];
-	size_t place = first / (size_t)event->is.part_count;
-	/* Parts that are switched or read one after the other share only the shortest time. */
-	bool together = run.over && !run.overtime && !command.outlived && target.is_command &&
-	                !target.gated;
-	uint64_t running = 0, due = together ? 0 : UINT64_MAX;
-
-	for (const struct counter *part = counter; part < counter + span_size(event); part++) {
-		running += part->now.running;
-		if (part->opened && together == (part->now.enabled > due))
-			due = part->now.enabled;
-	}
-	if (is_by_kind(event) && is_open(witness.presence)) {
-		due = witness.presence->counters
-		              .items[place * (size_t)machine.core_count + (size_t)counter->core]
-		              .now.running;
-	} else if (is_open(witness.clock)) {
-		/* Some kernels forget how long an event had waited when its task exits. Before Linux 6.2
-		 * the clock is switched apart from the PMU, and gains microseconds on it for each child; so
-		 * a small lead counts only where an event is known to have waited, or cannot wait. */
-		uint64_t ran = witness.clock->counters.items[place].now.enabled;
-		uint64_t lead = witness.contended               ? ran / 1024
-		                : event->is.flags & PMU__PINNED ? MIN(ran / 8, MILLISECOND)
-		                                                : ran / 8;
-
-		due = ran - lead > due ? ran : due;
-	}
-	return due - (machine.core_count > 1 ? due / 1024 : 0) > running ? due - running : 0;
-}
-
-/* Reads every event, the witnesses first, and notes what each has missed. */
-static void witnesses_hear(void)
-{
-	uint64_t time = now();
-
-	witness.longest_unread =
-	        MAX(witness.longest_unread, time - MAX(witness.last_read, run.start));
-	witness.last_read = time;
-	for (size_t i = events.count; i--;)
-		event_read(events.items[i]);
-	for (int pass = 0; pass < 1 + witness.contended; pass++) {
-		EACH (event, events) {
-			for (size_t i = 0; i < (*event)->counters.count; i += span_size(*event)) {
-				struct counter *counter = &(*event)->counters.items[i];
-				uint64_t missed =
-				        span_is_open(*event, i) ? span_missed(*event, i) : 0;
-
-				counter->missed = MAX(counter->missed, missed);
-				witness.contended = witness.contended || missed;
-			}
-		}
-	}
-	if (!is_open(witness.pulse))
-		return;
-	EACH (counter, witness.pulse->counters) {
-		uint64_t before = counter->now.running;
-
-		counter_read(counter);
-		counter->pushed_off = counter->now.running == before;
-	}
-}
-
-/* A 32-bit counter whose overflow interrupt does not come must be read before it wraps. */
-static bool may_wrap(const struct event *event)
-{
-#if defined(__x86_64__) || defined(__i386__)
-	return !event;
-#else
-	return pmu__is_on_core(&event->is) && is_open(event);
-#endif
-}
-
-/* Says which of the work in a counter's place it cannot have seen, or is NULL. */
-static const char *place_gap(const struct event *event, size_t index)
-{
-	const struct counter *counter = &event->counters.items[index];
-	size_t place = index / (size_t)event->is.part_count;
-
-	if (command.outlived && target.threads.items[place].pid)
-		return outliving;
-	if (is_open(witness.pulse) && witness.pulse->counters.items[place].pushed_off)
-		return intern(brief("CPU %d went offline, and the kernel counts no more there",
-		                    counter->cpu));
-	return NULL;
-}
-
-/* Says which of the target's work no counter of the event can have seen, or is NULL. */
-static const char *event_gap(const struct event *event)
-{
-	const char *cpus = target.whole_cpus && !target.cpu_list
-	                           ? cpus_without(cpus_online(), target.online)
-	                           : NULL;
-
-	if (cpus)
-		return intern(brief("%s came online during the run, with no counter", cpus));
-	if (may_wrap(event) && witness.longest_unread > SECOND && trial_interrupt())
-		return "pmu was held up, and the counter may have wrapped without its overflow "
-		       "interrupt";
-	return target.whole_cpus && pmu__is_on_core(&event->is) && !*event->is.device
-	               ? cpus_without_pmu()
-	               : NULL;
-}
-
-/* Judges each kind of core on which the event has run and stayed at 0. */
-static enum zero event_zero(struct event *event)
-{
-	uint64_t excluded =
-	        event->attr.flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_KERNEL | PMU__EXCLUDE_HOST);
-	struct pmu__count total = event_total(event);
-	size_t parts = (size_t)event->is.part_count;
-	enum zero worst = ZERO_TRUE;
-
-	if (!pmu__is_on_core(&event->is))
-		return worst;
-	/* It may move in a trial, and not beside its twin: so it is on RISC-V. */
-	if (pmu__is_steady(&event->is) && total.running && !total.raw &&
-	    (excluded ? excluded == PMU__EXCLUDE_KERNEL && target.is_command && !target.gated &&
-	                        total.running >= total.enabled
-	              : total.running >= MIN(total.enabled, MILLISECOND)))
-		return ZERO_DEAD;
-	for (size_t part = 0; part < parts; part++) {
-		struct pmu__count sum = { 0 };
-		enum zero *zero = &event->zeros[part];
-
-		for (size_t i = part; i < event->counters.count; i += parts)
-			pmu__count_add_part(&sum, &event->counters.items[i].now);
-		if (sum.raw)
-			*zero = ZERO_TRUE;
-		if (sum.running && *zero == ZERO_UNTRIED)
-			*zero = trial_zero(event->is, (int)part);
-		if (*zero == ZERO_DEAD || (*zero == ZERO_UNPROVEN && worst == ZERO_TRUE))
-			worst = *zero;
-	}
-	return worst;
-}
-
-/* Whether the command's own file gives it privileges, or hides its memory from this user. */
-static bool command_is_set_id(void)
-{
-	const char *name = *command.words, *path = getenv("PATH");
-	static const char *cleared; /* the last command found not to be */
-	char directory[PATH_MAX];
-	struct stat file;
-
-	if (cleared == name)
-		return false;
-	for (path = path ? path : "/bin:/usr/bin"; !strchr(*command.words, '/');) {
-		path = pmu__word(directory, sizeof directory, path, ":");
-		name = brief("%s/%s", *directory ? directory : ".", *command.words);
-		if (!*path || access(name, X_OK) == 0)
-			break;
-	}
-	bool set_id =
-	        stat(name, &file) == 0 &&
-	        ((file.st_mode & S_ISUID && file.st_uid != geteuid()) ||
-	         (file.st_mode & S_ISGID && file.st_gid != getegid()) || access(name, R_OK) != 0 ||
-	         (geteuid() && syscall(SYS_getxattr, name, "security.capability", NULL, 0L) > 0));
-	cleared = set_id ? NULL : *command.words;
-	return set_id;
-}
-
-/* The command's time from exec on, in user mode, in the kernel, or in both. */
-static uint64_t command_time(bool user, bool kernel)
-{
-	const struct rusage *all = &command.usage, *early = &command.before_exec;
-	uint64_t time = user * nanoseconds(all->ru_utime) + kernel * nanoseconds(all->ru_stime);
-	uint64_t before =
-	        user * nanoseconds(early->ru_utime) + kernel * nanoseconds(early->ru_stime);
-
-	return time - MIN(before, time);
-}
-
-/* Whether the command's rusage is of the same tasks and time as its counters. */
-static bool usage_comparable(void)
-{
-	return target.is_command && !target.gated && !target.no_inherit;
-}
-
-/* Why counters that saw that much time cannot have followed the command, or NULL. A set-id program
- * shows as a moment's count; behind another, only as far more time in the rusage. A virtual CPU that
- * stalls in exec or exit adds system time too, but no sign of work. */
-static const char *command_escape(uint64_t seen)
-{
-	uint64_t enough = 8 * (seen + run.overtime) + 50 * MILLISECOND,
-	         used = command_time(true, true);
-	bool worked = command.usage.ru_minflt > 1000 || command_time(true, false) > enough;
-
-	if (target.is_command && !target.gated && seen < MILLISECOND && command_is_set_id())
-		return "the kernel stops measuring at a set-id or unreadable program; run pmu as "
-		       "root";
-	if (!usage_comparable() || used <= (worked ? enough : enough + 500 * MILLISECOND))
-		return NULL;
-	return "most of the command's CPU time passed unseen; if it runs a set-id or unreadable "
-	       "program, run pmu as root";
-}
-
-/* ==== 15. Readings =======================================================
- * Turns what the kernel returned into a value, and into the status that the witnesses allow it. */
-
-/* From best to worst. */
-enum status { EXACT, USER_ONLY, RUSAGE, SCALED, PARTIAL, NOT_COUNTED, NOT_SUPPORTED };
-
-static const char *status_name(enum status status)
-{
-	static const char names[][14] = { "exact",   "user-only",   "rusage",       "scaled",
-		                          "partial", "not-counted", "not-supported" };
-
-	return names[status];
-}
-
-struct reading {
-	enum status status;
-	const char *reason; /* unless exact */
-	uint64_t value, enabled, running;
-	uint64_t missed; /* enabled time of the places where it never ran */
-};
-
-static void reading_lower(struct reading *reading, enum status status, const char *reason)
-{
-	if (reason && status > reading->status) {
-		reading->status = status;
-		reading->reason = reason;
-	}
-}
-
-/* Adds what a span of counters has counted since the last interval. */
-static void reading_add(struct reading *reading, const struct event *event, size_t first)
-{
-	const struct counter *counter = &event->counters.items[first];
-	struct pmu__count count = { .enabled = counter->missed - counter->missed_before };
-
-	for (const struct counter *part = counter; part < counter + span_size(event); part++) {
-		count.raw += part->now.raw - (event->is.snapshot ? 0 : part->before.raw);
-		count.running += part->now.running - part->before.running;
-	}
-	count.enabled += count.running;
-	reading->enabled += count.enabled;
-	reading->running += count.running;
-	reading->missed += count.running ? 0 : count.enabled;
-	reading->value += count.running && count.running < count.enabled && !counting.no_scale
-	                          ? pmu__count_scaled(&count)
-	                          : count.raw;
-	reading_lower(reading, PARTIAL, place_gap(event, first));
-}
-
-static const char *why_no_room(const struct event *event)
-{
-	size_t free_ones = trial_counters(true);
-
-	if (!free_ones)
-		return counters_taken;
-	return text_of(
-	        "%s: %zu counters are free, of %zu; split the group, or add :W to let pmu do so",
-	        group_fits(event, false) ? "a watchdog or another program holds a counter"
-	                                 : "the group is too large",
-	        free_ones, trial_counters(false));
-}
-
-/* Why an event ran for part of its time, or never. */
-static const char *why_short(struct event *event, bool never)
-{
-	const char *why = never ? "it had no turn on the PMU in so short a time; use --exact"
-	                  : counting.no_scale
-	                          ? "counted part of the time, and left so by --no-scale"
-	                          : "events took turns on the counters; --exact reruns instead";
-
-	if (never && !event->starved)
-		event->starved = group_fits(event, true) ? "" : why_no_room(event);
-	if (never && *event->starved)
-		return event->starved;
-	const char *unserved = target.whole_cpus ? NULL : cpus_without_pmu();
-	if (unserved && trial_fit(events.items, events.count, false) == events.count)
-		why = "keep the target off there with taskset";
-	return unserved ? intern(brief("%s; %s", unserved, why)) : why;
-}
-
-/* Whether the command's rusage covers just what is being counted. */
-static bool usage_applies(void)
-{
-	return usage_comparable() && !counting.interval && !counting.per_thread;
-}
-
-/* What rusage has for an event, from exec on. False if it has nothing. */
-static bool usage_value(const struct event *event, uint64_t *value)
-{
-	const struct rusage *all = &command.usage, *before = &command.before_exec;
-	long minor = all->ru_minflt - before->ru_minflt, major = all->ru_majflt - before->ru_majflt;
-	long switches = all->ru_nvcsw + all->ru_nivcsw - before->ru_nvcsw - before->ru_nivcsw;
-	/* Less the last switch, away from the dead process, which no counter sees. */
-	long counts[] = { -1, -1, minor + major, MAX(0, switches - 1), -1, minor, major };
-	uint64_t config = event->is.parts[0].config[0];
-
-	if (!usage_applies() || event->is.host_given ||
-	    event->is.parts[0].type != PMU__TYPE_SOFTWARE || config >= COUNT(counts))
-		return false;
-	*value = pmu__is_clock(&event->is) ? command_time(true, true)
-	                                   : (uint64_t)MAX(0, counts[config]);
-	return pmu__is_clock(&event->is) || config == PMU__COUNT_SW_CONTEXT_SWITCHES ||
-	       (config != PMU__COUNT_SW_CPU_MIGRATIONS && !event->is.levels_given);
-}
-
-/* Whether a hypervisor has ever taken a CPU from this machine. */
-static bool time_is_stolen(void)
-{
-	char steal[24];
-
-	pmu__nth_word(steal, sizeof steal, file_field("/proc/stat", "cpu "), 7);
-	return number_or(steal, 1);
-}
-
-/* Holds a figure from rusage against the counters. Time that a hypervisor steals is in the clock and
- * not in the rusage, so the clock needs a wide margin; the faults need none. */
-static void usage_judge(struct reading *reading)
-{
-	uint64_t used = command_time(true, true), faults = 0;
-
-	reading_lower(reading, PARTIAL, command.outlived ? outliving : NULL);
-	if (!is_open(witness.clock) || !is_open(witness.faults)) {
-		reading_lower(reading, RUSAGE, witness.faults->problem);
-		return;
-	}
-	uint64_t seen = event_total(witness.clock).enabled;
-	usage_value(witness.faults, &faults);
-	if (event_total(witness.faults).raw > faults ||
-	    (seen > used + used / 4 + 2 * MILLISECOND &&
-	     (seen > 2 * used + 50 * MILLISECOND || !time_is_stolen())))
-		reading_lower(reading, PARTIAL,
-		              "the counters saw more than rusage has, which lacks children that "
-		              "nobody waits for, as when SIGCHLD is ignored; use task-clock");
-	if (run.overtime > run.elapsed / 64 && used > seen + seen / 32)
-		reading_lower(
-		        reading, RUSAGE,
-		        "it includes what the command did after measuring stopped; use task-clock");
-}
-
-/* Why one of pmu's own events cannot be had, or NULL. */
-static const char *own_problem(const struct event *event)
-{
-	if (pmu__is(&event->is, PMU__TYPE_OWN, OWN_ELAPSED) || usage_applies())
-		return NULL;
-	return "it is known only for the whole run of a command and its children";
-}
-
-static struct reading own_reading(const struct event *event, uint64_t elapsed)
-{
-	uint64_t which = event->is.parts[0].config[0];
-	long peak = command.usage.ru_maxrss, own_peak = command.before_exec.ru_maxrss;
-	struct reading reading = { .value = elapsed, .enabled = elapsed, .running = elapsed };
-
-	if (own_problem(event))
-		return (struct reading){ .status = NOT_SUPPORTED, .reason = own_problem(event) };
-	if (which == OWN_ELAPSED)
-		return reading;
-	reading.value = which == OWN_PEAK_RSS
-	                        ? (uint64_t)peak * 1024
-	                        : command_time(which == OWN_USER, which == OWN_SYSTEM);
-	usage_judge(&reading);
-	if (which == OWN_PEAK_RSS && own_peak > 2048 && peak < own_peak + 256)
-		reading_lower(&reading, RUSAGE,
-		              "it is pmu's own size, which the command had until its exec");
-	return reading;
-}
-
-/* A task that has ended no longer shows that a pinned event lost its counter, but for its time. */
-static bool is_pushed_off(const struct event *event)
-{
-	EACH (counter, event->counters)
-		if (counter->pushed_off ||
-		    (counter->missed && event->is.flags & PMU__PINNED && !cpus_without_pmu()))
-			return true;
-	return false;
-}
-
-/* What the witnesses hold against all of an event's readings since the start. */
-static struct reading event_verdict(struct event *event)
-{
-	struct reading verdict = { 0 };
-
-	if (!is_open(event)) {
-		bool possible = event->error == PMU_BUSY || event->error == PMU_TOO_MANY;
-
-		reading_lower(&verdict, possible ? NOT_COUNTED : NOT_SUPPORTED, event->problem);
-		return verdict;
-	}
-	if (is_pushed_off(event))
-		reading_lower(&verdict, NOT_COUNTED,
-		              "it is pinned, but others took its counter; drop :D, or count fewer");
-	if (is_by_kind(event) && is_pushed_off(witness.presence))
-		reading_lower(&verdict, NOT_COUNTED, counters_taken);
-	if (target.gated && !run_elapsed())
-		reading_lower(&verdict, NOT_COUNTED, "counting was never switched on");
-	reading_lower(&verdict, NOT_COUNTED,
-	              command_escape(
-	                      event_total(is_open(witness.clock) ? witness.clock : event).enabled));
-	enum zero zero = verdict.status == EXACT ? event_zero(event) : ZERO_TRUE;
-	reading_lower(&verdict, NOT_COUNTED, zero == ZERO_DEAD ? dead_counter : NULL);
-	reading_lower(&verdict, PARTIAL, zero == ZERO_UNPROVEN ? unproven_zero : event_gap(event));
-	return verdict;
-}
-
-/* Gives a reading its status, once all of its places have been added. */
-static void reading_judge(struct reading *reading, struct event *event, struct reading verdict)
-{
-	bool narrowed = event->is.narrowed && !pmu__is_clock(&event->is);
-	bool has_count = verdict.status < NOT_COUNTED;
-	static const char *narrowing;
-	uint64_t value;
-
-	if (narrowed && !narrowing) {
-		pmu__refuse_level(cause, "measuring kernel mode", 1);
-		narrowing = intern(cause);
-	}
-	if ((!has_count || narrowed) && usage_value(event, &value)) {
-		*reading = (struct reading){ RUSAGE,
-			                     has_count ? narrowing : verdict.reason,
-			                     value,
-			                     command_time(true, true),
-			                     command_time(true, true),
-			                     0 };
-		usage_judge(reading);
-		return;
-	}
-	reading_lower(reading, verdict.status, verdict.reason);
-	if (has_count && reading->running < reading->enabled) {
-		if (reading->missed && reading->running && !counting.no_scale)
-			reading->value = pmu__count_scaled(
-			        &(struct pmu__count){ reading->value, reading->enabled,
-			                              reading->enabled - reading->missed, 0, 0 });
-		reading_lower(reading, reading->running ? SCALED : NOT_COUNTED,
-		              why_short(event, !reading->running));
-	}
-	reading_lower(reading, USER_ONLY, narrowed ? narrowing : NULL);
-}
-
-/* ==== 16. Rows ===========================================================
- * Readings by CPU, core or thread, and over repeated runs. */
-
-struct cell {
-	struct reading last, worst; /* `worst` also adds up the times */
-	uint64_t runs, first, min, max;
-	double shift, squares; /* the mean less `first`; the sum of squared deviations */
-	bool seen;
-};
-
-struct row {
-	uint64_t key;
-	const char *label;
-	int cpus; /* in this core */
-	struct cell cells[];
-};
-
-struct results {
-	char **words;
-	struct table rows;
-};
-
-static bool is_split(void)
-{
-	return counting.per_cpu || counting.per_core || counting.per_thread ||
-	       counting.per_core_type;
-}
-
-static struct row *row_get(struct results *results, uint64_t key)
-{
-	return table_get(&results->rows, &key, sizeof key,
-	                 sizeof(struct row) + events.count * sizeof(struct cell));
-}
-
-static uint64_t cpu_topology(int cpu, const char *part)
-{
-	char text[16];
-
-	if (!pmu__file(text, sizeof text, "/sys/devices/system/cpu/cpu%d/topology/%s_id", cpu,
-	               part) &&
-	    equal(part, "core"))
-		fail("--per-core needs /sys, to tell which core CPU %d is in; use -A", cpu);
-	return number_or(text, 0) & 0xffff;
-}
-
-static uint64_t core_key(int cpu)
-{
-	static VECTOR(uint64_t) keys;
-
-	while (keys.count <= (size_t)cpu)
-		*PUSH(keys) = UINT64_MAX;
-	if (keys.items[cpu] == UINT64_MAX)
-		keys.items[cpu] = cpu_topology(cpu, "physical_package") << 48 |
-		                  cpu_topology(cpu, "die") << 32 |
-		                  cpu_topology(cpu, "cluster") << 16 | cpu_topology(cpu, "core");
-	return keys.items[cpu];
-}
-
-/* A tid may be used again, so a thread's row goes by its place too. */
-static struct row *thread_row(struct results *results, size_t place)
-{
-	return row_get(results, (uint64_t)target.threads.items[place].tid << 32 | place);
-}
-
-/* A thread that is gone keeps the name that it last had. */
-static void row_name_thread(struct results *results, const struct thread *thread)
-{
-	struct row *row = thread_row(results, (size_t)(thread - target.threads.items));
-	int fd = open(brief("%s/task/%d/comm", proc(thread->pid), thread->tid),
-	              O_RDONLY | O_CLOEXEC);
-	char name[64] = "";
-	ssize_t size = read_some(fd, name, sizeof name - 1);
-
-	if (size > 0 || !row->label)
-		row->label = intern(brief("%.*s-%d", (int)MAX(size, 1) - 1, name, thread->tid));
-	close(fd);
-}
-
-/* Arm's cores are numbered anew in each cluster. Elsewhere the cluster would add nothing. */
-static void row_name_core(struct row *row, uint64_t key)
-{
-	const uint64_t cluster = 0xffff0000;
-	bool ambiguous = false;
-
-	EACH (cpu, target.cpus) {
-		row->cpus += core_key(*cpu) == key;
-		ambiguous = ambiguous ||
-		            (core_key(*cpu) != key && !((core_key(*cpu) ^ key) & ~cluster));
-	}
-	row->label =
-	        text_of("S%d-D%d%s-C%d", (int)(key >> 48), (uint16_t)(key >> 32),
-	                ambiguous ? brief("-CLS%d", (uint16_t)(key >> 16)) : "", (uint16_t)key);
-}
-
-/* Row 0 holds what cannot be split. */
-static struct row *row_of(struct results *results, const struct event *event, size_t index)
-{
-	const struct counter *counter = &event->counters.items[index];
-	uint64_t key = counting.per_cpu         ? (uint64_t)counter->cpu + 1
-	               : counting.per_core      ? core_key(counter->cpu) + 1
-	               : counting.per_core_type ? (uint64_t)(counter->core + 1)
-	                                        : 0;
-	struct row *row = counting.per_thread
-	                          ? thread_row(results, index / (size_t)event->is.part_count)
-	                          : row_get(results, key);
-
-	if (row->label || !key--)
-		return row;
-	if (counting.per_cpu)
-		row->label = text_of("CPU%d", counter->cpu);
-	else if (counting.per_core)
-		row_name_core(row, key);
-	else
-		row->label = *machine.cores[key].device ? machine.cores[key].device : "cpu";
-	return row;
-}
-
-/* Adds an event's counts since the last interval to its rows. */
-static void rows_add(struct results *results, const struct event *event, bool split)
-{
-	for (size_t i = 0; i < event->counters.count; i += span_size(event)) {
-		if (!span_is_open(event, i))
-			continue;
-		struct cell *cell = &(split ? row_of(results, event, i) : row_get(results, 0))
-		                             ->cells[event->index];
-
-		reading_add(&cell->last, event, i);
-		cell->seen = true;
-	}
-}
-
-/* Ends a run: its reading joins the mean and the spread, by Welford's method. */
-static void cell_fold(struct cell *cell)
-{
-	uint64_t value = cell->last.value;
-
-	if (!cell->runs++)
-		cell->first = cell->min = cell->max = value;
-	double offset = (double)(int64_t)(value - cell->first), step = offset - cell->shift;
-	cell->shift += step / (double)cell->runs;
-	cell->squares += step * (offset - cell->shift);
-	cell->min = MIN(cell->min, value);
-	cell->max = MAX(cell->max, value);
-	cell->worst.enabled += cell->last.enabled;
-	cell->worst.running += cell->last.running;
-	reading_lower(&cell->worst, cell->last.status, cell->last.reason);
-	cell->last = (struct reading){ 0 };
-}
-
-static void rows_fold(struct results *results, struct event *event, uint64_t elapsed)
-{
-	struct reading verdict = event_verdict(event);
-
-	if (!event->counters.count)
-		row_get(results, 0)->cells[event->index].seen = true;
-	pointers rows = table_entries(&results->rows);
-	EACH (row, rows) {
-		struct cell *cell = &((struct row *)*row)->cells[event->index];
-
-		if (cell->seen && is_own(event))
-			cell->last = own_reading(event, elapsed);
-		else if (cell->seen)
-			reading_judge(&cell->last, event, verdict);
-		if (cell->seen)
-			cell_fold(cell);
-	}
-	free(rows.items);
-}
-
-static bool cell_counted(const struct cell *cell)
-{
-	return cell->runs && cell->worst.status < NOT_COUNTED;
-}
-
-static double cell_mean(const struct cell *cell)
-{
-	return (double)cell->first + cell->shift;
-}
-
-static uint64_t cell_count(const struct cell *cell)
-{
-	return cell->first + (uint64_t)(int64_t)(cell->shift + (cell->shift < 0 ? -0.5 : 0.5));
-}
-
-static double cell_variance(const struct cell *cell)
-{
-	return cell->runs > 1 ? cell->squares / (double)(cell->runs - 1) : 0;
-}
-
-static const char *cell_name(const struct cell *cell, const struct event *event)
-{
-	return event_name(event, event->is.narrowed && !pmu__is_clock(&event->is) &&
-	                                 cell->worst.status != RUSAGE);
-}
-
-/* ==== 17. Threads of a command ===========================================
- * Under --per-thread, ptrace holds each new thread or child until it has counters of its own.
- * Inherited counters will not do: Linux 6.1, for one, never reports them thread by thread. */
-
-enum { TRACE_SEIZE = 0x4206, TRACE_LISTEN = 0x4208, TRACE_CONTINUE = 7, TRACE_MESSAGE = 0x4201 };
-enum { TRACE_BIRTHS = 2 | 4 | 8, TRACE_EXECS = 16 }; /* births by fork, vfork and clone */
-enum { TRACE_EVENT_EXEC = 4, TRACE_EVENT_STOP = 128 };
-
-static struct results *traced_results; /* NULL unless the command is traced */
-
-static bool trace(long request, pid_t tid, long data)
-{
-	return syscall(SYS_ptrace, request, (long)tid, 0L, data) == 0;
-}
-
-/* The living thread of that id, or NULL. One that has ended has a pid of 0. */
-static struct thread *thread_find(pid_t tid)
-{
-	for (size_t i = target.threads.count; i--;)
-		if (target.threads.items[i].tid == tid)
-			return target.threads.items[i].pid ? &target.threads.items[i] : NULL;
-	return NULL;
-}
-
-/* Starts the counters of a new thread, or reads and closes those of one that has ended. */
-static void thread_switch(struct thread *thread, bool on)
-{
-	size_t place = (size_t)(thread - target.threads.items);
-
-	EACH (event, events) {
-		size_t parts = (*event)->counters.count / target.threads.count;
-
-		for (size_t i = place * parts; i < (place + 1) * parts; i++) {
-			struct counter *counter = &(*event)->counters.items[i];
-
-			if (on && run.on && counter->leads)
-				pmu__ioctl(counter->fd, PMU__EVENT_IOC_ENABLE, 0);
-			if (on)
-				continue;
-			counter_read(counter);
-			close(counter->fd);
-			counter->fd = -1;
-		}
-	}
-	if (!on)
-		thread->pid = 0;
-}
-
-static struct thread *thread_add(pid_t tid)
-{
-	*PUSH(target.threads) = (struct thread){ tid, tid };
-	EACH (event, events)
-		if ((*event)->counters.count)
-			event_open(*event, (struct pmu__attr){ 0 });
-	thread_switch(LAST(target.threads), true);
-	return LAST(target.threads);
-}
-
-/* An exec from a second thread ends the first, unannounced, and takes over its tid. */
-static bool thread_replaced(struct thread *first)
-{
-	unsigned long former = 0;
-
-	trace(TRACE_MESSAGE, first->tid, (long)&former);
-	struct thread *second = thread_find((pid_t)former);
-	if (second == first)
-		return false;
-	if (second)
-		thread_switch(second, false);
-	thread_switch(first, false);
-	return true;
-}
-
-/* It asks for no rusage, which the kernel would add up over every thread at each stop. */
-static pid_t threads_wait(int *status)
-{
-	siginfo_t next = { 0 };
-
-	/* A look before reaping, while a thread still has its name. It fails before Linux 4.7. */
-	if (waitid(P_ALL, 0, &next, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 && !next.si_pid)
-		return 0;
-	if (next.si_code != CLD_TRAPPED && thread_find(next.si_pid))
-		row_name_thread(traced_results, thread_find(next.si_pid));
-	pid_t tid = wait4(next.si_pid ? next.si_pid : -1, status, WNOHANG | __WALL, NULL);
-	struct thread *thread = tid > 0 ? thread_find(tid) : NULL;
-
-	if (tid > 0 && WIFSTOPPED(*status)) {
-		int event = *status >> 16, number = WSTOPSIG(*status);
-		bool job_stop = event == TRACE_EVENT_STOP && number != SIGTRAP;
-
-		if (!thread || (event == TRACE_EVENT_EXEC && thread_replaced(thread)))
-			thread = thread_add(tid);
-		if (event)
-			row_name_thread(traced_results, thread);
-		trace(job_stop ? TRACE_LISTEN : TRACE_CONTINUE, tid, event ? 0 : number);
-	} else if (thread) {
-		thread_switch(thread, false);
-	}
-	return tid;
-}
-
-static void threads_follow(struct results *results)
-{
-	if (!trace(TRACE_SEIZE, command.pid, target.no_inherit ? 0 : TRACE_BIRTHS | TRACE_EXECS))
-		fail("--per-thread cannot trace the command (%s); start it first, and use -p",
-		     strerror(errno));
-	traced_results = results;
-	command.wait = threads_wait;
-}
-
-static void threads_name(struct results *results)
-{
-	EACH (thread, target.threads)
-		if (counting.per_thread && thread->pid)
-			row_name_thread(results, thread);
-}
-
-/* ==== 18. Comparisons ====================================================
- * Baselines, and whether a change stands out from the noise. */
-
-struct estimate {
-	const char *name;
-	double mean, variance, runs; /* runs is 0 if there is no value */
-	bool used, in_units;         /* the mean is in the event's unit, and not a count */
-};
-
-struct change {
-	bool known, has_interval, significant;
-	double base, percent, low, high;
-};
-
-static VECTOR(struct estimate) saved;
-static double saved_runs;
-
-static double square_root(double value)
-{
-	double root = MAX(value, 1);
-
-	for (int step = 0; step < 200; step++)
-		root = (root + value / root) / 2;
-	return value > 0 ? root : 0;
-}
-
-/* The t beyond which Student's distribution has `tail` of its mass, both sides together. With
- * t = sqrt(freedom) tan(a), the density of the angle a is cos(a) to the power freedom - 1. */
-static double student_t(unsigned freedom, double tail)
-{
-	enum { STEPS = 4000 };
-	const double step = 3.141592653589793 / 2 / STEPS;
-	double whole = 0, cosine = 0, sine = 0;
-
-	for (int pass = 0; pass < 2; pass++) {
-		double mass = 0;
-
-		cosine = step / 2;
-		sine = 1;
-		for (int i = 0; i < STEPS; i++) {
-			double density = 1;
-
-			for (unsigned power = 1; power < freedom && density > 1e-30; power++)
-				density *= cosine;
-			mass += density;
-			if (pass && mass >= whole * tail)
-				break;
-			sine -= cosine * step;
-			cosine += sine * step;
-		}
-		whole = mass;
-	}
-	return square_root(freedom) * sine / cosine;
-}
-
-/* Welch's interval. The 5% chance of a false alarm is shared among `tests` events, so that it holds
- * for the comparison as a whole. A single point is taken to be as noisy as the other side. */
-static struct change change_of(struct estimate old, struct estimate new, size_t tests)
-{
-	double difference = new.mean - old.mean, scale = 100 / MAX(old.mean, 1e-9), margin = 0;
-	double a = (old.runs > 1 ? old.variance : new.variance) / old.runs;
-	double b = (new.runs > 1 ? new.variance : old.variance) / new.runs;
-
-	if (a + b > 0) {
-		double freedom =
-		        old.runs < 2 || new.runs < 2
-		                ? old.runs + new.runs - 2
-		                : (a + b) * (a + b) /
-		                          (a * a / (old.runs - 1) + b * b / (new.runs - 1));
-
-		margin = square_root(a + b) * student_t((unsigned)MIN(MAX(freedom, 1), 200),
-		                                        0.05 / (double)MAX(tests, 1));
-	}
-	return (struct change){ .known = true,
-		                .has_interval = old.runs + new.runs > 2,
-		                .significant = difference > margin || difference < -margin,
-		                .base = old.mean,
-		                .percent = difference *scale,
-		                .low = (difference - margin) * scale,
-		                .high = (difference + margin) * scale };
-}
-
-/* Reads a JSON string or bare word. Escapes outside ASCII are not needed to match an event. */
-static const char *json_token(const char *at, char *to, size_t size)
-{
-	bool quoted = *at == '"';
-	size_t used = 0;
-
-	for (at += quoted; *at && !strchr(quoted ? "\"\n" : " \t\r\n,:{}[]\"", *at); at++) {
-		at += quoted && *at == '\\' && at[1];
-		if (used < size - 1)
-			to[used++] = *at;
-	}
-	to[used] = '\0';
-	return at + (quoted && *at == '"');
-}
-
-enum saved_field { SAVED_COUNT, SAVED_VALUE, SAVED_RUNS, SAVED_STDDEV, SAVED_FIELDS };
-
-/* perf has only "counter-value", in the event's unit. In pmu's own files that is the mean before
- * rounding. */
-static void baseline_keep(const char *name, const double *fields, bool has_unit)
-{
-	double count = fields[SAVED_COUNT], value = fields[SAVED_VALUE];
-	double mean =
-	        count < 0 || (!has_unit && value >= 0 && value - count < 1 && count - value < 1)
-	                ? value
-	                : count;
-	double runs = fields[SAVED_RUNS] > 1 && fields[SAVED_STDDEV] >= 0 ? fields[SAVED_RUNS] : 1;
-
-	if (!name)
-		return;
-	*PUSH(saved) = (struct estimate){ name,
-		                          mean,
-		                          fields[SAVED_STDDEV] * fields[SAVED_STDDEV],
-		                          mean < 0 ? 0 : runs,
-		                          false,
-		                          count < 0 && has_unit };
-	saved_runs = MAX(saved_runs, runs);
-}
-
-/* Takes the events out of JSON objects, however they are laid out and whatever lies between them.
- * perf 6.1 leaves some without their closing brace. */
-static void baseline_parse(const char *text, const char *path)
-{
-	char key[PMU__NAME_SIZE], value[PMU__NAME_SIZE];
-	double fields[SAVED_FIELDS] = { 0 };
-	const char *name = NULL;
-	bool inside = false, has_unit = false;
-
-	for (const char *at = text; *at;) {
-		if (*at == '{' || *at == '}') {
-			baseline_keep(name, fields, has_unit);
-			inside = *at++ == '{';
-			name = NULL;
-			has_unit = false;
-			EACH_OF (field, fields)
-				*field = -1;
-			continue;
-		}
-		if (!inside || *at != '"') {
-			at++;
-			continue;
-		}
-		at = json_token(at, key, sizeof key);
-		at = json_token(at + strspn(at, " \t\r\n:"), value, sizeof value);
-		int field =
-		        pmu__word_index("count counter-value runs stddev interval cpu core thread "
-		                        "core-type command",
-		                        key);
-		const char *number = value;
-
-		if (field >= SAVED_FIELDS)
-			fail("%s is split by %s; a baseline needs plain totals", path, key);
-		if (field >= 0 && !pmu__decimal(&number, &fields[field]))
-			fields[field] = -1;
-		if (field >= 0 && *value != '<' && !equal(value, "null") &&
-		    (*number || fields[field] < 0))
-			fail("%s: \"%s\" should be a number, not '%s'", path, key, value);
-		name = equal(key, "event") ? intern(value) : name;
-		has_unit = has_unit || (equal(key, "unit") && *value);
-	}
-	if (inside && !pmu__match("*\"pcnt-running\" : *.??,", strrchr(text, '{')))
-		fail("%s is cut short", path);
-	baseline_keep(name, fields, has_unit);
-}
-
-static void baseline_load(const char *path)
-{
-	enum { LIMIT = 16 << 20 };
-	int fd = equal(path, "-") ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-	char *text = allocate(LIMIT + 1);
-	size_t size = 0;
-	ssize_t got = -1;
-
-	while (fd >= 0 && (got = read_some(fd, text + size, LIMIT - size)) > 0)
-		size += (size_t)got;
-	if (got < 0)
-		fail_to("read", path);
-	close(fd);
-	if (size == LIMIT)
-		fail("%s is not a baseline: it passes the limit of 16 MiB", path);
-	if (strlen(text) < size)
-		fail("%s is binary or UTF-16; save it as UTF-8", path);
-	baseline_parse(trimmed(text, text + size), path);
-	free(text);
-	if (!saved.count)
-		fail("%s holds no events; save one with `pmu stat --json -r 10 -o FILE`", path);
-}
-
-static struct estimate estimate_of(const struct cell *cell)
-{
-	return (struct estimate){ NULL,
-		                  cell_mean(cell),
-		                  cell_variance(cell),
-		                  cell_counted(cell) ? (double)cell->runs : 0,
-		                  false,
-		                  false };
-}
-
-/* `scale` leads from a count to the event's unit, or is 0. */
-static struct estimate baseline_take(const char *name, double scale)
-{
-	EACH (estimate, saved) {
-		if (!estimate->used && pmu__match(name, estimate->name)) {
-			estimate->used = true;
-			estimate->mean /= estimate->in_units && scale > 0 ? scale : 1;
-			return *estimate;
-		}
-	}
-	return (struct estimate){ 0 };
-}
-
-/* ==== 19. Printing counts ================================================
- * Text, CSV, JSON and bare values. None of them decides a status. */
-
-struct metric {
-	double value;
-	const char *unit; /* NULL if there is none; a percentage's starts with "of" */
-};
-
-/* The event that this one is a ratio of, as a generic event's type and config. */
-static const char *ratio_base(const struct event *event, uint64_t *base)
-{
-	static const struct {
-		uint8_t config, base;
-		char unit[18];
-	} ratios[] = { { 1, 0, "insn per cycle" },
-		       { 3, 2, "of all cache refs" },
-		       { 5, 4, "of all branches" },
-		       { 7, 0, "of all cycles" },
-		       { 8, 0, "of all cycles" } };
-	const struct pmu__part *part = event->is.parts;
-
-	*base = part->config[0] & 0xffff;
-	if (part->type == PMU__TYPE_HW_CACHE && part->config[0] & 0x10000)
-		return "of all accesses";
-	EACH_OF (row, ratios) {
-		*base = row->base;
-		if (pmu__is(&event->is, PMU__TYPE_HARDWARE, row->config))
-			return row->unit;
-	}
-	return NULL;
-}
-
-static struct event *ratio_partner(const struct event *event)
-{
-	struct event *found = NULL;
-	uint64_t base;
-
-	if (ratio_base(event, &base))
-		EACH (other, events)
-			if (pmu__is(&(*other)->is, (enum pmu__type)event->is.parts[0].type,
-			            (uint32_t)base) &&
-			    (*other)->is.flags == event->is.flags && *other != witness.presence &&
-			    equal((*other)->is.device, event->is.device) &&
-			    (!found || (*other)->is.group == event->is.group))
-				found = *other;
-	return found;
-}
-
-/* The mean of a row's first event that passes the test, or 0. */
-static double row_find(const struct row *row, enum pmu__type type, uint32_t config)
-{
-	EACH (event, events)
-		if (pmu__is(&(*event)->is, type, config) &&
-		    cell_counted(&row->cells[(*event)->index]))
-			return cell_mean(&row->cells[(*event)->index]);
-	return 0;
-}
-
-static struct metric metric_of(const struct row *row, const struct event *event, double elapsed)
-{
-	const struct event *partner = ratio_partner(event);
-	double mean = cell_mean(&row->cells[event->index]);
-	double clock = row_find(row, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_TASK_CLOCK);
-	uint64_t base;
-
-	if (clock <= 0)
-		clock = row_find(row, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_CPU_CLOCK);
-	if (!cell_counted(&row->cells[event->index]) || is_own(event) || event->is.scale > 0)
-		return (struct metric){ 0 };
-	if (pmu__is_clock(&event->is))
-		return (struct metric){ mean / MAX(elapsed, 1), "CPUs utilized" };
-	if (partner && cell_counted(&row->cells[partner->index]) &&
-	    row->cells[partner->index].max) {
-		const char *unit = ratio_base(event, &base);
-
-		return (struct metric){ mean / cell_mean(&row->cells[partner->index]) *
-			                        (*unit == 'o' ? 100 : 1),
-			                unit };
-	}
-	if (clock <= 0)
-		return (struct metric){ 0 };
-	/* The clock includes kernel mode, so cycles of one mode give no frequency. */
-	if (pmu__is(&event->is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_CPU_CYCLES))
-		return (struct metric){ mean / clock, event->attr.flags & PMU__LEVELS ||
-			                                              event->is.host_given ||
-			                                              event->some_kinds
-			                                      ? NULL
-			                                      : "GHz" };
-	struct metric rate = { mean / clock * 1e9, "/sec\0K/sec\0M/sec\0G/sec" };
-	while (rate.value >= 1000 && *rate.unit != 'G')
-		rate = (struct metric){ rate.value / 1000, after(rate.unit) };
-	return rate;
-}
-
-static const char *event_unit(const struct event *event)
-{
-	if (is_own(event))
-		return pmu__is(&event->is, PMU__TYPE_OWN, OWN_PEAK_RSS) ? "bytes" : "ns";
-	return pmu__is_clock(&event->is) ? "msec" : event->is.unit;
-}
-
-/* From a count to the unit that it is shown in, or 0 if it is shown as it is. */
-static double event_scale(const struct event *event)
-{
-	return pmu__is_clock(&event->is) ? 1e-6 : event->is.scale;
-}
-
-/* One event of one row, ready to print. */
-struct line {
-	const struct event *event;
-	const struct row *row;
-	const struct cell *cell;
-	const char *name, *time; /* time is NULL without -I */
-	int command;             /* from 1 under --compare; else 0 */
-	struct metric metric;
-	struct change change;
-};
-
-static bool is_comparison(void)
-{
-	return counting.compare || counting.baseline;
-}
-
-static const char *count_shown(const struct event *event, uint64_t count, bool commas)
-{
-	if (event_scale(event) > 0)
-		return brief("%.2f", (double)count * event_scale(event));
-	return commas ? grouped(count) : decimal(count);
-}
-
-static const char *line_value(const struct line *line, bool commas)
-{
-	if (cell_counted(line->cell))
-		return count_shown(line->event, cell_count(line->cell), commas);
-	return line->cell->worst.status == NOT_COUNTED ? "<not counted>" : "<not supported>";
-}
-
-/* As perf has it: the standard error of the mean, as a percentage of the mean. */
-static double line_spread(const struct line *line)
-{
-	return 100 * square_root(cell_variance(line->cell) / (double)line->cell->runs) /
-	       MAX(cell_mean(line->cell), 1e-9);
-}
-
-static double line_running(const struct line *line)
-{
-	const struct reading *reading = &line->cell->worst;
-
-	if (reading->running >= reading->enabled)
-		return cell_counted(line->cell) ? 100 : 0;
-	return MIN(percent(reading->running, reading->enabled), 99.99);
-}
-
-static const char *line_label(const struct line *line)
-{
-	return line->row->label ? line->row->label : "all";
-}
-
-static void line_print_csv(const struct line *line)
-{
-	const struct change *change = &line->change;
-	bool has_change = change->known && change->base > 0;
-
-#define FIELD(text) print_csv(text, separator, separator)
-	if (line->command)
-		FIELD(decimal((uint64_t)line->command));
-	if (line->time)
-		FIELD(line->time);
-	if (is_split())
-		FIELD(line_label(line));
-	if (counting.per_core)
-		FIELD(decimal((uint64_t)line->row->cpus));
-	FIELD(line_value(line, false));
-	FIELD(event_unit(line->event));
-	FIELD(line->name);
-	if (counting.repeat > 1)
-		FIELD(brief("%.2f%%", line_spread(line)));
-	FIELD(decimal(line->cell->worst.running / line->cell->runs));
-	FIELD(brief("%.2f", line_running(line)));
-	FIELD(line->metric.unit ? brief("%.3f", line->metric.value) : "");
-	print_csv(line->metric.unit ? line->metric.unit : "", separator,
-	          is_comparison() ? separator : "\n");
-	if (!is_comparison())
-		return;
-	FIELD(has_change ? brief("%.3f", change->percent) : "");
-	FIELD(has_change && change->has_interval ? brief("%.3f", change->low) : "");
-	print_csv(has_change && change->has_interval ? brief("%.3f", change->high) : "", separator,
-	          "\n");
-#undef FIELD
-}
-
-static void line_print_json(const struct line *line)
-{
-	const struct cell *cell = line->cell;
-	const struct change *change = &line->change;
-	double scale = event_scale(line->event);
-	bool counted = cell_counted(cell);
-
-	print("{");
-	if (line->command)
-		print("\"command\" : %d, ", line->command);
-	if (line->time)
-		print("\"interval\" : %s, ", line->time);
-	if (is_split() && line->row->label)
-		print("\"%s\" : \"%s\", ",
-		      counting.per_cpu      ? "cpu"
-		      : counting.per_core   ? "core"
-		      : counting.per_thread ? "thread"
-		                            : "core-type",
-		      escape(line->row->label + (counting.per_cpu ? strlen("CPU") : 0), FOR_JSON));
-	if (line->row->cpus)
-		print("\"aggregate-number\" : %d, ", line->row->cpus);
-	print("\"counter-value\" : \"%s\", \"unit\" : \"%s\", \"event\" : \"%s\", ",
-	      !counted ? line_value(line, false)
-	      : scale > 0 || cell->runs > 1
-	              ? brief("%.6f", cell_mean(cell) * (scale > 0 ? scale : 1))
-	              : brief("%" PRIu64 ".000000", cell->first),
-	      escape(event_unit(line->event), FOR_JSON), escape(line->name, FOR_JSON));
-	if (counting.repeat > 1)
-		print("\"variance\" : %.2f, ", line_spread(line));
-	print("\"event-runtime\" : %" PRIu64 ", \"pcnt-running\" : %.2f, \"metric-value\" : %.6f, "
-	      "\"metric-unit\" : \"%s\", \"count\" : %s, \"status\" : \"%s\"",
-	      cell->worst.running / cell->runs, line_running(line),
-	      line->metric.unit ? line->metric.value : 0,
-	      line->metric.unit ? line->metric.unit : "",
-	      counted ? decimal(cell_count(cell)) : "null", status_name(cell->worst.status));
-	if (cell->worst.status != EXACT)
-		print(", \"reason\" : \"%s\"", escape(cell->worst.reason, FOR_JSON));
-	if (counting.repeat && counted)
-		print(", \"runs\" : %" PRIu64 ", \"stddev\" : %.6f, \"min\" : %" PRIu64
-		      ", \"max\" : %" PRIu64,
-		      cell->runs, square_root(cell_variance(cell)), cell->min, cell->max);
-	if (change->known)
-		print(", \"baseline\" : %.6f, \"significant\" : %s", change->base,
-		      change->has_interval ? json_boolean(change->significant) : "null");
-	if (change->known && change->base > 0)
-		print(change->has_interval
-		              ? ", \"change\" : %.4f, \"change-low\" : %.4f, \"change-high\" : %.4f"
-		              : ", \"change\" : %.4f",
-		      change->percent, change->low, change->high);
-	print("}\n");
-}
-
-static const char *change_text(const struct change *change)
-{
-	if (change->has_interval && !change->significant)
-		return change->base > 0 ? brief("no significant change (95%%: %+.2f%% to %+.2f%%)",
-		                                change->low, change->high)
-		                        : "no significant change";
-	if (change->base <= 0)
-		return change->significant ? "up from 0" : "no change";
-	return brief(change->has_interval ? "%+.2f%% (95%%: %+.2f%% to %+.2f%%)"
-	                                  : "%+.2f%% (single points)",
-	             change->percent, change->low, change->high);
-}
-
-static void line_print_text(const struct line *line)
-{
-	const struct event *event = line->event;
-	const struct cell *cell = line->cell;
-	bool footer = is_own(event) && event->added, commas = !counting.no_commas;
-	const char *notes = "", *unit = line->metric.unit;
-
-	if (line->time)
-		print("%14s ", line->time);
-	if (is_split())
-		print("%-*s", counting.per_thread ? 24 : 12, footer ? "" : plain(line_label(line)));
-	if (unit)
-		notes = brief(*unit == 'o' ? "# %7.2f%% %s" : "# %8.3f %s", line->metric.value,
-		              unit);
-	if (cell->worst.status == SCALED)
-		notes = brief("%s (scaled, %.2f%%)", notes, line_running(line));
-	else if (cell->worst.status != EXACT && cell_counted(cell))
-		notes = brief("%s (%s)", notes, status_name(cell->worst.status));
-	if (!footer)
-		print("%16s %-4s %-*s%s\n", line_value(line, commas), plain(event_unit(event)),
-		      *notes ? 19 : 0, plain(line->name), *notes ? brief(" %s", notes) : "");
-	else if (pmu__is(&event->is, PMU__TYPE_OWN, OWN_PEAK_RSS))
-		print("%16s KiB peak RSS of the largest process%s\n",
-		      count_shown(event, cell_count(cell) / 1024, commas), notes);
-	else
-		print("%16.9f seconds %s%s\n", cell_mean(cell) / 1e9,
-		      *line->name == 'd'   ? "time elapsed"
-		      : *line->name == 'u' ? "user"
-		                           : "sys",
-		      notes);
-	if (cell->runs > 1 && cell_counted(cell))
-		print("%22s+- %.2f%%, from %s to %s%s%s\n", "", line_spread(line),
-		      count_shown(event, cell->min, commas), count_shown(event, cell->max, commas),
-		      *event_unit(event) ? " " : "", plain(event_unit(event)));
-	if (line->change.known)
-		print("%22s%s\n", "", change_text(&line->change));
-}
-
-/* Times and memory come with the default events, and as a footer with any text. */
-static bool is_shown(const struct event *event, bool text)
-{
-	return (!event->added && !(event->is.implied && counting.value)) ||
-	       (is_own(event) && !counting.value && !counting.interval &&
-	        (text || (!event_lists.count && !is_split())));
-}
-
-/* Gives each reason once, with all the events that share it. */
-static void lines_explain(const struct line *lines, size_t count)
-{
-	for (const struct line *line = lines; line < lines + count; line++) {
-		const struct reading *reading = &line->cell->worst;
-		unsigned bit = 1U << reading->status;
-		VECTOR(char) names = { 0 };
-
-		/* The footer of a text stays out, so that every format comes to the same verdict. */
-		inexact = inexact || (reading->status != EXACT && is_shown(line->event, false));
-		if (reading->status == EXACT || reading->reason == outliving || json ||
-		    line->event->explained & bit)
-			continue;
-		for (const struct line *other = line; other < lines + count; other++) {
-			if (other->cell->worst.status != reading->status ||
-			    other->event->explained & bit ||
-			    !equal(other->cell->worst.reason, reading->reason))
-				continue;
-			events.items[other->event->index]->explained |= bit;
-			APPEND(names, ", ", 2);
-			APPEND(names, other->name, strlen(other->name));
-		}
-		PUSH(names);
-		note("%s: %s%s", names.items + 2,
-		     reading->status == RUSAGE      ? "from rusage: "
-		     : reading->status == USER_ONLY ? "user mode only: "
-		     : reading->status == SCALED    ? "scaled: "
-		     : reading->status == PARTIAL   ? "partial: "
-		                                    : "",
-		     reading->reason);
-		free(names.items);
-	}
-}
-
-/* ==== 20. Planning counts ================================================
- * From the options to open events: budgets, groups, and the runs of --exact. */
-
-static const struct option stat_options[] = {
-	OPTION('e', "event", "EVENTS", "what to count; see `pmu list`", event_lists),
-	OPTION('d', "detailed", "", "add cache events; up to three times", counting.detail),
-	OPTION('r', "repeat", "N", "run N times; print mean and spread", counting.repeat),
-	OPTION(0, "warmup", "N", "first run N times without counting", counting.warmup),
-	OPTION('I', "interval-print", "MS", "print the counts this often", counting.interval),
-	OPTION(0, "interval-count", "N", "stop after N intervals", counting.interval_count),
-	OPTION(0, "timeout", "MS", "stop after this long", counting.timeout),
-	OPTION('A', "no-aggr", "", "a line for each CPU", counting.per_cpu),
-	OPTION(0, "per-core", "", "a line for each core", counting.per_core),
-	OPTION(0, "per-core-type", "", "a line for each kind of core", counting.per_core_type),
-	OPTION(0, "per-thread", "", "a line for each thread", counting.per_thread),
-	OPTION('x', "field-separator", "SEP", "CSV, with perf's columns", separator),
-	OPTION('j', "json", "", "one JSON object a line", json),
-	OPTION(0, "json-output", "", "", json),
-	OPTION(0, "value", "", "only the counts, on standard output", counting.value),
-	OPTION('o', "output", "FILE", "write the results there; - is standard output", output_path),
-	OPTION(0, "append", "", "add to that file", counting.append),
-	OPTION(0, "log-fd", "N", "write the results to this descriptor", counting.log_fd),
-	OPTION(0, "no-big-num", "", "no commas in numbers", counting.no_commas),
-	OPTION('B', "big-num", "", "", ignored),
-	OPTION(0, "no-scale", "", "do not scale events that took turns", counting.no_scale),
-	OPTION(0, "exact", "", "rerun the command, so that none takes turns", counting.exact),
-	OPTION(0, "max", "EVENT=N", "exit with 124 if the count passes N", counting.budgets),
-	OPTION(0, "compare", "", "compare commands: -- A... ::: B...", counting.compare),
-	OPTION(0, "baseline", "FILE", "compare with saved --json output", counting.baseline),
-	OPTION(0, "max-regression", "PERCENT", "exit with 124 if an event grew by more",
-	       counting.max_regression),
-	{ 0 },
-};
-
-struct budget {
-	const struct event *event;
-	double limit;
-};
-
-static VECTOR(struct budget) budgets;
-static bool check_failed;
-static int current_pass, last_pass;
-
-static void stat_check_options(void)
-{
-	bool reruns = counting.repeat > 1 || counting.warmup || counting.exact || counting.compare;
-
-	refuse_if(json + !!separator + counting.value > 1, "choose one of -x, --json and --value");
-	refuse_if(separator && (!*separator || strchr(separator, '"')),
-	          "-x needs a separator, and not a quote");
-	refuse_if(counting.per_cpu + counting.per_core + counting.per_thread +
-	                          counting.per_core_type >
-	                  1,
-	          "choose one of -A, --per-core, --per-core-type and --per-thread");
-	refuse_if((counting.per_cpu || counting.per_core) && !target.whole_cpus,
-	          "-A and --per-core need -a, -C or -G");
-	refuse_if(counting.per_thread && target.whole_cpus,
-	          "--per-thread needs a command, -p or -t");
-	refuse_if(counting.per_thread && target.is_command && reruns,
-	          "--per-thread cannot be combined with reruns of a command, whose threads are new "
-	          "each time");
-	refuse_if(reruns && (!command.words || counting.interval),
-	          "-r, --warmup, --exact and --compare need a command, and no -I");
-	refuse_if(counting.interval_count && !counting.interval, "--interval-count needs -I");
-	refuse_if(is_split() && (counting.value || is_comparison()),
-	          "--value and comparisons work on totals only");
-	refuse_if(is_comparison() && (counting.interval || counting.value ||
-	                              (counting.compare && counting.baseline)),
-	          "choose one of --compare, --baseline, --value and -I");
-	refuse_if(counting.max_regression >= 0 && !is_comparison(),
-	          "--max-regression needs --compare or --baseline");
-	refuse_if(output_path && counting.log_fd, "choose one of -o and --log-fd");
-	refuse_if(counting.interval > INT_MAX || counting.timeout > INT_MAX,
-	          "-I and --timeout reach 24 days at most");
-}
-
-/* The budget holds for each event of that name; if there is none, for those that the name adds. */
-static void budget_add(const char *text)
-{
-	const char *sign = strrchr(text, '=');
-	size_t earlier = budgets.count, asked = events.count;
-	char name[PMU__NAME_SIZE];
-	double limit;
-
-	if (!sign || !parse_amount(sign + 1, 1000, &limit))
-		fail("--max takes EVENT=N, as in instructions=5e9 or task-clock=20ms; not '%s'",
-		     text);
-	pmu__word(name, sizeof name, brief("%.*s", (int)(sign - text), text), "");
-	for (size_t i = 0; i < events.count; i++) {
-		if (i >= asked || pmu__match(name, events.items[i]->is.name))
-			*PUSH(budgets) = (struct budget){ events.items[i], limit };
-		if (i + 1 == asked && budgets.count == earlier)
-			events_add(name, counting.value);
-	}
-}
-
-static void stat_choose_events(void)
-{
-	const char *details = "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses\0"
-	                      "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,"
-	                      "iTLB-loads,iTLB-load-misses\0"
-	                      "L1-dcache-prefetches,L1-dcache-prefetch-misses\0";
-
-	EACH (list, event_lists)
-		events_add(*list, false);
-	if (!event_lists.count) {
-		events_add(target.whole_cpus ? "cpu-clock" : "task-clock", false);
-		events_add("context-switches,cpu-migrations,page-faults,cycles,instructions,"
-		           "branches,branch-misses",
-		           false);
-	}
-	for (int level = 0; level < counting.detail && *details; level++, details = after(details))
-		events_add(details, false);
-	EACH (text, counting.budgets)
-		budget_add(*text);
-	events_add(usage_applies() ? "duration_time,user_time,system_time,peak_rss"
-	                           : "duration_time",
-	           true);
-	EACH (event, events)
-		if ((*event)->is.period)
-			fail("%s: period and freq are for `pmu record`", (*event)->is.name);
-}
-
-/* Whether some kind of core lacks the event. */
-static bool is_for_some_kinds(const struct event *event)
-{
-	int kinds = 0;
-
-	for (int part = 0; part < event->is.part_count; part++) {
-		int fd = trial_open(event->is, part, (struct pmu__attr){ .flags = PMU__DISABLED },
-		                    -1);
-
-		kinds += fd >= 0;
-		close(fd);
-	}
-	return kinds && kinds < machine.core_count;
-}
-
-static void stat_choose_witnesses(void)
-{
-	bool by_kind = false;
-
-	EACH (event, events)
-		by_kind = by_kind || (pmu__is_on_core(&(*event)->is) && machine.core_count > 1 &&
-		                      !target.whole_cpus &&
-		                      (counting.per_core_type || is_for_some_kinds(*event)));
-	refuse_if(
-	        counting.per_core_type && pmu__is_shared(&machine),
-	        "one PMU serves several kinds of core here, and cannot tell them apart; use -a -A");
-	if (by_kind)
-		witness.presence = events_add("cycles:D", true);
-	if (usage_applies())
-		witness.faults = events_add("minor-faults", true);
-	if (target.whole_cpus) {
-		witness.pulse = events_add("cpu-clock:u", true);
-		witness.pulse->always_on = witness.pulse->any_cgroup = true;
-	} else {
-		witness.clock = events_add("task-clock:u", true);
-	}
-}
-
-/* Events that form a ratio are grouped, so that it is of the same moments; a weak group that does
- * not fit is dissolved; and under --exact, each group gets a run in which it fits. */
-static void stat_plan(void)
-{
-	VECTOR(struct event *) set = { 0 };
-
-	EACH (event, events) {
-		struct event *pair[] = { ratio_partner(*event), *event };
-
-		if (pair[0] && !pair[0]->is.group && !pair[1]->is.group &&
-		    !(pair[0]->is.flags & PMU__PINNED)) {
-			pair[0]->is.group = pair[1]->is.group = ++event_parser.groups;
-			pair[0]->is.weak = pair[1]->is.weak = true;
-		}
-	}
-	weak_groups_fit();
-	for (size_t i = 0; counting.exact && i < events.count; i++) {
-		struct event *event = events.items[i];
-		size_t earlier = set.count;
-
-		if (event->pass || event == witness.presence ||
-		    (!event->is.group && !pmu__is_on_core(&event->is)))
-			continue;
-		if (!set.count && witness.presence)
-			*PUSH(set) = witness.presence;
-		size_t start = set.count;
-		EACH (other, events)
-			if (in_one_group(event, *other))
-				*PUSH(set) = *other;
-		bool overflows = earlier && trial_fit(set.items, set.count, true) < set.count;
-		last_pass += overflows || !last_pass;
-		for (size_t member = start; member < set.count; member++)
-			set.items[member]->pass = last_pass;
-		if (overflows) {
-			size_t kept = witness.presence != NULL;
-
-			memmove(set.items + kept, set.items + start,
-			        (set.count - start) * sizeof(void *));
-			set.count -= start - kept;
-		}
-	}
-	free(set.items);
-}
-
-static bool is_witness(const struct event *event)
-{
-	return event == witness.clock || event == witness.presence || event == witness.faults ||
-	       event == witness.pulse;
-}
-
-/* Passes count from 1. An event without one belongs to the first. */
-static bool is_in_pass(const struct event *event)
-{
-	return is_witness(event) || MAX(event->pass, 1) == current_pass;
-}
-
-/* A group counts whole or not at all. */
-static void group_refuse(const struct event *event)
-{
-	const char *why = pmu__is_on_core(&event->is) ? why_no_room(event) : event->problem;
-
-	EACH (other, events) {
-		if (!in_one_group(event, *other))
-			continue;
-		event_close(*other);
-		(*other)->error = PMU_TOO_MANY;
-		(*other)->problem = why;
-	}
-}
-
-static void stat_open(void)
-{
-	struct pmu__attr attr = { .flags = target_flags() &
-		                           ~(counting.per_thread && target.is_command ? PMU__INHERIT
-		                                                                      : 0) };
-	bool any = false;
-	uint64_t unused;
-
-	witness.contended = false;
-	witness.longest_unread = 0;
-	EACH (item, events) {
-		struct event *event = *item;
-
-		if (!is_in_pass(event) || event->error == PMU_TOO_MANY)
-			continue;
-		if (is_own(event)) {
-			event->problem = own_problem(event);
-		} else if (event->is.parts[0].type == PMU__TYPE_SOFTWARE &&
-		           pmu__is_kernel_only(&event->is) &&
-		           event->is.flags & PMU__EXCLUDE_KERNEL) {
-			event->problem =
-			        "it happens only in the kernel, so :u would give a false 0";
-		} else if (!event_open(event, attr) && event->error == PMU_TOO_MANY) {
-			group_refuse(event);
-		}
-		if (event->always_on)
-			event_switch(event, true);
-	}
-	EACH (event, events)
-		any = any ||
-		      (!(*event)->added && (!(*event)->problem || usage_value(*event, &unused)));
-	if (any || current_pass > 1)
-		return;
-	/* What stops the first of the default events stops them all. */
-	EACH (event, events)
-		if (event == events.items || (event_lists.count && !(*event)->added &&
-		                              !equal((*event)->problem, event[-1]->problem)))
-			note("%s: %s", (*event)->is.name, (*event)->problem);
-	fail("nothing can be counted%s", command.words ? ", so the command was not started" : "");
-}
-
-/* ==== 21. stat ===========================================================
- * Runs the target, and prints and checks the results. */
-
-static int by_key(const void *one, const void *other)
-{
-	return ORDER((*(struct row *const *)one)->key - 1, (*(struct row *const *)other)->key - 1);
-}
-
-static void cannot_compare(const char *name, const char *why)
-{
-	warn("%s cannot be compared: %s", name, why);
-	check_failed = check_failed || counting.max_regression >= 0;
-}
-
-/* Fills in the change of each line from the baseline, or from the first command. The footer of a
- * text stays out, so that every format comes to the same verdict. */
-static void lines_compare(struct line *lines, size_t count, const struct row *first)
-{
-	size_t tests = 0;
-	bool any = false;
-
-	for (size_t i = 0; i < count; i++)
-		tests += is_shown(lines[i].event, false) && lines[i].cell->max > lines[i].cell->min;
-	for (struct line *line = lines; line < lines + count; line++) {
-		const struct event *event = line->event;
-		struct estimate old = first ? estimate_of(&first->cells[event->index])
-		                            : baseline_take(line->name, event_scale(event));
-
-		if (old.runs > 0 && cell_counted(line->cell) && is_shown(event, false))
-			line->change = change_of(old, estimate_of(line->cell), tests);
-		else if (!event->added && (event_lists.count || old.runs > 0))
-			cannot_compare(line->name,
-			               cell_counted(line->cell)
-			                       ? "the baseline has no count by that name"
-			                       : "it was not counted");
-		if (counting.baseline && line->change.significant && !json &&
-		    pmu__word_index("msec ns", event_unit(event)) >= 0)
-			note("%s: the machine's load may have changed since the baseline; confirm "
-			     "with --compare",
-			     line->name);
-		if (event->added || !line->change.known)
-			continue;
-		any = true;
-		if (counting.max_regression >= 0 && line->change.low > counting.max_regression) {
-			note("%s grew by more than %.2f%%: %s", line->name, counting.max_regression,
-			     change_text(&line->change));
-			check_failed = true;
-		}
-	}
-	EACH (estimate, saved)
-		if (!event_lists.count && !estimate->used && estimate->runs > 0)
-			cannot_compare(estimate->name,
-			               "it is only in the baseline; name it with -e");
-	if (!any && !event_lists.count)
-		cannot_compare("the run", "no event has a count on both sides");
-}
-
-static void stat_print_heading(const struct results *results, uint64_t runs)
-{
-	print("\n Counts for ");
-	if (target.is_command)
-		for (char **word = results->words; *word; word++)
-			print("%s%s%s", word == results->words ? "'" : "", plain(*word),
-			      word[1] ? " " : "'");
-	else if (target.whole_cpus)
-		print("%s", target.cgroup     ? plain(target.cgroup)
-		            : target.cpu_list ? brief("CPUs %s", target.cpu_list)
-		                              : "all CPUs");
-	else
-		print(target.pids ? "process %s" : "thread %s",
-		      target.pids ? target.pids : target.tids);
-	print(runs > 1 ? " (%" PRIu64 " runs):\n\n" : ":\n\n", runs);
-}
-
-static void stat_print(struct results *results, int number, const struct row *first,
-                       const char *time)
-{
-	const struct row *totals = row_get(results, 0);
-	double elapsed = row_find(totals, PMU__TYPE_OWN, OWN_ELAPSED);
-	pointers rows = table_entries(&results->rows);
-	VECTOR(struct line) lines = { 0 };
-	bool whole = true, text = !json && !separator && !counting.value, gap = false;
-
-	SORT(rows, by_key);
-	EACH (event, events) {
-		EACH (item, rows) {
-			const struct row *row = *item;
-			const struct cell *cell = &row->cells[(*event)->index];
-
-			if (!cell->runs || !is_shown(*event, text))
-				continue;
-			*PUSH(lines) = (struct line){ *event,
-				                      row,
-				                      cell,
-				                      intern(cell_name(cell, *event)),
-				                      time,
-				                      number,
-				                      metric_of(row, *event, elapsed),
-				                      { 0 } };
-			whole = whole && cell_counted(cell);
-		}
-	}
-	if (!lines.count) /* the runs ended before this command's first */
-		return;
-	if (counting.baseline || first)
-		lines_compare(lines.items, lines.count, first);
-	if (text && !time)
-		stat_print_heading(results, lines.items->cell->runs);
-	EACH (line, lines) {
-		if (text && line->event->added && !gap)
-			print("\n");
-		gap = gap || line->event->added;
-		if (json)
-			line_print_json(line);
-		else if (separator)
-			line_print_csv(line);
-		else if (text)
-			line_print_text(line);
-		else if (whole)
-			print("%" PRIu64 "%s", cell_count(line->cell),
-			      line == LAST(lines) ? "\n" : " ");
-	}
-	print(text && !time ? "\n" : "%s", "");
-	flush();
-	lines_explain(lines.items, lines.count);
-	if (counting.value && !whole)
-		exit(EXIT_PMU);
-	free(lines.items);
-	free(rows.items);
-}
-
-/* Adds the events of this pass to the results. */
-static void stat_collect(struct results *results, bool split, uint64_t elapsed)
-{
-	if (split)
-		threads_name(results);
-	EACH (event, events) {
-		if (!is_in_pass(*event) || is_witness(*event))
-			continue;
-		rows_add(results, *event, split);
-		rows_fold(results, *event, elapsed);
-	}
-}
-
-static void stat_print_interval(struct results *results)
-{
-	static uint64_t before;
-	uint64_t elapsed = run_elapsed();
-	char *time = text_of("%.9f", (double)(now() - run.start) / 1e9);
-
-	witnesses_hear();
-	stat_collect(results, true, elapsed - before);
-	stat_print(results, 0, NULL, time);
-	before = elapsed;
-	EACH (event, events) {
-		EACH (counter, (*event)->counters) {
-			counter->before = counter->now;
-			counter->missed_before = counter->missed;
-		}
-	}
-	pointers rows = table_entries(&results->rows);
-	EACH (row, rows)
-		memset(((struct row *)*row)->cells, 0, events.count * sizeof(struct cell));
-	free(rows.items);
-	free(time);
-}
-
-/* The standard input of a command that runs more than once. */
-static struct {
-	bool shared;
-	off_t start; /* -1 if it cannot be rewound */
-	int watch, waiting;
-} input_of_runs;
-
-static void stdin_share(void)
-{
-	struct stat status;
-
-	input_of_runs.start = lseek(STDIN_FILENO, 0, SEEK_CUR);
-	input_of_runs.shared = fstat(STDIN_FILENO, &status) == 0 && !S_ISCHR(status.st_mode);
-	if (!input_of_runs.shared || input_of_runs.start >= 0)
-		return;
-	input_of_runs.watch = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
-	inotify_add_watch(input_of_runs.watch, "/proc/self/fd/0", IN_ACCESS);
-}
-
-/* Gives each run the input that the first had. A pipe that was read has less waiting in it, or, if
- * its writer has made that up, has told inotify. */
-static void stdin_rewind(void)
-{
-	struct inotify_event access;
-	int waited = input_of_runs.waiting;
-
-	if (!input_of_runs.shared || lseek(STDIN_FILENO, input_of_runs.start, SEEK_SET) >= 0)
-		return;
-	ioctl(STDIN_FILENO, FIONREAD, &input_of_runs.waiting);
-	if (input_of_runs.waiting >= waited &&
-	    read(input_of_runs.watch, &access, sizeof access) <= 0)
-		return;
-	warn("a run read from the pipe on standard input, so the next gets other input; redirect "
-	     "from a file");
-	input_of_runs.shared = false;
-}
-
-/* Waits for the end of the run, and prints its intervals. Returns how many there were. */
-static uint64_t stat_watch(struct results *results)
-{
-	/* Within this time, no core whose counters have 32 bits can fill them. */
-	const uint64_t before_wrap = 250 * MILLISECOND;
-	uint64_t step = counting.interval * MILLISECOND, intervals = 0;
-	uint64_t next = step ? run.start + step : UINT64_MAX, next_read = UINT64_MAX;
-
-	EACH (event, events)
-		next_read = may_wrap(*event) ? run.start + before_wrap : next_read;
-	while (!run.over && run_wait(MIN(next, next_read))) {
-		if (now() >= next) {
-			stat_print_interval(results);
-			next += (now() - next) / step * step + step;
-			run.over = ++intervals == counting.interval_count;
-		} else if (now() >= next_read) {
-			witnesses_hear();
-		}
-		if (next_read != UINT64_MAX)
-			next_read = MAX(witness.last_read, run.start) + before_wrap;
-	}
-	return intervals;
-}
-
-/* Runs the target once. `totals` gets the counts unsplit, for the budgets. A run that fails would
- * spoil the mean of whole ones, so it is kept only if it is the first. */
-static int stat_run(struct results *results, struct results *totals, bool first)
-{
-	command.words = results->words;
-	stdin_rewind();
-	target_open(stat_open);
-	if (counting.per_thread && target.is_command)
-		threads_follow(results);
-	threads_name(results);
-	run_start();
-	if (counting.interval && !traced_results) /* a traced command may have to be let on first */
-		command_check();
-	uint64_t intervals = stat_watch(results);
-	run_stop();
-	int status = run_end();
-	bool kept = first || (!status && !run.interrupted);
-	if (command.outlived && !witness.told_outlived)
-		warn("%s", outliving);
-	witness.told_outlived = witness.told_outlived || command.outlived;
-	if (counting.interval && (!intervals || intervals != counting.interval_count))
-		stat_print_interval(results);
-	else
-		witnesses_hear();
-	if (!counting.interval && kept)
-		stat_collect(results, true, run.elapsed);
-	EACH (event, events) {
-		EACH (counter, (*event)->counters) {
-			counter->before = (struct pmu__count){ 0 };
-			counter->missed_before = 0;
-		}
-	}
-	if (budgets.count && kept)
-		stat_collect(totals, false, run.elapsed);
-	EACH (event, events)
-		event_close(*event);
-	return status;
-}
-
-/* Runs the target once for each pass. What a failure leaves uncounted is shown as such. */
-static int stat_run_passes(struct results *results, struct results *totals, bool first)
-{
-	int status = 0;
-
-	for (current_pass = 1; current_pass <= MAX(last_pass, 1); current_pass++) {
-		if (!status && !run.interrupted) {
-			status = stat_run(results, totals, first);
-			continue;
-		}
-		EACH (event, events) {
-			if (!first || (*event)->pass != current_pass)
-				continue;
-			(*event)->error = PMU_BUSY;
-			(*event)->problem = "--exact stopped before the run that would count it";
-			rows_fold(results, *event, 0);
-		}
-	}
-	return status;
-}
-
-static void budgets_check(struct results *totals)
-{
-	EACH (budget, budgets) {
-		const struct cell *cell = &row_get(totals, 0)->cells[budget->event->index];
-		const char *name = cell_name(cell, budget->event);
-		double scale = budget->event->is.scale;
-		double amount = cell_mean(cell) * (scale > 0 ? scale : 1);
-		int places = scale > 0 || cell->runs > 1 ? 2 : 0;
-
-		if (!cell_counted(cell))
-			note("%s was not counted, so its budget cannot be met", name);
-		else if (amount > budget->limit)
-			note("%s is over its budget: %.*f%s, against %.*f", name, places, amount,
-			     pmu__is_clock(&budget->event->is) ? " ns" : "", places, budget->limit);
-		else if (cell->worst.status == PARTIAL)
-			note("%s was counted only in part, so its budget cannot be met", name);
-		else
-			continue;
-		check_failed = true;
-	}
-}
-
-static void stat_choose_output(void)
-{
-	if (separator && equal(separator, "\\t"))
-		separator = "\t";
-	if (counting.log_fd) {
-		output.fd = (int)MIN(counting.log_fd, INT_MAX);
-		output.name = text_of("descriptor %d", output.fd);
-		if (fcntl(output.fd, F_GETFL) < 0)
-			fail_to("write to", output.name);
-	} else if (!output_path && !counting.value) {
-		output.fd = STDERR_FILENO;
-		output.name = "standard error";
-	}
-	output_open(output_path, counting.append, counting.interval);
-	output.messages_are_comments = separator && output.fd == STDERR_FILENO;
-	command.output_to_error = counting.value && output.fd == STDOUT_FILENO;
-}
-
-static int stat_main(char **words)
-{
-	struct subject {
-		struct results results, totals;
-	};
-	VECTOR(struct subject) subjects = { 0 };
-	int status = 0;
-
-	target_choose(words);
-	stat_check_options();
-	PUSH(subjects)->results.words = command.words;
-	for (char **word = words; counting.compare && *word; word++) {
-		if (equal(*word, ":::")) {
-			*word = NULL;
-			PUSH(subjects)->results.words = word + 1;
-		}
-	}
-	EACH (subject, subjects)
-		refuse_if(counting.compare && (subjects.count < 2 || !*subject->results.words),
-		          "--compare needs commands on both sides of :::");
-	if (counting.baseline)
-		baseline_load(counting.baseline);
-	if (!counting.repeat && (counting.compare || (saved_runs > 1 && command.words)))
-		counting.repeat = counting.compare ? 10 : (uint64_t)MIN(saved_runs, 100);
-	if (counting.timeout)
-		target.duration = (double)counting.timeout / 1000;
-	if (target.whole_cpus)
-		target_find_cpus();
-	stat_choose_events();
-	stat_choose_witnesses();
-	stat_plan();
-	stat_choose_output();
-	if (saved.count && saved_runs < 2)
-		note("the baseline is a single point, with no spread of its own; save it with -r");
-	const char *left_out = target_left_out();
-	if (left_out)
-		warn("%s", left_out);
-	run_prepare();
-
-	/* Commands take turns in the order A B B A, so that a steady drift favours neither. */
-	uint64_t runs = (counting.warmup + MAX(counting.repeat, 1)) * subjects.count, done = 0;
-	if (runs > 1 || last_pass > 1)
-		stdin_share();
-	for (; done < runs && !status && !run.interrupted; done++) {
-		uint64_t round = done / subjects.count, turn = done % subjects.count;
-		struct subject *subject =
-		        &subjects.items[round % 2 ? subjects.count - 1 - turn : turn];
-		struct subject discarded = { .results.words = subject->results.words };
-
-		if (runs > 1)
-			progress(brief("run %" PRIu64 " of %" PRIu64, done + 1, runs));
-		subject = round < counting.warmup ? &discarded : subject;
-		status = stat_run_passes(&subject->results, &subject->totals,
-		                         round <= counting.warmup);
-	}
-	if (runs > 1 && (status || run.interrupted)) {
-		warn("stopped at run %" PRIu64 " of %" PRIu64 ", %s%s", done, runs,
-		     status ? brief("which ended with status %d", status) : "by a signal",
-		     done > (counting.warmup + 1) * subjects.count ? "; that run is left out" : "");
-		status = status ? status : 128 + run.interrupted;
-	}
-	EACH (subject, subjects) {
-		int number = counting.compare ? (int)(subject - subjects.items) + 1 : 0;
-
-		if (!counting.interval)
-			stat_print(&subject->results, number,
-			           number > 1 ? row_get(&subjects.items->results, 0) : NULL, NULL);
-		budgets_check(&subject->totals);
-	}
-	return finish(status, check_failed);
-}
-
-/* ==== 22. list ===========================================================
- * The events of this machine or of a named core, and their encodings. */
-
-static struct {
-	const char *core, *pattern;
-	texts encode;
-	bool probe, verify;
-	const char *last_kind, *last_reason;
-	struct table aliases; /* those already listed */
-	size_t shown;
-} listing;
-
-static const struct option list_options[] = {
-	OPTION(0, "cpu", "NAME", "the built-in table of that core; `help` names them",
-	       listing.core),
-	OPTION(0, "encode", "EVENT", "what the event turns into, without opening it",
-	       listing.encode),
-	OPTION(0, "probe", "", "what this machine permits, found by trying", listing.probe),
-	OPTION(0, "verify", "", "hold the counters against work of known size", listing.verify),
-	OPTION('j', "json", "", "one JSON object a line", json),
-	{ 0 },
-};
-
-static const char *core_name(int core)
-{
-	char name[32];
-
-	pmu__word(name, sizeof name, pmu__row(&machine, core) + 1, " |");
-	return brief(*pmu__row(&machine, core) == '?' && machine.cores[core].row && !machine.foreign
-	                     ? "unknown core, taken as plain %s"
-	                     : "%s",
-	             name);
-}
-
-/* Why stat could not count an event, or NULL. */
-static const char *list_refusal(const char *name)
-{
-	const struct event *found = event_aside(name);
-	struct pmu__count count;
-
-	if (!found) /* the parser's message starts with the name */
-		return cause + (pmu__starts(cause, name) ? strlen(name) + strlen(": ") : 0);
-	if (is_own(found))
-		return NULL;
-	struct pmu__event event = found->is;
-	int cpu = (int)number_or(part_cpus(found, -1), UINT64_MAX);
-	for (int part = 0; part == 0 || part < event.part_count; part++) {
-		/* Pinned, it runs at once if any counter can be had. */
-		struct pmu__request request = {
-			{ .flags = PMU__PINNED }, cpu < 0 ? 0 : -1, cpu, -1, 0
-		};
-		int fd = pmu__open(&machine, &event, part, &request, cause);
-
-		if (fd < 0)
-			return cause;
-		bool runs = pmu__count_read(fd, &count);
-		close(fd);
-		if (!runs)
-			return counters_taken;
-		if (!pmu__is_on_core(&event) || count.raw)
-			continue;
-		if (machine.core_count < 2 && !trial_count(event, part, false, 1, &count))
-			return cause;
-		enum zero zero = trial_zero(event, part);
-		if (zero != ZERO_TRUE)
-			return zero == ZERO_DEAD ? dead_counter : unproven_zero;
-	}
-	return NULL;
-}
-
-static bool list_wants(const char *kind, const char *name, const char *text)
-{
-	const char *pattern = brief("*%s*", listing.pattern);
-
-	if (pmu__word_index("hardware software tool cache portable core sysfs tracepoint",
-	                    listing.pattern) >= 0)
-		return pmu__match(listing.pattern, kind);
-	return pmu__match(pattern, name) ||
-	       (!strpbrk(listing.pattern, "*?") && pmu__match(pattern, text));
-}
-
-/* `tried` is the name to open, or NULL. */
-static void list_print(const char *kind, int core, const char *name, const char *text,
-                       const char *tried)
-{
-	const char *reason = tried ? list_refusal(tried) : NULL;
-	const char *heading = intern(core < 0 ? kind : brief("%s (%s)", kind, core_name(core)));
-
-	listing.shown++;
-	if (json) {
-		print("{\"name\": \"%s\", \"kind\": \"%s\", \"description\": \"%s\", "
-		      "\"available\": %s",
-		      escape(name, FOR_JSON), kind, escape(text, FOR_JSON),
-		      tried ? json_boolean(!reason) : "null");
-		const struct event *event = core >= 0 ? event_aside(tried ? tried : name) : NULL;
-		if (event && event->is.part_count)
-			print(", \"core\": \"%s\", \"config\": \"0x%" PRIx64 "\"", core_name(core),
-			      event->is.parts[0].config[0]);
-		print(reason ? ", \"reason\": \"%s\"}\n" : "}\n",
-		      reason ? escape(intern(reason), FOR_JSON) : "");
-		return;
-	}
-	if (heading != listing.last_kind)
-		print(listing.last_kind ? "\n%s:\n" : "%s:\n", heading);
-	listing.last_kind = heading;
-	print("  %s%-*s%s\n",
-	      !tried   ? ""
-	      : reason ? "no   "
-	               : "yes  ",
-	      *text ? 31 : 0, plain(brief(*text ? "%s " : "%s", name)), plain(text));
-	if (reason && !listing.last_reason)
-		listing.last_reason = text_of("%s: %s", name, reason);
-}
-
-static void list_visit(const struct pmu__listing *item, void *unused)
-{
-	bool from_table = item->kind == PMU__KIND_PORTABLE || item->kind == PMU__KIND_CORE;
-	char kind[16], text[2 * PMU__NAME_SIZE] = "", tried[2 * PMU__NAME_SIZE] = "";
-	const char *device = machine.cores[item->core].device;
-
-	(void)unused;
-	pmu__nth_word(kind, sizeof kind, "hardware software tool cache portable core sysfs",
-	              item->kind);
-	pmu__append(text, sizeof text, item->kind == PMU__KIND_PORTABLE ? "= %s" : "%s",
-	            item->text);
-	if (item->kind == PMU__KIND_CACHE)
-		pmu__append(text, sizeof text, "the kernel's generic cache event");
-	if ((machine.foreign && !from_table) || !list_wants(kind, item->name, text))
-		return;
-	if (item->kind == PMU__KIND_PORTABLE) {
-		struct pmu__event event = { 0 };
-		const char *key = brief("%d %s", item->core, item->name);
-
-		/* Of the rows for one name, the first that this core has is its meaning. */
-		if (table_get(&listing.aliases, key, strlen(key), 0) ||
-		    !pmu__core_event(&machine, item->text, &event,
-		                     pmu__new_part(&event, item->core), 1))
-			return;
-		table_get(&listing.aliases, key, strlen(key), strlen(key));
-	}
-	if (from_table && machine.core_count > 1)
-		pmu__append(tried, sizeof tried, "%s/%s/", device, item->name);
-	else
-		pmu__append(tried, sizeof tried, "%s", item->name);
-	list_print(kind, from_table ? item->core : -1, item->name, text,
-	           machine.foreign ? NULL : tried);
-}
-
-/* Closing a tracepoint takes tens of milliseconds, so none is tried. */
-static void list_tracepoints(void)
-{
-	struct pmu__directory systems, names;
-	const char *root = pmu__tracing_open(&systems), *system, *name;
-
-	if (!root) {
-		pmu__tracing_refusal(cause, "tracepoints");
-		fail("%s", cause);
-	}
-	while ((system = pmu__directory_next(&systems, "*"))) {
-		pmu__directory_open(&names, "%s/%s", root, system);
-		while ((name = pmu__directory_next(&names, "*")))
-			if (access(brief("%s/%s/%s/id", root, system, name), F_OK) == 0 &&
-			    list_wants("tracepoint", brief("%s:%s", system, name), ""))
-				list_print("tracepoint", -1, intern(brief("%s:%s", system, name)),
-				           "", NULL);
-	}
-}
-
-/* Makes the named core the machine's only one; or, for "help", names them all. */
-static void list_choose_core(void)
-{
-	bool help = pmu__match("help", listing.core);
-	char names[256];
-
-	for (const char *row = pmu__core_row(event_table); row;
-	     row = pmu__core_row(pmu__next_line(row))) {
-		const char *others = pmu__word(names, sizeof names, row + 1, " |");
-		size_t length = others[-1] == '|' ? 0 : strcspn(others, "|");
-
-		if (help)
-			print(json     ? "{\"name\": \"%s\", \"aliases\": \"%.*s\"}\n"
-			      : length ? "%-20s also %.*s\n"
-			               : "%s\n",
-			      names, (int)length, others);
-		if (!help && pmu__word_index(row + 1, listing.core) >= 0) {
-			machine.cores[0] = (struct pmu__core){ .type = PMU__TYPE_RAW,
-				                               .row = row,
-				                               .identified = true };
-			machine.core_count = 1;
-			machine.foreign = true;
-			return;
-		}
-	}
-	if (!help)
-		fail("no table for the core '%s'; `pmu list --cpu help` names them", listing.core);
-	exit(finish(0, false));
-}
-
-static void list_encode(const struct event *event)
-{
-	const char *names = "pinned exclusive exclude_user exclude_kernel exclude_hv exclude_host "
-	                    "exclude_guest";
-	const uint64_t bits[] = { PMU__PINNED,         PMU__EXCLUSIVE,  PMU__EXCLUDE_USER,
-		                  PMU__EXCLUDE_KERNEL, PMU__EXCLUDE_HV, PMU__EXCLUDE_HOST,
-		                  PMU__EXCLUDE_GUEST };
-	const char *number = json ? ", \"%s\": %u" : " %s=%u";
-	char name[16];
-
-	if (!event->is.part_count)
-		pmu__refuse_lacking(&machine, 0,
-		                    event->is.portable ? "has no exact equal" : "lacks the event",
-		                    cause);
-	if (!event->is.part_count || is_own(event))
-		fail("%s: %s", event->is.name,
-		     is_own(event) ? "pmu measures it without the kernel" : cause);
-	for (const struct pmu__part *part = event->is.parts;
-	     part < event->is.parts + event->is.part_count; part++) {
-		if (json)
-			print("{\"name\": \"%s\", ", escape(event->is.name, FOR_JSON));
-		print(json ? "\"type\": %u" : "type=%u", part->type);
-		for (unsigned i = 0; i < 3 || (i == 3 && part->config[i]); i++)
-			print(json ? ", \"config%s\": \"0x%" PRIx64 "\"" : " config%s=0x%" PRIx64,
-			      i ? decimal(i) : "", part->config[i]);
-		if (part->bp_type)
-			print(number, "bp_type", part->bp_type);
-		EACH_OF (bit, bits) {
-			pmu__nth_word(name, sizeof name, names, (uint64_t)(bit - bits));
-			if (event->is.flags & *bit)
-				print(number, name, 1);
-		}
-		if (event->is.flags & 3 * PMU__PRECISE_IP)
-			print(number, "precise_ip",
-			      (unsigned)(event->is.flags / PMU__PRECISE_IP & 3));
-		print(json ? "}\n" : "\n");
-	}
-}
-
-/* ==== 23. Probe ==========================================================
- * What this machine permits, each answer found by trying it. */
-
-static const char *probe_before = "{";
-
-/* `value` is JSON. `detail` is the cause and the fix of a "no", or else more to know. */
-static void probe_print(const char *key, const char *label, const char *value, const char *detail)
-{
-	if (json) {
-		print("%s\"%s\": %s", probe_before, key, value);
-		if (detail && pmu__word_index("false 0 null", value) >= 0)
-			print(", \"%s_reason\": \"%s\"", key, escape(detail, FOR_JSON));
-	} else {
-		print("%-22s%s%s%s\n", label,
-		      *value == 't'   ? "yes"
-		      : *value == 'f' ? "no"
-		      : *value == 'n' ? "unknown"
-		                      : value,
-		      detail ? ": " : "", detail ? plain(detail) : "");
-	}
-	probe_before = ", ";
-}
-
-static void probe_answer(const char *key, const char *label, const char *refusal)
-{
-	probe_print(key, label, json_boolean(!refusal), refusal);
-}
-
-static void probe_sysctl(const char *key, const char *label, const char *name)
-{
-	long value = pmu__sysctl(name, LONG_MIN);
-
-	probe_print(key, label, value == LONG_MIN ? "null" : brief("%ld", value), NULL);
-}
-
-static void probe_pmus(void)
-{
-	struct pmu__directory devices;
-	const char *name, *between = "";
-
-	pmu__discover(&machine);
-	print(json ? "%s\"pmus\": [" : "%sPMUs                  ", json ? probe_before : "");
-	pmu__directory_open(&devices, PMU__DEVICES);
-	for (; (name = pmu__directory_next(&devices, "*")); between = ", ")
-		print(json ? "%s\"%s\"" : "%s%s", between, escape(name, FOR_JSON));
-	print(json ? "], \"cores\": [" : "\ncores                 ");
-	for (int core = 0; core < machine.core_count; core++)
-		print(json                          ? "%s{\"core\": \"%s\", \"pmu\": \"%s\"}"
-		      : *machine.cores[core].device ? "%s%s (%s)"
-		                                    : "%s%s",
-		      core ? ", " : "", core_name(core),
-		      escape(machine.cores[core].device, FOR_JSON));
-	print(json ? "]" : "\n");
-}
-
-/* The mean time of a read, by the library's own path or by read(2). */
-static uint64_t probe_read_cost(struct pmu_counters *counters, bool by_library)
-{
-	enum { READS = 200 };
-	struct pmu__count count;
-	uint64_t start = now();
-
-	for (int i = 0; i < READS; i++)
-		if (by_library)
-			pmu_read(counters, &count.raw);
-		else
-			pmu__count_read(counters->counter[0].pmu__fds[0], &count);
-	return (now() - start) / READS;
-}
-
-static void probe_hardware(void)
-{
-	const char *refusal = list_refusal("cycles");
-	static struct pmu_counters counters;
-
-	refusal = refusal ? intern(refusal) : NULL;
-	size_t free_ones = refusal ? 0 : trial_counters(true),
-	       all = refusal ? 0 : trial_counters(false);
-	const char *holder = pmu__sysctl("nmi_watchdog", 0) == 1
-	                             ? "to free it, run `sysctl kernel.nmi_watchdog=0`"
-	                             : "another program pins it; stop that one";
-
-	probe_answer("hardware", "hardware events", refusal);
-	probe_print("counters", "free counters", decimal(free_ones), NULL);
-	probe_print("counters_held", "held by others", decimal(all - MIN(all, free_ones)),
-	            all > free_ones ? holder : NULL);
-	probe_print("watchdog", "NMI watchdog", json_boolean(!refusal && *holder == 't'), NULL);
-	bool opened = !refusal && pmu_open(&counters, "cycles") == 0;
-	const char *slow = refusal  ? "no hardware events"
-	                   : opened ? counters.counter[0].slow
-	                            : counters.message;
-	probe_answer("user_read", "user-space reads", slow);
-	if (!slow)
-		probe_print("user_read_ns", "  such a read, ns",
-		            decimal(probe_read_cost(&counters, true)), NULL);
-	if (opened)
-		probe_print("read_ns", "  read(2), ns", decimal(probe_read_cost(&counters, false)),
-		            NULL);
-	pmu_close(&counters);
-	probe_answer("overflow_interrupt", "overflow interrupts",
-	             refusal ? "no hardware events" : trial_interrupt());
-}
-
-static const char *probe_whole_cpus(void)
-{
-	struct pmu__request request = { pmu__plain(PMU__TYPE_SOFTWARE, 0), -1, sched_getcpu(), -1,
-		                        0 };
-	int fd = pmu__open(&machine, &event_aside("cpu-clock")->is, 0, &request, cause);
-
-	close(fd);
-	return fd < 0 ? cause : NULL;
-}
-
-static const char *probe_tracepoints(void)
-{
-	struct pmu__directory systems;
-
-	if (!pmu__tracing_open(&systems)) {
-		pmu__tracing_refusal(cause, "");
-		return cause + strlen(": ");
-	}
-	pmu__directory_close(&systems);
-	return list_refusal("sched:sched_process_exit");
-}
-
-static const char hidden_symbols[] =
-        "the kernel hides its addresses; run as root, with `sysctl kernel.kptr_restrict=1` or 0";
-
-static const char *probe_kernel_symbols(void)
-{
-	struct lines lines;
-	uint64_t address = 0;
-
-	if (!lines_open(&lines, "/proc/kallsyms"))
-		return "there is no /proc/kallsyms; mount /proc";
-	for (const char *line; (line = lines_next(&lines));)
-		if (pmu__number(&line, 16, &address) && pmu__fold(line[1]) == 't')
-			break;
-	lines_close(&lines);
-	return address ? NULL : hidden_symbols;
-}
-
-static void probe(void)
-{
-	struct utsname system;
-	struct rlimit locked;
-
-	uname(&system);
-	getrlimit(RLIMIT_MEMLOCK, &locked);
-	probe_print("kernel", "kernel",
-	            brief(json ? "\"%s %s\"" : "%s %s", escape(system.release, FOR_JSON),
-	                  system.machine),
-	            NULL);
-	probe_pmus();
-	probe_sysctl("paranoid", "perf_event_paranoid", "perf_event_paranoid");
-	probe_answer("perf_events", "own tasks", list_refusal("cpu-clock:u"));
-	probe_answer("kernel_mode", "kernel mode", list_refusal("cpu-clock:k"));
-	probe_answer("system_wide", "whole CPUs", probe_whole_cpus());
-	probe_answer("tracepoints", "tracepoints", probe_tracepoints());
-	probe_answer("kernel_symbols", "kernel symbols", probe_kernel_symbols());
-	probe_hardware();
-	probe_sysctl("max_sample_rate", "most samples a second", "perf_event_max_sample_rate");
-	probe_sysctl("mlock_kb", "buffer KiB per CPU", "perf_event_mlock_kb");
-	probe_print("memlock_kb", "and by ulimit -l",
-	            locked.rlim_cur == RLIM_INFINITY ? "-1" : decimal(locked.rlim_cur / 1024),
-	            NULL);
-	print(json ? "}\n" : "%s", "");
-}
-
-/* ==== 24. Verification ===================================================
- * Holds the portable events against the known work, on each kind of core. */
-
-/* What a turn of the work must count, in hundredths. The kernel's interrupts add a little to each. */
-static const struct expectation {
-	char name[22];
-	bool missing; /* the work misses the cache, and its branch goes at random */
-	uint16_t expected, least, most;
-} expectations[] = {
-	/* Retired, so speculation adds none, and instructions that were fused still count each. */
-	{ "instructions", false, 600, 590, 630 },
-	/* Both are taken, since some cores count no others. Arm's kernel may count them as fetched. */
-	{ "branches", false, 200, 195, 230 },
-	/* A coin is guessed wrong half the time; a predictor may learn a little, or count a wrong path's. */
-	{ "branch-misses", true, 50, 30, 110 },
-	{ "loads", false, 100, 98, 115 },
-	{ "stores", false, 100, 98, 115 },
-	/* No core loads less often; some count a load again when they replay it. */
-	{ "L1-dcache-loads", false, 100, 98, 330 },
-	/* Prefetchers add their own lines, page walks miss too, and a line may be half of a cell. */
-	{ "L1-dcache-load-misses", true, 100, 80, 500 },
-};
-
-/* Prints the verdict on one event, and returns whether it is sound. */
-static bool verify_event(const struct expectation *row, int core)
-{
-	uint64_t turns = row->missing ? WORK_CELLS : 16 * WORK_CELLS, counted = UINT64_MAX;
-	struct pmu__count count;
-	uint64_t least = turns * row->least / 100, most = turns * row->most / 100;
-	const struct event *found = event_aside(row->name);
-	struct pmu__event event = found ? found->is : (struct pmu__event){ 0 };
-	int part = 0;
-
-	while (part < event.part_count && event.parts[part].core != core)
-		part++;
-	if (part == event.part_count)
-		pmu__refuse_lacking(&machine, core, "has no exact equal", cause);
-	/* Whatever disturbs a try can only add to it. */
-	for (int try = 0; try < 3 && part < event.part_count &&
-	                  trial_count(event, part, row->missing, turns, &count);
-	     try++)
-		counted = MIN(counted, count.raw);
-	bool absent = counted == UINT64_MAX, right = counted >= least && counted <= most;
-	const char *verdict = absent ? "absent" : right ? "right" : counted ? "wrong" : "dead";
-	const char *reason = intern(absent ? cause : "");
-
-	if (json)
-		print("{\"name\": \"%s\", \"core\": \"%s\", \"pmu\": \"%s\", \"expected\": %" PRIu64
-		      ", \"least\": %" PRIu64 ", \"most\": %" PRIu64
-		      ", \"counted\": %s, \"verdict\": \"%s\", \"reason\": \"%s\"}\n",
-		      row->name, core_name(core), escape(machine.cores[core].device, FOR_JSON),
-		      turns * row->expected / 100, least, most, absent ? "null" : decimal(counted),
-		      verdict, escape(reason, FOR_JSON));
-	else if (absent)
-		print("  %-8s%-23s%s\n", verdict, row->name, plain(reason));
-	else
-		print("  %-8s%-23s%9s, for %s (%s to %s)\n", verdict, row->name, grouped(counted),
-		      grouped(turns * row->expected / 100), grouped(least), grouped(most));
-	return absent || right;
-}
-
-static bool verify(void)
-{
-	bool sound = true;
-
-#ifndef WORK_LOOP
-	fail("--verify has no work of known size for this architecture");
-#endif
-	pmu__discover(&machine);
-	for (int core = 0; core < machine.core_count; core++) {
-		if (!json)
-			print(*core_cpus(core) ? "%s, CPUs %s:\n" : "%s:\n", core_name(core),
-			      core_cpus(core));
-		EACH_OF (row, expectations)
-			sound = verify_event(row, core) && sound;
-	}
-	return sound;
-}
-
-static int list_main(char **words)
-{
-	refuse_if(*words && words[1], "list takes one pattern; quote it if it holds a *");
-	refuse_if(!!*words + !!listing.encode.count + listing.probe + listing.verify > 1 ||
-	                  (listing.core && (listing.probe || listing.verify)),
-	          "choose one of a pattern, --encode, --probe and --verify; only the first two "
-	          "take --cpu");
-	/* A file of /sys that cannot be opened would pass for one that is absent. */
-	int spare = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 8);
-	refuse_if(spare < 0, "too few descriptors to read /sys; raise the limit (ulimit -n)");
-	close(spare);
-	listing.pattern = *words ? *words : "";
-	int short_kind = pmu__word_index("hw sw pmu", listing.pattern); /* as perf spells them */
-	if (short_kind >= 0)
-		listing.pattern = short_kind == 0   ? "hardware"
-		                  : short_kind == 1 ? "software"
-		                                    : "sysfs";
-	if (listing.core)
-		list_choose_core();
-	EACH (text, listing.encode)
-		events_add(*text, false);
-	EACH (event, events)
-		list_encode(*event);
-	if (listing.verify)
-		return finish(0, !verify());
-	if (listing.probe)
-		probe();
-	if (listing.probe || listing.encode.count)
-		return finish(0, false);
-	if (strchr(listing.pattern, ':') || pmu__match("tracepoint", listing.pattern))
-		list_tracepoints();
-	else
-		pmu__list(&machine, list_visit, NULL);
-	flush();
-	if (!listing.shown && *listing.pattern)
-		note("no event matches '%s'; `pmu list tracepoint` lists those", listing.pattern);
-	if (listing.last_reason)
-		note("%s", listing.last_reason);
-	return finish(0, false);
-}
-
-#ifndef PMU_NO_PROFILER
-
-/* ==== 25. Demangling =====================================================
+/* ==== 12. Demangling =====================================================
  * What the demanglers of C++ and Rust share. They show a name as `c++filt -p` does, or refuse it.
  *
  * Names come from files that anyone may have written, so each is limited to 256 levels of nesting,
@@ -5368,7 +1937,7 @@ static void demangle_print_number(uint64_t value)
 	demangle_write(first, (size_t)(end - first));
 }
 
-/* ==== 26. The graph of a C++ name ========================================
+/* ==== 13. The graph of a C++ name ========================================
  * Its nodes, and how they are printed. A type is written around what it declares, as in
  * `int (*name)[3]`, so it is printed in two halves.
  *
@@ -5721,7 +2290,7 @@ static void cxx_print(const struct cxx_node *node)
 	}
 }
 
-/* ==== 27. Reading C++ names ==============================================
+/* ==== 14. Reading C++ names ==============================================
  * The mangling of the Itanium C++ ABI, read into a graph. */
 
 /* Rules are rows of a code, its operands (see cxx_operand) and a pattern. */
@@ -6351,7 +2920,7 @@ static void cxx_symbol(bool old_scopes)
 	cxx_print(name->kind == CXX_METHOD && !name->number ? name->child[0] : name);
 }
 
-/* ==== 28. Rust names =====================================================
+/* ==== 15. Rust names =====================================================
  * Both manglings are printed as they are read. The legacy one is a nested C++ name that ends in a
  * hash, with escapes for punctuation; v0 is that of Rust's RFC 2603. */
 
@@ -6741,7 +3310,7 @@ static bool demangle(const char *name, char *out, size_t size)
 	return false;
 }
 
-/* ==== 29. ELF ============================================================
+/* ==== 16. ELF ============================================================
  * Segments, sections and notes of a file in memory, of either word size and byte order. */
 
 enum { ELF_I386 = 3, ELF_ARM = 40, ELF_X86_64 = 62, ELF_ARM64 = 183, ELF_RISCV = 243 };
@@ -6965,7 +3534,7 @@ static struct pmu__cursor elf_build_id(const struct elf *elf)
 	}
 }
 
-/* ==== 30. Symbols ========================================================
+/* ==== 17. Symbols ========================================================
  * One name and one size for each function, from a binary's symbol tables. */
 
 /* Addresses, and the number or offset of what describes them. */
@@ -7022,7 +3591,7 @@ static void elf_span_add(elf_spans *spans, uint64_t start, uint64_t size, size_t
 	*PUSH(*spans) = (struct elf_span){ start, (uint32_t)MIN(size, UINT32_MAX), (uint32_t)item };
 }
 
-/* A stable radix sort. musl's qsort would hold up the recorder for most of a second on the symbols
+/* A stable radix sort. One that compares would hold up the recorder for most of a second on the symbols
  * of a browser. */
 static void elf_spans_sort(elf_spans *spans)
 {
@@ -7109,7 +3678,8 @@ static uint32_t symbol_rank(const struct symbol_table *table, size_t index)
 
 	symbol_at(table, index, &symbol);
 	/* perf ranks by the demangled name, which matters for Rust's merged functions. */
-	if (pmu__starts(symbol.name, "_R") && demangle(symbol.name, shown, sizeof shown))
+	if (PMU_WITH_DEMANGLE && pmu__starts(symbol.name, "_R") &&
+	    demangle(symbol.name, shown, sizeof shown))
 		symbol.name = shown;
 	while (underscores < 15 && symbol.name[underscores] == '_')
 		underscores++;
@@ -7183,7 +3753,7 @@ static void symbols_read(struct binary *binary)
 	symbols_settle(binary);
 }
 
-/* ==== 31. Stubs ==========================================================
+/* ==== 18. Stubs ==========================================================
  * Names the stubs of the PLT, which no symbol table lists, after the functions they lead to. */
 
 /* The item of a slot is a dynamic symbol. In a slot of size 2, it is an ifunc's own symbol. */
@@ -7332,7 +3902,7 @@ static bool symbol_around(struct binary *binary, uint64_t address, struct functi
 	return true;
 }
 
-/* ==== 32. Unwind rules ===================================================
+/* ==== 19. Unwind rules ===================================================
  * A rule says where the caller's registers are, in terms of the callee's. Call frame information,
  * ARM's index and the reading of code all give the same kind of rule. */
 
@@ -7453,7 +4023,7 @@ static void unwind_load(struct unwind_rule *rule, unsigned to, unsigned from, ui
 	rule->places[to].how = rule->places[to].how == UNWIND_SUM ? UNWIND_LOAD : UNWIND_UNKNOWN;
 }
 
-/* ==== 33. Call frame information =========================================
+/* ==== 20. Call frame information =========================================
  * Finds the entry of .eh_frame or .debug_frame for an address, and runs it to get a rule. */
 
 enum { CFI_RELATIVE = 0x10, CFI_SEARCHABLE = 0x3b };
@@ -7770,7 +4340,7 @@ static bool cfi_rule(struct cfi_entry *entry, uint64_t address, struct unwind_ru
 	return true;
 }
 
-/* ==== 34. ARM's exception index ==========================================
+/* ==== 21. ARM's exception index ==========================================
  * .ARM.exidx describes a function only at its calls. The linker merges equal neighbours. */
 
 enum { EXIDX_CANNOT_UNWIND = 1, EXIDX_SP = 13, EXIDX_LR = 14, EXIDX_PC = 15 };
@@ -7875,7 +4445,7 @@ static bool exidx_rule(const struct elf *elf, uint64_t address, struct unwind_ru
 	return !words.failed && exidx_run(&program, rule);
 }
 
-/* ==== 35. Instructions ===================================================
+/* ==== 22. Instructions ===================================================
  * What one instruction does to the stack, to the registers that point into it, and to the flow of
  * control. Other effects do not matter: a function restores its caller's registers from the stack,
  * and its stack pointer by a constant or from a frame pointer. */
@@ -7937,7 +4507,7 @@ static void prologue_transfer(struct prologue_path *path, bool load, unsigned wh
 	}
 }
 
-/* ==== 36. x86 instructions ===============================================
+/* ==== 23. x86 instructions ===============================================
  * The size of any instruction, and the effect of those that matter. */
 
 /* What follows each one-byte opcode: m a ModRM byte, b w z a constant of 1, 2 or 4 bytes, B Z both,
@@ -8103,7 +4673,7 @@ static void prologue_x86(struct prologue_path *path, struct pmu__cursor *code,
 	unwind_move(&path->now, sp, sp, change);
 }
 
-/* ==== 37. ARM instructions ===============================================
+/* ==== 24. ARM instructions ===============================================
  * The same for arm64, ARM and Thumb. */
 
 static void prologue_arm64(struct prologue_path *path, uint32_t code)
@@ -8363,7 +4933,7 @@ static void prologue_thumb(struct prologue_path *path, struct pmu__cursor *bytes
 		path->flow = PROLOGUE_PADDING;
 }
 
-/* ==== 38. Reading code ===================================================
+/* ==== 25. Reading code ===================================================
  * A rule for code that has no table. The surest way is to follow the code on to a return, which
  * needs no symbol. If it never returns, its prologue is followed from the function's start. */
 
@@ -8393,7 +4963,8 @@ static void prologue_step(const struct prologue_reader *reader, struct prologue_
 	size_t left = pmu__left(&code);
 	path->flow = PROLOGUE_NEXT;
 	path->condition = PROLOGUE_ALWAYS;
-	if (reader->cpu->pushes)
+	/* Only `report` meets the code of another architecture. */
+	if (PMU_WITH_REPORT ? reader->cpu->pushes : ON_X86)
 		prologue_x86(path, &code, reader->cpu);
 	else if (reader->thumb)
 		prologue_thumb(path, &code);
@@ -8667,7 +5238,7 @@ static bool prologue_at_entry(const struct prologue_reader *reader, uint64_t ent
 	return path.at == reader->pc && (!reader->exact || path.flow < PROLOGUE_CALL);
 }
 
-/* ==== 39. Unwinding ======================================================
+/* ==== 26. Unwinding ======================================================
  * From a sample's registers and its copy of the stack to a chain of return addresses. A rule that
  * no table gave counts only if it leads to just after a call. The stack is never searched. */
 
@@ -8729,6 +5300,13 @@ enum unwind_kind {
 	UNWIND_MISSING,
 };
 
+/* Whether a rule leads on from such a place. */
+static bool unwind_has_rule(enum unwind_kind kind)
+{
+	return kind == UNWIND_TABLE || kind == UNWIND_PROLOGUE || kind == UNWIND_EPILOGUE ||
+	       kind == UNWIND_READ;
+}
+
 /* All that is known of one address of a binary. */
 struct unwind_site {
 	uint64_t address;
@@ -8769,7 +5347,18 @@ struct unwind_state {
 	bool exact;
 };
 
+enum { UNWIND_CACHE_BITS = 12 };
+
+/* Starts as zeros. Sites are used in turn, so that few of them take few pages. */
+struct unwind_cache {
+	uint32_t serials, turn;
+	struct unwind_site unreadable; /* stands for all code that has no file */
+	uint16_t slots[4 << UNWIND_CACHE_BITS];
+	struct unwind_site sites[1 << UNWIND_CACHE_BITS];
+};
+
 struct unwinder {
+	struct unwind_cache *cache;
 	const struct unwind_cpu *cpu;
 	const struct pmu__sample *sample;
 	code_finder *find;
@@ -8783,6 +5372,8 @@ struct unwinder {
 static enum unwind_kind unwind_read_code(struct binary *binary, struct prologue_reader *reader,
                                          struct unwind_rule *rule)
 {
+	if (!PMU_WITH_DECODERS)
+		return UNWIND_NO_RULE;
 	struct function function;
 	struct unwind_rule made;
 	bool sure = false;
@@ -8799,7 +5390,7 @@ static enum unwind_kind unwind_read_code(struct binary *binary, struct prologue_
 	if (sure)
 		return UNWIND_EPILOGUE;
 	/* The cold part of a function is entered with the frame already made. */
-	named = named && !strstr(function.name, ".cold");
+	named = named && !find_text(function.name, ".cold");
 	if (!(named ? prologue_from(reader, function.start, false, &made)
 	            : prologue_guess(reader, &made)))
 		/* On i386 a callee may pop its arguments, which only the other reading can show. */
@@ -8848,7 +5439,7 @@ static bool unwind_is_framed(const struct unwind_cpu *cpu, const struct unwind_s
 {
 	const struct unwind_place *places = site->rule.places, *fp = &places[cpu->fp];
 
-	if (site->kind == UNWIND_NO_RULE || site->kind >= UNWIND_SIGNAL)
+	if (!unwind_has_rule(site->kind))
 		return site->kind == UNWIND_NO_RULE;
 	if (fp->how == UNWIND_COMPUTE_LOAD) /* a realigned stack */
 		return !exact;
@@ -8858,23 +5449,19 @@ static bool unwind_is_framed(const struct unwind_cpu *cpu, const struct unwind_s
 }
 
 /* The result lasts until the next call. */
-static const struct unwind_site *unwind_site_in(const struct unwind_cpu *cpu,
+static const struct unwind_site *unwind_site_in(struct unwind_cache *cache,
+                                                const struct unwind_cpu *cpu,
                                                 const struct code *code, bool exact, bool thumb)
 {
-	enum { BITS = 12 };
-	static struct unwind_site *sites; /* used in turn, so that few sites take few pages */
-	static uint16_t slots[4 << BITS];
-	static uint32_t serials, turn;
+	enum { BITS = UNWIND_CACHE_BITS };
 	struct binary *binary = code->binary;
 
-	if (!sites)
-		sites = allocate(sizeof *sites << BITS);
 	if (!binary->serial)
-		binary->serial = ++serials;
+		binary->serial = ++cache->serials;
 	uint32_t key = binary->serial << 2 | (uint32_t)exact << 1 | thumb;
-	uint16_t *slot =
-	        &slots[((uint32_t)code->address + key * 0x10001) * 0x9e3779b1 >> (30 - BITS)];
-	struct unwind_site *site = &sites[*slot];
+	uint16_t *slot = &cache->slots[((uint32_t)code->address + key * 0x10001) * 0x9e3779b1 >>
+	                               (30 - BITS)];
+	struct unwind_site *site = &cache->sites[*slot];
 	if (site->key == key && site->address == code->address)
 		return site;
 
@@ -8882,12 +5469,12 @@ static const struct unwind_site *unwind_site_in(const struct unwind_cpu *cpu,
 		.cpu = cpu, .pc = code->address + !exact, .thumb = thumb, .exact = exact
 	};
 	elf_segment_around(&binary->elf, code->address, &reader.segment);
-	*slot = (uint16_t)(turn++ % (1 << BITS));
-	site = &sites[*slot];
+	*slot = (uint16_t)(cache->turn++ % (1 << BITS));
+	site = &cache->sites[*slot];
 	site->key = key;
 	site->address = code->address;
 	site->interrupts = false;
-	site->follows_call = !exact && prologue_follows_call(&reader);
+	site->follows_call = PMU_WITH_DECODERS && !exact && prologue_follows_call(&reader);
 	site->kind = (uint8_t)unwind_study(binary, &reader, site);
 	site->framed = unwind_is_framed(cpu, site, exact);
 	site->restores = 0;
@@ -8901,7 +5488,7 @@ static bool unwind_locate(const struct unwinder *unwinder, struct unwind_state *
 {
 	/* Pointer authentication fills the bits above the address space, which has one of these sizes. */
 	static const uint8_t address_bits[] = { 48, 47, 42, 39 };
-	static struct unwind_site unreadable;
+	struct unwind_site *unreadable = &unwinder->cache->unreadable;
 	const struct unwind_cpu *cpu = unwinder->cpu;
 	uint64_t *pc = &state->values[UNWIND_PC];
 	bool thumb = cpu->machine == ELF_ARM && *pc & 1;
@@ -8919,19 +5506,19 @@ static bool unwind_locate(const struct unwinder *unwinder, struct unwind_state *
 	}
 	if (code.binary && code.binary->elf.machine == cpu->machine &&
 	    code.binary->elf.word == cpu->word) {
-		state->site = unwind_site_in(cpu, &code, state->exact, thumb);
+		state->site = unwind_site_in(unwinder->cache, cpu, &code, state->exact, thumb);
 		return true;
 	}
 	/* The vDSO of another word size cannot be had. Only a signal handler returns to it from
 	 * outside, as to ARM's page of such code. */
 	bool kernels =
 	        code.mapping && (equal(code.mapping, "[sigpage]") || equal(code.mapping, "[vdso]"));
-	unreadable.kind = kernels && !state->exact && state->site != &unreadable ? UNWIND_SIGNAL
-	                  : code.missing || code.binary                          ? UNWIND_MISSING
+	unreadable->kind = kernels && !state->exact && state->site != unreadable ? UNWIND_SIGNAL
+	                   : code.missing || code.binary                         ? UNWIND_MISSING
 	                                                                         : UNWIND_NO_RULE;
-	unreadable.follows_call = true;
-	unreadable.framed = unreadable.kind == UNWIND_NO_RULE;
-	state->site = &unreadable;
+	unreadable->follows_call = true;
+	unreadable->framed = unreadable->kind == UNWIND_NO_RULE;
+	state->site = unreadable;
 	return true;
 }
 
@@ -9228,8 +5815,8 @@ static void unwind_by_kernel(struct unwinder *unwinder, struct unwind_state *sta
 
 	unwind_join(unwinder, 0, 0, &chain);
 	stack->end = STACK_COMPLETE;
-	if (in_code && state->site->kind != UNWIND_NO_RULE && state->site->kind < UNWIND_SIGNAL &&
-	    unwind_step(unwinder, state) && state->known >> fp & 1) {
+	if (in_code && unwind_has_rule(state->site->kind) && unwind_step(unwinder, state) &&
+	    state->known >> fp & 1) {
 		uint64_t caller = state->values[UNWIND_PC];
 
 		if (state->values[fp] != first_fp && elf_number(&chain, 8) != caller) {
@@ -9243,13 +5830,13 @@ static void unwind_by_kernel(struct unwinder *unwinder, struct unwind_state *sta
 }
 
 /* On 32-bit ARM the kernel expects frames that no compiler makes, so `by_kernel` does not apply. */
-static void unwind(const struct architecture *architecture, uint64_t register_mask,
-                   const struct pmu__sample *sample, bool by_kernel, code_finder *find,
-                   void *context, struct stack *stack)
+static void unwind(struct unwind_cache *cache, const struct architecture *architecture,
+                   uint64_t register_mask, const struct pmu__sample *sample, bool by_kernel,
+                   code_finder *find, void *context, struct stack *stack)
 {
 	const struct unwind_cpu *cpu = sample->abi == 1 ? architecture->narrow : architecture->wide;
 	struct unwinder unwinder = {
-		.cpu = cpu, .sample = sample, .find = find, .context = context
+		.cache = cache, .cpu = cpu, .sample = sample, .find = find, .context = context
 	};
 	struct unwind_state state;
 	struct pmu__cursor chain;
@@ -9268,7 +5855,7 @@ static void unwind(const struct architecture *architecture, uint64_t register_ma
 		enum unwind_kind kind = state.site->kind;
 		bool framed = state.site->framed;
 
-		if (kind >= UNWIND_ROOT || stack->count == STACK_LIMIT) {
+		if (kind == UNWIND_ROOT || kind == UNWIND_MISSING || stack->count == STACK_LIMIT) {
 			stack->end = kind == UNWIND_ROOT      ? STACK_COMPLETE
 			             : kind == UNWIND_MISSING ? STACK_NO_FILE
 			                                      : STACK_TOO_DEEP;
@@ -9308,123 +5895,2587 @@ static void unwind(const struct architecture *architecture, uint64_t register_ma
 	}
 }
 
-/* ==== 40. Ranges =========================================================
- * A map from addresses in which a new range replaces what it overlaps, as mappings and JIT code
- * do. It is a treap, so that 50,000 mappings in any order cost no more than sorting them. */
+/* ==== 27. The session ====================================================
+ * What is measured, on what, and for how long. stat, list and record each own one. */
 
-struct range {
-	uint64_t start, end, base; /* base is the address that the value counts from */
-	void *value;
-	size_t *holds; /* NULL, or the number of ranges that have this value */
-	struct range *sides[2];
-	uint32_t priority;
-	bool stored; /* in the recording being written */
+/* One descriptor: an event's part, for one thread and CPU. */
+struct tap {
+	int fd, cpu, core; /* fd is -1 where the part does not apply, and once closed */
+	size_t thread;     /* among the target's */
+	size_t place;      /* the same for the taps of each event on this thread and CPU */
+	bool opened, leads, pushed_off;
+	struct pmu__count now, before;
+	uint64_t missed, missed_before; /* time in which it should have run, and did not */
 };
 
-static size_t ranges_alive;
+/* What a count of 0 is worth. */
+enum zero { ZERO_UNTRIED, ZERO_TRUE, ZERO_UNPROVEN, ZERO_DEAD };
 
-static struct range *range_find(struct range *tree, uint64_t address)
+struct event {
+	struct pmu__event is;
+	size_t index;
+	bool added;      /* by pmu, for its own use */
+	bool always_on;  /* also while measuring is switched off */
+	bool resting;    /* not switched on with the others */
+	bool any_cgroup; /* whichever the target's is */
+	bool per_cpu; /* also for tasks, since an inherited event can have a ring only that way */
+	bool some_kinds;       /* only some kinds of core have it */
+	struct pmu__attr attr; /* what to ask for beyond the event; once open, what was granted */
+	int error;
+	const char *problem; /* why it is not open */
+	VECTOR(struct tap) taps;
+	enum zero zeros[PMU__MAX_CORES]; /* of each part */
+
+	int pass;            /* stat: the run that counts it, under --exact */
+	unsigned explained;  /* stat: the statuses whose reason has been given */
+	const char *starved; /* stat: why it does not get on the PMU, once that is known */
+};
+
+struct thread {
+	int tid, pid; /* -1 stands for all that runs on a CPU */
+};
+
+/* The options fill in the first part. */
+struct target {
+	const char *pids, *tids, *cpu_list, *cgroup, *delay, *control;
+	bool all_cpus, no_inherit, descendants;
+	double duration;
+
+	bool is_command, whole_cpus;
+	bool gated; /* it is not measured from start to end */
+	int cgroup_fd;
+	const char *online; /* the CPUs, as they were at the start */
+	VECTOR(int) cpus;
+	VECTOR(uint64_t) core_keys; /* of each CPU, once it is known */
+	VECTOR(struct thread) threads;
+};
+
+struct command {
+	char **words;
+	pid_t pid;   /* 0 unless it has yet to be reaped */
+	int channel; /* lets it start; brings back its usage before exec, and why exec failed */
+	int status, signalled;
+	bool output_to_error;
+	bool has_elders;                  /* pmu has children that are not the command's */
+	bool outlived;                    /* some of its children still ran when it ended */
+	struct rusage usage, before_exec; /* `usage` has the orphans' too */
+	struct dict children;
+	const char *cleared; /* the last one that was found not to be set-id */
+	int signal_fd, control_socket;
+	/* In place of wait4, while it is traced. */
+	pid_t (*wait)(void *tracer, int *status);
+	void *tracer;
+	/* What pmu was given, and changes for itself. */
+	struct {
+		sigset_t mask;
+		void (*on_child)(int);
+		struct rlimit files;
+	} inherited;
+};
+
+struct ring {
+	struct pmu__ring map;
+	struct tap *tap;
+	size_t wanted;
+	const struct event *owner;
+	bool hung_up;
+	bool muted; /* it is about to be read anyway */
+	/* Once it was seen full: how many more bytes are from before the loss. */
+	enum { RING_WHOLE, RING_FILLED, RING_DOUBTED } state;
+	size_t sure;
+};
+
+struct run {
+	uint64_t start, on_since, elapsed; /* elapsed adds up the stretches that were measured */
+	uint64_t start_at, end_at, next_look;
+	uint64_t overtime; /* for which the command ran on after measuring stopped */
+	bool on, over, ended;
+	int interrupted, status;
+	struct channel {
+		int from, ack;
+		size_t used;
+		char text[64];
+	} channels[2];
+	VECTOR(struct pollfd) watched;
+};
+
+/* Events of pmu's own, each NULL unless it is needed. */
+struct witness {
+	struct event *clock;    /* how long each thread ran */
+	struct event *presence; /* a pinned `cycles`: how long it ran on each kind of core */
+	struct event *faults;   /* what the command's rusage must hold at least */
+	struct event *pulse;    /* stops for good on a CPU that goes offline, as every event does */
+	bool contended;         /* some event has had to wait for a counter */
+	bool told_outlived;
+	const char *narrowing; /* why kernel mode is not counted */
+	uint64_t last_read, longest_unread;
+};
+
+struct session {
+	VECTOR(struct event *) events;
+	VECTOR(struct ring) rings;
+	int groups;
+	bool adding;            /* the events being parsed are pmu's own */
+	struct results *traced; /* NULL unless the command's threads are followed */
+	struct target target;
+	struct witness witness;
+	struct run run;
+	struct command command;
+	struct pmu__machine machine;
+};
+
+/* ==== 28. Event tables ===================================================
+ * The built-in names, and the events that the user asked for. */
+
+#if !PMU_WITH_DESCRIPTIONS
+#undef PMU_EVENT
+#define PMU_EVENT(name, code, description) name "|" code "|\n"
+#endif
+
+static const char event_table[] =
+#if PMU_WITH_FOREIGN_TABLES || (PMU_WITH_TABLES && (defined(__aarch64__) || defined(__arm__)))
+#include "events/apple.def"
+#include "events/arm.def"
+#endif
+#if PMU_WITH_FOREIGN_TABLES || (PMU_WITH_TABLES && ON_X86)
+#include "events/amd.def"
+#include "events/intel.def"
+#endif
+#if PMU_WITH_FOREIGN_TABLES || (PMU_WITH_TABLES && defined(__riscv))
+#include "events/riscv.def"
+#endif
+#if PMU_WITH_TABLES
+#include "events/portable.def"
+#endif
+        "";
+
+enum own_event { OWN_ELAPSED, OWN_USER, OWN_SYSTEM, OWN_PEAK_RSS };
+
+static const char *const own_events[] = {
+	"duration_time|elapsed time, in ns",
+	"user_time|the command's time in user mode, in ns",
+	"system_time|the command's time in the kernel, in ns",
+	"peak_rss|the peak resident size of the command's largest process, in bytes",
+	NULL,
+};
+
+enum { EVENT_LIMIT = 4096 };
+
+static texts event_lists;
+static char cause[PMU_MESSAGE_SIZE]; /* of the last refusal by pmu.h */
+
+/* The taps lie by place, and in each place by part. */
+static struct tap *tap_at(const struct event *event, size_t place, int part)
 {
-	while (tree && (address < tree->start || address >= tree->end))
-		tree = tree->sides[address >= tree->end];
-	return tree;
+	return &event->taps.items[place * (size_t)MAX(1, event->is.part_count) + (size_t)part];
 }
 
-static struct range *range_new(struct range range)
+/* The taps that follow one on the same thread end here. */
+static struct tap *taps_of_thread_end(const struct event *event, struct tap *tap)
 {
-	static uint64_t random;
-	struct range *copy = reallocate(NULL, 1, sizeof *copy);
+	struct tap *end = tap;
 
-	/* No file may be able to foresee the shape of the tree. */
-	random = (random ? random : now()) * 6364136223846793005 + 1442695040888963407;
-	*copy = range;
-	ranges_alive++;
-	if (range.holds)
-		++*range.holds;
-	copy->sides[0] = copy->sides[1] = NULL;
-	copy->priority = (uint32_t)(random >> 32);
-	return copy;
+	while (end <= LAST(event->taps) && end->thread == tap->thread)
+		end++;
+	return end;
 }
 
-static struct range *ranges_join(struct range *low, struct range *high)
+static struct event *event_append(struct session *session, const struct pmu__event *parsed,
+                                  bool added)
 {
-	if (!low || !high)
-		return low ? low : high;
-	if (low->priority > high->priority) {
-		low->sides[1] = ranges_join(low->sides[1], high);
-		return low;
+	struct event *event = allocate(sizeof *event);
+
+	if (session->events.count >= EVENT_LIMIT && !added)
+		fail("more than %d events; ask for fewer", EVENT_LIMIT);
+	*event = (struct event){ .is = *parsed, .index = session->events.count, .added = added };
+	event->attr.flags = PMU__DISABLED;
+	return *PUSH(session->events) = event;
+}
+
+static int take_event(struct pmu__event *parsed, void *context)
+{
+	struct session *session = context;
+
+	event_append(session, parsed, session->adding);
+	return 0;
+}
+
+/* Returns the last. */
+static struct event *events_add(struct session *session, const char *list, bool added)
+{
+	struct pmu__parser parser = { .machine = &session->machine,
+		                      .take = take_event,
+		                      .context = session,
+		                      .message = cause,
+		                      .groups = session->groups };
+
+	session->adding = added;
+	if (pmu__parse(&parser, list) != 0)
+		fail(PMU_WITH_TABLES ? "%s"
+		                     : "%s (this build has no event tables: -DPMU_WITH_TABLES=0)",
+		     cause);
+	session->groups = parser.groups;
+	return *LAST(session->events);
+}
+
+static int take_aside(struct pmu__event *parsed, void *event)
+{
+	*(struct event *)event = (struct event){ .is = *parsed };
+	return 0;
+}
+
+/* One event that does not join the others; or NULL, with the cause. */
+static struct event *event_aside(struct pmu__machine *machine, const char *name)
+{
+	struct event *event = allocate(sizeof *event);
+	struct pmu__parser parser = {
+		.machine = machine, .take = take_aside, .context = event, .message = cause
+	};
+
+	return pmu__parse(&parser, name) == 0 ? event : NULL;
+}
+
+static bool is_own(const struct event *event)
+{
+	return event->is.parts[0].type == PMU__TYPE_OWN;
+}
+
+static enum measure event_measure(const struct event *event)
+{
+	if (pmu__is(&event->is, PMU__TYPE_OWN, OWN_PEAK_RSS))
+		return MEASURE_SIZE;
+	return is_own(event) || pmu__is_clock(&event->is) ? MEASURE_TIME : MEASURE_COUNT;
+}
+
+/* A count of user mode alone says so in its name. Clocks count kernel mode regardless. */
+static const char *event_name(const struct event *event, bool narrowed)
+{
+	const char *name = event->is.name, *last = name + strlen(name) - 1;
+	const char *colon = strrchr(name, ':');
+	bool modified = *last == '/' || (colon && !colon[1 + strspn(colon + 1, PMU__MODIFIERS)]);
+
+	return narrowed ? brief(modified ? "%su" : "%s:u", name) : name;
+}
+
+/* ==== 29. Known work =====================================================
+ * A loop whose instructions, branches, loads, stores and misses are known beforehand. */
+
+/* 128 bytes apart, no two cells share a cache line; together they pass every first-level cache. */
+enum { WORK_CELLS = 1 << 16, WORK_CELL = 128, WORK_BYTES = WORK_CELLS * WORK_CELL };
+enum { WORK_SPARE = 1 << 16 }; /* after the cells, for page faults */
+
+#if ON_X86
+#define WORK_LOOP "1: mov (%0), %0; mov %0, (%3); test %4, %0; jz 2f; nop; 2: dec %1; jnz 1b"
+#elif defined(__aarch64__) || defined(__arm__)
+#define WORK_LOOP \
+	"1: ldr %0, [%0]; str %0, [%3]; tst %0, %4; beq 2f; nop; 2: subs %1, %1, #1; bne 1b"
+#elif defined(__riscv) && __riscv_xlen == 64
+#define WORK_LOOP \
+	"1: ld %0, (%0); sd %0, (%3); and %2, %0, %4; beqz %2, 2f; nop; 2: addi %1, %1, -1; bnez " \
+	"%1, 1b"
+#endif
+
+/* Cells that each point to another, in one cycle that no prefetcher or predictor can foresee. */
+static void *work_cells(void)
+{
+	static char *cells;
+
+	if (cells)
+		return cells;
+	cells = mmap(NULL, WORK_BYTES + WORK_SPARE, PROT_READ | PROT_WRITE,
+	             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (cells == MAP_FAILED)
+		out_of_memory();
+	madvise(cells + WORK_BYTES, WORK_SPARE, MADV_NOHUGEPAGE);
+	madvise(cells, WORK_BYTES, MADV_DONTFORK); /* or it would be in a command's peak RSS */
+	for (size_t i = 0; i < WORK_CELLS; i++)
+		*(void **)(cells + i * WORK_CELL) =
+		        cells + (i * 25173 + 13849) % WORK_CELLS * WORK_CELL;
+	return cells;
+}
+
+/* A turn has six instructions: a load, a store, two to compute and two taken branches. Among the
+ * `cells`, each load misses the cache, one branch goes either way at random, and a few page faults
+ * come first. */
+static void work_run(void *cells, size_t turns)
+{
+	void *still = &still, *at = cells ? cells : still, *sink;
+	uintptr_t coin = cells ? WORK_BYTES / 2 : 0, scratch;
+
+	if (cells && madvise((char *)cells + WORK_BYTES, WORK_SPARE, MADV_DONTNEED) == 0)
+		for (size_t page = 0; page < WORK_SPARE; page += 4096)
+			((char *)cells)[WORK_BYTES + page] = 1;
+#ifdef WORK_LOOP
+	__asm__ volatile(WORK_LOOP
+	                 : "+r"(at), "+r"(turns), "=&r"(scratch)
+	                 : "r"(&sink), "r"(coin)
+	                 : "cc", "memory");
+#else
+	for (; turns; turns--) {
+		*(void *volatile *)&sink = at = *(void *volatile *)at;
+		if ((scratch = (uintptr_t)at & coin))
+			__asm__ volatile("" : : "r"(scratch));
 	}
-	high->sides[0] = ranges_join(low, high->sides[0]);
-	return high;
+#endif
 }
 
-/* Leaves what lies below the address, and returns the rest. */
-static struct range *ranges_split(struct range **tree, uint64_t address)
+/* ==== 30. Trials =========================================================
+ * What the PMU really does, found by using it on this thread. */
+
+static const char dead_counter[] =
+        "the counter opens but stays at 0 on work that must move it; see `pmu list --verify`";
+static const char unproven_zero[] =
+        "it stays at 0, also in a trial, and nothing shows that this core counts it";
+static const char counters_taken[] = "other programs hold every counter";
+
+/* The CPUs of a kind of core, or "" if that is all of them. */
+static const char *core_cpus(const struct pmu__machine *machine, int core)
 {
-	struct range *cut = range_find(*tree, address), *rest = NULL, *high = NULL;
-	struct range **low_end = tree, **high_end = &high;
+	char list[1024];
 
-	if (cut && cut->start < address) {
-		rest = range_new(*cut);
-		rest->start = cut->end = address;
-	}
-	for (struct range *node = *tree; node;) {
-		bool below = node->start < address;
-		struct range ***end = below ? &low_end : &high_end;
-
-		**end = node;
-		*end = &node->sides[below];
-		node = node->sides[below];
-	}
-	*low_end = *high_end = NULL;
-	return ranges_join(rest, high);
+	pmu__file(list, sizeof list, PMU__DEVICES "/%s/cpus", machine->cores[core].device);
+	return intern(list);
 }
 
-static void ranges_free(struct range *tree)
+/* Moves pmu to a kind of core, as far as it may go there. Returns the CPUs that it had. */
+static cpu_set_t trial_visit(const struct pmu__machine *machine, int core)
 {
-	if (!tree)
+	const char *list = core_cpus(machine, core);
+	cpu_set_t home = { 0 }, there = { 0 };
+
+	for (uint64_t cpu, last; pmu__range(&list, 10, &cpu, &last);)
+		for (; cpu <= last; cpu++)
+			CPU_SET((size_t)cpu, &there);
+	if (sched_getaffinity(0, sizeof home, &home) == 0)
+		sched_setaffinity(0, sizeof there, &there);
+	return home;
+}
+
+static void trial_leave(const cpu_set_t *home)
+{
+	sched_setaffinity(0, sizeof *home, home);
+}
+
+static int trial_open(struct pmu__machine *machine, struct pmu__event event, int part,
+                      struct pmu__attr attr, int group)
+{
+	struct pmu__request request = { attr, 0, -1, group, 0 };
+
+	event.flags &= ~(PMU__PINNED | PMU__EXCLUSIVE);
+	return pmu__open(machine, &event, part, &request, cause);
+}
+
+/* How many of these events can be on the PMU at once. The kernel checks a group only against an
+ * empty PMU, so to learn about the counters that are free, the group must run. */
+static size_t trial_fit(struct pmu__machine *machine, struct event *const *list, size_t count,
+                        bool run)
+{
+	struct pmu__attr attr = { .flags =
+		                          run ? PMU__PINNED : PMU__DISABLED | PMU__ENABLE_ON_EXEC };
+	int leaders[PMU__MAX_CORES] = { -1, -1, -1, -1 };
+	VECTOR(int) fds = { 0 };
+	struct pmu__count unused;
+	size_t fit = 0;
+
+	for (bool fits = true; fit < count && fits; fit += fits) {
+		const struct pmu__event *event = &list[fit]->is;
+
+		for (int part = 0; pmu__is_on_core(event) && part < event->part_count && fits;
+		     part++) {
+			int *leader = &leaders[event->parts[part].core];
+			int fd = trial_open(machine, *event, part, attr, *leader);
+
+			if (fd >= 0)
+				*PUSH(fds) = fd;
+			if (fd >= 0 && *leader < 0)
+				*leader = fd;
+			fits = fd >= 0 ? pmu__count_read(*leader, &unused) : fd != PMU_TOO_MANY;
+		}
+	}
+	while (fds.count)
+		close(fds.items[--fds.count]);
+	free(fds.items);
+	return fit;
+}
+
+static bool in_one_group(const struct event *one, const struct event *other)
+{
+	return one == other || (one->is.group && one->is.group == other->is.group);
+}
+
+/* Whether an event, with its group, fits on the PMU; or runs on the counters that are free. */
+static bool group_fits(struct session *session, const struct event *event, bool run)
+{
+	VECTOR(struct event *) group = { 0 };
+
+	EACH (other, session->events)
+		if (in_one_group(event, *other))
+			*PUSH(group) = *other;
+	bool fits = trial_fit(&session->machine, group.items, group.count, run) == group.count;
+	free(group.items);
+	return fits;
+}
+
+/* Dissolves each weak group that does not fit. */
+static void weak_groups_fit(struct session *session)
+{
+	EACH (event, session->events) {
+		int group = (*event)->is.group;
+
+		if (group && (*event)->is.weak && !group_fits(session, *event, true))
+			EACH (other, session->events)
+				(*other)->is.group =
+				        (*other)->is.group == group ? 0 : (*other)->is.group;
+	}
+}
+
+/* The general counters that are free, or that there are. */
+static size_t trial_counters(struct pmu__machine *machine, bool free_ones)
+{
+	const char *name =
+	        ON_X86 ? "branches" : "instructions"; /* there, those have a fixed counter */
+	/* On Apple's cores, both are tied to a few of the counters. */
+	struct event *general =
+	        event_aside(machine, pmu__starts(machine->cores->device, "apple") ? "r1" : name);
+	struct event *list[PMU_MAX_COUNTERS];
+
+	EACH_OF (item, list)
+		*item = general;
+	cpu_set_t home = trial_visit(machine, 0);
+	size_t fit = trial_fit(machine, list, COUNT(list), free_ones);
+	trial_leave(&home);
+	return fit < COUNT(list) ? fit : 0; /* all "fit" if none opens */
+}
+
+/* Counts the known work on the part's kind of core, in every mode that is permitted. False, with the
+ * cause, if the event does not get on the PMU there. */
+static bool trial_count(struct pmu__machine *machine, struct pmu__event event, int part,
+                        bool missing, size_t turns, struct pmu__count *count)
+{
+	void *cells = missing ? work_cells() : NULL;
+	cpu_set_t home = trial_visit(machine, event.part_count ? event.parts[part].core : 0);
+	struct pmu__count before = { 0 }, after = { 0 };
+
+	event.flags = 0;
+	event.levels_given = event.host_given = false;
+	int fd = trial_open(machine, event, part, (struct pmu__attr){ .flags = PMU__PINNED }, -1);
+	if (fd >= 0 && pmu__count_read(fd, &before)) {
+		work_run(cells, turns);
+		pmu__count_read(fd, &after);
+	}
+	close(fd);
+	trial_leave(&home);
+	*count = (struct pmu__count){ .raw = after.raw - before.raw,
+		                      .running = after.running - before.running };
+	if (fd >= 0)
+		pmu__fail(cause, 0, "%s",
+		          before.enabled ? "it opens, but the kernel never runs it"
+		                         : counters_taken);
+	return after.running;
+}
+
+/* Many PMUs open an event that they lack, so a 0 needs proof that the event can count: the known
+ * work moves it, or it is listed for this core and the PMU counts more than cycles and instructions. */
+static enum zero trial_zero(struct pmu__machine *machine, struct pmu__event event, int part)
+{
+	const struct pmu__part *code = &event.parts[part];
+	bool generic = code->type == PMU__TYPE_HARDWARE || code->type == PMU__TYPE_HW_CACHE;
+	struct pmu__count count;
+	bool ran = trial_count(machine, event, part, true, generic ? WORK_CELLS : WORK_CELLS / 64,
+	                       &count);
+
+	if (ran && count.raw)
+		return ZERO_TRUE;
+	if ((ran && pmu__is_steady(&event)) ||
+	    (trial_count(machine, event_aside(machine, "branch-misses")->is, code->core, true,
+	                 WORK_CELLS / 64, &count) &&
+	     !count.raw))
+		return ZERO_DEAD;
+	return !generic && pmu__is_vouched(machine, code) ? ZERO_TRUE : ZERO_UNPROVEN;
+}
+
+/* How many cycles pass in a nanosecond on the fastest kind of core, or 0. */
+static double trial_rate(struct pmu__machine *machine, const struct pmu__event *event)
+{
+	struct pmu__count count;
+	double rate = 0;
+
+	for (int part = 0; part < event->part_count; part++)
+		if (trial_count(machine, *event, part, false, 50000, &count))
+			rate = MAX(rate, ratio(count.raw, count.running));
+	return rate;
+}
+
+/* Returns NULL if overflows of `cycles` bring samples on each kind of core; else why not. */
+static const char *trial_interrupt(struct pmu__machine *machine)
+{
+	/* RISC-V's first overflow can wait for the next tick. */
+	const uint64_t patience = 25 * MILLISECOND;
+	struct pmu__attr attr = { .sample_period = 100000, .sample_type = PMU__SAMPLE_IP };
+	const struct pmu__event cycles = event_aside(machine, "cycles")->is;
+	const char *why = NULL;
+
+	for (int part = 0; !why && part < cycles.part_count; part++) {
+		cpu_set_t home = trial_visit(machine, part);
+		int fd = trial_open(machine, cycles, part, attr, -1);
+		struct pmu__count count = { 0 };
+		struct pmu__ring ring = { 0 };
+
+		if (fd < 0)
+			why = intern(cause);
+		else if (!pmu__ring_map(&ring, fd, 0))
+			why = "the locked-memory limit is used up; raise it (ulimit -l)";
+		while (!why && !pmu__ring_head(&ring) && pmu__count_read(fd, &count) &&
+		       count.enabled < patience)
+			work_run(NULL, 10000);
+		/* A kind of core that pmu may not run on is not held against the PMU. */
+		if (!why && !pmu__ring_head(&ring) &&
+		    (count.running || !trial_counters(machine, true)))
+			why = count.raw ? "the PMU's overflow interrupt never comes; check its "
+			                  "number in the device tree"
+			      : count.running ? dead_counter
+			                      : counters_taken;
+		pmu__ring_unmap(&ring);
+		close(fd);
+		trial_leave(&home);
+	}
+	return why;
+}
+
+/* ==== 31. The command ====================================================
+ * A child that waits for its counters, inherits nothing of pmu's doing, and is never left behind. */
+
+struct child {
+	pid_t pid;
+	int sent; /* the last signal */
+};
+
+/* In place of a signal: the child is not the command's, such as a shell's 2> >(tee log). */
+enum { CHILD_ELDER = -1 };
+
+/* Sends a signal, once, to each child that pmu has adopted; false if there are none. */
+static bool orphans_signal(struct command *command, int number)
+{
+	char children[4096];
+	bool any = false;
+	uint64_t id;
+
+	pmu__file(children, sizeof children, "%s/thread-self/children", proc(0));
+	for (const char *at = children; pmu__number(&at, 10, &id) && *at++ == ' ';) {
+		pid_t pid = (pid_t)id;
+		struct child *child = dict_get(&command->children, &pid, sizeof pid, sizeof *child);
+
+		if (child->sent == CHILD_ELDER)
+			continue;
+		if (number > 0 && child->sent != number)
+			kill(pid, number);
+		child->sent = number;
+		any = true;
+	}
+	return any;
+}
+
+/* Signals are blocked and read from a descriptor, which works for PID 1 too. */
+static void signals_take(struct command *command)
+{
+	struct sigaction hangup;
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGCHLD);
+	sigaddset(&set, SIGINT);
+	sigaddset(&set, SIGTERM);
+	sigaddset(&set, SIGQUIT);
+	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* as by nohup */
+		sigaddset(&set, SIGHUP);
+	command->signal_fd =
+	        (int)syscall(SYS_signalfd4, -1, &set, _NSIG / 8, O_CLOEXEC | O_NONBLOCK);
+	if (command->signal_fd < 0)
+		fail_to("watch", "signals");
+	sigaddset(&set, SIGPIPE);
+	sigaddset(&set, SIGXFSZ);
+	sigprocmask(SIG_BLOCK, &set, &command->inherited.mask);
+	command->inherited.on_child = signal(SIGCHLD, SIG_DFL);
+	getrlimit(RLIMIT_NOFILE, &command->inherited.files);
+	prlimit(0, RLIMIT_NOFILE,
+	        &(struct rlimit){ command->inherited.files.rlim_max,
+	                          command->inherited.files.rlim_max },
+	        NULL);
+}
+
+static _Noreturn void command_become(struct command *command, int channel)
+{
+	char go;
+
+	signal(SIGCHLD, command->inherited.on_child);
+	prlimit(0, RLIMIT_NOFILE, &command->inherited.files, NULL);
+	if (command->output_to_error)
+		dup2(STDERR_FILENO, STDOUT_FILENO);
+	if (command->control_socket >= 0)
+		fcntl(command->control_socket, F_SETFD, 0);
+	if (read_some(channel, &go, 1) != 1)
+		_exit(EXIT_PMU);
+	getrusage(RUSAGE_SELF, &command->before_exec);
+	write_all(channel, &command->before_exec, sizeof command->before_exec);
+	sigprocmask(SIG_SETMASK, &command->inherited.mask, NULL);
+	execvp(*command->words, command->words);
+	int error = errno;
+	write_all(channel, &error, sizeof error);
+	_exit(EXIT_CANNOT_RUN);
+}
+
+static uint64_t nanoseconds(struct timeval time)
+{
+	return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_usec * 1000;
+}
+
+static void usage_add(struct rusage *sum, const struct rusage *part)
+{
+	timeradd(&sum->ru_utime, &part->ru_utime, &sum->ru_utime);
+	timeradd(&sum->ru_stime, &part->ru_stime, &sum->ru_stime);
+	sum->ru_maxrss = MAX(sum->ru_maxrss, part->ru_maxrss);
+	sum->ru_minflt += part->ru_minflt;
+	sum->ru_majflt += part->ru_majflt;
+	sum->ru_nvcsw += part->ru_nvcsw;
+	sum->ru_nivcsw += part->ru_nivcsw;
+}
+
+/* Reaps every child that has ended, the command's orphans among them. False if none is left. */
+static bool command_reap(struct command *command)
+{
+	struct rusage usage = { 0 };
+	int status;
+	pid_t pid;
+
+	while ((pid = command->wait ? command->wait(command->tracer, &status)
+	                            : wait4(-1, &status, WNOHANG, &usage)) > 0) {
+		struct child *child = dict_get(&command->children, &pid, sizeof pid, 0);
+
+		if (!child || child->sent != CHILD_ELDER)
+			usage_add(&command->usage, &usage);
+		if (child)
+			child->sent = 0;
+		if (pid != command->pid || WIFSTOPPED(status))
+			continue;
+		command->pid = 0;
+		command->status =
+		        WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+	}
+	return pid == 0;
+}
+
+static bool command_has_orphans(struct command *command)
+{
+	return command_reap(command) && (!command->has_elders || orphans_signal(command, 0));
+}
+
+static void command_prepare(struct command *command)
+{
+	int ends[2];
+
+	/* Orphans come to pmu, which so learns their usage, and whether they outlive the command. */
+	prctl(PR_SET_CHILD_SUBREAPER, 1L, 0L, 0L, 0L);
+	command->has_elders = command_reap(command);
+	if (command->has_elders)
+		orphans_signal(command, CHILD_ELDER);
+	command->usage = (struct rusage){ 0 };
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+		fail_to("start", *command->words);
+	pid_t pid = fork();
+	if (pid < 0)
+		fail_to("start", *command->words);
+	close(ends[pid == 0 ? 0 : 1]);
+	if (pid == 0)
+		command_become(command, ends[1]);
+	command->pid = pid;
+	command->channel = ends[0];
+}
+
+/* Waits for the exec, and exits if it failed. */
+static void command_check(struct command *command)
+{
+	int error;
+
+	if (!command->channel)
 		return;
-	ranges_free(tree->sides[0]);
-	ranges_free(tree->sides[1]);
-	if (tree->holds)
-		--*tree->holds;
-	free(tree);
-	ranges_alive--;
-}
-
-static struct range *ranges_copy(const struct range *tree)
-{
-	struct range *copy = tree ? range_new(*tree) : NULL;
-
-	for (int side = 0; copy && side < 2; side++) {
-		copy->sides[side] = ranges_copy(tree->sides[side]);
-		copy->priority = tree->priority;
+	read_some(command->channel, &command->before_exec, sizeof command->before_exec);
+	if (read_some(command->channel, &error, sizeof error) > 0) {
+		note("cannot run %s: %s", *command->words, strerror(error));
+		exit(error == ENOENT || error == ENOTDIR ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 	}
-	return copy;
+	close(command->channel);
+	command->channel = 0;
 }
 
-/* Returns whether it replaced anything. */
-static bool ranges_put(struct range **tree, uint64_t start, uint64_t size, uint64_t base,
-                       void *value, size_t *holds)
+static void command_signal(struct command *command, int number)
 {
-	struct range range = { .start = start,
-		               .end = start + MIN(size, ~start),
-		               .base = base,
-		               .value = value,
-		               .holds = holds };
-
-	if (range.end == start)
-		return false;
-	struct range *covered = ranges_split(tree, start),
-	             *high = ranges_split(&covered, range.end);
-	bool replaces = covered;
-
-	ranges_free(covered);
-	*tree = ranges_join(ranges_join(*tree, range_new(range)), high);
-	return replaces;
+	if (!command->pid)
+		return;
+	kill(command->pid, number);
+	command->signalled = number;
 }
 
-/* ==== 41. Strangers' files ===============================================
+/* Ends the command if it still runs. A shell that a signal killed does not pass it on, so its
+ * orphans are ended from here. All have two seconds before SIGKILL. */
+static void command_end(struct command *command)
+{
+	uint64_t deadline = now() + 2 * SECOND;
+
+	if (command->channel)
+		shutdown(command->channel, SHUT_WR);
+	command_signal(command, SIGTERM);
+	while (command->signalled && command_reap(command)) {
+		bool late = now() >= deadline;
+
+		if (command->pid && late)
+			kill(command->pid, SIGKILL);
+		if (!command->pid && (!orphans_signal(command, late ? SIGKILL : SIGTERM) ||
+		                      now() >= deadline + SECOND))
+			break;
+		poll(NULL, 0, 2);
+	}
+	command->signalled = 0;
+}
+
+static struct command *command_at_exit;
+
+__attribute__((destructor)) static void command_end_at_exit(void)
+{
+	if (command_at_exit)
+		command_end(command_at_exit);
+}
+
+/* ==== 32. Targets ========================================================
+ * The threads and CPUs to measure, and the counters on them. */
+
+static struct target target_wanted;
+
+static const struct option target_options[] = {
+	OPTION_WITH(ATTACH, 'p', "pid", "PIDS", "measure these processes", target_wanted.pids),
+	OPTION_WITH(ATTACH, 0, "descendants", "",
+	            "with -p, also the processes that they have started",
+	            target_wanted.descendants),
+	OPTION_WITH(ATTACH, 't', "tid", "TIDS", "measure these threads", target_wanted.tids),
+	OPTION('a', "all-cpus", "", "measure everything, on all CPUs", target_wanted.all_cpus),
+	OPTION('C', "cpu", "CPUS", "measure everything on these CPUs", target_wanted.cpu_list),
+	OPTION_WITH(ATTACH, 'G', "cgroup", "CGROUP", "measure this cgroup", target_wanted.cgroup),
+	OPTION(0, "duration", "SECONDS", "stop after this long", target_wanted.duration),
+	OPTION('D', "delay", "MS", "start after this long; -1 waits for --control",
+	       target_wanted.delay),
+	OPTION('i', "no-inherit", "", "leave out new threads and children",
+	       target_wanted.no_inherit),
+	OPTION_WITH(CONTROL, 0, "control", "[CHANNEL]",
+	            "obey pmu_control(), fd:N[,ACK] or fifo:PATH[,ACK]", target_wanted.control),
+	OPTION(0, "strict", "", "exit with 124 unless every figure is exact", strict),
+	{ 0 },
+};
+
+static void session_start(struct session *session)
+{
+	session->machine.table = event_table;
+	session->machine.own_events = own_events;
+	session->target = target_wanted;
+	session->command.control_socket = -1;
+}
+
+/* "" without /sys. */
+static const char *cpus_online(void)
+{
+	char list[4096];
+
+	pmu__file(list, sizeof list, "/sys/devices/system/cpu/online");
+	return intern(list);
+}
+
+/* The CPUs of one list that another lacks, as "CPU 2" or "CPUs 2-3,6"; or NULL. */
+static const char *cpus_without(const char *list, const char *others)
+{
+	char text[256] = "";
+
+	for (uint64_t cpu, last; pmu__range(&list, 10, &cpu, &last);) {
+		for (uint64_t first; cpu <= last; cpu++) {
+			for (first = cpu; cpu <= last && !pmu__listed(others, 10, cpu);)
+				cpu++;
+			if (cpu > first)
+				pmu__append(text, sizeof text, cpu - first > 1 ? ",%d-%d" : ",%d",
+				            (int)first, (int)cpu - 1);
+		}
+	}
+	return *text ? brief(strpbrk(text + 1, ",-") ? "CPUs %s" : "CPU %s", text + 1) : NULL;
+}
+
+/* Says which of the target's CPUs no PMU serves, or is NULL. */
+static const char *cpus_without_pmu(const struct session *session)
+{
+	const char *served = "";
+
+	for (int core = 0; core < session->machine.core_count; core++) {
+		if (!*core_cpus(&session->machine, core))
+			return NULL;
+		served = brief("%s,%s", core_cpus(&session->machine, core), served);
+	}
+	const char *rest = cpus_without(
+	        session->target.cpu_list ? session->target.cpu_list : cpus_online(), served);
+	return rest ? intern(brief("no PMU serves %s", rest)) : NULL;
+}
+
+static void target_find_cpus(struct target *target)
+{
+	struct pmu__attr attr = pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY);
+	const char *wanted = target->cpu_list;
+	char online[4096];
+	uint64_t low, high;
+
+	target->online = cpus_online();
+	pmu__word(online, sizeof online, target->online, "");
+	if (!*online) {
+		for (int cpu = 0, refusal = 0; !refusal || refusal == ENODEV; cpu++) {
+			refusal = pmu__try(attr, target->whole_cpus ? -1 : 0, cpu, 0);
+			if (!refusal || (!cpu && refusal != ENODEV))
+				pmu__append(online, sizeof online, "%d,", cpu);
+		}
+	}
+	for (const char *at = wanted ? wanted : online; pmu__range(&at, 10, &low, &high);) {
+		for (; low <= high; low++) {
+			bool known = false;
+
+			if (!pmu__listed(online, 10, low))
+				fail("CPU %d is offline or absent; these are online: %s", (int)low,
+				     online);
+			EACH (cpu, target->cpus)
+				known = known || *cpu == (int)low;
+			if (!known)
+				*PUSH(target->cpus) = (int)low;
+		}
+	}
+}
+
+static int by_tid(const void *one, const void *other)
+{
+	return ORDER(*(const int *)one, *(const int *)other);
+}
+
+static bool task_lives(int id, bool whole_process)
+{
+	if (kill(id, 0) != 0 && errno == ESRCH)
+		return false;
+	return *task_status(id, "State:") != 'Z' ||
+	       (whole_process && number_or(task_status(id, "Threads:"), 1) > 1);
+}
+
+/* Lists the threads of -p and -t, each once. */
+static void target_find_threads(struct target *target, bool must_exist)
+{
+	struct pmu__directory directory;
+	uint64_t id, last;
+	size_t kept = 0;
+
+	target->threads.count = 0;
+	for (int whole = 0; whole < 2; whole++) {
+		const char *list = whole ? target->pids : target->tids, *name;
+
+		while (list && pmu__range(&list, 10, &id, &last)) {
+			for (; id <= last; id++) {
+				int pid = (int)number_or(task_status((int)id, "Tgid:"), id);
+
+				if (must_exist && (!id || !task_lives((int)id, whole)))
+					fail("no such process or thread: %d", (int)id);
+				*PUSH(target->threads) = (struct thread){ (int)id, pid };
+				if (whole &&
+				    !pmu__directory_open(&directory, "%s/task", proc(pid)) &&
+				    must_exist)
+					warn("without a /proc of this pid namespace, only the "
+					     "first thread of %d is "
+					     "measured; mount one",
+					     pid);
+				while (whole && (name = pmu__directory_next(&directory, "*")))
+					*PUSH(target->threads) =
+					        (struct thread){ (int)number_or(name, 0), pid };
+			}
+		}
+	}
+	SORT(target->threads, by_tid);
+	EACH (thread, target->threads)
+		if (!kept || thread->tid != target->threads.items[kept - 1].tid)
+			target->threads.items[kept++] = *thread;
+	target->threads.count = kept;
+}
+
+/* The running children of the processes of -p that are not among them, as a list that starts with a
+ * comma. pmu is left out, and with `but_own_line` also the shells that it runs under. */
+static const char *target_children(const struct target *target, bool but_own_line)
+{
+	const char *own = intern(decimal((uint64_t)getpid())), *name;
+	struct pmu__directory processes;
+	VECTOR(char) list = { 0 };
+
+	for (int pid = getppid(); but_own_line && pid > 0;
+	     pid = (int)number_or(task_status(pid, "PPid:"), 0))
+		own = intern(brief("%s,%d", own, pid));
+	pmu__directory_open(&processes, "%s", proc(0));
+	while ((name = pmu__directory_next(&processes, "*"))) {
+		uint64_t pid = number_or(name, 0);
+
+		if (pid && !pmu__listed(target->pids, 10, pid) && !pmu__listed(own, 10, pid) &&
+		    pmu__listed(target->pids, 10, number_or(task_status((int)pid, "PPid:"), 0)) &&
+		    task_lives((int)pid, true)) {
+			*PUSH(list) = ',';
+			APPEND(list, name, strlen(name));
+		}
+	}
+	PUSH(list);
+	return list.items;
+}
+
+static void target_find_tasks(struct target *target, bool must_exist)
+{
+	if (must_exist)
+		target_find_threads(target, true);
+	for (const char *more; target->descendants && *(more = target_children(target, false));)
+		target->pids = text_of("%s%s", target->pids, more);
+	if (!must_exist || target->descendants)
+		target_find_threads(target, false);
+}
+
+/* Counters pass only to the children that are born from now on. Returns a warning, or NULL. */
+static const char *target_left_out(const struct target *target)
+{
+	const char *children =
+	        PMU_WITH_ATTACH && target->pids && !target->descendants && !target->no_inherit
+	                ? target_children(target, true)
+	                : "";
+
+	return *children ? intern(brief("children that already run are left out (%.60s%s); add "
+	                                "--descendants",
+	                                children + 1, strlen(children) > 61 ? "..." : ""))
+	                 : NULL;
+}
+
+static void target_find_cgroup(struct target *target)
+{
+	const char *name = target->cgroup;
+
+	for (int root = 0; root < 4; root++) {
+		char under[16];
+
+		pmu__nth_word(under, sizeof under, "perf_event . unified", (uint64_t)root);
+		target->cgroup = *under ? text_of("/sys/fs/cgroup/%s/%s", under, name) : name;
+		if (access(brief("%s/cgroup.procs", target->cgroup), F_OK) == 0) {
+			target->cgroup_fd = open(target->cgroup, O_RDONLY | O_CLOEXEC);
+			if (target->cgroup_fd < 0)
+				fail_to("open", name);
+			if (pmu__try(pmu__plain(PMU__TYPE_SOFTWARE, 0), target->cgroup_fd,
+			             sched_getcpu(), PMU__FLAG_PID_CGROUP) == ENOENT)
+				fail("the cgroup %s has no perf_event controller; it comes with "
+				     "any other, so enable one in its parent's "
+				     "cgroup.subtree_control",
+				     name);
+			return;
+		}
+	}
+	fail("no such cgroup: %s; give its path, or one under /sys/fs/cgroup", name);
+}
+
+static void target_choose(struct session *session, char **words)
+{
+	struct target *target = &session->target;
+	bool tasks = PMU_WITH_ATTACH && (target->pids || target->tids);
+
+	session->command.words = *words ? words : NULL;
+	target->whole_cpus = target->all_cpus || target->cpu_list || target->cgroup;
+	target->is_command = !tasks && !target->whole_cpus;
+	target->gated = target->control || (target->delay && !equal(target->delay, "0"));
+	refuse_if(tasks && target->whole_cpus, "-p and -t cannot be combined with -a, -C or -G");
+	refuse_if(target->is_command && !*words,
+	          "nothing to measure: give a command, -p, -t, -a, -C or -G");
+	refuse_if(target->descendants && !target->pids, "--descendants needs -p");
+	if (PMU_WITH_ATTACH && target->pids)
+		target->pids = number_list(target->pids, "-p");
+	if (PMU_WITH_ATTACH && target->tids)
+		target->tids = number_list(target->tids, "-t");
+	if (target->cpu_list)
+		target->cpu_list = number_list(target->cpu_list, "-C");
+	if (PMU_WITH_ATTACH && target->cgroup)
+		target_find_cgroup(target);
+	if (tasks)
+		target_find_tasks(target, true);
+	else
+		*PUSH(target->threads) = (struct thread){ -1, -1 };
+}
+
+/* The CPUs that a part counts on, or "" for all: those of its kind of core, or one of each package. */
+static const char *part_cpus(const struct pmu__machine *machine, const struct event *event,
+                             int core)
+{
+	char list[1024] = "";
+
+	if (core >= 0)
+		return core_cpus(machine, core);
+	if (*event->is.device)
+		pmu__file(list, sizeof list, PMU__DEVICES "/%s/cpumask", event->is.device);
+	return intern(list);
+}
+
+/* The descriptor that leads the event's group in a place, or -1. A group cannot span two kinds of
+ * core, or two uncore units, so each of those has its own. */
+static int group_leader(const struct session *session, const struct event *event, size_t place,
+                        int core)
+{
+	for (size_t i = event->index; event->is.group && i--;) {
+		const struct event *other = session->events.items[i];
+
+		if (other->is.group != event->is.group ||
+		    (!equal(other->is.device, event->is.device) &&
+		     (*part_cpus(&session->machine, event, -1) ||
+		      *part_cpus(&session->machine, other, -1))))
+			continue;
+		for (int part = 0; part < other->is.part_count && other->taps.count; part++) {
+			const struct tap *tap = tap_at(other, place, part);
+
+			if (tap->leads && (session->machine.core_count < 2 || tap->core == core))
+				return tap->fd;
+		}
+	}
+	return -1;
+}
+
+static void event_close(struct event *event)
+{
+	EACH (tap, event->taps)
+		if (tap->fd >= 0)
+			close(tap->fd);
+	event->taps.count = 0;
+}
+
+/* Opens one part in every place from `first` on. Returns 0 or an error. */
+static int part_open(struct session *session, struct event *event, int part, size_t first,
+                     size_t cpus, const struct pmu__attr *attr)
+{
+	const struct target *target = &session->target;
+	int core = event->is.parts[part].core;
+	bool by_cpu = event->per_cpu || target->whole_cpus,
+	     in_cgroup = target->cgroup && !event->any_cgroup;
+	const char *only = by_cpu ? part_cpus(&session->machine, event, core) : "";
+
+	for (size_t place = first; place < target->threads.count * cpus; place++) {
+		struct tap *tap = tap_at(event, place, part);
+		int cpu = by_cpu ? target->cpus.items[place % cpus] : -1;
+		int tid = target->threads.items[place / cpus].tid;
+		struct pmu__request request = { *attr, in_cgroup ? target->cgroup_fd : tid, cpu,
+			                        group_leader(session, event, place, core),
+			                        in_cgroup ? PMU__FLAG_PID_CGROUP : 0 };
+
+		*tap = (struct tap){
+			.fd = -1, .cpu = cpu, .core = core, .thread = place / cpus, .place = place
+		};
+		if (*only && !pmu__listed(only, 10, (uint64_t)cpu))
+			continue;
+		int fd = pmu__open(&session->machine, &event->is, part, &request, cause);
+		if (fd == PMU_NO_TARGET && !target->whole_cpus)
+			continue; /* the thread has just ended */
+		if (fd < 0)
+			return fd;
+		tap->fd = fd;
+		tap->opened = true;
+		tap->leads = request.group < 0;
+		event->attr = request.attr;
+	}
+	return 0;
+}
+
+/* Opens an event on the target, or says in `problem` why not. `attr` has what the caller needs.
+ * One that is open already is extended to the threads that have been added. */
+static bool event_open(struct session *session, struct event *event, struct pmu__attr attr)
+{
+	struct target *target = &session->target;
+	struct pmu__event *is = &event->is;
+	size_t cpus = event->per_cpu || target->whole_cpus ? target->cpus.count : 1;
+	size_t count = target->threads.count * cpus * (size_t)MAX(1, is->part_count);
+	char kinds[PMU__NAME_SIZE] = "";
+	size_t first = event->taps.count ? LAST(event->taps)->place + 1 : 0;
+	int opened = 0, error = 0;
+
+	attr.flags |= PMU__DISABLED;
+	while (event->taps.count < count)
+		PUSH(event->taps)->fd = -1;
+	for (int part = 0; part == 0 || part < is->part_count; part++) {
+		int refusal = part_open(session, event, part, first, cpus, &attr);
+
+		if (refusal == PMU_NO_RESOURCES)
+			fail("%s: %s", is->name, cause);
+		opened += !refusal;
+		if (refusal && (!error || error == PMU_NOT_SUPPORTED)) {
+			error = refusal;
+			event->problem = intern(cause);
+		}
+		if (!refusal && is->parts[part].core >= 0)
+			pmu__append(kinds, sizeof kinds, *kinds ? "+%s" : "%s",
+			            session->machine.cores[is->parts[part].core].device);
+	}
+	if (opened && error == PMU_NOT_SUPPORTED)
+		error = 0;
+	bool any = first > 0;
+	for (size_t i = 0; i < count && !any; i++)
+		any = event->taps.items[i].fd >= 0;
+	if (!error && !any) {
+		error = PMU_NO_TARGET;
+		event->problem = !target->whole_cpus ? "the target has ended"
+		                 : pmu__is_on_core(is) && cpus_without_pmu(session)
+		                         ? cpus_without_pmu(session)
+		                         : "its PMU serves none of these CPUs; use -a";
+	}
+	event->error = error;
+	if (error) {
+		event_close(event);
+		return false;
+	}
+	event->problem = NULL;
+	if (pmu__is_on_core(is) && opened < session->machine.core_count && !event->some_kinds) {
+		char bare[PMU__NAME_SIZE];
+		const char *modifiers = pmu__word(bare, sizeof bare, is->name, ":");
+
+		event->some_kinds = true;
+		if (!*is->device)
+			pmu__word(is->name, sizeof is->name,
+			          brief("%s/%s/%s", kinds, bare, modifiers), "");
+	}
+	return true;
+}
+
+/* The flags that make an event follow the target. */
+static uint64_t target_flags(const struct target *target)
+{
+	return (target->no_inherit || target->whole_cpus ? 0 : PMU__INHERIT) |
+	       (target->is_command && !target->gated ? PMU__ENABLE_ON_EXEC : 0);
+}
+
+/* A thread that is born while its creator is being opened may or may not inherit the counters. So
+ * if one appears, all is closed and opened again. */
+static void target_open(struct session *session, void (*open_events)(void *), void *context)
+{
+	struct command *command = &session->command;
+	struct target *target = &session->target;
+
+	if (command->words && !command->pid)
+		command_prepare(command);
+	if (target->is_command)
+		*target->threads.items = (struct thread){ command->pid, command->pid };
+	for (int attempt = 1;; attempt++) {
+		open_events(context);
+		if (!PMU_WITH_ATTACH || !target->pids)
+			return;
+		__typeof__(target->threads) opened = target->threads;
+		size_t known = 0;
+		bool born = false;
+
+		memset(&target->threads, 0, sizeof target->threads);
+		target_find_tasks(target, false);
+		EACH (thread, target->threads) {
+			while (known < opened.count && opened.items[known].tid < thread->tid)
+				known++;
+			born = born || known == opened.count ||
+			       opened.items[known].tid != thread->tid;
+		}
+		if (!born || attempt == 20) {
+			if (born)
+				warn("threads kept being born while attaching, so some may be "
+				     "missed");
+			free(target->threads.items);
+			target->threads = opened;
+			return;
+		}
+		free(opened.items);
+		EACH (event, session->events)
+			event_close(*event);
+	}
+}
+
+static void tap_read(struct tap *tap)
+{
+	struct pmu__count count;
+
+	if (tap->fd >= 0 && pmu__count_read(tap->fd, &count))
+		tap->now = count;
+	else if (tap->fd >= 0)
+		tap->pushed_off = true;
+}
+
+static void event_read(struct event *event)
+{
+	EACH (tap, event->taps)
+		tap_read(tap);
+}
+
+/* ==== 33. Rings ==========================================================
+ * The buffers that events write to, within the locked-memory limit. */
+
+/* Gives each CPU of an open event a ring, unless one from `first` on serves it. */
+static void rings_add(struct session *session, const struct event *owner, size_t size, size_t first)
+{
+	EACH (tap, owner->taps) {
+		bool needed = tap->fd >= 0;
+
+		for (size_t i = first; needed && i < session->rings.count; i++)
+			needed = session->rings.items[i].tap->cpu != tap->cpu;
+		if (needed)
+			*PUSH(session->rings) =
+			        (struct ring){ .tap = tap, .wanted = size, .owner = owner };
+	}
+}
+
+/* Maps the rings, halving them all until they fit. */
+static void rings_map(const struct session *session)
+{
+	for (unsigned halvings = 0;; halvings++) {
+		size_t largest = 0;
+		bool mapped = true;
+
+		EACH (ring, session->rings) {
+			largest = MAX(largest, ring->wanted >> halvings);
+			mapped = mapped &&
+			         pmu__ring_map(&ring->map, ring->tap->fd, ring->wanted >> halvings);
+		}
+		if (mapped)
+			return;
+		if (largest <= pmu__page_size())
+			fail("no room for the buffers (%s); raise the locked-memory limit (ulimit "
+			     "-l)",
+			     strerror(errno));
+		EACH (ring, session->rings)
+			pmu__ring_unmap(&ring->map);
+	}
+}
+
+/* ==== 34. The run ========================================================
+ * From start to end: signals, the control channel, the delay and the duration. */
+
+static int control_descriptor(const char *name, bool fifo)
+{
+	uint64_t number = 0;
+	struct stat status;
+	int fd = fifo ? open(name, O_RDWR | O_CLOEXEC)
+	         : pmu__whole_number(name, 10, &number) && number <= INT_MAX ? (int)number
+	                                                                     : -1;
+
+	if (fstat(fd, &status) != 0 || (fifo && !S_ISFIFO(status.st_mode)))
+		fail("--control: '%s' is not %s", name,
+		     fifo ? "a FIFO that can be opened; make it with mkfifo"
+		          : "an open descriptor");
+	return fd;
+}
+
+static void control_open(struct session *session)
+{
+	struct run *run = &session->run;
+	struct target *target = &session->target;
+	bool fifo = pmu__starts(target->control, "fifo:");
+	struct stat status;
+	int ends[2];
+
+	if (fifo || pmu__starts(target->control, "fd:")) {
+		const char *list = strchr(target->control, ':') + 1;
+
+		run->channels[0].from = control_descriptor(*list ? next_item(&list) : "", fifo);
+		run->channels[0].ack = *list ? control_descriptor(list, fifo) : -1;
+	} else if (*target->control) {
+		fail("--control takes fd:N[,ACK], fifo:PATH[,ACK] or nothing, not '%s'; put -- "
+		     "before the command",
+		     target->control);
+	} else {
+		refuse_if(!session->command.words, "--control with no channel needs a command");
+		target->delay = target->delay ? target->delay : "-1";
+	}
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 ||
+	    fstat(ends[1], &status) != 0)
+		fail_to("open", "the control channel");
+	run->channels[1].from = run->channels[1].ack = ends[0];
+	session->command.control_socket = ends[1];
+	/* setenv would bring in libc's allocator. */
+	VECTOR(char *) variables = { 0 };
+	for (char **variable = environ; variable && *variable; variable++)
+		if (!pmu__starts(*variable, "PMU_CONTROL="))
+			*PUSH(variables) = *variable;
+	*PUSH(variables) = text_of("PMU_CONTROL=fd:%d,%" PRIu64, ends[1], (uint64_t)status.st_ino);
+	PUSH(variables);
+	environ = variables.items;
+}
+
+static void run_prepare(struct session *session)
+{
+	const struct target *target = &session->target;
+	uint64_t delay;
+
+	session->run.channels[0].from = session->run.channels[1].from = -1;
+	if (PMU_WITH_CONTROL && target->control)
+		control_open(session);
+	if (target->delay &&
+	    (equal(target->delay, "-1")
+	             ? !target->control
+	             : !pmu__whole_number(target->delay, 10, &delay) || delay > INT_MAX))
+		fail("-D takes milliseconds, or -1 with --control; not '%s'", target->delay);
+	signals_take(&session->command);
+	command_at_exit = &session->command;
+}
+
+/* Off goes in the reverse order of on, here and among the events. So whatever was opened later
+ * counts within the time of what was opened earlier, and can be its witness. */
+static void event_switch(const struct event *event, bool on)
+{
+	for (size_t i = 0, last = event->taps.count - 1; i < event->taps.count; i++) {
+		const struct tap *tap = &event->taps.items[on ? i : last - i];
+
+		if (tap->leads)
+			pmu__ioctl(tap->fd, on ? PMU__EVENT_IOC_ENABLE : PMU__EVENT_IOC_DISABLE, 0);
+	}
+}
+
+static uint64_t run_elapsed(const struct run *run)
+{
+	return run->elapsed + (run->on ? now() - run->on_since : 0);
+}
+
+static void run_switch(struct session *session, bool on)
+{
+	struct run *run = &session->run;
+
+	if (on == run->on)
+		return;
+	run->elapsed = run_elapsed(run);
+	for (size_t i = 0; i < session->events.count; i++) {
+		const struct event *event =
+		        session->events.items[on ? i : session->events.count - 1 - i];
+
+		if (!event->always_on && !event->resting)
+			event_switch(event, on);
+	}
+	run->on = on;
+	run->on_since = now();
+}
+
+static void run_start(struct session *session)
+{
+	struct run *run = &session->run;
+	const struct target *target = &session->target;
+	uint64_t delay = target->delay ? number_or(target->delay, UINT64_MAX) : 0;
+
+	run->elapsed = 0;
+	run->on = target_flags(target) & PMU__ENABLE_ON_EXEC;
+	run->over = run->ended = session->command.outlived = false;
+	if (!delay)
+		run_switch(session, true);
+	run->start = run->on_since = now();
+	run->start_at =
+	        delay && delay != UINT64_MAX ? run->start + delay * MILLISECOND : UINT64_MAX;
+	run->end_at =
+	        target->duration > 0 ? run->start + (uint64_t)(target->duration * 1e9) : UINT64_MAX;
+	run->next_look = target->pids || target->tids || target->cgroup ? run->start : UINT64_MAX;
+	if (session->command.pid)
+		send(session->command.channel, "", 1, MSG_NOSIGNAL);
+}
+
+static void control_obey(struct session *session, struct channel *channel)
+{
+	char letter, word[sizeof channel->text];
+
+	if (read_some(channel->from, &letter, 1) != 1) {
+		channel->from = -1;
+		letter = '\n';
+	}
+	if (letter != '\n' && letter) {
+		if (channel->used < sizeof channel->text - 1)
+			channel->text[channel->used++] = letter;
+		return;
+	}
+	channel->text[channel->used] = '\0';
+	channel->used = 0;
+	pmu__word(word, sizeof word, channel->text, "");
+	if (!*word)
+		return;
+	int which = pmu__word_index("disable enable stop ping", word);
+	if (which < 0)
+		warn("--control knows enable, disable, stop and ping, not '%s'", word);
+	else if (which < 2)
+		run_switch(session, which == 1);
+	session->run.over = session->run.over || which == 2;
+	write_all(channel->ack, "ack\n", 4);
+}
+
+static void run_take_signals(struct session *session)
+{
+	struct run *run = &session->run;
+	struct command *command = &session->command;
+	struct {
+		int32_t number, error, code;
+		char rest[116];
+	} info; /* struct signalfd_siginfo */
+
+	while (read_some(command->signal_fd, &info, sizeof info) > 0) {
+		if (info.number == SIGCHLD) {
+			command_reap(command);
+			continue;
+		}
+		run->interrupted = info.number;
+		/* A key at the terminal has already signalled the whole process group. */
+		if (info.code != SI_KERNEL || info.number == SIGHUP ||
+		    (command->pid && getpgid(command->pid) != getpgrp()))
+			command_signal(command, info.number);
+	}
+	run->over = run->over || (command->words ? !command->pid : run->interrupted);
+}
+
+static bool target_lives(const struct target *target)
+{
+	uint64_t id, last;
+
+	for (int whole = 0; whole < 2; whole++)
+		for (const char *list = whole ? target->pids : target->tids;
+		     list && pmu__range(&list, 10, &id, &last);)
+			for (; id <= last; id++)
+				if (task_lives((int)id, whole))
+					return true;
+	return target->cgroup &&
+	       fstatat(target->cgroup_fd, "cgroup.procs", &(struct stat){ 0 }, 0) == 0;
+}
+
+/* Sleeps until that time, or until a ring wants reading. False once the run is over. */
+static bool run_wait(struct session *session, uint64_t until)
+{
+	struct run *run = &session->run;
+	uint64_t time = now(),
+	         wake = MIN(MIN(until, run->next_look), MIN(run->start_at, run->end_at));
+	uint64_t left = wake > time ? MIN(wake - time, 1000 * SECOND) : 0;
+
+	run->watched.count = 0;
+	*PUSH(run->watched) = (struct pollfd){ session->command.signal_fd, POLLIN, 0 };
+	EACH_OF (channel, run->channels)
+		*PUSH(run->watched) = (struct pollfd){ channel->from, POLLIN, 0 };
+	EACH (ring, session->rings)
+		*PUSH(run->watched) =
+		        (struct pollfd){ ring->hung_up || ring->muted ? -1 : ring->tap->fd, POLLIN,
+			                 0 };
+	ppoll(run->watched.items, run->watched.count,
+	      &(struct timespec){ (time_t)(left / SECOND), (long)(left % SECOND) }, NULL);
+	const struct pollfd *result = run->watched.items;
+	if (result++->revents)
+		run_take_signals(session);
+	EACH_OF (channel, run->channels)
+		if (result++->revents && PMU_WITH_CONTROL)
+			control_obey(session, channel);
+	EACH (ring, session->rings)
+		ring->hung_up |= (result++->revents & ~POLLIN) != 0;
+
+	time = now();
+	if (time >= run->start_at) {
+		run->start_at = UINT64_MAX;
+		run_switch(session, true);
+	}
+	if (PMU_WITH_ATTACH && time >= run->next_look) {
+		run->next_look = time + 20 * MILLISECOND;
+		run->over = run->over || !target_lives(&session->target);
+	}
+	run->over = run->over || time >= run->end_at;
+	return !run->over;
+}
+
+static const char outliving[] =
+        "children outlived the command, and their further work is missing; make it wait for them";
+
+static void run_stop(struct session *session)
+{
+	struct command *command = &session->command;
+	uint64_t elapsed = run_elapsed(&session->run);
+
+	if (session->run.on && session->target.is_command && !session->target.no_inherit &&
+	    !command->pid && !command->signalled && command_has_orphans(command)) {
+		poll(NULL, 0, 2); /* for one that the command has just killed */
+		command->outlived = command_has_orphans(command);
+	}
+	run_switch(session, false);
+	session->run.elapsed = elapsed;
+}
+
+/* Ends the command, once measuring has stopped, and returns the exit status. */
+static int run_end(struct session *session)
+{
+	struct run *run = &session->run;
+	struct command *command = &session->command;
+	bool cut_short = command->pid, ends = cut_short || command->signalled;
+
+	if (run->ended)
+		return run->status;
+	run->ended = true;
+	command_check(command);
+	command_end(command);
+	run->overtime = ends ? now() - run->on_since : 0;
+	if (session->target.gated && !run->elapsed)
+		warn("measuring was never switched on; see -D and --control");
+	/* Beside another target, the command only sets the duration. */
+	return run->status = cut_short && !session->target.is_command ? 0 : command->status;
+}
+
+/* ==== 35. Witnesses ======================================================
+ * A counter's own account of itself is not enough: kernels lose its time, CPUs leave, and PMUs open
+ * events that they cannot count. So each is held against something that does not share its faults. */
+
+static struct {
+	uint64_t interval, interval_count, timeout, log_fd;
+	int detail;
+	bool append, value, no_scale, no_commas;
+	texts budgets;
+} counting;
+
+static struct {
+	bool per_cpu, per_core, per_thread, per_core_type;
+} splitting;
+
+static struct {
+	struct tries warmup;
+	uint64_t repeat;
+	bool exact;
+} rerunning;
+
+static struct {
+	bool compare;
+	const char *baseline;
+	struct percentage max_regression;
+} comparing = { .max_regression = { -1 } };
+
+static bool is_open(const struct event *event)
+{
+	return event && event->taps.count;
+}
+
+/* Each part of a task's event is enabled all the time, but runs only on its own CPU. */
+static struct pmu__count event_total(const struct target *target, const struct event *event)
+{
+	struct pmu__count total = { 0 }, thread = { 0 };
+
+	EACH (tap, event->taps) {
+		pmu__count_add_part(&thread, &tap->now);
+		if (!target->whole_cpus && tap < LAST(event->taps) && tap[1].thread == tap->thread)
+			continue;
+		thread.enabled += total.enabled;
+		pmu__count_add_part(&total, &thread);
+		thread = (struct pmu__count){ 0 };
+	}
+	return total;
+}
+
+/* Whether the event's time is that which the target spent on its kind of core. */
+static bool is_by_kind(const struct witness *witness, const struct event *event)
+{
+	return witness->presence && pmu__is_on_core(&event->is) && event != witness->presence &&
+	       (event->some_kinds || splitting.per_core_type);
+}
+
+/* The taps in a row that share one time, and so are scaled as one. */
+struct span {
+	struct tap *first, *end;
+};
+
+/* Steps to the next span that was opened. Start with zeros. */
+static bool span_next(const struct session *session, const struct event *event, struct span *span)
+{
+	bool opened = false;
+
+	while (!opened && event->taps.count && span->end != LAST(event->taps) + 1) {
+		span->first = span->end ? span->end : event->taps.items;
+		span->end = span->first +
+		            (session->target.whole_cpus || is_by_kind(&session->witness, event)
+		                     ? 1
+		                     : event->is.part_count);
+		for (const struct tap *part = span->first; part < span->end; part++)
+			opened = opened || part->opened;
+	}
+	return opened;
+}
+
+/* The time for which a span of counters should have run, and did not. */
+static uint64_t span_missed(const struct session *session, const struct event *event,
+                            struct span span)
+{
+	const struct witness *witness = &session->witness;
+	size_t place = span.first->place;
+	/* Parts that are switched or read one after the other share only the shortest time. */
+	bool together = session->run.over && !session->run.overtime && !session->command.outlived &&
+	                session->target.is_command && !session->target.gated;
+	uint64_t running = 0, due = together ? 0 : UINT64_MAX;
+
+	for (const struct tap *part = span.first; part < span.end; part++) {
+		running += part->now.running;
+		if (part->opened && together == (part->now.enabled > due))
+			due = part->now.enabled;
+	}
+	if (is_by_kind(witness, event) && is_open(witness->presence)) {
+		due = tap_at(witness->presence, place, span.first->core)->now.running;
+	} else if (is_open(witness->clock)) {
+		/* Some kernels forget how long an event had waited when its task exits. Before Linux 6.2
+		 * the clock is switched apart from the PMU, and gains microseconds on it for each child; so
+		 * a small lead counts only where an event is known to have waited, or cannot wait. */
+		uint64_t ran = tap_at(witness->clock, place, 0)->now.enabled;
+		uint64_t lead = witness->contended              ? ran / 1024
+		                : event->is.flags & PMU__PINNED ? MIN(ran / 8, MILLISECOND)
+		                                                : ran / 8;
+
+		due = ran - lead > due ? ran : due;
+	}
+	return due - (session->machine.core_count > 1 ? due / 1024 : 0) > running ? due - running
+	                                                                          : 0;
+}
+
+/* Reads every event, the witnesses first, and notes what each has missed. */
+static void witnesses_hear(struct session *session)
+{
+	struct witness *witness = &session->witness;
+	uint64_t time = now();
+
+	witness->longest_unread =
+	        MAX(witness->longest_unread, time - MAX(witness->last_read, session->run.start));
+	witness->last_read = time;
+	for (size_t i = session->events.count; i--;)
+		event_read(session->events.items[i]);
+	for (int pass = 0; pass < 1 + witness->contended; pass++) {
+		EACH (event, session->events) {
+			for (struct span span = { 0 }; span_next(session, *event, &span);) {
+				uint64_t missed = span_missed(session, *event, span);
+
+				span.first->missed = MAX(span.first->missed, missed);
+				witness->contended = witness->contended || missed;
+			}
+		}
+	}
+	if (!is_open(witness->pulse))
+		return;
+	EACH (tap, witness->pulse->taps) {
+		uint64_t before = tap->now.running;
+
+		tap_read(tap);
+		tap->pushed_off = tap->now.running == before;
+	}
+}
+
+/* A 32-bit counter whose overflow interrupt does not come must be read before it wraps. */
+static bool may_wrap(const struct event *event)
+{
+	return !ON_X86 && pmu__is_on_core(&event->is) && is_open(event);
+}
+
+/* Says which of the work in a counter's place it cannot have seen, or is NULL. */
+static const char *place_gap(const struct session *session, const struct tap *tap)
+{
+	if (session->command.outlived && session->target.threads.items[tap->thread].pid)
+		return outliving;
+	if (is_open(session->witness.pulse) &&
+	    tap_at(session->witness.pulse, tap->place, 0)->pushed_off)
+		return intern(brief("CPU %d went offline, and the kernel counts no more there",
+		                    tap->cpu));
+	return NULL;
+}
+
+/* Says which of the target's work no counter of the event can have seen, or is NULL. */
+static const char *event_gap(struct session *session, const struct event *event)
+{
+	const struct target *target = &session->target;
+	const char *cpus = target->whole_cpus && !target->cpu_list
+	                           ? cpus_without(cpus_online(), target->online)
+	                           : NULL;
+
+	if (cpus)
+		return intern(brief("%s came online during the run, with no counter", cpus));
+	if (may_wrap(event) && session->witness.longest_unread > SECOND &&
+	    trial_interrupt(&session->machine))
+		return "pmu was held up, and the counter may have wrapped without its overflow "
+		       "interrupt";
+	return target->whole_cpus && pmu__is_on_core(&event->is) && !*event->is.device
+	               ? cpus_without_pmu(session)
+	               : NULL;
+}
+
+/* Judges each kind of core on which the event has run and stayed at 0. */
+static enum zero event_zero(struct session *session, struct event *event)
+{
+	uint64_t excluded =
+	        event->attr.flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_KERNEL | PMU__EXCLUDE_HOST);
+	struct pmu__count total = event_total(&session->target, event);
+	enum zero worst = ZERO_TRUE;
+
+	if (!pmu__is_on_core(&event->is))
+		return worst;
+	/* It may move in a trial, and not beside its twin: so it is on RISC-V. */
+	if (pmu__is_steady(&event->is) && total.running && !total.raw &&
+	    (excluded ? excluded == PMU__EXCLUDE_KERNEL && session->target.is_command &&
+	                        !session->target.gated && total.running >= total.enabled
+	              : total.running >= MIN(total.enabled, MILLISECOND)))
+		return ZERO_DEAD;
+	for (int part = 0; part < event->is.part_count; part++) {
+		struct pmu__count sum = { 0 };
+		enum zero *zero = &event->zeros[part];
+
+		EACH (tap, event->taps)
+			if (tap->core == event->is.parts[part].core)
+				pmu__count_add_part(&sum, &tap->now);
+		if (sum.raw)
+			*zero = ZERO_TRUE;
+		if (sum.running && *zero == ZERO_UNTRIED)
+			*zero = trial_zero(&session->machine, event->is, part);
+		if (*zero == ZERO_DEAD || (*zero == ZERO_UNPROVEN && worst == ZERO_TRUE))
+			worst = *zero;
+	}
+	return worst;
+}
+
+/* Whether the command's own file gives it privileges, or hides its memory from this user. */
+static bool command_is_set_id(struct command *command)
+{
+	const char *name = *command->words, *path = getenv("PATH");
+	char directory[PATH_MAX];
+	struct stat file;
+
+	if (command->cleared == name)
+		return false;
+	for (path = path ? path : "/bin:/usr/bin"; !strchr(*command->words, '/');) {
+		path = pmu__word(directory, sizeof directory, path, ":");
+		name = brief("%s/%s", *directory ? directory : ".", *command->words);
+		if (!*path || access(name, X_OK) == 0)
+			break;
+	}
+	bool set_id =
+	        stat(name, &file) == 0 &&
+	        ((file.st_mode & S_ISUID && file.st_uid != geteuid()) ||
+	         (file.st_mode & S_ISGID && file.st_gid != getegid()) || access(name, R_OK) != 0 ||
+	         (geteuid() && syscall(SYS_getxattr, name, "security.capability", NULL, 0L) > 0));
+	command->cleared = set_id ? NULL : *command->words;
+	return set_id;
+}
+
+/* The command's time from exec on, in user mode, in the kernel, or in both. */
+static uint64_t command_time(const struct command *command, bool user, bool kernel)
+{
+	const struct rusage *all = &command->usage, *early = &command->before_exec;
+	uint64_t time = user * nanoseconds(all->ru_utime) + kernel * nanoseconds(all->ru_stime);
+	uint64_t before =
+	        user * nanoseconds(early->ru_utime) + kernel * nanoseconds(early->ru_stime);
+
+	return time - MIN(before, time);
+}
+
+/* Whether the command's rusage is of the same tasks and time as its counters. */
+static bool usage_comparable(const struct target *target)
+{
+	return target->is_command && !target->gated && !target->no_inherit;
+}
+
+/* Why counters that saw that much time cannot have followed the command, or NULL. A set-id program
+ * shows as a moment's count; behind another, only as far more time in the rusage. A virtual CPU that
+ * stalls in exec or exit adds system time too, but no sign of work. */
+static const char *command_escape(struct session *session, uint64_t seen)
+{
+	struct command *command = &session->command;
+	uint64_t enough = 8 * (seen + session->run.overtime) + 50 * MILLISECOND,
+	         used = command_time(command, true, true);
+	bool worked =
+	        command->usage.ru_minflt > 1000 || command_time(command, true, false) > enough;
+
+	if (session->target.is_command && !session->target.gated && seen < MILLISECOND &&
+	    command_is_set_id(command))
+		return "the kernel stops measuring at a set-id or unreadable program; run pmu as "
+		       "root";
+	if (!usage_comparable(&session->target) ||
+	    used <= (worked ? enough : enough + 500 * MILLISECOND))
+		return NULL;
+	return "most of the command's CPU time passed unseen; if it runs a set-id or unreadable "
+	       "program, run pmu as root";
+}
+
+/* ==== 36. Readings =======================================================
+ * Turns what the kernel returned into a value, and into the status that the witnesses allow it. */
+
+enum status { EXACT, USER_ONLY, RUSAGE, SCALED, PARTIAL, NOT_COUNTED, NOT_SUPPORTED };
+
+static const struct {
+	char name[14], preface[17]; /* the second leads its reason in a message */
+	uint8_t gravity;            /* of two statuses, the graver holds */
+	bool has_value;
+} statuses[] = {
+	[EXACT] = { "exact", "", 0, true },
+	[USER_ONLY] = { "user-only", "user mode only: ", 1, true },
+	[RUSAGE] = { "rusage", "from rusage: ", 2, true },
+	[SCALED] = { "scaled", "scaled: ", 3, true },
+	[PARTIAL] = { "partial", "partial: ", 4, true },
+	[NOT_COUNTED] = { "not-counted", "", 5, false },
+	[NOT_SUPPORTED] = { "not-supported", "", 6, false },
+};
+
+struct reading {
+	enum status status;
+	const char *reason; /* unless exact */
+	uint64_t value, enabled, running;
+	uint64_t missed; /* enabled time of the places where it never ran */
+};
+
+static void reading_lower(struct reading *reading, enum status status, const char *reason)
+{
+	if (reason && statuses[status].gravity > statuses[reading->status].gravity) {
+		reading->status = status;
+		reading->reason = reason;
+	}
+}
+
+/* Adds what a span of counters has counted since the last interval. */
+static void reading_add(const struct session *session, struct reading *reading,
+                        const struct event *event, struct span span)
+{
+	struct pmu__count count = { .enabled = span.first->missed - span.first->missed_before };
+
+	for (const struct tap *part = span.first; part < span.end; part++) {
+		count.raw += part->now.raw - (event->is.snapshot ? 0 : part->before.raw);
+		count.running += part->now.running - part->before.running;
+	}
+	count.enabled += count.running;
+	reading->enabled += count.enabled;
+	reading->running += count.running;
+	reading->missed += count.running ? 0 : count.enabled;
+	reading->value += count.running && count.running < count.enabled && !counting.no_scale
+	                          ? pmu__count_scaled(&count)
+	                          : count.raw;
+	reading_lower(reading, PARTIAL, place_gap(session, span.first));
+}
+
+static const char *why_no_room(struct session *session, const struct event *event)
+{
+	size_t free_ones = trial_counters(&session->machine, true);
+
+	if (!free_ones)
+		return counters_taken;
+	return text_of(
+	        "%s: %zu counters are free, of %zu; split the group, or add :W to let pmu do so",
+	        group_fits(session, event, false) ? "a watchdog or another program holds a counter"
+	                                          : "the group is too large",
+	        free_ones, trial_counters(&session->machine, false));
+}
+
+/* Why an event ran for part of its time, or never. */
+static const char *why_short(struct session *session, struct event *event, bool never)
+{
+	const char *why = never ? "it had no turn on the PMU in so short a time; use --exact"
+	                  : counting.no_scale
+	                          ? "counted part of the time, and left so by --no-scale"
+	                          : "events took turns on the counters; --exact reruns instead";
+
+	if (never && !event->starved)
+		event->starved =
+		        group_fits(session, event, true) ? "" : why_no_room(session, event);
+	if (never && *event->starved)
+		return event->starved;
+	const char *unserved = session->target.whole_cpus ? NULL : cpus_without_pmu(session);
+	if (unserved && trial_fit(&session->machine, session->events.items, session->events.count,
+	                          false) == session->events.count)
+		why = "keep the target off there with taskset";
+	return unserved ? intern(brief("%s; %s", unserved, why)) : why;
+}
+
+/* Whether the command's rusage covers just what is being counted. */
+static bool usage_applies(const struct target *target)
+{
+	return usage_comparable(target) && !counting.interval && !splitting.per_thread;
+}
+
+/* What rusage has for an event, from exec on. False if it has nothing. */
+static bool usage_value(const struct session *session, const struct event *event, uint64_t *value)
+{
+	const struct rusage *all = &session->command.usage, *before = &session->command.before_exec;
+	long minor = all->ru_minflt - before->ru_minflt, major = all->ru_majflt - before->ru_majflt;
+	long switches = all->ru_nvcsw + all->ru_nivcsw - before->ru_nvcsw - before->ru_nivcsw;
+	/* Less the last switch, away from the dead process, which no counter sees. */
+	long counts[] = { -1, -1, minor + major, MAX(0, switches - 1), -1, minor, major };
+	uint64_t config = event->is.parts[0].config[0];
+
+	if (!usage_applies(&session->target) || event->is.host_given ||
+	    event->is.parts[0].type != PMU__TYPE_SOFTWARE || config >= COUNT(counts))
+		return false;
+	*value = pmu__is_clock(&event->is) ? command_time(&session->command, true, true)
+	                                   : (uint64_t)MAX(0, counts[config]);
+	return pmu__is_clock(&event->is) || config == PMU__COUNT_SW_CONTEXT_SWITCHES ||
+	       (config != PMU__COUNT_SW_CPU_MIGRATIONS && !event->is.levels_given);
+}
+
+/* Whether a hypervisor has ever taken a CPU from this machine. */
+static bool time_is_stolen(void)
+{
+	char steal[24];
+
+	pmu__nth_word(steal, sizeof steal, file_field("/proc/stat", "cpu "), 7);
+	return number_or(steal, 1);
+}
+
+/* Holds a figure from rusage against the counters. Time that a hypervisor steals is in the clock and
+ * not in the rusage, so the clock needs a wide margin; the faults need none. */
+static void usage_judge(const struct session *session, struct reading *reading)
+{
+	const struct witness *witness = &session->witness;
+	uint64_t used = command_time(&session->command, true, true), faults = 0;
+
+	reading_lower(reading, PARTIAL, session->command.outlived ? outliving : NULL);
+	if (!is_open(witness->clock) || !is_open(witness->faults)) {
+		reading_lower(reading, RUSAGE, witness->faults->problem);
+		return;
+	}
+	uint64_t seen = event_total(&session->target, witness->clock).enabled;
+	usage_value(session, witness->faults, &faults);
+	if (event_total(&session->target, witness->faults).raw > faults ||
+	    (seen > used + used / 4 + 2 * MILLISECOND &&
+	     (seen > 2 * used + 50 * MILLISECOND || !time_is_stolen())))
+		reading_lower(reading, PARTIAL,
+		              "the counters saw more than rusage has, which lacks children that "
+		              "nobody waits for, as when SIGCHLD is ignored; use task-clock");
+	if (session->run.overtime > session->run.elapsed / 64 && used > seen + seen / 32)
+		reading_lower(
+		        reading, RUSAGE,
+		        "it includes what the command did after measuring stopped; use task-clock");
+}
+
+/* Why one of pmu's own events cannot be had, or NULL. */
+static const char *own_problem(const struct target *target, const struct event *event)
+{
+	if (pmu__is(&event->is, PMU__TYPE_OWN, OWN_ELAPSED) || usage_applies(target))
+		return NULL;
+	return "it is known only for the whole run of a command and its children";
+}
+
+static struct reading own_reading(const struct session *session, const struct event *event,
+                                  uint64_t elapsed)
+{
+	uint64_t which = event->is.parts[0].config[0];
+	long peak = session->command.usage.ru_maxrss,
+	     own_peak = session->command.before_exec.ru_maxrss;
+	struct reading reading = { .value = elapsed, .enabled = elapsed, .running = elapsed };
+
+	if (own_problem(&session->target, event))
+		return (struct reading){ .status = NOT_SUPPORTED,
+			                 .reason = own_problem(&session->target, event) };
+	if (which == OWN_ELAPSED)
+		return reading;
+	reading.value = which == OWN_PEAK_RSS ? (uint64_t)peak * 1024
+	                                      : command_time(&session->command, which == OWN_USER,
+	                                                     which == OWN_SYSTEM);
+	usage_judge(session, &reading);
+	if (which == OWN_PEAK_RSS && own_peak > 2048 && peak < own_peak + 256)
+		reading_lower(&reading, RUSAGE,
+		              "it is pmu's own size, which the command had until its exec");
+	return reading;
+}
+
+/* A task that has ended no longer shows that a pinned event lost its counter, but for its time. */
+static bool is_pushed_off(const struct session *session, const struct event *event)
+{
+	EACH (tap, event->taps)
+		if (tap->pushed_off ||
+		    (tap->missed && event->is.flags & PMU__PINNED && !cpus_without_pmu(session)))
+			return true;
+	return false;
+}
+
+/* What the witnesses hold against all of an event's readings since the start. */
+static struct reading event_verdict(struct session *session, struct event *event)
+{
+	const struct witness *witness = &session->witness;
+	struct reading verdict = { 0 };
+
+	if (!is_open(event)) {
+		bool possible = event->error == PMU_BUSY || event->error == PMU_TOO_MANY;
+
+		reading_lower(&verdict, possible ? NOT_COUNTED : NOT_SUPPORTED, event->problem);
+		return verdict;
+	}
+	if (is_pushed_off(session, event))
+		reading_lower(&verdict, NOT_COUNTED,
+		              "it is pinned, but others took its counter; drop :D, or count fewer");
+	if (is_by_kind(witness, event) && is_pushed_off(session, witness->presence))
+		reading_lower(&verdict, NOT_COUNTED, counters_taken);
+	if (session->target.gated && !run_elapsed(&session->run))
+		reading_lower(&verdict, NOT_COUNTED, "counting was never switched on");
+	reading_lower(&verdict, NOT_COUNTED,
+	              command_escape(session,
+	                             event_total(&session->target,
+	                                         is_open(witness->clock) ? witness->clock : event)
+	                                     .enabled));
+	enum zero zero = verdict.status == EXACT ? event_zero(session, event) : ZERO_TRUE;
+	reading_lower(&verdict, NOT_COUNTED, zero == ZERO_DEAD ? dead_counter : NULL);
+	reading_lower(&verdict, PARTIAL,
+	              zero == ZERO_UNPROVEN ? unproven_zero : event_gap(session, event));
+	return verdict;
+}
+
+/* Gives a reading its status, once all of its places have been added. */
+static void reading_judge(struct session *session, struct reading *reading, struct event *event,
+                          struct reading verdict)
+{
+	struct witness *witness = &session->witness;
+	bool narrowed = event->is.narrowed && !pmu__is_clock(&event->is);
+	bool has_count = statuses[verdict.status].has_value;
+	uint64_t value;
+
+	if (narrowed && !witness->narrowing) {
+		pmu__refuse_level(cause, "measuring kernel mode", 1);
+		witness->narrowing = intern(cause);
+	}
+	if ((!has_count || narrowed) && usage_value(session, event, &value)) {
+		*reading = (struct reading){ RUSAGE,
+			                     has_count ? witness->narrowing : verdict.reason,
+			                     value,
+			                     command_time(&session->command, true, true),
+			                     command_time(&session->command, true, true),
+			                     0 };
+		usage_judge(session, reading);
+		return;
+	}
+	reading_lower(reading, verdict.status, verdict.reason);
+	if (has_count && reading->running < reading->enabled) {
+		if (reading->missed && reading->running && !counting.no_scale)
+			reading->value = pmu__count_scaled(
+			        &(struct pmu__count){ reading->value, reading->enabled,
+			                              reading->enabled - reading->missed, 0, 0 });
+		reading_lower(reading, reading->running ? SCALED : NOT_COUNTED,
+		              why_short(session, event, !reading->running));
+	}
+	reading_lower(reading, USER_ONLY, narrowed ? witness->narrowing : NULL);
+}
+
+/* ==== 37. Scopes =========================================================
+ * Readings by CPU, core or thread, and over repeated runs. */
+
+struct cell {
+	struct reading last, worst; /* `worst` also adds up the times */
+	uint64_t runs, first, min, max;
+	double shift, squares; /* the mean less `first`; the sum of squared deviations */
+	bool seen;
+};
+
+struct scope {
+	uint64_t key;
+	const char *label;
+	int cpus; /* in this core */
+	struct cell cells[];
+};
+
+struct results {
+	char **words;
+	struct dict scopes;
+};
+
+static bool is_split(void)
+{
+	return splitting.per_cpu || splitting.per_core || splitting.per_thread ||
+	       splitting.per_core_type;
+}
+
+static struct scope *scope_get(const struct session *session, struct results *results, uint64_t key)
+{
+	return dict_get(&results->scopes, &key, sizeof key,
+	                sizeof(struct scope) + session->events.count * sizeof(struct cell));
+}
+
+static uint64_t cpu_topology(int cpu, const char *part)
+{
+	char text[16];
+
+	if (!pmu__file(text, sizeof text, "/sys/devices/system/cpu/cpu%d/topology/%s_id", cpu,
+	               part) &&
+	    equal(part, "core"))
+		fail("--per-core needs /sys, to tell which core CPU %d is in; use -A", cpu);
+	return number_or(text, 0) & 0xffff;
+}
+
+static uint64_t core_key(struct target *target, int cpu)
+{
+	while (target->core_keys.count <= (size_t)cpu)
+		*PUSH(target->core_keys) = UINT64_MAX;
+	if (target->core_keys.items[cpu] == UINT64_MAX)
+		target->core_keys.items[cpu] = cpu_topology(cpu, "physical_package") << 48 |
+		                               cpu_topology(cpu, "die") << 32 |
+		                               cpu_topology(cpu, "cluster") << 16 |
+		                               cpu_topology(cpu, "core");
+	return target->core_keys.items[cpu];
+}
+
+/* A tid may be used again, so a thread's scope goes by its place too. */
+static struct scope *thread_scope(const struct session *session, struct results *results,
+                                  size_t place)
+{
+	return scope_get(session, results,
+	                 (uint64_t)session->target.threads.items[place].tid << 32 | place);
+}
+
+/* A thread that is gone keeps the name that it last had. */
+static void scope_name_thread(const struct session *session, struct results *results,
+                              const struct thread *thread)
+{
+	struct scope *scope =
+	        thread_scope(session, results, (size_t)(thread - session->target.threads.items));
+	int fd = open(brief("%s/task/%d/comm", proc(thread->pid), thread->tid),
+	              O_RDONLY | O_CLOEXEC);
+	char name[64] = "";
+	ssize_t size = read_some(fd, name, sizeof name - 1);
+
+	if (size > 0 || !scope->label)
+		scope->label = intern(brief("%.*s-%d", (int)MAX(size, 1) - 1, name, thread->tid));
+	close(fd);
+}
+
+/* Arm's cores are numbered anew in each cluster. Elsewhere the cluster would add nothing. */
+static void scope_name_core(struct target *target, struct scope *scope, uint64_t key)
+{
+	const uint64_t cluster = 0xffff0000;
+	bool ambiguous = false;
+
+	EACH (cpu, target->cpus) {
+		scope->cpus += core_key(target, *cpu) == key;
+		ambiguous = ambiguous || (core_key(target, *cpu) != key &&
+		                          !((core_key(target, *cpu) ^ key) & ~cluster));
+	}
+	scope->label =
+	        text_of("S%d-D%d%s-C%d", (int)(key >> 48), (uint16_t)(key >> 32),
+	                ambiguous ? brief("-CLS%d", (uint16_t)(key >> 16)) : "", (uint16_t)key);
+}
+
+/* Scope 0 holds what cannot be split. */
+static struct scope *scope_of(struct session *session, struct results *results,
+                              const struct tap *tap)
+{
+	uint64_t key = splitting.per_cpu         ? (uint64_t)tap->cpu + 1
+	               : splitting.per_core      ? core_key(&session->target, tap->cpu) + 1
+	               : splitting.per_core_type ? (uint64_t)(tap->core + 1)
+	                                         : 0;
+	struct scope *scope = splitting.per_thread ? thread_scope(session, results, tap->thread)
+	                                           : scope_get(session, results, key);
+
+	if (scope->label || !key--)
+		return scope;
+	if (splitting.per_cpu)
+		scope->label = text_of("CPU%d", tap->cpu);
+	else if (splitting.per_core)
+		scope_name_core(&session->target, scope, key);
+	else
+		scope->label = *session->machine.cores[key].device
+		                       ? session->machine.cores[key].device
+		                       : "cpu";
+	return scope;
+}
+
+/* Adds an event's counts since the last interval to its scopes. */
+static void scopes_add(struct session *session, struct results *results, const struct event *event,
+                       bool split)
+{
+	for (struct span span = { 0 }; span_next(session, event, &span);) {
+		struct cell *cell = &(split ? scope_of(session, results, span.first)
+		                            : scope_get(session, results, 0))
+		                             ->cells[event->index];
+
+		reading_add(session, &cell->last, event, span);
+		cell->seen = true;
+	}
+}
+
+/* Ends a run: its reading joins the mean and the spread, by Welford's method. */
+static void cell_fold(struct cell *cell)
+{
+	uint64_t value = cell->last.value;
+
+	if (!cell->runs++)
+		cell->first = cell->min = cell->max = value;
+	double offset = (double)(int64_t)(value - cell->first), step = offset - cell->shift;
+	cell->shift += step / (double)cell->runs;
+	cell->squares += step * (offset - cell->shift);
+	cell->min = MIN(cell->min, value);
+	cell->max = MAX(cell->max, value);
+	cell->worst.enabled += cell->last.enabled;
+	cell->worst.running += cell->last.running;
+	reading_lower(&cell->worst, cell->last.status, cell->last.reason);
+	cell->last = (struct reading){ 0 };
+}
+
+static void scopes_fold(struct session *session, struct results *results, struct event *event,
+                        uint64_t elapsed)
+{
+	struct reading verdict = event_verdict(session, event);
+
+	if (!event->taps.count)
+		scope_get(session, results, 0)->cells[event->index].seen = true;
+	pointers scopes = dict_entries(&results->scopes);
+	EACH (scope, scopes) {
+		struct cell *cell = &((struct scope *)*scope)->cells[event->index];
+
+		if (cell->seen && is_own(event))
+			cell->last = own_reading(session, event, elapsed);
+		else if (cell->seen)
+			reading_judge(session, &cell->last, event, verdict);
+		if (cell->seen)
+			cell_fold(cell);
+	}
+	free(scopes.items);
+}
+
+static bool cell_counted(const struct cell *cell)
+{
+	return cell->runs && statuses[cell->worst.status].has_value;
+}
+
+static double cell_mean(const struct cell *cell)
+{
+	return (double)cell->first + cell->shift;
+}
+
+static uint64_t cell_count(const struct cell *cell)
+{
+	return cell->first + (uint64_t)(int64_t)(cell->shift + (cell->shift < 0 ? -0.5 : 0.5));
+}
+
+static double cell_variance(const struct cell *cell)
+{
+	return cell->runs > 1 ? cell->squares / (double)(cell->runs - 1) : 0;
+}
+
+static const char *cell_name(const struct cell *cell, const struct event *event)
+{
+	return event_name(event, event->is.narrowed && !pmu__is_clock(&event->is) &&
+	                                 cell->worst.status != RUSAGE);
+}
+
+/* ==== 38. Threads of a command ===========================================
+ * Under --per-thread, ptrace holds each new thread or child until it has counters of its own.
+ * Inherited counters will not do: Linux 6.1, for one, never reports them thread by thread. */
+
+enum { TRACE_SEIZE = 0x4206, TRACE_LISTEN = 0x4208, TRACE_CONTINUE = 7, TRACE_MESSAGE = 0x4201 };
+enum { TRACE_BIRTHS = 2 | 4 | 8, TRACE_EXECS = 16 }; /* births by fork, vfork and clone */
+enum { TRACE_EVENT_EXEC = 4, TRACE_EVENT_STOP = 128 };
+
+static bool trace(long request, pid_t tid, long data)
+{
+	return syscall(SYS_ptrace, request, (long)tid, 0L, data) == 0;
+}
+
+/* The living thread of that id, or NULL. One that has ended has a pid of 0. */
+static struct thread *thread_find(const struct target *target, pid_t tid)
+{
+	for (size_t i = target->threads.count; i--;)
+		if (target->threads.items[i].tid == tid)
+			return target->threads.items[i].pid ? &target->threads.items[i] : NULL;
+	return NULL;
+}
+
+/* Starts the counters of a new thread, or reads and closes those of one that has ended. */
+static void thread_switch(const struct session *session, struct thread *thread, bool on)
+{
+	size_t place = (size_t)(thread - session->target.threads.items);
+
+	EACH (event, session->events) {
+		for (int part = 0; is_open(*event) && part < (*event)->is.part_count; part++) {
+			struct tap *tap = tap_at(*event, place, part);
+
+			if (on && session->run.on && tap->leads)
+				pmu__ioctl(tap->fd, PMU__EVENT_IOC_ENABLE, 0);
+			if (on)
+				continue;
+			tap_read(tap);
+			close(tap->fd);
+			tap->fd = -1;
+		}
+	}
+	if (!on)
+		thread->pid = 0;
+}
+
+static struct thread *thread_add(struct session *session, pid_t tid)
+{
+	*PUSH(session->target.threads) = (struct thread){ tid, tid };
+	EACH (event, session->events)
+		if ((*event)->taps.count)
+			event_open(session, *event, (struct pmu__attr){ 0 });
+	thread_switch(session, LAST(session->target.threads), true);
+	return LAST(session->target.threads);
+}
+
+/* An exec from a second thread ends the first, unannounced, and takes over its tid. */
+static bool thread_replaced(const struct session *session, struct thread *first)
+{
+	unsigned long former = 0;
+
+	trace(TRACE_MESSAGE, first->tid, (long)&former);
+	struct thread *second = thread_find(&session->target, (pid_t)former);
+	if (second == first)
+		return false;
+	if (second)
+		thread_switch(session, second, false);
+	thread_switch(session, first, false);
+	return true;
+}
+
+/* It asks for no rusage, which the kernel would add up over every thread at each stop. */
+static pid_t threads_wait(void *tracer, int *status)
+{
+	struct session *session = tracer;
+	siginfo_t next = { 0 };
+
+	/* A look before reaping, while a thread still has its name. It fails before Linux 4.7. */
+	if (waitid(P_ALL, 0, &next, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 && !next.si_pid)
+		return 0;
+	if (next.si_code != CLD_TRAPPED && thread_find(&session->target, next.si_pid))
+		scope_name_thread(session, session->traced,
+		                  thread_find(&session->target, next.si_pid));
+	pid_t tid = wait4(next.si_pid ? next.si_pid : -1, status, WNOHANG | __WALL, NULL);
+	struct thread *thread = tid > 0 ? thread_find(&session->target, tid) : NULL;
+
+	if (tid > 0 && WIFSTOPPED(*status)) {
+		int kind = *status >> 16, number = WSTOPSIG(*status);
+		bool job_stop = kind == TRACE_EVENT_STOP && number != SIGTRAP;
+
+		if (!thread || (kind == TRACE_EVENT_EXEC && thread_replaced(session, thread)))
+			thread = thread_add(session, tid);
+		if (kind)
+			scope_name_thread(session, session->traced, thread);
+		trace(job_stop ? TRACE_LISTEN : TRACE_CONTINUE, tid, kind ? 0 : number);
+	} else if (thread) {
+		thread_switch(session, thread, false);
+	}
+	return tid;
+}
+
+static void threads_follow(struct session *session, struct results *results)
+{
+	if (!trace(TRACE_SEIZE, session->command.pid,
+	           session->target.no_inherit ? 0 : TRACE_BIRTHS | TRACE_EXECS))
+		fail("--per-thread cannot trace the command (%s); start it first, and use -p",
+		     strerror(errno));
+	session->traced = results;
+	session->command.wait = threads_wait;
+	session->command.tracer = session;
+}
+
+static void threads_name(const struct session *session, struct results *results)
+{
+	EACH (thread, session->target.threads)
+		if (splitting.per_thread && thread->pid)
+			scope_name_thread(session, results, thread);
+}
+
+/* ==== 39. Comparisons ====================================================
+ * Baselines, and whether a change stands out from the noise. */
+
+struct estimate {
+	const char *name;
+	double mean, variance, runs; /* runs is 0 if there is no value */
+	bool used, in_units;         /* the mean is in the event's unit, and not a count */
+};
+
+struct change {
+	bool known, has_interval, significant;
+	double base, percent, low, high;
+};
+
+struct baseline {
+	VECTOR(struct estimate) estimates;
+	double runs; /* the most of any */
+};
+
+static double square_root(double value)
+{
+	double root = MAX(value, 1);
+
+	for (int step = 0; step < 200; step++)
+		root = (root + value / root) / 2;
+	return value > 0 ? root : 0;
+}
+
+/* The t beyond which Student's distribution has `tail` of its mass, both sides together. With
+ * t = sqrt(freedom) tan(a), the density of the angle a is cos(a) to the power freedom - 1. */
+static double student_t(unsigned freedom, double tail)
+{
+	enum { STEPS = 4000 };
+	const double step = 3.141592653589793 / 2 / STEPS;
+	double whole = 0, cosine = 0, sine = 0;
+
+	for (int pass = 0; pass < 2; pass++) {
+		double mass = 0;
+
+		cosine = step / 2;
+		sine = 1;
+		for (int i = 0; i < STEPS; i++) {
+			double density = 1;
+
+			for (unsigned power = 1; power < freedom && density > 1e-30; power++)
+				density *= cosine;
+			mass += density;
+			if (pass && mass >= whole * tail)
+				break;
+			sine -= cosine * step;
+			cosine += sine * step;
+		}
+		whole = mass;
+	}
+	return square_root(freedom) * sine / cosine;
+}
+
+/* Welch's interval. The 5% chance of a false alarm is shared among `tests` events, so that it holds
+ * for the comparison as a whole. A single point is taken to be as noisy as the other side. */
+static struct change change_of(struct estimate old, struct estimate new, size_t tests)
+{
+	double difference = new.mean - old.mean, scale = 100 / MAX(old.mean, 1e-9), margin = 0;
+	double a = (old.runs > 1 ? old.variance : new.variance) / old.runs;
+	double b = (new.runs > 1 ? new.variance : old.variance) / new.runs;
+
+	if (a + b > 0) {
+		double freedom =
+		        old.runs < 2 || new.runs < 2
+		                ? old.runs + new.runs - 2
+		                : (a + b) * (a + b) /
+		                          (a * a / (old.runs - 1) + b * b / (new.runs - 1));
+
+		margin = square_root(a + b) * student_t((unsigned)MIN(MAX(freedom, 1), 200),
+		                                        0.05 / (double)MAX(tests, 1));
+	}
+	return (struct change){ .known = true,
+		                .has_interval = old.runs + new.runs > 2,
+		                .significant = difference > margin || difference < -margin,
+		                .base = old.mean,
+		                .percent = difference *scale,
+		                .low = (difference - margin) * scale,
+		                .high = (difference + margin) * scale };
+}
+
+/* Reads a JSON string or bare word. Escapes outside ASCII are not needed to match an event. */
+static const char *json_token(const char *at, char *to, size_t size)
+{
+	bool quoted = *at == '"';
+	size_t used = 0;
+
+	for (at += quoted; *at && !strchr(quoted ? "\"\n" : " \t\r\n,:{}[]\"", *at); at++) {
+		at += quoted && *at == '\\' && at[1];
+		if (used < size - 1)
+			to[used++] = *at;
+	}
+	to[used] = '\0';
+	return at + (quoted && *at == '"');
+}
+
+enum saved_field { SAVED_COUNT, SAVED_VALUE, SAVED_RUNS, SAVED_STDDEV, SAVED_FIELDS };
+
+/* perf has only "counter-value", in the event's unit. In pmu's own files that is the mean before
+ * rounding. */
+static void baseline_keep(struct baseline *baseline, const char *name, const double *fields,
+                          bool has_unit)
+{
+	double count = fields[SAVED_COUNT], value = fields[SAVED_VALUE];
+	double mean =
+	        count < 0 || (!has_unit && value >= 0 && value - count < 1 && count - value < 1)
+	                ? value
+	                : count;
+	double runs = fields[SAVED_RUNS] > 1 && fields[SAVED_STDDEV] >= 0 ? fields[SAVED_RUNS] : 1;
+
+	if (!name)
+		return;
+	*PUSH(baseline->estimates) = (struct estimate){ name,
+		                                        mean,
+		                                        fields[SAVED_STDDEV] * fields[SAVED_STDDEV],
+		                                        mean < 0 ? 0 : runs,
+		                                        false,
+		                                        count < 0 && has_unit };
+	baseline->runs = MAX(baseline->runs, runs);
+}
+
+/* Takes the events out of JSON objects, however they are laid out and whatever lies between them.
+ * perf 6.1 leaves some without their closing brace. */
+static void baseline_parse(struct baseline *baseline, const char *text, const char *path)
+{
+	char key[PMU__NAME_SIZE], value[PMU__NAME_SIZE];
+	double fields[SAVED_FIELDS] = { 0 };
+	const char *name = NULL;
+	bool inside = false, has_unit = false;
+
+	for (const char *at = text; *at;) {
+		if (*at == '{' || *at == '}') {
+			baseline_keep(baseline, name, fields, has_unit);
+			inside = *at++ == '{';
+			name = NULL;
+			has_unit = false;
+			EACH_OF (field, fields)
+				*field = -1;
+			continue;
+		}
+		if (!inside || *at != '"') {
+			at++;
+			continue;
+		}
+		at = json_token(at, key, sizeof key);
+		at = json_token(at + strspn(at, " \t\r\n:"), value, sizeof value);
+		int field =
+		        pmu__word_index("count counter-value runs stddev interval cpu core thread "
+		                        "core-type command",
+		                        key);
+		const char *number = value;
+
+		if (field >= SAVED_FIELDS)
+			fail("%s is split by %s; a baseline needs plain totals", path, key);
+		if (field >= 0 && !pmu__decimal(&number, &fields[field]))
+			fields[field] = -1;
+		if (field >= 0 && *value != '<' && !equal(value, "null") &&
+		    (*number || fields[field] < 0))
+			fail("%s: \"%s\" should be a number, not '%s'", path, key, value);
+		name = equal(key, "event") ? intern(value) : name;
+		has_unit = has_unit || (equal(key, "unit") && *value);
+	}
+	if (inside && !pmu__match("*\"pcnt-running\" : *.??,", strrchr(text, '{')))
+		fail("%s is cut short", path);
+	baseline_keep(baseline, name, fields, has_unit);
+}
+
+static void baseline_load(struct baseline *baseline, const char *path)
+{
+	enum { LIMIT = 16 << 20 };
+	int fd = equal(path, "-") ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+	char *text = allocate(LIMIT + 1);
+	size_t size = 0;
+	ssize_t got = -1;
+
+	while (fd >= 0 && (got = read_some(fd, text + size, LIMIT - size)) > 0)
+		size += (size_t)got;
+	if (got < 0)
+		fail_to("read", path);
+	close(fd);
+	if (size == LIMIT)
+		fail("%s is not a baseline: it passes the limit of 16 MiB", path);
+	if (strlen(text) < size)
+		fail("%s is binary or UTF-16; save it as UTF-8", path);
+	baseline_parse(baseline, trimmed(text, text + size), path);
+	free(text);
+	if (!baseline->estimates.count)
+		fail("%s holds no events; save one with `pmu stat --json -r 10 -o FILE`", path);
+}
+
+static struct estimate estimate_of(const struct cell *cell)
+{
+	return (struct estimate){ NULL,
+		                  cell_mean(cell),
+		                  cell_variance(cell),
+		                  cell_counted(cell) ? (double)cell->runs : 0,
+		                  false,
+		                  false };
+}
+
+/* `scale` leads from a count to the event's unit, or is 0. */
+static struct estimate baseline_take(const struct baseline *baseline, const char *name,
+                                     double scale)
+{
+	EACH (estimate, baseline->estimates) {
+		if (!estimate->used && pmu__match(name, estimate->name)) {
+			estimate->used = true;
+			estimate->mean /= estimate->in_units && scale > 0 ? scale : 1;
+			return *estimate;
+		}
+	}
+	return (struct estimate){ 0 };
+}
+
+/* ==== 40. Strangers' files ===============================================
  * Opens a path that came from a recording or another process: only a regular file, only beneath
  * its root, and unharmed if it shrinks. */
 
@@ -9442,16 +8493,14 @@ static int if_readable(int fd)
 	return -1;
 }
 
-static bool ended_in_link; /* the path that was opened last */
-
-/* Returns a descriptor, or -1. Links are followed by hand, so that none leads out of the root. */
-static int open_beneath(int root, const char *path)
+/* Returns a descriptor, or -1. Links are followed by hand, so that none leads out of the root. With
+ * O_NOFOLLOW, the last part must be no link. */
+static int open_beneath(int root, const char *path, int flags)
 {
 	char done[PATH_MAX], rest[PATH_MAX], name[NAME_MAX + 2], link[PATH_MAX];
 	struct stat status;
 
 	pmu__word(rest, sizeof rest, path, "");
-	ended_in_link = false;
 	for (int restarts = 0; restarts < 64; restarts++) {
 		int directory = fcntl(root, F_DUPFD_CLOEXEC, 0);
 		const char *at = rest;
@@ -9484,8 +8533,10 @@ static int open_beneath(int root, const char *path)
 			}
 			close(directory);
 			if (linked >= 0) {
+				errno = ELOOP;
+				if (flags & O_NOFOLLOW && !*at)
+					return -1;
 				link[linked] = '\0';
-				ended_in_link = ended_in_link || !*at;
 				pmu__word(rest, sizeof rest,
 				          brief("%s/%s%s", *link == '/' ? "" : done, link, at), "");
 				break;
@@ -9557,7 +8608,7 @@ static bool same_build(const char *recorded, const char *found)
 	       !recorded[strlen(found) + strspn(recorded + strlen(found), "0")];
 }
 
-/* ==== 42. Images =========================================================
+/* ==== 41. Images =========================================================
  * The files that code was mapped from. One that is not the file recorded is never used. */
 
 enum image_kind { IMAGE_FILE, IMAGE_VDSO, IMAGE_JIT, IMAGE_KERNEL, IMAGE_NONE };
@@ -9590,22 +8641,36 @@ struct image {
 	uint64_t start, end;
 };
 
-/* What is known of the machine and the moment that the samples come from. */
-static struct origin {
-	bool live;      /* they are being recorded now */
+struct kernel_symbol {
+	uint64_t address;
+	uint32_t name, module; /* an offset into the text; a number, 0 outside modules */
+};
+
+/* The machine and the moment that the samples come from, and the images and names of both. */
+struct origin {
+	bool live;      /* their processes are there to be asked, and their files may change */
 	bool has_names; /* they come with their names */
 	const char *host, *release, *machine, *kernel_anchor;
 	uint64_t kernel_anchor_address;
 	uint64_t written; /* the time of day that no recorded file can be newer than */
 	uint64_t boot;    /* the time of day at which the samples' clock read 0, if known */
 	uid_t owner;
-	struct table images, build_ids;
-} origin;
+	int own_root;
+	struct dict images, build_ids;
+	uint32_t names_version; /* grows whenever an address may have a new name */
+	size_t names_made;
+	struct {
+		VECTOR(struct kernel_symbol) symbols;
+		VECTOR(char) text;
+		uint64_t shift; /* from a recorded address to the table's, after a reboot */
+		bool modules_moved;
+	} kallsyms;
+};
 
 static const char *symfs, *kallsyms_path;
 
 /* A process's view of the files, and one of its mappings. */
-struct view {
+struct vantage {
 	int root, pid;
 	const struct range *mapping;
 };
@@ -9614,16 +8679,17 @@ struct path_build_id {
 	const char *path, *build_id;
 };
 
-static struct path_build_id *build_id_of_path(const char *path, bool add)
+static struct path_build_id *build_id_of_path(struct origin *origin, const char *path, bool add)
 {
-	return table_get(&origin.build_ids, &path, sizeof path,
-	                 add ? sizeof(struct path_build_id) : 0);
+	return dict_get(&origin->build_ids, &path, sizeof path,
+	                add ? sizeof(struct path_build_id) : 0);
 }
 
-static struct image *image_get(enum image_kind kind, const char *path, const char *identity)
+static struct image *image_get(struct origin *origin, enum image_kind kind, const char *path,
+                               const char *identity)
 {
 	const char *key[] = { intern(path), intern(identity) };
-	struct image *image = table_get(&origin.images, key, sizeof key, sizeof *image);
+	struct image *image = dict_get(&origin->images, key, sizeof key, sizeof *image);
 	char name[NAME_MAX + 1];
 
 	if (image->name) {
@@ -9649,38 +8715,36 @@ static struct image *image_get(enum image_kind kind, const char *path, const cha
 	return image;
 }
 
-static struct image *kernel_image(void)
+static struct image *kernel_image(struct origin *origin)
 {
-	return image_get(IMAGE_KERNEL, "[kernel.kallsyms]", "");
+	return image_get(origin, IMAGE_KERNEL, "[kernel.kallsyms]", "");
 }
 
-static const char *image_build_id(const struct image *image)
+static const char *image_build_id(struct origin *origin, const struct image *image)
 {
-	const struct path_build_id *listed = build_id_of_path(image->path, false);
+	const struct path_build_id *listed = build_id_of_path(origin, image->path, false);
 
 	return *image->build_id || !listed ? image->build_id : listed->build_id;
 }
 
 /* Where files are looked for, unless a process has a root of its own. */
-static int own_root(void)
+static int own_root(struct origin *origin)
 {
-	static int root;
-
-	if (!root)
-		root = open(symfs ? symfs : "/", O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (root < 0)
+	if (!origin->own_root)
+		origin->own_root = open(symfs ? symfs : "/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (origin->own_root < 0)
 		fail_to("open", symfs ? symfs : "/");
-	return root;
+	return origin->own_root;
 }
 
-static bool is_this_machine(bool same_kernel)
+static bool is_this_machine(const struct origin *origin, bool same_kernel)
 {
 	struct utsname system;
 
 	uname(&system);
-	return origin.live ||
-	       (origin.host && equal(origin.host, system.nodename) &&
-	        (!same_kernel || (origin.release && equal(origin.release, system.release))));
+	return origin->live ||
+	       (origin->host && equal(origin->host, system.nodename) &&
+	        (!same_kernel || (origin->release && equal(origin->release, system.release))));
 }
 
 static uint64_t modified(const struct stat *status)
@@ -9703,10 +8767,11 @@ static uint32_t stamp_of(const struct stat *status)
 }
 
 /* Why this file is not the one that was mapped, or NULL. */
-static const char *image_mismatch(const struct image *image, int fd, const struct stat *status)
+static const char *image_mismatch(struct origin *origin, const struct image *image, int fd,
+                                  const struct stat *status)
 {
-	const char *recorded = image_build_id(image), *at = image->identity;
-	uint64_t inode, since = origin.live ? image->mapped_at : origin.written;
+	const char *recorded = image_build_id(origin, image), *at = image->identity;
+	uint64_t inode, since = origin->live ? image->mapped_at : origin->written;
 	long generation = 0;
 	uint32_t found;
 
@@ -9716,7 +8781,7 @@ static const char *image_mismatch(const struct image *image, int fd, const struc
 		               : "it is not the file that was recorded: its build id differs";
 	if (symfs) /* a copy has its own inode and time */
 		return NULL;
-	if (origin.host && !is_this_machine(false))
+	if (origin->host && !is_this_machine(origin, false))
 		return "it has no build id, and was recorded on another machine";
 	if (pmu__starts(at, "inode ") && (at += strlen("inode "), pmu__number(&at, 10, &inode))) {
 		uint32_t wanted = (uint32_t)number_or(at + (*at == ' '), 0);
@@ -9737,7 +8802,7 @@ static const char *image_mismatch(const struct image *image, int fd, const struc
 	return NULL;
 }
 
-static bool image_try(struct image *image, int fd)
+static bool image_try(struct origin *origin, struct image *image, int fd)
 {
 	const char *problem = "it is not an ELF file";
 	struct stat status;
@@ -9750,12 +8815,12 @@ static bool image_try(struct image *image, int fd)
 		return false;
 	}
 	if (elf_map(&image->binary.elf, fd, &status))
-		problem = image_mismatch(image, fd, &status);
+		problem = image_mismatch(origin, image, fd, &status);
 	else if (errno == ENOMEM)
 		problem = "there is no room to map it; raise the limit (ulimit -v)";
 	if (problem)
 		elf_unmap(&image->binary.elf);
-	if (problem || !origin.live) {
+	if (problem || !origin->live) {
 		close(fd);
 	} else {
 		image->fd = fd;
@@ -9796,7 +8861,7 @@ static void image_find_debug(struct image *image, int root)
 		char found[PATH_MAX];
 
 		pmu__word(found, sizeof found, path, "");
-		int fd = equal(path, image->path) ? -1 : open_beneath(root, path);
+		int fd = equal(path, image->path) ? -1 : open_beneath(root, path, 0);
 
 		if (fd >= 0 && elf_map(debug, fd, &status) &&
 		    (*id ? equal(build_id_text(elf_build_id(debug)), id)
@@ -9810,24 +8875,27 @@ static void image_find_debug(struct image *image, int root)
 }
 
 /* A vDSO has no file. pmu's own is the same one, given the same kernel and word size. */
-static void image_load_vdso(struct image *image, const struct view *view)
+static void image_load_vdso(struct origin *origin, struct image *image,
+                            const struct vantage *vantage)
 {
 	const void *own = (const void *)getauxval(AT_SYSINFO_EHDR);
 	size_t size =
-	        view->mapping ? (size_t)MIN(view->mapping->end - view->mapping->start, 1 << 20) : 0;
+	        vantage->mapping
+	                ? (size_t)MIN(vantage->mapping->end - vantage->mapping->start, 1 << 20)
+	                : 0;
 	struct elf *elf = &image->binary.elf;
 
 	if (own && equal(image->identity, sizeof own == 8 ? "64" : "32")) {
-		if (origin.live || *image_build_id(image) || is_this_machine(true))
+		if (origin->live || *image_build_id(origin, image) || is_this_machine(origin, true))
 			elf_open(elf, own, 1 << 20);
-		if (*image_build_id(image) &&
-		    !same_build(image_build_id(image), build_id_text(elf_build_id(elf))))
+		if (*image_build_id(origin, image) &&
+		    !same_build(image_build_id(origin, image), build_id_text(elf_build_id(elf))))
 			*elf = (struct elf){ 0 };
-	} else if (origin.live && size) {
-		int fd = open(brief("%s/mem", proc(view->pid)), O_RDONLY | O_CLOEXEC);
+	} else if (origin->live && size) {
+		int fd = open(brief("%s/mem", proc(vantage->pid)), O_RDONLY | O_CLOEXEC);
 		void *copy = allocate(size);
 
-		if (pread(fd, copy, size, (off_t)view->mapping->start) != (ssize_t)size ||
+		if (pread(fd, copy, size, (off_t)vantage->mapping->start) != (ssize_t)size ||
 		    !elf_open(elf, copy, size))
 			free(copy);
 		close(fd);
@@ -9836,49 +8904,51 @@ static void image_load_vdso(struct image *image, const struct view *view)
 		image->problem = "it belongs to another kernel or word size";
 }
 
-static void image_load(struct image *image, const struct view *view)
+static void image_load(struct origin *origin, struct image *image, const struct vantage *vantage)
 {
 	const char *stored_problem = image->problem;
 
 	if (image->loaded)
 		return;
 	image->loaded = true;
-	if (image->kind == IMAGE_VDSO && !origin.has_names)
-		image_load_vdso(image, view);
+	if (image->kind == IMAGE_VDSO && !origin->has_names)
+		image_load_vdso(origin, image, vantage);
 	/* Without a build id, nothing can overrule the recorder's verdict on a file. */
 	if (image->kind != IMAGE_FILE || (stored_problem && !*image->build_id && !symfs))
 		return;
-	if ((view->root && image_try(image, open_beneath(view->root, image->path))) ||
-	    image_try(image, open_beneath(own_root(), image->path))) {
+	if ((vantage->root &&
+	     image_try(origin, image, open_beneath(vantage->root, image->path, 0))) ||
+	    image_try(origin, image, open_beneath(own_root(origin), image->path, 0))) {
 		image->file = image->path;
-	} else if (origin.live && view->mapping) { /* a deleted file lives on in its process */
-		const char *mapped = brief("%s/map_files/%" PRIx64 "-%" PRIx64, proc(view->pid),
-		                           view->mapping->start, view->mapping->end);
-		const char *paths[] = { mapped, brief("%s/exe", proc(view->pid)) },
+	} else if (origin->live && vantage->mapping) { /* a deleted file lives on in its process */
+		const char *mapped = brief("%s/map_files/%" PRIx64 "-%" PRIx64, proc(vantage->pid),
+		                           vantage->mapping->start, vantage->mapping->end);
+		const char *paths[] = { mapped, brief("%s/exe", proc(vantage->pid)) },
 		           *problem = image->problem;
 		struct stat status;
 
 		EACH_OF (path, paths)
 			if (image->problem && stat(*path, &status) == 0 &&
 			    S_ISREG(status.st_mode) &&
-			    !image_try(image, open(*path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)))
+			    !image_try(origin, image,
+			               open(*path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)))
 				image->problem = problem;
 	}
 	if (image->problem) {
-		image->problem = origin.has_names ? stored_problem : image->problem;
+		image->problem = origin->has_names ? stored_problem : image->problem;
 		return;
 	}
 	const char *recorded = image->build_id;
 	image->build_id = intern(build_id_text(elf_build_id(&image->binary.elf)));
 	unintern(recorded);
-	if (view->mapping) {
-		image->pid = view->pid;
-		image->start = view->mapping->start;
-		image->end = view->mapping->end;
+	if (vantage->mapping) {
+		image->pid = vantage->pid;
+		image->start = vantage->mapping->start;
+		image->end = vantage->mapping->end;
 	}
-	if (view->root)
-		image_find_debug(image, view->root);
-	image_find_debug(image, own_root());
+	if (vantage->root)
+		image_find_debug(image, vantage->root);
+	image_find_debug(image, own_root(origin));
 }
 
 /* Lets go of the file. It is loaded and checked anew if it is needed again. */
@@ -9911,7 +8981,7 @@ static bool image_is_intact(struct image *image, struct stat *status)
 	return false;
 }
 
-/* ==== 43. Function names =================================================
+/* ==== 42. Function names =================================================
  * From ELF files, kallsyms and JIT maps into each image's ranges. */
 
 /* Longer names are cut, and then shown mangled. */
@@ -9921,33 +8991,31 @@ struct name {
 	uint64_t address, size; /* as the file's symbols give them */
 	const char *shown;
 	struct name *earlier; /* of the same image */
+	struct name *outer;   /* NULL, or the function that this one was inlined into */
 	char raw[];           /* empty for a function that only the unwind table knows */
 };
 
-/* Grows whenever an address may have a new name. */
-static uint32_t names_version = 1;
-static size_t names_made;
-
-static struct name *name_new(struct image *image, const char *raw, uint64_t address, uint64_t size)
+static struct name *name_new(struct origin *origin, struct image *image, const char *raw,
+                             uint64_t address, uint64_t size)
 {
 	size_t length = strnlen(raw, NAME_LIMIT);
 	struct name *name = allocate(sizeof *name + length + sizeof "@plt");
 
-	*name = (struct name){ address, size, NULL, image->last_name };
+	*name = (struct name){ .address = address, .size = size, .earlier = image->last_name };
 	image->last_name = name;
 	memcpy(name->raw, raw, length);
-	names_made++;
+	origin->names_made++;
 	return name;
 }
 
-static struct range *name_put(struct range **names, uint64_t start, struct name *name,
-                              uint64_t wanted)
+static struct range *name_put(struct origin *origin, struct range **names, uint64_t start,
+                              struct name *name, uint64_t wanted)
 {
-	names_version += ranges_put(names, start, name->size, start, name, NULL);
+	origin->names_version += ranges_put(names, start, name->size, start, name, NULL);
 	return range_find(*names, wanted);
 }
 
-static struct range *file_function(struct image *image, uint64_t offset)
+static struct range *file_function(struct origin *origin, struct image *image, uint64_t offset)
 {
 	struct range *known = range_find(image->names, offset);
 	struct function function;
@@ -9961,13 +9029,13 @@ static struct range *file_function(struct image *image, uint64_t offset)
 	if (name && name->address == function.start &&
 	    (*name->raw || !function.name || !*function.name))
 		return known;
-	struct name *fresh =
-	        name_new(image, function.name ? function.name : "", function.start, function.size);
+	struct name *fresh = name_new(origin, image, function.name ? function.name : "",
+	                              function.start, function.size);
 	if (!image_is_intact(image, &status))
 		return known;
 	if (function.plt && *fresh->raw)
 		memcpy(fresh->raw + strlen(fresh->raw), "@plt", sizeof "@plt");
-	return name_put(&image->names, offset - (address - function.start), fresh, offset);
+	return name_put(origin, &image->names, offset - (address - function.start), fresh, offset);
 }
 
 /* Reads a number of kallsyms or a JIT map, and the space after it. */
@@ -9979,18 +9047,6 @@ static bool read_hex(const char **text, uint64_t *value)
 		++*text;
 	return true;
 }
-
-struct kernel_symbol {
-	uint64_t address;
-	uint32_t name, module; /* an offset into the text; a hash, 0 outside modules */
-};
-
-static struct {
-	VECTOR(struct kernel_symbol) symbols;
-	VECTOR(char) text;
-	uint64_t shift; /* from a recorded address to the table's, after a reboot */
-	bool modules_moved;
-} kallsyms;
 
 static int by_kernel_address(const void *one, const void *other)
 {
@@ -10006,9 +9062,11 @@ static const char *kernel_file(const char *name)
 }
 
 /* Reads the table, and returns the address of the symbol that anchors it, or 0. */
-static uint64_t kallsyms_read(const char *path, const char *anchor)
+static uint64_t kallsyms_read(struct origin *origin, const char *path, const char *anchor)
 {
 	uint64_t address, anchored = 0;
+	const char *module = "";
+	uint32_t modules = 0;
 	bool sorted = true;
 	struct lines lines;
 
@@ -10024,20 +9082,24 @@ static uint64_t kallsyms_read(const char *path, const char *anchor)
 		const char *end = at;
 		while ((uint8_t)*end > ' ')
 			end++;
-		if (*at == '$' || !address || kallsyms.text.count > INT32_MAX)
+		if (*at == '$' || !address || origin->kallsyms.text.count > INT32_MAX)
 			continue;
-		sorted = sorted &&
-		         (!kallsyms.symbols.count || LAST(kallsyms.symbols)->address <= address);
-		*PUSH(kallsyms.symbols) =
-		        (struct kernel_symbol){ address, (uint32_t)kallsyms.text.count,
-			                        *end ? key_hash(end, strlen(end)) | 1 : 0 };
-		char *name = APPEND(kallsyms.text, at, (size_t)(end - at) + 1);
+		if (*end && !equal(end, module)) {
+			module = intern(end);
+			modules++;
+		}
+		sorted = sorted && (!origin->kallsyms.symbols.count ||
+		                    LAST(origin->kallsyms.symbols)->address <= address);
+		*PUSH(origin->kallsyms.symbols) =
+		        (struct kernel_symbol){ address, (uint32_t)origin->kallsyms.text.count,
+			                        *end ? modules : 0 };
+		char *name = APPEND(origin->kallsyms.text, at, (size_t)(end - at) + 1);
 		name[end - at] = '\0';
 		anchored = !anchored && equal(name, anchor) ? address : anchored;
 	}
 	lines_close(&lines);
 	if (!sorted)
-		SORT(kallsyms.symbols, by_kernel_address);
+		SORT(origin->kallsyms.symbols, by_kernel_address);
 	return anchored;
 }
 
@@ -10053,73 +9115,73 @@ static const char *running_kernel_build_id(void)
 }
 
 /* The host's symbols serve only the kernel that they belong to. */
-static void kernel_load(struct image *kernel)
+static void kernel_load(struct origin *origin, struct image *kernel)
 {
-	const char *recorded = image_build_id(kernel);
+	const char *recorded = image_build_id(origin, kernel);
 
 	kernel->loaded = true;
-	memset(&kallsyms, 0, sizeof kallsyms);
-	if (origin.has_names && !kallsyms_path)
-		return;
-	if (!kallsyms_path && !origin.live &&
-	    !(origin.kernel_anchor_address &&
+	if (!kallsyms_path && !origin->live &&
+	    !(origin->kernel_anchor_address &&
 	      (*recorded ? same_build(recorded, running_kernel_build_id())
-	                 : !origin.host || is_this_machine(true)))) {
+	                 : !origin->host || is_this_machine(origin, true)))) {
 		kernel->problem = "it is not known to be this machine's kernel; give its symbols "
 		                  "with --kallsyms";
 		return;
 	}
-	uint64_t anchored = kallsyms_read(kallsyms_path ? kallsyms_path : kernel_file("kallsyms"),
-	                                  origin.kernel_anchor ? origin.kernel_anchor : "_stext");
-	if (origin.live)
-		origin.kernel_anchor_address = anchored;
-	if (anchored && origin.kernel_anchor_address)
-		kallsyms.shift = anchored - origin.kernel_anchor_address;
-	kallsyms.modules_moved = kallsyms.shift || (!kallsyms_path && !is_this_machine(true));
-	kernel->problem = kallsyms.symbols.count ? NULL
+	uint64_t anchored =
+	        kallsyms_read(origin, kallsyms_path ? kallsyms_path : kernel_file("kallsyms"),
+	                      origin->kernel_anchor ? origin->kernel_anchor : "_stext");
+	if (origin->live)
+		origin->kernel_anchor_address = anchored;
+	if (anchored && origin->kernel_anchor_address)
+		origin->kallsyms.shift = anchored - origin->kernel_anchor_address;
+	origin->kallsyms.modules_moved =
+	        origin->kallsyms.shift || (!kallsyms_path && !is_this_machine(origin, true));
+	kernel->problem = origin->kallsyms.symbols.count ? NULL
 	                  : kallsyms_path ? "the --kallsyms file holds no function with an address"
 	                  : access(kernel_file("kallsyms"), F_OK) == 0
 	                          ? hidden_symbols
 	                          : "there is no /proc/kallsyms; mount /proc";
-	if (!kallsyms_path && !*recorded && !kernel->problem && (kallsyms.shift || !anchored) &&
-	    !origin.live) {
-		kallsyms.symbols.count = 0;
+	if (!kallsyms_path && !*recorded && !kernel->problem &&
+	    (origin->kallsyms.shift || !anchored) && !origin->live) {
+		origin->kallsyms.symbols.count = 0;
 		kernel->problem = "the kernel has moved since; give its symbols with --kallsyms";
 	}
 }
 
-static struct range *kernel_function(uint64_t address)
+static struct range *kernel_function(struct origin *origin, uint64_t address)
 {
-	struct image *kernel = kernel_image();
+	struct image *kernel = kernel_image(origin);
 	struct range *known = range_find(kernel->names, address);
 
 	if (known)
 		return known;
 	if (!kernel->loaded)
-		kernel_load(kernel);
-	const struct kernel_symbol *symbols = kallsyms.symbols.items;
-	size_t low = 0, high = kallsyms.symbols.count;
+		kernel_load(origin, kernel);
+	const struct kernel_symbol *symbols = origin->kallsyms.symbols.items;
+	size_t low = 0, high = origin->kallsyms.symbols.count;
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
 
-		if (symbols[middle].address <= address + kallsyms.shift)
+		if (symbols[middle].address <= address + origin->kallsyms.shift)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	if (!low || (kallsyms.modules_moved && symbols[low - 1].module))
+	if (!low || (origin->kallsyms.modules_moved && symbols[low - 1].module))
 		return NULL;
 	/* The last function of the kernel or of a module is trusted to the end of its page. */
 	const struct kernel_symbol *symbol = &symbols[low - 1];
-	const char *raw = kallsyms.text.items + symbol->name;
-	uint64_t size = low < kallsyms.symbols.count && symbol[1].module == symbol->module
+	const char *raw = origin->kallsyms.text.items + symbol->name;
+	uint64_t size = low < origin->kallsyms.symbols.count && symbol[1].module == symbol->module
 	                        ? symbol[1].address - symbol->address
 	                        : UINT64_MAX;
-	uint64_t start = symbol->address - kallsyms.shift;
+	uint64_t start = symbol->address - origin->kallsyms.shift;
 	size = size < 1 << 20 ? size : 4096 - symbol->address % 4096;
 	if (address - start >= size || pmu__word_index("_etext _einittext", raw) >= 0)
 		return NULL;
-	return name_put(&kernel->names, start, name_new(kernel, raw, start, size), address);
+	return name_put(origin, &kernel->names, start, name_new(origin, kernel, raw, start, size),
+	                address);
 }
 
 /* perf-PID.map, which is read as it grows. */
@@ -10132,7 +9194,7 @@ struct jit_map {
 	off_t size, offset;
 	char tail[32]; /* what precedes the offset, unless the file was rewritten */
 	bool ended;
-	struct table misses; /* addresses that were sampled, and have no name yet */
+	struct dict misses; /* addresses that were sampled, and have no name yet */
 };
 
 static void jit_tail(const struct jit_map *map, int fd, char *tail)
@@ -10145,11 +9207,12 @@ static void jit_tail(const struct jit_map *map, int fd, char *tail)
 
 /* Reads what is new, and says whether there was any. A line without its newline may still be being
  * written, so it counts only once the process has ended. */
-static bool jit_read(struct image *image)
+static bool jit_read(struct origin *origin, struct image *image)
 {
 	struct jit_map *map = image->jit;
 	int fd = open_beneath(map->tmp >= 0 ? map->tmp : map->root,
-	                      brief("%s/perf-%d.map", map->tmp >= 0 ? "" : "/tmp", map->pid));
+	                      brief("%s/perf-%d.map", map->tmp >= 0 ? "" : "/tmp", map->pid),
+	                      symfs ? 0 : O_NOFOLLOW);
 	char tail[sizeof map->tail];
 	struct stat status;
 	struct lines lines;
@@ -10162,14 +9225,14 @@ static bool jit_read(struct image *image)
 	if (fd < 0 || fstat(fd, &status) != 0) {
 		if (!map->size)
 			image->problem =
-			        errno != ENOENT
+			        errno == ELOOP ? "its perf-PID.map is a symbolic link"
+			        : errno != ENOENT
 			                ? intern(strerror(errno))
 			                : "it has no /tmp/perf-PID.map (node: --perf-basic-prof; "
 			                  "Java: jcmd PID Compiler.perfmap)";
 		return false;
 	}
-	image->problem = !symfs && ended_in_link ? "its perf-PID.map is a symbolic link"
-	                 : !symfs && status.st_uid && status.st_uid != map->owner
+	image->problem = !symfs && status.st_uid && status.st_uid != map->owner
 	                         ? "its perf-PID.map belongs to another user"
 	                 : modified(&status) + SECOND < map->born
 	                         ? "its perf-PID.map was left by an earlier process"
@@ -10188,8 +9251,8 @@ static bool jit_read(struct image *image)
 		if ((map->ended || !lines.unfinished) && read_hex(&at, &start) &&
 		    read_hex(&at, &size))
 			ranges_put(&image->names, start, size, start,
-			           name_new(image, at, start, size), NULL);
-	names_version++;
+			           name_new(origin, image, at, start, size), NULL);
+	origin->names_version++;
 	map->offset = lseek(fd, 0, SEEK_CUR) - (off_t)lines.unfinished;
 	jit_tail(map, fd, map->tail);
 	close(fd);
@@ -10197,7 +9260,7 @@ static bool jit_read(struct image *image)
 }
 
 /* For an image that nothing holds any more. */
-static void image_drop(struct image *image)
+static void image_drop(struct origin *origin, struct image *image)
 {
 	image_unload(image);
 	ranges_free(image->names);
@@ -10205,7 +9268,7 @@ static void image_drop(struct image *image)
 		image->last_name = name->earlier;
 	free(image->jit);
 	const char *strings[] = { image->path, image->identity, image->name, image->build_id };
-	table_remove(&origin.images, image);
+	dict_remove(&origin->images, image);
 	EACH_OF (string, strings)
 		unintern(*string);
 }
@@ -10214,7 +9277,7 @@ static bool no_demangle;
 
 static const char *name_shown(struct name *name, const struct image *image)
 {
-	static char text[NAME_LIMIT + sizeof "@plt"];
+	char text[NAME_LIMIT + sizeof "@plt"];
 
 	if (name->shown)
 		return name->shown;
@@ -10222,7 +9285,8 @@ static const char *name_shown(struct name *name, const struct image *image)
 	char *bare = suffix ? text_of("%.*s", (int)(suffix - name->raw), name->raw) : NULL;
 	if (!*name->raw) {
 		name->shown = intern(brief("%s+0x%" PRIx64, image->name, name->address));
-	} else if (bare && !no_demangle && demangle(bare, text, NAME_LIMIT + 1)) {
+	} else if (PMU_WITH_DEMANGLE && bare && !no_demangle &&
+	           demangle(bare, text, NAME_LIMIT + 1)) {
 		pmu__append(text, sizeof text, "%s", suffix);
 		name->shown = intern(text);
 	} else {
@@ -10232,7 +9296,7 @@ static const char *name_shown(struct name *name, const struct image *image)
 	return name->shown;
 }
 
-/* ==== 44. Tasks and mappings =============================================
+/* ==== 43. Tasks and mappings =============================================
  * Who ran what, and where, as of the record being handled. */
 
 /* A forked child shares its parent's until one of them maps something. */
@@ -10284,16 +9348,30 @@ struct place {
 
 enum { PLACE_CACHE = 1 << 13, EXITS_KEPT = 1024, RECENT_TASKS = 64 };
 
-static struct {
-	struct table tasks, processes, roots;
+struct model;
+
+/* One way to find the function at a place. They are tried in turn. */
+struct name_source {
+	unsigned kinds; /* a bit for each enum image_kind that it serves; 0 ends a list */
+	struct range *(*find)(struct model *model, struct place *place,
+	                      const struct process *process);
+};
+
+struct model {
+	const struct name_source *name_sources;
+	bool without_comms; /* no one will ask for them */
+	VECTOR(struct series *) series;
+	struct unwind_cache *unwind_cache;
+	struct origin origin;
+	struct dict tasks, processes, roots;
 	struct process kernel, nobody;
 	struct task *recent[RECENT_TASKS];
 	uint32_t versions, exits[EXITS_KEPT], exit_count, exits_released;
 	struct place *cache;
 	VECTOR(struct image *) jits; /* whose maps may still grow */
-} world;
+};
 
-static void process_forget(struct process *process, uint64_t time)
+static void process_forget(struct model *model, struct process *process, uint64_t time)
 {
 	if (process->space && !--process->space->users) {
 		ranges_free(process->space->mappings);
@@ -10306,7 +9384,7 @@ static void process_forget(struct process *process, uint64_t time)
 	process->space = NULL;
 	process->jit = NULL;
 	process->born = time;
-	process->version = ++world.versions;
+	process->version = ++model->versions;
 }
 
 static void process_set_root(struct process *process, struct root *root)
@@ -10323,9 +9401,9 @@ static int process_root(const struct process *process)
 	return process->root ? process->root->fd : 0;
 }
 
-static void process_release(struct process *process)
+static void process_release(struct model *model, struct process *process)
 {
-	process_forget(process, 0);
+	process_forget(model, process, 0);
 	process_set_root(process, NULL);
 }
 
@@ -10335,38 +9413,40 @@ static void task_set_exited(struct task *task, bool exited)
 	task->exited = exited;
 }
 
-static void task_leave(struct task *task)
+static void task_leave(struct model *model, struct task *task)
 {
 	if (!task->process)
 		return;
 	task_set_exited(task, false);
 	if (!--task->process->tasks) {
-		process_release(task->process);
-		table_remove(&world.processes, task->process);
+		process_release(model, task->process);
+		dict_remove(&model->processes, task->process);
 	}
 }
 
-static __attribute__((noinline)) struct task *task_get(uint32_t pid, uint32_t tid)
+static __attribute__((noinline)) struct task *task_get(struct model *model, uint32_t pid,
+                                                       uint32_t tid)
 {
-	struct task *task = table_get(&world.tasks, &tid, sizeof tid, sizeof *task);
+	struct task *task = dict_get(&model->tasks, &tid, sizeof tid, sizeof *task);
 
-	world.recent[tid % RECENT_TASKS] = task;
+	model->recent[tid % RECENT_TASKS] = task;
 	if (!task->process || (task->process->pid != pid && pid != UINT32_MAX)) {
-		task_leave(task);
+		task_leave(model, task);
 		task->process =
-		        table_get(&world.processes, &pid, sizeof pid, sizeof *task->process);
+		        dict_get(&model->processes, &pid, sizeof pid, sizeof *task->process);
 		if (!task->process->tasks++)
-			process_forget(task->process, 0);
+			process_forget(model, task->process, 0);
 	}
 	return task;
 }
 
 /* The same, without a call for a task that was seen lately. */
-PMU__INLINE struct task *task_again(uint32_t pid, uint32_t tid)
+PMU__INLINE struct task *task_again(struct model *model, uint32_t pid, uint32_t tid)
 {
-	struct task *task = world.recent[tid % RECENT_TASKS];
+	struct task *task = model->recent[tid % RECENT_TASKS];
 
-	return task && task->tid == tid && task->process->pid == pid ? task : task_get(pid, tid);
+	return task && task->tid == tid && task->process->pid == pid ? task
+	                                                             : task_get(model, pid, tid);
 }
 
 static const char *task_comm(struct task *task)
@@ -10376,26 +9456,26 @@ static const char *task_comm(struct task *task)
 }
 
 /* A task can still be sampled on its way out, so it is forgotten only after many more exits. */
-static void task_exit(struct task *task)
+static void task_exit(struct model *model, struct task *task)
 {
-	uint32_t *oldest = &world.exits[world.exit_count++ % EXITS_KEPT];
-	struct task *old = table_get(&world.tasks, oldest, sizeof *oldest, 0);
+	uint32_t *oldest = &model->exits[model->exit_count++ % EXITS_KEPT];
+	struct task *old = dict_get(&model->tasks, oldest, sizeof *oldest, 0);
 
 	*oldest = task->tid;
 	task_set_exited(task, true);
 	if (old && old != task && old->exited) {
-		task_leave(old);
-		world.recent[old->tid % RECENT_TASKS] = NULL;
-		table_remove(&world.tasks, old);
+		task_leave(model, old);
+		model->recent[old->tid % RECENT_TASKS] = NULL;
+		dict_remove(&model->tasks, old);
 	}
 }
 
-static void task_fork(uint32_t pid, uint32_t tid, uint32_t parent_pid, uint32_t parent_tid,
-                      uint64_t time)
+static void task_fork(struct model *model, uint32_t pid, uint32_t tid, uint32_t parent_pid,
+                      uint32_t parent_tid, uint64_t time)
 {
-	const struct task *parent = task_get(parent_pid, parent_tid);
+	const struct task *parent = task_get(model, parent_pid, parent_tid);
 	const struct process *from = parent->process;
-	struct task *task = tid == parent_tid ? NULL : task_get(pid, tid);
+	struct task *task = tid == parent_tid ? NULL : task_get(model, pid, tid);
 
 	if (!task)
 		return;
@@ -10403,7 +9483,7 @@ static void task_fork(uint32_t pid, uint32_t tid, uint32_t parent_pid, uint32_t 
 	task_set_exited(task, false);
 	if (task->process == from || pid != tid)
 		return;
-	process_forget(task->process, time);
+	process_forget(model, task->process, time);
 	process_set_root(task->process, from->root);
 	task->process->trusted = from->trusted;
 	task->process->space = from->space;
@@ -10412,7 +9492,7 @@ static void task_fork(uint32_t pid, uint32_t tid, uint32_t parent_pid, uint32_t 
 }
 
 /* Holds on to a live process's root, which its short-lived children then share. */
-static void process_find_root(struct process *process)
+static void process_find_root(struct model *model, struct process *process)
 {
 	const char *path = brief("%s/root", proc((int)process->pid));
 	const char *mounts = brief("%s/ns/mnt", proc((int)process->pid));
@@ -10422,7 +9502,7 @@ static void process_find_root(struct process *process)
 		return;
 	stat(mounts, &namespace);
 	uint64_t key[] = { status.st_dev, status.st_ino, namespace.st_ino };
-	struct root *root = table_get(&world.roots, key, sizeof key, sizeof *root);
+	struct root *root = dict_get(&model->roots, key, sizeof key, sizeof *root);
 	if (!root->fd) {
 		root->fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 		root->namespace_fd = open(mounts, O_RDONLY | O_CLOEXEC);
@@ -10431,29 +9511,32 @@ static void process_find_root(struct process *process)
 		process_set_root(process, root);
 }
 
-static void process_map(struct process *process, uint64_t start, uint64_t size, uint64_t offset,
-                        struct image *image)
+static void process_map(struct model *model, struct process *process, uint64_t start, uint64_t size,
+                        uint64_t offset, struct image *image)
 {
 	struct space *space = process->space;
 
 	if (!space || space->users > 1) {
 		/* Forks multiply mappings. The other ranges are names, at most two for each. */
-		refuse_if(!origin.live && ranges_alive / 2 > (1 << 20) + names_made,
+		refuse_if(!model->origin.live &&
+		                  ranges_alive / 2 > (1 << 20) + model->origin.names_made,
 		          "the recording has more than 2,097,152 mappings at once");
 		process->space = allocate(sizeof *space);
 		*process->space = (struct space){ space ? ranges_copy(space->mappings) : NULL, 1 };
 		if (space)
 			space->users--;
-		if (origin.live)
-			process_find_root(process);
+		if (model->origin.live)
+			process_find_root(model, process);
 	}
 	ranges_put(&process->space->mappings, start, size, start - offset, image,
 	           image ? &image->holds : NULL);
-	process->version = ++world.versions;
+	process->version = ++model->versions;
 }
 
-static void apply_mapping(const struct pmu__header *header, struct pmu__cursor body, uint64_t time)
+static void apply_mapping(struct model *model, const struct pmu__header *header,
+                          struct pmu__cursor body, uint64_t time)
 {
+	struct origin *origin = &model->origin;
 	uint32_t pid = pmu__u32(&body), tid = pmu__u32(&body);
 	uint64_t start = pmu__u64(&body), size = pmu__u64(&body), offset = pmu__u64(&body);
 	struct pmu__cursor file = pmu__part(&body, header->type == PMU__RECORD_MMAP2 ? 32 : 0);
@@ -10463,14 +9546,14 @@ static void apply_mapping(const struct pmu__header *header, struct pmu__cursor b
 	if (body.failed || header->misc & PMU__RECORD_MISC_MMAP_DATA || mode > MODE_USER)
 		return;
 	if (mode == MODE_KERNEL && pmu__starts(path, "[kernel.kallsyms]")) {
-		origin.kernel_anchor = intern(path + strlen("[kernel.kallsyms]"));
-		origin.kernel_anchor_address = offset;
+		origin->kernel_anchor = intern(path + strlen("[kernel.kallsyms]"));
+		origin->kernel_anchor_address = offset;
 		return;
 	}
 	if (mode == MODE_KERNEL) {
-		if (*path == '[' || strstr(path, ".ko"))
-			process_map(&world.kernel, start, size, start,
-			            image_get(IMAGE_KERNEL, path, "module"));
+		if (*path == '[' || find_text(path, ".ko"))
+			process_map(model, &model->kernel, start, size, start,
+			            image_get(origin, IMAGE_KERNEL, path, "module"));
 		return;
 	}
 	if (header->misc & PMU__RECORD_MISC_MMAP_BUILD_ID) {
@@ -10492,146 +9575,180 @@ static void apply_mapping(const struct pmu__header *header, struct pmu__cursor b
 		kind = IMAGE_FILE;
 	if (kind == IMAGE_VDSO)
 		identity = start >> 32 ? "64" : "32";
-	struct image *image = kind == IMAGE_JIT ? NULL : image_get(kind, path, identity);
-	if (image && kind == IMAGE_FILE && image->problem && origin.live)
+	struct image *image = kind == IMAGE_JIT ? NULL : image_get(origin, kind, path, identity);
+	if (image && kind == IMAGE_FILE && image->problem && origin->live)
 		image->loaded = false; /* it may be back */
-	if (image && !image->mapped_at && origin.boot && time)
-		image->mapped_at = origin.boot + time;
-	process_map(task_get(pid, tid)->process, start, size, kind == IMAGE_FILE ? offset : 0,
-	            image);
+	if (image && !image->mapped_at && origin->boot && time)
+		image->mapped_at = origin->boot + time;
+	process_map(model, task_get(model, pid, tid)->process, start, size,
+	            kind == IMAGE_FILE ? offset : 0, image);
 }
 
 /* Takes in a record that is not a sample. `body` has lost its trailer. */
-static void tasks_apply(const struct pmu__header *header, struct pmu__cursor body, uint64_t time)
+static void tasks_apply(struct model *model, const struct pmu__header *header,
+                        struct pmu__cursor body, uint64_t time)
 {
 	enum { FORK_OF_OLD_TASK = 1 << 13 }; /* perf made it up, and the mappings follow */
 
 	if (header->type == PMU__RECORD_MMAP || header->type == PMU__RECORD_MMAP2)
-		apply_mapping(header, body, time);
+		apply_mapping(model, header, body, time);
 	uint32_t pid = pmu__u32(&body), second = pmu__u32(&body);
 	if (header->type == PMU__RECORD_COMM) {
-		struct task *task = task_get(pid, second);
+		struct task *task = task_get(model, pid, second);
 
-		if (!origin.live) /* the recorder has no use for it */
+		if (!model->without_comms)
 			task->comm = intern(brief("%.64s", pmu__string(&body)));
 		task_set_exited(task, false);
 		if (header->misc & PMU__RECORD_MISC_COMM_EXEC)
-			process_forget(task->process, time);
+			process_forget(model, task->process, time);
 	}
 	uint32_t tid = pmu__u32(&body), parent = pmu__u32(&body);
 	if (header->type == PMU__RECORD_FORK && !body.failed && !(header->misc & FORK_OF_OLD_TASK))
-		task_fork(pid, tid, second, parent, time);
+		task_fork(model, pid, tid, second, parent, time);
 	if (header->type == PMU__RECORD_EXIT && !body.failed)
-		task_exit(task_get(pid, tid));
+		task_exit(model, task_get(model, pid, tid));
 }
 
-static struct image *process_jit(struct process *process)
+static struct image *process_jit(struct origin *origin, struct process *process)
 {
 	int pid = (int)process->pid;
 
 	if (process->jit)
 		return process->jit;
-	process->jit = image_get(IMAGE_JIT, brief("/tmp/perf-%d.map", pid),
+	process->jit = image_get(origin, IMAGE_JIT, brief("/tmp/perf-%d.map", pid),
 	                         brief("pid %d %" PRIu64, pid, process->born));
 	process->jit->holds++;
 	return process->jit;
 }
 
-static void place_fill(struct place *place, struct process *process, uint64_t ip)
+static void place_fill(struct model *model, struct place *place, struct process *process,
+                       uint64_t ip)
 {
+	struct origin *origin = &model->origin;
 	const struct range *mapping =
 	        process->space ? range_find(process->space->mappings, ip) : NULL;
 	/* Skid can give a user's address the kernel's mode. */
-	bool in_kernel = process == &world.kernel && ip >= origin.kernel_anchor_address / 2;
+	bool in_kernel = process == &model->kernel && ip >= origin->kernel_anchor_address / 2;
 
 	free(place->text);
 	*place = (struct place){ .ip = ip,
 		                 .offset = mapping && mapping->value ? ip - mapping->base : ip,
 		                 .process_version = process->version,
-		                 .names_version = names_version,
+		                 .names_version = origin->names_version,
 		                 .mapping = mapping };
-	place->image = mapping     ? (mapping->value ? mapping->value : process_jit(process))
-	               : in_kernel ? kernel_image()
-	                           : image_get(IMAGE_NONE, "[unknown]", "");
+	place->image = mapping ? (mapping->value ? mapping->value : process_jit(origin, process))
+	               : in_kernel ? kernel_image(origin)
+	                           : image_get(origin, IMAGE_NONE, "[unknown]", "");
 }
 
 /* The result lasts until the next call. */
-PMU__INLINE struct place *locate(struct process *process, uint64_t ip, enum mode mode)
+PMU__INLINE struct place *locate(struct model *model, struct process *process, uint64_t ip,
+                                 enum mode mode)
 {
-	process = mode == MODE_USER ? process : mode == MODE_KERNEL ? &world.kernel : &world.nobody;
+	process = mode == MODE_USER     ? process
+	          : mode == MODE_KERNEL ? &model->kernel
+	                                : &model->nobody;
 	struct place *place =
-	        &world.cache[(uint32_t)((ip + process->version) * 0x9e3779b97f4a7c15 >> 40) %
-	                     PLACE_CACHE];
+	        &model->cache[(uint32_t)((ip + process->version) * 0x9e3779b97f4a7c15 >> 40) %
+	                      PLACE_CACHE];
 
 	if (place->ip != ip || place->process_version != process->version ||
-	    place->names_version != names_version)
-		place_fill(place, process, ip);
+	    place->names_version != model->origin.names_version)
+		place_fill(model, place, process, ip);
 	return place;
 }
 
-static void place_load(const struct place *place, const struct process *process)
+static void place_load(struct origin *origin, const struct place *place,
+                       const struct process *process)
 {
-	image_load(place->image,
-	           &(struct view){ process_root(process), (int)process->pid, place->mapping });
+	image_load(origin, place->image,
+	           &(struct vantage){ process_root(process), (int)process->pid, place->mapping });
 }
 
+/* ==== 44. Name sources ===================================================
+ * Where the function at a place is looked for. Whoever starts a model gives it a list of these. */
+
 /* A map that is older than `born`, a time of day, is not used. */
-static void jit_start(struct image *image, const struct process *process, uint64_t born)
+static void jit_start(struct model *model, struct image *image, const struct process *process,
+                      uint64_t born)
 {
+	struct origin *origin = &model->origin;
 	int pid = (int)process->pid;
 	struct jit_map *map = image->jit = allocate(sizeof *map);
-	const char *inner = origin.live ? task_status(pid, "NSpid:") : "",
+	const char *inner = origin->live ? task_status(pid, "NSpid:") : "",
 	           *last = strrchr(inner, '\t');
-	const char *users =
-	        origin.live ? strchr(task_status(pid, "Uid:"), '\t') : NULL; /* the effective one */
+	const char *users = origin->live ? strchr(task_status(pid, "Uid:"), '\t')
+	                                 : NULL; /* the effective one */
 
-	map->root = process->root ? process->root->fd : own_root();
-	map->tmp = origin.live
+	map->root = process->root ? process->root->fd : own_root(origin);
+	map->tmp = origin->live
 	                   ? openat(map->root, "tmp", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 	                   : -1;
 	map->pid = last ? (int)number_or(last + 1, 0) : pid;
-	map->owner = users ? (uid_t)number_or(users + 1, 0) : origin.owner;
+	map->owner = users ? (uid_t)number_or(users + 1, 0) : origin->owner;
 	map->born = born;
-	map->ended = !origin.live;
-	if (symfs || !origin.host || is_this_machine(false))
-		jit_read(image);
+	map->ended = !origin->live;
+	if (symfs || !origin->host || is_this_machine(origin, false))
+		jit_read(origin, image);
 	else
 		image->problem =
 		        "its perf-PID.map is on another machine; copy it to tmp/ under --symfs";
-	if (origin.live)
-		(*PUSH(world.jits) = image)->holds++;
+	if (origin->live)
+		(*PUSH(model->jits) = image)->holds++;
 }
 
-/* The function at a place, or NULL. A name that came with the recording needs no file. */
-static struct range *place_function(struct place *place, const struct process *process)
+static struct range *name_from_kallsyms(struct model *model, struct place *place,
+                                        const struct process *process)
 {
-	struct image *image = place->image;
+	(void)process;
+	return kernel_function(&model->origin, place->ip);
+}
 
-	if (place->looked_up)
-		return place->function;
+static struct range *name_from_jit_map(struct model *model, struct place *place,
+                                       const struct process *process)
+{
+	if (!place->image->jit)
+		jit_start(model, place->image, process,
+		          model->origin.boot && process->born ? model->origin.boot + process->born
+		                                              : 0);
+	return range_find(place->image->names, place->offset);
+}
+
+static struct range *name_from_symbols(struct model *model, struct place *place,
+                                       const struct process *process)
+{
+	place_load(&model->origin, place, process);
+	return file_function(&model->origin, place->image, place->offset);
+}
+
+/* For samples that come with no names. */
+static const struct name_source machine_name_sources[] = {
+	{ 1 << IMAGE_KERNEL, name_from_kallsyms },
+	{ 1 << IMAGE_JIT, name_from_jit_map },
+	{ 1 << IMAGE_FILE | 1 << IMAGE_VDSO, name_from_symbols },
+	{ 0 },
+};
+
+/* The function at a place, or NULL. */
+static struct range *place_function(struct model *model, struct place *place,
+                                    const struct process *process)
+{
+	for (const struct name_source *source = model->name_sources;
+	     source->kinds && !place->looked_up && !place->function; source++)
+		if (source->kinds >> place->image->kind & 1)
+			place->function = source->find(model, place, process);
 	place->looked_up = true;
-	if (image->kind == IMAGE_KERNEL)
-		return place->function = kernel_function(place->ip);
-	if (image->kind == IMAGE_JIT && !image->jit && !origin.has_names)
-		jit_start(image, process,
-		          origin.boot && process->born ? origin.boot + process->born : 0);
-	place->function = range_find(image->names, place->offset);
-	if (origin.has_names && place->function && *((struct name *)place->function->value)->raw)
-		return place->function;
-	place_load(place, process);
-	/* The recorder has tried the file itself, so only a debug file or another copy can add. */
-	if (origin.has_names && place->function && !symfs && !image->debug)
-		return place->function;
-	return place->function = file_function(image, place->offset);
+	return place->function;
 }
 
-static void world_start(void)
+/* The model starts as zeros. */
+static void model_start(struct model *model)
 {
-	memset(&world, 0, sizeof world);
-	memset(&origin, 0, sizeof origin);
-	world.cache = allocate(PLACE_CACHE * sizeof *world.cache);
-	world.kernel.version = ++world.versions;
-	origin.owner = geteuid();
+	model->name_sources = machine_name_sources;
+	model->cache = allocate(PLACE_CACHE * sizeof *model->cache);
+	model->kernel.version = ++model->versions;
+	model->origin.names_version = 1;
+	model->origin.owner = geteuid();
 }
 
 /* ==== 45. Letting go =====================================================
@@ -10639,20 +9756,20 @@ static void world_start(void)
  * deleted files on the target's disk. */
 
 /* Forgets the mappings of processes whose last thread has exited, up to that count of exits. */
-static void processes_release(uint32_t until)
+static void processes_release(struct model *model, uint32_t until)
 {
-	for (; world.exits_released != until; world.exits_released++) {
-		const uint32_t *tid = &world.exits[world.exits_released % EXITS_KEPT];
-		const struct task *task = table_get(&world.tasks, tid, sizeof *tid, 0);
+	for (; model->exits_released != until; model->exits_released++) {
+		const uint32_t *tid = &model->exits[model->exits_released % EXITS_KEPT];
+		const struct task *task = dict_get(&model->tasks, tid, sizeof *tid, 0);
 
 		if (task && task->process->exited_tasks == task->process->tasks)
-			process_release(task->process);
+			process_release(model, task->process);
 	}
 }
 
-static void roots_release(void)
+static void roots_release(struct model *model)
 {
-	pointers roots = table_entries(&world.roots);
+	pointers roots = dict_entries(&model->roots);
 
 	EACH (item, roots) {
 		struct root *root = *item;
@@ -10661,7 +9778,7 @@ static void roots_release(void)
 			continue;
 		close(root->fd);
 		close(root->namespace_fd);
-		table_remove(&world.roots, root);
+		dict_remove(&model->roots, root);
 	}
 	free(roots.items);
 }
@@ -10680,10 +9797,10 @@ static bool image_is_unmapped(const struct image *image)
 
 /* A script runs the same programs again and again, so some that are idle stay for a while. Those in
  * use are looked at only if `thorough`. */
-static void images_release(bool thorough)
+static void images_release(struct origin *origin, bool thorough)
 {
 	enum { MOST_IDLE = 64 };
-	pointers images = table_entries(&origin.images);
+	pointers images = dict_entries(&origin->images);
 	uint64_t time = now();
 	size_t idle = 0;
 
@@ -10699,7 +9816,7 @@ static void images_release(bool thorough)
 		bool usable = image_is_intact(image, &status) && image->fd && status.st_nlink;
 		if (!image->holds &&
 		    (!usable || ++idle > MOST_IDLE || time > image->held_at + 2 * SECOND))
-			image_drop(image);
+			image_drop(origin, image);
 		else if (!status.st_nlink && image->holds == 1 && image_is_unmapped(image))
 			image_unload(image);
 	}
@@ -10719,14 +9836,21 @@ struct chain {
 	uint64_t items[CHAIN_LIMIT + 3];
 };
 
-static bool find_code(void *process, uint64_t address, struct code *code)
+struct code_search {
+	struct model *model;
+	struct process *process;
+};
+
+static bool find_code(void *context, uint64_t address, struct code *code)
 {
-	const struct place *place = locate(process, address, MODE_USER);
+	struct model *model = ((struct code_search *)context)->model;
+	struct process *process = ((struct code_search *)context)->process;
+	const struct place *place = locate(model, process, address, MODE_USER);
 	struct image *image = place->image;
 
 	if (!place->mapping)
 		return false;
-	place_load(place, process);
+	place_load(&model->origin, place, process);
 	*code = (struct code){ .mapping = image->kind == IMAGE_JIT ? "//anon" : image->path };
 	if (elf_address(&image->binary.elf, place->offset, &code->address))
 		code->binary = &image->binary;
@@ -10734,12 +9858,13 @@ static bool find_code(void *process, uint64_t address, struct code *code)
 	return true;
 }
 
-HOT static void chain_build(struct chain *chain, const struct architecture *architecture,
-                            uint64_t registers, const struct pmu__sample *sample, bool by_kernel,
+HOT static void chain_build(struct model *model, struct chain *chain,
+                            const struct architecture *architecture, uint64_t registers,
+                            const struct pmu__sample *sample, bool by_kernel,
                             struct process *process)
 {
 	bool unwinds = architecture && sample->abi;
-	static struct stack stack;
+	struct stack stack;
 	size_t count = MIN(pmu__left(&sample->chain) / 8, unwinds ? STACK_LIMIT : CHAIN_LIMIT),
 	       kept = 0;
 
@@ -10753,7 +9878,11 @@ HOT static void chain_build(struct chain *chain, const struct architecture *arch
 	chain->end = chain->count == CHAIN_LIMIT ? STACK_TOO_DEEP : STACK_COMPLETE;
 	if (!unwinds)
 		return;
-	unwind(architecture, registers, sample, by_kernel, find_code, process, &stack);
+	NEED(UNWIND, "the unwinder, which this recording needs");
+	if (!model->unwind_cache)
+		model->unwind_cache = allocate(sizeof *model->unwind_cache);
+	unwind(model->unwind_cache, architecture, registers, sample, by_kernel, find_code,
+	       &(struct code_search){ model, process }, &stack);
 	chain->items[chain->count++] = PMU__CONTEXT_USER;
 	memcpy(chain->items + chain->count, stack.frames, stack.count * sizeof *stack.frames);
 	chain->count += stack.count;
@@ -10839,48 +9968,399 @@ static const char *stacks_text(const struct stack_tally *tally, bool with_reason
 	return text;
 }
 
-/* ==== 47. Time order =====================================================
- * Merges sequences of records, each in order already. */
+/* ==== 47. Accounts =======================================================
+ * What the samples of each event add up to, and where the rest of its count went. */
 
-struct head {
-	uint64_t time;
-	size_t source; /* the lower goes first among equals */
+/* Where an event's total went, in its own unit. */
+enum share {
+	SHARE_KEPT,
+	SHARE_LOST,
+	SHARE_THROTTLED,
+	SHARE_MULTIPLEXED,
+	SHARE_KERNEL,
+	SHARE_REMAINDER,
+	SHARE_UNEXPLAINED,
+	SHARES
 };
 
-typedef VECTOR(struct head) heap;
+/* An OWN_ACCOUNTS record holds these numbers, in this order. */
+struct accounts {
+	uint64_t event, complete, counted, lost, throttles, throttled_time;
+	uint64_t shares[SHARES];
+};
 
-PMU__INLINE bool is_earlier(const struct head *one, const struct head *other)
+static uint64_t accounts_total(const struct accounts *accounts)
 {
-	return one->time != other->time ? one->time < other->time : one->source < other->source;
+	uint64_t total = 0;
+
+	EACH_OF (share, accounts->shares)
+		total += *share;
+	return total;
 }
 
-static void heap_add(heap *heads, uint64_t time, size_t source)
+/* The coverage of samples that weigh that much. Beyond the count, the total holds estimates. */
+static const char *coverage_text(const struct accounts *accounts, uint64_t sampled)
 {
-	struct head head = { time, source };
-	size_t at = heads->count;
+	uint64_t total = accounts_total(accounts);
 
-	for (PUSH(*heads); at && is_earlier(&head, &heads->items[(at - 1) / 2]); at = (at - 1) / 2)
-		heads->items[at] = heads->items[(at - 1) / 2];
-	heads->items[at] = head;
+	return !total ? "nothing counted"
+	              : brief("%s%.1f%% coverage", total != accounts->counted ? "~" : "",
+	                      percent(sampled, total));
 }
 
-/* Gives the earliest source the time of its next record, or drops it. */
-PMU__INLINE void heap_advance(heap *heads, bool more, uint64_t time)
-{
-	struct head *items = heads->items;
-	struct head head = more ? (struct head){ time, items->source } : items[--heads->count];
-	size_t at = 0;
+enum { FEWEST_SAMPLES = 10 };
 
-	for (size_t child; (child = 2 * at + 1) < heads->count; at = child) {
-		child += child + 1 < heads->count && is_earlier(&items[child + 1], &items[child]);
-		if (!is_earlier(&items[child], &head))
-			break;
-		items[at] = items[child];
+/* "" unless the samples are only a choice among the events, and too few. */
+static const char *scarcity_text(const struct pmu__attr *attr, uint64_t samples)
+{
+	return samples < FEWEST_SAMPLES && attr->sample_period != 1 ? "; too few for a profile"
+	                                                            : "";
+}
+
+/* The samples of one event. */
+struct series {
+	struct pmu__attr attr;
+	const char *name;
+	size_t index;
+	uint64_t time_offset; /* in a sample */
+	struct accounts accounts;
+	bool has_accounts;
+	uint64_t samples, period, lost, lost_samples, throttles, named, named_period;
+	struct stack_tally ends;
+	unsigned column; /* among those that have samples */
+};
+
+static struct series *series_new(struct model *model, const struct pmu__attr *attr,
+                                 const char *name)
+{
+	struct series *series = allocate(sizeof *series);
+
+	*series = (struct series){ .attr = *attr, .name = name, .index = model->series.count };
+	return *PUSH(model->series) = series;
+}
+
+/* One sample, with what the model knows of it. */
+struct sighting {
+	struct series *series;
+	const struct pmu__sample *sample;
+	struct task *task;
+	const struct chain *chain; /* NULL if it has none, or none is wanted */
+	enum mode mode;
+	uint16_t misc; /* of its record */
+};
+
+/* ==== 48. The profile ====================================================
+ * One tree of interned frames, which every view walks. It grows with distinct stacks, not samples. */
+
+enum key {
+	KEY_COMM,
+	KEY_PID,
+	KEY_TID,
+	KEY_CPU,
+	KEY_DADDR,
+	KEY_DSO,
+	KEY_SYM,
+	KEY_ADDR,
+	KEY_SRCLINE,
+	KEYS
+};
+
+/* What makes two frames one. */
+enum grain {
+	GRAIN_FUNCTION,     /* the same function of the same file */
+	GRAIN_NAME_IN_FILE, /* the same name there, so that two builds can be compared */
+	GRAIN_NAME,
+};
+
+/* Which samples a profile takes, and what it tells apart. */
+struct profile_wanted {
+	const char *event, *comms, *dsos, *symbols, *pids, *tids, *cpus;
+	uint64_t from, until;
+	enum key keys[KEYS];
+	size_t key_count;
+	unsigned key_set;
+	enum grain grain;
+	bool stacks, from_leaf;
+	bool hidden_leaves; /* a sample counts for its callers, though its own function is hidden */
+};
+
+/* What a view does not tell apart is left as zeros, and so merges. */
+struct frame {
+	uint64_t start, address; /* the file's own addresses of the function and the instruction */
+	const char *sym, *dso;
+	struct image *image;
+	struct frame *outer; /* NULL, or the next that the same address gives */
+	enum image_kind kind;
+	uint32_t hidden; /* by --dsos or --symbols */
+
+	uint64_t size;
+	const char *line;
+	struct node *node; /* the last one taken, in a profile without stacks */
+};
+
+/* What the samples under one root share. */
+struct context {
+	struct series *series;
+	const char *comm;
+	uint64_t address;
+	uint32_t pid, tid, cpu, unused; /* a key has no padding */
+};
+
+struct node {
+	struct node *parent;
+	const void *what; /* a root's context; else a frame */
+
+	uint64_t period, samples, total, total_samples;
+	struct node *child, *sibling;
+	struct row *row;
+};
+
+struct profile {
+	struct profile_wanted wanted;
+	struct model *model; /* of the samples that are coming */
+	struct dict frames, contexts, nodes;
+	VECTOR(struct node *) in_order; /* parents first */
+	struct node *last_root;
+	struct dict stacks; /* from a stack that was seen lately to its node */
+	size_t stack_bytes;
+};
+
+static inline bool has_key(const struct profile *profile, enum key key)
+{
+	return profile->wanted.key_set >> key & 1;
+}
+
+static bool is_listed(const char *list, const char *name)
+{
+	size_t length = list ? strlen(name) : 0;
+
+	for (const char *at = list; at; at = strchr(at, ',')) {
+		at += strspn(at, ", ");
+		if (strncmp(at, name, length) == 0 &&
+		    strchr(",", at[length + strspn(at + length, " ")]))
+			return true;
 	}
-	items[at] = head;
+	return !list;
 }
 
-/* ==== 48. perf.data ======================================================
+static struct frame *frame_get(struct profile *profile, struct frame key)
+{
+	return dict_get(&profile->frames, &key, offsetof(struct frame, hidden) + sizeof key.hidden,
+	                sizeof key);
+}
+
+/* The innermost of the frames that a name and those around it give. */
+static struct frame *frame_named(struct profile *profile, struct name *name, struct image *image,
+                                 struct frame key)
+{
+	enum grain grain = profile->wanted.grain;
+
+	key.outer = name && name->outer ? frame_named(profile, name->outer, image, key) : NULL;
+	key.sym = name ? name_shown(name, image) : intern("[unknown]");
+	key.start = name && grain == GRAIN_FUNCTION ? name->address : 0;
+	key.dso = grain == GRAIN_NAME ? intern("")
+	          : grain == GRAIN_NAME_IN_FILE && image->kind == IMAGE_JIT
+	                  ? intern("[JIT]") /* pids differ between runs */
+	                  : image->name;
+	if (grain == GRAIN_NAME && !name && image->kind != IMAGE_NONE)
+		key.sym = intern(*image->name == '[' ? image->name : brief("[%s]", image->name));
+	key.hidden = !is_listed(profile->wanted.symbols, key.sym) ||
+	             !(is_listed(profile->wanted.dsos, image->name) ||
+	               is_listed(profile->wanted.dsos, image->path));
+	struct frame *frame = frame_get(profile, key);
+	frame->size = name ? name->size : 0;
+	return frame;
+}
+
+static struct frame *frame_of(struct profile *profile, struct place *place,
+                              const struct process *process)
+{
+	const struct range *function = place_function(profile->model, place, process);
+	struct name *name = function ? function->value : NULL;
+	struct image *image = place->image;
+	struct frame key = { .kind = image->kind };
+
+	if (!name)
+		(image->kind == IMAGE_KERNEL ? kernel_image(&profile->model->origin) : image)
+		        ->missed = true;
+	if (has_key(profile, KEY_ADDR) || has_key(profile, KEY_SRCLINE)) {
+		place_load(&profile->model->origin, place, process);
+		key.image = image;
+		key.address = name ? name->address + place->offset - function->base : place->offset;
+		if (!name)
+			elf_address(&image->binary.elf, place->offset, &key.address);
+	}
+	place->named = name && *name->raw;
+	return place->user = frame_named(profile, name, image, key);
+}
+
+PMU__INLINE struct node *node_get(struct profile *profile, struct node *parent, const void *what)
+{
+	if (parent && parent->child && parent->child->what == what) /* the last one taken */
+		return parent->child;
+	const void *key[] = { parent, what };
+	size_t known = profile->nodes.count;
+	struct node *node = dict_get(&profile->nodes, key, sizeof key, sizeof *node);
+
+	if (profile->nodes.count > known)
+		*PUSH(profile->in_order) = node;
+	if (parent)
+		parent->child = node;
+	return node;
+}
+
+static const struct context *node_context(const struct node *node)
+{
+	while (node->parent)
+		node = node->parent;
+	return node->what;
+}
+
+/* Adds a sample to its event's totals, and returns its frame if it passes the filters. Time and CPUs
+ * choose what the shares are of; the others only hide. */
+HOT static struct frame *profile_admit(struct profile *profile, const struct sighting *seen)
+{
+	const struct profile_wanted *wanted = &profile->wanted;
+	const struct pmu__sample *sample = seen->sample;
+	struct series *series = seen->series;
+
+	if (sample->time < wanted->from || sample->time > wanted->until ||
+	    (wanted->cpus && !pmu__listed(wanted->cpus, 10, sample->cpu)) ||
+	    (wanted->event && !pmu__match(wanted->event, series->name)))
+		return NULL;
+	struct place *place = locate(profile->model, seen->task->process, sample->ip, seen->mode);
+	struct frame *frame =
+	        place->user ? place->user : frame_of(profile, place, seen->task->process);
+	series->samples++;
+	series->period += sample->period;
+	if (place->named) {
+		series->named++;
+		series->named_period += sample->period;
+	} else {
+		(place->image->kind == IMAGE_KERNEL ? kernel_image(&profile->model->origin)
+		                                    : place->image)
+		        ->unnamed += profile->model->series.count > 1 ? 1 : sample->period;
+	}
+	if (seen->chain)
+		stack_tally_add(&series->ends, seen->chain->end, sample->period);
+	if ((wanted->comms && !is_listed(wanted->comms, task_comm(seen->task))) ||
+	    (wanted->pids && !pmu__listed(wanted->pids, 10, sample->pid)) ||
+	    (wanted->tids && !pmu__listed(wanted->tids, 10, sample->tid)))
+		return NULL;
+	return wanted->hidden_leaves || !frame->hidden ? frame : NULL;
+}
+
+static struct node *root_of(struct profile *profile, const struct sighting *seen)
+{
+	const struct pmu__sample *sample = seen->sample;
+	struct context key = { seen->series,
+		               has_key(profile, KEY_COMM) ? task_comm(seen->task) : NULL,
+		               has_key(profile, KEY_DADDR) ? sample->address : 0,
+		               has_key(profile, KEY_PID) ? sample->pid : 0,
+		               has_key(profile, KEY_TID) ? sample->tid : 0,
+		               has_key(profile, KEY_CPU) ? sample->cpu : 0,
+		               0 };
+
+	return profile->last_root = node_get(
+	               profile, NULL, dict_get(&profile->contexts, &key, sizeof key, sizeof key));
+}
+
+/* The same, without a search where only the event and the command tell roots apart. */
+PMU__INLINE struct node *root_again(struct profile *profile, const struct sighting *seen)
+{
+	const unsigned by_sample = 1 << KEY_PID | 1 << KEY_TID | 1 << KEY_CPU | 1 << KEY_DADDR;
+	const struct context *last = profile->last_root ? profile->last_root->what : NULL;
+
+	if (last && last->series == seen->series && !(profile->wanted.key_set & by_sample) &&
+	    (!last->comm || last->comm == seen->task->comm))
+		return profile->last_root;
+	return root_of(profile, seen);
+}
+
+/* Finds or adds the node of a stack whose innermost frame is known. */
+HOT static struct node *stack_node(struct profile *profile, struct node *node, struct frame *frame,
+                                   const struct sighting *seen)
+{
+	struct frame *frames[CHAIN_LIMIT + 4];
+	struct process *process = seen->task->process;
+	struct step step = { .mode = seen->mode, .exact_next = true };
+	size_t depth = 0;
+
+	for (bool first = true;; first = false) {
+		for (; frame && depth < COUNT(frames) - 1; frame = frame->outer)
+			frames[depth++] = frame;
+		if (!seen->chain || !chain_step(seen->chain, &step))
+			break;
+		if (first && step.mode == seen->mode) /* the innermost again, give or take skid */
+			continue;
+		struct place *place =
+		        locate(profile->model, process, step.address - step.is_return, step.mode);
+		frame = place->user ? place->user : frame_of(profile, place, process);
+	}
+	if (frame || (seen->chain && seen->chain->end != STACK_COMPLETE))
+		frames[depth++] =
+		        frame_get(profile, (struct frame){ .sym = intern("[truncated]"),
+		                                           .dso = intern("[unknown]"),
+		                                           .kind = IMAGE_NONE,
+		                                           .hidden = profile->wanted.dsos ||
+		                                                     profile->wanted.symbols });
+	for (size_t i = 0; i < depth; i++)
+		node = node_get(profile, node,
+		                frames[profile->wanted.from_leaf ? i : depth - 1 - i]);
+	return node;
+}
+
+/* A stack that was seen lately is looked up by all that decides its node. */
+HOT static struct node *stack_node_again(struct profile *profile, struct node *root,
+                                         struct frame *innermost, const struct sighting *seen)
+{
+	enum { HEAD = 4, MOST_BYTES = 4 << 20 };
+	const struct chain *chain = seen->chain;
+	uint64_t key[HEAD + COUNT(chain->items)];
+
+	key[0] = (uintptr_t)root;
+	key[1] = (uintptr_t)innermost;
+	key[2] = (uint64_t)seen->task->process->version << 32 | profile->model->kernel.version;
+	key[3] = (uint64_t)profile->model->origin.names_version << 32 | (unsigned)seen->mode << 8 |
+	         chain->end;
+	for (size_t i = 0; i < chain->count; i++)
+		key[HEAD + i] = chain->items[i];
+	/* Anywhere in the innermost is the same. */
+	if (chain->count > 1 && chain->items[1] == seen->sample->ip && seen->mode != MODE_OTHER &&
+	    chain->items[0] == (seen->mode == MODE_USER ? PMU__CONTEXT_USER : PMU__CONTEXT_KERNEL))
+		key[HEAD + 1] = 1;
+	if (profile->stack_bytes > MOST_BYTES) {
+		dict_clear(&profile->stacks);
+		profile->stack_bytes = 0;
+	}
+	size_t size = 8 * (HEAD + chain->count);
+	char *entry = dict_get(&profile->stacks, key, size, size + sizeof root);
+	struct node **node = (struct node **)(void *)(entry + size);
+	if (!*node) {
+		*node = stack_node(profile, root, innermost, seen);
+		profile->stack_bytes += size;
+	}
+	return *node;
+}
+
+HOT static void profile_add(struct profile *profile, const struct sighting *seen)
+{
+	struct frame *frame = profile_admit(profile, seen);
+
+	if (!frame)
+		return;
+	struct node *root = root_again(profile, seen), *node = frame->node;
+
+	if (profile->wanted.stacks)
+		node = seen->chain ? stack_node_again(profile, root, frame, seen)
+		                   : stack_node(profile, root, frame, seen);
+	else if (!node || node->parent != root)
+		node = frame->node = node_get(profile, root, frame);
+	node->period += seen->sample->period;
+	node->samples++;
+}
+
+/* ==== 49. perf.data ======================================================
  * The format, and pmu's own records in it. docs/format.md describes those. */
 
 #define FILE_MAGIC UINT64_C(0x32454c4946524550) /* PERFILE2 */
@@ -10930,85 +10410,46 @@ enum own_kind {
 	OWN_END
 };
 
-/* Where an event's total went, in its own unit. */
-enum share {
-	SHARE_KEPT,
-	SHARE_LOST,
-	SHARE_THROTTLED,
-	SHARE_MULTIPLEXED,
-	SHARE_KERNEL,
-	SHARE_REMAINDER,
-	SHARE_UNEXPLAINED,
-	SHARES
-};
+/* ==== 50. Sinks ==========================================================
+ * Where a source delivers. A sink is this struct at the start of its own, and three functions. Samples
+ * come as sightings; a live source puts all else into `buffer`, as records of perf.data. */
 
-/* An OWN_ACCOUNTS record holds these numbers, in this order. */
-struct accounts {
-	uint64_t event, complete, counted, lost, throttles, throttled_time;
-	uint64_t shares[SHARES];
-};
-
-static uint64_t accounts_total(const struct accounts *accounts)
-{
-	uint64_t total = 0;
-
-	EACH_OF (share, accounts->shares)
-		total += *share;
-	return total;
-}
-
-/* The coverage of samples that weigh that much. Beyond the count, the total holds estimates. */
-static const char *coverage_text(const struct accounts *accounts, uint64_t sampled)
-{
-	uint64_t total = accounts_total(accounts);
-
-	return !total ? "nothing counted"
-	              : brief("%s%.1f%% coverage", total != accounts->counted ? "~" : "",
-	                      percent(sampled, total));
-}
-
-enum { FEWEST_SAMPLES = 10 };
-
-/* "" unless the samples are only a choice among the events, and too few. */
-static const char *scarcity_text(const struct pmu__attr *attr, uint64_t samples)
-{
-	return samples < FEWEST_SAMPLES && attr->sample_period != 1 ? "; too few for a profile"
-	                                                            : "";
-}
-
-/* ==== 49. Writing a recording ============================================
- * Only whole records reach the file, and the header always tells how many, so that it can be read
- * whenever the recorder dies. */
-
-static struct {
-	int fd;
-	bool stream, full;
-	const char *path;
-	int home; /* the directory that pmu started in */
-	uint64_t written, data_start, limit, images, warnings;
-	uint64_t time; /* of the latest sample, for records that pmu makes up among them */
-	size_t record; /* where the one being built starts */
+struct sink {
+	void (*sample)(struct sink *sink, const struct sighting *seen);
+	/* Before a live source looks at what has come. May be NULL. */
+	void (*begin)(struct sink *sink);
+	/* Empties the buffer: once it holds `batch` bytes, and when all up to now has been delivered. */
+	void (*flush)(struct sink *sink, bool round_ends);
+	struct model *model; /* of the source that feeds it */
+	bool wants_stacks;
+	bool full; /* the source is to stop */
+	size_t batch;
 	VECTOR(uint8_t) buffer;
-} writer;
+	size_t record; /* where the one being built starts */
+	uint64_t time; /* of the latest sample, for records that pmu makes up among them */
+	uint64_t warnings;
+};
 
-static void put(const void *data, size_t size)
+enum { SINK_BATCH = 128 << 10 };
+
+static void put(struct sink *sink, const void *data, size_t size)
 {
-	APPEND(writer.buffer, data, size);
+	APPEND(sink->buffer, data, size);
 }
 
-static void put_word(uint64_t word)
+static void put_word(struct sink *sink, uint64_t word)
 {
-	put(&word, sizeof word);
+	put(sink, &word, sizeof word);
 }
 
-static void put_pair(uint32_t first, uint32_t second)
+static void put_pair(struct sink *sink, uint32_t first, uint32_t second)
 {
-	put((uint32_t[]){ first, second }, 8);
+	put(sink, (uint32_t[]){ first, second }, 8);
 }
 
-static void put_padding(size_t from)
+static void put_padding(struct sink *sink, size_t from)
 {
-	vector_add(&writer.buffer, 1, (from - writer.buffer.count) % 8);
+	vector_add(&sink->buffer, 1, (from - sink->buffer.count) % 8);
 }
 
 static size_t stored_length(const char *text)
@@ -11018,75 +10459,133 @@ static size_t stored_length(const char *text)
 	return MIN(length, NAME_LIMIT + strlen("@plt"));
 }
 
-static void put_text(const char *text)
+static void put_text(struct sink *sink, const char *text)
 {
-	size_t start = writer.buffer.count;
+	size_t start = sink->buffer.count;
 
-	put(text, stored_length(text));
-	PUSH(writer.buffer);
-	put_padding(start);
+	put(sink, text, stored_length(text));
+	PUSH(sink->buffer);
+	put_padding(sink, start);
 }
 
-static void record_begin(uint32_t type, uint16_t misc)
+static void record_begin(struct sink *sink, uint32_t type, uint16_t misc)
 {
-	writer.record = writer.buffer.count;
-	put(&(struct pmu__header){ type, misc, 0 }, sizeof(struct pmu__header));
+	sink->record = sink->buffer.count;
+	put(sink, &(struct pmu__header){ type, misc, 0 }, sizeof(struct pmu__header));
 }
 
-static void record_end(void)
+static void record_end(struct sink *sink)
 {
-	put_padding(writer.record);
-	uint16_t size = (uint16_t)(writer.buffer.count - writer.record);
-	memcpy(writer.buffer.items + writer.record + offsetof(struct pmu__header, size), &size,
+	put_padding(sink, sink->record);
+	uint16_t size = (uint16_t)(sink->buffer.count - sink->record);
+	memcpy(sink->buffer.items + sink->record + offsetof(struct pmu__header, size), &size,
 	       sizeof size);
 }
 
 /* A stored event's id is its position, from 1. */
-static void record_end_with(const struct pmu__sample *trailer, uint64_t id)
+static void record_end_with(struct sink *sink, const struct pmu__sample *trailer, uint64_t id)
 {
-	put_pair(trailer->pid, trailer->tid);
-	put_word(trailer->time);
-	put_pair(trailer->cpu, 0);
-	put_word(id);
-	record_end();
+	put_pair(sink, trailer->pid, trailer->tid);
+	put_word(sink, trailer->time);
+	put_pair(sink, trailer->cpu, 0);
+	put_word(sink, id);
+	record_end(sink);
 }
 
-static void put_own(enum own_kind kind, const uint64_t *numbers, size_t count, const char *first,
-                    const char *second, const char *third)
+static void put_own(struct sink *sink, enum own_kind kind, const uint64_t *numbers, size_t count,
+                    const char *first, const char *second, const char *third)
 {
 	enum { SHORTEST = 80 }; /* that perf takes without a warning */
 
-	record_begin(RECORD_OWN, 0);
-	put(OWN_MAGIC, 8);
-	put((uint16_t[]){ FORMAT_VERSION, (uint16_t)kind, (uint16_t)count, 0 }, 8);
+	record_begin(sink, RECORD_OWN, 0);
+	put(sink, OWN_MAGIC, 8);
+	put(sink, (uint16_t[]){ FORMAT_VERSION, (uint16_t)kind, (uint16_t)count, 0 }, 8);
 	while (count--)
-		put_word(*numbers++);
-	put_text(first);
-	put_text(second);
-	put_text(third);
-	while (writer.buffer.count - writer.record < SHORTEST)
-		put_word(0);
-	record_end();
+		put_word(sink, *numbers++);
+	put_text(sink, first);
+	put_text(sink, second);
+	put_text(sink, third);
+	while (sink->buffer.count - sink->record < SHORTEST)
+		put_word(sink, 0);
+	record_end(sink);
 }
 
-static void writer_patch(const void *data, size_t size, off_t offset)
+/* A warning goes to the user and into the recording. So does a note, which --strict also fails on. */
+PRINTF(3) static void store_message(struct sink *sink, bool is_warning, const char *pattern, ...)
 {
-	if (!writer.stream && pwrite(writer.fd, data, size, offset) != (ssize_t)size)
-		fail_to("write to", writer.path);
+	va_list arguments;
+
+	va_start(arguments, pattern);
+	char *text = text_of_list(pattern, arguments);
+	va_end(arguments);
+	(is_warning ? warn : note)("%s", text);
+	inexact = true;
+	sink->warnings += is_warning;
+	put_own(sink, OWN_MESSAGE, &(uint64_t){ is_warning }, 1, text, "", "");
+	free(text);
+}
+
+struct profile_sink {
+	struct sink sink;
+	struct profile profile;
+};
+
+HOT static void profile_sink_sample(struct sink *sink, const struct sighting *seen)
+{
+	struct profile *profile = &((struct profile_sink *)sink)->profile;
+
+	profile_add(profile, seen);
+}
+
+static void profile_sink_flush(struct sink *sink, bool round_ends)
+{
+	(void)round_ends;
+	sink->buffer.count = 0;
+}
+
+static void profile_sink_start(struct profile_sink *into, const struct profile_wanted *wanted)
+{
+	into->sink = (struct sink){ .sample = profile_sink_sample,
+		                    .flush = profile_sink_flush,
+		                    .wants_stacks = wanted->stacks,
+		                    .batch = SINK_BATCH };
+	into->profile.wanted = *wanted;
+}
+
+/* ==== 51. Writing a recording ============================================
+ * Only whole records reach the file, and the header always tells how many, so that it can be read
+ * whenever the recorder dies. */
+
+struct writer {
+	struct sink sink;
+	struct session *session;
+	int fd;
+	int home; /* the directory that pmu started in */
+	bool stream;
+	const char *path, *command_line;
+	uint64_t written, data_start, limit, images;
+	uint64_t round_start; /* what was written when the last round ended */
+};
+
+static void writer_patch(const struct writer *writer, const void *data, size_t size, off_t offset)
+{
+	if (!writer->stream && pwrite(writer->fd, data, size, offset) != (ssize_t)size)
+		fail_to("write to", writer->path);
 }
 
 /* Writes to a reader that may stall, while the run still ends on time. After a signal, the reader has
  * two seconds for each step. Returns how much was written. */
-static size_t stream_write(const uint8_t *data, size_t size)
+static size_t stream_write(const struct writer *writer, const uint8_t *data, size_t size)
 {
+	const struct run *run = &writer->session->run;
 	uint64_t looked = now(), moved = looked;
 	size_t done = 0;
 
 	while (done < size) {
-		if (poll(&(struct pollfd){ writer.fd, POLLOUT, 0 }, 1, 10) > 0) {
+		if (poll(&(struct pollfd){ writer->fd, POLLOUT, 0 }, 1, 10) > 0) {
 			size_t piece = MIN(size - done, PIPE_BUF);
 
-			if (write_all(writer.fd, data + done, piece) < piece)
+			if (write_all(writer->fd, data + done, piece) < piece)
 				break;
 			done += piece;
 			moved = now();
@@ -11094,109 +10593,99 @@ static size_t stream_write(const uint8_t *data, size_t size)
 		if (now() < looked + 5 * MILLISECOND)
 			continue;
 		looked = now();
-		moved = run.interrupted ? moved : looked;
-		if (!run.start || run.ended) {
-			run_take_signals();
-		} else if (!run_wait(0)) {
-			run_stop();
-			run_end();
+		moved = run->interrupted ? moved : looked;
+		if (!run->start || run->ended) {
+			run_take_signals(writer->session);
+		} else if (!run_wait(writer->session, 0)) {
+			run_stop(writer->session);
+			run_end(writer->session);
 		}
 		if (looked > moved + 2 * SECOND)
 			fail("the reader of %s has stalled, so the recording is cut short",
-			     writer.path);
+			     writer->path);
 	}
 	return done;
 }
 
-static void writer_flush(void)
+static void writer_flush(struct writer *writer)
 {
+	struct sink *sink = &writer->sink;
 	enum { DATA_SIZE = 48 }; /* its place in the header */
-	size_t size = writer.buffer.count,
-	       done = writer.stream ? stream_write(writer.buffer.items, size)
-	                            : write_all(writer.fd, writer.buffer.items, size);
+	size_t size = sink->buffer.count,
+	       done = writer->stream ? stream_write(writer, sink->buffer.items, size)
+	                             : write_all(writer->fd, sink->buffer.items, size);
 	const char *why = done < size ? strerror(errno) : NULL;
 	struct pmu__header header;
 
-	if (why && (writer.stream || output.temporary))
-		fail_to("write to", writer.path);
+	if (why && (writer->stream || output.temporary))
+		fail_to("write to", writer->path);
 	/* Of a batch that did not fit, the whole records count. */
 	for (size = why ? 0 : size; why; size += header.size) {
-		memcpy(&header, writer.buffer.items + size, sizeof header);
+		memcpy(&header, sink->buffer.items + size, sizeof header);
 		if (size + header.size > done)
 			break;
 	}
-	writer.buffer.count = 0;
-	writer.written += size;
-	writer_patch(&(uint64_t){ writer.written - writer.data_start }, 8, DATA_SIZE);
+	sink->buffer.count = 0;
+	writer->written += size;
+	sink->batch = (size_t)MIN(SINK_BATCH, writer->limit - MIN(writer->limit, writer->written));
+	writer_patch(writer, &(uint64_t){ writer->written - writer->data_start }, 8, DATA_SIZE);
 	if (why)
 		fail("cannot write to %s: %s; it is cut short, and holds what came before",
-		     writer.path, why);
+		     writer->path, why);
 }
 
 /* A recorder keeps its file locked. */
-static void refuse_second_recorder(void)
+static void refuse_second_recorder(const struct writer *writer)
 {
-	int fd = openat(writer.home, writer.path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	int fd = openat(writer->home, writer->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 
 	if (flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-		fail("another recorder is writing %s; name another file with -o", writer.path);
+		fail("another recorder is writing %s; name another file with -o", writer->path);
 	close(fd);
 }
 
-static void writer_open(const char *path)
+static void writer_open(struct writer *writer, const char *path)
 {
 	struct stat status;
 
-	writer.stream = equal(path, "-") ||
-	                (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) ||
-	                pmu__starts(path, "/dev/std");
-	writer.path = equal(path, "-") ? "standard output" : path;
-	if (writer.stream) {
-		writer.fd = equal(path, "-") ? STDOUT_FILENO : open_for_writing(path, 0);
-		command.output_to_error = equal(path, "-") || equal(path, "/dev/stdout");
-		refuse_if(isatty(writer.fd),
+	writer->stream = equal(path, "-") ||
+	                 (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) ||
+	                 pmu__starts(path, "/dev/std");
+	writer->path = equal(path, "-") ? "standard output" : path;
+	if (writer->stream) {
+		writer->fd = equal(path, "-") ? STDOUT_FILENO : open_for_writing(path, 0);
+		writer->session->command.output_to_error =
+		        equal(path, "-") || equal(path, "/dev/stdout");
+		refuse_if(isatty(writer->fd),
 		          "a recording is not for a terminal; pipe it, or name a file");
 		return;
 	}
-	refuse_planted_links(path);
-	writer.home = open(".", O_PATH | O_CLOEXEC);
-	refuse_second_recorder();
-	writer.fd = create_beside(path);
-	if (writer.fd < 0)
+	refuse_planted_links(path, &(int){ 0 });
+	writer->home = open(".", O_PATH | O_CLOEXEC);
+	refuse_second_recorder(writer);
+	writer->fd = create_beside(path);
+	if (writer->fd < 0)
 		fail_to("write to", path);
-	flock(writer.fd, LOCK_EX);
+	flock(writer->fd, LOCK_EX);
 }
 
 /* An earlier recording gives way only once this one has really started. */
-static void writer_commit(void)
+static void writer_commit(const struct writer *writer)
 {
 	if (!output.temporary)
 		return;
-	refuse_second_recorder();
-	if ((renameat(writer.home, writer.path, writer.home, brief("%s.old", writer.path)) != 0 &&
+	refuse_second_recorder(writer);
+	if ((renameat(writer->home, writer->path, writer->home, brief("%s.old", writer->path)) !=
+	             0 &&
 	     errno != ENOENT) ||
-	    renameat(writer.home, output.temporary, writer.home, writer.path) != 0)
-		fail_to("replace", writer.path);
+	    renameat(writer->home, output.temporary, writer->home, writer->path) != 0)
+		fail_to("replace", writer->path);
 	output.temporary = NULL;
 }
 
-static size_t stored_events(void)
+static void put_attr(struct sink *sink, const struct series *series)
 {
-	size_t count = 0;
-
-	EACH (event, events)
-		count += !(*event)->added;
-	return count;
-}
-
-static const char *sampled_name(const struct event *event)
-{
-	return event_name(event, event->is.narrowed);
-}
-
-static void put_attr(const struct event *event)
-{
-	struct pmu__attr attr = event->attr;
+	struct pmu__attr attr = series->attr;
 
 	attr.size = STORED_ATTR;
 	attr.sample_type &= PMU__SAMPLE_ADDR | PMU__SAMPLE_CALLCHAIN;
@@ -11209,187 +10698,147 @@ static void put_attr(const struct event *event)
 		attr.type = PMU__TYPE_SOFTWARE;
 		attr.config |= (uint64_t)1 << 31;
 	}
-	put(&attr, STORED_ATTR);
+	put(sink, &attr, STORED_ATTR);
 }
 
-static void put_sized_text(const char *text)
+static void put_sized_text(struct sink *sink, const char *text)
 {
-	put(&(uint32_t){ (uint32_t)(stored_length(text) + 8) / 8 * 8 }, 4);
-	put_text(text);
+	put(sink, &(uint32_t){ (uint32_t)(stored_length(text) + 8) / 8 * 8 }, 4);
+	put_text(sink, text);
 }
 
 static const uint8_t stored_features[] = { FEATURE_HOST, FEATURE_RELEASE, FEATURE_MACHINE,
 	                                   FEATURE_CPUS, FEATURE_COMMAND, FEATURE_EVENTS };
-static const char *command_line;
 
-static void put_feature(enum feature feature)
+static void put_feature(struct writer *writer, enum feature feature)
 {
+	struct sink *sink = &writer->sink;
 	uint32_t cpus = 0;
 	struct utsname system;
 
 	uname(&system);
-	EACH (cpu, target.cpus)
+	EACH (cpu, writer->session->target.cpus)
 		cpus = MAX(cpus, (uint32_t)*cpu + 1);
 	if (feature == FEATURE_CPUS) {
-		put_pair(cpus, (uint32_t)target.cpus.count);
+		put_pair(sink, cpus, (uint32_t)writer->session->target.cpus.count);
 	} else if (feature == FEATURE_COMMAND) {
-		put(&(uint32_t){ 1 }, 4);
-		put_sized_text(command_line);
+		put(sink, &(uint32_t){ 1 }, 4);
+		put_sized_text(sink, writer->command_line);
 	} else if (feature == FEATURE_EVENTS) {
-		put_pair((uint32_t)stored_events(), STORED_ATTR);
-		for (size_t i = 0; i < stored_events(); i++) {
-			put_attr(events.items[i]);
-			put(&(uint32_t){ 1 }, 4);
-			put_sized_text(sampled_name(events.items[i]));
-			put_word(i + 1);
+		put_pair(sink, (uint32_t)sink->model->series.count, STORED_ATTR);
+		for (size_t i = 0; i < sink->model->series.count; i++) {
+			put_attr(sink, sink->model->series.items[i]);
+			put(sink, &(uint32_t){ 1 }, 4);
+			put_sized_text(sink, sink->model->series.items[i]->name);
+			put_word(sink, i + 1);
 		}
 	} else {
-		put_sized_text(feature == FEATURE_HOST      ? system.nodename
-		               : feature == FEATURE_RELEASE ? system.release
-		                                            : system.machine);
+		put_sized_text(sink, feature == FEATURE_HOST      ? system.nodename
+		                     : feature == FEATURE_RELEASE ? system.release
+		                                                  : system.machine);
 	}
 }
 
-static void writer_start(bool unwinds)
+static void writer_start(struct writer *writer, bool unwinds)
 {
-	size_t count = stored_events(), ids = FILE_HEADER + count * (STORED_ATTR + 16);
+	struct sink *sink = &writer->sink;
+	size_t count = sink->model->series.count, ids = FILE_HEADER + count * (STORED_ATTR + 16);
 	uint64_t header[FILE_HEADER / 8] = {
-		FILE_MAGIC,        writer.stream ? STREAM_HEADER : FILE_HEADER,
+		FILE_MAGIC,        writer->stream ? STREAM_HEADER : FILE_HEADER,
 		STORED_ATTR + 16,  FILE_HEADER,
 		ids - FILE_HEADER, ids + 8 * count
 	};
 	struct utsname system;
 
-	put(header, (size_t)header[1]);
+	put(sink, header, (size_t)header[1]);
 	for (size_t i = 0; i < count; i++) {
-		if (writer.stream)
-			record_begin(RECORD_ATTR, 0);
-		put_attr(events.items[i]);
-		put_word(writer.stream ? i + 1 : ids + 8 * i);
-		if (writer.stream)
-			record_end();
+		if (writer->stream)
+			record_begin(sink, RECORD_ATTR, 0);
+		put_attr(sink, sink->model->series.items[i]);
+		put_word(sink, writer->stream ? i + 1 : ids + 8 * i);
+		if (writer->stream)
+			record_end(sink);
 		else
-			put_word(8);
+			put_word(sink, 8);
 	}
-	for (size_t i = 0; i < count && !writer.stream; i++)
-		put_word(i + 1);
-	writer.data_start = writer.buffer.count;
+	for (size_t i = 0; i < count && !writer->stream; i++)
+		put_word(sink, i + 1);
+	writer->data_start = sink->buffer.count;
 	uname(&system);
-	put_own(OWN_START, (uint64_t[]){ unwinds, true }, 2, system.nodename,
-	        brief("%s %s", system.release, system.machine), command_line);
-	for (size_t i = 0; writer.stream && stored_features[i] != FEATURE_EVENTS; i++) {
-		record_begin(RECORD_FEATURE, 0);
-		put_word(stored_features[i]);
-		put_feature(stored_features[i]);
-		record_end();
+	put_own(sink, OWN_START, (uint64_t[]){ unwinds, true }, 2, system.nodename,
+	        brief("%s %s", system.release, system.machine), writer->command_line);
+	for (size_t i = 0; writer->stream && stored_features[i] != FEATURE_EVENTS; i++) {
+		record_begin(sink, RECORD_FEATURE, 0);
+		put_word(sink, stored_features[i]);
+		put_feature(writer, stored_features[i]);
+		record_end(sink);
 	}
 	for (size_t i = 0; i < count; i++) {
-		record_begin(RECORD_EVENT_UPDATE, 0);
-		put_word(UPDATE_NAME);
-		put_word(i + 1);
-		put_text(sampled_name(events.items[i]));
-		record_end();
+		record_begin(sink, RECORD_EVENT_UPDATE, 0);
+		put_word(sink, UPDATE_NAME);
+		put_word(sink, i + 1);
+		put_text(sink, sink->model->series.items[i]->name);
+		record_end(sink);
 	}
-	writer_flush();
+	writer_flush(writer);
 }
 
-static void writer_finish(void)
+static void writer_finish(struct writer *writer)
 {
+	struct sink *sink = &writer->sink;
 	enum { FEATURE_MAP = 72 }; /* its place in the header */
 	unsigned long bits = 0;
 	struct stat own, there;
 
-	put_own(OWN_END, NULL, 0, "", "", "");
-	writer_flush();
-	if (writer.stream)
+	put_own(sink, OWN_END, NULL, 0, "", "", "");
+	writer_flush(writer);
+	if (writer->stream)
 		return;
-	vector_add(&writer.buffer, 1, 16 * COUNT(stored_features));
+	vector_add(&sink->buffer, 1, 16 * COUNT(stored_features));
 	EACH_OF (feature, stored_features) {
-		size_t start = writer.buffer.count;
+		size_t start = sink->buffer.count;
 
-		put_feature(*feature);
-		memcpy(writer.buffer.items + 16 * (feature - stored_features),
-		       (uint64_t[]){ writer.written + start, writer.buffer.count - start }, 16);
+		put_feature(writer, *feature);
+		memcpy(sink->buffer.items + 16 * (feature - stored_features),
+		       (uint64_t[]){ writer->written + start, sink->buffer.count - start }, 16);
 		bits |= 1UL << *feature;
 	}
-	if (write_all(writer.fd, writer.buffer.items, writer.buffer.count) < writer.buffer.count)
-		fail_to("write to", writer.path);
-	writer.written += writer.buffer.count;
-	writer_patch(&bits, sizeof bits, FEATURE_MAP);
-	if (fstat(writer.fd, &own) != 0 || close(writer.fd) != 0)
-		fail_to("write to", writer.path);
-	if (fstatat(writer.home, writer.path, &there, 0) != 0 || there.st_ino != own.st_ino)
+	if (write_all(writer->fd, sink->buffer.items, sink->buffer.count) < sink->buffer.count)
+		fail_to("write to", writer->path);
+	writer->written += sink->buffer.count;
+	writer_patch(writer, &bits, sizeof bits, FEATURE_MAP);
+	if (fstat(writer->fd, &own) != 0 || close(writer->fd) != 0)
+		fail_to("write to", writer->path);
+	if (fstatat(writer->home, writer->path, &there, 0) != 0 || there.st_ino != own.st_ino)
 		fail("%s was %s while it was being recorded; give each recorder its own -o",
-		     writer.path, own.st_nlink ? "renamed" : "deleted");
+		     writer->path, own.st_nlink ? "renamed" : "deleted");
 }
 
-static void store_image(struct image *image)
-{
-	if (!image->number) {
-		image->number = ++writer.images;
-		put_own(OWN_IMAGE, (uint64_t[]){ image->number, image->kind }, 2, image->path,
-		        image->identity, image->build_id);
-	}
-	if (image->problem_stored != (image->problem != NULL))
-		put_own(OWN_PROBLEM, &image->number, 1, image->problem ? image->problem : "", "",
-		        "");
-	image->problem_stored = image->problem;
-}
-
-static void store_name(struct image *image, struct range *function)
-{
-	const struct name *name = function->value;
-
-	store_image(image);
-	if (!function->stored)
-		put_own(OWN_NAME,
-		        (uint64_t[]){ image->number, function->start,
-		                      function->end - function->start, function->base,
-		                      name->address, name->size },
-		        6, name->raw, "", "");
-	function->stored = true;
-}
-
-/* A warning goes to the user and into the recording. So does a note, which --strict also fails on. */
-PRINTF(2) static void store_message(bool is_warning, const char *pattern, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, pattern);
-	char *text = text_of_list(pattern, arguments);
-	va_end(arguments);
-	(is_warning ? warn : note)("%s", text);
-	inexact = true;
-	writer.warnings += is_warning;
-	put_own(OWN_MESSAGE, &(uint64_t){ is_warning }, 1, text, "", "");
-	free(text);
-}
-
-/* ==== 50. What was there before ==========================================
+/* ==== 52. What was there before ==========================================
  * The kernel reports only what happens from now on. The rest is made up from /proc. */
 
 /* Ends a task's record, and takes it in just as a reader will. */
-static void task_record_end(const struct pmu__sample *trailer)
+static void task_record_end(struct sink *sink, const struct pmu__sample *trailer)
 {
 	struct pmu__header header;
-	size_t start = writer.record + sizeof header, size = writer.buffer.count - start;
+	size_t start = sink->record + sizeof header, size = sink->buffer.count - start;
 
-	record_end_with(trailer, 1);
-	memcpy(&header, writer.buffer.items + writer.record, sizeof header);
-	tasks_apply(&header, pmu__cursor_of(writer.buffer.items + start, size, false),
+	record_end_with(sink, trailer, 1);
+	memcpy(&header, sink->buffer.items + sink->record, sizeof header);
+	tasks_apply(sink->model, &header, pmu__cursor_of(sink->buffer.items + start, size, false),
 	            trailer->time);
 }
 
-static void describe_name(const struct pmu__sample *task, const char *comm)
+static void describe_name(struct sink *sink, const struct pmu__sample *task, const char *comm)
 {
-	record_begin(PMU__RECORD_COMM, 0);
-	put_pair(task->pid, task->tid);
-	put_text(comm);
-	task_record_end(task);
+	record_begin(sink, PMU__RECORD_COMM, 0);
+	put_pair(sink, task->pid, task->tid);
+	put_text(sink, comm);
+	task_record_end(sink, task);
 }
 
 /* A line of /proc/PID/maps: START-END r-xp OFFSET MAJOR:MINOR INODE PATH */
-static void describe_mapping(const char *at, const struct pmu__sample *trailer)
+static void describe_mapping(struct sink *sink, const char *at, const struct pmu__sample *trailer)
 {
 	uint64_t start, end, offset, major, minor, inode;
 
@@ -11398,17 +10847,17 @@ static void describe_mapping(const char *at, const struct pmu__sample *trailer)
 	    !read_hex(&at, &minor) || !pmu__number(&at, 10, &inode))
 		return;
 	at += strspn(at, " ");
-	record_begin(PMU__RECORD_MMAP2, MODE_USER);
-	put_pair(trailer->pid, trailer->pid);
-	put((uint64_t[]){ start, end - start, offset }, 24);
-	put_pair((uint32_t)major, (uint32_t)minor);
-	put((uint64_t[]){ inode, 0 }, 16);
-	put_pair(PROT_READ | PROT_EXEC, MAP_PRIVATE);
-	put_text(*at ? at : "//anon");
-	task_record_end(trailer);
+	record_begin(sink, PMU__RECORD_MMAP2, MODE_USER);
+	put_pair(sink, trailer->pid, trailer->pid);
+	put(sink, (uint64_t[]){ start, end - start, offset }, 24);
+	put_pair(sink, (uint32_t)major, (uint32_t)minor);
+	put(sink, (uint64_t[]){ inode, 0 }, 16);
+	put_pair(sink, PROT_READ | PROT_EXEC, MAP_PRIVATE);
+	put_text(sink, *at ? at : "//anon");
+	task_record_end(sink, trailer);
 }
 
-static void describe_process(int pid, uint64_t time)
+static void describe_process(struct sink *sink, int pid, uint64_t time)
 {
 	struct pmu__sample trailer = { .pid = (uint32_t)pid, .time = time };
 	struct pmu__directory threads;
@@ -11421,14 +10870,14 @@ static void describe_process(int pid, uint64_t time)
 		trailer.tid = (uint32_t)number_or(tid, 0);
 		if (!pmu__file(comm, sizeof comm, "%s/task/%s/comm", proc(pid), tid))
 			continue;
-		describe_name(&trailer, comm);
+		describe_name(sink, &trailer, comm);
 		/* The first thread has none, if it has exited. */
 		if (!mapped && lines_open(&lines, brief("%s/task/%s/maps", proc(pid), tid)))
 			for (const char *line; (line = lines_next(&lines)); mapped = true)
-				describe_mapping(line, &trailer);
+				describe_mapping(sink, line, &trailer);
 	}
-	if (writer.buffer.count > RECORD_LIMIT)
-		writer_flush();
+	if (sink->buffer.count >= sink->batch)
+		sink->flush(sink, false);
 }
 
 /* Where no /proc is mounted, root can have one that is mounted nowhere: as its working directory. */
@@ -11444,70 +10893,219 @@ static void proc_provide(void)
 		proc_root = ".";
 }
 
-static void describe_target(void)
-{
-	struct pmu__directory processes = { .fd = -1 };
-	struct table described = { 0 };
-
-	/* Samples inside the exec come before the kernel tells its name. */
-	if (command.pid && target.is_command)
-		describe_name(&(struct pmu__sample){ .pid = (uint32_t)command.pid,
-		                                     .tid = (uint32_t)command.pid },
-		              brief("%.15s", base_name(*command.words)));
-	if (target.whole_cpus && !pmu__directory_open(&processes, "%s", proc(0)))
-		store_message(true, "without a /proc of this pid namespace, processes that were "
-		                    "already running have no names; mount one");
-	for (const char *name; (name = pmu__directory_next(&processes, "*"));)
-		if (number_or(name, 0))
-			describe_process((int)number_or(name, 0), 0);
-	EACH (thread, target.threads) {
-		if (thread->pid > 0 && !target.is_command &&
-		    !table_get(&described, &thread->pid, sizeof(int), 0))
-			describe_process(thread->pid, 0);
-		table_get(&described, &thread->pid, sizeof(int), sizeof(int));
-	}
-	table_clear(&described);
-}
-
 static const char kernel_mapping[] = "[kernel.kallsyms]_stext";
 
-static void describe_kernel_part(const char *name, uint64_t start, uint64_t size, uint64_t offset)
+static void describe_kernel_part(struct sink *sink, const char *name, uint64_t start, uint64_t size,
+                                 uint64_t offset)
 {
-	record_begin(PMU__RECORD_MMAP, MODE_KERNEL);
-	put_pair(UINT32_MAX, 0);
-	put((uint64_t[]){ start, size, offset }, 24);
-	put_text(name);
-	task_record_end(&(struct pmu__sample){ .pid = UINT32_MAX, .time = writer.time });
+	record_begin(sink, PMU__RECORD_MMAP, MODE_KERNEL);
+	put_pair(sink, UINT32_MAX, 0);
+	put(sink, (uint64_t[]){ start, size, offset }, 24);
+	put_text(sink, name);
+	task_record_end(sink, &(struct pmu__sample){ .pid = UINT32_MAX, .time = sink->time });
+}
+
+/* ==== 53. The file sink ==================================================
+ * Writes each sample, and before it the name of each function that it is the first to meet. */
+
+static void store_image(struct writer *writer, struct image *image)
+{
+	if (!image->number) {
+		image->number = ++writer->images;
+		put_own(&writer->sink, OWN_IMAGE, (uint64_t[]){ image->number, image->kind }, 2,
+		        image->path, image->identity, image->build_id);
+	}
+	if (image->problem_stored != (image->problem != NULL))
+		put_own(&writer->sink, OWN_PROBLEM, &image->number, 1,
+		        image->problem ? image->problem : "", "", "");
+	image->problem_stored = image->problem;
+}
+
+static void store_name(struct writer *writer, struct image *image, struct range *function)
+{
+	const struct name *name = function->value;
+
+	store_image(writer, image);
+	if (!function->stored)
+		put_own(&writer->sink, OWN_NAME,
+		        (uint64_t[]){ image->number, function->start,
+		                      function->end - function->start, function->base,
+		                      name->address, name->size },
+		        6, name->raw, "", "");
+	function->stored = true;
 }
 
 /* The pass over kallsyms takes a tenth of a second, so it waits until it is needed. */
-static void describe_kernel(struct image *kernel)
+static void store_kernel(struct writer *writer, struct image *kernel)
 {
+	struct origin *origin = &writer->sink.model->origin;
 	uint64_t start, end = 0;
 	struct lines lines;
 	char name[64];
 
-	kernel_load(kernel);
-	store_image(kernel);
-	if (!(start = origin.kernel_anchor_address))
+	kernel_load(origin, kernel);
+	store_image(writer, kernel);
+	if (!(start = origin->kernel_anchor_address))
 		return;
-	EACH (symbol, kallsyms.symbols)
+	EACH (symbol, origin->kallsyms.symbols)
 		end = symbol->module ? end : symbol->address + 4096;
-	describe_kernel_part(kernel_mapping, start, end - start, start);
+	describe_kernel_part(&writer->sink, kernel_mapping, start, end - start, start);
 	lines_open(&lines, kernel_file("modules"));
 	for (const char *line;
 	     (line = lines_next(&lines));) { /* NAME SIZE USERS LIST STATE ADDRESS */
 		const char *size = pmu__word(name, sizeof name, line, " "),
-		           *address = strstr(size, " 0x");
+		           *address = find_text(size, " 0x");
 
 		if (address && number_or(address + 1, 0))
-			describe_kernel_part(brief("[%s]", name), number_or(address + 1, 0),
-			                     number_or(size, 0), 0);
+			describe_kernel_part(&writer->sink, brief("[%s]", name),
+			                     number_or(address + 1, 0), number_or(size, 0), 0);
 	}
 }
 
-/* ==== 51. Accounts =======================================================
- * Reconciles each event's samples with its counter's own total. docs/statuses.md has the rules. */
+static void store_place(struct writer *writer, struct place *place, const struct process *process,
+                        enum mode mode)
+{
+	struct image *image =
+	        mode == MODE_KERNEL ? kernel_image(&writer->sink.model->origin) : place->image;
+
+	if (mode == MODE_KERNEL && !image->loaded)
+		store_kernel(writer, image);
+	if (place_function(writer->sink.model, place, process))
+		store_name(writer, image, place->function);
+	else if (image->kind != IMAGE_NONE)
+		store_image(writer, image);
+	if (!place->function && image->jit)
+		dict_get(&image->jit->misses, &place->ip, sizeof place->ip, sizeof place->ip);
+}
+
+/* Stores the name of the function at an address, the first time that it is met. */
+PMU__INLINE void name_address(struct writer *writer, struct process *process, uint64_t address,
+                              enum mode mode)
+{
+	struct place *place = locate(writer->sink.model, process, address, mode);
+
+	if (!place->looked_up)
+		store_place(writer, place, process, mode);
+}
+
+/* Some runtimes write their map late, or only as they exit. */
+static void jits_refresh(struct writer *writer, bool last_time)
+{
+	struct model *model = writer->sink.model;
+	size_t kept = 0;
+
+	EACH (item, model->jits) {
+		struct image *image = *item;
+		struct jit_map *map = image->jit;
+
+		map->ended = map->ended || last_time;
+		pointers misses = jit_read(&model->origin, image) ? dict_entries(&map->misses)
+		                                                  : (pointers){ 0 };
+		EACH (address, misses) {
+			struct range *function = range_find(image->names, *(uint64_t *)*address);
+
+			if (function) {
+				store_name(writer, image, function);
+				dict_remove(&map->misses, *address);
+			}
+		}
+		free(misses.items);
+		store_image(writer, image);
+		if (map->ended) {
+			dict_clear(&map->misses);
+			image->holds--;
+		} else {
+			model->jits.items[kept++] = image;
+		}
+	}
+	model->jits.count = kept;
+}
+
+HOT static void file_sink_sample(struct sink *sink, const struct sighting *seen)
+{
+	struct writer *writer = (struct writer *)sink;
+	const struct pmu__sample *sample = seen->sample;
+	const struct chain *chain = seen->chain;
+	bool has_address = seen->series->attr.sample_type & PMU__SAMPLE_ADDR;
+	size_t depth = chain ? chain->count + (chain->end != STACK_COMPLETE) : 0;
+
+	name_address(writer, seen->task->process, sample->ip, seen->mode);
+	for (struct step step = { .mode = seen->mode, .exact_next = true };
+	     chain && chain_step(chain, &step);)
+		name_address(writer, seen->task->process, step.address - step.is_return, step.mode);
+
+	/* Word by word, in place: every record so far has been padded to a whole word. */
+	size_t size = 8 * (7U + has_address + !!chain + depth);
+	uint64_t *word = vector_grow(&sink->buffer, 1, size);
+
+	__builtin_memcpy(
+	        word++, &(struct pmu__header){ PMU__RECORD_SAMPLE, seen->misc, (uint16_t)size }, 8);
+	*word++ = seen->series->index + 1;
+	*word++ = sample->ip;
+	__builtin_memcpy(word++, (uint32_t[]){ sample->pid, sample->tid }, 8);
+	*word++ = sample->time;
+	if (has_address)
+		*word++ = sample->address;
+	__builtin_memcpy(word++, (uint32_t[]){ sample->cpu, 0 }, 8);
+	*word++ = sample->period;
+	if (chain)
+		*word++ = depth;
+	for (size_t i = 0; i < depth; i++) /* one that is cut short ends in its mark */
+		word[i] = i < chain->count ? chain->items[i] : chain->end;
+}
+
+static void file_sink_begin(struct sink *sink)
+{
+	struct writer *writer = (struct writer *)sink;
+
+	jits_refresh(writer, false);
+}
+
+static void file_sink_flush(struct sink *sink, bool round_ends)
+{
+	struct writer *writer = (struct writer *)sink;
+
+	if (round_ends && !sink->buffer.count && writer->written == writer->round_start)
+		return;
+	if (round_ends) {
+		record_begin(sink, RECORD_ROUND, 0);
+		record_end(sink);
+	}
+	writer_flush(writer);
+	sink->full = !sink->batch;
+	writer->round_start = round_ends ? writer->written : writer->round_start;
+}
+
+static struct writer *file_sink_new(struct session *session, struct model *model, const char *path,
+                                    uint64_t limit)
+{
+	enum { TAIL_ROOM = 4096 }; /* for the accounts */
+	struct writer *writer = allocate(sizeof *writer);
+	VECTOR(char) line = { 0 };
+
+	for (char **word = arguments_given; *word; word++) {
+		APPEND(line, *word, strlen(*word));
+		*PUSH(line) = word[1] ? ' ' : '\0';
+	}
+	*writer = (struct writer){ .sink = { .sample = file_sink_sample,
+		                             .begin = file_sink_begin,
+		                             .flush = file_sink_flush,
+		                             .model = model },
+		                   .session = session,
+		                   .command_line = line.items,
+		                   .limit = limit - MIN(limit / 2, TAIL_ROOM) };
+	writer_open(writer, path);
+	return writer;
+}
+
+/* ==== 54. The recorder ===================================================
+ * The live source: from a session's rings, through a model, into a sink. */
+
+static struct {
+	uint64_t period;
+	const char *frequency, *call_graph, *pages, *max_size;
+	bool stacks, addresses, quiet, thread_counts;
+} sampling;
 
 struct tally {
 	uint64_t samples, period, largest_period, lost_in_records, throttles, throttled_time,
@@ -11516,11 +11114,23 @@ struct tally {
 	double throttled_events;   /* each throttle's length, at the pace that led to it */
 };
 
-static struct {
-	uint64_t period;
-	const char *frequency, *call_graph, *pages, *max_size;
-	bool stacks, addresses, quiet, thread_counts;
+/* Each new task starts a whole period, so a short one is never seen. While many are short, this twin
+ * of the event samples in its stead, with a shorter period. The period of the event itself could not
+ * be changed back in a child that turns out to be long. */
+struct twin {
+	struct event *event;  /* NULL if there is none */
+	uint64_t pace;        /* the original's period, in ns */
+	uint64_t time, exits; /* where the recent past begins */
+	uint64_t exits_served;
+};
 
+struct recorder {
+	struct session session;
+	struct model *model;
+	struct sink *sink;
+	struct pmu__attr attr;                   /* what each sampled event asks for */
+	uint64_t frequency;                      /* 0 for the highest */
+	texts notes;                             /* said once the recording is under way */
 	const struct architecture *architecture; /* NULL unless stacks are unwound */
 	bool by_kernel;                          /* which follows the frame pointers */
 	uint64_t kernel_depth;                   /* its limit on a chain */
@@ -11530,64 +11140,63 @@ static struct {
 	uint64_t forks, tracker_lost;
 	uint32_t doubts; /* how often records of tasks may have been lost */
 	bool ring_was_full, rings_shrank, copy_may_shrink;
-} sampling;
+	struct twin twin;
+	struct dict event_ids, thread_parts;
+	struct event_id *last_id;
+	struct {
+		struct pmu__ring *rings;
+		volatile sig_atomic_t allowed, used;
+	} spill;
+	/* After a loss of task records, any mapping may have been replaced unseen. So a process's mappings
+ * are hidden when it is next sampled, until the loss is over and it has been read again. */
+	struct {
+		uint64_t until;
+		VECTOR(uint32_t) pids; /* that wait to be read */
+	} doubt;
+	struct chain chain;
+};
 
-/* Each new task starts a whole period, so a short one is never seen. While many are short, this twin
- * of the event samples in its stead, with a shorter period. The period of the event itself could not
- * be changed back in a child that turns out to be long. */
-static struct {
-	struct event *event;  /* NULL if there is none */
-	uint64_t pace;        /* the original's period, in ns */
-	uint64_t time, exits; /* where the recent past begins */
-	uint64_t exits_served;
-} twin;
+/* ==== 55. Reconciling ====================================================
+ * Reconciles each event's samples with its counter's own total. docs/statuses.md has the rules. */
 
-/* Its place among the stored events. */
-static size_t stored_index(const struct event *event)
+static const char *sampled_name(const struct event *event)
 {
-	return event == twin.event ? 0 : event->index;
+	return event_name(event, event->is.narrowed);
 }
 
-static bool is_cycles(const struct event *event)
+/* Its place among the stored events. */
+static size_t stored_index(const struct twin *twin, const struct event *event)
+{
+	return event == twin->event ? 0 : event->index;
+}
+
+static bool is_cycles(const struct target *target, const struct event *event)
 {
 	return pmu__is(&event->is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_CPU_CYCLES) &&
 	       !(event->attr.flags & PMU__EXCLUDE_USER) && !event->is.host_given &&
-	       !target.whole_cpus;
+	       !target->whole_cpus;
 }
 
 /* A stopped counter's total stops with its samples, so only watching it can tell. */
-static void accounts_watch(void)
+static void accounts_watch(const struct recorder *recorder)
 {
-	EACH (item, events) {
+	EACH (item, recorder->session.events) {
 		struct event *event = *item;
 
-		if (!is_cycles(event) || event->attr.flags & PMU__EXCLUDE_KERNEL ||
-		    event->counters.count > 4096)
+		if (!is_cycles(&recorder->session.target, event) ||
+		    event->attr.flags & PMU__EXCLUDE_KERNEL || event->taps.count > 4096)
 			continue;
 		event_read(event);
-		EACH (counter, event->counters) {
-			uint64_t still = counter->now.running - counter->before.running;
+		EACH (tap, event->taps) {
+			uint64_t still = tap->now.running - tap->before.running;
 
-			if (counter->now.raw == counter->before.raw && still < 100 * MILLISECOND)
+			if (tap->now.raw == tap->before.raw && still < 100 * MILLISECOND)
 				continue;
-			if (counter->now.raw == counter->before.raw)
-				sampling.tallies[event->index].stopped_time += still;
-			counter->before = counter->now;
+			if (tap->now.raw == tap->before.raw)
+				recorder->tallies[event->index].stopped_time += still;
+			tap->before = tap->now;
 		}
 	}
-}
-
-static uint64_t scaled_by(uint64_t value, double factor)
-{
-	return (uint64_t)MIN((double)value * factor, 1e19);
-}
-
-/* Takes as much as is left. */
-static uint64_t spend(uint64_t *left, uint64_t amount)
-{
-	amount = MIN(amount, *left);
-	*left -= amount;
-	return amount;
 }
 
 struct verdict {
@@ -11596,15 +11205,18 @@ struct verdict {
 	bool pushed_off;
 };
 
-static struct verdict accounts_reconcile(const struct event *event)
+static struct verdict accounts_reconcile(const struct recorder *recorder, const struct event *event)
 {
-	const struct tally *tally = &sampling.tallies[event->index];
-	struct pmu__count total = event_total(event),
-	                  more = twin.event ? event_total(twin.event) : (struct pmu__count){ 0 };
+	const struct twin *twin = &recorder->twin;
+	const struct target *target = &recorder->session.target;
+	const struct tally *tally = &recorder->tallies[event->index];
+	struct pmu__count total = event_total(target, event),
+	                  more = twin->event ? event_total(target, twin->event)
+	                                     : (struct pmu__count){ 0 };
 
 	total = (struct pmu__count){ total.raw + more.raw, total.enabled + more.enabled,
 		                     total.running + more.running, 0, total.lost };
-	uint64_t time = event_total(sampling.clock).raw, rate = event->attr.sample_period;
+	uint64_t time = event_total(target, recorder->clock).raw, rate = event->attr.sample_period;
 	bool clock = pmu__is_clock(&event->is), user_only = event->attr.flags & PMU__EXCLUDE_KERNEL;
 	struct verdict verdict = { .time = time, .user_time = time, .period = rate };
 	struct accounts *accounts = &verdict.accounts;
@@ -11617,10 +11229,11 @@ static struct verdict accounts_reconcile(const struct event *event)
 		                       tally->throttles,
 		                       MIN(tally->throttled_time, time),
 		                       { 0 } };
-	EACH (counter, event->counters)
-		verdict.pushed_off = verdict.pushed_off || counter->pushed_off;
-	if (user_only && usage_comparable())
-		verdict.user_time = MIN(time, nanoseconds(command.usage.ru_utime));
+	EACH (tap, event->taps)
+		verdict.pushed_off = verdict.pushed_off || tap->pushed_off;
+	if (user_only && usage_comparable(target))
+		verdict.user_time =
+		        MIN(time, nanoseconds(recorder->session.command.usage.ru_utime));
 	if (event->attr.flags & PMU__FREQ)
 		verdict.period =
 		        clock ? SECOND / rate
@@ -11636,8 +11249,8 @@ static struct verdict accounts_reconcile(const struct event *event)
 		accounts->lost = MIN(accounts->lost, left / mean);
 	shares[SHARE_LOST] = spend(&left, accounts->lost * mean);
 	accounts->lost += more.lost;
-	if (twin.event)
-		shares[SHARE_LOST] += spend(&left, more.lost * twin.event->is.period);
+	if (twin->event)
+		shares[SHARE_LOST] += spend(&left, more.lost * twin->event->is.period);
 	/* A throttle may span a sleep, so it cannot be believed beyond the time that is left. */
 	if (clock)
 		accounts->throttled_time = spend(&left, tally->throttled_time);
@@ -11651,20 +11264,21 @@ static struct verdict accounts_reconcile(const struct event *event)
 		                                    : MAX(1, time);
 	/* A clock counts the modes that it does not sample. */
 	if (clock && event->attr.flags & (PMU__EXCLUDE_KERNEL | PMU__EXCLUDE_USER))
-		shares[SHARE_KERNEL] = spend(
-		        &left, user_only && usage_comparable() ? time - verdict.user_time : left);
+		shares[SHARE_KERNEL] = spend(&left, user_only && usage_comparable(target)
+		                                            ? time - verdict.user_time
+		                                            : left);
 	/* A task leaves up to a period on each CPU; under the twin, one of its own on a CPU or two. */
-	uint64_t tasks = target.threads.count + (target.whole_cpus ? 0 : sampling.forks);
-	tasks -= MIN(tasks - 1, twin.exits_served);
+	uint64_t tasks = target->threads.count + (target->whole_cpus ? 0 : recorder->forks);
+	tasks -= MIN(tasks - 1, twin->exits_served);
 	shares[SHARE_REMAINDER] =
 	        spend(&left, scaled_by(verdict.period - !(event->attr.flags & PMU__FREQ),
-	                               (double)tasks * (double)target.cpus.count));
-	if (twin.event)
+	                               (double)tasks * (double)target->cpus.count));
+	if (twin->event)
 		shares[SHARE_REMAINDER] +=
-		        spend(&left, 2 * twin.exits_served * twin.event->is.period);
+		        spend(&left, 2 * twin->exits_served * twin->event->is.period);
 	/* Before Linux 6.0, nothing tells of what was lost after the last record that fitted. */
-	if (!(event->attr.read_format & PMU__FORMAT_LOST) && sampling.ring_was_full &&
-	    !writer.full && mean && left >= mean) {
+	if (!(event->attr.read_format & PMU__FORMAT_LOST) && recorder->ring_was_full &&
+	    !recorder->sink->full && mean && left >= mean) {
 		accounts->lost += left / mean;
 		shares[SHARE_LOST] += spend(&left, left);
 	}
@@ -11672,26 +11286,27 @@ static struct verdict accounts_reconcile(const struct event *event)
 	return verdict;
 }
 
-static const char *lost_advice(void)
+static const char *lost_advice(const struct recorder *recorder)
 {
-	if (!sampling.ring_was_full)
+	if (!recorder->ring_was_full)
 		return "the kernel dropped them, though no buffer was seen full";
-	if (sampling.rings_shrank)
+	if (recorder->rings_shrank)
 		return "a buffer was full, and could be no larger; raise the locked-memory limit "
 		       "(ulimit -l)";
-	if (!sampling.architecture || sampling.by_kernel)
+	if (!recorder->architecture || recorder->by_kernel)
 		return "a buffer was full; raise -m, or sample less often (-F, -c)";
 	return brief("unwinding could not keep up; raise -m, or sample less often (-F, -c)%s",
-	             architecture_has_pointers(sampling.architecture) ? ", or use --call-graph fp"
-	                                                              : "");
+	             architecture_has_pointers(recorder->architecture) ? ", or use --call-graph fp"
+	                                                               : "");
 }
 
 /* Whatever explains the gap, samples that stand for too little of the count, or for too much, give
  * wrong shares. */
-static void accounts_judge_weight(const struct event *event, const struct verdict *verdict,
-                                  const char *name)
+static void accounts_judge_weight(const struct recorder *recorder, const struct event *event,
+                                  const struct verdict *verdict, const char *name)
 {
-	const struct tally *tally = &sampling.tallies[event->index];
+	const struct command *command = &recorder->session.command;
+	const struct tally *tally = &recorder->tallies[event->index];
 	const uint64_t *shares = verdict->accounts.shares;
 	bool by_frequency = event->attr.flags & PMU__FREQ, by_clock = pmu__is_clock(&event->is);
 	uint64_t counted = verdict->accounts.counted, due = accounts_total(&verdict->accounts);
@@ -11703,18 +11318,21 @@ static void accounts_judge_weight(const struct event *event, const struct verdic
 	if (by_clock && event->is.flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_KERNEL))
 		due -= shares[SHARE_KERNEL] + shares[SHARE_UNEXPLAINED];
 	/* Nor is the time that a hypervisor took, which the clock has and the rusage lacks. */
-	else if (by_clock && usage_comparable() && counted > command_time(true, true))
-		due -= MIN(shares[SHARE_UNEXPLAINED], counted - command_time(true, true));
+	else if (by_clock && usage_comparable(&recorder->session.target) &&
+	         counted > command_time(command, true, true))
+		due -= MIN(shares[SHARE_UNEXPLAINED], counted - command_time(command, true, true));
 	if (tally->period > counted + counted / 10 + (by_clock ? verdict->period : 0)) {
-		store_message(true, "%s: the samples add up to %s, but only %s were counted; %s",
-		              name, grouped(tally->period), grouped(counted), fix);
+		store_message(recorder->sink, true,
+		              "%s: the samples add up to %s, but only %s were counted; %s", name,
+		              grouped(tally->period), grouped(counted), fix);
 		return;
 	}
 	if (tally->samples < FEWEST_SAMPLES &&
 	    (by_frequency ? verdict->time / MILLISECOND : due / verdict->period) < FEWEST_SAMPLES)
 		return;
 	if (by_frequency && tally->largest_period > MAX(due, tally->period) / 10) {
-		store_message(true, "%s: one sample carries %.1f%% of the profile; %s", name,
+		store_message(recorder->sink, true,
+		              "%s: one sample carries %.1f%% of the profile; %s", name,
 		              percent(tally->largest_period, tally->period), fix);
 	} else if (tally->period < due - due / 5) {
 		if (by_clock && event->is.narrowed &&
@@ -11725,131 +11343,143 @@ static void accounts_judge_weight(const struct event *event, const struct verdic
 			fix = "short tasks ended before their next sample; sample more often (-F, "
 			      "-c)";
 		}
-		store_message(true,
+		store_message(recorder->sink, true,
 		              "%s: the samples cover only %.1f%%, so the shares are biased; %s",
 		              name, percent(tally->period, due), fix);
 	}
 }
 
 /* Applies the rules, with a warning for each that fires. */
-static struct accounts accounts_judge(struct event *event)
+static struct accounts accounts_judge(struct recorder *recorder, struct event *event)
 {
-	const struct tally *tally = &sampling.tallies[event->index];
-	struct verdict verdict = accounts_reconcile(event);
+	struct sink *sink = recorder->sink;
+	struct session *session = &recorder->session;
+	const struct tally *tally = &recorder->tallies[event->index];
+	struct verdict verdict = accounts_reconcile(recorder, event);
 	struct accounts accounts = verdict.accounts;
 	const uint64_t *shares = accounts.shares;
 	uint64_t total = accounts_total(&accounts), unexplained = shares[SHARE_UNEXPLAINED];
 	bool clock = pmu__is_clock(&event->is), user_only = event->attr.flags & PMU__EXCLUDE_KERNEL;
 	/* The usage leaves out children that were not waited for; their time is not the kernel's. */
-	uint64_t kernel_time =
-	        clock ? shares[SHARE_KERNEL]
-	              : MIN(verdict.time - verdict.user_time, nanoseconds(command.usage.ru_stime));
+	uint64_t kernel_time = clock ? shares[SHARE_KERNEL]
+	                             : MIN(verdict.time - verdict.user_time,
+	                                   nanoseconds(session->command.usage.ru_stime));
 	uint64_t sampleable = clock ? verdict.time - shares[SHARE_KERNEL] : accounts.counted;
 	const char *name = intern(sampled_name(event));
-	uint64_t before = writer.warnings;
+	uint64_t before = sink->warnings;
 
 	/* Linux 7.3 counts a few as lost among short tasks with no buffer full. The summary has those. */
-	if (accounts.lost > (sampling.ring_was_full ? 0 : tally->samples / 100))
-		store_message(true, "%s: %s%s samples (%.1f%%) were lost: %s", name,
+	if (accounts.lost > (recorder->ring_was_full ? 0 : tally->samples / 100))
+		store_message(sink, true, "%s: %s%s samples (%.1f%%) were lost: %s", name,
 		              event->attr.read_format & PMU__FORMAT_LOST ? "" : "about ",
 		              grouped(accounts.lost),
 		              percent(accounts.lost, accounts.lost + tally->samples),
-		              lost_advice());
+		              lost_advice(recorder));
 	if (accounts.throttled_time > verdict.time / 100)
-		store_message(true,
+		store_message(sink, true,
 		              "%s: throttled for up to %.1f ms, %.1f%% of the time; lower -F or "
 		              "raise -c, or raise kernel.perf_event_max_sample_rate",
 		              name, (double)accounts.throttled_time / 1e6,
 		              percent(accounts.throttled_time, verdict.time));
 	if (shares[SHARE_MULTIPLEXED] || verdict.pushed_off)
-		store_message(true, "%s: off the PMU for %.1f%% of the time; %s", name,
+		store_message(sink, true, "%s: off the PMU for %.1f%% of the time; %s", name,
 		              percent(shares[SHARE_MULTIPLEXED], total),
 		              event->some_kinds ? "only some kinds of core have it"
-		              : cpus_without_pmu()
-		                      ? brief("%s; use -e cpu-clock", cpus_without_pmu())
+		              : cpus_without_pmu(session)
+		                      ? brief("%s; use -e cpu-clock", cpus_without_pmu(session))
 		                      : "sample fewer events, or stop what holds the counters");
-	if (event_gap(event))
-		store_message(true, "%s: %s", name, event_gap(event));
+	if (event_gap(session, event))
+		store_message(sink, true, "%s: %s", name, event_gap(session, event));
 	if (event->is.narrowed && kernel_time >= verdict.time / 4 &&
 	    kernel_time >= 20 * MILLISECOND) {
 		pmu__refuse_level(cause, "sampling there", 1);
-		store_message(true, "%s: %.1f%% of the time was in the kernel, and is missing: %s",
-		              name, percent(kernel_time, verdict.time), cause);
+		store_message(sink, true,
+		              "%s: %.1f%% of the time was in the kernel, and is missing: %s", name,
+		              percent(kernel_time, verdict.time), cause);
 	}
 	bool silent = !clock && !tally->samples && !accounts.lost &&
 	              (event->attr.flags & PMU__FREQ
 	                       ? accounts.counted > 10000
 	                       : pmu__is_on_core(&event->is) && accounts.counted > verdict.period &&
-	                                 trial_interrupt());
-	if (!writer.full &&
+	                                 trial_interrupt(&session->machine));
+	if (!sink->full &&
 	    (silent || (unexplained > sampleable / 2 && unexplained > 10 * verdict.period &&
 	                (!clock || !user_only || unexplained > 100 * MILLISECOND))))
-		store_message(true, "%s: %.1f%% were counted but never sampled; %s", name,
+		store_message(sink, true, "%s: %.1f%% were counted but never sampled; %s", name,
 		              silent ? 100 : percent(unexplained, total),
 		              pmu__is_on_core(&event->is)
 		                      ? "the PMU's overflow interrupt may not arrive: see `pmu "
 		                        "list --probe`, or use -e cpu-clock"
-		              : target.whole_cpus ? "this kernel may not sample an idle CPU"
-		                                  : "the kernel gives no cause");
+		              : session->target.whole_cpus
+		                      ? "this kernel may not sample an idle CPU"
+		                      : "the kernel gives no cause");
 	if (tally->stopped_time)
-		store_message(true,
+		store_message(sink, true,
 		              "%s: the counter stood still for %.1f%% of the time, with no "
 		              "samples; use -e cpu-clock",
 		              name, MIN(percent(tally->stopped_time, verdict.time), 100));
-	else if (event_zero(event) != ZERO_TRUE)
-		store_message(true, "%s: not counted: %s", name,
-		              event_zero(event) == ZERO_DEAD ? dead_counter : unproven_zero);
-	else if (is_cycles(event) && !event->some_kinds && ratio(total, verdict.user_time) < 0.05 &&
-	         (user_only ? usage_comparable() && verdict.user_time >= 100 * MILLISECOND
+	else if (event_zero(session, event) != ZERO_TRUE)
+		store_message(sink, true, "%s: not counted: %s", name,
+		              event_zero(session, event) == ZERO_DEAD ? dead_counter
+		                                                      : unproven_zero);
+	else if (is_cycles(&session->target, event) && !event->some_kinds &&
+	         ratio(total, verdict.user_time) < 0.05 &&
+	         (user_only ? usage_comparable(&session->target) &&
+	                              verdict.user_time >= 100 * MILLISECOND
 	                    : verdict.time >= MILLISECOND))
-		store_message(true,
+		store_message(sink, true,
 		              "%s: the counter ran at only %.3f GHz, so it must have stopped; use "
 		              "-e cpu-clock",
 		              name, ratio(total, verdict.user_time));
-	if (writer.warnings == before && !writer.full)
-		accounts_judge_weight(event, &verdict, name);
+	if (sink->warnings == before && !sink->full)
+		accounts_judge_weight(recorder, event, &verdict, name);
 	double stopped = MIN(ratio(tally->stopped_time, verdict.time), 0.999);
 	accounts.shares[SHARE_UNEXPLAINED] += scaled_by(total, stopped / (1 - stopped));
-	accounts.complete = writer.warnings == before;
+	accounts.complete = sink->warnings == before;
 	return accounts;
 }
 
 /* Stores the accounts, and returns the line that sums them up. */
-static const char *accounts_close(void)
+static const char *accounts_close(struct recorder *recorder)
 {
+	struct sink *sink = recorder->sink;
 	const char *line = "";
 
-	if (writer.full)
-		store_message(true, "the recording was cut short by --max-size");
-	if (sampling.tracker_lost || sampling.doubts)
-		store_message(true,
+	if (sink->full)
+		store_message(sink, true, "the recording was cut short by --max-size");
+	if (recorder->tracker_lost || recorder->doubts)
+		store_message(sink, true,
 		              "%s records of tasks and mappings were lost, so samples have no name "
 		              "until their process was read again from /proc; raise -m",
-		              sampling.tracker_lost ? grouped(sampling.tracker_lost) : "some");
+		              recorder->tracker_lost ? grouped(recorder->tracker_lost) : "some");
 	if (file_shrank)
-		store_message(true,
+		store_message(sink, true,
 		              "a file shrank while it was being read, so names may be missing");
 	const char *detached =
-	        command.outlived ? outliving : command_escape(event_total(sampling.clock).raw);
+	        recorder->session.command.outlived
+	                ? outliving
+	                : command_escape(
+	                          &recorder->session,
+	                          event_total(&recorder->session.target, recorder->clock).raw);
 	if (detached)
-		store_message(true, "%s", detached);
-	bool whole = !writer.warnings;
-	for (size_t i = 0; i < stored_events(); i++) {
-		struct event *event = events.items[i];
-		struct accounts accounts = accounts_judge(event);
-		const struct tally *tally = &sampling.tallies[i];
+		store_message(sink, true, "%s", detached);
+	bool whole = !sink->warnings;
+	for (size_t i = 0; i < recorder->model->series.count; i++) {
+		struct event *event = recorder->session.events.items[i];
+		struct accounts accounts = accounts_judge(recorder, event);
+		const struct tally *tally = &recorder->tallies[i];
 
 		accounts.complete = accounts.complete && whole;
 		inexact = inexact || event->is.narrowed;
 		if (event->is.narrowed)
-			put_own(OWN_MESSAGE, &(uint64_t){ false }, 1,
+			put_own(sink, OWN_MESSAGE, &(uint64_t){ false }, 1,
 			        brief("%s: kernel mode was not permitted", sampled_name(event)), "",
 			        "");
-		put_own(OWN_ACCOUNTS, &accounts.event, sizeof accounts / 8, "", "", "");
+		put_own(sink, OWN_ACCOUNTS, &accounts.event, sizeof accounts / 8, "", "", "");
 		if (accounts.lost) { /* for perf's own total */
-			record_begin(PMU__RECORD_LOST_SAMPLES, 0);
-			put_word(accounts.lost);
-			record_end_with(&(struct pmu__sample){ 0 }, i + 1);
+			record_begin(sink, PMU__RECORD_LOST_SAMPLES, 0);
+			put_word(sink, accounts.lost);
+			record_end_with(sink, &(struct pmu__sample){ 0 }, i + 1);
 		}
 		if (i < 8)
 			line = intern(brief(
@@ -11859,31 +11489,26 @@ static const char *accounts_close(void)
 			        accounts.lost ? brief(", %s lost", grouped(accounts.lost)) : "",
 			        scarcity_text(&event->attr, tally->samples)));
 	}
-	if (stored_events() > 8)
-		line = brief("%s and %zu more events", line, stored_events() - 8);
-	if (sampling.by_kernel && stacks_are_poor(&sampling.ends))
-		store_message(
-		        true, "%.1f%% of stacks are cut short, %s; use -g",
-		        100 - percent(sampling.ends.weights[STACK_COMPLETE], sampling.ends.weight),
-		        sampling.ends.weights[STACK_TOO_DEEP] > sampling.ends.weight / 20
-		                ? "at the limit in kernel.perf_event_max_stack"
-		                : "in code whose frame pointers cannot be followed");
-	if (sampling.by_kernel || !sampling.ends.samples)
+	if (recorder->model->series.count > 8)
+		line = brief("%s and %zu more events", line, recorder->model->series.count - 8);
+	if (recorder->by_kernel && stacks_are_poor(&recorder->ends))
+		store_message(sink, true, "%.1f%% of stacks are cut short, %s; use -g",
+		              100 - percent(recorder->ends.weights[STACK_COMPLETE],
+		                            recorder->ends.weight),
+		              recorder->ends.weights[STACK_TOO_DEEP] > recorder->ends.weight / 20
+		                      ? "at the limit in kernel.perf_event_max_stack"
+		                      : "in code whose frame pointers cannot be followed");
+	if (recorder->by_kernel || !recorder->ends.samples)
 		return intern(line);
-	line = intern(brief("%s, %s", line, stacks_text(&sampling.ends, false)));
-	if (stacks_are_poor(&sampling.ends))
-		warn("only %s", stacks_text(&sampling.ends, true));
+	line = intern(brief("%s, %s", line, stacks_text(&recorder->ends, false)));
+	if (stacks_are_poor(&recorder->ends))
+		warn("only %s", stacks_text(&recorder->ends, true));
 	return line;
 }
 
-/* ==== 52. Spilling =======================================================
+/* ==== 56. Spilling =======================================================
  * While one record takes long (a symbol table, a slow pipe), a timer moves the rings' contents to
  * larger rings of pmu's own. Those take memory only while they hold something. */
-
-static struct {
-	struct pmu__ring *rings;
-	volatile sig_atomic_t allowed, used;
-} spill;
 
 enum {
 	TWIN_STACK_COPY = 24576,
@@ -11895,18 +11520,19 @@ static uint32_t ring_waiting(const struct pmu__ring *ring)
 	return pmu__ring_head(ring) - (uint32_t)ring->page->data_tail;
 }
 
-static void ring_look(size_t index, size_t largest_record)
+static void ring_look(struct recorder *recorder, size_t index, size_t largest_record)
 {
-	struct ring *ring = &rings.items[index];
+	struct ring *ring = &recorder->session.rings.items[index];
 	size_t waiting = ring_waiting(&ring->map);
 
-	if (ring->owner != sampling.tracker) {
-		sampling.ring_was_full |= waiting + largest_record > ring->map.size;
+	if (ring->owner != recorder->tracker) {
+		recorder->ring_was_full |= waiting + largest_record > ring->map.size;
 	} else if (waiting + 512 > ring->map.size && ring->state != RING_FILLED) {
 		/* The kernel would say so only with its next record. One with a long path may have been lost
 		 * while there was still room for others. */
 		ring->state = RING_FILLED;
-		ring->sure = ring_waiting(&spill.rings[index]) + waiting - MIN(waiting, PATH_MAX);
+		ring->sure = ring_waiting(&recorder->spill.rings[index]) + waiting -
+		             MIN(waiting, PATH_MAX);
 	}
 }
 
@@ -11932,18 +11558,23 @@ static void spill_put(struct pmu__ring *to, const struct pmu__ring *from, size_t
 	to->page->data_head += size;
 }
 
+static struct recorder *spilling; /* for the timer's handler */
+
 /* A record leaves its slack behind, and notes how much that was beside its last word. */
 static void spill_rings(int number)
 {
+	struct recorder *recorder = spilling;
+
 	(void)number;
-	for (size_t i = 0; spill.allowed && i < rings.count; i++) {
-		struct pmu__ring *from = &rings.items[i].map, *to = &spill.rings[i];
-		size_t copy = rings.items[i].owner->attr.sample_stack_user;
+	for (size_t i = 0; recorder->spill.allowed && i < recorder->session.rings.count; i++) {
+		struct pmu__ring *from = &recorder->session.rings.items[i].map,
+		                 *to = &recorder->spill.rings[i];
+		size_t copy = recorder->session.rings.items[i].owner->attr.sample_stack_user;
 		uint32_t head = pmu__ring_head(from);
 		struct pmu__header header;
 		uint64_t used;
 
-		ring_look(i, from->size / 8);
+		ring_look(recorder, i, from->size / 8);
 		if (ring_waiting(from) < from->size / 8)
 			continue;
 		while (pmu__ring_peek(from, head, &header) &&
@@ -11955,7 +11586,7 @@ static void spill_rings(int number)
 			size_t slack = copy ? sample_slack(&header, copy, used) : 0;
 			spill_put(to, from, 0, size - slack);
 			pmu__ring_skip(from, size);
-			spill.used = true;
+			recorder->spill.used = true;
 			if (!slack)
 				continue;
 			header.size = (uint16_t)(size - slack);
@@ -11968,24 +11599,27 @@ static void spill_rings(int number)
 }
 
 /* Takes up to `room` bytes in all, and goes without what cannot be had. */
-static void spill_start(uint64_t room)
+static void spill_start(struct recorder *recorder, uint64_t room)
 {
+	const struct session *session = &recorder->session;
 	size_t size = 32 << 20;
 
-	while (size * target.cpus.count > MIN(room, 128 << 20))
+	while (size * session->target.cpus.count > MIN(room, 128 << 20))
 		size /= 2;
-	spill.rings = allocate(rings.count * sizeof *spill.rings);
-	for (size_t i = 0; i < rings.count; i++) {
-		struct pmu__ring *ring = &spill.rings[i];
+	recorder->spill.rings = allocate(session->rings.count * sizeof *recorder->spill.rings);
+	for (size_t i = 0; i < session->rings.count; i++) {
+		struct pmu__ring *ring = &recorder->spill.rings[i];
 
-		*ring = rings.items[i].map;
-		ring->size = MIN(ring->size * 64,
-		                 rings.items[i].owner == sampling.tracker ? size / 8 : size);
+		*ring = session->rings.items[i].map;
+		ring->size =
+		        MIN(ring->size * 64,
+		            session->rings.items[i].owner == recorder->tracker ? size / 8 : size);
 		ring->page = mmap(NULL, ring->page_size + ring->size, PROT_READ | PROT_WRITE,
 		                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 		if (ring->page == MAP_FAILED)
 			*ring = (struct pmu__ring){ .page = allocate(sizeof *ring->page) };
 	}
+	spilling = recorder;
 	sigset_t alarm;
 	sigemptyset(&alarm);
 	sigaddset(&alarm, SIGALRM);
@@ -12001,28 +11635,29 @@ static void spill_timer(bool on)
 	setitimer(ITIMER_REAL, &(struct itimerval){ every, every }, NULL);
 }
 
-static inline void spill_allow(bool allowed)
+static inline void spill_allow(struct recorder *recorder, bool allowed)
 {
 	__atomic_signal_fence(__ATOMIC_SEQ_CST);
-	spill.allowed = allowed;
+	recorder->spill.allowed = allowed;
 	__atomic_signal_fence(__ATOMIC_SEQ_CST);
 }
 
-static void spill_release(void)
+static void spill_release(struct recorder *recorder)
 {
 	bool used = false;
 
-	for (struct pmu__ring *ring = spill.rings; spill.used && ring < spill.rings + rings.count;
+	for (struct pmu__ring *ring = recorder->spill.rings;
+	     recorder->spill.used && ring < recorder->spill.rings + recorder->session.rings.count;
 	     ring++) {
 		used = used || ring_waiting(ring);
 		if (ring->page->data_head && !ring_waiting(ring))
 			madvise(ring->page, ring->page_size + ring->size, MADV_DONTNEED);
 	}
-	spill.used = used;
+	recorder->spill.used = used;
 }
 
-/* ==== 53. Storing records ================================================
- * Turns each record of the kernel's into the file's, and names each address on the way. */
+/* ==== 57. Taking records =================================================
+ * Applies each of the kernel's records to the model, and passes it on to the sink. */
 
 struct event_id {
 	uint64_t id;
@@ -12033,229 +11668,145 @@ struct event_id {
 	uint64_t of_children; /* under -s, what the threads that inherited it have reported */
 };
 
-static struct table event_ids;
-
-/* After a loss of task records, any mapping may have been replaced unseen. So a process's mappings
- * are hidden when it is next sampled, until the loss is over and it has been read again. */
-static struct {
-	uint64_t until;
-	VECTOR(uint32_t) pids; /* that wait to be read */
-} doubt;
-
-static void doubt_begin(void)
+static void doubt_begin(struct recorder *recorder)
 {
-	sampling.doubts++;
-	doubt.until = UINT64_MAX;
+	recorder->doubts++;
+	recorder->doubt.until = UINT64_MAX;
 }
 
-static __attribute__((noinline)) void doubt_process(struct process *process,
-                                                    const struct pmu__sample *sample)
+static __attribute__((noinline)) void
+doubt_process(struct recorder *recorder, struct process *process, const struct pmu__sample *sample)
 {
-	describe_name(sample, "[unknown]");
-	describe_mapping("1000-100000000000000 r-xp 0 0:0 0 [lost mappings]", sample);
+	describe_name(recorder->sink, sample, "[unknown]");
+	describe_mapping(recorder->sink, "1000-100000000000000 r-xp 0 0:0 0 [lost mappings]",
+	                 sample);
 	process->blanked = process->version;
-	*PUSH(doubt.pids) = process->pid;
+	*PUSH(recorder->doubt.pids) = process->pid;
 }
 
 /* Every record up to `time` has been taken. */
-static void doubt_end(uint64_t time)
+static void doubt_end(struct recorder *recorder, uint64_t time)
 {
-	if (doubt.until == UINT64_MAX)
-		doubt.until = now();
-	if (time < doubt.until)
+	if (recorder->doubt.until == UINT64_MAX)
+		recorder->doubt.until = now();
+	if (time < recorder->doubt.until)
 		return;
-	EACH (pid, doubt.pids) {
-		struct process *process = table_get(&world.processes, pid, sizeof *pid, 0);
+	EACH (pid, recorder->doubt.pids) {
+		struct process *process =
+		        dict_get(&recorder->model->processes, pid, sizeof *pid, 0);
 
-		if (process && process->trusted != sampling.doubts &&
+		if (process && process->trusted != recorder->doubts &&
 		    process->exited_tasks < process->tasks) {
-			process->trusted = sampling.doubts;
-			describe_process((int)*pid, writer.time);
+			process->trusted = recorder->doubts;
+			describe_process(recorder->sink, (int)*pid, recorder->sink->time);
 		}
 	}
-	doubt.pids.count = 0;
+	recorder->doubt.pids.count = 0;
 }
 
-static struct event_id *event_by_id(uint64_t id)
+static struct event_id *event_by_id(struct recorder *recorder, uint64_t id)
 {
-	static struct event_id *last;
-
-	if (!last || last->id != id)
-		last = table_get(&event_ids, &id, sizeof id, 0);
-	return last;
+	if (!recorder->last_id || recorder->last_id->id != id)
+		recorder->last_id = dict_get(&recorder->event_ids, &id, sizeof id, 0);
+	return recorder->last_id;
 }
 
-static void store_place(struct place *place, const struct process *process, enum mode mode)
+/* Unwinds a sample, and notes how its stack ends. */
+HOT static const struct chain *take_chain(struct recorder *recorder, const struct event *event,
+                                          const struct pmu__sample *sample, struct process *process)
 {
-	struct image *image = mode == MODE_KERNEL ? kernel_image() : place->image;
+	struct chain *chain = &recorder->chain;
+	size_t links = pmu__left(&sample->chain) / 8;
 
-	if (mode == MODE_KERNEL && !image->loaded)
-		describe_kernel(image);
-	if (place_function(place, process))
-		store_name(image, place->function);
-	else if (image->kind != IMAGE_NONE)
-		store_image(image);
-	if (!place->function && image->jit)
-		table_get(&image->jit->misses, &place->ip, sizeof place->ip, sizeof place->ip);
-}
-
-/* Stores the name of the function at an address, the first time that it is met. */
-PMU__INLINE void name_address(struct process *process, uint64_t address, enum mode mode)
-{
-	struct place *place = locate(process, address, mode);
-
-	if (!place->looked_up)
-		store_place(place, process, mode);
-}
-
-/* Some runtimes write their map late, or only as they exit. */
-static void jits_refresh(bool last_time)
-{
-	size_t kept = 0;
-
-	EACH (item, world.jits) {
-		struct image *image = *item;
-		struct jit_map *map = image->jit;
-
-		map->ended = map->ended || last_time;
-		pointers misses = jit_read(image) ? table_entries(&map->misses) : (pointers){ 0 };
-		EACH (address, misses) {
-			struct range *function = range_find(image->names, *(uint64_t *)*address);
-
-			if (function) {
-				store_name(image, function);
-				table_remove(&map->misses, *address);
-			}
-		}
-		free(misses.items);
-		store_image(image);
-		if (map->ended) {
-			table_clear(&map->misses);
-			image->holds--;
-		} else {
-			world.jits.items[kept++] = image;
-		}
-	}
-	world.jits.count = kept;
-}
-
-/* Finds a sample's call chain and names it. One that is cut short ends in its mark. */
-HOT static void store_chain(struct chain *chain, const struct event *event,
-                            const struct pmu__sample *sample, struct process *process,
-                            enum mode mode)
-{
-	struct step step = { .mode = mode, .exact_next = true };
-	uint64_t depth = 0;
-
-	chain_build(chain, sampling.architecture, event->attr.sample_regs_user, sample,
-	            sampling.by_kernel, process);
-	for (; chain_step(chain, &step); depth++)
-		name_address(process, step.address - step.is_return, step.mode);
-	if (sampling.by_kernel && depth >= sampling.kernel_depth &&
-	    pmu__left(&sample->chain) / 8 > sampling.kernel_depth)
+	chain_build(recorder->model, chain, recorder->architecture, event->attr.sample_regs_user,
+	            sample, recorder->by_kernel, process);
+	if (recorder->by_kernel && links > recorder->kernel_depth &&
+	    links - 1 - (*chain->items == PMU__CONTEXT_KERNEL) >= recorder->kernel_depth)
 		chain->end = STACK_TOO_DEEP;
 	/* A read brings the missing pages in, so that the next copies go further. */
 	if (chain->end == STACK_NOT_COPIED) {
-		static char scratch[RECORD_LIMIT];
+		char scratch[RECORD_LIMIT];
 		size_t rest = event->attr.sample_stack_user - pmu__left(&sample->stack);
 
 		process_vm_readv((pid_t)sample->pid, &(struct iovec){ scratch, rest }, 1,
 		                 &(struct iovec){ (void *)(uintptr_t)chain->copy_end, rest }, 1, 0);
 	}
-	stack_tally_add(&sampling.ends, chain->end, events.items[1]->added ? sample->period : 1);
-	if (chain->end != STACK_COMPLETE)
-		chain->items[chain->count++] = chain->end;
+	stack_tally_add(&recorder->ends, chain->end,
+	                recorder->model->series.count > 1 ? 1 : sample->period);
+	return chain;
 }
 
-HOT static void store_sample(const struct pmu__header *header, const struct event *event,
-                             const struct pmu__sample *sample)
-{
-	struct process *process = task_again(sample->pid, sample->tid)->process;
-	size_t index = stored_index(event);
-	struct tally *tally = &sampling.tallies[index];
-	static struct chain chain;
-
-	writer.time = sample->time;
-	tally->samples++;
-	tally->period += sample->period;
-	tally->largest_period = MAX(tally->largest_period, sample->period);
-	if (process->trusted != sampling.doubts && process->blanked != process->version &&
-	    sample->pid + 1 > 1)
-		doubt_process(process, sample);
-	name_address(process, sample->ip, mode_of(header));
-	if (sampling.stacks)
-		store_chain(&chain, event, sample, process, mode_of(header));
-
-	/* Word by word, in place: every record so far has been padded to a whole word. */
-	size_t size = 8 * (7U + sampling.addresses + sampling.stacks + chain.count);
-	uint64_t *word = vector_grow(&writer.buffer, 1, size);
-
-	__builtin_memcpy(word++,
-	                 &(struct pmu__header){ header->type, header->misc, (uint16_t)size }, 8);
-	*word++ = index + 1;
-	*word++ = sample->ip;
-	__builtin_memcpy(word++, (uint32_t[]){ sample->pid, sample->tid }, 8);
-	*word++ = sample->time;
-	if (sampling.addresses)
-		*word++ = sample->address;
-	__builtin_memcpy(word++, (uint32_t[]){ sample->cpu, 0 }, 8);
-	*word++ = sample->period;
-	if (sampling.stacks)
-		*word++ = chain.count;
-	for (size_t i = 0; i < chain.count; i++)
-		word[i] = chain.items[i];
-}
-
-HOT static void take_sample(const struct pmu__header *header, const uint64_t *words)
+HOT static void take_sample(struct recorder *recorder, const struct pmu__header *header,
+                            const uint64_t *words)
 {
 	const uint8_t *bytes = (const uint8_t *)words;
 	struct pmu__cursor body = { bytes, bytes + header->size - sizeof *header, false, false };
-	struct event_id *source = event_by_id(words[3 + sampling.addresses]);
+	struct event_id *source = event_by_id(recorder, words[3 + sampling.addresses]);
 	struct pmu__sample sample;
 
 	if (!source || !pmu__decode(&source->event->attr, true, &body, &sample))
 		return;
 	source->period = sample.period;
 	source->period_began = sample.time;
-	store_sample(header, source->event, &sample);
+	struct sighting seen = {
+		recorder->model->series.items[stored_index(&recorder->twin, source->event)],
+		&sample,
+		task_again(recorder->model, sample.pid, sample.tid),
+		NULL,
+		mode_of(header),
+		header->misc
+	};
+	struct tally *tally = &recorder->tallies[seen.series->index];
+	struct process *process = seen.task->process;
+
+	recorder->sink->time = sample.time;
+	tally->samples++;
+	tally->period += sample.period;
+	tally->largest_period = MAX(tally->largest_period, sample.period);
+	if (process->trusted != recorder->doubts && process->blanked != process->version &&
+	    sample.pid + 1 > 1)
+		doubt_process(recorder, process, &sample);
+	if (sampling.stacks)
+		seen.chain = take_chain(recorder, source->event, &sample, process);
+	recorder->sink->sample(recorder->sink, &seen);
 }
 
-static void put_thread_count(const struct event *event, const struct pmu__sample *trailer,
-                             const struct pmu__count *count)
+static void put_thread_count(struct sink *sink, const struct event *event,
+                             const struct pmu__sample *trailer, const struct pmu__count *count)
 {
-	record_begin(PMU__RECORD_READ, 0);
-	put_pair(trailer->pid, trailer->tid);
-	put((uint64_t[]){ count->raw, count->enabled, count->running, event->index + 1 }, 32);
-	record_end_with(trailer, event->index + 1);
+	record_begin(sink, PMU__RECORD_READ, 0);
+	put_pair(sink, trailer->pid, trailer->tid);
+	put(sink, (uint64_t[]){ count->raw, count->enabled, count->running, event->index + 1 }, 32);
+	record_end_with(sink, trailer, event->index + 1);
 }
 
 /* A thread that inherited an event reports once for each CPU as it ends. Only all of those make a
  * count. */
-static void take_thread_part(struct event_id *source, const struct pmu__sample *trailer,
-                             const struct pmu__count *part)
+static void take_thread_part(struct recorder *recorder, struct event_id *source,
+                             const struct pmu__sample *trailer, const struct pmu__count *part)
 {
-	static struct table threads;
 	const struct event *event = source->event;
 	uint32_t key[] = { trailer->tid, (uint32_t)event->index };
 	struct {
 		uint32_t key[2];
 		size_t parts;
 		struct pmu__count count;
-	} *thread = table_get(&threads, key, sizeof key, sizeof *thread);
+	} *thread = dict_get(&recorder->thread_parts, key, sizeof key, sizeof *thread);
 
 	source->of_children += part->raw;
 	pmu__count_add_part(&thread->count, part);
 	if (++thread->parts < source->siblings)
 		return;
-	put_thread_count(event, trailer, &thread->count);
-	sampling.tallies[event->index].threads_reported++;
-	table_remove(&threads, thread);
+	put_thread_count(recorder->sink, event, trailer, &thread->count);
+	recorder->tallies[event->index].threads_reported++;
+	dict_remove(&recorder->thread_parts, thread);
 }
 
 /* The kernel lifts a throttle at its next tick, but says so only when the task next runs. */
-static void take_throttle(struct event_id *source, bool begins, uint64_t time)
+static void take_throttle(const struct recorder *recorder, struct event_id *source, bool begins,
+                          uint64_t time)
 {
-	struct tally *tally = &sampling.tallies[stored_index(source->event)];
+	struct tally *tally = &recorder->tallies[stored_index(&recorder->twin, source->event)];
 	struct timespec tick = { 0 };
 
 	if (source->throttled_at)
@@ -12271,31 +11822,31 @@ static void take_throttle(struct event_id *source, bool begins, uint64_t time)
 }
 
 /* No record ends a throttle that the run ends in. */
-static void throttles_end(uint64_t time)
+static void throttles_end(const struct recorder *recorder, uint64_t time)
 {
-	pointers sources = table_entries(&event_ids);
+	pointers sources = dict_entries(&recorder->event_ids);
 
 	EACH (source, sources)
-		take_throttle(*source, false, time);
+		take_throttle(recorder, *source, false, time);
 	free(sources.items);
 }
 
 /* A file with no build id is known by its inode, which it keeps when it is overwritten. So the record
  * gets the stamp of the content, if that is still the one that was mapped. */
-static void mapping_stamp(uint64_t *words, const struct pmu__sample *sample)
+static void mapping_stamp(struct model *model, uint64_t *words, const struct pmu__sample *sample)
 {
 	enum { INODE = 5, GENERATION, PATH = 8 };
-	struct process *process = task_get(sample->pid, sample->tid)->process;
+	struct process *process = task_get(model, sample->pid, sample->tid)->process;
 	struct stat status;
 
-	if (!words[INODE] || !origin.boot)
+	if (!words[INODE] || !model->origin.boot)
 		return;
 	if (!process->space)
-		process_find_root(process);
-	int fd = open_beneath(process->root ? process->root->fd : own_root(),
-	                      (const char *)(words + PATH));
+		process_find_root(model, process);
+	int fd = open_beneath(process->root ? process->root->fd : own_root(&model->origin),
+	                      (const char *)(words + PATH), 0);
 	if (fstat(fd, &status) == 0 && (uint32_t)status.st_ino == (uint32_t)words[INODE]) {
-		bool since = changed(&status) > origin.boot + sample->time &&
+		bool since = changed(&status) > model->origin.boot + sample->time &&
 		             changed(&status) <= clock_now(CLOCK_REALTIME);
 
 		words[GENERATION] |= (uint64_t)(since ? STAMP_IN_DOUBT : stamp_of(&status)) << 32;
@@ -12303,7 +11854,8 @@ static void mapping_stamp(uint64_t *words, const struct pmu__sample *sample)
 	close(fd);
 }
 
-static void take_task_record(const struct pmu__header *header, uint64_t *words, struct ring *ring)
+static void take_task_record(struct recorder *recorder, const struct pmu__header *header,
+                             uint64_t *words, struct ring *ring)
 {
 	struct pmu__cursor body = pmu__cursor_of(words, header->size - sizeof *header, false);
 	struct pmu__sample sample;
@@ -12311,77 +11863,82 @@ static void take_task_record(const struct pmu__header *header, uint64_t *words, 
 	if (!pmu__decode(&ring->owner->attr, false, &body, &sample))
 		return;
 	if (header->type == PMU__RECORD_LOST) {
-		sampling.tracker_lost += words[1];
+		recorder->tracker_lost += words[1];
 		if (ring->state != RING_DOUBTED)
-			doubt_begin();
+			doubt_begin(recorder);
 		ring->state = RING_WHOLE;
 		return;
 	}
 	if (header->type == PMU__RECORD_MMAP2 && !(header->misc & PMU__RECORD_MISC_MMAP_BUILD_ID))
-		mapping_stamp(words, &sample);
-	sampling.forks += header->type == PMU__RECORD_FORK;
-	twin.exits_served += header->type == PMU__RECORD_EXIT && twin.event && !twin.event->resting;
-	record_begin(header->type, header->misc);
-	put(words, pmu__left(&body));
-	task_record_end(&sample);
+		mapping_stamp(recorder->model, words, &sample);
+	recorder->forks += header->type == PMU__RECORD_FORK;
+	recorder->twin.exits_served += header->type == PMU__RECORD_EXIT && recorder->twin.event &&
+	                               !recorder->twin.event->resting;
+	record_begin(recorder->sink, header->type, header->misc);
+	put(recorder->sink, words, pmu__left(&body));
+	task_record_end(recorder->sink, &sample);
 	if (header->type == PMU__RECORD_COMM && header->misc & PMU__RECORD_MISC_COMM_EXEC &&
-	    sample.time > doubt.until)
-		task_get(sample.pid, sample.tid)->process->trusted = sampling.doubts;
+	    sample.time > recorder->doubt.until)
+		task_get(recorder->model, sample.pid, sample.tid)->process->trusted =
+		        recorder->doubts;
 	if (ring->state == RING_FILLED && !(ring->sure -= MIN(ring->sure, header->size))) {
 		ring->state = RING_DOUBTED;
-		doubt_begin();
+		doubt_begin(recorder);
 	}
 }
 
-static void take_record(const struct pmu__header *header, const uint64_t *words,
-                        const struct event *owner)
+static void take_record(struct recorder *recorder, const struct pmu__header *header,
+                        const uint64_t *words, const struct event *owner)
 {
+	struct sink *sink = recorder->sink;
 	struct pmu__cursor body = pmu__cursor_of(words, header->size - sizeof *header, false);
 	struct event_id *source;
 	struct pmu__sample sample;
 
-	if (!pmu__decode(&owner->attr, false, &body, &sample) || !(source = event_by_id(sample.id)))
+	if (!pmu__decode(&owner->attr, false, &body, &sample) ||
+	    !(source = event_by_id(recorder, sample.id)))
 		return;
 	if (header->type == PMU__RECORD_READ) {
 		sample.pid = pmu__u32(&body);
 		sample.tid = pmu__u32(&body);
-		take_thread_part(source, &sample,
+		take_thread_part(recorder, source, &sample,
 		                 &(struct pmu__count){ words[1], words[2], words[3], 0, 0 });
 		return;
 	}
-	uint64_t id = stored_index(source->event) + 1;
-	record_begin(header->type, header->misc);
+	uint64_t id = stored_index(&recorder->twin, source->event) + 1;
+	record_begin(sink, header->type, header->misc);
 	if (header->type == PMU__RECORD_LOST) {
 		/* It bears the id of whichever event writes next, so the counters' own figures are better. */
-		sampling.tallies[id - 1].lost_in_records +=
+		recorder->tallies[id - 1].lost_in_records +=
 		        owner->attr.read_format & PMU__FORMAT_LOST ? 0 : words[1];
-		sampling.ring_was_full = true;
-		put((uint64_t[]){ id, words[1] }, 16);
+		recorder->ring_was_full = true;
+		put(sink, (uint64_t[]){ id, words[1] }, 16);
 	} else if (header->type == PMU__RECORD_THROTTLE || header->type == PMU__RECORD_UNTHROTTLE) {
 		/* An idle CPU has no tick to end its allowance of interrupts, and nothing to miss. */
-		take_throttle(source,
+		take_throttle(recorder, source,
 		              header->type == PMU__RECORD_THROTTLE &&
-		                      (sample.tid || !target.whole_cpus),
+		                      (sample.tid || !recorder->session.target.whole_cpus),
 		              sample.time);
-		put((uint64_t[]){ words[0], id, id }, 24);
+		put(sink, (uint64_t[]){ words[0], id, id }, 24);
 	} else {
-		sampling.tallies[id - 1].lost_in_records +=
+		recorder->tallies[id - 1].lost_in_records +=
 		        header->type == PMU__RECORD_LOST_SAMPLES ? words[0] : 0;
-		put(words, pmu__left(&body));
+		put(sink, words, pmu__left(&body));
 	}
-	record_end_with(&sample, id);
+	record_end_with(sink, &sample, id);
 }
 
-/* ==== 54. Draining =======================================================
- * Moves records from the rings to the file, in time order. */
+/* ==== 58. Draining =======================================================
+ * Moves records from the rings to the sink, in time order. */
 
 /* The ring that holds a source's oldest record, or NULL. */
-static inline struct pmu__ring *source_peek(size_t source, struct pmu__header *header,
-                                            uint64_t *time)
+static inline struct pmu__ring *source_peek(const struct recorder *recorder, size_t source,
+                                            struct pmu__header *header, uint64_t *time)
 {
-	struct pmu__ring *ring = spill.used && ring_waiting(&spill.rings[source])
-	                                 ? &spill.rings[source]
-	                                 : &rings.items[source].map;
+	struct pmu__ring *ring =
+	        recorder->spill.used && ring_waiting(&recorder->spill.rings[source])
+	                ? &recorder->spill.rings[source]
+	                : &recorder->session.rings.items[source].map;
 
 	if (!pmu__ring_peek(ring, pmu__ring_head(ring), header))
 		return NULL;
@@ -12414,566 +11971,129 @@ PMU__INLINE void source_take(struct pmu__ring *ring, struct pmu__header *header,
 /* Takes the records up to a time. A mapping is in its ring before any sample can fall in it, so all
  * is in order up to the moment that the rings were first looked at. Returns whether any task did
  * something. */
-static bool drain(bool last_time)
+static bool drain(struct recorder *recorder, bool last_time)
 {
-	static uint64_t words[RECORD_LIMIT / 8];
-	static heap heads;
-	uint64_t limit = origin.boot && !last_time ? now() : UINT64_MAX, time = 0;
+	struct sink *sink = recorder->sink;
+	struct origin *origin = &recorder->model->origin;
+	uint64_t words[RECORD_LIMIT / 8];
+	heap heads = { 0 };
+	uint64_t limit = origin->boot && !last_time ? now() : UINT64_MAX, time = 0;
 	size_t allowance = 0; /* ends the look where the clock is unknown, before Linux 4.1 */
-	uint64_t written = writer.written;
 	struct pmu__header header = { 0 };
 	bool active = false;
 
-	if (origin.boot) /* the time of day may have been set */
-		origin.boot = clock_now(CLOCK_REALTIME) - now() + 1;
+	if (origin->boot) /* the time of day may have been set */
+		origin->boot = clock_now(CLOCK_REALTIME) - now() + 1;
 	spill_timer(true);
-	heads.count = 0;
-	for (size_t i = 0; i < rings.count; i++) {
-		const struct ring *ring = &rings.items[i];
+	for (size_t i = 0; i < recorder->session.rings.count; i++) {
+		const struct ring *ring = &recorder->session.rings.items[i];
 
-		ring_look(i, ring->map.size / 8 + ring->owner->attr.sample_stack_user);
-		if (source_peek(i, &header, &time))
+		ring_look(recorder, i, ring->map.size / 8 + ring->owner->attr.sample_stack_user);
+		if (source_peek(recorder, i, &header, &time))
 			heap_add(&heads, time, i);
-		allowance += ring_waiting(&ring->map) + ring_waiting(&spill.rings[i]);
+		allowance += ring_waiting(&ring->map) + ring_waiting(&recorder->spill.rings[i]);
 	}
-	spill_allow(true);
-	jits_refresh(false);
-	spill_allow(false);
-	while (heads.count && heads.items->time <= limit && (allowance || origin.boot) &&
-	       !writer.full) {
+	spill_allow(recorder, true);
+	if (sink->begin)
+		sink->begin(sink);
+	spill_allow(recorder, false);
+	while (heads.count && heads.items->time <= limit && (allowance || origin->boot) &&
+	       !sink->full) {
 		size_t source = heads.items->source;
-		struct pmu__ring *ring = source_peek(source, &header, &time);
-		struct ring *from = &rings.items[source];
+		struct pmu__ring *ring = source_peek(recorder, source, &header, &time);
+		struct ring *from = &recorder->session.rings.items[source];
 
 		allowance -= MIN(allowance, header.size);
 		source_take(ring, &header, from->owner->attr.sample_stack_user, words);
-		spill_allow(true);
+		spill_allow(recorder, true);
 		if (header.type == PMU__RECORD_SAMPLE)
-			take_sample(&header, words);
-		else if (from->owner == sampling.tracker)
-			take_task_record(&header, words, from);
+			take_sample(recorder, &header, words);
+		else if (from->owner == recorder->tracker)
+			take_task_record(recorder, &header, words, from);
 		else
-			take_record(&header, words, from->owner);
-		active = active || from->owner == sampling.tracker;
-		if (writer.buffer.count >= 128 << 10)
-			writer_flush();
-		writer.full = writer.written + writer.buffer.count >= writer.limit;
-		spill_allow(false);
-		bool more = source_peek(source, &header, &time);
+			take_record(recorder, &header, words, from->owner);
+		active = active || from->owner == recorder->tracker;
+		if (sink->buffer.count >= sink->batch)
+			sink->flush(sink, false);
+		spill_allow(recorder, false);
+		bool more = source_peek(recorder, source, &header, &time);
 		heap_advance(&heads, more, time);
 	}
-	spill_allow(true);
-	if (sampling.doubts)
-		doubt_end(limit);
-	if (writer.buffer.count || writer.written != written) {
-		record_begin(RECORD_ROUND, 0);
-		record_end();
-		writer_flush();
-	}
-	spill_allow(false);
+	spill_allow(recorder, true);
+	if (recorder->doubts)
+		doubt_end(recorder, limit);
+	sink->flush(sink, true);
+	spill_allow(recorder, false);
 	spill_timer(false);
-	spill_release();
+	spill_release(recorder);
+	free(heads.items);
 	return active;
 }
 
 /* Switches the twin on while the tasks that end have had under 16 periods each. */
-static void twin_steer(void)
+static void twin_steer(struct recorder *recorder)
 {
-	struct event *original = *events.items;
+	struct twin *twin = &recorder->twin;
+	struct event *original = *recorder->session.events.items;
 
-	event_read(sampling.clock);
-	uint64_t time = event_total(sampling.clock).raw - twin.time;
-	uint32_t exits = world.exit_count - (uint32_t)twin.exits;
-	bool wanted = exits > 1 && time < 16 * twin.pace * exits;
+	event_read(recorder->clock);
+	uint64_t time = event_total(&recorder->session.target, recorder->clock).raw - twin->time;
+	uint32_t exits = recorder->model->exit_count - (uint32_t)twin->exits;
+	bool wanted = exits > 1 && time < 16 * twin->pace * exits;
 
-	if (time > 64 * twin.pace) {
-		twin.time += time / 2;
-		twin.exits += (exits + 1) / 2;
+	if (time > 64 * twin->pace) {
+		twin->time += time / 2;
+		twin->exits += (exits + 1) / 2;
 	}
-	if (wanted != twin.event->resting)
+	if (wanted != twin->event->resting)
 		return;
-	twin.event->resting = !wanted;
+	twin->event->resting = !wanted;
 	original->resting = wanted;
-	if (!run.on)
+	if (!recorder->session.run.on)
 		return;
-	event_switch(wanted ? original : twin.event, false);
-	event_switch(wanted ? twin.event : original, true);
+	event_switch(wanted ? original : twin->event, false);
+	event_switch(wanted ? twin->event : original, true);
 }
 
 /* Follows the run to its end. While tasks come and go it looks often, to catch their files while they
  * are there, and to let go of them soon after. */
-static void drain_until_end(void)
+static void drain_until_end(struct recorder *recorder)
 {
+	struct model *model = recorder->model;
 	const uint64_t shortest = 4 * MILLISECOND, longest = 100 * MILLISECOND;
 	uint64_t pause = MILLISECOND, next = now() + pause, next_check = now() + longest;
 	uint32_t exits = 0;
 
-	EACH (ring, rings)
-		ring->muted = ring->owner == sampling.tracker;
-	while (!writer.full && !run.over && run_wait(MIN(next, next_check))) {
-		bool active = drain(false), thorough = now() >= next_check;
+	EACH (ring, recorder->session.rings)
+		ring->muted = ring->owner == recorder->tracker;
+	while (!recorder->sink->full && !recorder->session.run.over &&
+	       run_wait(&recorder->session, MIN(next, next_check))) {
+		bool active = drain(recorder, false), thorough = now() >= next_check;
 
-		if (twin.event)
-			twin_steer();
+		if (recorder->twin.event)
+			twin_steer(recorder);
 		/* Whole CPUs go on sampling a process on its way out. */
-		processes_release(target.whole_cpus ? exits : world.exit_count);
-		exits = world.exit_count;
+		processes_release(model,
+		                  recorder->session.target.whole_cpus ? exits : model->exit_count);
+		exits = model->exit_count;
 		if (active || thorough) {
-			jits_refresh(false);
-			images_release(thorough);
-			roots_release();
+			images_release(&model->origin, thorough);
+			roots_release(model);
 		}
 		if (thorough) {
-			accounts_watch();
+			accounts_watch(recorder);
 			next_check = now() + longest;
 		}
 		if (!active && now() < next)
 			continue;
 		pause = MIN(2 * pause, active ? shortest : longest);
 		next = pause < longest ? now() + pause : UINT64_MAX;
-		EACH (ring, rings)
-			ring->muted = active && ring->owner == sampling.tracker;
+		EACH (ring, recorder->session.rings)
+			ring->muted = active && ring->owner == recorder->tracker;
 	}
 }
 
-/* ==== 55. record =========================================================
- * Chooses the events and their rates, and runs the target. */
-
-static const struct option record_options[] = {
-	OPTION('e', "event", "EVENTS", "what to sample; cycles, else cpu-clock", event_lists),
-	OPTION('F', "freq", "HZ", "samples a second, or max; 999 by default", sampling.frequency),
-	OPTION('c', "count", "N", "a sample every N events", sampling.period),
-	OPTION('g', "stacks", "", "whole call stacks, unwound as they come", sampling.stacks),
-	OPTION(0, "call-graph", "HOW", "fp, or dwarf[,SIZE] as -g with that stack copy",
-	       sampling.call_graph),
-	OPTION('d', "data", "", "store data addresses", sampling.addresses),
-	OPTION('s', "stat", "", "store each thread's count", sampling.thread_counts),
-	OPTION('m', "mmap-pages", "SIZE", "each CPU's buffer, in pages or as in 4M",
-	       sampling.pages),
-	OPTION('o', "output", "FILE", "perf.data by default; - streams", output_path),
-	OPTION(0, "max-size", "SIZE", "stop when the file is this large", sampling.max_size),
-	OPTION('q', "quiet", "", "print only warnings", sampling.quiet),
-	OPTION('N', "no-buildid-cache", "", "", ignored),
-	OPTION('B', "no-buildid", "", "", ignored),
-	OPTION(0, "no-bpf-event", "", "", ignored),
-	OPTION('T', "timestamp", "", "", ignored),
-	OPTION('P', "period", "", "", ignored),
-	OPTION(0, "sample-cpu", "", "", ignored),
-	{ 0 },
-};
-
-/* Faults come faster than stacks can be unwound. A prime period keeps step with few loops. */
-enum { DEFAULT_FREQUENCY = 999, FAULTS_FOR_A_STACK = 11 };
-/* The kernel copies only as much stack as there is, but takes the whole size in the ring. The most
- * is just short of what would make it shorten some copies. */
-enum { MOST_STACK_COPY = 63488, LEAST_STACK_COPY = 24576, LEAF_STACK_COPY = 256 };
-
-static struct pmu__attr sample_attr;
-static uint64_t frequency = DEFAULT_FREQUENCY;
-static texts notes_at_start; /* said once the recording is under way */
-
-static uint64_t size_option(const char *flag, const char *text)
-{
-	double size;
-
-	if (!parse_amount(text, 1024, &size) || size < 1 || pmu__match("*s", text))
-		fail("%s takes a size such as 512K or 4M, not '%s'", flag, text);
-	return (uint64_t)size;
-}
-
-static void record_choose_fields(void)
-{
-	char how[8] = "dwarf";
-	const char *size =
-	        sampling.call_graph ? pmu__word(how, sizeof how, sampling.call_graph, ",") : "";
-	uint64_t copy = *size ? size_option("--call-graph", size) : MOST_STACK_COPY;
-	struct utsname system;
-
-	sample_attr = (struct pmu__attr){
-		.sample_type = PMU__SAMPLE_IP | PMU__SAMPLE_TID | PMU__SAMPLE_TIME |
-		               PMU__SAMPLE_ID | PMU__SAMPLE_CPU,
-		.read_format = PMU__FORMAT_LOST,
-		.flags = target_flags() | PMU__SAMPLE_ID_ALL | PMU__USE_CLOCKID,
-		.clockid = CLOCK_MONOTONIC,
-	};
-	if (pmu__word_index("dwarf fp", how) < 0 || (*size && pmu__match("fp", how)) ||
-	    copy > 65528)
-		fail("--call-graph takes fp, or dwarf[,SIZE] up to 65528; not '%s'",
-		     sampling.call_graph);
-	sampling.stacks = sampling.stacks || sampling.call_graph;
-	sample_attr.sample_type |= (sampling.addresses ? PMU__SAMPLE_ADDR : 0) |
-	                           (sampling.stacks ? PMU__SAMPLE_CALLCHAIN : 0);
-	if (!sampling.stacks)
-		return;
-	uname(&system);
-	sampling.architecture = architecture_of(system.machine);
-	sampling.kernel_depth = (uint64_t)pmu__sysctl("perf_event_max_stack", KERNEL_CHAIN_LIMIT);
-	sampling.by_kernel =
-	        !sampling.architecture ||
-	        (pmu__match("fp", how) && architecture_has_pointers(sampling.architecture));
-	if (sampling.by_kernel != pmu__match("fp", how))
-		*PUSH(notes_at_start) = text_of(
-		        sampling.by_kernel
-		                ? "there is no unwinder for %s, so stacks follow frame pointers"
-		                : "the kernel cannot follow frame pointers on %s, so stacks are "
-		                  "unwound, as by -g",
-		        system.machine);
-	if (!sampling.architecture)
-		return;
-	sampling.copy_may_shrink = !*size && !sampling.by_kernel;
-	copy = sampling.by_kernel ? LEAF_STACK_COPY : copy;
-	sample_attr.sample_type |= PMU__SAMPLE_REGS_USER | PMU__SAMPLE_STACK_USER;
-	sample_attr.sample_regs_user = architecture_registers(sampling.architecture);
-	sample_attr.sample_stack_user = (uint32_t)(copy + 7) / 8 * 8;
-}
-
-/* Sets the period of an event. The kernel's frequency mode starts each run at a period of 1 and then
- * overshoots, so it is used only where the event's rate cannot be known. Returns the period in ns, if
- * it was chosen as a time. */
-static uint64_t record_choose_rate(struct event *event)
-{
-	struct pmu__event *is = &event->is;
-	uint64_t most = (uint64_t)pmu__sysctl("perf_event_max_sample_rate", 100000), pace = 0;
-	bool each = is->parts[0].type == PMU__TYPE_TRACEPOINT ||
-	            is->parts[0].type == PMU__TYPE_BREAKPOINT ||
-	            (is->parts[0].type == PMU__TYPE_SOFTWARE && !pmu__is_clock(is));
-	bool is_fault = pmu__is(is, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_PAGE_FAULTS) ||
-	                pmu__is(is, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_PAGE_FAULTS_MIN);
-
-	if (is_own(event))
-		fail("%s can be counted, but not sampled", is->name);
-	if (!is->period) {
-		is->flags |= sampling.period || (each && !sampling.frequency) ? 0 : PMU__FREQ;
-		is->period = is->flags & PMU__FREQ                  ? (frequency ? frequency : most)
-		             : sampling.period                      ? sampling.period
-		             : is_fault && sampling.copy_may_shrink ? FAULTS_FOR_A_STACK
-		                                                    : 1;
-	}
-	if (is->flags & PMU__FREQ && is->period > most) {
-		*PUSH(notes_at_start) = text_of("%s: %" PRIu64 " Hz is lowered to %" PRIu64
-		                                ", the limit in kernel.perf_event_max_sample_rate",
-		                                is->name, is->period, most);
-		is->period = most;
-	}
-	if (is->flags & PMU__FREQ) {
-		bool cycles = pmu__is(is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_CPU_CYCLES) ||
-		              pmu__is(is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_REF_CPU_CYCLES);
-		double rate = pmu__is_clock(is) ? 1 : cycles ? trial_rate(is) : 0;
-
-		if (rate < 0.05) /* no core is that slow */
-			return 0;
-		pace = SECOND / is->period;
-		is->flags &= ~PMU__FREQ;
-		is->period = MAX(scaled_by(pace, rate), pmu__shortest_period(is, false));
-	}
-	if (is->period >= pmu__shortest_period(is, false))
-		return pace;
-	if (!pmu__is_clock(is))
-		fail("%s: a period under 10,000 can stall the machine; raise -c", is->name);
-	*PUSH(notes_at_start) =
-	        text_of("%s: the period is raised to 10,000 ns, the kernel's shortest", is->name);
-	is->period = pmu__shortest_period(is, false);
-	return 0;
-}
-
-static void record_choose_twin(void)
-{
-	struct pmu__event is = events.items[0]->is;
-	uint64_t most = (uint64_t)pmu__sysctl("perf_event_max_sample_rate", 100000);
-	uint64_t factor = MIN(10, scaled_by(MIN(most / 2, 10000), (double)twin.pace / 1e9));
-
-	if (factor < 2 || !events.items[1]->added || target.whole_cpus || target.no_inherit ||
-	    sampling.thread_counts)
-		return;
-	is.period /= factor;
-	is.group = 0;
-	take_event(&is, &machine);
-	twin.event = *LAST(events);
-	twin.event->per_cpu = twin.event->resting = true;
-}
-
-static void record_choose_events(void)
-{
-	double rate = 0;
-
-	refuse_if(sampling.thread_counts && target.whole_cpus,
-	          "-s needs a command, -p or -t; not -a, -C or -G");
-	refuse_if(sampling.frequency && sampling.period, "choose one of -F and -c");
-	if (sampling.frequency && !pmu__match("max", sampling.frequency) &&
-	    (!parse_amount(sampling.frequency, 1000, &rate) || rate < 1 ||
-	     pmu__match("*s", sampling.frequency)))
-		fail("-F takes samples a second, or max; not '%s'", sampling.frequency);
-	frequency = sampling.frequency ? (uint64_t)rate : frequency;
-	EACH (list, event_lists)
-		events_add(*list, false);
-	if (!event_lists.count) {
-		const char *why_not = trial_interrupt();
-
-		why_not = why_not ? why_not : cpus_without_pmu();
-		if (why_not)
-			*PUSH(notes_at_start) =
-			        text_of("sampling cpu-clock in place of cycles: %s", why_not);
-		events_add(why_not ? "cpu-clock" : "cycles", false);
-	}
-	EACH (event, events) {
-		twin.pace = record_choose_rate(*event);
-		(*event)->per_cpu = true;
-		/* Samples that may come in bursts would overrun a ring of the largest copies. */
-		if (sampling.copy_may_shrink &&
-		    (twin.pace                      ? twin.pace
-		     : pmu__is_clock(&(*event)->is) ? (*event)->is.period
-		                                    : 0) < MILLISECOND / 2 &&
-		    !((*event)->is.flags & PMU__FREQ && (*event)->is.period <= 2000))
-			sample_attr.sample_stack_user = LEAST_STACK_COPY;
-	}
-	weak_groups_fit();
-	sampling.tracker = events_add("dummy:u", true);
-	sampling.tracker->per_cpu = sampling.tracker->always_on = true;
-	sampling.clock = events_add(target.whole_cpus ? "cpu-clock:u" : "task-clock:u", true);
-	/* When like tasks switch, the kernel trades their counts pair by pair, and between the first
-	 * thread and its children it pairs the wrong ones. An event that they do not inherit makes
-	 * them unlike. */
-	if (sampling.thread_counts)
-		sampling.anchor = events_add("dummy:u", true);
-	record_choose_twin();
-	sampling.tallies = allocate(events.count * sizeof *sampling.tallies);
-}
-
-static void record_open(void)
-{
-	EACH (item, events) {
-		struct event *event = *item;
-		struct pmu__attr attr = sample_attr;
-
-		attr.sample_period = event->is.period;
-		/* Asking for the period makes a software event sample every time, whatever its period. At 1
-		 * that is right, also for a tracepoint that counts nanoseconds. */
-		attr.sample_type |= event->is.flags & PMU__FREQ || event->is.period == 1
-		                            ? PMU__SAMPLE_PERIOD
-		                            : 0;
-		attr.flags |= (event->is.flags & PMU__FREQ) |
-		              (sampling.thread_counts && !event->added ? PMU__INHERIT_STAT : 0);
-		if (event == twin.event) {
-			attr.flags &= ~PMU__ENABLE_ON_EXEC;
-			if (attr.sample_stack_user > TWIN_STACK_COPY + 8192)
-				attr.sample_stack_user = TWIN_STACK_COPY;
-		}
-		if (event == sampling.tracker) {
-			attr.wakeup_watermark = 1;
-			attr.sample_type &= PMU__SAMPLE_TID | PMU__SAMPLE_TIME | PMU__SAMPLE_ID |
-			                    PMU__SAMPLE_CPU;
-			attr.sample_regs_user = attr.sample_stack_user = 0;
-			attr.flags |= PMU__MMAP | PMU__MMAP2 | PMU__BUILD_ID | PMU__COMM |
-			              PMU__COMM_EXEC | PMU__TASK | PMU__WATERMARK |
-			              (target.is_command ? PMU__ENABLE_ON_EXEC : 0);
-		}
-		if (event == sampling.clock || event == sampling.anchor)
-			attr = (struct pmu__attr){ .flags = event == sampling.clock ? target_flags()
-				                                                    : 0 };
-		if (!event_open(event, attr))
-			fail("%s: %s", event->is.name, event->problem);
-		if (pmu__is_kernel_only(&event->is) && event->attr.type == PMU__TYPE_SOFTWARE &&
-		    event->attr.flags & PMU__EXCLUDE_KERNEL)
-			fail("%s: it happens only in the kernel; drop :u", event->is.name);
-	}
-}
-
-/* Points an event's counters at their rings, and notes the ids that its records will bear. */
-static void record_connect(struct event *event)
-{
-	size_t each = event->counters.count / target.threads.count, siblings = 0;
-
-	event_read(event);
-	for (size_t i = 0; i < event->counters.count; i++) {
-		const struct counter *counter = &event->counters.items[i];
-
-		siblings = i % each ? siblings : 0;
-		for (size_t next = 0; i % each == 0 && next < each; next++)
-			siblings += counter[next].fd >= 0;
-		if (counter->fd < 0)
-			continue;
-		struct event_id id = { .id = counter->now.id,
-			               .event = event,
-			               .siblings = siblings };
-		if (event != sampling.tracker)
-			memcpy(table_get(&event_ids, &id, sizeof id.id, sizeof id), &id, sizeof id);
-		EACH (ring, rings)
-			if (ring->counter != counter && ring->counter->cpu == counter->cpu &&
-			    (ring->owner == sampling.tracker) == (event == sampling.tracker) &&
-			    !pmu__ioctl(counter->fd, PMU__EVENT_IOC_SET_OUTPUT, ring->counter->fd))
-				fail_to("share the buffer of", event->is.name);
-	}
-}
-
-/* What pmu may spend on each of its two kinds of buffer: an eighth of the memory at hand. */
-static uint64_t buffer_room(void)
-{
-	struct sysinfo system;
-	struct rlimit space;
-	char text[24];
-
-	sysinfo(&system);
-	getrlimit(RLIMIT_AS, &space);
-	uint64_t room = 1024 * number_or(file_field("/proc/meminfo", "MemAvailable:"),
-	                                 (uint64_t)system.freeram * system.mem_unit / 1024);
-	/* The limit of pmu's cgroup and of each above it; then that of a container under cgroup v1. */
-	char *group = text_of("/%s", file_field("/proc/self/cgroup", "0::/"));
-	for (char *slash = strchr(group, '\0'); slash; slash = strrchr(group, '/')) {
-		*slash = '\0';
-		pmu__file(text, sizeof text, "/sys/fs/cgroup%s/memory.max", group);
-		room = MIN(room, number_or(text, UINT64_MAX));
-	}
-	pmu__file(text, sizeof text, "/sys/fs/cgroup/memory/memory.limit_in_bytes");
-	return MIN(MIN(room, number_or(text, UINT64_MAX)), space.rlim_cur) / 8;
-}
-
-/* Samples share one ring a CPU. Tasks and mappings have their own, so that neither's loss is taken
- * for the other's. */
-static void record_map_rings(uint64_t room)
-{
-	uint64_t wanted =
-	        sampling.architecture ? (target.cpus.count <= 16 ? 4 << 20 : 1 << 20) : 512 << 10;
-	size_t size = pmu__page_size();
-
-	while (wanted > 256 << 10 && wanted * target.cpus.count > room)
-		wanted /= 2;
-	if (sampling.pages)
-		wanted = size_option("-m", sampling.pages) *
-		         (pmu__whole_number(sampling.pages, 10, &wanted) ? size : 1);
-	refuse_if(wanted > 1 << 30, "-m is at most 1G");
-	while (size < wanted)
-		size *= 2;
-	if (size <=
-	    (sampling.copy_may_shrink ? LEAST_STACK_COPY : sample_attr.sample_stack_user) + 2048)
-		fail("-m is too small for one stack copy of %u bytes",
-		     sampling.copy_may_shrink ? LEAST_STACK_COPY : sample_attr.sample_stack_user);
-	rings_add(sampling.tracker, MAX(MIN(size / 4, 512 << 10), MIN(size, 64 << 10)), 0);
-	size_t first = rings.count;
-	for (size_t i = 0; i < stored_events(); i++)
-		rings_add(events.items[i], size, first);
-	rings_map();
-	sampling.rings_shrank = LAST(rings)->map.size < size;
-}
-
-/* Opens the events and their rings. If those turn out to hold under a dozen stack copies, starts again
- * with smaller copies. */
-static void record_start(uint64_t room)
-{
-	for (;;) {
-		target_open(record_open);
-		record_map_rings(room);
-		uint32_t fits = (uint32_t)MAX(LAST(rings)->map.size / 12 / 8 * 8, LEAST_STACK_COPY);
-
-		if (!sampling.copy_may_shrink || fits >= sample_attr.sample_stack_user)
-			break;
-		sample_attr.sample_stack_user = fits;
-		for (; rings.count; rings.count--)
-			pmu__ring_unmap(&LAST(rings)->map);
-		EACH (event, events)
-			event_close(*event);
-	}
-	EACH (event, events)
-		if (!(*event)->added || *event == sampling.tracker || *event == twin.event)
-			record_connect(*event);
-	spill_start(room);
-}
-
-/* Under -s, what the threads that pmu opened have counted is what their descendants have not
- * reported. That is known only if every one of those has. */
-static void record_first_threads(const struct event *event)
-{
-	size_t each = event->counters.count / target.threads.count;
-	const struct counter *counter = event->counters.items;
-
-	if (writer.full || sampling.tracker_lost ||
-	    sampling.tallies[event->index].threads_reported !=
-	            (target.no_inherit ? 0 : sampling.forks)) {
-		store_message(true,
-		              "%s: -s leaves out the first thread, and those that the kernel did "
-		              "not report as they ended; use `pmu stat --per-thread`",
-		              sampled_name(event));
-		return;
-	}
-	EACH (thread, target.threads) {
-		struct pmu__count count = { 0 };
-
-		for (size_t i = 0; i < each; i++, counter++) {
-			pmu__count_add_part(&count, &counter->now);
-			if (counter->fd >= 0)
-				count.raw -= event_by_id(counter->now.id)->of_children;
-		}
-		put_thread_count(event,
-		                 &(struct pmu__sample){ .pid = (uint32_t)thread->pid,
-		                                        .tid = (uint32_t)thread->tid },
-		                 &count);
-	}
-}
-
-static int record_main(char **words)
-{
-	enum { TAIL_ROOM = 4096 }; /* for the accounts */
-	VECTOR(char) line = { 0 };
-
-	for (char **word = arguments_given; *word; word++) {
-		APPEND(line, *word, strlen(*word));
-		*PUSH(line) = word[1] ? ' ' : '\0';
-	}
-	command_line = line.items;
-	target_choose(words);
-	target_find_cpus();
-	record_choose_fields();
-	record_choose_events();
-	writer.limit =
-	        sampling.max_size ? size_option("--max-size", sampling.max_size) : UINT64_MAX;
-	spend(&writer.limit, MIN(writer.limit / 2, TAIL_ROOM));
-	run_prepare();
-	writer_open(output_path ? output_path : "perf.data");
-	world_start();
-	origin.live = true;
-	const char *left_out = target_left_out();
-	record_start(buffer_room());
-	proc_provide();
-	if (sampling.tracker->attr.flags & PMU__USE_CLOCKID)
-		origin.boot = clock_now(CLOCK_REALTIME) - now() + 1;
-	writer_start(sampling.architecture && !sampling.by_kernel);
-	describe_kernel_part(kernel_mapping, 0, 0, 0); /* perf complains of a file with none */
-	/* Later, this work would be in the profile, or hold up the stack copies or the twin. */
-	if (target.whole_cpus || ((sampling.stacks || twin.event) &&
-	                          !(events.items[0]->attr.flags & PMU__EXCLUDE_KERNEL)))
-		describe_kernel(kernel_image());
-	if (!target.is_command)
-		event_switch(sampling.tracker, true);
-	describe_target();
-	EACH (text, notes_at_start)
-		store_message(false, "%s", *text);
-	if (left_out)
-		store_message(true, "%s", left_out);
-	run_start();
-	command_check();
-	writer_commit();
-	drain_until_end();
-	run_stop();
-	uint64_t stopped = now();
-	event_switch(sampling.tracker, false);
-	accounts_watch();
-	drain(true);
-	throttles_end(stopped);
-	int status = run_end();
-	jits_refresh(true);
-	EACH (event, events)
-		event_read(*event);
-	sampling.tracker_lost = MAX(sampling.tracker_lost, event_total(sampling.tracker).lost);
-	for (size_t i = 0; sampling.thread_counts && i < stored_events(); i++)
-		record_first_threads(events.items[i]);
-	const char *summary = accounts_close();
-	writer_finish();
-	if (!sampling.quiet)
-		note("%s: %s, %s KiB", writer.path, summary,
-		     grouped((writer.written + 1023) / 1024));
-	return finish(status, false);
-}
-
-/* ==== 56. Input ==========================================================
+/* ==== 59. Input ==========================================================
  * A recording's bytes, from a file or a pipe, a record at a time. */
 
 enum { INPUT_BUFFER = 4 * RECORD_LIMIT, SECTION_LIMIT = 16 << 20 };
@@ -12986,7 +12106,7 @@ struct input {
 	        end; /* in the file: of the next byte to take, and of the end of the records */
 	uint64_t size;
 	size_t at, filled;
-	uint8_t *buffer;
+	uint8_t *buffer, *section;
 	const char *fault; /* why the records ended early */
 };
 
@@ -13056,18 +12176,17 @@ static void input_make_seekable(struct input *input)
 }
 
 /* A part of the file, which lasts until the next call. The cursor has failed if it is not all there. */
-static struct pmu__cursor input_section(const struct input *input, struct pmu__cursor *place)
+static struct pmu__cursor input_section(struct input *input, struct pmu__cursor *place)
 {
 	uint64_t offset = pmu__u64(place), size = pmu__u64(place);
-	static uint8_t *bytes;
 
 	if (place->failed || offset > input->size ||
 	    size > MIN(input->size - offset, SECTION_LIMIT))
 		return (struct pmu__cursor){ .failed = true };
-	bytes = reallocate(bytes, (size_t)size, 1);
-	if (pread(input->fd, bytes, (size_t)size, (off_t)offset) != (ssize_t)size)
+	input->section = reallocate(input->section, (size_t)size, 1);
+	if (pread(input->fd, input->section, (size_t)size, (off_t)offset) != (ssize_t)size)
 		fail_to("read", input->path);
-	return pmu__cursor_of(bytes, (size_t)size, input->swap);
+	return pmu__cursor_of(input->section, (size_t)size, input->swap);
 }
 
 static inline struct pmu__header header_read(struct pmu__cursor *from)
@@ -13119,23 +12238,10 @@ PMU__INLINE bool input_next(struct input *input, struct pmu__header *header,
 	}
 }
 
-/* ==== 57. Reading a recording ============================================
+/* ==== 60. Reading a recording ============================================
  * Headers, features and pmu's own records: all that is not a sample or a task's doing. */
 
 enum { ID_LIMIT = 1 << 21, MESSAGE_LIMIT = 1000 };
-
-/* An event of the recording. */
-struct series {
-	struct pmu__attr attr;
-	const char *name;
-	size_t index;
-	uint64_t time_offset; /* in a sample */
-	struct accounts accounts;
-	bool has_accounts;
-	uint64_t samples, period, lost, lost_samples, throttles, named, named_period;
-	struct stack_tally ends;
-	unsigned column; /* among those that have samples */
-};
 
 struct series_id {
 	uint64_t id;
@@ -13147,10 +12253,25 @@ struct message {
 	bool is_warning;
 };
 
-static struct recording {
+struct queued {
+	uint64_t time;
+	struct series *series;
+	struct pmu__header header;
+};
+
+/* A stretch of a round in which time does not go back. */
+struct stretch {
+	size_t at, end;
+	int round;
+};
+
+/* The source that reads a file or a stream. */
+struct recording {
+	struct model model;
+	struct sink *sink;
 	struct input input;
-	VECTOR(struct series *) series;
-	struct table ids;
+	struct dict ids, thread_totals;
+	size_t id_count;
 	VECTOR(struct image *) images; /* by number, from 1 */
 	VECTOR(struct message) messages;
 	const char *command;
@@ -13158,18 +12279,25 @@ static struct recording {
 	bool marked; /* a chain that was cut short says so */
 	bool unwound, ended, damaged, looked_ahead;
 	uint64_t unreadable; /* records */
-} recording;
+	struct {
+		VECTOR(uint8_t) rounds[2];
+		VECTOR(struct stretch) stretches;
+		int current;
+		uint64_t last_time, newest, limit;
+	} playback;
+	struct chain chain;
+};
 
-static void remark(bool is_warning, const char *text)
+static void remark(struct recording *recording, bool is_warning, const char *text)
 {
 	inexact = true;
-	if (recording.messages.count < MESSAGE_LIMIT)
-		*PUSH(recording.messages) = (struct message){ intern(text), is_warning };
+	if (recording->messages.count < MESSAGE_LIMIT)
+		*PUSH(recording->messages) = (struct message){ intern(text), is_warning };
 }
 
-static _Noreturn void refuse_recording(const char *why)
+static _Noreturn void refuse_recording(const struct recording *recording, const char *why)
 {
-	fail("%s: %s", recording.input.path, why);
+	fail("%s: %s", recording->input.path, why);
 }
 
 /* For a recording that does not name its events. */
@@ -13198,15 +12326,14 @@ static const char *attr_name(const struct pmu__attr *attr)
 	                                                  : ":u"));
 }
 
-static struct series *series_add(struct pmu__cursor from)
+static struct series *series_add(struct recording *recording, struct pmu__cursor from)
 {
-	struct series *series = allocate(sizeof *series);
-	struct pmu__attr *attr = &series->attr;
+	struct pmu__attr *attr = &(struct pmu__attr){ 0 };
 	uint64_t *words[] = { &attr->config, &attr->sample_period, &attr->sample_type,
 		              &attr->read_format, &attr->flags };
 
-	if (recording.series.count == EVENT_LIMIT)
-		refuse_recording("it has more than 4096 events");
+	if (recording->model.series.count == EVENT_LIMIT)
+		refuse_recording(recording, "it has more than 4096 events");
 	attr->type = pmu__u32(&from);
 	attr->size = pmu__u32(&from);
 	EACH_OF (word, words)
@@ -13220,35 +12347,35 @@ static struct series *series_add(struct pmu__cursor from)
 		for (int bit = 0; bit < 64; bit++, flags >>= 1)
 			attr->flags = attr->flags << 1 | (flags & 1);
 	}
+	struct series *series = series_new(&recording->model, attr, attr_name(attr));
 	series->time_offset =
 	        8 * pmu__bit_count(attr->sample_type &
 	                           (PMU__SAMPLE_IDENTIFIER | PMU__SAMPLE_IP | PMU__SAMPLE_TID));
-	series->name = attr_name(attr);
-	series->index = recording.series.count;
-	return *PUSH(recording.series) = series;
+	return series;
 }
 
-static void series_add_ids(struct series *series, struct pmu__cursor ids)
+static void series_add_ids(struct recording *recording, struct series *series,
+                           struct pmu__cursor ids)
 {
-	static size_t total;
-
 	while (pmu__left(&ids) >= 8) {
 		uint64_t id = pmu__u64(&ids);
 
-		if (++total > ID_LIMIT)
-			refuse_recording("it has more than 2,097,152 counters");
-		((struct series_id *)table_get(&recording.ids, &id, sizeof id,
-		                               sizeof(struct series_id)))
+		if (++recording->id_count > ID_LIMIT)
+			refuse_recording(recording, "it has more than 2,097,152 counters");
+		((struct series_id *)dict_get(&recording->ids, &id, sizeof id,
+		                              sizeof(struct series_id)))
 		        ->series = series;
 	}
 }
 
 /* perf gives the records that it makes up the id 0. */
-static struct series *series_by_id(uint64_t id)
+static struct series *series_by_id(struct recording *recording, uint64_t id)
 {
-	if (recording.series.count < 2 || !id)
-		return recording.series.count ? *recording.series.items : NULL;
-	const struct series_id *found = table_get(&recording.ids, &id, sizeof id, 0);
+	const struct model *model = &recording->model;
+
+	if (model->series.count < 2 || !id)
+		return model->series.count ? *model->series.items : NULL;
+	const struct series_id *found = dict_get(&recording->ids, &id, sizeof id, 0);
 	return found ? found->series : NULL;
 }
 
@@ -13259,7 +12386,8 @@ static const char *sized_text(struct pmu__cursor *from)
 	return intern(brief("%s", pmu__string(&text)));
 }
 
-static void read_build_id(const struct pmu__header *header, struct pmu__cursor body)
+static void read_build_id(struct origin *origin, const struct pmu__header *header,
+                          struct pmu__cursor body)
 {
 	enum { HAS_SIZE = 1 << 15 };
 	uint64_t size = header->misc & HAS_SIZE ? elf_peek(&body, 24, 1) : 20;
@@ -13267,43 +12395,46 @@ static void read_build_id(const struct pmu__header *header, struct pmu__cursor b
 
 	pmu__take(&body, 28);
 	if ((header->misc & PMU__RECORD_MISC_CPUMODE_MASK) <= MODE_USER)
-		build_id_of_path(intern(brief("%s", pmu__string(&body))), true)->build_id =
+		build_id_of_path(origin, intern(brief("%s", pmu__string(&body))), true)->build_id =
 		        intern(id);
 }
 
-static void read_feature(uint64_t feature, struct pmu__cursor from)
+static void read_feature(struct recording *recording, uint64_t feature, struct pmu__cursor from)
 {
+	struct origin *origin = &recording->model.origin;
+
 	if (feature == FEATURE_HOST)
-		origin.host = sized_text(&from);
+		origin->host = sized_text(&from);
 	if (feature == FEATURE_RELEASE)
-		origin.release = sized_text(&from);
+		origin->release = sized_text(&from);
 	if (feature == FEATURE_MACHINE) {
-		origin.machine = sized_text(&from);
-		recording.architecture = architecture_of(origin.machine);
+		origin->machine = sized_text(&from);
+		recording->architecture = architecture_of(origin->machine);
 	}
 	while (feature == FEATURE_BUILD_IDS && pmu__left(&from)) {
 		struct pmu__header header = header_read(&from);
 
-		read_build_id(&header, pmu__part(&from, header.size - sizeof header));
+		read_build_id(origin, &header, pmu__part(&from, header.size - sizeof header));
 	}
 	uint32_t count = pmu__u32(&from);
 	for (uint32_t i = 0; feature == FEATURE_COMMAND && i < MIN(count, 256) && !from.failed; i++)
-		recording.command = intern(i ? brief("%s %s", recording.command, sized_text(&from))
-		                             : sized_text(&from));
+		recording->command =
+		        intern(i ? brief("%s %s", recording->command, sized_text(&from))
+		                 : sized_text(&from));
 	uint32_t attr_size = pmu__u32(&from);
-	for (size_t i = 0; feature == FEATURE_EVENTS && i < MIN(count, recording.series.count);
-	     i++) {
+	for (size_t i = 0;
+	     feature == FEATURE_EVENTS && i < MIN(count, recording->model.series.count); i++) {
 		pmu__take(&from, attr_size);
 		uint64_t ids = pmu__u32(&from);
 		const char *name = sized_text(&from);
 
 		if (pmu__take(&from, 8 * ids) && *name)
-			recording.series.items[i]->name = name;
+			recording->model.series.items[i]->name = name;
 	}
 }
 
 /* Reads a file's attrs and features, and leaves the input at its records. */
-static void read_file_header(struct input *input, uint64_t header_size)
+static void read_file_header(struct recording *recording, struct input *input, uint64_t header_size)
 {
 	struct pmu__cursor header = input_peek(input, (size_t)MIN(header_size, FILE_HEADER));
 	uint64_t entry_size = elf_peek(&header, 16, 8), attrs = elf_peek(&header, 24, 8);
@@ -13314,17 +12445,17 @@ static void read_file_header(struct input *input, uint64_t header_size)
 	input_make_seekable(input);
 	if (header.failed || entry_size < 64 + 16 || entry_size > 4096 || attrs > input->size ||
 	    data > input->size)
-		refuse_recording("its header is damaged, or cut short");
+		refuse_recording(recording, "its header is damaged, or cut short");
 	input->at = input->filled = 0;
 	input->offset = attrs;
 	for (; attrs_size >= entry_size; attrs_size -= entry_size) {
 		struct pmu__cursor entry = input_peek(input, (size_t)entry_size);
-		struct series *series = series_add(pmu__part(&entry, entry_size - 16));
+		struct series *series = series_add(recording, pmu__part(&entry, entry_size - 16));
 		struct pmu__cursor ids = input_section(input, &entry);
 
 		if (ids.failed)
-			refuse_recording("its list of events is damaged, or cut short");
-		series_add_ids(series, ids);
+			refuse_recording(recording, "its list of events is damaged, or cut short");
+		series_add_ids(recording, series, ids);
 		input_skip(input, entry_size);
 	}
 	/* A 32-bit big-endian writer's map of features is made of 32-bit words. */
@@ -13340,24 +12471,24 @@ static void read_file_header(struct input *input, uint64_t header_size)
 		struct pmu__cursor place = input_peek(input, 16),
 		                   section = input_section(input, &place);
 		if (!section.failed)
-			read_feature(feature, section);
-		recording.damaged = recording.damaged || (section.failed && feature > 1);
+			read_feature(recording, feature, section);
+		recording->damaged = recording->damaged || (section.failed && feature > 1);
 		input_skip(input, 16);
 	}
 	input->at = input->filled = 0;
 	input->offset = data;
 	input->end = whole ? data + size : UINT64_MAX;
-	recording.damaged =
-	        recording.damaged || (!whole && (size || input->size > data + 4096 || !features));
+	recording->damaged =
+	        recording->damaged || (!whole && (size || input->size > data + 4096 || !features));
 }
 
-static void recording_open(const char *path)
+static void recording_open(struct recording *recording, const char *path)
 {
-	struct input *input = &recording.input;
+	struct origin *origin = &recording->model.origin;
+	struct input *input = &recording->input;
 	struct stat status, result;
 
-	memset(&recording, 0, sizeof recording);
-	world_start();
+	model_start(&recording->model);
 	*input = (struct input){ .fd = equal(path, "-") ? STDIN_FILENO
 		                                        : open(path, O_RDONLY | O_CLOEXEC),
 		                 .path = equal(path, "-") ? "standard input" : path,
@@ -13370,31 +12501,35 @@ static void recording_open(const char *path)
 	if (input->seekable && fstat(output.fd, &result) == 0 && result.st_dev == status.st_dev &&
 	    result.st_ino == status.st_ino)
 		refuse_recording(
+		        recording,
 		        "the report would overwrite it; -i names the recording, and -o the result");
 	input->size = (uint64_t)status.st_size;
-	origin.written = input->seekable ? modified(&status) : 0;
-	origin.owner = status.st_uid;
+	origin->written = input->seekable ? modified(&status) : 0;
+	origin->owner = status.st_uid;
 	struct pmu__cursor start = input_peek(input, STREAM_HEADER);
 	uint64_t magic = pmu__u64(&start);
 
 	start.swap = input->swap = magic == __builtin_bswap64(FILE_MAGIC);
 	if (magic != FILE_MAGIC && !input->swap)
-		refuse_recording(input->filled ? "it is not a perf.data file" : "it is empty");
+		refuse_recording(recording,
+		                 input->filled ? "it is not a perf.data file" : "it is empty");
 	uint64_t header_size = pmu__u64(&start);
 	if (header_size == STREAM_HEADER)
 		input_skip(input, STREAM_HEADER);
 	else
-		read_file_header(input, header_size);
+		read_file_header(recording, input, header_size);
 }
 
-static struct image *image_by_number(uint64_t number)
+static struct image *image_by_number(const struct recording *recording, uint64_t number)
 {
-	return number - 1 < recording.images.count ? recording.images.items[number - 1] : NULL;
+	return number - 1 < recording->images.count ? recording->images.items[number - 1] : NULL;
 }
 
 /* With `ahead`, takes only the names of JIT code, and keeps them apart. */
-static void read_own(struct pmu__cursor body, bool ahead)
+static void read_own(struct recording *recording, struct pmu__cursor body, bool ahead)
 {
+	struct model *model = &recording->model;
+	struct origin *origin = &model->origin;
 	const uint8_t *magic = pmu__take(&body, 8);
 	unsigned version = pmu__u16(&body), kind = pmu__u16(&body), count = pmu__u16(&body);
 	uint64_t numbers[sizeof(struct accounts) / 8] = { 0 };
@@ -13404,6 +12539,7 @@ static void read_own(struct pmu__cursor body, bool ahead)
 		return;
 	if (version != FORMAT_VERSION)
 		refuse_recording(
+		        recording,
 		        brief("it has format version %u, and this pmu reads %d; use a newer pmu",
 		              version, FORMAT_VERSION));
 	pmu__u16(&body);
@@ -13415,148 +12551,162 @@ static void read_own(struct pmu__cursor body, bool ahead)
 		*string = pmu__string(&body);
 		pmu__take(&body, 7 - strlen(*string) % 8);
 	}
-	struct image *image = image_by_number(numbers[0]);
+	struct image *image = image_by_number(recording, numbers[0]);
 	if (body.failed) {
-		recording.unreadable += !ahead;
+		recording->unreadable += !ahead;
 	} else if (kind == OWN_NAME && image && (!ahead || image->kind == IMAGE_JIT)) {
-		names_version +=
+		origin->names_version +=
 		        ranges_put(ahead ? &image->late_names : &image->names, numbers[1],
 		                   numbers[2], numbers[3],
-		                   name_new(image, strings[0], numbers[4], numbers[5]), NULL) ||
+		                   name_new(origin, image, strings[0], numbers[4], numbers[5]),
+		                   NULL) ||
 		        image->kind == IMAGE_JIT;
 	} else if (kind == OWN_IMAGE && numbers[1] < IMAGE_NONE &&
-	           numbers[0] == recording.images.count + 1) {
-		image = *PUSH(recording.images) =
-		        image_get((enum image_kind)numbers[1], strings[0], strings[1]);
+	           numbers[0] == recording->images.count + 1) {
+		image = *PUSH(recording->images) =
+		        image_get(origin, (enum image_kind)numbers[1], strings[0], strings[1]);
 		image->build_id = intern(strings[2]);
 	} else if (ahead) {
 		return;
 	} else if (kind == OWN_START) {
-		origin.has_names = true;
-		origin.host = intern(strings[0]);
-		origin.machine = intern(pmu__word(word, sizeof word, strings[1], " "));
-		origin.release = intern(word);
-		recording.command = intern(strings[2]);
-		recording.unwound = numbers[0];
-		recording.marked = numbers[0] || numbers[1];
+		origin->has_names = true;
+		origin->host = intern(strings[0]);
+		origin->machine = intern(pmu__word(word, sizeof word, strings[1], " "));
+		origin->release = intern(word);
+		recording->command = intern(strings[2]);
+		recording->unwound = numbers[0];
+		recording->marked = numbers[0] || numbers[1];
 	} else if (kind == OWN_PROBLEM && image) {
 		image->problem = *strings[0] ? intern(strings[0]) : NULL;
 	} else if (kind == OWN_MESSAGE) {
-		remark(numbers[0], strings[0]);
-	} else if (kind == OWN_ACCOUNTS && numbers[0] < recording.series.count) {
-		memcpy(&recording.series.items[numbers[0]]->accounts, numbers, sizeof numbers);
-		recording.series.items[numbers[0]]->has_accounts = true;
+		remark(recording, numbers[0], strings[0]);
+	} else if (kind == OWN_ACCOUNTS && numbers[0] < model->series.count) {
+		memcpy(&model->series.items[numbers[0]]->accounts, numbers, sizeof numbers);
+		model->series.items[numbers[0]]->has_accounts = true;
 	}
-	recording.ended = recording.ended || (kind == OWN_END && !ahead);
+	recording->ended = recording->ended || (kind == OWN_END && !ahead);
 }
 
 /* The recorder names JIT code once its runtime does, which may be long after the sample. Java may be
  * asked for its map only after the recording. */
-static struct range *late_function(const struct place *place, const struct process *process)
+static struct range *name_from_later(struct model *model, struct place *place,
+                                     const struct process *process)
 {
+	struct recording *recording = (struct recording *)model;
 	struct pmu__header header;
 	struct pmu__cursor body;
 
-	if (!recording.looked_ahead) {
-		recording.looked_ahead = true;
-		input_make_seekable(&recording.input);
-		struct input ahead = recording.input;
+	if (!recording->looked_ahead) {
+		recording->looked_ahead = true;
+		input_make_seekable(&recording->input);
+		struct input ahead = recording->input;
 
 		ahead.buffer = reallocate(NULL, INPUT_BUFFER, 1);
 		ahead.at = ahead.filled = 0;
 		while (input_next(&ahead, &header, &body))
 			if (header.type == RECORD_OWN)
-				read_own(body, true);
+				read_own(recording, body, true);
 		free(ahead.buffer);
 	}
 	struct range *function = range_find(place->image->late_names, place->offset);
-	if (function || !(origin.written || symfs))
+	if (function || !(model->origin.written || symfs))
 		return function;
-	struct image *later = image_get(IMAGE_JIT, place->image->path, "later");
+	struct image *later = image_get(&model->origin, IMAGE_JIT, place->image->path, "later");
 	if (!later->jit)
-		jit_start(later, process, symfs ? 0 : origin.written + SECOND);
+		jit_start(model, later, process, symfs ? 0 : model->origin.written + SECOND);
 	return range_find(later->names, place->offset);
 }
 
-static void read_file_record(const struct pmu__header *header, struct pmu__cursor body)
+static struct range *name_from_recording(struct model *model, struct place *place,
+                                         const struct process *process)
 {
+	struct image *image =
+	        place->image->kind == IMAGE_KERNEL ? kernel_image(&model->origin) : place->image;
+	struct range *function = range_find(
+	        image->names, place->image->kind == IMAGE_KERNEL ? place->ip : place->offset);
+
+	if (image->kind == IMAGE_KERNEL && !function && kallsyms_path)
+		return name_from_kallsyms(model, place, process);
+	if (image->kind != IMAGE_FILE || !function || *((struct name *)function->value)->raw)
+		return function;
+	/* The recorder has tried the file itself, so only a debug file or another copy can add. */
+	place_load(&model->origin, place, process);
+	return symfs || image->debug ? NULL : function;
+}
+
+/* For a recording of pmu's own. */
+static const struct name_source recorded_name_sources[] = {
+	{ ~0U, name_from_recording },
+	{ 1 << IMAGE_FILE, name_from_symbols },
+	{ 1 << IMAGE_JIT, name_from_later },
+	{ 0 },
+};
+
+static void read_file_record(struct recording *recording, const struct pmu__header *header,
+                             struct pmu__cursor body)
+{
+	struct origin *origin = &recording->model.origin;
 	struct pmu__cursor whole = body;
 	uint64_t first = pmu__u64(&body);
 
 	if (header->type == RECORD_COMPRESSED || header->type == RECORD_COMPRESSED2)
-		refuse_recording("it is compressed with zstd (perf record -z); record without -z, "
+		refuse_recording(recording,
+		                 "it is compressed with zstd (perf record -z); record without -z, "
 		                 "or convert it with tests/report/decompress.py from pmu's source "
 		                 "(perf inject 6.1 does not)");
 	if (header->type == RECORD_OWN)
-		read_own(whole, false);
+		read_own(recording, whole, false);
+	if (origin->has_names)
+		recording->model.name_sources = recorded_name_sources;
 	if (header->type == RECORD_FEATURE)
-		read_feature(first, body);
+		read_feature(recording, first, body);
 	if (header->type == RECORD_BUILD_ID)
-		read_build_id(header, whole);
+		read_build_id(origin, header, whole);
 	if (header->type == RECORD_ATTR) {
 		uint64_t size = elf_peek(&whole, 4, 4);
-		struct series *series = series_add(pmu__part(&whole, size ? size : 64));
+		struct series *series = series_add(recording, pmu__part(&whole, size ? size : 64));
 
-		series_add_ids(series, whole);
+		series_add_ids(recording, series, whole);
 	}
 	if (header->type == RECORD_EVENT_UPDATE && first == UPDATE_NAME) {
-		struct series *series = series_by_id(pmu__u64(&body));
+		struct series *series = series_by_id(recording, pmu__u64(&body));
 
 		if (series)
 			series->name = intern(brief("%s", pmu__string(&body)));
 	}
 }
 
-/* ==== 58. Playing it back ================================================
+/* ==== 61. Playing it back ================================================
  * Hands each sample over in time order, with the tasks and mappings as they were then. */
 
 /* perf writes one CPU's records after another's. A round's records are no older than those of the
  * round before last, so two rounds are kept. A longer one than the limit is cut in two. */
 enum { ROUND_LIMIT = 48 << 20 };
 
-struct queued {
-	uint64_t time;
-	struct series *series;
-	struct pmu__header header;
-};
-
-/* A stretch of a round in which time does not go back. */
-struct stretch {
-	size_t at, end;
-	int round;
-};
-
-static struct {
-	VECTOR(uint8_t) rounds[2];
-	VECTOR(struct stretch) stretches;
-	int current;
-	uint64_t last_time, newest, limit;
-	void (*take)(struct series *series, enum mode mode, const struct pmu__sample *sample,
-	             struct task *task);
-} playback;
-
 /* All events agree on the fields up to the id, or have it first and last. */
-PMU__INLINE struct series *series_of(const struct pmu__header *header,
+PMU__INLINE struct series *series_of(struct recording *recording, const struct pmu__header *header,
                                      const struct pmu__cursor *body)
 {
 	const uint64_t before =
 	        PMU__SAMPLE_IP | PMU__SAMPLE_TID | PMU__SAMPLE_TIME | PMU__SAMPLE_ADDR;
 
-	if (recording.series.count < 2)
-		return series_by_id(0);
-	const struct pmu__attr *first = &(*recording.series.items)->attr;
+	if (recording->model.series.count < 2)
+		return series_by_id(recording, 0);
+	const struct pmu__attr *first = &(*recording->model.series.items)->attr;
 	uint64_t type = first->sample_type, is_first = type & PMU__SAMPLE_IDENTIFIER;
 	if (!(type & (PMU__SAMPLE_ID | PMU__SAMPLE_IDENTIFIER)) ||
 	    (header->type != PMU__RECORD_SAMPLE && !(first->flags & PMU__SAMPLE_ID_ALL)))
-		return series_by_id(0);
+		return series_by_id(recording, 0);
 	if (header->type == PMU__RECORD_SAMPLE)
 		return series_by_id(
+		        recording,
 		        elf_peek(body, is_first ? 0 : 8 * pmu__bit_count(type & before), 8));
 	uint64_t from_end =
 	        1 +
 	        (is_first ? 0 : pmu__bit_count(type & (PMU__SAMPLE_STREAM_ID | PMU__SAMPLE_CPU)));
-	struct series *series = series_by_id(elf_peek(body, pmu__left(body) - 8 * from_end, 8));
-	return series ? series : series_by_id(0);
+	struct series *series =
+	        series_by_id(recording, elf_peek(body, pmu__left(body) - 8 * from_end, 8));
+	return series ? series : series_by_id(recording, 0);
 }
 
 struct thread_total {
@@ -13565,19 +12715,43 @@ struct thread_total {
 	const char *comm;
 };
 
-static struct table thread_totals;
+/* A sample's chain, less the mark that says why it ends. */
+HOT __attribute__((noinline)) static const struct chain *
+play_chain(struct recording *recording, const struct series *series,
+           const struct pmu__sample *sample, struct process *process)
+{
+	struct origin *origin = &recording->model.origin;
+	struct chain *chain = &recording->chain;
+	struct utsname system;
 
-static __attribute__((noinline)) void play_other(const struct pmu__header *header,
+	if (sample->abi && !origin->machine) {
+		uname(&system);
+		recording->architecture = architecture_of(origin->machine = intern(system.machine));
+	}
+	chain_build(&recording->model, chain,
+	            series->attr.sample_type & PMU__SAMPLE_STACK_USER ? recording->architecture
+	                                                              : NULL,
+	            series->attr.sample_regs_user, sample, false, process);
+	if (recording->marked && chain->count > 2 &&
+	    chain->items[chain->count - 1] - 1 < STACK_ENDS - 1)
+		chain->end = (enum stack_end)chain->items[--chain->count];
+	else if (!recording->marked && !sample->abi && chain->count > KERNEL_CHAIN_LIMIT)
+		chain->end = STACK_TOO_DEEP;
+	return chain;
+}
+
+static __attribute__((noinline)) void play_other(struct recording *recording,
+                                                 const struct pmu__header *header,
                                                  const uint8_t *bytes, struct series *series)
 {
 	struct pmu__cursor whole = pmu__cursor_of(bytes, header->size - sizeof *header,
-	                                          recording.input.swap),
+	                                          recording->input.swap),
 	                   body = whole;
 	struct pmu__sample sample;
 	bool decoded = pmu__decode(&series->attr, false, &body, &sample);
 
 	/* Old versions of perf make up records with no trailer. */
-	tasks_apply(header, whole, decoded ? sample.time : 0);
+	tasks_apply(&recording->model, header, whole, decoded ? sample.time : 0);
 	series->throttles += header->type == PMU__RECORD_THROTTLE;
 	series->lost += header->type == PMU__RECORD_LOST ? elf_peek(&whole, 8, 8) : 0;
 	series->lost_samples +=
@@ -13586,31 +12760,46 @@ static __attribute__((noinline)) void play_other(const struct pmu__header *heade
 		uint32_t pid = pmu__u32(&whole),
 		         key[] = { pmu__u32(&whole), (uint32_t)series->index };
 		struct thread_total *total =
-		        table_get(&thread_totals, key, sizeof key, sizeof *total);
+		        dict_get(&recording->thread_totals, key, sizeof key, sizeof *total);
 
 		total->count += pmu__u64(&whole);
-		total->comm = task_comm(task_get(pid, key[0]));
+		total->comm = task_comm(task_get(&recording->model, pid, key[0]));
 	}
 }
 
-HOT __attribute__((flatten)) static void play_record(const struct pmu__header *header,
+HOT __attribute__((flatten)) static void play_record(struct recording *recording,
+                                                     const struct pmu__header *header,
                                                      const uint8_t *bytes, struct series *series)
 {
 	struct pmu__cursor body =
-	        pmu__cursor_of(bytes, header->size - sizeof *header, recording.input.swap);
+	        pmu__cursor_of(bytes, header->size - sizeof *header, recording->input.swap);
 	struct pmu__sample sample;
 
-	if (header->type != PMU__RECORD_SAMPLE)
-		play_other(header, bytes, series);
-	else if (pmu__decode(&series->attr, true, &body, &sample))
-		playback.take(series, mode_of(header), &sample, task_again(sample.pid, sample.tid));
-	else
-		recording.unreadable++;
+	if (header->type != PMU__RECORD_SAMPLE) {
+		play_other(recording, header, bytes, series);
+	} else if (pmu__decode(&series->attr, true, &body, &sample)) {
+		struct sighting seen = { series,
+			                 &sample,
+			                 task_again(&recording->model, sample.pid, sample.tid),
+			                 NULL,
+			                 mode_of(header),
+			                 header->misc };
+
+		if (recording->unwound || sample.abi ||
+		    (recording->sink->wants_stacks &&
+		     series->attr.sample_type & PMU__SAMPLE_CALLCHAIN))
+			seen.chain = play_chain(recording, series, &sample, seen.task->process);
+		recording->sink->sample(recording->sink, &seen);
+	} else {
+		recording->unreadable++;
+	}
 }
 
-PMU__INLINE struct queued *stretch_head(const struct stretch *stretch)
+PMU__INLINE struct queued *stretch_head(const struct recording *recording,
+                                        const struct stretch *stretch)
 {
-	return (struct queued *)(void *)(playback.rounds[stretch->round].items + stretch->at);
+	return (struct queued *)(void *)(recording->playback.rounds[stretch->round].items +
+	                                 stretch->at);
 }
 
 PMU__INLINE size_t queued_size(const struct pmu__header *header)
@@ -13618,31 +12807,32 @@ PMU__INLINE size_t queued_size(const struct pmu__header *header)
 	return (sizeof(struct queued) + header->size - sizeof *header + 7) / 8 * 8;
 }
 
-HOT static void play_round(bool last)
+HOT static void play_round(struct recording *recording, bool last)
 {
-	static heap heads;
+	heap heads = { 0 };
 	size_t kept = 0;
 
-	heads.count = 0;
-	EACH (stretch, playback.stretches)
-		heap_add(&heads, stretch_head(stretch)->time,
-		         (size_t)(stretch - playback.stretches.items));
-	while (heads.count && (last || heads.items->time <= playback.limit)) {
-		struct stretch *stretch = &playback.stretches.items[heads.items->source];
-		const struct queued *record = stretch_head(stretch);
+	EACH (stretch, recording->playback.stretches)
+		heap_add(&heads, stretch_head(recording, stretch)->time,
+		         (size_t)(stretch - recording->playback.stretches.items));
+	while (heads.count && (last || heads.items->time <= recording->playback.limit)) {
+		struct stretch *stretch = &recording->playback.stretches.items[heads.items->source];
+		const struct queued *record = stretch_head(recording, stretch);
 
-		play_record(&record->header, (const uint8_t *)(record + 1), record->series);
+		play_record(recording, &record->header, (const uint8_t *)(record + 1),
+		            record->series);
 		stretch->at += queued_size(&record->header);
 		bool more = stretch->at < stretch->end;
-		heap_advance(&heads, more, more ? stretch_head(stretch)->time : 0);
+		heap_advance(&heads, more, more ? stretch_head(recording, stretch)->time : 0);
 	}
-	EACH (stretch, playback.stretches)
+	EACH (stretch, recording->playback.stretches)
 		if (stretch->at < stretch->end)
-			playback.stretches.items[kept++] = *stretch;
-	playback.stretches.count = kept;
-	playback.limit = playback.newest;
-	playback.current = !playback.current;
-	playback.rounds[playback.current].count = 0;
+			recording->playback.stretches.items[kept++] = *stretch;
+	free(heads.items);
+	recording->playback.stretches.count = kept;
+	recording->playback.limit = recording->playback.newest;
+	recording->playback.current = !recording->playback.current;
+	recording->playback.rounds[recording->playback.current].count = 0;
 }
 
 PMU__INLINE uint64_t record_time(const struct pmu__header *header, const struct pmu__cursor *body,
@@ -13660,26 +12850,28 @@ PMU__INLINE uint64_t record_time(const struct pmu__header *header, const struct 
 	return pmu__field(&at, PMU__SAMPLE_TIME, PMU__SAMPLE_TIME);
 }
 
-PMU__INLINE void play_later(const struct pmu__header *header, const struct pmu__cursor *body,
-                            struct series *series)
+PMU__INLINE void play_later(struct recording *recording, const struct pmu__header *header,
+                            const struct pmu__cursor *body, struct series *series)
 {
-	__typeof__(&*playback.rounds) round = &playback.rounds[playback.current];
+	__typeof__(&*recording->playback.rounds) round =
+	        &recording->playback.rounds[recording->playback.current];
 	uint64_t time = record_time(header, body, series);
 
 	if (!time || time == UINT64_MAX) {
-		play_record(header, body->at, series);
+		play_record(recording, header, body->at, series);
 		return;
 	}
-	if (!round->count || time < playback.last_time)
-		*PUSH(playback.stretches) = (struct stretch){ round->count, 0, playback.current };
+	if (!round->count || time < recording->playback.last_time)
+		*PUSH(recording->playback.stretches) =
+		        (struct stretch){ round->count, 0, recording->playback.current };
 	struct queued *record = vector_grow(round, 1, queued_size(header));
 	*record = (struct queued){ time, series, *header };
 	copy_short(record + 1, body->at, pmu__left(body));
-	LAST(playback.stretches)->end = round->count;
-	playback.last_time = time;
-	playback.newest = MAX(playback.newest, time);
+	LAST(recording->playback.stretches)->end = round->count;
+	recording->playback.last_time = time;
+	recording->playback.newest = MAX(recording->playback.newest, time);
 	if (round->count > ROUND_LIMIT)
-		play_round(false);
+		play_round(recording, false);
 }
 
 static uint64_t series_lost(const struct series *series)
@@ -13689,432 +12881,2242 @@ static uint64_t series_lost(const struct series *series)
 }
 
 /* Says what is wrong with the recording as a whole, once it has all been read. */
-static void play_verdict(void)
+static void play_verdict(struct recording *recording)
 {
-	const struct input *input = &recording.input;
+	const struct input *input = &recording->input;
 
-	if (!recording.series.count)
-		refuse_recording("it has no events");
-	if (input->fault || recording.damaged || (origin.has_names && !recording.ended)) {
-		recording.damaged = true;
-		remark(true, brief("the recording was cut short (%s); this is what its first %s "
-		                   "bytes hold",
-		                   input->fault ? input->fault : "its end is missing",
-		                   grouped(input->offset)));
+	if (!recording->model.series.count)
+		refuse_recording(recording, "it has no events");
+	if (input->fault || recording->damaged ||
+	    (recording->model.origin.has_names && !recording->ended)) {
+		recording->damaged = true;
+		remark(recording, true,
+		       brief("the recording was cut short (%s); this is what its first %s "
+		             "bytes hold",
+		             input->fault ? input->fault : "its end is missing",
+		             grouped(input->offset)));
 	}
-	if (recording.unreadable) {
-		recording.damaged = true;
-		remark(true,
-		       brief("%s damaged records were left out", grouped(recording.unreadable)));
+	if (recording->unreadable) {
+		recording->damaged = true;
+		remark(recording, true,
+		       brief("%s damaged records were left out", grouped(recording->unreadable)));
 	}
-	EACH (item, recording.series) {
+	EACH (item, recording->model.series) {
 		const struct series *series = *item;
 
 		if (!series->has_accounts && series_lost(series))
-			remark(true,
+			remark(recording, true,
 			       brief("%s: at least %s samples were lost; record with a larger -m",
 			             series->name, grouped(series_lost(series))));
 		if (series->samples && series->attr.sample_type & PMU__SAMPLE_READ &&
 		    series->attr.read_format & PMU__FORMAT_GROUP)
-			remark(true, brief("%s: its samples also hold its group's counts (:S), "
-			                   "which are not shown",
-			                   series->name));
+			remark(recording, true,
+			       brief("%s: its samples also hold its group's counts (:S), "
+			             "which are not shown",
+			             series->name));
 		if (!series->has_accounts && series->throttles > series->samples / 100)
-			remark(true, brief("%s: throttled %s times; record with a lower -F",
-			                   series->name, grouped(series->throttles)));
+			remark(recording, true,
+			       brief("%s: throttled %s times; record with a lower -F", series->name,
+			             grouped(series->throttles)));
 	}
 	if (file_shrank)
-		remark(true, "a file shrank while it was being read, so names may be missing");
+		remark(recording, true,
+		       "a file shrank while it was being read, so names may be missing");
 }
 
-HOT static void play(const char *path)
+HOT static void play(struct recording *recording, const char *path)
 {
-	struct input *input = &recording.input;
+	struct input *input = &recording->input;
 	uint64_t next_look = 0, started = now();
 	bool ends_in_attr = false; /* every writer has more to say after those */
 	struct pmu__header header;
 	struct pmu__cursor body;
 
-	recording_open(path);
-	playback.newest = playback.limit = 0;
+	recording_open(recording, path);
 	while (input_next(input, &header, &body)) {
 		struct series *series =
-		        header.type < RECORD_ATTR ? series_of(&header, &body) : NULL;
+		        header.type < RECORD_ATTR ? series_of(recording, &header, &body) : NULL;
 
 		ends_in_attr = header.type == RECORD_ATTR;
 		if (header.type == RECORD_ROUND)
-			play_round(false);
+			play_round(recording, false);
 		else if (header.type >= RECORD_ATTR)
-			read_file_record(&header, body);
+			read_file_record(recording, &header, body);
 		else if (!series)
-			recording.unreadable++;
-		else if (origin.has_names || !(series->attr.sample_type & PMU__SAMPLE_TIME &&
-		                               series->attr.flags & PMU__SAMPLE_ID_ALL))
-			play_record(&header, body.at, series);
+			recording->unreadable++;
+		else if (recording->model.origin.has_names ||
+		         !(series->attr.sample_type & PMU__SAMPLE_TIME &&
+		           series->attr.flags & PMU__SAMPLE_ID_ALL))
+			play_record(recording, &header, body.at, series);
 		else
-			play_later(&header, &body, series);
+			play_later(recording, &header, &body, series);
 		if (input->offset < next_look)
 			continue;
 		next_look = input->offset + (4 << 20);
 		if (input->seekable && now() > started + SECOND / 2)
 			progress(brief("read %.0f%%", percent(input->offset, input->size)));
 	}
-	recording.damaged = recording.damaged || ends_in_attr;
-	play_round(true);
+	recording->damaged = recording->damaged || ends_in_attr;
+	play_round(recording, true);
 	progress_end();
-	play_verdict();
+	play_verdict(recording);
 }
 
-/* ==== 59. The profile ====================================================
- * One tree of interned frames, which every view walks. It grows with distinct stacks, not samples. */
+/* ==== 62. Printing counts ================================================
+ * Text, CSV, JSON and bare values. None of them decides a status. */
 
-enum view_kind {
-	VIEW_TABLE,
-	VIEW_CALLERS,
-	VIEW_CALLEES,
-	VIEW_FOLDED,
-	VIEW_FLAME,
-	VIEW_SCRIPT,
-	VIEW_ANNOTATE,
-	VIEW_DIFF,
-	VIEW_THREADS,
-	VIEW_HEADER
+struct metric {
+	double value;
+	const char *unit; /* NULL if there is none */
+	bool percentage;
 };
-enum key {
-	KEY_COMM,
-	KEY_PID,
-	KEY_TID,
-	KEY_CPU,
-	KEY_DADDR,
-	KEY_DSO,
-	KEY_SYM,
-	KEY_ADDR,
-	KEY_SRCLINE,
-	KEYS
+
+/* The event that this one is a ratio of, as a generic event's type and config. */
+static const char *ratio_base(const struct event *event, uint64_t *base)
+{
+	static const struct {
+		uint8_t config, base;
+		char unit[18];
+	} ratios[] = { { 1, 0, "insn per cycle" },
+		       { 3, 2, "of all cache refs" },
+		       { 5, 4, "of all branches" },
+		       { 7, 0, "of all cycles" },
+		       { 8, 0, "of all cycles" } };
+	const struct pmu__part *part = event->is.parts;
+
+	*base = part->config[0] & 0xffff;
+	if (part->type == PMU__TYPE_HW_CACHE && part->config[0] & 0x10000)
+		return "of all accesses";
+	EACH_OF (row, ratios) {
+		*base = row->base;
+		if (pmu__is(&event->is, PMU__TYPE_HARDWARE, row->config))
+			return row->unit;
+	}
+	return NULL;
+}
+
+static struct event *ratio_partner(const struct session *session, const struct event *event)
+{
+	struct event *found = NULL;
+	uint64_t base;
+
+	if (ratio_base(event, &base))
+		EACH (other, session->events)
+			if (pmu__is(&(*other)->is, (enum pmu__type)event->is.parts[0].type,
+			            (uint32_t)base) &&
+			    (*other)->is.flags == event->is.flags &&
+			    *other != session->witness.presence &&
+			    equal((*other)->is.device, event->is.device) &&
+			    (!found || (*other)->is.group == event->is.group))
+				found = *other;
+	return found;
+}
+
+/* The mean of a scope's first event that passes the test, or 0. */
+static double scope_find(const struct session *session, const struct scope *scope,
+                         enum pmu__type type, uint32_t config)
+{
+	EACH (event, session->events)
+		if (pmu__is(&(*event)->is, type, config) &&
+		    cell_counted(&scope->cells[(*event)->index]))
+			return cell_mean(&scope->cells[(*event)->index]);
+	return 0;
+}
+
+static struct metric metric_of(const struct session *session, const struct scope *scope,
+                               const struct event *event, double elapsed)
+{
+	const struct event *partner = ratio_partner(session, event);
+	double mean = cell_mean(&scope->cells[event->index]);
+	double clock = scope_find(session, scope, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_TASK_CLOCK);
+	uint64_t base;
+
+	if (clock <= 0)
+		clock = scope_find(session, scope, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_CPU_CLOCK);
+	if (!cell_counted(&scope->cells[event->index]) || is_own(event) || event->is.scale > 0)
+		return (struct metric){ 0 };
+	if (pmu__is_clock(&event->is))
+		return (struct metric){ mean / MAX(elapsed, 1), "CPUs utilized", false };
+	if (partner && cell_counted(&scope->cells[partner->index]) &&
+	    scope->cells[partner->index].max) {
+		const char *unit = ratio_base(event, &base);
+		bool percentage =
+		        !pmu__is(&event->is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_INSTRUCTIONS);
+
+		return (struct metric){ mean / cell_mean(&scope->cells[partner->index]) *
+			                        (percentage ? 100 : 1),
+			                unit, percentage };
+	}
+	if (clock <= 0)
+		return (struct metric){ 0 };
+	/* The clock includes kernel mode, so cycles of one mode give no frequency. */
+	if (pmu__is(&event->is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_CPU_CYCLES))
+		return (struct metric){ mean / clock,
+			                event->attr.flags & PMU__LEVELS || event->is.host_given ||
+			                                event->some_kinds
+			                        ? NULL
+			                        : "GHz",
+			                false };
+	struct metric rate = { mean / clock * 1e9, "/sec\0K/sec\0M/sec\0G/sec", false };
+	for (int steps = 0; steps < 3 && rate.value >= 1000; steps++)
+		rate = (struct metric){ rate.value / 1000, after(rate.unit), false };
+	return rate;
+}
+
+static const char *event_unit(const struct event *event)
+{
+	if (is_own(event))
+		return pmu__is(&event->is, PMU__TYPE_OWN, OWN_PEAK_RSS) ? "bytes" : "ns";
+	return pmu__is_clock(&event->is) ? "msec" : event->is.unit;
+}
+
+/* From a count to the unit that it is shown in, or 0 if it is shown as it is. */
+static double event_scale(const struct event *event)
+{
+	return pmu__is_clock(&event->is) ? 1e-6 : event->is.scale;
+}
+
+/* One event of one scope, ready to print. */
+struct line {
+	const struct event *event;
+	const struct scope *scope;
+	const struct cell *cell;
+	const char *name, *time; /* time is NULL without -I */
+	int command;             /* from 1 under --compare; else 0 */
+	struct metric metric;
+	struct change change;
 };
+
+static bool is_comparison(void)
+{
+	return PMU_WITH_COMPARE && (comparing.compare || comparing.baseline);
+}
+
+static const char *count_shown(const struct event *event, uint64_t count, bool commas)
+{
+	if (event_scale(event) > 0)
+		return brief("%.2f", (double)count * event_scale(event));
+	return commas ? grouped(count) : decimal(count);
+}
+
+static const char *line_value(const struct line *line, bool commas)
+{
+	if (cell_counted(line->cell))
+		return count_shown(line->event, cell_count(line->cell), commas);
+	return line->cell->worst.status == NOT_COUNTED ? "<not counted>" : "<not supported>";
+}
+
+/* As perf has it: the standard error of the mean, as a percentage of the mean. */
+static double line_spread(const struct line *line)
+{
+	return 100 * square_root(cell_variance(line->cell) / (double)line->cell->runs) /
+	       MAX(cell_mean(line->cell), 1e-9);
+}
+
+static double line_running(const struct line *line)
+{
+	const struct reading *reading = &line->cell->worst;
+
+	if (reading->running >= reading->enabled)
+		return cell_counted(line->cell) ? 100 : 0;
+	return MIN(percent(reading->running, reading->enabled), 99.99);
+}
+
+static const char *line_label(const struct line *line)
+{
+	return line->scope->label ? line->scope->label : "all";
+}
+
+/* Where and when it was counted. */
+static void line_print_place(const struct line *line)
+{
+	if (line->command)
+		field_count("command", (uint64_t)line->command);
+	if (line->time)
+		field_number("interval", line->time);
+	if (is_split() && (line->scope->label || !json))
+		field_text(splitting.per_cpu      ? "cpu"
+		           : splitting.per_core   ? "core"
+		           : splitting.per_thread ? "thread"
+		                                  : "core-type",
+		           json && splitting.per_cpu ? decimal(line->scope->key - 1)
+		                                     : line_label(line));
+	if (json ? line->scope->cpus : splitting.per_core)
+		field_count("aggregate-number", (uint64_t)line->scope->cpus);
+}
+
+static void line_print_change(const struct change *change)
+{
+	bool has_change = change->known && change->base > 0;
+	const char *key = "change\0change-low\0change-high";
+
+	if (json && change->known) {
+		field_decimal("baseline", change->base, 6);
+		field_number("significant", !change->has_interval ? NULL
+		                            : change->significant ? "true"
+		                                                  : "false");
+	}
+	for (int i = 0; i < 3; i++, key = after(key)) {
+		if (has_change && (!i || change->has_interval))
+			field_decimal(key,
+			              !i       ? change->percent
+			              : i == 1 ? change->low
+			                       : change->high,
+			              json ? 4 : 3);
+		else if (!json)
+			field_number(key, NULL);
+	}
+}
+
+/* perf's columns or keys, and then pmu's own. */
+static void line_print_fields(const struct line *line)
+{
+	const struct cell *cell = line->cell;
+	const char *unit = line->metric.unit;
+	double scale = event_scale(line->event);
+	bool counted = cell_counted(cell);
+
+	line_print_place(line);
+	field_text("counter-value",
+	           !json || !counted ? line_value(line, false)
+	           : scale > 0 || cell->runs > 1
+	                   ? brief("%.6f", cell_mean(cell) * (scale > 0 ? scale : 1))
+	                   : brief("%" PRIu64 ".000000", cell->first));
+	field_text("unit", event_unit(line->event));
+	field_text("event", line->name);
+	if (rerunning.repeat > 1)
+		field_number("variance", brief(json ? "%.2f" : "%.2f%%", line_spread(line)));
+	field_count("event-runtime", cell->worst.running / cell->runs);
+	field_decimal("pcnt-running", line_running(line), 2);
+	field_number("metric-value",
+	             unit || json ? brief("%.*f", json ? 6 : 3, unit ? line->metric.value : 0)
+	                          : NULL);
+	field_text("metric-unit", unit ? unit : "");
+	if (json) {
+		field_number("count", counted ? decimal(cell_count(cell)) : NULL);
+		field_text("status", statuses[cell->worst.status].name);
+	}
+	if (json && cell->worst.status != EXACT)
+		field_text("reason", cell->worst.reason);
+	if (json && rerunning.repeat && counted) {
+		field_count("runs", cell->runs);
+		field_decimal("stddev", square_root(cell_variance(cell)), 6);
+		field_count("min", cell->min);
+		field_count("max", cell->max);
+	}
+	if (is_comparison())
+		line_print_change(&line->change);
+	fields_end("\n");
+}
+
+static const char *change_text(const struct change *change)
+{
+	if (change->has_interval && !change->significant)
+		return change->base > 0 ? brief("no significant change (95%%: %+.2f%% to %+.2f%%)",
+		                                change->low, change->high)
+		                        : "no significant change";
+	if (change->base <= 0)
+		return change->significant ? "up from 0" : "no change";
+	return brief(change->has_interval ? "%+.2f%% (95%%: %+.2f%% to %+.2f%%)"
+	                                  : "%+.2f%% (single points)",
+	             change->percent, change->low, change->high);
+}
+
+static void line_print_text(const struct line *line)
+{
+	const struct event *event = line->event;
+	const struct cell *cell = line->cell;
+	bool footer = is_own(event) && event->added, commas = !counting.no_commas;
+	const char *notes = "", *unit = line->metric.unit;
+
+	if (line->time)
+		print("%14s ", line->time);
+	if (is_split())
+		print("%-*s", splitting.per_thread ? 24 : 12,
+		      footer ? "" : plain(line_label(line)));
+	if (unit)
+		notes = brief(line->metric.percentage ? "# %7.2f%% %s" : "# %8.3f %s",
+		              line->metric.value, unit);
+	if (cell->worst.status == SCALED)
+		notes = brief("%s (scaled, %.2f%%)", notes, line_running(line));
+	else if (cell->worst.status != EXACT && cell_counted(cell))
+		notes = brief("%s (%s)", notes, statuses[cell->worst.status].name);
+	if (!footer)
+		print("%16s %-4s %-*s%s\n", line_value(line, commas), plain(event_unit(event)),
+		      *notes ? 19 : 0, plain(line->name), *notes ? brief(" %s", notes) : "");
+	else if (pmu__is(&event->is, PMU__TYPE_OWN, OWN_PEAK_RSS))
+		print("%16s KiB peak RSS of the largest process%s\n",
+		      count_shown(event, cell_count(cell) / 1024, commas), notes);
+	else
+		print("%16.9f seconds %s%s\n", cell_mean(cell) / 1e9,
+		      pmu__is(&event->is, PMU__TYPE_OWN, OWN_ELAPSED) ? "time elapsed"
+		      : pmu__is(&event->is, PMU__TYPE_OWN, OWN_USER)  ? "user"
+		                                                      : "sys",
+		      notes);
+	if (PMU_WITH_RERUNS && cell->runs > 1 && cell_counted(cell))
+		print("%22s+- %.2f%%, from %s to %s%s%s\n", "", line_spread(line),
+		      count_shown(event, cell->min, commas), count_shown(event, cell->max, commas),
+		      *event_unit(event) ? " " : "", plain(event_unit(event)));
+	if (PMU_WITH_COMPARE && line->change.known)
+		print("%22s%s\n", "", change_text(&line->change));
+}
+
+/* Times and memory come with the default events, and as a footer with any text. */
+static bool is_shown(const struct event *event, bool text)
+{
+	return (!event->added && !(event->is.implied && counting.value)) ||
+	       (is_own(event) && !counting.value && !counting.interval &&
+	        (text || (!event_lists.count && !is_split())));
+}
+
+/* Gives each reason once, with all the events that share it. */
+static void lines_explain(const struct session *session, const struct line *lines, size_t count)
+{
+	for (const struct line *line = lines; line < lines + count; line++) {
+		const struct reading *reading = &line->cell->worst;
+		unsigned bit = 1U << reading->status;
+		VECTOR(char) names = { 0 };
+
+		/* The footer of a text stays out, so that every format comes to the same verdict. */
+		inexact = inexact || (reading->status != EXACT && is_shown(line->event, false));
+		if (reading->status == EXACT || reading->reason == outliving || json ||
+		    line->event->explained & bit)
+			continue;
+		for (const struct line *other = line; other < lines + count; other++) {
+			if (other->cell->worst.status != reading->status ||
+			    other->event->explained & bit ||
+			    !equal(other->cell->worst.reason, reading->reason))
+				continue;
+			session->events.items[other->event->index]->explained |= bit;
+			APPEND(names, ", ", 2);
+			APPEND(names, other->name, strlen(other->name));
+		}
+		PUSH(names);
+		note("%s: %s%s", names.items + 2, statuses[reading->status].preface,
+		     reading->reason);
+		free(names.items);
+	}
+}
+
+/* ==== 63. Planning counts ================================================
+ * From the options to open events: budgets, groups, and the runs of --exact. */
+
+static const struct option stat_options[] = {
+	OPTION('e', "event", "EVENTS", "what to count; see `pmu list`", event_lists),
+	OPTION('d', "detailed", "", "add cache events; up to three times", counting.detail),
+	OPTION_WITH(RERUNS, 'r', "repeat", "N", "run N times; print mean and spread",
+	            rerunning.repeat),
+	OPTION_WITH(RERUNS, 0, "warmup", "N", "first run N times without counting",
+	            rerunning.warmup),
+	OPTION('I', "interval-print", "MS", "print the counts this often", counting.interval),
+	OPTION(0, "interval-count", "N", "stop after N intervals", counting.interval_count),
+	OPTION(0, "timeout", "MS", "stop after this long", counting.timeout),
+	OPTION_WITH(SPLIT, 'A', "no-aggr", "", "a line for each CPU", splitting.per_cpu),
+	OPTION_WITH(SPLIT, 0, "per-core", "", "a line for each core", splitting.per_core),
+	OPTION_WITH(SPLIT, 0, "per-core-type", "", "a line for each kind of core",
+	            splitting.per_core_type),
+	OPTION_WITH(SPLIT, 0, "per-thread", "", "a line for each thread", splitting.per_thread),
+	OPTION('x', "field-separator", "SEP", "CSV, with perf's columns", separator),
+	OPTION('j', "json", "", "one JSON object a line", json),
+	OPTION(0, "json-output", "", "", json),
+	OPTION(0, "value", "", "only the counts, on standard output", counting.value),
+	OPTION('o', "output", "FILE", "write the results there; - is standard output", output_path),
+	OPTION(0, "append", "", "add to that file", counting.append),
+	OPTION(0, "log-fd", "N", "write the results to this descriptor", counting.log_fd),
+	OPTION(0, "no-big-num", "", "no commas in numbers", counting.no_commas),
+	OPTION('B', "big-num", "", "", ignored),
+	OPTION(0, "no-scale", "", "do not scale events that took turns", counting.no_scale),
+	OPTION_WITH(RERUNS, 0, "exact", "", "rerun the command, so that none takes turns",
+	            rerunning.exact),
+	OPTION(0, "max", "EVENT=N", "exit with 124 if the count passes N", counting.budgets),
+	OPTION_WITH(COMPARE, 0, "compare", "", "compare commands: -- A... ::: B...",
+	            comparing.compare),
+	OPTION_WITH(COMPARE, 0, "baseline", "FILE", "compare with saved --json output",
+	            comparing.baseline),
+	OPTION_WITH(COMPARE, 0, "max-regression", "PERCENT",
+	            "exit with 124 if an event grew by more", comparing.max_regression),
+	{ 0 },
+};
+
+struct budget {
+	const struct event *event;
+	double limit;
+};
+
+/* All of one `pmu stat`. */
+struct job {
+	struct session session;
+	struct baseline baseline;
+	VECTOR(struct budget) budgets;
+	bool check_failed;
+	int pass, last_pass;
+	uint64_t last_interval; /* the time measured when it ended */
+	/* The standard input of a command that runs more than once. */
+	struct {
+		bool shared;
+		off_t start; /* -1 if it cannot be rewound */
+		int watch, waiting;
+	} input;
+};
+
+static void stat_check_options(const struct session *session)
+{
+	bool reruns = rerunning.repeat > 1 || rerunning.warmup.count || rerunning.exact ||
+	              comparing.compare;
+
+	refuse_if(json + !!separator + counting.value > 1, "choose one of -x, --json and --value");
+	fields_choose();
+	fields.as_perf = true;
+	refuse_if(splitting.per_cpu + splitting.per_core + splitting.per_thread +
+	                          splitting.per_core_type >
+	                  1,
+	          "choose one of -A, --per-core, --per-core-type and --per-thread");
+	refuse_if((splitting.per_cpu || splitting.per_core) && !session->target.whole_cpus,
+	          "-A and --per-core need -a, -C or -G");
+	refuse_if(splitting.per_thread && session->target.whole_cpus,
+	          "--per-thread needs a command, -p or -t");
+	refuse_if(splitting.per_thread && session->target.is_command && reruns,
+	          "--per-thread cannot be combined with reruns of a command, whose threads are new "
+	          "each time");
+	refuse_if(reruns && (!session->command.words || counting.interval),
+	          "-r, --warmup, --exact and --compare need a command, and no -I");
+	refuse_if(counting.interval_count && !counting.interval, "--interval-count needs -I");
+	refuse_if(is_split() && (counting.value || is_comparison()),
+	          "--value and comparisons work on totals only");
+	refuse_if(is_comparison() && (counting.interval || counting.value ||
+	                              (comparing.compare && comparing.baseline)),
+	          "choose one of --compare, --baseline, --value and -I");
+	refuse_if(comparing.max_regression.value >= 0 && !is_comparison(),
+	          "--max-regression needs --compare or --baseline");
+	refuse_if(output_path && counting.log_fd, "choose one of -o and --log-fd");
+	refuse_if(counting.interval > INT_MAX || counting.timeout > INT_MAX,
+	          "-I and --timeout reach 24 days at most");
+}
+
+/* The budget holds for each event of that name; if there is none, for those that the name adds. */
+static void budget_add(struct job *job, const char *text)
+{
+	const char *sign = strrchr(text, '=');
+	size_t earlier = job->budgets.count, asked = job->session.events.count;
+	char name[PMU__NAME_SIZE];
+
+	if (!sign)
+		fail("--max takes EVENT=N, as in instructions=5e9 or task-clock=20ms; not '%s'",
+		     text);
+	pmu__word(name, sizeof name, brief("%.*s", (int)(sign - text), text), "");
+	for (size_t i = 0; i < job->session.events.count; i++) {
+		const struct event *event = job->session.events.items[i];
+		enum measure measure = event_measure(event);
+		bool named = i >= asked || pmu__match(name, event->is.name);
+
+		if (named)
+			PUSH(job->budgets)->event = event;
+		if (named && !parse_amount(sign + 1, measure, 1000, &LAST(job->budgets)->limit))
+			fail("--max takes EVENT=N, and %s is %s; not '%s'", event->is.name,
+			     measure == MEASURE_TIME   ? "a time in ns, or as in 20ms"
+			     : measure == MEASURE_SIZE ? "a size in bytes, or as in 4MiB"
+			                               : "a plain number, as in 5e9 or 20M",
+			     text);
+		if (i + 1 == asked && job->budgets.count == earlier)
+			events_add(&job->session, name, counting.value);
+	}
+}
+
+static void stat_choose_events(struct job *job)
+{
+	struct session *session = &job->session;
+	const char *details = "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses\0"
+	                      "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,"
+	                      "iTLB-loads,iTLB-load-misses\0"
+	                      "L1-dcache-prefetches,L1-dcache-prefetch-misses\0";
+
+	EACH (list, event_lists)
+		events_add(session, *list, false);
+	if (!event_lists.count) {
+		events_add(session, session->target.whole_cpus ? "cpu-clock" : "task-clock", false);
+		events_add(session,
+		           "context-switches,cpu-migrations,page-faults,cycles,instructions,"
+		           "branches,branch-misses",
+		           false);
+	}
+	for (int level = 0; level < counting.detail && *details; level++, details = after(details))
+		events_add(session, details, false);
+	EACH (text, counting.budgets)
+		budget_add(job, *text);
+	events_add(session,
+	           usage_applies(&session->target) ? "duration_time,user_time,system_time,peak_rss"
+	                                           : "duration_time",
+	           true);
+	EACH (event, session->events)
+		if ((*event)->is.period)
+			fail("%s: period and freq are for `pmu record`", (*event)->is.name);
+}
+
+/* Whether some kind of core lacks the event. */
+static bool is_for_some_kinds(struct pmu__machine *machine, const struct event *event)
+{
+	int kinds = 0;
+
+	for (int part = 0; part < event->is.part_count; part++) {
+		int fd = trial_open(machine, event->is, part,
+		                    (struct pmu__attr){ .flags = PMU__DISABLED }, -1);
+
+		kinds += fd >= 0;
+		close(fd);
+	}
+	return kinds && kinds < machine->core_count;
+}
+
+static void stat_choose_witnesses(struct session *session)
+{
+	struct witness *witness = &session->witness;
+	bool by_kind = false;
+
+	EACH (event, session->events)
+		by_kind =
+		        by_kind ||
+		        (pmu__is_on_core(&(*event)->is) && session->machine.core_count > 1 &&
+		         !session->target.whole_cpus &&
+		         (splitting.per_core_type || is_for_some_kinds(&session->machine, *event)));
+	refuse_if(
+	        splitting.per_core_type && pmu__is_shared(&session->machine),
+	        "one PMU serves several kinds of core here, and cannot tell them apart; use -a -A");
+	if (by_kind)
+		witness->presence = events_add(session, "cycles:D", true);
+	if (usage_applies(&session->target))
+		witness->faults = events_add(session, "minor-faults", true);
+	if (session->target.whole_cpus) {
+		witness->pulse = events_add(session, "cpu-clock:u", true);
+		witness->pulse->always_on = witness->pulse->any_cgroup = true;
+	} else {
+		witness->clock = events_add(session, "task-clock:u", true);
+	}
+}
+
+/* Events that form a ratio are grouped, so that it is of the same moments; a weak group that does
+ * not fit is dissolved; and under --exact, each group gets a run in which it fits. */
+static void stat_plan(struct job *job)
+{
+	struct session *session = &job->session;
+	VECTOR(struct event *) set = { 0 };
+
+	EACH (event, session->events) {
+		struct event *pair[] = { ratio_partner(session, *event), *event };
+
+		if (pair[0] && !pair[0]->is.group && !pair[1]->is.group &&
+		    !(pair[0]->is.flags & PMU__PINNED)) {
+			pair[0]->is.group = pair[1]->is.group = ++session->groups;
+			pair[0]->is.weak = pair[1]->is.weak = true;
+		}
+	}
+	weak_groups_fit(session);
+	for (size_t i = 0; rerunning.exact && i < session->events.count; i++) {
+		struct event *event = session->events.items[i];
+		size_t earlier = set.count;
+
+		if (event->pass || event == session->witness.presence ||
+		    (!event->is.group && !pmu__is_on_core(&event->is)))
+			continue;
+		if (!set.count && session->witness.presence)
+			*PUSH(set) = session->witness.presence;
+		size_t start = set.count;
+		EACH (other, session->events)
+			if (in_one_group(event, *other))
+				*PUSH(set) = *other;
+		bool overflows = earlier && trial_fit(&session->machine, set.items, set.count,
+		                                      true) < set.count;
+		job->last_pass += overflows || !job->last_pass;
+		for (size_t member = start; member < set.count; member++)
+			set.items[member]->pass = job->last_pass;
+		if (overflows) {
+			size_t kept = session->witness.presence != NULL;
+
+			memmove(set.items + kept, set.items + start,
+			        (set.count - start) * sizeof(void *));
+			set.count -= start - kept;
+		}
+	}
+	free(set.items);
+}
+
+static bool is_witness(const struct witness *witness, const struct event *event)
+{
+	return event == witness->clock || event == witness->presence || event == witness->faults ||
+	       event == witness->pulse;
+}
+
+/* Passes count from 1. An event without one belongs to the first. */
+static bool is_in_pass(const struct job *job, const struct event *event)
+{
+	return is_witness(&job->session.witness, event) || MAX(event->pass, 1) == job->pass;
+}
+
+/* A group counts whole or not at all. */
+static void group_refuse(struct session *session, const struct event *event)
+{
+	const char *why =
+	        pmu__is_on_core(&event->is) ? why_no_room(session, event) : event->problem;
+
+	EACH (other, session->events) {
+		if (!in_one_group(event, *other))
+			continue;
+		event_close(*other);
+		(*other)->error = PMU_TOO_MANY;
+		(*other)->problem = why;
+	}
+}
+
+static void stat_open(void *context)
+{
+	struct job *job = context;
+	struct session *session = &job->session;
+	struct pmu__attr attr = {
+		.flags = target_flags(&session->target) &
+		         ~(splitting.per_thread && session->target.is_command ? PMU__INHERIT : 0)
+	};
+	bool any = false;
+	uint64_t unused;
+
+	session->witness.contended = false;
+	session->witness.longest_unread = 0;
+	EACH (item, session->events) {
+		struct event *event = *item;
+
+		if (!is_in_pass(job, event) || event->error == PMU_TOO_MANY)
+			continue;
+		if (is_own(event)) {
+			event->problem = own_problem(&session->target, event);
+		} else if (event->is.parts[0].type == PMU__TYPE_SOFTWARE &&
+		           pmu__is_kernel_only(&event->is) &&
+		           event->is.flags & PMU__EXCLUDE_KERNEL) {
+			event->problem =
+			        "it happens only in the kernel, so :u would give a false 0";
+		} else if (!event_open(session, event, attr) && event->error == PMU_TOO_MANY) {
+			group_refuse(session, event);
+		}
+		if (event->always_on)
+			event_switch(event, true);
+	}
+	EACH (event, session->events)
+		any = any || (!(*event)->added &&
+		              (!(*event)->problem || usage_value(session, *event, &unused)));
+	if (any || job->pass > 1)
+		return;
+	/* What stops the first of the default events stops them all. */
+	EACH (event, session->events)
+		if (event == session->events.items ||
+		    (event_lists.count && !(*event)->added &&
+		     !equal((*event)->problem, event[-1]->problem)))
+			note("%s: %s", (*event)->is.name, (*event)->problem);
+	fail("nothing can be counted%s",
+	     session->command.words ? ", so the command was not started" : "");
+}
+
+/* ==== 64. stat ===========================================================
+ * Runs the target, and prints and checks the results. */
+
+static int by_key(const void *one, const void *other)
+{
+	return ORDER((*(struct scope *const *)one)->key - 1,
+	             (*(struct scope *const *)other)->key - 1);
+}
+
+static void cannot_compare(struct job *job, const char *name, const char *why)
+{
+	warn("%s cannot be compared: %s", name, why);
+	job->check_failed = job->check_failed || comparing.max_regression.value >= 0;
+}
+
+/* Fills in the change of each line from the baseline, or from the first command. The footer of a
+ * text stays out, so that every format comes to the same verdict. */
+static void lines_compare(struct job *job, struct line *lines, size_t count,
+                          const struct scope *first)
+{
+	size_t tests = 0;
+	bool any = false;
+
+	for (size_t i = 0; i < count; i++)
+		tests += is_shown(lines[i].event, false) && lines[i].cell->max > lines[i].cell->min;
+	for (struct line *line = lines; line < lines + count; line++) {
+		const struct event *event = line->event;
+		struct estimate old =
+		        first ? estimate_of(&first->cells[event->index])
+		              : baseline_take(&job->baseline, line->name, event_scale(event));
+
+		if (old.runs > 0 && cell_counted(line->cell) && is_shown(event, false))
+			line->change = change_of(old, estimate_of(line->cell), tests);
+		else if (!event->added && (event_lists.count || old.runs > 0))
+			cannot_compare(job, line->name,
+			               cell_counted(line->cell)
+			                       ? "the baseline has no count by that name"
+			                       : "it was not counted");
+		if (comparing.baseline && line->change.significant && !json &&
+		    event_measure(event) == MEASURE_TIME)
+			note("%s: the machine's load may have changed since the baseline; confirm "
+			     "with --compare",
+			     line->name);
+		if (event->added || !line->change.known)
+			continue;
+		any = true;
+		if (comparing.max_regression.value >= 0 &&
+		    line->change.low > comparing.max_regression.value) {
+			note("%s grew by more than %.2f%%: %s", line->name,
+			     comparing.max_regression.value, change_text(&line->change));
+			job->check_failed = true;
+		}
+	}
+	EACH (estimate, job->baseline.estimates)
+		if (!event_lists.count && !estimate->used && estimate->runs > 0)
+			cannot_compare(job, estimate->name,
+			               "it is only in the baseline; name it with -e");
+	if (!any && !event_lists.count)
+		cannot_compare(job, "the run", "no event has a count on both sides");
+}
+
+static void stat_print_heading(const struct target *target, const struct results *results,
+                               uint64_t runs)
+{
+	print("\n Counts for ");
+	if (target->is_command)
+		for (char **word = results->words; *word; word++)
+			print("%s%s%s", word == results->words ? "'" : "", plain(*word),
+			      word[1] ? " " : "'");
+	else if (target->whole_cpus)
+		print("%s", target->cgroup     ? plain(target->cgroup)
+		            : target->cpu_list ? brief("CPUs %s", target->cpu_list)
+		                               : "all CPUs");
+	else
+		print(target->pids ? "process %s" : "thread %s",
+		      target->pids ? target->pids : target->tids);
+	print(runs > 1 ? " (%" PRIu64 " runs):\n\n" : ":\n\n", runs);
+}
+
+static void stat_print(struct job *job, struct results *results, int number,
+                       const struct scope *first, const char *time)
+{
+	const struct scope *totals = scope_get(&job->session, results, 0);
+	double elapsed = scope_find(&job->session, totals, PMU__TYPE_OWN, OWN_ELAPSED);
+	pointers scopes = dict_entries(&results->scopes);
+	VECTOR(struct line) lines = { 0 };
+	bool whole = true, text = !json && !separator && !counting.value, gap = false;
+
+	SORT(scopes, by_key);
+	EACH (event, job->session.events) {
+		EACH (item, scopes) {
+			const struct scope *scope = *item;
+			const struct cell *cell = &scope->cells[(*event)->index];
+
+			if (!cell->runs || !is_shown(*event, text))
+				continue;
+			*PUSH(lines) =
+			        (struct line){ *event,
+				               scope,
+				               cell,
+				               intern(cell_name(cell, *event)),
+				               time,
+				               number,
+				               metric_of(&job->session, scope, *event, elapsed),
+				               { 0 } };
+			whole = whole && cell_counted(cell);
+		}
+	}
+	if (!lines.count) /* the runs ended before this command's first */
+		return;
+	if (PMU_WITH_COMPARE && (comparing.baseline || first))
+		lines_compare(job, lines.items, lines.count, first);
+	if (text && !time)
+		stat_print_heading(&job->session.target, results, lines.items->cell->runs);
+	EACH (line, lines) {
+		if (text && line->event->added && !gap)
+			print("\n");
+		gap = gap || line->event->added;
+		if (json || separator)
+			line_print_fields(line);
+		else if (text)
+			line_print_text(line);
+		else if (whole)
+			print("%" PRIu64 "%s", cell_count(line->cell),
+			      line == LAST(lines) ? "\n" : " ");
+	}
+	print(text && !time ? "\n" : "%s", "");
+	flush();
+	lines_explain(&job->session, lines.items, lines.count);
+	if (counting.value && !whole)
+		exit(EXIT_PMU);
+	free(lines.items);
+	free(scopes.items);
+}
+
+/* Adds the events of this pass to the results. */
+static void stat_collect(struct job *job, struct results *results, bool split, uint64_t elapsed)
+{
+	if (split)
+		threads_name(&job->session, results);
+	EACH (event, job->session.events) {
+		if (!is_in_pass(job, *event) || is_witness(&job->session.witness, *event))
+			continue;
+		scopes_add(&job->session, results, *event, split);
+		scopes_fold(&job->session, results, *event, elapsed);
+	}
+}
+
+static void stat_print_interval(struct job *job, struct results *results)
+{
+	uint64_t elapsed = run_elapsed(&job->session.run);
+	char *time = text_of("%.9f", (double)(now() - job->session.run.start) / 1e9);
+
+	witnesses_hear(&job->session);
+	stat_collect(job, results, true, elapsed - job->last_interval);
+	stat_print(job, results, 0, NULL, time);
+	job->last_interval = elapsed;
+	EACH (event, job->session.events) {
+		EACH (tap, (*event)->taps) {
+			tap->before = tap->now;
+			tap->missed_before = tap->missed;
+		}
+	}
+	pointers scopes = dict_entries(&results->scopes);
+	EACH (scope, scopes)
+		memset(((struct scope *)*scope)->cells, 0,
+		       job->session.events.count * sizeof(struct cell));
+	free(scopes.items);
+	free(time);
+}
+
+static void stdin_share(struct job *job)
+{
+	struct stat status;
+
+	job->input.start = lseek(STDIN_FILENO, 0, SEEK_CUR);
+	job->input.shared = fstat(STDIN_FILENO, &status) == 0 && !S_ISCHR(status.st_mode);
+	if (!job->input.shared || job->input.start >= 0)
+		return;
+	job->input.watch = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+	inotify_add_watch(job->input.watch, "/proc/self/fd/0", IN_ACCESS);
+}
+
+/* Gives each run the input that the first had. A pipe that was read has less waiting in it, or, if
+ * its writer has made that up, has told inotify. */
+static void stdin_rewind(struct job *job)
+{
+	struct inotify_event access;
+	int waited = job->input.waiting;
+
+	if (!PMU_WITH_RERUNS || !job->input.shared ||
+	    lseek(STDIN_FILENO, job->input.start, SEEK_SET) >= 0)
+		return;
+	ioctl(STDIN_FILENO, FIONREAD, &job->input.waiting);
+	if (job->input.waiting >= waited && read(job->input.watch, &access, sizeof access) <= 0)
+		return;
+	warn("a run read from the pipe on standard input, so the next gets other input; redirect "
+	     "from a file");
+	job->input.shared = false;
+}
+
+/* Waits for the end of the run, and prints its intervals. Returns how many there were. */
+static uint64_t stat_watch(struct job *job, struct results *results)
+{
+	struct run *run = &job->session.run;
+
+	/* Within this time, no core whose counters have 32 bits can fill them. */
+	const uint64_t before_wrap = 250 * MILLISECOND;
+	uint64_t step = counting.interval * MILLISECOND, intervals = 0;
+	uint64_t next = step ? run->start + step : UINT64_MAX, next_read = UINT64_MAX;
+
+	EACH (event, job->session.events)
+		next_read = may_wrap(*event) ? run->start + before_wrap : next_read;
+	while (!run->over && run_wait(&job->session, MIN(next, next_read))) {
+		if (now() >= next) {
+			stat_print_interval(job, results);
+			next += (now() - next) / step * step + step;
+			run->over = ++intervals == counting.interval_count;
+		} else if (now() >= next_read) {
+			witnesses_hear(&job->session);
+		}
+		if (next_read != UINT64_MAX)
+			next_read = MAX(job->session.witness.last_read, run->start) + before_wrap;
+	}
+	return intervals;
+}
+
+/* Runs the target once. `totals` gets the counts unsplit, for the budgets. A run that fails would
+ * spoil the mean of whole ones, so it is kept only if it is the first. */
+static int stat_run(struct job *job, struct results *results, struct results *totals, bool first)
+{
+	struct session *session = &job->session;
+
+	session->command.words = results->words;
+	stdin_rewind(job);
+	target_open(session, stat_open, job);
+	if (splitting.per_thread && session->target.is_command)
+		threads_follow(session, results);
+	threads_name(session, results);
+	run_start(session);
+	if (counting.interval &&
+	    !session->traced) /* a traced command may have to be let on first */
+		command_check(&session->command);
+	uint64_t intervals = stat_watch(job, results);
+	run_stop(session);
+	int status = run_end(session);
+	bool kept = first || (!status && !session->run.interrupted);
+	if (session->command.outlived && !session->witness.told_outlived)
+		warn("%s", outliving);
+	session->witness.told_outlived =
+	        session->witness.told_outlived || session->command.outlived;
+	if (counting.interval && (!intervals || intervals != counting.interval_count))
+		stat_print_interval(job, results);
+	else
+		witnesses_hear(session);
+	if (!counting.interval && kept)
+		stat_collect(job, results, true, session->run.elapsed);
+	EACH (event, session->events) {
+		EACH (tap, (*event)->taps) {
+			tap->before = (struct pmu__count){ 0 };
+			tap->missed_before = 0;
+		}
+	}
+	if (job->budgets.count && kept)
+		stat_collect(job, totals, false, session->run.elapsed);
+	EACH (event, session->events)
+		event_close(*event);
+	return status;
+}
+
+/* Runs the target once for each pass. What a failure leaves uncounted is shown as such. */
+static int stat_run_passes(struct job *job, struct results *results, struct results *totals,
+                           bool first)
+{
+	int status = 0;
+
+	for (job->pass = 1; job->pass <= (rerunning.exact ? MAX(job->last_pass, 1) : 1);
+	     job->pass++) {
+		if (!rerunning.exact || (!status && !job->session.run.interrupted)) {
+			status = stat_run(job, results, totals, first);
+			continue;
+		}
+		EACH (event, job->session.events) {
+			if (!first || (*event)->pass != job->pass)
+				continue;
+			(*event)->error = PMU_BUSY;
+			(*event)->problem = "--exact stopped before the run that would count it";
+			scopes_fold(&job->session, results, *event, 0);
+		}
+	}
+	return status;
+}
+
+static void budgets_check(struct job *job, struct results *totals)
+{
+	EACH (budget, job->budgets) {
+		const struct cell *cell =
+		        &scope_get(&job->session, totals, 0)->cells[budget->event->index];
+		const char *name = cell_name(cell, budget->event);
+		double scale = budget->event->is.scale;
+		double amount = cell_mean(cell) * (scale > 0 ? scale : 1);
+		int places = scale > 0 || cell->runs > 1 ? 2 : 0;
+
+		if (!cell_counted(cell))
+			note("%s was not counted, so its budget cannot be met", name);
+		else if (amount > budget->limit)
+			note("%s is over its budget: %.*f%s, against %.*f", name, places, amount,
+			     pmu__is_clock(&budget->event->is) ? " ns" : "", places, budget->limit);
+		else if (cell->worst.status == PARTIAL)
+			note("%s was counted only in part, so its budget cannot be met", name);
+		else
+			continue;
+		job->check_failed = true;
+	}
+}
+
+static void stat_choose_output(struct command *command)
+{
+	if (counting.log_fd) {
+		output.fd = (int)MIN(counting.log_fd, INT_MAX);
+		output.name = text_of("descriptor %d", output.fd);
+		if (fcntl(output.fd, F_GETFL) < 0)
+			fail_to("write to", output.name);
+	} else if (!output_path && !counting.value) {
+		output.fd = STDERR_FILENO;
+		output.name = "standard error";
+	}
+	output_open(output_path, counting.append, counting.interval);
+	output.messages_are_comments = separator && output.fd == STDERR_FILENO;
+	command->output_to_error = counting.value && output.fd == STDOUT_FILENO;
+}
+
+static int stat_main(char **words)
+{
+	struct subject {
+		struct results results, totals;
+	};
+	struct job *job = allocate(sizeof *job);
+	struct session *session = &job->session;
+	VECTOR(struct subject) subjects = { 0 };
+	int status = 0;
+
+	session_start(session);
+	target_choose(session, words);
+	stat_check_options(session);
+	PUSH(subjects)->results.words = session->command.words;
+	for (char **word = words; comparing.compare && *word; word++) {
+		if (equal(*word, ":::")) {
+			*word = NULL;
+			PUSH(subjects)->results.words = word + 1;
+		}
+	}
+	EACH (subject, subjects)
+		refuse_if(comparing.compare && (subjects.count < 2 || !*subject->results.words),
+		          "--compare needs commands on both sides of :::");
+	if (PMU_WITH_COMPARE && comparing.baseline)
+		baseline_load(&job->baseline, comparing.baseline);
+	if (PMU_WITH_COMPARE && !rerunning.repeat &&
+	    (comparing.compare || (job->baseline.runs > 1 && session->command.words)))
+		rerunning.repeat = comparing.compare ? 10 : (uint64_t)MIN(job->baseline.runs, 100);
+	if (counting.timeout)
+		session->target.duration = (double)counting.timeout / 1000;
+	if (session->target.whole_cpus)
+		target_find_cpus(&session->target);
+	stat_choose_events(job);
+	stat_choose_witnesses(session);
+	stat_plan(job);
+	stat_choose_output(&session->command);
+	if (comparing.baseline && job->baseline.runs < 2)
+		note("the baseline is a single point, with no spread of its own; save it with -r");
+	const char *left_out = target_left_out(&session->target);
+	if (left_out)
+		warn("%s", left_out);
+	run_prepare(session);
+
+	/* Commands take turns in the order A B B A, so that a steady drift favours neither. */
+	uint64_t runs = (rerunning.warmup.count + MAX(rerunning.repeat, 1)) * subjects.count,
+	         done = 0;
+	if (PMU_WITH_RERUNS && (runs > 1 || job->last_pass > 1))
+		stdin_share(job);
+	for (; done < runs && !status && !session->run.interrupted; done++) {
+		uint64_t round = done / subjects.count, turn = done % subjects.count;
+		struct subject *subject =
+		        &subjects.items[round % 2 ? subjects.count - 1 - turn : turn];
+		struct subject discarded = { .results.words = subject->results.words };
+
+		if (PMU_WITH_RERUNS && runs > 1)
+			progress(brief("run %" PRIu64 " of %" PRIu64, done + 1, runs));
+		subject = round < rerunning.warmup.count ? &discarded : subject;
+		status = stat_run_passes(job, &subject->results, &subject->totals,
+		                         round <= rerunning.warmup.count);
+	}
+	if (PMU_WITH_RERUNS && runs > 1 && (status || session->run.interrupted)) {
+		warn("stopped at run %" PRIu64 " of %" PRIu64 ", %s%s", done, runs,
+		     status ? brief("which ended with status %d", status) : "by a signal",
+		     done > (rerunning.warmup.count + 1) * subjects.count ? "; that run is left out"
+		                                                          : "");
+		status = status ? status : 128 + session->run.interrupted;
+	}
+	EACH (subject, subjects) {
+		int number = comparing.compare ? (int)(subject - subjects.items) + 1 : 0;
+
+		if (!counting.interval)
+			stat_print(job, &subject->results, number,
+			           number > 1 ? scope_get(session, &subjects.items->results, 0)
+			                      : NULL,
+			           NULL);
+		budgets_check(job, &subject->totals);
+	}
+	return finish(status, job->check_failed);
+}
+
+/* ==== 65. list ===========================================================
+ * The events of this machine or of a named core, and their encodings. */
+
+static struct {
+	const char *core, *pattern;
+	texts encode;
+	bool probe, verify;
+} listing;
+
+/* What `pmu list` has shown so far. */
+struct catalog {
+	struct session session;
+	const char *last_kind, *last_reason;
+	struct dict aliases;
+	size_t shown;
+};
+
+static const struct option list_options[] = {
+	OPTION(0, "cpu", "NAME", "the built-in table of that core; `help` names them",
+	       listing.core),
+	OPTION(0, "encode", "EVENT", "what the event turns into, without opening it",
+	       listing.encode),
+	OPTION_WITH(PROBE, 0, "probe", "", "what this machine permits, found by trying",
+	            listing.probe),
+	OPTION_WITH(PROBE, 0, "verify", "", "hold the counters against work of known size",
+	            listing.verify),
+	OPTION('j', "json", "", "one JSON object a line", json),
+	{ 0 },
+};
+
+static const char *core_name(struct pmu__machine *machine, int core)
+{
+	char name[32];
+
+	pmu__word(name, sizeof name, pmu__row(machine, core) + 1, " |");
+	return brief(*pmu__row(machine, core) == '?' && machine->cores[core].row &&
+	                             !machine->foreign
+	                     ? "unknown core, taken as plain %s"
+	                     : "%s",
+	             name);
+}
+
+/* Why stat could not count an event, or NULL. */
+static const char *list_refusal(struct pmu__machine *machine, const char *name)
+{
+	const struct event *found = event_aside(machine, name);
+	struct pmu__count count;
+
+	if (!found) /* the parser's message starts with the name */
+		return cause + (pmu__starts(cause, name) ? strlen(name) + strlen(": ") : 0);
+	if (is_own(found))
+		return NULL;
+	struct pmu__event event = found->is;
+	int cpu = (int)number_or(part_cpus(machine, found, -1), UINT64_MAX);
+	for (int part = 0; part == 0 || part < event.part_count; part++) {
+		/* Pinned, it runs at once if any counter can be had. */
+		struct pmu__request request = {
+			{ .flags = PMU__PINNED }, cpu < 0 ? 0 : -1, cpu, -1, 0
+		};
+		int fd = pmu__open(machine, &event, part, &request, cause);
+
+		if (fd < 0)
+			return cause;
+		bool runs = pmu__count_read(fd, &count);
+		close(fd);
+		if (!runs)
+			return counters_taken;
+		if (!pmu__is_on_core(&event) || count.raw)
+			continue;
+		if (machine->core_count < 2 && !trial_count(machine, event, part, false, 1, &count))
+			return cause;
+		enum zero zero = trial_zero(machine, event, part);
+		if (zero != ZERO_TRUE)
+			return zero == ZERO_DEAD ? dead_counter : unproven_zero;
+	}
+	return NULL;
+}
+
+static bool list_wants(const char *kind, const char *name, const char *text)
+{
+	const char *pattern = brief("*%s*", listing.pattern);
+
+	if (pmu__word_index("hardware software tool cache portable core sysfs tracepoint",
+	                    listing.pattern) >= 0)
+		return pmu__match(listing.pattern, kind);
+	return pmu__match(pattern, name) ||
+	       (!strpbrk(listing.pattern, "*?") && pmu__match(pattern, text));
+}
+
+/* `tried` is the name to open, or NULL. */
+static void list_print(struct catalog *catalog, const char *kind, int core, const char *name,
+                       const char *text, const char *tried)
+{
+	struct pmu__machine *machine = &catalog->session.machine;
+	const char *reason = tried ? list_refusal(machine, tried) : NULL;
+	const char *heading =
+	        intern(core < 0 ? kind : brief("%s (%s)", kind, core_name(machine, core)));
+
+	catalog->shown++;
+	if (json) {
+		reason = reason ? intern(reason) : NULL;
+		field_text("name", name);
+		field_text("kind", kind);
+		field_text("description", text);
+		field_number("available", !tried ? NULL : reason ? "false" : "true");
+		const struct event *event =
+		        core >= 0 ? event_aside(machine, tried ? tried : name) : NULL;
+		if (event && event->is.part_count) {
+			field_text("core", core_name(machine, core));
+			field_text("config", brief("0x%" PRIx64, event->is.parts[0].config[0]));
+		}
+		if (reason)
+			field_text("reason", reason);
+		fields_end("\n");
+		return;
+	}
+	if (heading != catalog->last_kind)
+		print(catalog->last_kind ? "\n%s:\n" : "%s:\n", heading);
+	catalog->last_kind = heading;
+	print("  %s%-*s%s\n",
+	      !tried   ? ""
+	      : reason ? "no   "
+	               : "yes  ",
+	      *text ? 31 : 0, plain(brief(*text ? "%s " : "%s", name)), plain(text));
+	if (reason && !catalog->last_reason)
+		catalog->last_reason = text_of("%s: %s", name, reason);
+}
+
+static void list_visit(const struct pmu__listing *item, void *context)
+{
+	struct catalog *catalog = context;
+	struct pmu__machine *machine = &catalog->session.machine;
+	bool from_table = item->kind == PMU__KIND_PORTABLE || item->kind == PMU__KIND_CORE;
+	char kind[16], text[2 * PMU__NAME_SIZE] = "", tried[2 * PMU__NAME_SIZE] = "";
+	const char *device = machine->cores[item->core].device;
+
+	pmu__nth_word(kind, sizeof kind, "hardware software tool cache portable core sysfs",
+	              item->kind);
+	pmu__append(text, sizeof text, item->kind == PMU__KIND_PORTABLE ? "= %s" : "%s",
+	            item->text);
+	if (item->kind == PMU__KIND_CACHE)
+		pmu__append(text, sizeof text, "the kernel's generic cache event");
+	if ((machine->foreign && !from_table) || !list_wants(kind, item->name, text))
+		return;
+	if (item->kind == PMU__KIND_PORTABLE) {
+		struct pmu__event event = { 0 };
+		const char *key = brief("%d %s", item->core, item->name);
+
+		/* Of the rows for one name, the first that this core has is its meaning. */
+		if (dict_get(&catalog->aliases, key, strlen(key), 0) ||
+		    !pmu__core_event(machine, item->text, &event, pmu__new_part(&event, item->core),
+		                     1))
+			return;
+		dict_get(&catalog->aliases, key, strlen(key), strlen(key));
+	}
+	if (from_table && machine->core_count > 1)
+		pmu__append(tried, sizeof tried, "%s/%s/", device, item->name);
+	else
+		pmu__append(tried, sizeof tried, "%s", item->name);
+	list_print(catalog, kind, from_table ? item->core : -1, item->name, text,
+	           machine->foreign ? NULL : tried);
+}
+
+/* Closing a tracepoint takes tens of milliseconds, so none is tried. */
+static void list_tracepoints(struct catalog *catalog)
+{
+	NEED(TRACEPOINTS, "tracepoints");
+	struct pmu__directory systems, names;
+	const char *root = pmu__tracing_open(&systems), *system, *name;
+
+	if (!root) {
+		pmu__tracing_refusal(cause, "tracepoints");
+		fail("%s", cause);
+	}
+	while ((system = pmu__directory_next(&systems, "*"))) {
+		pmu__directory_open(&names, "%s/%s", root, system);
+		while ((name = pmu__directory_next(&names, "*")))
+			if (access(brief("%s/%s/%s/id", root, system, name), F_OK) == 0 &&
+			    list_wants("tracepoint", brief("%s:%s", system, name), ""))
+				list_print(catalog, "tracepoint", -1,
+				           intern(brief("%s:%s", system, name)), "", NULL);
+	}
+}
+
+/* Makes the named core the machine's only one; or, for "help", names them all. */
+static void list_choose_core(struct pmu__machine *machine)
+{
+	bool help = pmu__match("help", listing.core);
+	char names[256];
+
+	for (const char *row = pmu__core_row(event_table); row;
+	     row = pmu__core_row(pmu__next_line(row))) {
+		const char *others = pmu__word(names, sizeof names, row + 1, " |");
+		size_t length = others[-1] == '|' ? 0 : strcspn(others, "|");
+
+		if (help)
+			print(json     ? "{\"name\": \"%s\", \"aliases\": \"%.*s\"}\n"
+			      : length ? "%-20s also %.*s\n"
+			               : "%s\n",
+			      names, (int)length, others);
+		if (!help && pmu__word_index(row + 1, listing.core) >= 0) {
+			machine->cores[0] = (struct pmu__core){ .type = PMU__TYPE_RAW,
+				                                .row = row,
+				                                .identified = true };
+			machine->core_count = 1;
+			machine->foreign = true;
+			return;
+		}
+	}
+	if (!help)
+		fail(PMU_WITH_FOREIGN_TABLES
+		             ? "no table for the core '%s'; `pmu list --cpu help` names them"
+		             : "no table for the core '%s' in this build; all come with "
+		               "-DPMU_WITH_FOREIGN_TABLES=1",
+		     listing.core);
+	exit(finish(0, false));
+}
+
+static void list_encode(struct pmu__machine *machine, const struct event *event)
+{
+	const char *names = "pinned exclusive exclude_user exclude_kernel exclude_hv exclude_host "
+	                    "exclude_guest";
+	const uint64_t bits[] = { PMU__PINNED,         PMU__EXCLUSIVE,  PMU__EXCLUDE_USER,
+		                  PMU__EXCLUDE_KERNEL, PMU__EXCLUDE_HV, PMU__EXCLUDE_HOST,
+		                  PMU__EXCLUDE_GUEST };
+	const char *number = json ? ", \"%s\": %u" : " %s=%u";
+	char name[16];
+
+	if (!event->is.part_count)
+		pmu__refuse_lacking(machine, 0,
+		                    event->is.portable ? "has no exact equal" : "lacks the event",
+		                    cause);
+	if (!event->is.part_count || is_own(event))
+		fail("%s: %s", event->is.name,
+		     is_own(event) ? "pmu measures it without the kernel" : cause);
+	for (const struct pmu__part *part = event->is.parts;
+	     part < event->is.parts + event->is.part_count; part++) {
+		if (json)
+			print("{\"name\": \"%s\", ", escape(event->is.name, FOR_JSON));
+		print(json ? "\"type\": %u" : "type=%u", part->type);
+		for (unsigned i = 0; i < 3 || (i == 3 && part->config[i]); i++)
+			print(json ? ", \"config%s\": \"0x%" PRIx64 "\"" : " config%s=0x%" PRIx64,
+			      i ? decimal(i) : "", part->config[i]);
+		if (part->bp_type)
+			print(number, "bp_type", part->bp_type);
+		EACH_OF (bit, bits) {
+			pmu__nth_word(name, sizeof name, names, (uint64_t)(bit - bits));
+			if (event->is.flags & *bit)
+				print(number, name, 1);
+		}
+		if (event->is.flags & 3 * PMU__PRECISE_IP)
+			print(number, "precise_ip",
+			      (unsigned)(event->is.flags / PMU__PRECISE_IP & 3));
+		print(json ? "}\n" : "\n");
+	}
+}
+
+/* ==== 66. Probe ==========================================================
+ * What this machine permits, each answer found by trying it. */
+
+/* `detail` is the cause and the fix of a "no", or else more to know. */
+static void probe_print(const char *key, const char *label, const char *for_json, const char *shown,
+                        const char *detail)
+{
+	if (json)
+		field_number(key, for_json);
+	else
+		print("%-22s%s%s%s\n", label, shown, detail ? ": " : "",
+		      detail ? plain(detail) : "");
+}
+
+static void probe_number(const char *key, const char *label, long value)
+{
+	const char *text = value == LONG_MIN ? NULL : brief("%ld", value);
+
+	probe_print(key, label, text, text ? text : "unknown", NULL);
+}
+
+static void probe_answer(const char *key, const char *label, bool yes, const char *refusal)
+{
+	probe_print(key, label, yes ? "true" : "false", yes ? "yes" : "no", refusal);
+	if (json && refusal)
+		field_text(brief("%s_reason", key), refusal);
+}
+
+static void probe_refusal(const char *key, const char *label, const char *refusal)
+{
+	probe_answer(key, label, !refusal, refusal);
+}
+
+static void probe_pmus(struct pmu__machine *machine)
+{
+	struct pmu__directory devices;
+	const char *name, *between = "";
+
+	pmu__discover(machine);
+	field(json ? "pmus" : "", json ? "[" : "PMUs", FIELD_NUMBER, -22);
+	pmu__directory_open(&devices, PMU__DEVICES);
+	for (; (name = pmu__directory_next(&devices, "*")); between = ", ")
+		print(json ? "%s\"%s\"" : "%s%s", between, escape(name, FOR_JSON));
+	print(json ? "], \"cores\": [" : "\ncores                 ");
+	for (int core = 0; core < machine->core_count; core++)
+		print(json                           ? "%s{\"core\": \"%s\", \"pmu\": \"%s\"}"
+		      : *machine->cores[core].device ? "%s%s (%s)"
+		                                     : "%s%s",
+		      core ? ", " : "", core_name(machine, core),
+		      escape(machine->cores[core].device, FOR_JSON));
+	print(json ? "]" : "\n");
+}
+
+/* The mean time of a read, by the library's own path or by read(2). */
+static uint64_t probe_read_cost(struct pmu_counters *counters, bool by_library)
+{
+	enum { READS = 200 };
+	struct pmu__count count;
+	uint64_t start = now();
+
+	for (int i = 0; i < READS; i++)
+		if (by_library)
+			pmu_read(counters, &count.raw);
+		else
+			pmu__count_read(counters->counter[0].pmu__fds[0], &count);
+	return (now() - start) / READS;
+}
+
+static void probe_hardware(struct pmu__machine *machine)
+{
+	const char *refusal = list_refusal(machine, "cycles");
+	struct pmu_counters counters = { 0 };
+
+	refusal = refusal ? intern(refusal) : NULL;
+	size_t free_ones = refusal ? 0 : trial_counters(machine, true),
+	       all = refusal ? 0 : trial_counters(machine, false);
+	bool watchdog = !refusal && pmu__sysctl("nmi_watchdog", 0) == 1;
+	const char *held = decimal(all - MIN(all, free_ones));
+
+	probe_refusal("hardware", "hardware events", refusal);
+	probe_number("counters", "free counters", (long)free_ones);
+	probe_print("counters_held", "held by others", held, held,
+	            all <= free_ones ? NULL
+	            : watchdog       ? "to free it, run `sysctl kernel.nmi_watchdog=0`"
+	                             : "another program pins it; stop that one");
+	probe_answer("watchdog", "NMI watchdog", watchdog, NULL);
+	bool opened = !refusal && pmu_open(&counters, "cycles") == 0;
+	const char *slow = refusal  ? "no hardware events"
+	                   : opened ? counters.counter[0].slow
+	                            : counters.message;
+	probe_refusal("user_read", "user-space reads", slow);
+	if (!slow)
+		probe_number("user_read_ns", "  such a read, ns",
+		             (long)probe_read_cost(&counters, true));
+	if (opened)
+		probe_number("read_ns", "  read(2), ns", (long)probe_read_cost(&counters, false));
+	pmu_close(&counters);
+	probe_refusal("overflow_interrupt", "overflow interrupts",
+	              refusal ? "no hardware events" : trial_interrupt(machine));
+}
+
+static const char *probe_whole_cpus(struct pmu__machine *machine)
+{
+	struct pmu__request request = { pmu__plain(PMU__TYPE_SOFTWARE, 0), -1, sched_getcpu(), -1,
+		                        0 };
+	int fd = pmu__open(machine, &event_aside(machine, "cpu-clock")->is, 0, &request, cause);
+
+	close(fd);
+	return fd < 0 ? cause : NULL;
+}
+
+static const char *probe_tracepoints(struct pmu__machine *machine)
+{
+	struct pmu__directory systems;
+
+	if (!pmu__tracing_open(&systems)) {
+		pmu__tracing_refusal(cause, "");
+		return cause + strlen(": ");
+	}
+	pmu__directory_close(&systems);
+	return list_refusal(machine, "sched:sched_process_exit");
+}
+
+static const char *probe_kernel_symbols(void)
+{
+	struct lines lines;
+	uint64_t address = 0;
+
+	if (!lines_open(&lines, "/proc/kallsyms"))
+		return "there is no /proc/kallsyms; mount /proc";
+	for (const char *line; (line = lines_next(&lines));)
+		if (pmu__number(&line, 16, &address) && pmu__fold(line[1]) == 't')
+			break;
+	lines_close(&lines);
+	return address ? NULL : hidden_symbols;
+}
+
+static void probe(struct pmu__machine *machine)
+{
+	struct utsname system;
+	struct rlimit locked;
+
+	uname(&system);
+	getrlimit(RLIMIT_MEMLOCK, &locked);
+	field(json ? "kernel" : "",
+	      brief(json ? "%s %s" : "kernel                %s %s", system.release, system.machine),
+	      FIELD_TEXT, 0);
+	print("%s", json ? "" : "\n");
+	probe_pmus(machine);
+	probe_number("paranoid", "perf_event_paranoid",
+	             pmu__sysctl("perf_event_paranoid", LONG_MIN));
+	probe_refusal("perf_events", "own tasks", list_refusal(machine, "cpu-clock:u"));
+	probe_refusal("kernel_mode", "kernel mode", list_refusal(machine, "cpu-clock:k"));
+	probe_refusal("system_wide", "whole CPUs", probe_whole_cpus(machine));
+	probe_refusal("tracepoints", "tracepoints", probe_tracepoints(machine));
+	probe_refusal("kernel_symbols", "kernel symbols", probe_kernel_symbols());
+	probe_hardware(machine);
+	probe_number("max_sample_rate", "most samples a second",
+	             pmu__sysctl("perf_event_max_sample_rate", LONG_MIN));
+	probe_number("mlock_kb", "buffer KiB per CPU",
+	             pmu__sysctl("perf_event_mlock_kb", LONG_MIN));
+	probe_number("memlock_kb", "and by ulimit -l",
+	             locked.rlim_cur == RLIM_INFINITY ? -1 : (long)(locked.rlim_cur / 1024));
+	fields_end(json ? "\n" : "");
+}
+
+/* ==== 67. Verification ===================================================
+ * Holds the portable events against the known work, on each kind of core. */
+
+/* What a turn of the work must count, in hundredths. The kernel's interrupts add a little to each. */
+static const struct expectation {
+	char name[22];
+	bool missing; /* the work misses the cache, and its branch goes at random */
+	uint16_t expected, least, most;
+} expectations[] = {
+	/* Retired, so speculation adds none, and instructions that were fused still count each. */
+	{ "instructions", false, 600, 590, 630 },
+	/* Both are taken, since some cores count no others. Arm's kernel may count them as fetched. */
+	{ "branches", false, 200, 195, 230 },
+	/* A coin is guessed wrong half the time; a predictor may learn a little, or count a wrong path's. */
+	{ "branch-misses", true, 50, 30, 110 },
+	{ "loads", false, 100, 98, 115 },
+	{ "stores", false, 100, 98, 115 },
+	/* No core loads less often; some count a load again when they replay it. */
+	{ "L1-dcache-loads", false, 100, 98, 330 },
+	/* Prefetchers add their own lines, page walks miss too, and a line may be half of a cell. */
+	{ "L1-dcache-load-misses", true, 100, 80, 500 },
+};
+
+/* Prints the verdict on one event, and returns whether it is sound. */
+static bool verify_event(struct pmu__machine *machine, const struct expectation *row, int core)
+{
+	size_t turns = row->missing ? WORK_CELLS : 16 * WORK_CELLS;
+	uint64_t counted = UINT64_MAX;
+	struct pmu__count count;
+	uint64_t least = (uint64_t)turns * row->least / 100,
+	         most = (uint64_t)turns * row->most / 100;
+	const struct event *found = event_aside(machine, row->name);
+	struct pmu__event event = found ? found->is : (struct pmu__event){ 0 };
+	int part = 0;
+
+	while (part < event.part_count && event.parts[part].core != core)
+		part++;
+	if (part == event.part_count)
+		pmu__refuse_lacking(machine, core, "has no exact equal", cause);
+	/* Whatever disturbs a try can only add to it. */
+	for (int try = 0; try < 3 && part < event.part_count &&
+	                  trial_count(machine, event, part, row->missing, turns, &count);
+	     try++)
+		counted = MIN(counted, count.raw);
+	bool absent = counted == UINT64_MAX, right = counted >= least && counted <= most;
+	const char *verdict = absent ? "absent" : right ? "right" : counted ? "wrong" : "dead";
+	const char *reason = intern(absent ? cause : "");
+
+	if (json) {
+		field_text("name", row->name);
+		field_text("core", core_name(machine, core));
+		field_text("pmu", machine->cores[core].device);
+		field_count("expected", turns * row->expected / 100);
+		field_count("least", least);
+		field_count("most", most);
+		field_number("counted", absent ? NULL : decimal(counted));
+		field_text("verdict", verdict);
+		field_text("reason", reason);
+		fields_end("\n");
+	} else if (absent)
+		print("  %-8s%-23s%s\n", verdict, row->name, plain(reason));
+	else
+		print("  %-8s%-23s%9s, for %s (%s to %s)\n", verdict, row->name, grouped(counted),
+		      grouped(turns * row->expected / 100), grouped(least), grouped(most));
+	return absent || right;
+}
+
+static bool verify(struct pmu__machine *machine)
+{
+	bool sound = true;
+
+#ifndef WORK_LOOP
+	fail("--verify has no work of known size for this architecture");
+#endif
+	pmu__discover(machine);
+	for (int core = 0; core < machine->core_count; core++) {
+		if (!json)
+			print(*core_cpus(machine, core) ? "%s, CPUs %s:\n" : "%s:\n",
+			      core_name(machine, core), core_cpus(machine, core));
+		EACH_OF (row, expectations)
+			sound = verify_event(machine, row, core) && sound;
+	}
+	return sound;
+}
+
+static int list_main(char **words)
+{
+	struct catalog *catalog = allocate(sizeof *catalog);
+	struct pmu__machine *machine = &catalog->session.machine;
+
+	session_start(&catalog->session);
+	refuse_if(*words && words[1], "list takes one pattern; quote it if it holds a *");
+	refuse_if(!!*words + !!listing.encode.count + listing.probe + listing.verify > 1 ||
+	                  (listing.core && (listing.probe || listing.verify)),
+	          "choose one of a pattern, --encode, --probe and --verify; only the first two "
+	          "take --cpu");
+	/* A file of /sys that cannot be opened would pass for one that is absent. */
+	int spare = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 8);
+	refuse_if(spare < 0, "too few descriptors to read /sys; raise the limit (ulimit -n)");
+	close(spare);
+	listing.pattern = *words ? *words : "";
+	int short_kind = pmu__word_index("hw sw pmu", listing.pattern); /* as perf spells them */
+	if (short_kind >= 0)
+		listing.pattern = short_kind == 0   ? "hardware"
+		                  : short_kind == 1 ? "software"
+		                                    : "sysfs";
+	if (listing.core)
+		list_choose_core(machine);
+	EACH (text, listing.encode)
+		events_add(&catalog->session, *text, false);
+	EACH (event, catalog->session.events)
+		list_encode(machine, *event);
+	if (PMU_WITH_PROBE && listing.verify)
+		return finish(0, !verify(machine));
+	if (PMU_WITH_PROBE && listing.probe)
+		probe(machine);
+	if (listing.probe || listing.encode.count)
+		return finish(0, false);
+	if (strchr(listing.pattern, ':') || pmu__match("tracepoint", listing.pattern))
+		list_tracepoints(catalog);
+	else
+		pmu__list(machine, list_visit, catalog);
+	flush();
+	if (!catalog->shown && *listing.pattern)
+		note("no event matches '%s'; `pmu list tracepoint` lists those", listing.pattern);
+	if (catalog->last_reason)
+		note("%s", catalog->last_reason);
+	return finish(0, false);
+}
+
+/* ==== 68. record =========================================================
+ * Chooses the events and their rates, and runs the target. */
+
+static const struct option record_options[] = {
+	OPTION('e', "event", "EVENTS", "what to sample; cycles, else cpu-clock", event_lists),
+	OPTION('F', "freq", "HZ", "samples a second, or max; 999 by default", sampling.frequency),
+	OPTION('c', "count", "N", "a sample every N events", sampling.period),
+	OPTION('g', "stacks", "", "whole call stacks, unwound as they come", sampling.stacks),
+	OPTION(0, "call-graph", "HOW", "fp, or dwarf[,SIZE] as -g with that stack copy",
+	       sampling.call_graph),
+	OPTION('d', "data", "", "store data addresses", sampling.addresses),
+	OPTION('s', "stat", "", "store each thread's count", sampling.thread_counts),
+	OPTION('m', "mmap-pages", "SIZE", "each CPU's buffer, in pages or as in 4M",
+	       sampling.pages),
+	OPTION('o', "output", "FILE", "perf.data by default; - streams", output_path),
+	OPTION(0, "max-size", "SIZE", "stop when the file is this large", sampling.max_size),
+	OPTION('q', "quiet", "", "print only warnings", sampling.quiet),
+	OPTION('N', "no-buildid-cache", "", "", ignored),
+	OPTION('B', "no-buildid", "", "", ignored),
+	OPTION(0, "no-bpf-event", "", "", ignored),
+	OPTION('T', "timestamp", "", "", ignored),
+	OPTION('P', "period", "", "", ignored),
+	OPTION(0, "sample-cpu", "", "", ignored),
+	{ 0 },
+};
+
+/* Faults come faster than stacks can be unwound. A prime period keeps step with few loops. */
+enum { DEFAULT_FREQUENCY = 999, FAULTS_FOR_A_STACK = 11 };
+/* The kernel copies only as much stack as there is, but takes the whole size in the ring. The most
+ * is just short of what would make it shorten some copies. */
+enum { MOST_STACK_COPY = 63488, LEAST_STACK_COPY = 24576, LEAF_STACK_COPY = 256 };
+
+static uint64_t size_option(const char *flag, const char *text)
+{
+	double size;
+
+	if (!parse_amount(text, MEASURE_SIZE, 1024, &size) || size < 1)
+		fail("%s takes a size such as 512K or 4M, not '%s'", flag, text);
+	return (uint64_t)size;
+}
+
+static void record_choose_fields(struct recorder *recorder)
+{
+	char how[8] = "dwarf";
+	const char *size =
+	        sampling.call_graph ? pmu__word(how, sizeof how, sampling.call_graph, ",") : "";
+	uint64_t copy = *size ? size_option("--call-graph", size) : MOST_STACK_COPY;
+	struct utsname system;
+
+	recorder->attr = (struct pmu__attr){
+		.sample_type = PMU__SAMPLE_IP | PMU__SAMPLE_TID | PMU__SAMPLE_TIME |
+		               PMU__SAMPLE_ID | PMU__SAMPLE_CPU,
+		.read_format = PMU__FORMAT_LOST,
+		.flags = target_flags(&recorder->session.target) | PMU__SAMPLE_ID_ALL |
+		         PMU__USE_CLOCKID,
+		.clockid = CLOCK_MONOTONIC,
+	};
+	if (pmu__word_index("dwarf fp", how) < 0 || (*size && pmu__match("fp", how)) ||
+	    copy > 65528)
+		fail("--call-graph takes fp, or dwarf[,SIZE] up to 65528; not '%s'",
+		     sampling.call_graph);
+	sampling.stacks = sampling.stacks || sampling.call_graph;
+	recorder->attr.sample_type |= (sampling.addresses ? PMU__SAMPLE_ADDR : 0) |
+	                              (sampling.stacks ? PMU__SAMPLE_CALLCHAIN : 0);
+	if (!sampling.stacks)
+		return;
+	uname(&system);
+	recorder->architecture = PMU_WITH_UNWIND ? architecture_of(system.machine) : NULL;
+	recorder->kernel_depth = (uint64_t)pmu__sysctl("perf_event_max_stack", KERNEL_CHAIN_LIMIT);
+	recorder->by_kernel =
+	        !recorder->architecture ||
+	        (pmu__match("fp", how) && architecture_has_pointers(recorder->architecture));
+	if (recorder->by_kernel != pmu__match("fp", how))
+		*PUSH(recorder->notes) = text_of(
+		        recorder->by_kernel
+		                ? PMU_WITH_UNWIND ? "there is no unwinder for %s, so stacks follow "
+		                                    "frame pointers"
+		                                  : "this build for %s has -DPMU_WITH_UNWIND=0, so "
+		                                    "stacks follow frame pointers"
+		                : "the kernel cannot follow frame pointers on %s, so stacks are "
+		                  "unwound, as by -g",
+		        system.machine);
+	if (!recorder->architecture)
+		return;
+	recorder->copy_may_shrink = !*size && !recorder->by_kernel;
+	copy = recorder->by_kernel ? LEAF_STACK_COPY : copy;
+	recorder->attr.sample_type |= PMU__SAMPLE_REGS_USER | PMU__SAMPLE_STACK_USER;
+	recorder->attr.sample_regs_user = architecture_registers(recorder->architecture);
+	recorder->attr.sample_stack_user = (uint32_t)(copy + 7) / 8 * 8;
+}
+
+/* Sets the period of an event. The kernel's frequency mode starts each run at a period of 1 and then
+ * overshoots, so it is used only where the event's rate cannot be known. Returns the period in ns, if
+ * it was chosen as a time. */
+static uint64_t record_choose_rate(struct recorder *recorder, struct event *event)
+{
+	struct pmu__event *is = &event->is;
+	uint64_t most = (uint64_t)pmu__sysctl("perf_event_max_sample_rate", 100000), pace = 0;
+	bool each = is->parts[0].type == PMU__TYPE_TRACEPOINT ||
+	            is->parts[0].type == PMU__TYPE_BREAKPOINT ||
+	            (is->parts[0].type == PMU__TYPE_SOFTWARE && !pmu__is_clock(is));
+	bool is_fault = pmu__is(is, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_PAGE_FAULTS) ||
+	                pmu__is(is, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_PAGE_FAULTS_MIN);
+
+	if (is_own(event))
+		fail("%s can be counted, but not sampled", is->name);
+	if (!is->period) {
+		is->flags |= sampling.period || (each && !sampling.frequency) ? 0 : PMU__FREQ;
+		is->period = is->flags & PMU__FREQ
+		                     ? (recorder->frequency ? recorder->frequency : most)
+		             : sampling.period                       ? sampling.period
+		             : is_fault && recorder->copy_may_shrink ? FAULTS_FOR_A_STACK
+		                                                     : 1;
+	}
+	if (is->flags & PMU__FREQ && is->period > most) {
+		*PUSH(recorder->notes) = text_of("%s: %" PRIu64 " Hz is lowered to %" PRIu64
+		                                 ", the limit in kernel.perf_event_max_sample_rate",
+		                                 is->name, is->period, most);
+		is->period = most;
+	}
+	if (is->flags & PMU__FREQ) {
+		bool cycles = pmu__is(is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_CPU_CYCLES) ||
+		              pmu__is(is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_REF_CPU_CYCLES);
+		double rate = pmu__is_clock(is) ? 1
+		              : cycles          ? trial_rate(&recorder->session.machine, is)
+		                                : 0;
+
+		if (rate < 0.05) /* no core is that slow */
+			return 0;
+		pace = SECOND / is->period;
+		is->flags &= ~PMU__FREQ;
+		is->period = MAX(scaled_by(pace, rate), pmu__shortest_period(is, false));
+	}
+	if (is->period >= pmu__shortest_period(is, false))
+		return pace;
+	if (!pmu__is_clock(is))
+		fail("%s: a period under 10,000 can stall the machine; raise -c", is->name);
+	*PUSH(recorder->notes) =
+	        text_of("%s: the period is raised to 10,000 ns, the kernel's shortest", is->name);
+	is->period = pmu__shortest_period(is, false);
+	return 0;
+}
+
+static void record_choose_twin(struct recorder *recorder)
+{
+	struct twin *twin = &recorder->twin;
+	struct pmu__event is = recorder->session.events.items[0]->is;
+	uint64_t most = (uint64_t)pmu__sysctl("perf_event_max_sample_rate", 100000);
+	uint64_t factor = MIN(10, scaled_by(MIN(most / 2, 10000), (double)twin->pace / 1e9));
+
+	if (factor < 2 || !recorder->session.events.items[1]->added ||
+	    recorder->session.target.whole_cpus || recorder->session.target.no_inherit ||
+	    sampling.thread_counts)
+		return;
+	is.period /= factor;
+	is.group = 0;
+	twin->event = event_append(&recorder->session, &is, true);
+	twin->event->per_cpu = twin->event->resting = true;
+}
+
+static void record_choose_events(struct recorder *recorder)
+{
+	struct session *session = &recorder->session;
+	double rate = 0;
+
+	refuse_if(sampling.thread_counts && session->target.whole_cpus,
+	          "-s needs a command, -p or -t; not -a, -C or -G");
+	refuse_if(sampling.frequency && sampling.period, "choose one of -F and -c");
+	if (sampling.frequency && !pmu__match("max", sampling.frequency) &&
+	    (!parse_amount(sampling.frequency, MEASURE_COUNT, 1000, &rate) || rate < 1))
+		fail("-F takes samples a second, or max; not '%s'", sampling.frequency);
+	recorder->frequency = sampling.frequency ? (uint64_t)rate : DEFAULT_FREQUENCY;
+	EACH (list, event_lists)
+		events_add(session, *list, false);
+	if (!event_lists.count) {
+		const char *why_not = trial_interrupt(&session->machine);
+
+		why_not = why_not ? why_not : cpus_without_pmu(session);
+		if (why_not)
+			*PUSH(recorder->notes) =
+			        text_of("sampling cpu-clock in place of cycles: %s", why_not);
+		events_add(session, why_not ? "cpu-clock" : "cycles", false);
+	}
+	EACH (event, session->events) {
+		recorder->twin.pace = record_choose_rate(recorder, *event);
+		(*event)->per_cpu = true;
+		/* Samples that may come in bursts would overrun a ring of the largest copies. */
+		if (recorder->copy_may_shrink &&
+		    (recorder->twin.pace            ? recorder->twin.pace
+		     : pmu__is_clock(&(*event)->is) ? (*event)->is.period
+		                                    : 0) < MILLISECOND / 2 &&
+		    !((*event)->is.flags & PMU__FREQ && (*event)->is.period <= 2000))
+			recorder->attr.sample_stack_user = LEAST_STACK_COPY;
+	}
+	weak_groups_fit(session);
+	recorder->tracker = events_add(session, "dummy:u", true);
+	recorder->tracker->per_cpu = recorder->tracker->always_on = true;
+	recorder->clock = events_add(
+	        session, session->target.whole_cpus ? "cpu-clock:u" : "task-clock:u", true);
+	/* When like tasks switch, the kernel trades their counts pair by pair, and between the first
+	 * thread and its children it pairs the wrong ones. An event that they do not inherit makes
+	 * them unlike. */
+	if (sampling.thread_counts)
+		recorder->anchor = events_add(session, "dummy:u", true);
+	record_choose_twin(recorder);
+	recorder->tallies = allocate(session->events.count * sizeof *recorder->tallies);
+}
+
+static void record_open(void *context)
+{
+	struct recorder *recorder = context;
+	const struct target *target = &recorder->session.target;
+
+	EACH (item, recorder->session.events) {
+		struct event *event = *item;
+		struct pmu__attr attr = recorder->attr;
+
+		attr.sample_period = event->is.period;
+		/* Asking for the period makes a software event sample every time, whatever its period. At 1
+		 * that is right, also for a tracepoint that counts nanoseconds. */
+		attr.sample_type |= event->is.flags & PMU__FREQ || event->is.period == 1
+		                            ? PMU__SAMPLE_PERIOD
+		                            : 0;
+		attr.flags |= (event->is.flags & PMU__FREQ) |
+		              (sampling.thread_counts && !event->added ? PMU__INHERIT_STAT : 0);
+		if (event == recorder->twin.event) {
+			attr.flags &= ~PMU__ENABLE_ON_EXEC;
+			if (attr.sample_stack_user > TWIN_STACK_COPY + 8192)
+				attr.sample_stack_user = TWIN_STACK_COPY;
+		}
+		if (event == recorder->tracker) {
+			attr.wakeup_watermark = 1;
+			attr.sample_type &= PMU__SAMPLE_TID | PMU__SAMPLE_TIME | PMU__SAMPLE_ID |
+			                    PMU__SAMPLE_CPU;
+			attr.sample_regs_user = attr.sample_stack_user = 0;
+			attr.flags |= PMU__MMAP | PMU__MMAP2 | PMU__BUILD_ID | PMU__COMM |
+			              PMU__COMM_EXEC | PMU__TASK | PMU__WATERMARK |
+			              (target->is_command ? PMU__ENABLE_ON_EXEC : 0);
+		}
+		if (event == recorder->clock || event == recorder->anchor)
+			attr = (struct pmu__attr){ .flags = event == recorder->clock
+				                                    ? target_flags(target)
+				                                    : 0 };
+		if (!event_open(&recorder->session, event, attr))
+			fail("%s: %s", event->is.name, event->problem);
+		if (pmu__is_kernel_only(&event->is) && event->attr.type == PMU__TYPE_SOFTWARE &&
+		    event->attr.flags & PMU__EXCLUDE_KERNEL)
+			fail("%s: it happens only in the kernel; drop :u", event->is.name);
+	}
+}
+
+/* Points an event's counters at their rings, and notes the ids that its records will bear. */
+static void record_connect(struct recorder *recorder, struct event *event)
+{
+	const struct tap *end = NULL;
+	size_t siblings = 0;
+
+	event_read(event);
+	EACH (tap, event->taps) {
+		if (!end || tap == end) {
+			end = taps_of_thread_end(event, tap);
+			siblings = 0;
+			for (const struct tap *sibling = tap; sibling < end; sibling++)
+				siblings += sibling->fd >= 0;
+		}
+		if (tap->fd < 0)
+			continue;
+		struct event_id id = { .id = tap->now.id, .event = event, .siblings = siblings };
+		if (event != recorder->tracker)
+			memcpy(dict_get(&recorder->event_ids, &id, sizeof id.id, sizeof id), &id,
+			       sizeof id);
+		EACH (ring, recorder->session.rings)
+			if (ring->tap != tap && ring->tap->cpu == tap->cpu &&
+			    (ring->owner == recorder->tracker) == (event == recorder->tracker) &&
+			    !pmu__ioctl(tap->fd, PMU__EVENT_IOC_SET_OUTPUT, ring->tap->fd))
+				fail_to("share the buffer of", event->is.name);
+	}
+}
+
+/* What pmu may spend on each of its two kinds of buffer: an eighth of the memory at hand. */
+static uint64_t buffer_room(void)
+{
+	struct sysinfo system;
+	struct rlimit space;
+	char text[24];
+
+	sysinfo(&system);
+	getrlimit(RLIMIT_AS, &space);
+	uint64_t room = 1024 * number_or(file_field("/proc/meminfo", "MemAvailable:"),
+	                                 (uint64_t)system.freeram * system.mem_unit / 1024);
+	/* The limit of pmu's cgroup and of each above it; then that of a container under cgroup v1. */
+	char *group = text_of("/%s", file_field("/proc/self/cgroup", "0::/"));
+	for (char *slash = strchr(group, '\0'); slash; slash = strrchr(group, '/')) {
+		*slash = '\0';
+		pmu__file(text, sizeof text, "/sys/fs/cgroup%s/memory.max", group);
+		room = MIN(room, number_or(text, UINT64_MAX));
+	}
+	pmu__file(text, sizeof text, "/sys/fs/cgroup/memory/memory.limit_in_bytes");
+	return MIN(MIN(room, number_or(text, UINT64_MAX)), space.rlim_cur) / 8;
+}
+
+/* Samples share one ring a CPU. Tasks and mappings have their own, so that neither's loss is taken
+ * for the other's. */
+static void record_map_rings(struct recorder *recorder, uint64_t room)
+{
+	struct session *session = &recorder->session;
+	uint64_t wanted = recorder->architecture
+	                          ? (session->target.cpus.count <= 16 ? 4 << 20 : 1 << 20)
+	                          : 512 << 10;
+	size_t size = pmu__page_size();
+
+	while (wanted > 256 << 10 && wanted * session->target.cpus.count > room)
+		wanted /= 2;
+	if (sampling.pages)
+		wanted = size_option("-m", sampling.pages) *
+		         (pmu__whole_number(sampling.pages, 10, &wanted) ? size : 1);
+	refuse_if(wanted > 1 << 30, "-m is at most 1G");
+	while (size < wanted)
+		size *= 2;
+	if (size <=
+	    (recorder->copy_may_shrink ? LEAST_STACK_COPY : recorder->attr.sample_stack_user) +
+	            2048)
+		fail("-m is too small for one stack copy of %u bytes",
+		     recorder->copy_may_shrink ? LEAST_STACK_COPY
+		                               : recorder->attr.sample_stack_user);
+	rings_add(session, recorder->tracker, MAX(MIN(size / 4, 512 << 10), MIN(size, 64 << 10)),
+	          0);
+	size_t first = session->rings.count;
+	for (size_t i = 0; !session->events.items[i]->added; i++)
+		rings_add(session, session->events.items[i], size, first);
+	rings_map(session);
+	recorder->rings_shrank = LAST(session->rings)->map.size < size;
+}
+
+/* Opens the events and their rings. If those turn out to hold under a dozen stack copies, starts again
+ * with smaller copies. */
+static void record_start(struct recorder *recorder, uint64_t room)
+{
+	struct session *session = &recorder->session;
+
+	for (;;) {
+		target_open(session, record_open, recorder);
+		record_map_rings(recorder, room);
+		uint32_t fits = (uint32_t)MAX(LAST(session->rings)->map.size / 12 / 8 * 8,
+		                              LEAST_STACK_COPY);
+
+		if (!recorder->copy_may_shrink || fits >= recorder->attr.sample_stack_user)
+			break;
+		recorder->attr.sample_stack_user = fits;
+		for (; session->rings.count; session->rings.count--)
+			pmu__ring_unmap(&LAST(session->rings)->map);
+		EACH (event, session->events)
+			event_close(*event);
+	}
+	EACH (event, session->events)
+		if (!(*event)->added || *event == recorder->tracker ||
+		    *event == recorder->twin.event)
+			record_connect(recorder, *event);
+	EACH (event, session->events)
+		if (!(*event)->added)
+			series_new(recorder->model, &(*event)->attr, intern(sampled_name(*event)));
+	if (recorder->tracker->attr.flags & PMU__USE_CLOCKID)
+		recorder->model->origin.boot = clock_now(CLOCK_REALTIME) - now() + 1;
+	spill_start(recorder, room);
+}
+
+static void describe_target(const struct recorder *recorder)
+{
+	struct sink *sink = recorder->sink;
+	const struct command *command = &recorder->session.command;
+	const struct target *target = &recorder->session.target;
+	struct pmu__directory processes = { .fd = -1 };
+	struct dict described = { 0 };
+
+	/* Samples inside the exec come before the kernel tells its name. */
+	if (command->pid && target->is_command)
+		describe_name(sink,
+		              &(struct pmu__sample){ .pid = (uint32_t)command->pid,
+		                                     .tid = (uint32_t)command->pid },
+		              brief("%.15s", base_name(*command->words)));
+	if (target->whole_cpus && !pmu__directory_open(&processes, "%s", proc(0)))
+		store_message(sink, true,
+		              "without a /proc of this pid namespace, processes that were "
+		              "already running have no names; mount one");
+	for (const char *name; (name = pmu__directory_next(&processes, "*"));)
+		if (number_or(name, 0))
+			describe_process(sink, (int)number_or(name, 0), 0);
+	EACH (thread, target->threads) {
+		if (thread->pid > 0 && !target->is_command &&
+		    !dict_get(&described, &thread->pid, sizeof(int), 0))
+			describe_process(sink, thread->pid, 0);
+		dict_get(&described, &thread->pid, sizeof(int), sizeof(int));
+	}
+	dict_clear(&described);
+}
+
+/* Under -s, what the threads that pmu opened have counted is what their descendants have not
+ * reported. That is known only if every one of those has. */
+static void record_first_threads(struct recorder *recorder, const struct event *event)
+{
+	const struct target *target = &recorder->session.target;
+	struct tap *tap = event->taps.items;
+
+	if (recorder->sink->full || recorder->tracker_lost ||
+	    recorder->tallies[event->index].threads_reported !=
+	            (target->no_inherit ? 0 : recorder->forks)) {
+		store_message(recorder->sink, true,
+		              "%s: -s leaves out the first thread, and those that the kernel did "
+		              "not report as they ended; use `pmu stat --per-thread`",
+		              sampled_name(event));
+		return;
+	}
+	EACH (thread, target->threads) {
+		struct pmu__count count = { 0 };
+
+		for (const struct tap *end = taps_of_thread_end(event, tap); tap < end; tap++) {
+			pmu__count_add_part(&count, &tap->now);
+			if (tap->fd >= 0)
+				count.raw -= event_by_id(recorder, tap->now.id)->of_children;
+		}
+		put_thread_count(recorder->sink, event,
+		                 &(struct pmu__sample){ .pid = (uint32_t)thread->pid,
+		                                        .tid = (uint32_t)thread->tid },
+		                 &count);
+	}
+}
+
+/* Runs the target to its end, and returns its status. All but the accounts is then in the sink. */
+static int record_follow(struct recorder *recorder)
+{
+	struct session *session = &recorder->session;
+
+	drain_until_end(recorder);
+	run_stop(session);
+	uint64_t stopped = now();
+	event_switch(recorder->tracker, false);
+	accounts_watch(recorder);
+	drain(recorder, true);
+	throttles_end(recorder, stopped);
+	int status = run_end(session);
+	EACH (event, session->events)
+		event_read(*event);
+	recorder->tracker_lost =
+	        MAX(recorder->tracker_lost, event_total(&session->target, recorder->tracker).lost);
+	for (size_t i = 0; sampling.thread_counts && i < recorder->model->series.count; i++)
+		record_first_threads(recorder, session->events.items[i]);
+	return status;
+}
+
+static int record_main(char **words)
+{
+	struct recorder *recorder = allocate(sizeof *recorder);
+	struct session *session = &recorder->session;
+
+	recorder->model = allocate(sizeof *recorder->model);
+	model_start(recorder->model);
+	recorder->model->origin.live = recorder->model->without_comms = true;
+	session_start(session);
+	target_choose(session, words);
+	target_find_cpus(&session->target);
+	record_choose_fields(recorder);
+	record_choose_events(recorder);
+	uint64_t limit =
+	        sampling.max_size ? size_option("--max-size", sampling.max_size) : UINT64_MAX;
+	run_prepare(session);
+	struct writer *writer = file_sink_new(session, recorder->model,
+	                                      output_path ? output_path : "perf.data", limit);
+	const char *left_out = target_left_out(&session->target);
+	recorder->sink = &writer->sink;
+	record_start(recorder, buffer_room());
+	proc_provide();
+	writer_start(writer, recorder->architecture && !recorder->by_kernel);
+	describe_kernel_part(recorder->sink, kernel_mapping, 0, 0,
+	                     0); /* perf complains of a file with none */
+	/* Later, this work would be in the profile, or hold up the stack copies or the twin. */
+	if (session->target.whole_cpus ||
+	    ((sampling.stacks || recorder->twin.event) &&
+	     !(session->events.items[0]->attr.flags & PMU__EXCLUDE_KERNEL)))
+		store_kernel(writer, kernel_image(&recorder->model->origin));
+	if (!session->target.is_command)
+		event_switch(recorder->tracker, true);
+	describe_target(recorder);
+	EACH (text, recorder->notes)
+		store_message(recorder->sink, false, "%s", *text);
+	if (left_out)
+		store_message(recorder->sink, true, "%s", left_out);
+	run_start(session);
+	command_check(&session->command);
+	writer_commit(writer);
+	int status = record_follow(recorder);
+	jits_refresh(writer, true);
+	const char *summary = accounts_close(recorder);
+	writer_finish(writer);
+	if (!sampling.quiet)
+		note("%s: %s, %s KiB", writer->path, summary,
+		     grouped((writer->written + 1023) / 1024));
+	return finish(status, false);
+}
+
+/* ==== 69. Headings =======================================================
+ * What comes before every view: how whole the recording is, and how much of it has names. */
 
 #define KEY_NAMES "comm pid tid cpu daddr dso sym addr srcline"
 
 static struct {
-	const char *input, *sort, *tree, *annotate, *diff, *event, *comms, *dsos, *symbols, *pids,
-	        *tids, *cpus, *time;
-	bool samples, children, no_children, folded, flame, script, header, header_only, threads;
-	double percent_limit;
+	const char *input, *sort, *tree, *annotate, *diff, *time;
+	bool samples, children, no_children, header;
+	struct percentage percent_limit;
+	struct profile_wanted wanted;
+} reporting = { .percent_limit = { -1 } };
 
-	enum view_kind view;
-	enum key keys[KEYS];
-	size_t key_count;
-	unsigned key_set;
-	uint64_t from, until;
-	bool with_stacks;
-} reporting = { .percent_limit = -1 };
-
-/* What a view does not tell apart is left as zeros, and so merges. */
-struct frame {
-	uint64_t start, address; /* the file's own addresses of the function and the instruction */
-	const char *sym, *dso;
-	struct image *image;
-	enum image_kind kind;
-	uint32_t hidden; /* by --dsos or --symbols */
-
-	uint64_t size;
-	const char *line;
-	struct node *node; /* the last one taken, in a profile without stacks */
+/* What --script prints of a thread and an event. */
+struct label {
+	const struct series *series;
+	const char *name, *comm;
+	uint32_t tid;
+	size_t events, before, length;
+	char *text;
 };
 
-/* What the samples under one root share. */
-struct context {
-	uint64_t values[KEY_DSO]; /* by enum key; the comm is a pointer */
-	uint64_t series;          /* an address */
+/* All of one `pmu report`. */
+struct report {
+	struct profile_sink into;
+	struct recording *recording, *old; /* the second is NULL without --diff */
+	struct dict rows;
+	texts hints; /* on what would name more samples */
+	struct label labels[RECENT_TASKS];
+	size_t names_measured, name_width;
 };
-
-struct node {
-	struct node *parent;
-	const void *what; /* a root's context; else a frame */
-
-	uint64_t period, samples, total, total_samples;
-	struct node *child, *sibling;
-	struct profile_row *row;
-};
-
-static struct {
-	struct table frames, contexts, nodes;
-	VECTOR(struct node *) in_order; /* parents first */
-} profile;
-
-static inline bool has_key(enum key key)
-{
-	return reporting.key_set >> key & 1;
-}
-
-static bool is_listed(const char *list, const char *name)
-{
-	size_t length = list ? strlen(name) : 0;
-
-	for (const char *at = list; at; at = strchr(at, ',')) {
-		at += strspn(at, ", ");
-		if (strncmp(at, name, length) == 0 &&
-		    strchr(",", at[length + strspn(at + length, " ")]))
-			return true;
-	}
-	return !list;
-}
-
-static struct range *named_place(struct place *place, const struct process *process)
-{
-	if (!place_function(place, process) && origin.has_names && place->image->kind == IMAGE_JIT)
-		place->function = late_function(place, process);
-	return place->function;
-}
-
-static struct frame *frame_get(struct frame key)
-{
-	return table_get(&profile.frames, &key, offsetof(struct frame, hidden) + sizeof key.hidden,
-	                 sizeof key);
-}
-
-static struct frame *frame_of(struct place *place, const struct process *process)
-{
-	const struct range *function = named_place(place, process);
-	struct name *name = function ? function->value : NULL;
-	struct image *image = place->image;
-	bool by_address = has_key(KEY_ADDR) || has_key(KEY_SRCLINE);
-	struct frame key = { .sym = name ? name_shown(name, image) : intern("[unknown]"),
-		             .dso = image->name,
-		             .kind = image->kind };
-
-	if (!name)
-		(image->kind == IMAGE_KERNEL ? kernel_image() : image)->missed = true;
-	if (reporting.view == VIEW_TABLE || reporting.view == VIEW_ANNOTATE)
-		key.start = name ? name->address : 0;
-	else if (reporting.view == VIEW_DIFF &&
-	         image->kind == IMAGE_JIT) /* pids differ between runs */
-		key.dso = intern("[JIT]");
-	else if (reporting.view != VIEW_DIFF && !name && image->kind != IMAGE_NONE)
-		key.sym = intern(*image->name == '[' ? image->name : brief("[%s]", image->name));
-	if (reporting.view != VIEW_TABLE && reporting.view < VIEW_SCRIPT)
-		key.dso = intern("");
-	key.hidden =
-	        !is_listed(reporting.symbols, key.sym) ||
-	        !(is_listed(reporting.dsos, image->name) || is_listed(reporting.dsos, image->path));
-	if (by_address) {
-		place_load(place, process);
-		key.image = image;
-		key.address = name ? name->address + place->offset - function->base : place->offset;
-		if (!name)
-			elf_address(&image->binary.elf, place->offset, &key.address);
-	}
-	struct frame *frame = place->user = frame_get(key);
-	frame->size = name ? name->size : 0;
-	place->named = name && *name->raw;
-	return frame;
-}
-
-PMU__INLINE struct node *node_get(struct node *parent, const void *what)
-{
-	if (parent && parent->child && parent->child->what == what) /* the last one taken */
-		return parent->child;
-	const void *key[] = { parent, what };
-	size_t known = profile.nodes.count;
-	struct node *node = table_get(&profile.nodes, key, sizeof key, sizeof *node);
-
-	if (profile.nodes.count > known)
-		*PUSH(profile.in_order) = node;
-	if (parent)
-		parent->child = node;
-	return node;
-}
-
-static const struct context *node_context(const struct node *node)
-{
-	while (node->parent)
-		node = node->parent;
-	return node->what;
-}
-
-static struct series *context_series(const struct context *context)
-{
-	return (struct series *)(uintptr_t)context->series;
-}
-
-static const char *context_comm(const struct context *context)
-{
-	return (const char *)(uintptr_t)context->values[KEY_COMM];
-}
-
-static struct chain sample_chain;
-
-/* Makes sample_chain, less the mark that says why it ends. */
-static void chain_read(struct series *series, const struct pmu__sample *sample,
-                       struct process *process)
-{
-	struct chain *chain = &sample_chain;
-	struct utsname system;
-
-	if (sample->abi && !origin.machine) {
-		uname(&system);
-		recording.architecture = architecture_of(origin.machine = intern(system.machine));
-	}
-	chain_build(chain,
-	            series->attr.sample_type & PMU__SAMPLE_STACK_USER ? recording.architecture
-	                                                              : NULL,
-	            series->attr.sample_regs_user, sample, false, process);
-	if (recording.marked && chain->count > 2 &&
-	    chain->items[chain->count - 1] - 1 < STACK_ENDS - 1)
-		chain->end = (enum stack_end)chain->items[--chain->count];
-	else if (!recording.marked && !sample->abi && chain->count > KERNEL_CHAIN_LIMIT)
-		chain->end = STACK_TOO_DEEP;
-	stack_tally_add(&series->ends, chain->end, sample->period);
-}
-
-/* Adds a sample to its event's totals, and returns its place if it passes the filters. --time and
- * --cpu choose what the shares are of; the others only hide. */
-HOT static struct place *sample_admit(struct series *series, enum mode mode,
-                                      const struct pmu__sample *sample, struct task *task)
-{
-	if (sample->time < reporting.from || sample->time > reporting.until ||
-	    (reporting.cpus && !pmu__listed(reporting.cpus, 10, sample->cpu)) ||
-	    (reporting.event && !pmu__match(reporting.event, series->name)))
-		return NULL;
-	struct place *place = locate(task->process, sample->ip, mode);
-	if (!place->user)
-		frame_of(place, task->process);
-	series->samples++;
-	series->period += sample->period;
-	if (place->named) {
-		series->named++;
-		series->named_period += sample->period;
-	} else {
-		(place->image->kind == IMAGE_KERNEL ? kernel_image() : place->image)->unnamed +=
-		        recording.series.count > 1 ? 1 : sample->period;
-	}
-	if (recording.unwound || sample->abi ||
-	    (reporting.with_stacks && series->attr.sample_type & PMU__SAMPLE_CALLCHAIN)) {
-		chain_read(series, sample, task->process);
-		place = locate(task->process, sample->ip, mode);
-		if (!place->user)
-			frame_of(place, task->process);
-	} else {
-		sample_chain.count = sample_chain.end = 0;
-	}
-	if ((reporting.comms && !is_listed(reporting.comms, task_comm(task))) ||
-	    (reporting.pids && !pmu__listed(reporting.pids, 10, sample->pid)) ||
-	    (reporting.tids && !pmu__listed(reporting.tids, 10, sample->tid)))
-		return NULL;
-	return reporting.children || !((struct frame *)place->user)->hidden ? place : NULL;
-}
-
-static struct node *root_of(struct series *series, const struct pmu__sample *sample,
-                            struct task *task)
-{
-	const unsigned by_sample = 1 << KEY_PID | 1 << KEY_TID | 1 << KEY_CPU | 1 << KEY_DADDR;
-	static struct node *last;
-	static const struct series *last_series;
-	static const char *last_comm;
-
-	if (series == last_series && task->comm && task->comm == last_comm &&
-	    !(reporting.key_set & by_sample))
-		return last;
-	struct context key = { { (uintptr_t)task_comm(task), sample->pid, sample->tid, sample->cpu,
-		                 sample->address },
-		               (uintptr_t)series };
-	for (enum key i = 0; i < KEY_DSO; i++)
-		key.values[i] = has_key(i) ? key.values[i] : 0;
-	last_series = series;
-	last_comm = task->comm;
-	return last = node_get(NULL, table_get(&profile.contexts, &key, sizeof key, sizeof key));
-}
-
-/* Finds or adds the node of sample_chain, whose innermost frame is known. */
-HOT static struct node *stack_node(struct node *node, struct frame *innermost, enum mode mode,
-                                   struct process *process)
-{
-	static struct frame *frames[CHAIN_LIMIT + 4];
-	struct step step = { .mode = mode, .exact_next = true };
-	size_t depth = 0;
-
-	frames[depth++] = innermost;
-	for (bool first = true; chain_step(&sample_chain, &step); first = false) {
-		if (first && step.mode == mode) /* the innermost again, give or take skid */
-			continue;
-		struct place *place = locate(process, step.address - step.is_return, step.mode);
-		frames[depth++] = place->user ? place->user : frame_of(place, process);
-	}
-	if (sample_chain.end != STACK_COMPLETE)
-		frames[depth++] =
-		        frame_get((struct frame){ .sym = intern("[truncated]"),
-		                                  .dso = intern("[unknown]"),
-		                                  .kind = IMAGE_NONE,
-		                                  .hidden = reporting.dsos || reporting.symbols });
-	for (size_t i = 0; i < depth; i++)
-		node = node_get(node, frames[reporting.view == VIEW_CALLEES ? i : depth - 1 - i]);
-	return node;
-}
-
-/* A stack that was seen lately is known by a hash of all that decides its node. The hash has 64 bits
- * and a secret seed, so a false match is far rarer than a fault in memory. */
-HOT static struct node *stack_node_again(struct node *root, struct frame *innermost,
-                                         const struct pmu__sample *sample, enum mode mode,
-                                         struct process *process)
-{
-	enum { REMEMBERED = 1 << 15 };
-	static struct memory {
-		uint64_t hash;
-		struct node *node;
-	} * memories;
-	uint64_t hash = hash_mix(hash_mix(hash_seed, (uintptr_t)root), (uintptr_t)innermost);
-	bool is_own_address = sample_chain.count > 1 && sample_chain.items[1] == sample->ip &&
-	                      sample_chain.items[0] == (mode == MODE_USER ? PMU__CONTEXT_USER
-	                                                                  : PMU__CONTEXT_KERNEL) &&
-	                      mode != MODE_OTHER;
-
-	hash = hash_mix(hash, (uint64_t)process->version << 32 | world.kernel.version);
-	hash = hash_mix(hash,
-	                (uint64_t)names_version << 32 | (unsigned)mode << 8 | sample_chain.end);
-	for (size_t i = 0; i < sample_chain.count; i++) /* anywhere in the innermost is the same */
-		hash = hash_mix(hash, i == 1 && is_own_address ? 1 : sample_chain.items[i]);
-	memories = memories ? memories : allocate(REMEMBERED * sizeof *memories);
-	struct memory *pair = &memories[hash % REMEMBERED & ~UINT64_C(1)];
-
-	if (pair[1].hash == hash && pair[1].node)
-		return pair[1].node;
-	if (pair[0].hash != hash || !pair[0].node) {
-		pair[1] = pair[0];
-		pair[0] = (struct memory){ hash, stack_node(root, innermost, mode, process) };
-	}
-	return pair[0].node;
-}
-
-HOT static void profile_add(struct series *series, enum mode mode, const struct pmu__sample *sample,
-                            struct task *task)
-{
-	const struct place *place = sample_admit(series, mode, sample, task);
-
-	if (!place)
-		return;
-	struct node *root = root_of(series, sample, task);
-	struct frame *frame = place->user;
-	struct node *node = frame->node;
-
-	if (reporting.with_stacks)
-		node = stack_node_again(root, frame, sample, mode, task->process);
-	else if (!node || node->parent != root)
-		node = frame->node = node_get(root, frame);
-	node->period += sample->period;
-	node->samples++;
-}
-
-/* ==== 60. Accounts of a report ===========================================
- * What comes before every view: how whole the recording is, and how much of it has names. */
 
 static unsigned screen_width(void)
 {
-	static struct winsize size;
 	const char *columns = getenv("COLUMNS");
+	struct winsize size;
 
-	if (!size.ws_col && (ioctl(output.fd, TIOCGWINSZ, &size) != 0 || !size.ws_col))
-		size.ws_col = (unsigned short)(columns ? MIN(number_or(columns, 80), 9999) : 80);
-	return MAX(size.ws_col, 60);
+	if (!output.width)
+		output.width = ioctl(output.fd, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col
+		               : columns ? (unsigned)MIN(number_or(columns, 80), 9999)
+		                         : 80;
+	return output.width = MAX(output.width, 60);
 }
 
 /* Escaped for a terminal; a text past the width loses its middle. */
@@ -14152,25 +15154,25 @@ static void print_comment(const char *text)
 }
 
 /* perf adds a dummy event to track tasks. */
-static bool is_reported(const struct series *series)
+static bool is_reported(const struct origin *origin, const struct series *series)
 {
 	return (series->samples || series->attr.type != PMU__TYPE_SOFTWARE ||
-	        series->attr.config != PMU__COUNT_SW_DUMMY || origin.has_names) &&
-	       (!reporting.event || pmu__match(reporting.event, series->name));
+	        series->attr.config != PMU__COUNT_SW_DUMMY || origin->has_names) &&
+	       (!reporting.wanted.event || pmu__match(reporting.wanted.event, series->name));
 }
 
-static bool is_complete(const struct series *series)
+static bool is_complete(const struct recording *recording, const struct series *series)
 {
-	return !recording.damaged &&
+	return !recording->damaged &&
 	       (series->has_accounts
 	                ? series->accounts.complete
 	                : !series_lost(series) && series->throttles <= series->samples / 100);
 }
 
-static bool has_unwound_stacks(const struct series *series)
+static bool has_unwound_stacks(const struct recording *recording, const struct series *series)
 {
 	return series->ends.samples &&
-	       (recording.unwound || series->attr.sample_type & PMU__SAMPLE_STACK_USER);
+	       (recording->unwound || series->attr.sample_type & PMU__SAMPLE_STACK_USER);
 }
 
 static int by_unnamed(const void *one, const void *other)
@@ -14182,23 +15184,24 @@ static int by_unnamed(const void *one, const void *other)
 	                                : strcmp(a->identity, b->identity);
 }
 
-static texts naming_hints;
-
 /* Says which files would name more samples. One that is missing or wrong gets a warning. */
-static void names_verdict(void)
+static void names_verdict(struct report *report)
 {
-	pointers images = table_entries(&origin.images);
+	const struct model *model = &report->recording->model;
+	pointers images = dict_entries(&model->origin.images);
 	uint64_t samples = 0;
 	int warnings = 0;
 
-	EACH (series, recording.series) {
-		samples += recording.series.count > 1 ? (*series)->samples : (*series)->period;
-		if (has_unwound_stacks(*series) && stacks_are_poor(&(*series)->ends))
-			remark(true, brief("%s: only %s", (*series)->name,
-			                   stacks_text(&(*series)->ends, true)));
+	EACH (series, model->series) {
+		samples += model->series.count > 1 ? (*series)->samples : (*series)->period;
+		if (has_unwound_stacks(report->recording, *series) &&
+		    stacks_are_poor(&(*series)->ends))
+			remark(report->recording, true,
+			       brief("%s: only %s", (*series)->name,
+			             stacks_text(&(*series)->ends, true)));
 	}
 	SORT(images, by_unnamed);
-	naming_hints.count = 0;
+	report->hints.count = 0;
 	EACH (item, images) {
 		const struct image *image = *item;
 		bool always = image->kind == IMAGE_FILE || image->kind == IMAGE_KERNEL;
@@ -14215,13 +15218,14 @@ static void names_verdict(void)
 
 		if (image->missed && image->problem && (always || image->unnamed > samples / 100) &&
 		    warnings++ < 8)
-			remark(true, text);
-		else if (image->unnamed > samples / 100 && naming_hints.count < 4)
-			*PUSH(naming_hints) = intern(text);
+			remark(report->recording, true, text);
+		else if (image->unnamed > samples / 100 && report->hints.count < 4)
+			*PUSH(report->hints) = intern(text);
 		if (symfs && image->file && !*image->build_id && warnings++ < 8)
-			remark(false, brief("%s has no build id, so the copy under --symfs is "
-			                    "taken on trust",
-			                    image->path));
+			remark(report->recording, false,
+			       brief("%s has no build id, so the copy under --symfs is "
+			             "taken on trust",
+			             image->path));
 	}
 	free(images.items);
 }
@@ -14229,7 +15233,7 @@ static void names_verdict(void)
 #define SHARE_NAMES "kept lost throttled multiplexed excluded remainders unexplained"
 
 /* What was kept is known; the other shares are estimates. */
-static const char *series_summary(const struct series *series)
+static const char *series_summary(const struct recording *recording, const struct series *series)
 {
 	const struct accounts *accounts = &series->accounts;
 	uint64_t total = accounts_total(accounts), sampled = series->period;
@@ -14237,7 +15241,7 @@ static const char *series_summary(const struct series *series)
 	                         grouped(sampled));
 	char name[16];
 
-	if (reporting.time || reporting.cpus) {
+	if (reporting.time || reporting.wanted.cpus) {
 		sampled = accounts->shares[SHARE_KEPT];
 		text = brief(series->has_accounts ? "%s in the chosen part; in all, %s"
 		                                  : "%s in the chosen part",
@@ -14261,21 +15265,24 @@ static const char *series_summary(const struct series *series)
 	if (series->samples)
 		text = brief("%s; %.1f%% named", text,
 		             percent(series->named_period, series->period));
-	return has_unwound_stacks(series) ? brief("%s; %s", text, stacks_text(&series->ends, true))
-	                                  : text;
+	return has_unwound_stacks(recording, series)
+	               ? brief("%s; %s", text, stacks_text(&series->ends, true))
+	               : text;
 }
 
-static void print_header(void)
+static void print_header(const struct recording *recording)
 {
-	print_comment(brief("recording: %s, made by %s", recording.input.path,
-	                    origin.has_names ? "pmu" : "another tool"));
-	if (origin.host)
-		print_comment(brief("host: %s %s %s", origin.host,
-		                    origin.release ? origin.release : "",
-		                    origin.machine ? origin.machine : ""));
-	if (recording.command)
-		print_comment(brief("command: %s", recording.command));
-	EACH (item, recording.series) {
+	const struct origin *origin = &recording->model.origin;
+
+	print_comment(brief("recording: %s, made by %s", recording->input.path,
+	                    origin->has_names ? "pmu" : "another tool"));
+	if (origin->host)
+		print_comment(brief("host: %s %s %s", origin->host,
+		                    origin->release ? origin->release : "",
+		                    origin->machine ? origin->machine : ""));
+	if (recording->command)
+		print_comment(brief("command: %s", recording->command));
+	EACH (item, recording->model.series) {
 		const struct pmu__attr *attr = &(*item)->attr;
 
 		print_comment(brief("event: %s, type %u, config 0x%" PRIx64 ", %s %" PRIu64,
@@ -14285,91 +15292,90 @@ static void print_header(void)
 	}
 }
 
-static void print_accounts(void)
+static void print_accounts(const struct report *report)
 {
 	if (reporting.header)
-		print_header();
-	EACH (series, recording.series)
-		if (is_reported(*series))
-			print_comment(series_summary(*series));
-	EACH (message, recording.messages)
+		print_header(report->recording);
+	EACH (series, report->recording->model.series)
+		if (is_reported(&report->recording->model.origin, *series))
+			print_comment(series_summary(report->recording, *series));
+	EACH (message, report->recording->messages)
 		print_comment(
 		        brief("%s: %s", message->is_warning ? "warning" : "note", message->text));
-	EACH (hint, naming_hints)
+	EACH (hint, report->hints)
 		print_comment(*hint);
 }
 
 /* For a view that programs read, and that has no place for them. */
-static void say_messages(void)
+static void say_messages(const struct recording *recording)
 {
 	flush();
-	EACH (message, recording.messages)
+	EACH (message, recording->messages)
 		if (message->is_warning)
 			warn("%s", message->text);
 }
 
-static void print_accounts_json(const struct series *series)
+static void print_accounts_json(const struct recording *recording, const struct series *series)
 {
 	const struct accounts *accounts = &series->accounts;
-	char name[16];
+	char name[16], estimated[128] = "";
 
-	print("{\"name\": \"%s\", \"samples\": %" PRIu64 ", \"period\": %" PRIu64
-	      ", \"counted\": %s, \"lost\": %" PRIu64 ", \"throttled\": %" PRIu64
-	      ", \"complete\": %s, \"named\": %" PRIu64,
-	      escape(series->name, FOR_JSON), series->samples, series->period,
-	      series->has_accounts ? decimal(accounts->counted) : "null", series_lost(series),
-	      series->has_accounts ? accounts->throttles : series->throttles,
-	      json_boolean(is_complete(series)), series->named);
-	if (has_unwound_stacks(series))
-		print(", \"whole_stacks\": %" PRIu64, series->ends.whole);
+	field_text("name", series->name);
+	field_count("samples", series->samples);
+	field_count("period", series->period);
+	field_number("counted", series->has_accounts ? decimal(accounts->counted) : NULL);
+	field_count("lost", series_lost(series));
+	field_count("throttled", series->has_accounts ? accounts->throttles : series->throttles);
+	field_flag("complete", is_complete(recording, series));
+	field_count("named", series->named);
+	if (has_unwound_stacks(recording, series))
+		field_count("whole_stacks", series->ends.whole);
 	if (!series->has_accounts)
 		return;
-	print(", \"throttled_ns\": %" PRIu64 ", \"accounts\": ", accounts->throttled_time);
+	field_count("throttled_ns", accounts->throttled_time);
+	field_number("accounts", "");
+	fields.started = false;
 	for (enum share share = 0; share < SHARES; share++) {
 		pmu__nth_word(name, sizeof name, SHARE_NAMES, share);
-		print("%s\"%s\": %" PRIu64, share ? ", " : "{", name, accounts->shares[share]);
+		field_count(name, accounts->shares[share]);
+		if (share != SHARE_KEPT && accounts->shares[share])
+			pmu__append(estimated, sizeof estimated, *estimated ? ", \"%s\"" : "\"%s\"",
+			            name);
 	}
-	print("}, \"estimated\": [");
-	for (enum share share = SHARE_LOST, first = SHARE_LOST; share < SHARES; share++) {
-		pmu__nth_word(name, sizeof name, SHARE_NAMES, share);
-		if (accounts->shares[share])
-			print(share == first ? "\"%s\"" : ", \"%s\"", name);
-		else
-			first += share == first;
-	}
-	print("]");
+	print("}, \"estimated\": [%s]", estimated);
 }
 
-static void print_messages_json(void)
+static void print_messages_json(const struct report *report)
 {
 	for (int notes = 0; notes < 2; notes++) {
 		const char *between = "";
 
 		print(notes ? "],\n \"notes\": [" : "],\n \"warnings\": [");
-		EACH (message, recording.messages) {
+		EACH (message, report->recording->messages) {
 			if (message->is_warning != notes) {
 				print("%s\"%s\"", between, escape(message->text, FOR_JSON));
 				between = ", ";
 			}
 		}
-		for (size_t i = 0; notes && i < naming_hints.count; i++, between = ", ")
-			print("%s\"%s\"", between, escape(naming_hints.items[i], FOR_JSON));
+		for (size_t i = 0; notes && i < report->hints.count; i++, between = ", ")
+			print("%s\"%s\"", between, escape(report->hints.items[i], FOR_JSON));
 	}
 	print("]}\n");
 }
 
-/* ==== 61. Binutils =======================================================
+/* ==== 70. Binutils =======================================================
  * Source lines and disassembly, where the host has the tools. No name passes through a shell. */
 
-/* Starts a tool, with its output as lines. A missing one gives none. The file is its last argument:
- * under --symfs as a descriptor, since the tool would follow links out of there. */
-static void tool_start(const char *name, texts *arguments, const char *file, struct lines *lines)
+/* Starts a tool, with its output as lines. A missing one gives none. The file takes that place among
+ * the arguments: under --symfs as a descriptor, since the tool would follow links out of there. */
+static void tool_start(struct origin *origin, const char *name, texts *arguments, size_t place,
+                       const char *file, struct lines *lines)
 {
 	const char *prefix = getenv("CROSS_COMPILE");
 	int ends[2];
 
 	*arguments->items = intern(brief("%s%s", prefix ? prefix : "", name));
-	*PUSH(*arguments) = symfs ? "/proc/self/fd/0" : file;
+	arguments->items[place] = symfs ? "/proc/self/fd/0" : file;
 	PUSH(*arguments);
 	while (waitpid(-1, NULL, WNOHANG) > 0)
 		continue;
@@ -14380,7 +15386,7 @@ static void tool_start(const char *name, texts *arguments, const char *file, str
 		dup2(ends[1], STDOUT_FILENO);
 		dup2(ends[0],
 		     STDERR_FILENO); /* unwritable: its complaints would quote the file's bytes */
-		if (dup2(open_beneath(own_root(), file), STDIN_FILENO) == STDIN_FILENO)
+		if (dup2(open_beneath(own_root(origin), file, 0), STDIN_FILENO) == STDIN_FILENO)
 			execvp(*arguments->items, (char **)(void *)arguments->items);
 		_exit(EXIT_NOT_FOUND);
 	}
@@ -14400,10 +15406,10 @@ static int by_image_and_address(const void *one, const void *other)
 }
 
 /* Gives each frame its line, as in `inner.h:7 < outer.c:20` where a call was inlined. */
-static void frames_find_lines(void)
+static void frames_find_lines(struct report *report)
 {
 	enum { BATCH = 2000 };
-	pointers list = table_entries(&profile.frames);
+	pointers list = dict_entries(&report->into.profile.frames);
 	struct frame **frames = (struct frame **)list.items;
 	bool any = false;
 
@@ -14418,16 +15424,15 @@ static void frames_find_lines(void)
 			end++;
 		if (!image || !image->file)
 			continue;
-		PUSH(arguments);
+		APPEND(arguments, ((const char *[]){ "", "-a", "-i", "-s", "-e", "" }), 6);
 		for (size_t i = first; i < end; i++)
 			*PUSH(arguments) = intern(brief("0x%" PRIx64, frames[i]->address));
-		APPEND(arguments, ((const char *[]){ "-a", "-i", "-s", "-e" }), 4);
-		tool_start("addr2line", &arguments, image->debug ? image->debug : image->file,
-		           &lines);
+		tool_start(&report->recording->model.origin, "addr2line", &arguments, 5,
+		           image->debug ? image->debug : image->file, &lines);
 		size_t next = first;
 		for (char *line; (line = lines_next(&lines));) {
 			struct frame *frame = frames[next - (next > first)];
-			char *remark_start = strstr(line, " (discriminator");
+			char *remark_start = find_text(line, " (discriminator");
 			uint64_t address;
 
 			if (remark_start)
@@ -14442,8 +15447,8 @@ static void frames_find_lines(void)
 		}
 	}
 	if (!any)
-		*PUSH(naming_hints) = "source lines need addr2line (or CROSS_COMPILE) and the "
-		                      "recorded files, built with -g";
+		*PUSH(report->hints) = "source lines need addr2line (or CROSS_COMPILE) and the "
+		                       "recorded files, built with -g";
 	free(list.items);
 }
 
@@ -14457,7 +15462,7 @@ static void annotate_line(const struct node *node, uint64_t total, const char *t
 		const char *name = memrchr(path, '/', strcspn(path, ":"));
 
 		memmove(path, name + 1, strlen(name));
-		*(strstr(path, " (_") ? strstr(path, " (_") : strchr(path, '\0')) =
+		*(find_text(path, " (_") ? find_text(path, " (_") : strchr(path, '\0')) =
 		        '\0'; /* a mangled caller */
 	}
 	for (char *tab; (tab = strchr(spaced, '\t'));)
@@ -14479,7 +15484,8 @@ static int by_node_address(const void *one, const void *other)
 }
 
 /* The nodes are one function's addresses, in order. */
-static void annotate_function(struct node *const *nodes, size_t count, const struct series *series)
+static void annotate_function(struct origin *origin, struct node *const *nodes, size_t count,
+                              const struct series *series)
 {
 	const struct frame *first = node_frame(*nodes);
 	texts arguments = { 0 };
@@ -14499,9 +15505,10 @@ static void annotate_function(struct node *const *nodes, size_t count, const str
 		                          "--no-show-raw-insn",
 		                          intern(brief("--start-address=0x%" PRIx64, first->start)),
 		                          intern(brief("--stop-address=0x%" PRIx64,
-		                                       first->start + first->size)) }),
-		       7);
-		tool_start("objdump", &arguments, first->image->file, &lines);
+		                                       first->start + first->size)),
+		                          "" }),
+		       8);
+		tool_start(origin, "objdump", &arguments, 7, first->image->file, &lines);
 	}
 	for (const char *line; (line = lines_next(&lines));) {
 		const char *at = line;
@@ -14530,18 +15537,18 @@ static void annotate_function(struct node *const *nodes, size_t count, const str
 		print_comment("disassembly needs objdump (or CROSS_COMPILE) and the recorded file");
 }
 
-static void view_annotate(const struct series *series)
+static void view_annotate(struct report *report, const struct series *series)
 {
 	VECTOR(struct node *) nodes = { 0 };
 
-	EACH (node, profile.in_order)
-		if ((*node)->samples && context_series(node_context(*node)) == series &&
+	EACH (node, report->into.profile.in_order)
+		if ((*node)->samples && node_context(*node)->series == series &&
 		    equal(node_frame(*node)->sym, reporting.annotate))
 			*PUSH(nodes) = *node;
 	if (!nodes.count)
 		fail("no sample fell in '%s'; give a name as `pmu report -s sym -x,` shows it",
 		     reporting.annotate);
-	print_accounts();
+	print_accounts(report);
 	SORT(nodes, by_node_address);
 	for (size_t first = 0, end = 0; first < nodes.count; first = end) {
 		const struct frame *frame = node_frame(nodes.items[first]);
@@ -14549,36 +15556,45 @@ static void view_annotate(const struct series *series)
 		while (end < nodes.count && node_frame(nodes.items[end])->image == frame->image &&
 		       node_frame(nodes.items[end])->start == frame->start)
 			end++;
-		annotate_function(nodes.items + first, end - first, series);
+		annotate_function(&report->recording->model.origin, nodes.items + first,
+		                  end - first, series);
 	}
 	free(nodes.items);
 }
 
-/* ==== 62. Tables =========================================================
+/* ==== 71. Tables =========================================================
  * The profile by sort keys: as text, CSV or JSON, and against an older one. */
 
 enum { COLUMNS = 4 }; /* events side by side */
 
-struct profile_row {
+static const struct sort_key {
+	char name[8];
+	bool is_number, is_long;
+} sort_keys[KEYS] = {
+	[KEY_COMM] = { "comm", false, false },      [KEY_PID] = { "pid", true, false },
+	[KEY_TID] = { "tid", true, false },         [KEY_CPU] = { "cpu", true, false },
+	[KEY_DADDR] = { "daddr", false, false },    [KEY_DSO] = { "dso", false, false },
+	[KEY_SYM] = { "sym", false, true },         [KEY_ADDR] = { "addr", false, true },
+	[KEY_SRCLINE] = { "srcline", false, true },
+};
+
+struct row {
 	uint64_t start,
 	        group; /* functions of one name stay apart; the group is of COLUMNS events */
-	const char *texts[KEYS + 1];
+	const char *texts[KEYS + 1]; /* they end with NULL */
 
 	struct weight {
 		uint64_t period, samples, total;
 		const struct node *last; /* so that recursion counts once */
 	} weights[COLUMNS];
+	unsigned sort_column;
 };
-
-static struct table profile_rows;
-static unsigned sort_column;
-static bool figure_first;
 
 static const char *key_text(enum key key, const struct context *context, const struct frame *frame)
 {
 	switch (key) {
 	case KEY_COMM:
-		return context_comm(context);
+		return context->comm;
 	case KEY_DSO:
 		return frame->dso;
 	case KEY_SYM:
@@ -14588,44 +15604,46 @@ static const char *key_text(enum key key, const struct context *context, const s
 		                   : intern(brief("%s+0x%" PRIx64, frame->dso, frame->address));
 	case KEY_ADDR:
 	case KEY_DADDR:
-		return intern(brief("0x%" PRIx64,
-		                    key == KEY_ADDR ? frame->address : context->values[key]));
+		return intern(
+		        brief("0x%" PRIx64, key == KEY_ADDR ? frame->address : context->address));
 	default:
-		return intern(brief("%d", (int)context->values[key]));
+		return intern(brief("%d", (int)(key == KEY_PID   ? context->pid
+		                                : key == KEY_TID ? context->tid
+		                                                 : context->cpu)));
 	}
 }
 
-static struct profile_row *node_row(struct node *node, const struct context *context)
+static struct row *node_row(struct report *report, struct node *node, const struct context *context)
 {
-	struct profile_row key;
+	const struct profile *profile = &report->into.profile;
+	struct row key;
 
 	if (node->row)
 		return node->row;
 	memset(&key, 0, sizeof key);
-	key.start = has_key(KEY_SYM) ? node_frame(node)->start : 0;
-	key.group = context_series(context)->column / COLUMNS;
-	for (size_t i = 0; i < reporting.key_count; i++)
-		key.texts[i] = key_text(reporting.keys[i], context, node_frame(node));
-	return node->row = table_get(&profile_rows, &key, offsetof(struct profile_row, weights),
-	                             sizeof key);
+	key.start = has_key(profile, KEY_SYM) ? node_frame(node)->start : 0;
+	key.group = context->series->column / COLUMNS;
+	for (size_t i = 0; i < profile->wanted.key_count; i++)
+		key.texts[i] = key_text(profile->wanted.keys[i], context, node_frame(node));
+	return node->row = dict_get(&report->rows, &key, offsetof(struct row, weights), sizeof key);
 }
 
-static void rows_build(void)
+static void rows_build(struct report *report)
 {
-	if (has_key(KEY_SRCLINE))
-		frames_find_lines();
-	EACH (item, profile.in_order) {
+	if (PMU_WITH_BINUTILS && has_key(&report->into.profile, KEY_SRCLINE))
+		frames_find_lines(report);
+	EACH (item, report->into.profile.in_order) {
 		struct node *leaf = *item;
 		const struct context *context = leaf->samples ? node_context(leaf) : NULL;
 
-		if (context && context_series(context)->column == UINT_MAX)
+		if (context && context->series->column == UINT_MAX)
 			continue;
 		for (struct node *node = leaf; context && node->parent; node = node->parent) {
 			if (node_frame(node)->hidden)
 				continue;
 			struct weight *weight =
-			        &node_row(node, context)
-			                 ->weights[context_series(context)->column % COLUMNS];
+			        &node_row(report, node, context)
+			                 ->weights[context->series->column % COLUMNS];
 
 			weight->period += node == leaf ? leaf->period : 0;
 			weight->samples += node == leaf ? leaf->samples : 0;
@@ -14635,7 +15653,7 @@ static void rows_build(void)
 	}
 }
 
-static uint64_t row_change(const struct profile_row *row)
+static uint64_t row_change(const struct row *row)
 {
 	return MAX(row->weights[0].total, row->weights[1].total) -
 	       MIN(row->weights[0].total, row->weights[1].total);
@@ -14643,68 +15661,59 @@ static uint64_t row_change(const struct profile_row *row)
 
 static int by_weight(const void *one, const void *other)
 {
-	const struct profile_row *a = *(struct profile_row *const *)one,
-	                         *b = *(struct profile_row *const *)other;
+	const struct row *a = *(struct row *const *)one, *b = *(struct row *const *)other;
 	int order = reporting.diff ? ORDER(row_change(b), row_change(a)) : 0;
 
 	for (unsigned i = 0; !order && i < COLUMNS; i++)
-		order = ORDER(b->weights[(sort_column + i) % COLUMNS].total,
-		              a->weights[(sort_column + i) % COLUMNS].total);
-	for (size_t i = 0; !order && i < reporting.key_count; i++)
+		order = ORDER(b->weights[(a->sort_column + i) % COLUMNS].total,
+		              a->weights[(a->sort_column + i) % COLUMNS].total);
+	for (size_t i = 0; !order && a->texts[i]; i++)
 		order = strcmp(a->texts[i], b->texts[i]);
 	return order ? order : ORDER(a->start, b->start);
 }
 
 /* The rows in which one of these neighbouring events reaches the limit, heaviest first. */
-static pointers rows_of(struct series *const *series, size_t count)
+static pointers rows_of(const struct report *report, struct series *const *series, size_t count)
 {
-	pointers rows = table_entries(&profile_rows);
+	pointers rows = dict_entries(&report->rows);
 	size_t kept = 0;
 
 	EACH (item, rows) {
-		const struct profile_row *row = *item;
+		struct row *row = *item;
 		bool shown = false;
 
+		row->sort_column = (*series)->column % COLUMNS;
 		for (size_t i = 0; i < count && row->group == (*series)->column / COLUMNS; i++) {
 			const struct weight *weight = &row->weights[series[i]->column % COLUMNS];
 
 			shown = shown ||
 			        (weight->last && percent(weight->total, series[i]->period) >=
-			                                 reporting.percent_limit);
+			                                 reporting.percent_limit.value);
 		}
 		if (shown)
 			rows.items[kept++] = *item;
 	}
 	rows.count = kept;
-	sort_column = (*series)->column % COLUMNS;
 	SORT(rows, by_weight);
 	return rows;
 }
 
-static const char *key_name(size_t position)
-{
-	char name[8];
-
-	pmu__nth_word(name, sizeof name, KEY_NAMES, reporting.keys[position]);
-	return intern(name);
-}
-
 /* Shares what is left of the screen among the keys, by narrowing the widest first. */
-static void keys_measure(pointers rows, size_t used, size_t *widths)
+static void keys_measure(const struct profile *profile, pointers rows, size_t used, size_t *widths)
 {
-	for (size_t i = 0; i < reporting.key_count; i++) {
-		widths[i] = strlen(key_name(i));
+	for (size_t i = 0; i < profile->wanted.key_count; i++) {
+		widths[i] = strlen(sort_keys[profile->wanted.keys[i]].name);
 		EACH (row, rows)
-			widths[i] = MAX(widths[i],
-			                strnlen(plain(((struct profile_row *)*row)->texts[i]),
-			                        screen_width()));
+			widths[i] = MAX(widths[i], strnlen(plain(((struct row *)*row)->texts[i]),
+			                                   screen_width()));
 		used += widths[i] + 2;
 	}
 	for (; used > screen_width(); used--) {
 		size_t widest = 0, most = 0;
 
-		for (size_t i = 0; i < reporting.key_count; i++) {
-			size_t claim = widths[i] * (reporting.keys[i] >= KEY_SYM ? 1 : 2);
+		for (size_t i = 0; i < profile->wanted.key_count; i++) {
+			size_t claim =
+			        widths[i] * (sort_keys[profile->wanted.keys[i]].is_long ? 1 : 2);
 
 			if (widths[i] > 8 && claim > most) {
 				widest = i;
@@ -14713,55 +15722,37 @@ static void keys_measure(pointers rows, size_t used, size_t *widths)
 		}
 		widths[widest] -= most > 0;
 	}
-	widths[reporting.key_count - 1] += screen_width() - used;
+	widths[profile->wanted.key_count - 1] += screen_width() - used;
 }
 
 /* Ends a line with a row's keys; with no row, with their names. A text may outgrow its column by
  * as much as the row leaves free. */
-static void keys_print(const struct profile_row *row, const size_t *widths)
+static void keys_print(const struct profile *profile, const struct row *row, const size_t *widths)
 {
-	size_t last_key = reporting.key_count - 1;
-	size_t spare =
-	        !row || json || separator
-	                ? 0
-	                : widths[last_key] - strnlen(plain(row->texts[last_key]), widths[last_key]);
+	size_t last_key = profile->wanted.key_count - 1;
+	bool text = !json && !separator;
+	size_t spare = row && text ? widths[last_key] -
+	                                     strnlen(plain(row->texts[last_key]), widths[last_key])
+	                           : 0;
 
 	for (size_t i = 0; i <= last_key; i++) {
-		const char *text = row ? row->texts[i] : key_name(i);
-		bool last = i == last_key;
-		bool number = reporting.keys[i] >= KEY_PID && reporting.keys[i] <= KEY_CPU;
+		const struct sort_key *key = &sort_keys[profile->wanted.keys[i]];
+		const char *value = row ? row->texts[i] : key->name;
 
-		if (json) {
-			print(number ? ", \"%s\": %s" : ", \"%s\": \"%s\"", key_name(i),
-			      escape(text, FOR_JSON));
-		} else if (separator) {
-			print_csv(text, separator, last ? "" : separator);
+		if (text) {
+			value = fitted(value, widths[i] + (i == last_key ? 0 : spare));
+			spare -= MIN(spare, MAX(strlen(value), widths[i]) - widths[i]);
+			print("  %-*s", i == last_key ? 0 : (int)widths[i], value);
 		} else {
-			text = fitted(text, widths[i] + (last ? 0 : spare));
-			spare -= MIN(spare, MAX(strlen(text), widths[i]) - widths[i]);
-			print("  %-*s", last ? 0 : (int)widths[i], text);
+			field(key->name, value, key->is_number ? FIELD_NUMBER : FIELD_TEXT, 0);
 		}
 	}
-	print(json ? "}" : "\n");
+	fields_end(json ? "" : "\n");
 }
 
-/* One figure of a row, in any of the three formats; with no row, its name. */
-static void figure(const struct profile_row *row, const char *name, const char *value, int width)
+static void field_share(const char *key, uint64_t part, const struct series *series)
 {
-	bool is_percent = strchr(value, '.');
-
-	if (json)
-		print("%s\"%s\": %s", figure_first ? "{" : ", ", name, value);
-	else if (separator)
-		print_csv(row ? value : name, separator, separator);
-	else
-		print("%*s", width, !row ? name : is_percent ? brief("%s%%", value) : value);
-	figure_first = false;
-}
-
-static const char *share_text(uint64_t part, const struct series *series)
-{
-	return brief(json ? "%.4f" : "%.2f", percent(part, series->period));
+	field(key, brief(json ? "%.4f" : "%.2f", percent(part, series->period)), FIELD_PERCENT, 8);
 }
 
 /* An amount in a difference. Text has room for six digits, in a unit that suits the totals. */
@@ -14776,64 +15767,68 @@ static const char *diff_amount(const char *sign, uint64_t amount, struct series 
 }
 
 /* Returns the width of the figures as text. */
-static size_t figures_print(const struct profile_row *row, struct series *const *series,
-                            size_t count)
+static size_t figures_print(const struct row *row, struct series *const *series, size_t count)
 {
-	static const struct profile_row blank;
+	static const struct row blank;
 	const struct weight *weights = (row ? row : &blank)->weights;
 	bool text = !json && !separator;
 	size_t width = 0;
 
+	fields.started = false;
+	fields.heading = !row;
 	if (separator)
-		print_csv(row ? series[count - 1]->name : "event", separator, separator);
+		field_text("event", series[count - 1]->name);
 	if (reporting.diff) {
 		const char *sign = weights[1].total < weights[0].total ? "-" : text ? "+" : "";
 
-		figure(row, "old", diff_amount("", weights[0].total, series), 8);
-		figure(row, "new", diff_amount("", weights[1].total, series), 8);
-		figure(row, "change", diff_amount(sign, row_change(row ? row : &blank), series), 9);
-		figure(row, text ? "was" : "old_percent", share_text(weights[0].total, series[0]),
-		       8);
-		figure(row, text ? "is" : "percent", share_text(weights[1].total, series[1]), 8);
+		field("old", diff_amount("", weights[0].total, series), FIELD_NUMBER, 8);
+		field("new", diff_amount("", weights[1].total, series), FIELD_NUMBER, 8);
+		field("change", diff_amount(sign, row_change(row ? row : &blank), series),
+		      FIELD_NUMBER, 9);
+		field_share(text ? "was" : "old_percent", weights[0].total, series[0]);
+		field_share(text ? "is" : "percent", weights[1].total, series[1]);
 		return 41;
 	}
 	for (size_t i = 0; i < count; i++) {
 		const struct weight *weight = &weights[series[i]->column % COLUMNS];
 
 		if (reporting.children && text)
-			figure(row, "total", share_text(weight->total, series[i]), 8);
-		figure(row,
-		       !text       ? "percent"
-		       : count > 1 ? brief("(%zu)", i + 1)
-		                   : "self",
-		       share_text(weight->period, series[i]), 8);
+			field_share("total", weight->total, series[i]);
+		field_share(!text       ? "percent"
+		            : count > 1 ? brief("(%zu)", i + 1)
+		                        : "self",
+		            weight->period, series[i]);
 		if (reporting.samples || !text)
-			figure(row, "samples", decimal(weight->samples), 9);
+			field("samples", decimal(weight->samples), FIELD_NUMBER, 9);
 		if (!text)
-			figure(row, "period", decimal(weight->period), 0);
+			field_count("period", weight->period);
 		if (reporting.children && !text)
-			figure(row, "children", share_text(weight->total, series[i]), 0);
+			field_share("children", weight->total, series[i]);
 		width += 8 + (reporting.children ? 8U : 0) + (reporting.samples ? 9U : 0);
 	}
 	return width;
 }
 
 /* Prints the table of some neighbouring events: of one, unless it is text or a difference. */
-static void table_print(struct series *const *series, size_t count, bool first)
+static void table_print(const struct report *report, struct series *const *series, size_t count,
+                        bool first)
 {
-	pointers rows =
-	        (*series)->samples || reporting.diff ? rows_of(series, count) : (pointers){ 0 };
+	const struct profile *profile = &report->into.profile;
+	pointers rows = (*series)->samples || reporting.diff ? rows_of(report, series, count)
+	                                                     : (pointers){ 0 };
 	size_t widths[KEYS] = { 0 };
 
 	if (json) {
 		print(first ? "" : ",\n ");
-		print_accounts_json(series[count - 1]);
+		print_accounts_json(report->recording, series[count - 1]);
 		if (reporting.diff)
-			print(", \"old_period\": %" PRIu64, (*series)->period);
-		print(", \"rows\": [");
+			field_count("old_period", (*series)->period);
+		field_number("rows", "[");
+		fields.started = false;
 	} else if (!separator) {
 		print("\n");
-		for (size_t i = 0; i < count && !reporting.diff && recording.series.count > 1; i++)
+		for (size_t i = 0; i < count && !reporting.diff && profile->model->series.count > 1;
+		     i++)
 			print_comment(count > 1 ? brief("(%zu) %s", i + 1, series[i]->name)
 			                        : series[i]->name);
 		if (reporting.diff)
@@ -14845,24 +15840,24 @@ static void table_print(struct series *const *series, size_t count, bool first)
 			                      : 0));
 	}
 	if (!json && (first || !separator)) {
-		keys_measure(rows, figures_print(NULL, series, count), widths);
-		keys_print(NULL, widths);
+		keys_measure(profile, rows, figures_print(NULL, series, count), widths);
+		keys_print(profile, NULL, widths);
 	}
 	EACH (row, rows) {
 		if (json)
 			print(row == rows.items ? "\n  " : ",\n  ");
-		figure_first = true;
 		figures_print(*row, series, count);
-		keys_print(*row, widths);
+		keys_print(profile, *row, widths);
 	}
 	if (json)
 		print("]}");
 	free(rows.items);
 }
 
-/* `old` is NULL, or the older recording, whose events are paired with these by name. */
-static void view_table(const struct recording *old)
+/* The events of an older recording are paired with these by name. */
+static void view_table(struct report *report, const struct series *first)
 {
+	const struct recording *old = report->old;
 	VECTOR(struct series *) shown = { 0 };
 	size_t step = old                                       ? 2
 	              : json || separator                       ? 1
@@ -14870,18 +15865,21 @@ static void view_table(const struct recording *old)
 	                                                        : COLUMNS;
 	bool for_programs = json || separator;
 
-	EACH (item, recording.series) {
+	(void)first;
+	EACH (item, report->recording->model.series) {
 		struct series *series = *item, *partner = NULL;
 
-		if (!is_reported(series) || (!series->samples && !for_programs && !old))
+		if (!is_reported(&report->recording->model.origin, series) ||
+		    (!series->samples && !for_programs && !old))
 			continue;
-		for (size_t i = 0; old && i < old->series.count && !partner; i++)
-			if (old->series.items[i]->name == series->name &&
-			    old->series.items[i]->column == UINT_MAX)
-				partner = old->series.items[i];
+		for (size_t i = 0; old && i < old->model.series.count && !partner; i++)
+			if (old->model.series.items[i]->name == series->name &&
+			    old->model.series.items[i]->column == UINT_MAX)
+				partner = old->model.series.items[i];
 		if (old && !partner) {
-			remark(true, brief("%s is not in %s, so it is not compared", series->name,
-			                   old->input.path));
+			remark(report->recording, true,
+			       brief("%s is not in %s, so it is not compared", series->name,
+			             old->input.path));
 			continue;
 		}
 		if (old) {
@@ -14892,18 +15890,19 @@ static void view_table(const struct recording *old)
 		*PUSH(shown) = series;
 	}
 	if (old && !shown.count)
-		fail("%s and %s have no event in common", old->input.path, recording.input.path);
-	rows_build();
+		fail("%s and %s have no event in common", old->input.path,
+		     report->recording->input.path);
+	rows_build(report);
 	if (json)
 		print("{\"events\": [");
 	else if (!separator)
-		print_accounts();
+		print_accounts(report);
 	for (size_t i = 0; i < shown.count; i += step)
-		table_print(shown.items + i, MIN(step, shown.count - i), !i);
+		table_print(report, shown.items + i, MIN(step, shown.count - i), !i);
 	if (json)
-		print_messages_json();
+		print_messages_json(report);
 	else if (separator)
-		say_messages();
+		say_messages(report->recording);
 	free(shown.items);
 }
 
@@ -14914,12 +15913,13 @@ static int by_thread(const void *one, const void *other)
 	return a->series != b->series ? ORDER(a->series, b->series) : ORDER(a->tid, b->tid);
 }
 
-static void view_threads(void)
+static void view_threads(struct report *report, const struct series *first)
 {
-	pointers totals = table_entries(&thread_totals);
+	pointers totals = dict_entries(&report->recording->thread_totals);
 
+	(void)first;
 	refuse_if(!totals.count, "the recording has no counts by thread; record with -s");
-	print_accounts();
+	print_accounts(report);
 	SORT(totals, by_thread);
 	print("\n%20s %8s  %-16s  event\n", "count", "tid", "comm");
 	EACH (item, totals) {
@@ -14927,26 +15927,27 @@ static void view_threads(void)
 
 		print("%20" PRIu64 " %8d  %-16s  %s\n", total->count, (int)total->tid,
 		      fitted(total->comm, 16),
-		      fitted(recording.series.items[total->series]->name, 30));
+		      fitted(report->recording->model.series.items[total->series]->name, 30));
 	}
 	free(totals.items);
 }
 
-/* ==== 63. Stack views ====================================================
- * Call trees, folded stacks, the flame graph, and each sample by itself. */
+/* ==== 72. Stack views ====================================================
+ * Call trees, folded stacks and the flame graph. */
 
 static const char *node_name(const struct node *node)
 {
-	return node->parent ? node_frame(node)->sym : context_comm(node->what);
+	return node->parent               ? node_frame(node)->sym
+	       : node_context(node)->comm ? node_context(node)->comm
+	                                  : "";
 }
 
-static int by_rank(const void *one, const void *other)
+/* So that two runs look alike. */
+static int by_name(const void *one, const void *other)
 {
 	const struct node *a = *(struct node *const *)one, *b = *(struct node *const *)other;
-	/* Trees go by weight; the others by name, so that two runs look alike. */
-	int order = reporting.view < VIEW_FOLDED ? ORDER(b->total, a->total) : 0;
+	int order = strcmp(node_name(a), node_name(b));
 
-	order = order ? order : strcmp(node_name(a), node_name(b));
 	if (order || !a->parent)
 		return order;
 	return node_frame(a)->kind != node_frame(b)->kind
@@ -14954,34 +15955,44 @@ static int by_rank(const void *one, const void *other)
 	               : ORDER(node_frame(a)->hidden, node_frame(b)->hidden);
 }
 
-static void tree_sort(struct node *parent)
+static int by_total(const void *one, const void *other)
 {
-	static VECTOR(struct node *) children;
+	const struct node *a = *(struct node *const *)one, *b = *(struct node *const *)other;
+
+	return a->total != b->total ? ORDER(b->total, a->total) : by_name(one, other);
+}
+
+static void tree_sort(struct node *parent, int (*order)(const void *, const void *))
+{
+	VECTOR(struct node *) children = { 0 };
 	struct node **link = &parent->child;
 
-	children.count = 0;
 	for (struct node *node = parent->child; node; node = node->sibling)
 		*PUSH(children) = node;
-	SORT(children, by_rank);
+	SORT(children, order);
 	EACH (node, children) {
 		*link = *node;
 		link = &(*node)->sibling;
 	}
 	*link = NULL;
+	free(children.items);
 	for (struct node *node = parent->child; node; node = node->sibling)
-		tree_sort(node);
+		tree_sort(node, order);
 }
 
 /* Links one event's nodes to their parents, and its roots to `top`. */
-static void tree_build(struct node *top, const struct series *series)
+static void tree_build(const struct profile *profile, struct node *top, const struct series *series,
+                       int (*order)(const void *, const void *))
 {
-	EACH (node, profile.in_order)
+	if (!(series->attr.sample_type & PMU__SAMPLE_CALLCHAIN))
+		note("the recording has no call stacks; record with -g");
+	EACH (node, profile->in_order)
 		(*node)->child = NULL;
-	for (size_t i = profile.in_order.count; i--;) {
-		struct node *node = profile.in_order.items[i],
+	for (size_t i = profile->in_order.count; i--;) {
+		struct node *node = profile->in_order.items[i],
 		            *parent = node->parent ? node->parent : top;
 
-		if (!node->parent && context_series(node->what) != series)
+		if (!node->parent && node_context(node)->series != series)
 			continue;
 		node->total += node->period;
 		node->total_samples += node->samples;
@@ -14990,46 +16001,73 @@ static void tree_build(struct node *top, const struct series *series)
 		node->sibling = parent->child;
 		parent->child = node;
 	}
-	tree_sort(top);
+	tree_sort(top, order);
 }
 
 /* A chain without branches stays at one indentation, so that deep stacks fit the screen. */
-static void tree_print(const struct node *parent, uint64_t whole, size_t indent)
+static void tree_print(const struct profile *profile, const struct node *parent, uint64_t whole,
+                       size_t indent)
 {
 	bool branches = parent->child && parent->child->total < parent->total;
 
 	for (const struct node *node = parent->child; node; node = node->sibling) {
-		if (percent(node->total, whole) < reporting.percent_limit)
+		if (percent(node->total, whole) < reporting.percent_limit.value)
 			break;
 		size_t at = MIN(indent + (branches ? 2 : 0), screen_width() / 2);
 
 		print("%7.2f%% %7s %*s%s\n", percent(node->total, whole),
 		      reporting.samples ? decimal(node->total_samples)
-		      : node->period && reporting.view == VIEW_CALLERS
+		      : node->period && !profile->wanted.from_leaf
 		              ? brief("%.2f%%", percent(node->period, whole))
 		              : "",
 		      (int)at, branches ? "- " : "",
 		      fitted(node_name(node), screen_width() - 17 - at));
-		tree_print(node, whole, at);
+		tree_print(profile, node, whole, at);
 	}
 }
 
-static void folded_print(const struct node *parent)
+static void view_tree(struct report *report, const struct series *series)
 {
-	static VECTOR(char) line;
-	size_t length = line.count;
+	const struct profile *profile = &report->into.profile;
+	bool from_leaf = profile->wanted.from_leaf;
+	struct node top = { 0 };
+
+	tree_build(profile, &top, series, by_total);
+	print_accounts(report);
+	print("\n   total %7s %s\n",
+	      reporting.samples ? "samples"
+	      : from_leaf       ? ""
+	                        : "self",
+	      from_leaf ? "function, then its callers" : "caller, then what it calls");
+	tree_print(profile, from_leaf && top.child ? top.child : &top, series->period, 0);
+}
+
+typedef VECTOR(char) folded_line;
+
+static void folded_print(const struct node *parent, uint64_t whole, folded_line *line)
+{
+	size_t length = line->count;
 
 	for (const struct node *node = parent->child; node;
-	     node = node->sibling, line.count = length) {
+	     node = node->sibling, line->count = length) {
 		const char *name = escape(node_name(node), FOR_FOLDED);
 
-		APPEND(line, name, strlen(name));
-		if (node->samples)
-			print("%.*s %" PRIu64 "\n", (int)line.count, line.items,
+		APPEND(*line, name, strlen(name));
+		if (node->samples && percent(node->period, whole) >= reporting.percent_limit.value)
+			print("%.*s %" PRIu64 "\n", (int)line->count, line->items,
 			      reporting.samples ? node->samples : node->period);
-		*PUSH(line) = ';';
-		folded_print(node);
+		*PUSH(*line) = ';';
+		folded_print(node, whole, line);
 	}
+}
+
+static void view_folded(struct report *report, const struct series *series)
+{
+	struct node top = { 0 };
+
+	tree_build(&report->into.profile, &top, series, by_name);
+	folded_print(&top, series->period, &(folded_line){ 0 });
+	say_messages(report->recording);
 }
 
 enum { FLAME_ROW = 17 };
@@ -15098,12 +16136,16 @@ static void flame_print(const struct node *node, const struct node *top, uint64_
 			flame_print(node, top, least, before, y - FLAME_ROW);
 }
 
-static void view_flame(const struct node *top, const struct series *series)
+static void view_flame(struct report *report, const struct series *series)
 {
-	uint64_t least = scaled_by(top->total, MAX(reporting.percent_limit, 0) / 100);
+	const struct recording *recording = report->recording;
+	struct node *top = &(struct node){ 0 };
+
+	tree_build(&report->into.profile, top, series, by_name);
+	uint64_t least = scaled_by(top->total, MAX(reporting.percent_limit.value, 0) / 100);
 	size_t y = 46, height = (flame_depth(top, least) + 1) * FLAME_ROW + 92;
 
-	EACH (message, recording.messages)
+	EACH (message, recording->messages)
 		height += message->is_warning ? FLAME_ROW : 0;
 	print("<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%zu\" "
 	      "font-family=\"sans-serif\" font-size=\"12\" "
@@ -15111,11 +16153,11 @@ static void view_flame(const struct node *top, const struct series *series)
 	      "rect{stroke:#000}.hit rect{fill:#e6e}</style>\n"
 	      "<text x=\"1%%\" y=\"22\" font-size=\"16\">%s</text>\n",
 	      height,
-	      escape(fitted(recording.command ? recording.command : recording.input.path, 90),
+	      escape(fitted(recording->command ? recording->command : recording->input.path, 90),
 	             FOR_XML));
 	print("<text x=\"1%%\" y=\"42\" fill=\"#555\">%s</text>\n",
-	      escape(series_summary(series), FOR_XML));
-	EACH (message, recording.messages)
+	      escape(series_summary(recording, series), FOR_XML));
+	EACH (message, recording->messages)
 		if (message->is_warning)
 			print("<text x=\"1%%\" y=\"%zu\" fill=\"#c00\">warning: %s</text>\n",
 			      (y += FLAME_ROW) - 4, escape(message->text, FOR_XML));
@@ -15130,12 +16172,17 @@ static void view_flame(const struct node *top, const struct series *series)
 	      height - 8, y + 14);
 	flame_print(top, top, least, 0, height - 42);
 	print("%s", flame_script);
+	say_messages(recording);
 }
 
-static __attribute__((noinline)) void script_describe(struct place *place, struct process *process,
-                                                      bool is_return, bool in_chain)
+/* ==== 73. Each sample ====================================================
+ * --script is a sink of its own, which prints as it goes. */
+
+static __attribute__((noinline)) void script_describe(struct model *model, struct place *place,
+                                                      struct process *process, bool is_return,
+                                                      bool in_chain)
 {
-	const struct range *function = named_place(place, process);
+	const struct range *function = place_function(model, place, process);
 	uint64_t offset = place->offset + is_return;
 
 	free(place->text);
@@ -15150,14 +16197,14 @@ static __attribute__((noinline)) void script_describe(struct place *place, struc
 }
 
 /* The text of an address is kept with its place, since making it would be most of the time. */
-PMU__INLINE void script_place(struct process *process, uint64_t address, enum mode mode,
-                              bool is_return, bool in_chain)
+PMU__INLINE void script_place(struct model *model, struct process *process, uint64_t address,
+                              enum mode mode, bool is_return, bool in_chain)
 {
-	struct place *place = locate(process, address - is_return, mode);
+	struct place *place = locate(model, process, address - is_return, mode);
 	uint8_t form = (uint8_t)(1 + is_return + 2 * in_chain);
 
 	if (place->form != form) {
-		script_describe(place, process, is_return, in_chain);
+		script_describe(model, place, process, is_return, in_chain);
 		place->form = form;
 	}
 	print_bytes(place->text, place->length);
@@ -15178,40 +16225,34 @@ HOT __attribute__((noinline)) static char *script_number(char *at, uint64_t valu
 }
 
 /* Prints "COMM TID [CPU] TIME: PERIOD EVENT: ". Only the numbers are made anew for each sample. */
-PMU__INLINE void script_heading(struct series *series, const struct pmu__sample *sample,
-                                struct task *task)
+PMU__INLINE void script_heading(struct report *report, struct series *series,
+                                const struct pmu__sample *sample, struct task *task)
 {
+	const struct model *model = &report->recording->model;
 	uint64_t type = series->attr.sample_type;
 	bool has_chain = type & PMU__SAMPLE_CALLCHAIN;
-	static struct label {
-		const struct series *series;
-		const char *name, *comm;
-		uint32_t tid;
-		size_t events, before, length;
-		char *text;
-	} labels[RECENT_TASKS];
-	struct label *label = &labels[(sample->tid + 7 * series->index) % RECENT_TASKS];
+	struct label *label = &report->labels[(sample->tid + 7 * series->index) % RECENT_TASKS];
 	char numbers[80], *end = numbers + sizeof numbers;
 
 	if (label->series != series || label->name != series->name || label->comm != task->comm ||
-	    label->tid != sample->tid || label->events != recording.series.count) {
+	    label->tid != sample->tid || label->events != model->series.count) {
 		const char *before = brief("%*s %5d ", has_chain ? 0 : 16, plain(task_comm(task)),
 		                           (int)sample->tid);
-		static size_t measured, width;
 
-		for (; measured < recording.series.count; measured++)
-			width = MAX(width, strlen(recording.series.items[measured]->name));
+		for (; report->names_measured < model->series.count; report->names_measured++)
+			report->name_width =
+			        MAX(report->name_width,
+			            strlen(model->series.items[report->names_measured]->name));
 		free(label->text);
-		*label = (struct label){
-			series,
-			series->name,
-			task->comm,
-			sample->tid,
-			measured,
-			strlen(before),
-			0,
-			text_of("%s %*s: %s", before, (int)width, plain(series->name), has_chain ? "\n" : "")
-		};
+		*label = (struct label){ series,
+			                 series->name,
+			                 task->comm,
+			                 sample->tid,
+			                 report->names_measured,
+			                 strlen(before),
+			                 0,
+			                 text_of("%s %*s: %s", before, (int)report->name_width,
+			                         plain(series->name), has_chain ? "\n" : "") };
 		label->length = strlen(label->text);
 	}
 	char *at = script_number(end, sample->period, 10, ' ');
@@ -15231,34 +16272,42 @@ PMU__INLINE void script_heading(struct series *series, const struct pmu__sample 
 	print_bytes(label->text + label->before, label->length - label->before);
 }
 
-HOT static void script_sample(struct series *series, enum mode mode,
-                              const struct pmu__sample *sample, struct task *task)
+HOT static void script_sample(struct sink *sink, const struct sighting *seen)
 {
-	struct step step = { .mode = mode, .exact_next = true };
-	bool has_chain = series->attr.sample_type & PMU__SAMPLE_CALLCHAIN;
+	struct report *report = (struct report *)sink;
+	const struct pmu__sample *sample = seen->sample;
+	struct task *task = seen->task;
+	struct step step = { .mode = seen->mode, .exact_next = true };
+	bool has_chain = seen->series->attr.sample_type & PMU__SAMPLE_CALLCHAIN;
 
-	if (!sample_admit(series, mode, sample, task))
+	if (!profile_admit(&report->into.profile, seen))
 		return;
 	if (reporting.header)
-		print_header();
+		print_header(report->recording);
 	reporting.header = false;
-	script_heading(series, sample, task);
+	script_heading(report, seen->series, sample, task);
 	if (!has_chain)
-		script_place(task->process, sample->ip, mode, false, false);
-	while (has_chain && chain_step(&sample_chain, &step)) {
+		script_place(sink->model, task->process, sample->ip, seen->mode, false, false);
+	while (has_chain && chain_step(seen->chain, &step)) {
 		bool in_call = step.is_return && sample->abi &&
 		               step.mode == MODE_USER; /* as perf unwinds */
 
-		script_place(task->process, step.address - in_call, step.mode,
+		script_place(sink->model, task->process, step.address - in_call, step.mode,
 		             step.is_return && !in_call, true);
 	}
-	if (has_chain && sample_chain.end != STACK_COMPLETE)
+	if (has_chain && seen->chain->end != STACK_COMPLETE)
 		print("\t%16d [truncated] ([unknown])\n", 0);
 	if (has_chain)
 		print_bytes("\n", 1);
 }
 
-/* ==== 64. report =========================================================
+static void view_script(struct report *report, const struct series *first)
+{
+	(void)first;
+	say_messages(report->recording);
+}
+
+/* ==== 74. report =========================================================
  * Chooses the view, and plays the recording into it. */
 
 static const struct option report_options[] = {
@@ -15273,23 +16322,24 @@ static const struct option report_options[] = {
 	OPTION(0, "percent-limit", "PERCENT", "leave out what is smaller", reporting.percent_limit),
 	OPTION('g', "call-graph", "[ORDER]", "a call tree, from caller or from callee",
 	       reporting.tree),
-	OPTION(0, "folded", "", "one line a stack, for flame graph tools", reporting.folded),
-	OPTION(0, "flame", "", "a flame graph, as SVG", reporting.flame),
-	OPTION(0, "script", "", "each sample, as perf script prints it", reporting.script),
-	OPTION(0, "annotate", "SYMBOL", "a function's samples by instruction", reporting.annotate),
+	OPTION(0, "folded", "", "one line a stack, for flame graph tools", ignored),
+	OPTION_WITH(FLAME, 0, "flame", "", "a flame graph, as SVG", ignored),
+	OPTION(0, "script", "", "each sample, as perf script prints it", ignored),
+	OPTION_WITH(BINUTILS, 0, "annotate", "SYMBOL", "a function's samples by instruction",
+	            reporting.annotate),
 	OPTION(0, "diff", "OLD", "the change from that recording", reporting.diff),
-	OPTION('T', "threads", "", "each thread's count, from record -s", reporting.threads),
+	OPTION('T', "threads", "", "each thread's count, from record -s", ignored),
 	OPTION('x', "field-separator", "SEP", "the table as CSV", separator),
 	OPTION('j', "json", "", "the accounts and the table as JSON", json),
 	OPTION(0, "header", "", "say where and how it was recorded", reporting.header),
-	OPTION(0, "header-only", "", "say only that", reporting.header_only),
-	OPTION('e', "event", "NAME", "only this event", reporting.event),
-	OPTION('c', "comms", "NAMES", "only these commands", reporting.comms),
-	OPTION('d', "dsos", "NAMES", "only these files", reporting.dsos),
-	OPTION('S', "symbols", "NAMES", "only these functions", reporting.symbols),
-	OPTION(0, "pid", "PIDS", "only these processes", reporting.pids),
-	OPTION(0, "tid", "TIDS", "only these threads", reporting.tids),
-	OPTION('C', "cpu", "CPUS", "only these CPUs", reporting.cpus),
+	OPTION(0, "header-only", "", "say only that", ignored),
+	OPTION('e', "event", "NAME", "only this event", reporting.wanted.event),
+	OPTION('c', "comms", "NAMES", "only these commands", reporting.wanted.comms),
+	OPTION('d', "dsos", "NAMES", "only these files", reporting.wanted.dsos),
+	OPTION('S', "symbols", "NAMES", "only these functions", reporting.wanted.symbols),
+	OPTION(0, "pid", "PIDS", "only these processes", reporting.wanted.pids),
+	OPTION(0, "tid", "TIDS", "only these threads", reporting.wanted.tids),
+	OPTION('C', "cpu", "CPUS", "only these CPUs", reporting.wanted.cpus),
 	OPTION(0, "time", "START,STOP", "only this time, in seconds as --script has it",
 	       reporting.time),
 	OPTION(0, "symfs", "DIRECTORY", "look for files under it; also --root", symfs),
@@ -15303,61 +16353,110 @@ static const struct option report_options[] = {
 	{ 0 },
 };
 
-static void report_choose_view(void)
+static void view_header(struct report *report, const struct series *first)
 {
-	int order = reporting.tree ? pmu__word_index("none caller callee",
-	                                             *reporting.tree ? reporting.tree : "caller")
-	                           : 0;
-	bool asked[] = { false,
-		         order == 1,
-		         order == 2,
-		         reporting.folded,
-		         reporting.flame,
-		         reporting.script,
-		         reporting.annotate,
-		         reporting.diff,
-		         reporting.threads,
-		         reporting.header_only };
+	(void)first;
+	print_header(report->recording);
+}
 
-	if (order < 0)
-		fail("-g takes caller, callee or none, not '%s'", reporting.tree);
-	EACH_OF (view, asked) {
-		refuse_if(*view && reporting.view, "choose one of -g, --folded, --flame, --script, "
-		                                   "--annotate, --diff, -T and --header-only");
-		reporting.view = *view ? (enum view_kind)(view - asked) : reporting.view;
+#define NOT_A_TABLE "json field-separator sort"
+#define NO_SHARES "children no-children show-nr-samples percent-limit"
+
+static const struct view {
+	const char *flag, *value;      /* that asks for it; the value may be NULL */
+	const char *keys;              /* unless --sort gives others */
+	const char *refuses, *ignores; /* long flags */
+	/* Takes the first event that has samples. */
+	void (*print)(struct report *report, const struct series *first);
+	void (*sample)(struct sink *sink, const struct sighting *seen); /* NULL for the profile */
+	float least; /* the default --percent-limit */
+	uint8_t grain;
+	bool stacks, from_leaf, one_event;
+} views[] = {
+	{ "", NULL, "comm,dso,sym", "", "", view_table, .grain = GRAIN_FUNCTION },
+	{ "diff", NULL, "dso,sym", "", "show-nr-samples", view_table, .grain = GRAIN_NAME_IN_FILE },
+	{ "call-graph", "caller", "comm", NOT_A_TABLE, "children no-children", view_tree,
+	  .least = 0.5F, .grain = GRAIN_NAME, .stacks = true, .one_event = true },
+	{ "call-graph", "callee", "sym", NOT_A_TABLE, "children no-children", view_tree,
+	  .least = 0.5F, .grain = GRAIN_NAME, .stacks = true, .from_leaf = true,
+	  .one_event = true },
+	{ "folded", NULL, "comm", NOT_A_TABLE " header", "children no-children", view_folded,
+	  .grain = GRAIN_NAME, .stacks = true, .one_event = true },
+	{ "flame", NULL, "comm", NOT_A_TABLE " header", "children no-children show-nr-samples",
+	  PMU_WITH_FLAME ? view_flame : NULL, .least = 0.01F, .grain = GRAIN_NAME, .stacks = true,
+	  .one_event = true },
+	{ "script", NULL, "comm", NOT_A_TABLE, NO_SHARES, view_script, script_sample,
+	  .grain = GRAIN_NAME, .stacks = true },
+	{ "annotate", NULL, "addr", NOT_A_TABLE, NO_SHARES,
+	  PMU_WITH_BINUTILS ? view_annotate : NULL, .grain = GRAIN_FUNCTION, .one_event = true },
+	{ "threads", NULL, "comm", NOT_A_TABLE,
+	  NO_SHARES " comms dsos symbols pid tid cpu time event no-demangle", view_threads,
+	  .grain = GRAIN_NAME },
+	{ "header-only", NULL, "comm", NOT_A_TABLE,
+	  NO_SHARES " comms dsos symbols pid tid cpu time event no-demangle symfs root kallsyms",
+	  view_header, .grain = GRAIN_NAME },
+};
+
+static const struct view *report_choose_view(void)
+{
+	const char *order = reporting.tree && *reporting.tree ? reporting.tree : "caller";
+	const struct view *chosen = views;
+
+	if (pmu__word_index("none caller callee", order) < 0)
+		fail("-g takes caller, callee or none, not '%s'", order);
+	EACH_OF (view, views) {
+		EACH (flag, options_given) {
+			if (!equal(*flag, view->flag) ||
+			    (view->value && !pmu__match(view->value, order)))
+				continue;
+			if (chosen != views && chosen != view)
+				fail("choose one of the views --%s and --%s", chosen->flag,
+				     view->flag);
+			chosen = view;
+		}
 	}
-	bool table = reporting.view == VIEW_TABLE || reporting.view == VIEW_DIFF;
-	bool tree = reporting.view == VIEW_CALLERS || reporting.view == VIEW_CALLEES;
 	refuse_if(json && separator, "choose one of -x and --json");
-	refuse_if(separator && (!*separator || strchr(separator, '"')),
-	          "-x needs a separator, and not a quote");
-	refuse_if(!table && (json || separator || reporting.sort),
-	          "-x, --json and --sort are for the table and --diff");
-	refuse_if(reporting.header && !tree && reporting.view != VIEW_SCRIPT &&
-	                  (!table || json || separator),
-	          "--header is for text");
-	separator = separator && equal(separator, "\\t") ? "\t" : separator;
-	reporting.children = reporting.children && !reporting.no_children && table;
-	reporting.with_stacks =
-	        reporting.children || (reporting.view && reporting.view <= VIEW_SCRIPT);
-	if (reporting.percent_limit < 0)
-		reporting.percent_limit = tree ? 0.5 : reporting.flame ? 0.01 : 0;
-	if (!reporting.sort)
-		reporting.sort = reporting.diff                   ? "dso,sym"
-		                 : table                          ? "comm,dso,sym"
-		                 : reporting.annotate             ? "addr"
-		                 : reporting.view == VIEW_CALLEES ? "sym"
-		                                                  : "comm";
-	for (const char *list = reporting.sort, *name; (name = next_item(&list));) {
-		int key = pmu__word_index(KEY_NAMES, pmu__match("symbol", name) ? "sym" : name);
-
-		if (key < 0 && *name)
-			fail("--sort takes " KEY_NAMES "; not '%s'", name);
-		if (key >= 0 && !has_key((enum key)key))
-			reporting.keys[reporting.key_count++] = (enum key)key;
-		reporting.key_set |= key >= 0 ? 1U << key : 0;
+	refuse_if(reporting.header && (json || separator), "--header is for text");
+	fields_choose();
+	EACH (flag, options_given) {
+		if (pmu__word_index(chosen->refuses, *flag) >= 0)
+			fail("--%s is for %s, not for --%s", *flag,
+			     equal(*flag, "header") ? "text" : "the table and --diff",
+			     chosen->flag);
+		if (pmu__word_index(chosen->ignores, *flag) >= 0)
+			note("--%s has no effect with --%s", *flag, chosen->flag);
 	}
-	refuse_if(!reporting.key_count, "--sort needs a key");
+	return chosen;
+}
+
+static void report_choose_shape(const struct view *view)
+{
+	struct profile_wanted *wanted = &reporting.wanted;
+
+	reporting.children =
+	        reporting.children && !reporting.no_children && view->print == view_table;
+	if (reporting.percent_limit.value < 0)
+		reporting.percent_limit.value = view->least;
+	wanted->grain = view->grain;
+	wanted->stacks = view->stacks || reporting.children;
+	wanted->from_leaf = view->from_leaf;
+	wanted->hidden_leaves = reporting.children;
+	for (const char *list = reporting.sort ? reporting.sort : view->keys, *name;
+	     (name = next_item(&list));) {
+		enum key key = 0;
+
+		while (key < KEYS &&
+		       !pmu__match(sort_keys[key].name, pmu__match("symbol", name) ? "sym" : name))
+			key++;
+		if (key == KEY_SRCLINE)
+			NEED(BINUTILS, "srcline");
+		if (key == KEYS && *name)
+			fail("--sort takes " KEY_NAMES "; not '%s'", name);
+		if (key < KEYS && !(wanted->key_set >> key & 1))
+			wanted->keys[wanted->key_count++] = key;
+		wanted->key_set |= key < KEYS ? 1U << key : 0;
+	}
+	refuse_if(!wanted->key_count, "--sort needs a key");
 }
 
 static uint64_t time_option(const char **text, uint64_t otherwise)
@@ -15376,70 +16475,54 @@ static void report_choose_filters(void)
 {
 	const char *time = reporting.time ? reporting.time : "";
 
-	reporting.from = time_option(&time, 0);
+	reporting.wanted.from = time_option(&time, 0);
 	time += *time == ',';
-	reporting.until = time_option(&time, UINT64_MAX);
-	refuse_if(*time || reporting.from > reporting.until,
+	reporting.wanted.until = time_option(&time, UINT64_MAX);
+	refuse_if(*time || reporting.wanted.from > reporting.wanted.until,
 	          "--time takes one START,STOP, the earlier first");
-	reporting.pids = reporting.pids ? number_list(reporting.pids, "--pid") : NULL;
-	reporting.tids = reporting.tids ? number_list(reporting.tids, "--tid") : NULL;
-	reporting.cpus = reporting.cpus ? number_list(reporting.cpus, "--cpu") : NULL;
-	if (symfs)
-		own_root();
+	reporting.wanted.pids =
+	        reporting.wanted.pids ? number_list(reporting.wanted.pids, "--pid") : NULL;
+	reporting.wanted.tids =
+	        reporting.wanted.tids ? number_list(reporting.wanted.tids, "--tid") : NULL;
+	reporting.wanted.cpus =
+	        reporting.wanted.cpus ? number_list(reporting.wanted.cpus, "--cpu") : NULL;
+	if (symfs && access(brief("%s/", symfs), F_OK) != 0)
+		fail_to("open", symfs);
 	if (kallsyms_path && access(kallsyms_path, R_OK) != 0)
 		fail_to("read", kallsyms_path);
 }
 
 /* Plays a recording, and returns the first event that has samples. */
-static struct series *report_read(const char *path)
+static struct series *report_read(struct report *report, const char *path)
 {
 	struct series *chosen = NULL;
 
-	play(path);
-	EACH (item, recording.series) {
+	report->old = report->recording;
+	report->recording = allocate(sizeof *report->recording);
+	report->recording->sink = &report->into.sink;
+	report->into.sink.model = report->into.profile.model = &report->recording->model;
+	play(report->recording, path);
+	EACH (item, report->recording->model.series) {
 		struct series *series = *item;
 		uint64_t type = series->attr.sample_type;
 
 		series->column = UINT_MAX;
-		if (!is_reported(series))
+		if (!is_reported(&report->recording->model.origin, series))
 			continue;
 		chosen = chosen && (chosen->samples || !series->samples) ? chosen : series;
-		refuse_if((reporting.cpus || has_key(KEY_CPU)) && !(type & PMU__SAMPLE_CPU),
+		refuse_if((reporting.wanted.cpus || has_key(&report->into.profile, KEY_CPU)) &&
+		                  !(type & PMU__SAMPLE_CPU),
 		          "the recording has no CPU numbers; perf needs --sample-cpu");
 		refuse_if(reporting.time && !(type & PMU__SAMPLE_TIME),
 		          "the recording has no times; perf needs -T");
-		refuse_if(has_key(KEY_DADDR) && !(type & PMU__SAMPLE_ADDR),
+		refuse_if(has_key(&report->into.profile, KEY_DADDR) && !(type & PMU__SAMPLE_ADDR),
 		          "the recording has no data addresses; record with -d");
 	}
-	if (!chosen && reporting.event)
+	if (!chosen && reporting.wanted.event)
 		fail("the recording has no event '%s'; see `pmu report --header-only`",
-		     reporting.event);
-	names_verdict();
-	return chosen ? chosen : *recording.series.items;
-}
-
-static void view_stacks(const struct series *series)
-{
-	struct node top = { 0 };
-
-	if (!(series->attr.sample_type & PMU__SAMPLE_CALLCHAIN))
-		note("the recording has no call stacks; record with -g");
-	tree_build(&top, series);
-	if (reporting.view == VIEW_FLAME) {
-		view_flame(&top, series);
-	} else if (reporting.view == VIEW_FOLDED) {
-		folded_print(&top);
-	} else {
-		print_accounts();
-		print("\n   total %7s %s\n",
-		      reporting.samples                ? "samples"
-		      : reporting.view == VIEW_CALLERS ? "self"
-		                                       : "",
-		      reporting.view == VIEW_CALLERS ? "caller, then what it calls"
-		                                     : "function, then its callers");
-		tree_print(reporting.view == VIEW_CALLEES && top.child ? top.child : &top,
-		           series->period, 0);
-	}
+		     reporting.wanted.event);
+	names_verdict(report);
+	return chosen ? chosen : *report->recording->model.series.items;
 }
 
 /* A script's standard input is often a pipe that has nothing to do with pmu, so the file comes first. */
@@ -15459,78 +16542,78 @@ static const char *default_input(void)
 
 static int report_main(char **words)
 {
-	struct recording old;
+	struct report *report = allocate(sizeof *report);
 
 	if (*words)
 		fail("report takes no argument '%s'; name the recording with -i", *words);
-	report_choose_view();
+	const struct view *view = report_choose_view();
+	report_choose_shape(view);
 	report_choose_filters();
 	output_open(output_path, false, false);
-	playback.take = reporting.script ? script_sample : profile_add;
-	if (reporting.diff) {
-		report_read(reporting.diff);
-		old = recording;
-	}
+	profile_sink_start(&report->into, &reporting.wanted);
+	if (view->sample)
+		report->into.sink.sample = view->sample;
+	if (reporting.diff)
+		report_read(report, reporting.diff);
 	const struct series *series =
-	        report_read(reporting.input ? reporting.input : default_input());
-	for (size_t i = 0; reporting.diff && i < old.messages.count; i++)
-		remark(old.messages.items[i].is_warning,
-		       brief("%s: %s", old.input.path, old.messages.items[i].text));
-	if (reporting.view && reporting.view <= VIEW_ANNOTATE && !reporting.script)
-		EACH (other, recording.series)
-			if (*other != series && (*other)->samples)
-				note("this shows %s; for %s, use -e", series->name, (*other)->name);
-	if (reporting.view == VIEW_TABLE || reporting.view == VIEW_DIFF)
-		view_table(reporting.diff ? &old : NULL);
-	else if (reporting.view == VIEW_ANNOTATE)
-		view_annotate(series);
-	else if (reporting.view == VIEW_THREADS)
-		view_threads();
-	else if (reporting.view == VIEW_HEADER)
-		print_header();
-	else if (reporting.view != VIEW_SCRIPT)
-		view_stacks(series);
-	if (reporting.folded || reporting.flame || reporting.script)
-		say_messages();
+	        report_read(report, reporting.input ? reporting.input : default_input());
+	for (size_t i = 0; report->old && i < report->old->messages.count; i++)
+		remark(report->recording, report->old->messages.items[i].is_warning,
+		       brief("%s: %s", report->old->input.path,
+		             report->old->messages.items[i].text));
+	EACH (other, report->recording->model.series)
+		if (view->one_event && *other != series && (*other)->samples)
+			note("this shows %s; for %s, use -e", series->name, (*other)->name);
+	view->print(report, series);
 	return finish(0, false);
 }
 
 static int script_main(char **words)
 {
-	reporting.script = true;
+	*PUSH(options_given) = "script";
 	return report_main(words);
 }
 
-#endif /* PMU_NO_PROFILER */
-
-/* ==== 65. main ===========================================================
+/* ==== 75. main ===========================================================
  * Chooses the subcommand. */
 
+/* clang-format off */
+#define SUBCOMMAND_WITH(with, name, usage, summary, options, more, run) \
+	{ name, PMU_WITH_##with ? usage : NULL, PMU_WITH_##with ? summary : NULL, \
+	  { PMU_WITH_##with ? options : NULL, more }, PMU_WITH_##with ? run : NULL, #with }
+
 static const struct subcommand subcommands[] = {
-	{ "stat",
-	  "[OPTION...] [--] [COMMAND...]",
-	  "count events",
-	  { stat_options, target_options },
-	  stat_main },
-#ifndef PMU_NO_PROFILER
-	{ "record",
-	  "[OPTION...] [--] [COMMAND...]",
-	  "sample events into perf.data",
-	  { record_options, target_options },
-	  record_main },
-	{ "report", "[OPTION...]", "show where the samples fell", { report_options }, report_main },
-	{ "script",
-	  "[OPTION...]",
-	  "print each sample, as report --script does",
-	  { report_options },
-	  script_main },
-#endif
-	{ "list",
-	  "[OPTION...] [PATTERN]",
-	  "show the events, and what this machine permits",
-	  { list_options },
-	  list_main },
+	{ "stat", "[OPTION...] [--] [COMMAND...]", "count events",
+	  { stat_options, target_options }, stat_main, NULL },
+	SUBCOMMAND_WITH(RECORD, "record", "[OPTION...] [--] [COMMAND...]",
+	                "sample events into perf.data", record_options, target_options, record_main),
+	SUBCOMMAND_WITH(REPORT, "report", "[OPTION...]",
+	                "show where the samples fell", report_options, NULL, report_main),
+	SUBCOMMAND_WITH(REPORT, "script", "[OPTION...]",
+	                "print each sample, as report --script does", report_options, NULL, script_main),
+	SUBCOMMAND_WITH(LIST, "list", "[OPTION...] [PATTERN]",
+	                "show the events, and what this machine permits", list_options, NULL, list_main),
 };
+/* clang-format on */
+
+static int subcommand_run(const struct subcommand *subcommand, char **words)
+{
+	if (!subcommand->run)
+		refuse_switched_off(subcommand->name, subcommand->with);
+	return subcommand->run(options_parse(subcommand, words));
+}
+
+#define SWITCH_NAME(name, needed) PMU_WITH_##name ? "" : " " #name,
+
+static void print_version(void)
+{
+	static const char *const names[] = { SWITCHES(SWITCH_NAME) };
+	const char *off = "";
+
+	EACH_OF (name, names)
+		off = brief("%s%s", off, *name);
+	print(*off ? "pmu " PMU_VERSION "\nswitched off:%s\n" : "pmu " PMU_VERSION "%s\n", off);
+}
 
 /* If a standard stream is closed, no file of pmu's may take its number. */
 static void reserve_standard_streams(void)
@@ -15553,27 +16636,24 @@ int main(int count, char **words)
 	reserve_standard_streams();
 	EACH_OF (subcommand, subcommands)
 		if (equal(link, brief("pmu-%s", subcommand->name)))
-			return subcommand->run(options_parse(subcommand, words));
+			return subcommand_run(subcommand, words);
 	EACH_OF (subcommand, subcommands) {
 		if (equal(name, subcommand->name))
-			return subcommand->run(options_parse(subcommand, words + 1));
+			return subcommand_run(subcommand, words + 1);
 		if (equal(name, "help") && words[1] && equal(words[1], subcommand->name))
-			print_help(subcommand);
+			return subcommand_run(subcommand, (char *[]){ "--help", NULL });
 	}
 	if (equal(name, "--version") || equal(name, "version") || equal(name, "-v")) {
-		print("pmu " PMU_VERSION "\n");
+		print_version();
 		return finish(0, false);
 	}
-#ifdef PMU_NO_PROFILER
-	refuse_if(pmu__word_index("record report script", name) >= 0,
-	          "this build has only stat and list");
-#endif
 	if (*name && !equal(name, "--help") && !equal(name, "-h") && !equal(name, "help"))
 		fail("'%s' is not a subcommand; see `pmu --help`", name);
 	output.fd = *name ? STDOUT_FILENO : STDERR_FILENO;
 	print("usage: pmu SUBCOMMAND [OPTION...]\n\n");
 	EACH_OF (subcommand, subcommands)
-		print("  %-8s%s\n", subcommand->name, subcommand->summary);
+		if (subcommand->run)
+			print("  %-8s%s\n", subcommand->name, subcommand->summary);
 	print("\n`pmu SUBCOMMAND --help` lists the options, and `pmu --version` the version.\n");
 	return finish(*name ? 0 : EXIT_PMU, false);
 }

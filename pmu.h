@@ -298,6 +298,12 @@ int pmu_control(bool on);
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* pmu.c's switches may leave these out. */
+#ifndef PMU__WITH_TRACEPOINTS
+#define PMU__WITH_TRACEPOINTS 1
+#define PMU__WITH_GUESSES 1
+#endif
+
 #define PMU__COUNT(array) (sizeof(array) / sizeof *(array))
 /* For what runs once a sample: compiled for speed, even in a build for size. */
 #if defined(__clang__) || !defined(__OPTIMIZE_SIZE__)
@@ -1860,6 +1866,8 @@ static int pmu__unknown(struct pmu__machine *machine, const char *name, char *me
 {
 	struct pmu__guesses guesses;
 
+	if (!PMU__WITH_GUESSES)
+		return pmu__fail(message, PMU_BAD_EVENT, "unknown event '%s'", name);
 	memset(&guesses, 0, sizeof guesses);
 	guesses.typed = name;
 	pmu__list(machine, pmu__guess, &guesses);
@@ -2065,12 +2073,13 @@ static int pmu__parse_term(struct pmu__parser *parser, const char *term, char *w
 		bool quoted = *text == '\'';
 
 		pmu__word(event->name, sizeof event->name, text + quoted, quoted ? "'" : "");
-		return 0;
+		return *event->name ? 0 : pmu__bad(parser, "the name is empty in", term);
 	}
 	if (strchr(term, '=') && !pmu__whole_number(text, 10, &value))
 		return pmu__bad(parser, "expected a number in", term);
 	if (*text && pmu__word_index("period freq", key) >= 0) {
 		event->period = value;
+		event->flags &= ~PMU__FREQ;
 		event->flags |= pmu__match("freq", key) ? PMU__FREQ : 0;
 		return 0;
 	}
@@ -2182,7 +2191,7 @@ static int pmu__parse_event(struct pmu__parser *parser)
 	pmu__word(event->name, sizeof event->name, text, "");
 	if (separator == '/')
 		return pmu__parse_device(parser, head, rest);
-	if (separator && pmu__match("mem", head))
+	if (PMU__WITH_TRACEPOINTS && separator && pmu__match("mem", head))
 		return pmu__parse_breakpoint(parser, rest);
 	if (pmu__resolve(parser->machine, head, event)) {
 		if (event->unit_count > 1) {
@@ -2193,7 +2202,10 @@ static int pmu__parse_event(struct pmu__parser *parser)
 		return pmu__emit(parser, rest);
 	}
 	if (rest[strspn(rest, PMU__MODIFIERS)])
-		return pmu__parse_tracepoints(parser, head, rest);
+		return PMU__WITH_TRACEPOINTS
+		               ? pmu__parse_tracepoints(parser, head, rest)
+		               : pmu__bad(parser, "tracepoints and breakpoints need a build with",
+		                          "-DPMU_WITH_TRACEPOINTS=1");
 	return pmu__unknown(parser->machine, head, parser->message);
 }
 

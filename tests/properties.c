@@ -1,4 +1,7 @@
 /* properties NAME SEED [FILE]: checks one property on random cases, against a plain model or libc. */
+#ifndef __SANITIZE_ADDRESS__
+#define PMU_SMALL_ALLOCATOR
+#endif
 #define main pmu_main
 #include "../pmu.c"
 #undef main
@@ -55,22 +58,22 @@ static struct {
 		size_t event, depth;
 		uint64_t chain[DEEPEST + 2];
 	} samples[SAMPLES];
-} model;
+} made;
 
 static void model_make(void)
 {
 	uint64_t time = 1;
 
-	EACH_OF (comm, model.comms)
+	EACH_OF (comm, made.comms)
 		*comm = draw_text(15);
-	EACH_OF (name, model.functions)
+	EACH_OF (name, made.functions)
 		*name = draw_text(draw(16) ? 40 : NAME_LIMIT);
-	EACH_OF (base, model.bases)
+	EACH_OF (base, made.bases)
 		*base = (1 + draw_magnitude(35)) << 12;
-	EACH_OF (share, model.accounts.shares)
+	EACH_OF (share, made.accounts.shares)
 		*share = draw_magnitude(60);
-	model.warning = draw_text(300);
-	EACH_OF (each, model.samples) {
+	made.warning = draw_text(300);
+	EACH_OF (each, made.samples) {
 		struct pmu__sample *sample = &each->sample;
 
 		sample->pid = sample->tid = 1 + draw(PROCESSES);
@@ -82,97 +85,173 @@ static void model_make(void)
 		each->depth = 2 + draw(DEEPEST);
 		each->chain[0] = PMU__CONTEXT_USER;
 		for (size_t i = 1; i < each->depth; i++)
-			each->chain[i] = model.bases[sample->pid - 1] + 1 +
+			each->chain[i] = made.bases[sample->pid - 1] + 1 +
 			                 draw(FUNCTIONS * FUNCTION_SIZE - 1);
 		sample->ip = each->chain[1];
 		sample->chain = pmu__cursor_of(each->chain, 8 * each->depth, false);
 	}
 }
 
-static void write_processes(void)
+static struct session *session_new(void)
 {
-	struct image *image = image_get(IMAGE_FILE, "/model", "");
+	struct session *session = allocate(sizeof *session);
+
+	session_start(session);
+	return session;
+}
+
+static void write_processes(struct sink *sink)
+{
+	struct origin *origin = &sink->model->origin;
+	struct image *image = image_get(origin, IMAGE_FILE, "/model", "");
 
 	image->loaded = true;
 	for (uint64_t i = 0, start = 0; i < FUNCTIONS; i++, start += FUNCTION_SIZE)
-		name_put(&image->names, start,
-		         name_new(image, model.functions[i], start, FUNCTION_SIZE), 0);
+		name_put(origin, &image->names, start,
+		         name_new(origin, image, made.functions[i], start, FUNCTION_SIZE), 0);
 	for (uint32_t i = 0; i < PROCESSES; i++) {
 		struct pmu__sample trailer = { .pid = i + 1, .tid = i + 1 };
 
-		record_begin(PMU__RECORD_COMM, 0);
-		put_pair(i + 1, i + 1);
-		put_text(model.comms[i]);
-		task_record_end(&trailer);
-		describe_mapping(text_of("%" PRIx64 "-%" PRIx64 " r-xp 0 0:0 0 /model",
-		                         model.bases[i], model.bases[i] + 4096),
+		describe_name(sink, &trailer, made.comms[i]);
+		describe_mapping(sink,
+		                 text_of("%" PRIx64 "-%" PRIx64 " r-xp 0 0:0 0 /model",
+		                         made.bases[i], made.bases[i] + 4096),
 		                 &trailer);
 	}
 }
 
+/* A source: hands the made samples to a sink. */
+static void feed(struct sink *sink)
+{
+	static struct chain chain;
+
+	write_processes(sink);
+	EACH_OF (each, made.samples) {
+		struct task *task = task_get(sink->model, each->sample.pid, each->sample.tid);
+
+		chain.count = each->depth;
+		memcpy(chain.items, each->chain, 8 * each->depth);
+		sink->sample(sink, &(struct sighting){ sink->model->series.items[each->event],
+		                                       &each->sample, task, &chain, MODE_USER,
+		                                       MODE_USER });
+		if (!draw(100))
+			sink->flush(sink, false);
+	}
+}
+
+static struct model *model_new(void)
+{
+	struct model *model = allocate(sizeof *model);
+	struct session *session = session_new();
+
+	model_make();
+	model_start(model);
+	EACH_OF (name, event_names) {
+		struct event *event = events_add(session, *name, false);
+
+		event->attr.sample_type = PMU__SAMPLE_ADDR | PMU__SAMPLE_CALLCHAIN;
+		series_new(model, &event->attr, *name);
+	}
+	return model;
+}
+
 static void check_write(void)
 {
-	model_make();
-	world_start();
-	EACH_OF (name, event_names)
-		events_add(*name, false)->attr.sample_type =
-		        PMU__SAMPLE_ADDR | PMU__SAMPLE_CALLCHAIN;
-	events_add("dummy", true);
-	sampling.tallies = allocate(events.count * sizeof *sampling.tallies);
-	sampling.stacks = sampling.addresses = true;
-	command_line = "model";
-	writer_open(file);
-	writer_start(false);
-	writer_commit();
-	write_processes();
-	EACH_OF (each, model.samples) {
-		store_sample(&(struct pmu__header){ PMU__RECORD_SAMPLE, MODE_USER, 0 },
-		             events.items[each->event], &each->sample);
-		if (!draw(100))
-			writer_flush();
+	arguments_given = (char *[]){ "model", NULL };
+	struct writer *writer = file_sink_new(session_new(), model_new(), file, UINT64_MAX);
+	struct sink *sink = &writer->sink;
+
+	writer_start(writer, false);
+	writer_commit(writer);
+	feed(sink);
+	put_own(sink, OWN_MESSAGE, &(uint64_t){ true }, 1, made.warning, "", "");
+	put_own(sink, OWN_ACCOUNTS, &made.accounts.event, sizeof made.accounts / 8, "", "", "");
+	writer_finish(writer);
+	arguments_given = NULL;
+}
+
+/* Names every address `inner`, inlined into `outer`. */
+static struct range *name_with_outer(struct model *model, struct place *place,
+                                     const struct process *process)
+{
+	struct name *inner = name_new(&model->origin, place->image, "inner", 0, 4096);
+
+	(void)process;
+	inner->outer = name_new(&model->origin, place->image, "outer", 0, 4096);
+	return range_new((struct range){ .end = 4096, .value = inner });
+}
+
+/* A name source of the test's own gives two frames for each address, and a live source feeds a
+ * profile. So a chain of n addresses must end 2n nodes below its root. */
+static void check_wiring(void)
+{
+	static const struct name_source sources[] = { { 1 << IMAGE_FILE, name_with_outer }, { 0 } };
+	static struct profile_sink into;
+	uint64_t wanted[DEEPEST + 2] = { 0 };
+
+	profile_sink_start(&into, &(struct profile_wanted){ .until = UINT64_MAX,
+	                                                    .stacks = true,
+	                                                    .grain = GRAIN_NAME });
+	into.sink.model = into.profile.model = model_new();
+	into.sink.model->name_sources = sources;
+	feed(&into.sink);
+	EACH_OF (each, made.samples)
+		wanted[each->depth - 1] += each->sample.period;
+	EACH (leaf, into.profile.in_order) {
+		size_t depth = 0;
+
+		for (const struct node *node = *leaf; (*leaf)->samples && node->parent;
+		     node = node->parent)
+			CHECK(equal(node_frame(node)->sym, depth++ % 2 ? "outer" : "inner"));
+		CHECK(depth % 2 == 0 && depth / 2 < COUNT(wanted));
+		wanted[depth / 2] -= (*leaf)->period;
 	}
-	put_own(OWN_MESSAGE, &(uint64_t){ true }, 1, model.warning, "", "");
-	put_own(OWN_ACCOUNTS, &model.accounts.event, sizeof model.accounts / 8, "", "", "");
-	writer_finish();
+	EACH_OF (left, wanted)
+		CHECK(!*left);
 }
 
 static size_t samples_read;
 
-static void compare_sample(struct series *series, enum mode mode, const struct pmu__sample *got,
-                           struct task *task)
+static void compare_sample(struct sink *sink, const struct sighting *seen)
 {
+	const struct pmu__sample *got = seen->sample;
+	struct task *task = seen->task;
+
 	CHECK(samples_read < SAMPLES);
-	const struct modelled *each = &model.samples[samples_read++];
+	const struct modelled *each = &made.samples[samples_read++];
 	const struct pmu__sample *wanted = &each->sample;
 
-	CHECK(equal(series->name, event_names[each->event]) && mode == MODE_USER);
+	CHECK(equal(seen->series->name, event_names[each->event]) && seen->mode == MODE_USER);
 	CHECK(got->ip == wanted->ip && got->pid == wanted->pid && got->tid == wanted->tid);
 	CHECK(got->time == wanted->time && got->cpu == wanted->cpu);
 	CHECK(got->address == wanted->address && got->period == wanted->period);
 	CHECK(pmu__left(&got->chain) == 8 * each->depth);
 	CHECK(!memcmp(got->chain.at, each->chain, 8 * each->depth));
-	CHECK(equal(task_comm(task), model.comms[got->pid - 1]));
+	CHECK(equal(task_comm(task), made.comms[got->pid - 1]));
 	for (size_t i = 1; i < each->depth; i++) {
 		uint64_t address = each->chain[i] - (i > 1);
-		struct range *function =
-		        named_place(locate(task->process, address, mode), task->process);
+		struct range *function = place_function(
+		        sink->model, locate(sink->model, task->process, address, seen->mode),
+		        task->process);
 
-		CHECK(function && equal(((struct name *)function->value)->raw,
-		                        model.functions[(address - model.bases[got->pid - 1]) /
-		                                        FUNCTION_SIZE]));
+		CHECK(function &&
+		      equal(((struct name *)function->value)->raw,
+		            made.functions[(address - made.bases[got->pid - 1]) / FUNCTION_SIZE]));
 	}
 }
 
 static void check_read(void)
 {
+	static struct recording recording;
+	static struct sink sink = { .sample = compare_sample, .model = &recording.model };
+
 	model_make();
-	playback.take = compare_sample;
-	play(file);
+	recording.sink = &sink;
+	play(&recording, file);
 	CHECK(samples_read == SAMPLES && !recording.damaged && equal(recording.command, "model"));
-	CHECK(recording.messages.count == 1 &&
-	      equal(recording.messages.items->text, model.warning));
-	CHECK(!memcmp(&recording.series.items[0]->accounts, &model.accounts,
-	              sizeof model.accounts));
+	CHECK(recording.messages.count == 1 && equal(recording.messages.items->text, made.warning));
+	CHECK(!memcmp(&recording.model.series.items[0]->accounts, &made.accounts,
+	              sizeof made.accounts));
 }
 
 /* Prints the first event's sum of periods, for the views to be held to. */
@@ -181,7 +260,7 @@ static void print_total(void)
 	uint64_t total = 0;
 
 	model_make();
-	EACH_OF (each, model.samples)
+	EACH_OF (each, made.samples)
 		total += each->event ? 0 : each->sample.period;
 	printf("%" PRIu64 "\n", total);
 }
@@ -191,36 +270,41 @@ static void print_total(void)
 
 static void check_shares(void)
 {
-	struct event *both[] = { events_add("page-faults:u", false),
-		                 events_add("cpu-clock:u", false) };
+	static struct recorder recorder;
+	struct session *session = &recorder.session;
 
-	sampling.clock = events_add("task-clock:u", true);
-	events_add("dummy", true);
-	sampling.tallies = allocate(events.count * sizeof *sampling.tallies);
-	PUSH(target.threads);
-	PUSH(target.cpus);
-	EACH (event, events)
-		PUSH((*event)->counters);
+	session_start(session);
+	recorder.sink = allocate(sizeof *recorder.sink);
+	struct event *both[] = { events_add(session, "page-faults:u", false),
+		                 events_add(session, "cpu-clock:u", false) };
+
+	recorder.clock = events_add(session, "task-clock:u", true);
+	events_add(session, "dummy", true);
+	recorder.tallies = allocate(session->events.count * sizeof *recorder.tallies);
+	PUSH(session->target.threads);
+	PUSH(session->target.cpus);
+	EACH (event, session->events)
+		PUSH((*event)->taps);
 	for (int turn = 0; turn < 100000; turn++) {
 		struct event *event = both[turn % 2];
-		struct tally *tally = &sampling.tallies[event->index];
+		struct tally *tally = &recorder.tallies[event->index];
 		uint64_t counted = draw_magnitude(44);
 
-		event->counters.items->now.raw = counted;
-		event->counters.items->now.lost = draw_magnitude(16);
-		sampling.clock->counters.items->now.raw = turn % 2 ? counted : draw_magnitude(44);
+		event->taps.items->now.raw = counted;
+		event->taps.items->now.lost = draw_magnitude(16);
+		recorder.clock->taps.items->now.raw = turn % 2 ? counted : draw_magnitude(44);
 		event->attr.flags = draw(2) ? PMU__FREQ : 0;
 		event->attr.flags |= draw(2) ? PMU__EXCLUDE_KERNEL : 0;
 		event->attr.sample_period = 1 + draw_magnitude(17);
-		target.is_command = draw(2);
-		command.usage.ru_utime.tv_sec = (time_t)draw_magnitude(12);
-		sampling.forks = draw_magnitude(10);
+		session->target.is_command = draw(2);
+		session->command.usage.ru_utime.tv_sec = (time_t)draw_magnitude(12);
+		recorder.forks = draw_magnitude(10);
 		tally->samples = draw_magnitude(20);
 		tally->period = draw_magnitude(44);
 		tally->throttled_time = draw(2) ? draw_magnitude(44) : 0;
 		tally->throttled_events = (double)draw_magnitude(44);
 
-		struct accounts accounts = accounts_reconcile(event).accounts;
+		struct accounts accounts = accounts_reconcile(&recorder, event).accounts;
 		/* Only a clock goes on counting while it is throttled. */
 		uint64_t uncounted = turn % 2 ? 0 : accounts.shares[SHARE_THROTTLED];
 		CHECK(accounts.counted == counted &&
@@ -259,14 +343,15 @@ static size_t ring_write(struct pmu__ring *ring, uint8_t *record)
 	return header.size;
 }
 
-static void ring_run(uint64_t start)
+static void ring_run(struct recorder *recorder, uint64_t start)
 {
 	static uint8_t stream[STREAM + RING];
-	struct pmu__ring *kernel = &rings.items->map;
+	struct pmu__ring *kernel = &recorder->session.rings.items->map;
 	size_t written = 0, taken = 0;
 
 	kernel->page->data_head = kernel->page->data_tail = start;
-	spill.rings->page->data_head = spill.rings->page->data_tail = 8 * draw(SPILL / 8);
+	recorder->spill.rings->page->data_head = recorder->spill.rings->page->data_tail =
+	        8 * draw(SPILL / 8);
 	while (written < STREAM || taken < written) {
 		struct pmu__header header;
 		uint64_t words[RING / 8], time, used;
@@ -275,7 +360,7 @@ static void ring_run(uint64_t start)
 			written += ring_write(kernel, stream + written);
 		if (!draw(4))
 			spill_rings(SIGALRM);
-		struct pmu__ring *ring = source_peek(0, &header, &time);
+		struct pmu__ring *ring = source_peek(recorder, 0, &header, &time);
 		CHECK(!ring == (taken == written));
 		if (!ring)
 			continue;
@@ -292,17 +377,18 @@ static void ring_run(uint64_t start)
 
 static void check_rings(void)
 {
+	struct recorder *recorder = spilling = allocate(sizeof *recorder);
 	struct pmu__ring own = ring_new(SPILL);
 	static const struct event owner = { .attr.sample_stack_user = STACK_COPY };
 
-	*PUSH(rings) = (struct ring){ .map = ring_new(RING), .owner = &owner };
-	spill.rings = &own;
-	spill.allowed = true;
+	*PUSH(recorder->session.rings) = (struct ring){ .map = ring_new(RING), .owner = &owner };
+	recorder->spill.rings = &own;
+	recorder->spill.allowed = true;
 	for (uint64_t position = 0; position < RING; position += 8) {
-		ring_run(position);
-		ring_run((UINT64_C(1) << 32) - RING + position);
+		ring_run(recorder, position);
+		ring_run(recorder, (UINT64_C(1) << 32) - RING + position);
 	}
-	CHECK(spill.used);
+	CHECK(recorder->spill.used);
 }
 
 /* ==== 4. Ranges and formats ============================================== */
@@ -383,15 +469,60 @@ static void check_printf(void)
 	}
 }
 
+/* ==== 5. Memory and order ================================================
+ * The allocator of the static builds, and the sort. */
+
+/* Each block is filled with its own number, so one that overlaps another is found. */
+static void check_blocks(void)
+{
+	static struct {
+		uint8_t *bytes;
+		size_t size;
+	} held[200];
+
+	for (int turn = 0; turn < 20000; turn++) {
+		uint8_t which = (uint8_t)draw(COUNT(held));
+		size_t size = draw(8) ? draw_magnitude(17) : (32 << 10) - 16 + draw(32), kept = 0;
+		uint8_t *bytes = held[which].bytes;
+
+		if (draw(2)) {
+			kept = MIN(size, held[which].size);
+			bytes = reallocate(bytes, size, 1);
+		} else {
+			free(bytes);
+			bytes = allocate(size);
+			CHECK(!size || (!*bytes && !memcmp(bytes, bytes + 1, size - 1)));
+		}
+		CHECK((uintptr_t)bytes % 8 == 0);
+		CHECK(!kept || (*bytes == which && !memcmp(bytes, bytes + 1, kept - 1)));
+		held[which].bytes = memset(bytes, which, size);
+		held[which].size = size;
+	}
+}
+
+static void check_sort(void)
+{
+	int ours[300], theirs[COUNT(ours)];
+
+	for (size_t count = 0; count < COUNT(ours); count++) {
+		for (size_t i = 0; i < count; i++)
+			ours[i] = theirs[i] = (int)draw(count);
+		sort((char *)ours, count, sizeof *ours, by_tid);
+		qsort(theirs, count, sizeof *theirs, by_tid);
+		CHECK(!memcmp(ours, theirs, count * sizeof *ours));
+	}
+}
+
 int main(int count, char **words)
 {
 	static const struct {
 		const char *name;
 		void (*check)(void);
 	} properties[] = {
-		{ "write", check_write },   { "read", check_read },   { "total", print_total },
-		{ "shares", check_shares }, { "rings", check_rings }, { "ranges", check_ranges },
-		{ "printf", check_printf },
+		{ "write", check_write },   { "read", check_read },     { "total", print_total },
+		{ "shares", check_shares }, { "rings", check_rings },   { "ranges", check_ranges },
+		{ "printf", check_printf }, { "wiring", check_wiring }, { "blocks", check_blocks },
+		{ "sort", check_sort },
 	};
 
 	CHECK(count > 2);

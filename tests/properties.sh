@@ -41,4 +41,7 @@ for seed in ${PROPERTY_SEEDS:-1 2}; do
 	expect "seed $seed: rings are read right from every position" ./properties rings "$seed"
 	expect "seed $seed: the range map agrees with an array" ./properties ranges "$seed"
 	expect "seed $seed: printf agrees with libc's" ./properties printf "$seed"
+	expect "seed $seed: a new name source gives a profile two frames an address" ./properties wiring "$seed"
+	expect "seed $seed: blocks are zeroed, kept and apart" ./properties blocks "$seed"
+	expect "seed $seed: the sort agrees with libc's" ./properties sort "$seed"
 done

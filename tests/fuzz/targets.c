@@ -46,9 +46,17 @@ static void fuzz_recording(const uint8_t *data, size_t size)
 	pmu_main(5, (char **)words);
 }
 
-static void name_offset(struct image *image, uint64_t offset)
+static struct model *model_new(void)
 {
-	struct range *function = file_function(image, offset);
+	struct model *model = allocate(sizeof *model);
+
+	model_start(model);
+	return model;
+}
+
+static void name_offset(struct origin *origin, struct image *image, uint64_t offset)
+{
+	struct range *function = file_function(origin, image, offset);
 
 	if (function)
 		print("%s\n", plain(name_shown(function->value, image)));
@@ -56,20 +64,20 @@ static void name_offset(struct image *image, uint64_t offset)
 
 static void fuzz_elf(const uint8_t *data, size_t size)
 {
-	world_start();
-	struct image *image = image_get(IMAGE_FILE, "/input", "");
+	struct origin *origin = &model_new()->origin;
+	struct image *image = image_get(origin, IMAGE_FILE, "/input", "");
 	struct binary *binary = &image->binary;
 
 	if (!elf_open(&binary->elf, data, size))
 		return;
 	image->build_id = intern(build_id_text(elf_build_id(&binary->elf)));
 	symfs = "root";
-	image_find_debug(image, own_root());
+	image_find_debug(image, own_root(origin));
 	for (uint64_t offset = 0; offset < size; offset += size / 64 + 1)
-		name_offset(image, offset);
+		name_offset(origin, image, offset);
 	EACH_OF (stubs, binary->stubs)
 		for (uint64_t offset = 0; offset < MIN(stubs->size, 64); offset += 12)
-			name_offset(image, stubs->offset + offset);
+			name_offset(origin, image, stubs->offset + offset);
 	flush();
 }
 
@@ -96,6 +104,7 @@ static void fuzz_unwind(const uint8_t *data, size_t size)
 	uint64_t *words = allocate(TAIL);
 	struct binary *binary = allocate(sizeof *binary);
 	struct stack *stack = allocate(sizeof *stack);
+	struct unwind_cache *cache = allocate(sizeof *cache);
 
 	if (size < TAIL)
 		return;
@@ -123,8 +132,8 @@ static void fuzz_unwind(const uint8_t *data, size_t size)
 	};
 	for (int turn = 0; turn < 2; turn++) {
 		registers[arm ? 32 : 8] += words[REGISTERS] % 1024 + 37; /* the pc */
-		unwind(architecture, architecture_registers(architecture), &sample, size % 8 == 1,
-		       find_anywhere, binary, stack);
+		unwind(cache, architecture, architecture_registers(architecture), &sample,
+		       size % 8 == 1, find_anywhere, binary, stack);
 		insist(stack->count >= 1 && stack->count <= STACK_LIMIT,
 		       "a stack has no such depth");
 	}
@@ -147,12 +156,14 @@ static void fuzz_events(const uint8_t *data, size_t size)
 	char *text = as_text(data, size);
 	double amount;
 
-	if (parse_amount(text, 1024, &amount))
+	if (parse_amount(text, (enum measure)(size % 3), 1024, &amount))
 		insist(amount >= 0 && amount < 0x1p64, "an amount fits no count");
 	if (*text >= '0' && *text <= '9')
 		pmu__listed(number_list(text, "--cpu"), 10, 3);
-	events_add(text, false);
-	EACH (event, events)
+	struct session *session = allocate(sizeof *session);
+	session_start(session);
+	events_add(session, text, false);
+	EACH (event, session->events)
 		print("%s\n", plain(event_name(*event, true)));
 	flush();
 }
@@ -164,24 +175,26 @@ static void fuzz_maps(const uint8_t *data, size_t size)
 	uint64_t addresses[32];
 	size_t count = 0;
 
-	world_start();
+	struct model *model = model_new();
+	struct origin *origin = &model->origin;
+
 	symfs = "root";
 	kallsyms_path = path;
-	origin.kernel_anchor_address = size % 2 ? 0xffffffff81000000 : 0;
-	struct process *process = task_get(1, 1)->process;
+	origin->kernel_anchor_address = size % 2 ? 0xffffffff81000000 : 0;
+	struct process *process = task_get(model, 1, 1)->process;
 
-	process_map(process, 0, 4096, 0, NULL);
-	struct place *place = locate(process, 0, MODE_USER);
+	process_map(model, process, 0, 4096, 0, NULL);
+	struct place *place = locate(model, process, 0, MODE_USER);
 	struct image *image = place->image;
 
 	save(path, data, size / 2);
-	origin.live = true;
-	place_function(place, process);
-	origin.live = false;
+	origin->live = true;
+	place_function(model, place, process);
+	origin->live = false;
 	insist(!image->problem, "the map was not read");
 	save(path, data, size);
 	image->jit->ended = true;
-	jit_read(image);
+	jit_read(origin, image);
 	for (const char *line = as_text(data, size); line && count < COUNT(addresses);) {
 		count += pmu__number(&line, 16, &addresses[count]);
 		line = strchr(line, '\n');
@@ -190,7 +203,7 @@ static void fuzz_maps(const uint8_t *data, size_t size)
 	for (size_t i = 0; i < 2 * count; i++) {
 		uint64_t address = addresses[i / 2] - i % 2;
 		struct range *found[] = { range_find(image->names, address),
-			                  kernel_function(address) };
+			                  kernel_function(origin, address) };
 
 		EACH_OF (function, found)
 			if (*function)
@@ -202,9 +215,10 @@ static void fuzz_maps(const uint8_t *data, size_t size)
 static void fuzz_baseline(const uint8_t *data, size_t size)
 {
 	char *text = as_text(data, size);
+	struct baseline baseline = { 0 };
 
-	baseline_parse(trimmed(text, text + strlen(text)), "input");
-	struct estimate old = baseline_take("page-faults", size % 2 ? 1e-6 : 0);
+	baseline_parse(&baseline, trimmed(text, text + strlen(text)), "input");
+	struct estimate old = baseline_take(&baseline, "page-faults", size % 2 ? 1e-6 : 0);
 	if (!old.runs)
 		return;
 	struct change change =

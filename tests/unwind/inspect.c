@@ -155,8 +155,9 @@ static size_t unwind_at_random(struct binary *binary, const struct unwind_cpu *c
 		                      .registers =
 		                              pmu__cursor_of(registers, sizeof registers, false),
 		                      .stack = pmu__cursor_of(copy, sizeof copy, false) };
-	unwind(architecture, architecture_registers(architecture), &sample, false, find_anywhere,
-	       binary, &stack);
+	static struct unwind_cache cache;
+	unwind(&cache, architecture, architecture_registers(architecture), &sample, false,
+	       find_anywhere, binary, &stack);
 	for (size_t i = 0; i < stack.count; i++)
 		if (binary_function(binary, stack.frames[i], &function) && function.name)
 			draw(strlen(function.name));
