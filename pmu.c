@@ -1,37 +1,94 @@
 /* pmu: count and sample performance events on Linux. `cc -O2 -static -o pmu pmu.c` builds it.
  *
- *	stat    names -> events -> open on the target -> readings -> text, CSV, JSON
- *	record  rings -> time order -> tasks and mappings -> unwind -> perf.data, with names, accounts
- *	report  perf.data -> time order -> tasks and mappings -> frames -> one profile -> a view
+ *	stat    names -> session -> readings -> scopes -> text, CSV, JSON
+ *	record  rings -> time order -> model -> unwind -> file sink
+ *	report  perf.data -> time order -> model -> profile sink -> a view
  *
  * pmu.h talks to perf_event; this file talks to people and files. A section has one job and uses
  * only those above it. Helpers that fail exit, so the main paths run straight.
  *
- *   1. Switches                    26. Unwinding                   51. Writing a recording
- *   2. Formatting                  27. The session                 52. What was there before
- *   3. Allocator                   28. Event tables                53. The file sink
- *   4. Basics                      29. Known work                  54. The recorder
- *   5. Output                      30. Trials                      55. Reconciling
- *   6. Fields                      31. The command                 56. Spilling
- *   7. Files                       32. Targets                     57. Taking records
- *   8. Dictionaries                33. Rings                       58. Draining
- *   9. Options                     34. The run                     59. Input
- *  10. Ranges                      35. Witnesses                   60. Reading a recording
- *  11. Time order                  36. Readings                    61. Playing it back
- *  12. Demangling                  37. Scopes                      62. Printing counts
- *  13. The graph of a C++ name     38. Threads of a command        63. Planning counts
- *  14. Reading C++ names           39. Comparisons                 64. stat
- *  15. Rust names                  40. Strangers' files            65. list
- *  16. ELF                         41. Images                      66. Probe
- *  17. Symbols                     42. Function names              67. Verification
- *  18. Stubs                       43. Tasks and mappings          68. record
- *  19. Unwind rules                44. Name sources                69. Headings
- *  20. Call frame information      45. Letting go                  70. Binutils
- *  21. ARM's exception index       46. Call chains                 71. Tables
- *  22. Instructions                47. Accounts                    72. Stack views
- *  23. x86 instructions            48. The profile                 73. Each sample
- *  24. ARM instructions            49. perf.data                   74. report
- *  25. Reading code                50. Sinks                       75. main
+ * CONFIG: which features are built
+ *   1. Switches                  the presets, and what each switch needs
+ * BASE: knows nothing of events
+ *   2. Formatting                the part of printf that pmu uses
+ *   3. Allocator                 a small one, for static builds
+ *   4. Basics                    memory, vectors, sorting, strings and time
+ *   5. Output                    checked writes, messages and escapes
+ *   6. Fields                    one writer for text, CSV and JSON
+ *   7. Files                     lines, /proc and safe creation
+ *   8. Dictionaries              hash tables and interned strings
+ *   9. Options                   one row a flag, for the parser and --help
+ *  10. Ranges                    maps from addresses
+ *  11. Time order                merges sorted sequences
+ * BINARIES: knows nothing of processes or recordings
+ *  12. Demangling                what both demanglers share
+ *  13. The graph of a C++ name   its nodes, and their printing
+ *  14. Reading C++ names         the Itanium grammar
+ *  15. Rust names                legacy and v0
+ *  16. ELF                       sections, segments and notes
+ *  17. Symbols                   the function around an address
+ *  18. Stubs                     names for the PLT
+ *  19. Unwind rules              where a caller's registers are
+ *  20. Call frame information    rules from .eh_frame and .debug_frame
+ *  21. ARM's exception index     rules from .ARM.exidx
+ *  22. Instructions              what the decoders share
+ *  23. x86 instructions          their effect on the stack
+ *  24. ARM instructions          the same for A64, A32 and Thumb
+ *  25. Reading code              rules where no table has one
+ *  26. Unwinding                 from a stack copy to return addresses
+ * SESSION: knows nothing of output formats
+ *  27. The session               struct session
+ *  28. Event tables              built-in names, and the events asked for
+ *  29. Known work                a loop of known size
+ *  30. Trials                    what the PMU really does
+ *  31. The command               the child, from fork to reaping
+ *  32. Targets                   threads and CPUs, and the taps on them
+ *  33. Rings                     buffers within the locked-memory limit
+ *  34. The run                   signals, control, delay and duration
+ *  35. Witnesses                 what each counter is held against
+ *  36. Readings                  a value and its status
+ *  37. Scopes                    readings by CPU, core or thread, over runs
+ *  38. Threads of a command      ptrace, for --per-thread
+ *  39. Comparisons               baselines, and change against noise
+ * MODEL: knows nothing of who feeds it
+ *  40. Strangers' files          opening a path beneath a root
+ *  41. Images                    the files that code was mapped from
+ *  42. Function names            from ELF, kallsyms and JIT maps
+ *  43. Tasks and mappings        struct model
+ *  44. Name sources              where a name is looked for
+ *  45. Letting go                of what no live process needs
+ *  46. Call chains               one sample's stack
+ *  47. Accounts                  an event's samples, and the rest of its count
+ *  48. The profile               struct profile
+ * STREAMS: sources and sinks
+ *  49. perf.data                 the format
+ *  50. Sinks                     struct sink, and the profile as one
+ *  51. Writing a recording       headers and whole records
+ *  52. What was there before     records made up from /proc
+ *  53. The file sink             samples, and the names that they need
+ *  54. The recorder              the live source
+ *  55. Reconciling               samples against the counter's total
+ *  56. Spilling                  room for the rings while a record takes long
+ *  57. Taking records            from the kernel, through the model
+ *  58. Draining                  the rings, in time order
+ *  59. Input                     a recording's bytes
+ *  60. Reading a recording       headers, features and pmu's own records
+ *  61. Playing it back           the file source
+ * APPLETS: know nothing of each other
+ *  62. Printing counts           text, CSV, JSON and bare values
+ *  63. Planning counts           budgets, groups and passes
+ *  64. stat                      runs, prints and checks
+ *  65. list                      events and their encodings
+ *  66. Probe                     what this machine permits
+ *  67. Verification              counters against the known work
+ *  68. record                    wires the recorder to the file sink
+ *  69. Headings                  what comes before every view
+ *  70. Binutils                  source lines and disassembly
+ *  71. Table view                the profile by sort keys
+ *  72. Stack views               trees, folded stacks and the flame graph
+ *  73. Each sample               --script
+ *  74. report                    wires a recording to a view
+ *  75. main                      chooses the subcommand
  */
 
 #define _GNU_SOURCE
@@ -58,6 +115,8 @@
 #include <sys/utsname.h>
 #include <sys/wait.h>
 #include <time.h>
+
+/* ######## CONFIG ###################################################### */
 
 /* ==== 1. Switches ========================================================
  * Each feature is in or out by -DPMU_WITH_X=1 or 0; else as the preset has it. `make size` prints the
@@ -125,10 +184,10 @@
 #define PMU_WITH_ATTACH (PRESET >= PRESET_BOARD)
 #endif
 #ifndef PMU_WITH_CONTROL /* --control */
-#define PMU_WITH_CONTROL (PRESET >= PRESET_FULL)
+#define PMU_WITH_CONTROL (PRESET >= PRESET_BOARD)
 #endif
 #ifndef PMU_WITH_SPLIT /* stat -A, --per-core, --per-core-type and --per-thread */
-#define PMU_WITH_SPLIT (PRESET >= PRESET_BOARD)
+#define PMU_WITH_SPLIT (PRESET >= PRESET_FULL)
 #endif
 #ifndef PMU_WITH_RERUNS /* stat -r, --warmup and --exact */
 #define PMU_WITH_RERUNS (PRESET >= PRESET_BOARD)
@@ -159,6 +218,8 @@ SWITCHES(SWITCH_CHECK)
 
 #define PMU__WITH_TRACEPOINTS PMU_WITH_TRACEPOINTS
 #define PMU__WITH_GUESSES PMU_WITH_LIST
+
+/* ######## BASE ######################################################## */
 
 /* ==== 2. Formatting ======================================================
  * The part of printf that pmu uses. libc's costs a tenth of the size budget on arm64, where it
@@ -1426,7 +1487,7 @@ struct option {
 	         struct percentage: OPTION_PERCENTAGE, const char *: OPTION_TEXT, texts: OPTION_TEXTS)
 #define OPTION(letter, name, argument, help, variable) \
 	{ name "\0" argument "\0" help, &(variable), letter, OPTION_KIND(variable) }
-/* If each of a struct's options is switched off, the compiler knows that it stays zeros. */
+/* One that is switched off stays out of --help, and is refused by name. */
 #define OPTION_WITH(with, letter, name, argument, help, variable) \
 	{ PMU_WITH_##with ? name "\0" argument "\0" help : name "\0[]\0", \
 	  PMU_WITH_##with ? (void *)&(variable) : #with, letter, \
@@ -1771,6 +1832,8 @@ PMU__INLINE void heap_advance(heap *heads, bool more, uint64_t time)
 	}
 	items[at] = head;
 }
+
+/* ######## BINARIES #################################################### */
 
 /* ==== 12. Demangling =====================================================
  * What the demanglers of C++ and Rust share. They show a name as `c++filt -p` does, or refuse it.
@@ -5895,6 +5958,8 @@ static void unwind(struct unwind_cache *cache, const struct architecture *archit
 	}
 }
 
+/* ######## SESSION ##################################################### */
+
 /* ==== 27. The session ====================================================
  * What is measured, on what, and for how long. stat, list and record each own one. */
 
@@ -6110,7 +6175,7 @@ static struct event *events_add(struct session *session, const char *list, bool 
 		                      .groups = session->groups };
 
 	session->adding = added;
-	if (pmu__parse(&parser, list) != 0)
+	if (pmu__parse(&parser, list) != 0 || !session->events.count)
 		fail(PMU_WITH_TABLES ? "%s"
 		                     : "%s (this build has no event tables: -DPMU_WITH_TABLES=0)",
 		     cause);
@@ -6124,10 +6189,10 @@ static int take_aside(struct pmu__event *parsed, void *event)
 	return 0;
 }
 
-/* One event that does not join the others; or NULL, with the cause. */
-static struct event *event_aside(struct pmu__machine *machine, const char *name)
+/* Parses one event that does not join the others. Returns it; or NULL, with the cause. */
+static struct event *event_aside(struct pmu__machine *machine, struct event *event,
+                                 const char *name)
 {
-	struct event *event = allocate(sizeof *event);
 	struct pmu__parser parser = {
 		.machine = machine, .take = take_aside, .context = event, .message = cause
 	};
@@ -6336,7 +6401,8 @@ static size_t trial_counters(struct pmu__machine *machine, bool free_ones)
 	        ON_X86 ? "branches" : "instructions"; /* there, those have a fixed counter */
 	/* On Apple's cores, both are tied to a few of the counters. */
 	struct event *general =
-	        event_aside(machine, pmu__starts(machine->cores->device, "apple") ? "r1" : name);
+	        event_aside(machine, &(struct event){ 0 },
+	                    pmu__starts(machine->cores->device, "apple") ? "r1" : name);
 	struct event *list[PMU_MAX_COUNTERS];
 
 	EACH_OF (item, list)
@@ -6387,8 +6453,8 @@ static enum zero trial_zero(struct pmu__machine *machine, struct pmu__event even
 	if (ran && count.raw)
 		return ZERO_TRUE;
 	if ((ran && pmu__is_steady(&event)) ||
-	    (trial_count(machine, event_aside(machine, "branch-misses")->is, code->core, true,
-	                 WORK_CELLS / 64, &count) &&
+	    (trial_count(machine, event_aside(machine, &(struct event){ 0 }, "branch-misses")->is,
+	                 code->core, true, WORK_CELLS / 64, &count) &&
 	     !count.raw))
 		return ZERO_DEAD;
 	return !generic && pmu__is_vouched(machine, code) ? ZERO_TRUE : ZERO_UNPROVEN;
@@ -6412,7 +6478,7 @@ static const char *trial_interrupt(struct pmu__machine *machine)
 	/* RISC-V's first overflow can wait for the next tick. */
 	const uint64_t patience = 25 * MILLISECOND;
 	struct pmu__attr attr = { .sample_period = 100000, .sample_type = PMU__SAMPLE_IP };
-	const struct pmu__event cycles = event_aside(machine, "cycles")->is;
+	const struct pmu__event cycles = event_aside(machine, &(struct event){ 0 }, "cycles")->is;
 	const char *why = NULL;
 
 	for (int part = 0; !why && part < cycles.part_count; part++) {
@@ -6824,7 +6890,9 @@ static const char *target_children(const struct target *target, bool but_own_lin
 		}
 	}
 	PUSH(list);
-	return list.items;
+	const char *children = intern(list.items);
+	free(list.items);
+	return children;
 }
 
 static void target_find_tasks(struct target *target, bool must_exist)
@@ -7965,8 +8033,8 @@ struct results {
 
 static bool is_split(void)
 {
-	return splitting.per_cpu || splitting.per_core || splitting.per_thread ||
-	       splitting.per_core_type;
+	return PMU_WITH_SPLIT && (splitting.per_cpu || splitting.per_core || splitting.per_thread ||
+	                          splitting.per_core_type);
 }
 
 static struct scope *scope_get(const struct session *session, struct results *results, uint64_t key)
@@ -8067,9 +8135,10 @@ static void scopes_add(struct session *session, struct results *results, const s
                        bool split)
 {
 	for (struct span span = { 0 }; span_next(session, event, &span);) {
-		struct cell *cell = &(split ? scope_of(session, results, span.first)
-		                            : scope_get(session, results, 0))
-		                             ->cells[event->index];
+		struct cell *cell =
+		        &(PMU_WITH_SPLIT && split ? scope_of(session, results, span.first)
+		                                  : scope_get(session, results, 0))
+		                 ->cells[event->index];
 
 		reading_add(session, &cell->last, event, span);
 		cell->seen = true;
@@ -8254,7 +8323,7 @@ static void threads_follow(struct session *session, struct results *results)
 static void threads_name(const struct session *session, struct results *results)
 {
 	EACH (thread, session->target.threads)
-		if (splitting.per_thread && thread->pid)
+		if (PMU_WITH_SPLIT && splitting.per_thread && thread->pid)
 			scope_name_thread(session, results, thread);
 }
 
@@ -8474,6 +8543,8 @@ static struct estimate baseline_take(const struct baseline *baseline, const char
 	}
 	return (struct estimate){ 0 };
 }
+
+/* ######## MODEL ####################################################### */
 
 /* ==== 40. Strangers' files ===============================================
  * Opens a path that came from a recording or another process: only a regular file, only beneath
@@ -8962,7 +9033,7 @@ static void image_unload(struct image *image)
 	free(binary->slots.items);
 	EACH_OF (table, binary->cfi)
 		free(table->index.items);
-	memset(binary, 0, sizeof *binary);
+	*binary = (struct binary){ 0 };
 	free((char *)image->debug);
 	if (image->fd)
 		close(image->fd);
@@ -10359,6 +10430,8 @@ HOT static void profile_add(struct profile *profile, const struct sighting *seen
 	node->period += seen->sample->period;
 	node->samples++;
 }
+
+/* ######## STREAMS ##################################################### */
 
 /* ==== 49. perf.data ======================================================
  * The format, and pmu's own records in it. docs/format.md describes those. */
@@ -12962,6 +13035,8 @@ HOT static void play(struct recording *recording, const char *path)
 	play_verdict(recording);
 }
 
+/* ######## APPLETS ##################################################### */
+
 /* ==== 62. Printing counts ================================================
  * Text, CSV, JSON and bare values. None of them decides a status. */
 
@@ -13479,7 +13554,7 @@ static void stat_choose_witnesses(struct session *session)
 		         !session->target.whole_cpus &&
 		         (splitting.per_core_type || is_for_some_kinds(&session->machine, *event)));
 	refuse_if(
-	        splitting.per_core_type && pmu__is_shared(&session->machine),
+	        is_split() && splitting.per_core_type && pmu__is_shared(&session->machine),
 	        "one PMU serves several kinds of core here, and cannot tell them apart; use -a -A");
 	if (by_kind)
 		witness->presence = events_add(session, "cycles:D", true);
@@ -13720,6 +13795,7 @@ static void stat_print(struct job *job, struct results *results, int number,
 			whole = whole && cell_counted(cell);
 		}
 	}
+	free(scopes.items);
 	if (!lines.count) /* the runs ended before this command's first */
 		return;
 	if (PMU_WITH_COMPARE && (comparing.baseline || first))
@@ -13744,7 +13820,6 @@ static void stat_print(struct job *job, struct results *results, int number,
 	if (counting.value && !whole)
 		exit(EXIT_PMU);
 	free(lines.items);
-	free(scopes.items);
 }
 
 /* Adds the events of this pass to the results. */
@@ -13848,7 +13923,7 @@ static int stat_run(struct job *job, struct results *results, struct results *to
 	session->command.words = results->words;
 	stdin_rewind(job);
 	target_open(session, stat_open, job);
-	if (splitting.per_thread && session->target.is_command)
+	if (PMU_WITH_SPLIT && splitting.per_thread && session->target.is_command)
 		threads_follow(session, results);
 	threads_name(session, results);
 	run_start(session);
@@ -14069,7 +14144,7 @@ static const char *core_name(struct pmu__machine *machine, int core)
 /* Why stat could not count an event, or NULL. */
 static const char *list_refusal(struct pmu__machine *machine, const char *name)
 {
-	const struct event *found = event_aside(machine, name);
+	const struct event *found = event_aside(machine, &(struct event){ 0 }, name);
 	struct pmu__count count;
 
 	if (!found) /* the parser's message starts with the name */
@@ -14130,7 +14205,8 @@ static void list_print(struct catalog *catalog, const char *kind, int core, cons
 		field_text("description", text);
 		field_number("available", !tried ? NULL : reason ? "false" : "true");
 		const struct event *event =
-		        core >= 0 ? event_aside(machine, tried ? tried : name) : NULL;
+		        core >= 0 ? event_aside(machine, &(struct event){ 0 }, tried ? tried : name)
+		                  : NULL;
 		if (event && event->is.part_count) {
 			field_text("core", core_name(machine, core));
 			field_text("config", brief("0x%" PRIx64, event->is.parts[0].config[0]));
@@ -14386,7 +14462,8 @@ static const char *probe_whole_cpus(struct pmu__machine *machine)
 {
 	struct pmu__request request = { pmu__plain(PMU__TYPE_SOFTWARE, 0), -1, sched_getcpu(), -1,
 		                        0 };
-	int fd = pmu__open(machine, &event_aside(machine, "cpu-clock")->is, 0, &request, cause);
+	int fd = pmu__open(machine, &event_aside(machine, &(struct event){ 0 }, "cpu-clock")->is, 0,
+	                   &request, cause);
 
 	close(fd);
 	return fd < 0 ? cause : NULL;
@@ -14478,7 +14555,7 @@ static bool verify_event(struct pmu__machine *machine, const struct expectation 
 	struct pmu__count count;
 	uint64_t least = (uint64_t)turns * row->least / 100,
 	         most = (uint64_t)turns * row->most / 100;
-	const struct event *found = event_aside(machine, row->name);
+	const struct event *found = event_aside(machine, &(struct event){ 0 }, row->name);
 	struct pmu__event event = found ? found->is : (struct pmu__event){ 0 };
 	int part = 0;
 
@@ -14534,7 +14611,7 @@ static bool verify(struct pmu__machine *machine)
 
 static int list_main(char **words)
 {
-	struct catalog *catalog = allocate(sizeof *catalog);
+	struct catalog *catalog = &(struct catalog){ 0 };
 	struct pmu__machine *machine = &catalog->session.machine;
 
 	session_start(&catalog->session);
@@ -15562,7 +15639,7 @@ static void view_annotate(struct report *report, const struct series *series)
 	free(nodes.items);
 }
 
-/* ==== 71. Tables =========================================================
+/* ==== 71. Table view =====================================================
  * The profile by sort keys: as text, CSV or JSON, and against an older one. */
 
 enum { COLUMNS = 4 }; /* events side by side */
@@ -16064,9 +16141,11 @@ static void folded_print(const struct node *parent, uint64_t whole, folded_line 
 static void view_folded(struct report *report, const struct series *series)
 {
 	struct node top = { 0 };
+	folded_line line = { 0 };
 
 	tree_build(&report->into.profile, &top, series, by_name);
-	folded_print(&top, series->period, &(folded_line){ 0 });
+	folded_print(&top, series->period, &line);
+	free(line.items);
 	say_messages(report->recording);
 }
 

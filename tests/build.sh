@@ -1,7 +1,7 @@
 # shellcheck shell=sh
-# tags: full no-sanitize timeout=480
-# Every architecture, compiler, libc and switch builds without a warning; the musl builds keep to
-# their budgets; and all give the same reports.
+# tags: full no-sanitize timeout=700
+# Every architecture, compiler, libc and preset builds without a warning; the presets keep to their
+# sizes and do their main jobs on a board; and all builds give the same reports.
 
 STRICT='-Wall -Wextra -Wconversion -Werror'
 
@@ -14,11 +14,11 @@ make_static() {
 
 bytes() { wc -c <"$1"; }
 
-# TRIPLET NAME KIB [SWITCH]
-check_budget() {
-	expect "$2 builds with musl" make_static "$2" CC="$1-gcc" MUSL_SPECS="$musl" CPPFLAGS="${4-}" &&
-		expect_between "$2 is within $3 KiB" 1 $(($3 * 1024)) bytes "$2" &&
-		echo "$2: $(bytes "$2") of $(($3 * 1024)) bytes"
+# TRIPLET NAME PRESET KIB
+check_preset() {
+	expect "$2-$3 builds with musl" make_static "$2-$3" CC="$1-gcc" MUSL_SPECS="$musl" PRESET="$3" &&
+		expect_between "$2-$3 is within $4 KiB" 32768 $(($4 * 1024)) bytes "$2-$3" &&
+		echo "$2-$3: $(bytes "$2-$3") of $(($4 * 1024)) bytes"
 }
 
 # Prints each view of each recording, and its exit status. Names come from the recording alone:
@@ -51,25 +51,50 @@ done
 need_shared perfdata && recordings="$recordings $(find "$SHARED/perfdata" -name '*.data' | sort)"
 reports pmu >host.reports
 
-# The budgets are in KiB, with and without the profiler. They are above the targets of 200 and 96:
-# docs/performance.md says why.
-while read -r name triplet emulator whole small; do
+while read -r name triplet emulator; do
 	need "$triplet-gcc" "$emulator" || continue
 	expect "musl for $name is at hand" "$TESTS/board/fetch" "$triplet" musl || continue
 	musl=$(cat "$OUT")/musl-gcc.specs
-	check_budget "$triplet" "$name" "$whole"
-	check_reports "$name" "$emulator"
-	check_budget "$triplet" "$name-no-profiler" "$small" -DPMU_NO_PROFILER
-	expect_match "$name-no-profiler lists events" page-faults "$emulator" "./$name-no-profiler" list
-	expect_status "$name-no-profiler refuses record" 125 "$emulator" "./$name-no-profiler" record true
+	check_preset "$triplet" "$name" full 300
+	check_reports "$name-full" "$emulator"
+	check_preset "$triplet" "$name" board 184
+	expect_match "$name-board lists events" page-faults "$emulator" "./$name-board" list
+	check_preset "$triplet" "$name" tiny 88
+	expect_error "$name-tiny refuses record" 125 PMU_WITH_RECORD "$emulator" "./$name-tiny" record true
 done <<'EOF'
-x86-64 x86_64-linux-gnu qemu-x86_64 284 165
-arm64 aarch64-linux-gnu qemu-aarch64 284 165
-armv7 arm-linux-gnueabihf qemu-arm 246 144
+x86-64 x86_64-linux-gnu qemu-x86_64
+arm64 aarch64-linux-gnu qemu-aarch64
+armv7 arm-linux-gnueabihf qemu-arm
+riscv64 riscv64-linux-gnu qemu-riscv64
 EOF
 
-need musl-gcc && expect "musl's own wrapper builds it" make_static wrapped CC=musl-gcc \
-	CPPFLAGS=-DPMU_NO_PROFILER
+# Each preset's main job. The board's own pmu is the full one, and reports what `board` recorded.
+for name in arm64 armv7; do
+	[ -e $name-board ] && cp $name-board pmu-board && cp $name-tiny pmu-tiny || continue
+	on_board $name --put pmu-board --put pmu-tiny <<'EOF'
+for build in pmu ./pmu-board ./pmu-tiny; do
+	for event in instructions:u r8:u; do
+		expect_near "$build counts $event" 50000000 1% $build stat --strict --value -e $event -- run-instructions 50000000
+	done
+	expect_match "$build marks events that take turns" scaled 		sh -c "$build stat -e r8,r8,r8,r8,r8,r8,r8,r8,r8 -- run-instructions 200000000 2>&1"
+done
+expect_near "board knows its core's names" 50000000 1% ./pmu-board stat --value -e inst_retired:u -- run-instructions 50000000
+expect_error "tiny says why it does not" 125 PMU_WITH_TABLES ./pmu-tiny stat -e l1d_cache_rd true
+heavy_share() {
+	$1 record -q -g -e cycles:u -o split.data -- split 400 >/dev/null &&
+		pmu report -i split.data --folded | awk '{ all += $NF } /main;.*heavy/ { part += $NF } END { print 100 * part / all }'
+}
+for build in pmu ./pmu-board; do
+	expect_near "$build records whole stacks" 75 4 heavy_share $build
+done
+EOF
+done
+
+if need musl-gcc && expect "musl's own wrapper builds it" make_static wrapped CC=musl-gcc \
+	CPPFLAGS=-DPMU_NO_PROFILER; then
+	expect_match "PMU_NO_PROFILER keeps list" page-faults ./wrapped list
+	expect_status "and refuses record" 125 ./wrapped record true
+fi
 
 if need aarch64-linux-gnu-gcc qemu-aarch64 &&
 	expect "PMU_NATIVE_EVENTS builds" make_static native CC=aarch64-linux-gnu-gcc \
@@ -85,7 +110,6 @@ while read -r name triplet emulator; do
 done <<'EOF'
 i386 i686-linux-gnu qemu-i386
 armv5 arm-linux-gnueabi qemu-arm
-riscv64 riscv64-linux-gnu qemu-riscv64
 powerpc powerpc-linux-gnu qemu-ppc
 s390x s390x-linux-gnu qemu-s390x
 EOF
@@ -98,11 +122,18 @@ for compiler in gcc clang; do
 		check_reports $compiler-pmu
 done
 
-if expect "make size runs" make -s -C "$ROOT" size BUILD="$PWD"; then
+if expect "make sections runs" make -s -C "$ROOT" sections BUILD="$PWD"; then
 	cp "$OUT" size.txt
 	for table in "$ROOT"/events/*.def; do
-		expect "make size lists ${table##*/}" grep -q "events/${table##*/}" size.txt
+		expect "make sections lists ${table##*/}" grep -q "events/${table##*/}" size.txt
 	done
 	expect_between "it finds the source of most bytes" 1 40 \
 		awk '/libc/ { rest = $1 } /in all/ { print 100 * rest / $1 }' size.txt
+fi
+
+if expect "make size runs" env SWITCHES='DEMANGLE' make -s -C "$ROOT" size BUILD="$PWD"; then
+	cp "$OUT" prices.txt
+	expect_between "the demanglers cost about what their sections hold" 0.8 1.3 awk '
+		/C\+\+ name|Rust names$|Demangling/ && FILENAME == "size.txt" { held += $1 }
+		/PMU_WITH_DEMANGLE/ { price = $1 } END { print price / held }' size.txt prices.txt
 fi

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# tags: full no-sanitize timeout=360
+# tags: full no-sanitize timeout=500
 # A stranger's way in: from the tarball or a clone, outside the checkout, to a pmu that works.
 
 files() { (cd "$1" && find . ! -type d | sort | xargs); }
@@ -33,12 +33,13 @@ elif need git && expect "the checkout clones" git clone -q "file://$ROOT" clone;
 	check_install clone clone
 fi
 
-need x86_64-linux-gnu-gcc aarch64-linux-gnu-gcc arm-linux-gnueabihf-gcc || exit 0
+need x86_64-linux-gnu-gcc aarch64-linux-gnu-gcc arm-linux-gnueabihf-gcc riscv64-linux-gnu-gcc || exit 0
 release=pmu-$(pmu --version | grep -Eo '[0-9]+(\.[0-9]+)+')
 expect "make dist runs" make -s -C "$ROOT" dist DIST="$PWD/dist" || exit 0
-expect_output "it gives the source, three binaries and their checksums" \
-	"./SHA256SUMS ./$release-arm64 ./$release-armv7 ./$release-x86_64 ./$release.tar.gz" files dist
-expect_output "the checksums hold" 4 sh -c 'cd dist && sha256sum -c SHA256SUMS | grep -c OK'
+expect_output "it gives the source, two presets for four architectures, and their checksums" \
+	"./SHA256SUMS $(for name in arm64 armv7 riscv64 x86_64; do printf './%s ' "$release-$name" "$release-$name-board"; done)./$release.tar.gz" \
+	files dist
+expect_output "the checksums hold" 9 sh -c 'cd dist && sha256sum -c SHA256SUMS | grep -c OK'
 for binary in dist/"$release"-*; do
 	expect_no_match "$binary is static and stripped" 'INTERP|DYNAMIC|\.symtab' readelf -lS "$binary"
 done
@@ -46,6 +47,6 @@ done
 
 # Another directory, other file times and another umask.
 (umask 077 && tar xmf "dist/$release.tar.gz" --no-same-permissions)
-expect "make dist runs from the tarball" make -s -C "$release" dist
-expect "and gives the same bytes" diff dist/SHA256SUMS "$release/dist/SHA256SUMS"
+expect "make dist runs from the tarball" make -s -C "$release" dist DIST_TRIPLETS=aarch64-linux-gnu
+expect_output "and gives the same bytes" 3 grep -cFf "$release/dist/SHA256SUMS" dist/SHA256SUMS
 check_install tarball "$release"

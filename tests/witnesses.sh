@@ -41,7 +41,9 @@ host_checks() {
 
 	# ---- Threads
 	stat_values 'thread count' --per-thread -e $F -- ./second-thread touch-pages 1000 >rows
-	expect_between "an exec from a second thread leaves the first its row" 3000 3200 sed -n 's/^first-[0-9]* \([0-9]\{4\}\)/\1/p' rows
+	most=3200
+	! is_sanitized || most=4400 # the sanitizer's own pages
+	expect_between "an exec from a second thread leaves the first its row" 3000 $most sed -n 's/^first-[0-9]* \([0-9]\{4\}\)/\1/p' rows
 	expect_between "and the new program has its own" 1000 1200 sed -n 's/^touch-pages-[0-9]* //p' rows
 }
 ! need_events || host_checks
