@@ -11172,7 +11172,8 @@ static struct writer *file_sink_new(struct session *session, struct model *model
 }
 
 /* ==== 54. The recorder ===================================================
- * The live source: from a session's rings, through a model, into a sink. */
+ * The live source: from a session's rings, through a model, into a sink. It costs more for each
+ * sample than copying the rings unread would, and so the recording needs nothing from this machine. */
 
 static struct {
 	uint64_t period;
