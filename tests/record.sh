@@ -67,10 +67,14 @@ expect_output "--no-inherit leaves them out" 1000 faults_in_touch --no-inherit -
 # Prints the counts of the workers and of the first thread, to the nearest 500.
 thread_counts() { pmu report -T | awk '$4 == "page-faults:u" { print int($1 / 500 + 0.5) * 500 }' | sort -n | xargs; }
 
-expect "-s runs" pmu record -s -e page-faults:u,task-clock:u -- equal-threads 4 10000000 1000
-if grep -q 'warning: .*-s leaves out' "$ERR"; then
-	expect_output "-s withholds what this kernel does not report" "" thread_counts
+compile reports-exits "$TESTS/record/reports-exits.c"
+record_threads() { pmu record -s -e page-faults:u,task-clock:u -- equal-threads 4 10000000 1000; }
+expect_between "the kernel tells whether it reports tasks as they end" 0 1 ./reports-exits
+if [ "$(cat "$OUT")" = 0 ]; then
+	expect_match "-s withholds what this kernel does not report" 'warning: .*-s leaves out' record_threads
+	expect_error "and stores no count" 125 'no counts by thread' pmu report -T
 else
+	expect_no_match "-s leaves nothing out" 'leaves out' record_threads
 	expect_output "-s gives each thread's count" "0 1000 1000 1000 1000" thread_counts
 	expect_output "and they add up to the total" "$(accounts counted -e page-faults:u)" \
 		sh -c 'pmu report -T | awk "\$4 ~ /page-faults/ { sum += \$1 } END { print sum }"'
@@ -106,8 +110,9 @@ else
 fi
 
 # ---- When to sample
-expect_output "-D leaves out the start, and still has its mappings" "" \
-	faults_in_touch -D 60000 -- touch-pages 700
+expect_match "-D leaves out the start" 'warning: measuring was never switched on' faults_in_touch -D 60000 -- touch-pages 700
+expect_output "and neither samples nor counts it" "0 0" accounts 'samples counted'
+expect_near "what was mapped during -D has its names" 75 15 share_of heavy -e cpu-clock:u -D 100 -- split 500
 expect_output "-D takes what follows" 700 faults_in_touch -D 10 -- \
 	sh -c 'until pmu report --json | grep -q "\"sym\""; do sleep 0.02; done 2>/dev/null; touch-pages 700'
 mkfifo control ack

@@ -98,6 +98,9 @@ expect_near "the 50th interval has not drifted" 0.5 0.002 sed -n 50p times
 expect_near "intervals add up" 40000000 2000 stat_sum -e $I -I 10 -- run-instructions 40000000
 expect_near "-D leaves out the start" 20000000 1% \
 	pmu stat --value -e $I -D 100 -- sh -c 'run-instructions 9000000; sleep 0.2; exec run-instructions 20000000'
+expect_near "--duration is in seconds" 250e6 1% pmu stat --value -e duration_time --duration 0.25 -p $$
+expect_near "--timeout is in milliseconds" 250e6 1% pmu stat --value -e duration_time --timeout 250 -p $$
+expect_near "so is -D" 150e6 1% pmu stat --value -e duration_time -D 100 --duration 0.25 -p $$
 expect_output "context switches match sleeps" "100 exact" fewest_switches 100
 
 # ---- Threads

@@ -122,8 +122,17 @@ expect_output "--interval-count ends the run" "3 dummy:u" \
 	stat_tally event -e dummy:u -I 10 --interval-count 3 -p $$
 expect "intervals are flushed as they go" pmu stat -e dummy:u -I 10 -o flushed -- \
 	sh -c 'for _ in $(seq 400); do [ -s flushed ] && exit; sleep 0.05; done; exit 1'
-expect_between "--duration ends a run" 5e7 5e10 \
-	pmu stat --value -e duration_time --duration 0.05 -p $$
+# No timer fires early. Each may be late by a second on a busy machine, but not by a factor of ten.
+expect_between "--duration ends a run on time" 0.149e9 1.3e9 \
+	pmu stat --value -e duration_time --duration 0.15 -p $$
+expect_between "so does --timeout" 0.149e9 1.3e9 pmu stat --value -e duration_time --timeout 150 -p $$
+expect_between "-I prints on time" 0.15 1.3 stat_values interval -e dummy:u -I 150 --interval-count 1 -p $$
+first_counted() {
+	rm -f counts
+	stat_values 'status interval' -e $F -I 10 "$@" -- sh -c 'until grep -q exact counts; do sleep 0.02; done' >intervals &&
+		sed -n 's/^exact //p' intervals | head -n 1
+}
+expect_between "-D starts on time" 0.15 1.3 first_counted -D 150
 expect_status "--timeout ends the command, by SIGTERM" 143 pmu stat -e $F --timeout 50 -- sleep 100
 expect_output "a delay that outlasts the command gives no count" "null not-counted" \
 	stat_values 'count status' -e $F -D 100000 -- true
