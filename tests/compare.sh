@@ -39,6 +39,18 @@ if need script; then
 fi
 expect_no_match "a file does not" 'run [0-9]' pmu stat -e dummy:u -r 2 --compare -- true ::: true
 
+# ---- The spread
+
+# 'KEY...' ARGUMENT...: three runs, of 2,000, 1,000 and 3,000 pages and some 200 faults to start
+uneven() {
+	echo 2000 1000 3000 >sizes
+	stat_values "$@" -r 3 -- sh -c 'read -r size rest <sizes; echo "$rest" >sizes; exec touch-pages "$size"'
+}
+expect_near "the deviation is that of a sample" 1000 2% uneven stddev -e $F
+expect_between "the least run" 1000 1400 values min counts
+expect_between "the greatest" 3000 3400 values max counts
+expect_between "the spread is the mean's standard error, 577 of the mean" 24 29 values variance counts
+
 # ---- The interval, against a table of Student's t
 
 # RUNS STDDEV: the upper end of the fall from a mean of 100 to `dummy`, which is always 0.
@@ -51,6 +63,11 @@ expect_near "3 degrees: 3.182" -68.18 0.05 upper_end 4 20
 expect_near "24 degrees: 2.064" -79.36 0.05 upper_end 25 50
 expect_near "an interval may hold 0" 27.3 0.2 upper_end 4 80
 expect_output "and the change is then not significant" false values significant counts
+
+# Two events share the 5%. With 2 degrees of freedom t is then 6.205, and not 4.303.
+printf '{"event": "%s", "count": 1000, "runs": 9, "stddev": 0}\n' $F minor-faults:u >steady
+half_width() { uneven 'change-high change' -e $F,minor-faults:u --baseline steady | awk 'NR == 1 { print $1 - $2 }'; }
+expect_near "each of two intervals is wider than one alone" 358 3% half_width
 
 # Growth of about 100% from a mean of 1,000, whose own interval is 64% wide on either side.
 echo "{\"event\": \"$F\", \"count\": 1000, \"runs\": 4, \"stddev\": 400}" >noisy

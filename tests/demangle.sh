@@ -114,6 +114,15 @@ _RINvCs1234_3foo3barKj8_Kb1_Kc61_Kan1_KpAhj4_ThEE
 _RINvCs1234_3foo3barFG0_UKCRL0_hEuDG_INtCs1_1a1bhEp1xhNtCs1_1a1cEL_E
 EOF
 
+# Every operator, and every basic type of C++ and of Rust
+for code in nw na dl da aw cl ix pp mm ps ng ad de co nt pl mi ml dv rm an or eo aS pL mI mL dV rM aN oR eO \
+	ls rs lS rS eq ne lt gt le ge ss aa oo cm pm pt; do
+	echo "_ZN1A${code}Ev"
+done >tables
+for code in v i c b m j l h a s t x y n o w f d e g z Dn Da Dc Du Ds Di Dh Dd De Df; do echo "_Z1fI${code}Evv"; done >>tables
+for code in a b c d e f h i j l m n o p s t u v x y z; do echo "_RIC1f${code}E"; done >>tables
+expect_output "the operators and basic types match c++filt" "$(reference <tables)" sh -c './demangle <tables'
+
 # The names in the file "symbols" that fail go to standard error, and their share, in percent, to
 # standard output. Only names that c++filt can read count, and there must be enough of them.
 mismatches() {

@@ -1,4 +1,5 @@
 # shellcheck shell=sh
+# tags: no-sanitize
 # Nothing given is quietly ignored or misread: every view of `report` against every flag, units,
 # terms, limits, text in CSV, and keys that were chosen to collide.
 

@@ -20,6 +20,7 @@ bus_cycles|type=4 config=0x1d $none
 r1a8|type=4 config=0x1a8 $none
 cycles:u|type=0 config=0x0 $none exclude_kernel=1 exclude_hv=1
 cycles:kh|type=0 config=0x0 $none exclude_user=1
+cycles:uk|type=0 config=0x0 $none exclude_hv=1
 cycles:G|type=0 config=0x0 $none exclude_host=1
 cycles:HDepp|type=0 config=0x0 $none pinned=1 exclusive=1 exclude_guest=1 precise_ip=2
 {faults}:k|type=1 config=0x2 $none exclude_user=1 exclude_hv=1
@@ -29,6 +30,7 @@ END
 expect_match "without --cpu, a generic name wins" '^type=0 config=0x([0-9a-f]+0000000)?6 ' \
 	pmu list --encode bus_cycles
 expect_output "a list may hold spaces" 3 sh -c 'pmu list --encode " cs , { faults, dummy } " | grep -c .'
+expect_match "a group's modifiers end with it" "^type=1 config=0x3 $none\$" pmu list --encode '{faults}:k,cs'
 if [ -e /sys/bus/event_source/devices/software ]; then
 	expect_output "a PMU's terms" "type=1 config=0x2 config1=0x7 config2=0x0" \
 		pmu list --encode software/config=2,config1=7,name=x/

@@ -264,6 +264,8 @@ END
 expect_output "fork, threads, exec, a reused address and pid, and records out of order" \
 	'128 100 parent wrong|32 101 parent alpha|16 101 child [unknown]|8 101 child alpha|6 101 parent wrong|1 100 parent alpha' \
 	rows time.data -s pid,comm,sym
+printf 'event e\nload 0 first\nmap-data 2**40 4096 0 /a/table\nsample 1 2**40\n' | forge data.data
+expect_output "a mapping of data holds no code" '1 [unknown]' rows data.data -s dso
 
 # The same from real processes, whose names the recording keeps
 
@@ -280,6 +282,8 @@ remove_map() { rm -f "/tmp/perf-$(cut -d ' ' -f 1 "$1").map"; }
 faults -o reuse.data ./host ./one.so one ./two.so two >places
 expect_equal "the second library takes the first one's address" 1 "$(sort -u places | wc -l)"
 expect_output "dlclose and reuse" '3 one|2 two' hundreds reuse.data one,two
+expect_output "a recording keeps each function's address" "$(printf 0x%x "$(address one.so one)")" \
+	sh -c 'pmu report -i reuse.data --annotate one | sed -n "s/^ *0*\([0-9a-f]*\):.*/0x\1/p" | head -n 1'
 faults -o family.data ./host ./one.so one fork - ./two.so two run './host ./two.so two' >places
 expect_output "fork and exec" '4 two|3 one' hundreds family.data one,two
 cp two.so one.so

@@ -29,6 +29,9 @@ fi
 rm -f perf.data perf.data.old
 faults -- touch-pages 100
 expect_match "only its owner may read it" '^-rw------- ' ls -l perf.data
+expect_match "it says where it was made" "^# host: $(uname -n) $(uname -r) $(uname -m)\$" env COLUMNS=500 pmu report --header-only
+need perf && expect_output "and perf finds the same there" "$(uname -n) $(uname -r)" \
+	sh -c 'perf report --header-only | sed -n "s/^# \(hostname\|os release\) : //p" | xargs'
 faults -- touch-pages 200
 expect_output "an earlier one becomes perf.data.old" 100 row samples sym touch -i perf.data.old
 : >unrunnable

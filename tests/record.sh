@@ -21,7 +21,9 @@ if grep -q '^\([6-9]\|[1-9][0-9]\)\.' /proc/sys/kernel/osrelease; then
 	expect_error "a full buffer gets its share, cause and flag" 124 \
 		'warning: page-faults:u: [0-9,]+ samples \([0-9.]+%\) were lost: a buffer was full; raise -m' \
 		pmu record --strict -e page-faults:u -c 1 -m 1 -- sh -c "$stop_for_a_while"
+	sed -n 's/.* samples (\([0-9.]*\)%) were lost.*/\1/p' "$ERR" >share
 	expect_output "kept + lost = counted" 0 imbalance
+	expect_near "the share is of both" "$(accounts 'samples counted' | awk '{ print 100 - 100 * $1 / $2 }')" 0.1 cat share
 	expect_between "nearly all of the pause is lost" 4800 - accounts lost
 	expect_output "the recording is not complete" false accounts complete
 	expect_match "report opens with the loss" '^# page-faults:u: .* counted; .* lost' \
@@ -30,6 +32,9 @@ if grep -q '^\([6-9]\|[1-9][0-9]\)\.' /proc/sys/kernel/osrelease; then
 	expect_match "loss at the very end is reported" 'were lost: a buffer was full' \
 		lose_the_end -e page-faults:u -c 1 -m 1
 	expect_output "and adds up too" 0 imbalance
+	run pmu record -e page-faults:u -c 5 -m 1 -- sh -c "$stop_for_a_while"
+	expect_between "each lost sample stands for its period" 4000 6500 \
+		sh -c 'pmu report --json | sed -n "s/.*\"kept\": [0-9]*, \"lost\": \([0-9]*\).*/\1/p"'
 	run pmu record -e page-faults:u,minor-faults:u -c 1 -m 1 -- sh -c "$stop_for_a_while"
 	expect_output "events that share a buffer each add up" "0 0" imbalance
 else

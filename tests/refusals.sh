@@ -20,6 +20,8 @@ if [ -e /proc/sys/kernel/perf_event_paranoid ]; then
 	expect_between "with page faults from rusage" 10000 10600 from_rusage page-faults
 	expect_between "and context switches" 20 - from_rusage context-switches
 	expect_between "and the time" 45e6 - from_rusage task-clock
+	expect_between "faults that need no disk are minor" 3000 3600 \
+		deny-perf EPERM pmu stat --value -e minor-faults -- touch-pages 3000
 	expect_status "which --strict does not take" 124 deny-perf EPERM pmu stat --strict -e faults true
 fi
 

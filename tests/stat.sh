@@ -61,6 +61,10 @@ expect_between "elapsed time covers a sleep" 5e7 - pmu stat --value -e duration_
 resident=$((5000 * $(getconf PAGESIZE 2>/dev/null || echo 4096)))
 expect_between "peak RSS covers the pages" $((resident * 9 / 10)) $((resident * 2)) \
 	pmu stat --value -e peak_rss -- touch-pages 5000
+expect_output "and is whole pages" 0 sh -c 'echo $(($(pmu stat --value -e peak_rss -- touch-pages 100) % 4096))'
+expect_between "of one process, where an orphan has as many" $((resident * 9 / 10)) $((resident * 3 / 2)) \
+	pmu stat --value -e peak_rss -- sh -c '(touch-pages 5000 &) | cat; touch-pages 5000'
+expect_between "a loop's time is user time" 60e6 300e6 pmu stat --value -e user_time -- split 100
 expect_error "a kernel event in user mode is no false 0" 125 'false 0' \
 	pmu stat -e cpu-migrations:u -- true
 
@@ -83,6 +87,11 @@ expect_match "CSV has perf's columns" \
 expect_match "with clocks in milliseconds" \
 	'^[0-9]+\.[0-9]{2};msec;task-clock;[0-9]+;100\.00;[0-9.]+;CPUs utilized$' \
 	pmu stat -x ';' -e task-clock -- true
+rate_error() {
+	stat_values 'count metric-value metric-unit' -e task-clock,$F -- touch-pages 2000 >rates &&
+		awk 'NR == 1 { time = $1 } NR == 2 { print $2 * ($3 ~ /^M/ ? 1e6 : $3 ~ /^K/ ? 1e3 : 1) / ($1 / time * 1e9) }' rates
+}
+expect_near "a rate is the count over the clock" 1 0.001 rate_error
 expect_match "-x takes a tab as \\t" "$(printf '\t\tpage-faults:u\t')" pmu stat -x '\t' -e $F -- true
 expect_output "JSON has a name and a status" "$F exact
 task-clock exact" stat_values 'event status' -e $F,task-clock -- true
@@ -116,6 +125,11 @@ expect_output "--log-fd" 0 sh -c 'pmu stat --value -e dummy:u --log-fd 7 true 7>
 
 expect_near "intervals add up to the whole" 6000 600 \
 	stat_sum -e $F -I 10 -- sh -c 'touch-pages 3000; sleep 0.05; touch-pages 2800'
+running_share() {
+	stat_values 'count event-runtime' -e task-clock -I 10 -- split 50 >spans &&
+		awk '{ count += $1; running += $2 } END { print running / count }' spans
+}
+expect_near "and so do their running times" 1 0.1 running_share
 expect_match "an interval starts with its time" '^[0-9]+\.[0-9]{9},0,,dummy:u,' \
 	pmu stat -x, -e dummy:u -I 10 -- true
 expect_output "--interval-count ends the run" "3 dummy:u" \
@@ -141,6 +155,10 @@ expect_between "--control counts only what is switched on" 1000 1900 \
 	pmu stat --value -e $F -D -1 --control fifo:control,ack -- sh -c '
 		tell() { echo "$1" >control; read -r _ <ack; }
 		touch-pages 3000; tell enable; touch-pages 1000; tell disable; touch-pages 3000'
+expect_between "and the time of each stretch" 0.1e9 5e9 \
+	pmu stat --value -e duration_time -D -1 --control fifo:control,ack -- sh -c '
+		tell() { echo "$1" >control; read -r _ <ack; }
+		tell enable; sleep 0.1; tell disable; tell enable; tell disable'
 
 # ---- Threads and processes
 
@@ -223,6 +241,7 @@ done <<END
 END
 expect_error "a broken budget is named" 124 "^pmu: $F is over its budget: 2[0-9]{3}, against 100$" \
 	pmu stat -e $F --max $F=100 -- touch-pages 2000
+expect_error "a KiB is 1,024 bytes" 124 'against 3072$' pmu stat -e $F --max peak_rss=3KiB -- true
 expect_output "a budget adds nothing to --value" 0 pmu stat --value -e dummy:u --max $F=1M -- true
 expect_status "the command's failure comes first" 3 pmu stat --max $F=1 -- sh -c 'exit 3'
 

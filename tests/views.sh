@@ -73,6 +73,7 @@ done <<END
 --symbols beta,gamma_ 20 beta|18 gamma_
 --pid 100 50 alpha|20 beta
 --tid 101,200 20 beta|18 gamma_|12 jitted<a, b>
+--tid 100-101 50 alpha|20 beta
 --cpu 0 50 alpha
 --time 25, 18 gamma_|12 jitted<a, b>
 --time 20.0005,20.0025 20 beta|10 alpha
@@ -109,8 +110,20 @@ END
 expect_output "events stand side by side" '(1) (2) sym|75.00% 10.00% alpha|25.00% 0.00% gamma_|0.00% 90.00% beta' text -i events.data -s sym
 expect_output "-e chooses one" '9 beta|1 alpha' rows events.data -e second
 expect_output "a loss belongs to its event" '[["first",7,false],["second",0,true]]' query '[.events[] | [.name, .lost, .complete]]' -i events.data
+# exclude_user is bit 4 of an attr's flags, and exclude_kernel bit 5.
+for mode in k=16 u=32; do
+	echo 'event ""' | forge nameless.data flags=${mode#*=}
+	expect_output "an event without a name gets one, with :${mode%=*}" "cpu-clock:${mode%=*}" query '.events[0].name' -i nameless.data
+done
 expect_match "a view of one event says so" 'shows first; for second, use -e' pmu report -i events.data --folded
 expect_error "--strict fails on a loss" 124 '7 samples were lost' pmu report -i events.data --strict
+
+printf 'event e\nload 0 lib.so\nsample 1000004 %s\nsample 1 %s\nlost 7\nlost-samples 7\n' "$alpha" "$beta" | forge round.data
+expect_match "commas keep their zeros" '^# e: 2 samples, for 1,000,005;' pmu report -i round.data
+expect_output "rounding carries" 'self sym|100.00% alpha|0.00% beta' text -i round.data -s sym
+expect_output "a loss that perf stores in both its forms counts once" 7 query '.events[0].lost' -i round.data
+printf 'event e\ncomm c\ncount 30\ncount 12\n' | forge counts.data
+expect_output "-T adds up a thread's count from each CPU" 'count tid comm event|42 100 c e' text -i counts.data -T
 
 # Stacks
 
@@ -129,6 +142,10 @@ expect_output "-g callee" '  50.00%         - alpha
   20.00%           beta
   20.00%           beta
   20.00%           main' shape -g callee --comms one
+expect_output "a tree's --percent-limit is of the whole" '  70.00%         one
+  70.00%         main
+  40.00%  40.00% - alpha
+  30.00%         - beta' shape -g caller --comms one --percent-limit 25
 expect_equal "-g is -g caller" "$(shape -g caller)" "$(shape -g)"
 FOLDED='one;main;alpha 40
 one;main;beta;alpha 10
@@ -161,6 +178,9 @@ line_of() { grep -n "line: $1" "$TESTS/report/program.c" | cut -d : -f 1; }
 expect_match "srcline, with the call that was inlined" "^[0-9]+ program.c:$(line_of inlined) < program.c:$(line_of caller)" \
 	table -s srcline -S alpha
 expect_match "--annotate gives an instruction its share" "^ +80.00% +1 +$(printf %x "$alpha"): [a-z]" pmu report --annotate alpha
+printf 'event e\nload 0 lib.so\nsample 1 %s\nsample 3 2**40\n' "$alpha" | forge unnamed.data
+expect_match "and the function its share of all, named or not" '^# alpha in .*: 25.00% of e' \
+	env COLUMNS=500 pmu report -i unnamed.data --annotate alpha
 expect_match "with the source" 'sink = 1;' pmu report --annotate alpha
 expect_match "and the call that was inlined" "inlined by program.c:$(line_of caller)" pmu report --annotate alpha
 expect_error "a function without samples" 125 "no sample fell in 'last'" pmu report --annotate last

@@ -1,7 +1,8 @@
 """forge.py OUTPUT [OPTION...] <SCRIPT: writes a perf.data file whose right report is known.
 
 Options: pipe (the stream form), big (big-endian), attr=N (the attr's size), fields (every field
-that a sample can have), extras (records and a feature that no reader knows).
+that a sample can have), extras (records and a feature that no reader knows), flags=N (more of the
+attr's flags).
 
 Each line of the script is a command; numbers are Python expressions, and texts take \\xNN escapes.
 Time passes by a millisecond a record, from 10 seconds.
@@ -15,6 +16,8 @@ Time passes by a millisecond a record, from 10 seconds.
     comm NAME, exec NAME
     fork PID [TID]              by the current task
     map START SIZE OFFSET PATH [BUILD_ID | INODE GENERATION]
+    map-data START SIZE OFFSET PATH
+                                a mapping that cannot run, as perf record -d stores it
     load BASE PATH              maps an ELF file's code as the loader would
     kernel START                where _text was
     data ADDRESS                the data address of the samples that follow
@@ -23,6 +26,7 @@ Time passes by a millisecond a record, from 10 seconds.
     sweep START SIZE            a sample of period 1 at each address
     count NUMBER                the current thread's count of the event, as record -s stores it
     lost COUNT
+    lost-samples COUNT          the total that perf adds as it ends
     round
 """
 import os
@@ -71,6 +75,7 @@ def attr(index):
     # IP, TID, TIME, ADDR, CALLCHAIN, CPU, PERIOD and IDENTIFIER; or all up to CODE_PAGE_SIZE.
     sample_type = 2**24 - 1 if FIELDS else 0x101AF
     flags = 1 << (63 - 18 if "big" in options else 18)  # sample_id_all
+    flags |= int(options.get("flags", 0))
     whole = pack("IIQQQQQ", 1, ATTR_SIZE, index, 1, sample_type, 7 * FIELDS, flags) + bytes(24)
     whole += pack("QQIIQ", 8, 3, 16, 0, 1) * FIELDS
     return whole.ljust(ATTR_SIZE, b"\0")[:ATTR_SIZE]
@@ -94,13 +99,13 @@ def sample(period, *addresses, kernel_from=2**63):
     add(9, KERNEL if addresses[0] >= kernel_from else USER, body)
 
 
-def mapping(start, size, offset, path, *identity):
+def mapping(start, size, offset, path, *identity, flags=0):
     if len(identity) == 1:
         build_id = bytes.fromhex(identity[0].decode())
         misc, file = USER | 1 << 14, bytes([len(build_id), 0, 0, 0]) + build_id.ljust(20, b"\0")
     else:
         misc, file = USER, pack("IIQQ", 0, 0, *map(int, identity or (0, 0)))
-    add(10, misc, pack("IIQQQ", pid, tid, start, size, offset) + file + pack("II", 5, 2) + padded(path))
+    add(10, misc | flags, pack("IIQQQ", pid, tid, start, size, offset) + file + pack("II", 5, 2) + padded(path))
 
 
 def load(base, path, *identity):
@@ -150,6 +155,8 @@ for line in sys.stdin:
         add(7, 0, pack("IIIIQ", int(words[0]), pid, int(words[-1]), tid, time))
     elif command == "map":
         mapping(*numbers(words[:3]), *texts[3:])
+    elif command == "map-data":
+        mapping(*numbers(words[:3]), texts[3], flags=1 << 13)
     elif command == "load":
         load(*numbers(words[:1]), *texts[1:])
     elif command == "kernel":
@@ -167,6 +174,8 @@ for line in sys.stdin:
         add(8, 0, pack("IIQ", pid, tid, int(words[0])))
     elif command == "lost":
         add(2, 0, pack("QQ", event + 1, int(words[0])))
+    elif command == "lost-samples":
+        add(13, 0, pack("Q", int(words[0])))
     elif command == "round":
         records.append(record(68, 0, b""))
     elif command:
