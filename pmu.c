@@ -9029,10 +9029,12 @@ static void image_unload(struct image *image)
 
 	elf_unmap(&binary->elf);
 	elf_unmap(&binary->debug);
+	/* NOLINTBEGIN(clang-analyzer-unix.Malloc): it misses that the pointers are zeroed below */
 	free(binary->symbols.items);
 	free(binary->slots.items);
 	EACH_OF (table, binary->cfi)
 		free(table->index.items);
+	/* NOLINTEND(clang-analyzer-unix.Malloc) */
 	*binary = (struct binary){ 0 };
 	free((char *)image->debug);
 	if (image->fd)
@@ -15127,8 +15129,8 @@ static int record_main(char **words)
 	record_start(recorder, buffer_room());
 	proc_provide();
 	writer_start(writer, recorder->architecture && !recorder->by_kernel);
-	describe_kernel_part(recorder->sink, kernel_mapping, 0, 0,
-	                     0); /* perf complains of a file with none */
+	/* perf complains of a file with none. */
+	describe_kernel_part(recorder->sink, kernel_mapping, 0, 0, 0);
 	/* Later, this work would be in the profile, or hold up the stack copies or the twin. */
 	if (session->target.whole_cpus ||
 	    ((sampling.stacks || recorder->twin.event) &&

@@ -70,7 +70,9 @@ EOF
 
 # Each preset's main job. The board's own pmu is the full one, and reports what `board` recorded.
 for name in arm64 armv7; do
-	[ -e $name-board ] && cp $name-board pmu-board && cp $name-tiny pmu-tiny || continue
+	[ -e $name-tiny ] || continue
+	cp $name-board pmu-board
+	cp $name-tiny pmu-tiny
 	on_board $name --put pmu-board --put pmu-tiny <<'EOF'
 for build in pmu ./pmu-board ./pmu-tiny; do
 	for event in instructions:u r8:u; do
