@@ -861,8 +861,7 @@ PRINTF(1) static void warn(const char *pattern, ...)
 	va_end(arguments);
 }
 
-/* Also runs at exit. */
-__attribute__((destructor)) static void output_abandon(void)
+static void output_abandon(void)
 {
 	if (output.temporary)
 		unlink(output.temporary);
@@ -6705,10 +6704,16 @@ static void command_end(struct command *command)
 
 static struct command *command_at_exit;
 
-__attribute__((destructor)) static void command_end_at_exit(void)
+/* No exit leaves a temporary file or the command behind. Ending the command may itself fail, and so
+ * comes last, and once. */
+__attribute__((destructor)) static void clean_up(void)
 {
-	if (command_at_exit)
-		command_end(command_at_exit);
+	struct command *command = command_at_exit;
+
+	output_abandon();
+	command_at_exit = NULL;
+	if (command)
+		command_end(command);
 }
 
 /* ==== 32. Targets ========================================================

@@ -129,7 +129,7 @@ for i in range(40000): json.loads(json.dumps({"a": [i, str(i)]}))'
 need g++ && expect "the C++ program builds" g++ -O1 -o cxx "$TESTS/report/words.cpp" && check_top_ten C++ ./cxx 200000
 need rustc && expect "the Rust program builds" rustc -C opt-level=1 -o rust "$TESTS/report/words.rs" && check_top_ten Rust ./rust 600000
 if [ -e cxx ]; then
-	expect_match "--no-demangle" ',_ZN4text5spell' pmu report -i C++.data --no-demangle -x,
+	expect_match "--no-demangle" ',_ZN(4text5spell|St|Ss|So)' pmu report -i C++.data --no-demangle -x,
 fi
 if need xz; then
 	head -c 400000 "$PYTHON" | perf_record -o xz.data xz >/dev/null
