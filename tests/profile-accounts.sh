@@ -45,7 +45,7 @@ check_coverage() {
 	expect_between "low coverage: it is about half" 35 60 weight
 	expect_doubt "low coverage" "$COVERAGE"
 
-	expect_strict_fails "no samples" -e page-faults:u -c 1000 -- sh -c "$children"
+	expect_strict_fails "no samples" -e page-faults:u -c 700 -- sh -c 'for _ in $(seq 30); do touch-pages 300; done'
 	expect_output "no samples: there are none" "0 false" accounts 'samples complete'
 	expect_no_match "no samples: and no full coverage" '100(\.0)?% coverage' sh -c 'cat said; pmu report || :'
 	sleep 5 &
