@@ -258,11 +258,11 @@ python=$(python3 -c "$program; import sys; print(sys.executable)")
 expect_near "and so does python3" "$(perf_faults "$python" -c "$program")" 5% \
 	pmu_faults "$python" -c "$program"
 
-# TOOL OPTION...: the first CSV line, with each number as N.
+# TOOL OPTION...: the first CSV line, with each number as N. Under -I, perf may print none for `true`.
 shape() {
 	tool=$1
 	shift
-	"$tool" stat -x, -e task-clock "$@" -- true 2>&1 |
+	"$tool" stat -x, -e task-clock "$@" -- sleep 0.05 2>&1 |
 		sed -e 's/^ *//' -e 's/clock:u/clock/' -e 's/[0-9][0-9.]*/N/g' -e 1q
 }
 for options in --no-big-num '-r 2' '-I 1000'; do
