@@ -1294,7 +1294,7 @@ PMU__INLINE uint64_t key_word(const void *key, size_t at, size_t size)
 {
 	uint64_t word = 0;
 
-	if (size - at >= 8)
+	if (__builtin_expect(size - at >= 8, 1))
 		__builtin_memcpy(&word, (const char *)key + at, 8);
 	else
 		while (at < size)
@@ -1317,8 +1317,10 @@ PMU__INLINE uint32_t key_hash(const void *key, size_t size)
 {
 	uint64_t hash = hash_seed + size;
 
+	/* No word waits for the mixing of the last, since a stack's key is long. */
 	for (size_t at = 0; at < size; at += 8)
-		hash = hash_mix(hash, key_word(key, at, size));
+		hash = (hash << 23 | hash >> 41) +
+		       hash_mix(hash_seed + at, key_word(key, at, size));
 	return (uint32_t)(hash >> 32);
 }
 
