@@ -46,7 +46,8 @@ check_coverage() {
 	expect_doubt "low coverage" "$COVERAGE"
 
 	expect_strict_fails "no samples" -e page-faults:u -c 700 -- sh -c 'for _ in $(seq 30); do touch-pages 300; done'
-	expect_output "no samples: there are none" "0 false" accounts 'samples complete'
+	# Tasks that switch on one CPU may trade what is left of a period, and so complete one by chance.
+	expect_match "no samples: there are none, or few of the 14 due" '^[0-6] false$' accounts 'samples complete'
 	expect_no_match "no samples: and no full coverage" '100(\.0)?% coverage' sh -c 'cat said; pmu report || :'
 	sleep 5 &
 	expect_no_match "nor for a process that never runs" '100(\.0)?% coverage' \

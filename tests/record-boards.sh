@@ -81,7 +81,7 @@ split 100000 &
 expect_near "-a names what was running" 75 8 share_of heavy -a --duration 0.5
 expect_near "-C does" 75 8 share_of heavy -C 0 --duration 0.5
 expect_near "-p does" 75 8 share_of heavy -e cycles:u -p $! --duration 0.5
-pmu record -q -e cycles -c 1000000 -p $! -D 30 --duration 0.1
+pmu record -q -e cycles:u -c 1000000 -p $! -D 30 --duration 0.1
 expect_near "-D and --duration leave the time between them" 70 3 accounts samples
 echo +cpuset >/sys/fs/cgroup/cgroup.subtree_control # until then, new cgroups lack perf_event
 mkdir /sys/fs/cgroup/box
