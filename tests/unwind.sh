@@ -84,6 +84,9 @@ for _ in range(30):
 	sorted(range(50000), key=lambda x: -x)'
 }
 
+# FILE: its size over the samples that perf finds in it. Two runs need not take the same time.
+sample_bytes() { echo $(($(wc -c <"$1") / $(perf script -i "$1" -G -F tid 2>/dev/null | grep -c .))); }
+
 check_against_perf() {
 	perf record -q -N -e cpu-clock:u -F 999 --call-graph dwarf -o perf.data -- \
 		xz -2 -c numbers >/dev/null
@@ -92,8 +95,8 @@ check_against_perf() {
 	expect_between "stacks from perf's recording agree with perf script" 99 - \
 		awk -f "$SOURCES/agree.awk" perf.script pmu.script
 	stacks -e cpu-clock:u -F 999 -- xz -2 -c numbers
-	expect_between "the file is 25 times smaller than perf's" 1 $(($(wc -c <perf.data) / 25)) \
-		sh -c 'wc -c <stacks.data'
+	expect_between "a sample takes 25 times less room than in perf's file" 1 $(($(sample_bytes perf.data) / 25)) \
+		sample_bytes stacks.data
 }
 
 # TRIPLET DIRECTORY: programs that find their own glibc in /work/DIRECTORY, and static musl ones.
