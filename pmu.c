@@ -150,6 +150,15 @@
 #ifndef PMU_WITH_DECODERS /* unwinding through code that has no tables */
 #define PMU_WITH_DECODERS PMU_WITH_UNWIND
 #endif
+#ifndef PMU_WITH_STARTS /* the functions of stripped code, from its calls and returns */
+#define PMU_WITH_STARTS (PRESET >= PRESET_FULL && PMU_WITH_DECODERS)
+#endif
+#ifndef PMU_WITH_GO /* names and stacks from Go's own tables */
+#define PMU_WITH_GO (PMU_WITH_RECORD || PMU_WITH_REPORT)
+#endif
+#ifndef PMU_WITH_JITDUMP /* names from jit-PID.dump */
+#define PMU_WITH_JITDUMP (PRESET >= PRESET_FULL)
+#endif
 #ifndef PMU_WITH_REPORT /* pmu report and pmu script */
 #define PMU_WITH_REPORT (PRESET >= PRESET_FULL)
 #endif
@@ -159,7 +168,7 @@
 #ifndef PMU_WITH_FLAME /* report --flame */
 #define PMU_WITH_FLAME PMU_WITH_REPORT
 #endif
-#ifndef PMU_WITH_BINUTILS /* report --annotate, and -s srcline */
+#ifndef PMU_WITH_BINUTILS /* report --annotate, --inline and -s srcline */
 #define PMU_WITH_BINUTILS PMU_WITH_REPORT
 #endif
 #ifndef PMU_WITH_LIST /* pmu list, and the nearest names to an unknown event */
@@ -199,7 +208,8 @@
 /* Each switch, and the one that it needs. */
 /* clang-format off */
 #define SWITCHES(X) \
-	X(RECORD, RECORD) X(UNWIND, UNWIND) X(DECODERS, UNWIND) \
+	X(RECORD, RECORD) X(UNWIND, UNWIND) X(DECODERS, UNWIND) X(STARTS, DECODERS) \
+	X(GO, GO) X(JITDUMP, JITDUMP) \
 	X(REPORT, REPORT) X(DEMANGLE, REPORT) X(FLAME, REPORT) X(BINUTILS, REPORT) \
 	X(LIST, LIST) X(PROBE, LIST) X(TABLES, TABLES) X(FOREIGN_TABLES, TABLES) \
 	X(DESCRIPTIONS, TABLES) X(TRACEPOINTS, TRACEPOINTS) X(ATTACH, ATTACH) X(CONTROL, CONTROL) \
@@ -214,6 +224,11 @@ SWITCHES(SWITCH_CHECK)
 #define ON_X86 1
 #else
 #define ON_X86 0
+#endif
+#ifdef __riscv
+#define ON_RISCV 1
+#else
+#define ON_RISCV 0
 #endif
 
 #define PMU__WITH_TRACEPOINTS PMU_WITH_TRACEPOINTS
@@ -1060,7 +1075,7 @@ static void fields_choose(void)
 }
 
 /* ==== 7. Files ===========================================================
- * Text files by the line, what /proc says of a task, and safe creation. */
+ * Text files by the line, what /proc says of a task, safe creation, and other programs' output. */
 
 enum { LINE_LIMIT = 1 << 16 };
 
@@ -1180,6 +1195,20 @@ static const char *file_field(const char *path, const char *key)
 	return value;
 }
 
+/* The start of a file, as a new string. It is empty if the file cannot be read. */
+static char *file_text(const char *path, size_t *size)
+{
+	enum { LIMIT = 1 << 20 };
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	char *text = allocate(LIMIT + 1);
+	ssize_t got;
+
+	for (*size = 0; (got = read_some(fd, text + *size, LIMIT - *size)) > 0;)
+		*size += (size_t)got;
+	close(fd);
+	return reallocate(text, *size + 1, 1);
+}
+
 /* A field of /proc/TID/status, such as "Tgid:"; or "". */
 static const char *task_status(int tid, const char *key)
 {
@@ -1274,6 +1303,33 @@ static void output_close(bool failed)
 	while (copied > 0);
 	if (copied < 0 || close(to) != 0)
 		fail_to("write to", output.name);
+}
+
+/* Starts a program, under the first of some prefixes that it has. Returns the socket of its output,
+ * which is also its input unless that is given. No word passes through a shell. */
+static int tool_start(const char *prefixes, const char **arguments, int input, pid_t *pid)
+{
+	const char *name = *arguments;
+	char prefix[PATH_MAX];
+	int ends[2];
+
+	*pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
+	if (*pid < 0)
+		fail_to("run", name);
+	if (*pid) {
+		close(ends[1]);
+		return ends[0];
+	}
+	dup2(input < 0 ? ends[1] : input, STDIN_FILENO);
+	dup2(ends[1], STDOUT_FILENO);
+	dup2(open("/", O_RDONLY),
+	     STDERR_FILENO); /* its complaints would quote a stranger's bytes */
+	do {
+		prefixes = pmu__word(prefix, sizeof prefix, prefixes, ":");
+		*arguments = brief("%s%s", prefix, name);
+		execvp(*arguments, (char **)(void *)arguments);
+	} while (*prefix);
+	_exit(EXIT_NOT_FOUND);
 }
 
 /* ==== 8. Dictionaries ====================================================
@@ -3386,6 +3442,7 @@ enum { ELF_SEGMENT_RUNS = 1, ELF_SECTION_RUNS = 4, ELF_COMPRESSED = 0x800 };
 struct elf_part {
 	struct pmu__cursor bytes;
 	uint64_t address, offset, size;
+	uint64_t room, alignment; /* of a segment, in memory */
 	uint32_t type, flags, name, link;
 };
 
@@ -3450,6 +3507,8 @@ static bool elf_segment_at(const struct elf *elf, size_t index, struct elf_part 
 	segment->offset = elf_peek(&header, word, elf->word);
 	segment->address = elf_peek(&header, 2 * word, elf->word);
 	segment->size = elf_peek(&header, 4 * word, elf->word);
+	segment->room = elf_peek(&header, 5 * word, elf->word);
+	segment->alignment = elf_peek(&header, size - word, elf->word);
 	elf_slice(&segment->bytes, &elf->file, segment->offset, segment->size);
 	return !header.failed;
 }
@@ -3470,6 +3529,28 @@ static bool elf_section_at(const struct elf *elf, size_t index, struct elf_part 
 	bool absent = section->type == ELF_NOBITS || section->flags & ELF_COMPRESSED;
 	elf_slice(&section->bytes, &elf->file, section->offset, absent ? 0 : section->size);
 	return !header.failed;
+}
+
+/* Leaves an empty section if there is none. */
+static bool elf_section_named(const struct elf *elf, const char *name, struct elf_part *section)
+{
+	size_t size = strlen(name) + 1;
+	struct pmu__cursor own;
+
+	for (size_t i = 0; elf_section_at(elf, i, section); i++) {
+		elf_slice(&own, &elf->names, section->name, size);
+		if (own.at && !memcmp(own.at, name, size))
+			return true;
+	}
+	return false;
+}
+
+/* False for a separate debug file. */
+static bool elf_has_code(const struct elf *elf)
+{
+	struct elf_part text;
+
+	return !elf_section_named(elf, ".text", &text) || text.type != ELF_NOBITS;
 }
 
 static bool elf_open(struct elf *elf, const void *data, size_t size)
@@ -3497,24 +3578,24 @@ static bool elf_open(struct elf *elf, const void *data, size_t size)
 	          elf_peek(file, 36 + 3 * word, 2) * (16 + 6 * word));
 	elf_section_at(elf, (size_t)elf_peek(file, 38 + 3 * word, 2), &part);
 	elf->names = part.bytes;
-	for (size_t i = 0; elf_segment_at(elf, i, &part); i++)
-		if (part.type == ELF_LOAD && part.flags & ELF_SEGMENT_RUNS)
+	uint64_t end = 0;
+	for (size_t i = 0; elf_segment_at(elf, i, &part); i++) {
+		if (part.type != ELF_LOAD)
+			continue;
+		/* A debug file has lost its code, and the code's offset; but linkers leave no gap. */
+		end += (part.address - end) & (part.alignment - 1);
+		if (part.flags & ELF_SEGMENT_RUNS && part.size < part.room && !elf_has_code(elf))
+			part = (struct elf_part){ .address = part.address,
+				                  .offset = end,
+				                  .size = part.room,
+				                  .room = part.room,
+				                  .type = ELF_LOAD,
+				                  .flags = ELF_SEGMENT_RUNS };
+		if (part.flags & ELF_SEGMENT_RUNS)
 			elf->code = part;
-	return true;
-}
-
-/* Leaves an empty section if there is none. */
-static bool elf_section_named(const struct elf *elf, const char *name, struct elf_part *section)
-{
-	size_t size = strlen(name) + 1;
-	struct pmu__cursor own;
-
-	for (size_t i = 0; elf_section_at(elf, i, section); i++) {
-		elf_slice(&own, &elf->names, section->name, size);
-		if (own.at && !memcmp(own.at, name, size))
-			return true;
+		end += part.room;
 	}
-	return false;
+	return true;
 }
 
 static struct pmu__cursor elf_section(const struct elf *elf, const char *name)
@@ -3610,8 +3691,16 @@ struct elf_span {
 typedef VECTOR(struct elf_span) elf_spans;
 
 struct symbol_table {
-	struct pmu__cursor entries, names;
+	struct pmu__cursor entries, names, versions;
 	const struct elf *elf;
+	bool full; /* it lists every function, and not only those that are exported */
+};
+
+/* .gopclntab. */
+struct go_table {
+	struct pmu__cursor names, values, functions;
+	uint64_t count, text;
+	unsigned unit, quantum; /* the size of an address in it; of the shortest instruction */
 };
 
 /* .eh_frame or .debug_frame. */
@@ -3627,7 +3716,8 @@ struct cfi_table {
 struct binary {
 	struct elf elf, debug;
 	struct symbol_table named, dynamic;
-	elf_spans symbols, slots; /* slots of the GOT */
+	struct go_table go;
+	elf_spans symbols, starts, slots; /* slots of the GOT */
 	struct elf_part stubs[4];
 	uint64_t got;
 	struct cfi_table cfi[2];
@@ -3638,7 +3728,8 @@ struct function {
 	uint64_t start, size;
 	const char *name; /* mangled; NULL if only the unwind table knows the function */
 	bool plt, thumb;
-	bool label; /* it may be the middle of a function, in either of ARM's modes */
+	bool label;     /* it may be the middle of a function, in either of ARM's modes */
+	bool unbounded; /* functions that have no symbol may lie within its size */
 };
 
 struct symbol {
@@ -3648,7 +3739,7 @@ struct symbol {
 };
 
 enum { SYMBOL_LABEL = 0, SYMBOL_FUNCTION = 2, SYMBOL_INDIRECT = 10 };
-enum { SYMBOL_GLOBAL = 1, SYMBOL_WEAK = 2 };
+enum { SYMBOL_WEAK = 2 };
 
 static void elf_span_add(elf_spans *spans, uint64_t start, uint64_t size, size_t item)
 {
@@ -3681,10 +3772,9 @@ static void elf_spans_sort(elf_spans *spans)
 	free(spare);
 }
 
-/* The innermost span around an address. */
-static const struct elf_span *elf_span_around(const elf_spans *spans, uint64_t address)
+/* How many spans start at or below an address. */
+static size_t elf_spans_below(const elf_spans *spans, uint64_t address)
 {
-	enum { MOST_NESTED = 16 };
 	size_t low = 0;
 
 	for (size_t high = spans->count; low < high;) {
@@ -3695,18 +3785,29 @@ static const struct elf_span *elf_span_around(const elf_spans *spans, uint64_t a
 		else
 			high = middle;
 	}
+	return low;
+}
+
+/* The innermost span around an address. */
+static const struct elf_span *elf_span_around(const elf_spans *spans, uint64_t address)
+{
+	enum { MOST_NESTED = 16 };
+	size_t low = elf_spans_below(spans, address);
+
 	for (int i = 0; i < MOST_NESTED && low--; i++)
 		if (address - spans->items[low].start < spans->items[low].size)
 			return &spans->items[low];
 	return NULL;
 }
 
-static bool symbol_table_open(struct symbol_table *table, const struct elf *elf, const char *name)
+static bool symbol_table_open(struct symbol_table *table, const struct elf *elf, bool full)
 {
 	struct elf_part section;
 
 	table->elf = elf;
-	elf_section_named(elf, name, &section);
+	table->full = full;
+	table->versions = full ? pmu__cursor_of(NULL, 0, false) : elf_section(elf, ".gnu.version");
+	elf_section_named(elf, full ? ".symtab" : ".dynsym", &section);
 	table->entries = section.bytes;
 	elf_section_at(elf, section.link, &section);
 	table->names = section.bytes;
@@ -3733,9 +3834,11 @@ static bool symbol_at(const struct symbol_table *table, size_t index, struct sym
 	return !entry.failed;
 }
 
-/* Of the names for one address, perf shows the one that ranks highest here. */
+/* Of the names for one address, the highest is shown. One that programs link to today comes first, with
+ * or without a debug file; the rest of the order is perf's. */
 static uint32_t symbol_rank(const struct symbol_table *table, size_t index)
 {
+	enum { VERSION_HIDDEN = 0x8000 };
 	struct symbol symbol;
 	uint32_t underscores = 0;
 	char shown[512];
@@ -3747,10 +3850,17 @@ static uint32_t symbol_rank(const struct symbol_table *table, size_t index)
 		symbol.name = shown;
 	while (underscores < 15 && symbol.name[underscores] == '_')
 		underscores++;
-	return (symbol.size ? 1U << 19 : 0) | (symbol.type != SYMBOL_LABEL ? 1U << 18 : 0) |
-	       (symbol.binding != SYMBOL_WEAK ? 1U << 17 : 0) |
-	       (symbol.binding == SYMBOL_GLOBAL ? 1U << 16 : 0) | (15 - underscores) << 12 |
-	       (uint32_t)strnlen(symbol.name, 4095);
+	const char *version = strchrnul(symbol.name, '@');
+	bool obsolete = (*version && version[1] != '@') ||
+	                elf_peek(&table->versions, 2 * index, 2) & VERSION_HIDDEN;
+	const bool merits[] = { symbol.size,    symbol.type != SYMBOL_LABEL,
+		                symbol.binding, !obsolete && !pmu__starts(symbol.name, "__GI_"),
+		                !underscores,   symbol.binding != SYMBOL_WEAK };
+	uint32_t rank = 0;
+
+	EACH_OF (merit, merits)
+		rank = rank << 1 | *merit;
+	return rank << 16 | (15 - underscores) << 12 | (uint32_t)MIN(version - symbol.name, 4095);
 }
 
 /* Keeps one name for each address, and gives a size to those that have none. */
@@ -3788,22 +3898,22 @@ static void symbols_settle(struct binary *binary)
 static void symbols_read(struct binary *binary)
 {
 	struct symbol_table *table = &binary->named;
-	bool full = symbol_table_open(table, &binary->elf, ".symtab") ||
-	            symbol_table_open(table, &binary->debug, ".symtab");
+	bool full = symbol_table_open(table, &binary->elf, true) ||
+	            symbol_table_open(table, &binary->debug, true);
 	struct elf_part section = { .flags = 0 };
 	unsigned last_section = 0;
 	struct symbol symbol;
 
-	symbol_table_open(&binary->dynamic, &binary->elf, ".dynsym");
+	symbol_table_open(&binary->dynamic, &binary->elf, false);
 	if (!full)
-		symbol_table_open(table, &binary->elf, ".dynsym");
+		symbol_table_open(table, &binary->elf, false);
 	for (size_t i = 0; symbol_at(table, i, &symbol); i++) {
 		bool function = symbol.type == SYMBOL_FUNCTION || symbol.type == SYMBOL_INDIRECT;
 		/* $a, $t, $x and $d mark kinds of code and data, and .L the assembler's own labels. */
 		bool label =
 		        symbol.type == SYMBOL_LABEL && *symbol.name != '$' && *symbol.name != '.';
 
-		if (!(function || label) || !*symbol.name || !(full || symbol.size))
+		if (!(function || label) || !*symbol.name)
 			continue;
 		if (symbol.section != last_section)
 			elf_section_at(table->elf, last_section = symbol.section, &section);
@@ -3937,8 +4047,7 @@ static bool symbol_stub_around(const struct binary *binary, uint64_t address,
 				continue;
 			symbol_at(span->size == 1 ? &binary->dynamic : &binary->named, span->item,
 			          &symbol);
-			*function =
-			        (struct function){ start, size, symbol.name, true, false, false };
+			*function = (struct function){ start, size, symbol.name, .plt = true };
 			return *symbol.name;
 		}
 	}
@@ -3962,7 +4071,8 @@ static bool symbol_around(struct binary *binary, uint64_t address, struct functi
 		                       symbol.name,
 		                       false,
 		                       symbol.value != span->start,
-		                       symbol.type == SYMBOL_LABEL };
+		                       symbol.type == SYMBOL_LABEL,
+		                       !symbol.size && !binary->named.full };
 	return true;
 }
 
@@ -4019,6 +4129,9 @@ static const struct unwind_cpu unwind_arm64 = {
 static const struct unwind_cpu unwind_arm = {
 	ELF_ARM, 4, 15, 13, 11, 14, false, 160, { 0 }, { 0 },
 };
+static const struct unwind_cpu unwind_riscv = { /* the kernel keeps the pc in the place of x0 */
+	ELF_RISCV, 8, 32, 2, 8, 1, false, 304, { 0 }, { 0 },
+};
 // clang-format on
 
 struct architecture {
@@ -4033,7 +4146,29 @@ static const struct architecture architectures[] = {
 	{ { "i586", "i686" }, 0x1ff, &unwind_i386, &unwind_x86_64 },
 	{ { "aarch64", "arm64" }, 0x1ffffffff, &unwind_arm, &unwind_arm64 },
 	{ { "arm", "arm" }, 0xffff, &unwind_arm, &unwind_arm64 },
+	{ { "riscv64", "riscv64" }, 0xffffffff, &unwind_riscv, &unwind_riscv },
 };
+
+/* The length of SVE's vectors, in DWARF's numbers and in the kernel's. */
+enum { UNWIND_VECTOR_LENGTH = 46 };
+
+static const struct unwind_cpu *unwind_cpu_of(const struct elf *elf)
+{
+	EACH_OF (architecture, architectures) {
+		const struct unwind_cpu *cpu =
+		        elf->wide ? architecture->wide : architecture->narrow;
+
+		if (cpu->machine == elf->machine && cpu->word == elf->word)
+			return cpu;
+	}
+	return NULL;
+}
+
+/* Where the kernel keeps a register, or for cpu->count the pc, given one of the two lists. */
+static unsigned unwind_slot(const struct unwind_cpu *cpu, const uint8_t *list, unsigned which)
+{
+	return cpu->pushes ? list[which] : cpu->machine == ELF_RISCV ? which % 32 : which;
+}
 
 static const struct architecture *architecture_of(const char *machine)
 {
@@ -4044,15 +4179,17 @@ static const struct architecture *architecture_of(const char *machine)
 	return NULL;
 }
 
-static uint64_t architecture_registers(const struct architecture *architecture)
+/* Whether the kernel can follow frame pointers. On 32-bit ARM it expects frames that no compiler makes,
+ * and on RISC-V it takes a stale link register for the first caller. */
+static bool unwind_kernel_follows(const struct unwind_cpu *cpu)
 {
-	return architecture->registers;
+	return cpu->machine != ELF_ARM && cpu->machine != ELF_RISCV;
 }
 
-/* Whether the kernel can follow the frame pointers of its usual programs. */
+/* The same, for its usual programs. */
 static bool architecture_has_pointers(const struct architecture *architecture)
 {
-	return architecture->narrow != &unwind_arm || architecture->registers >> 32;
+	return unwind_kernel_follows(architecture->narrow) || architecture->registers >> 32;
 }
 
 static struct unwind_place unwind_place(enum unwind_how how, uint64_t base, uint64_t offset)
@@ -4404,7 +4541,115 @@ static bool cfi_rule(struct cfi_entry *entry, uint64_t address, struct unwind_ru
 	return true;
 }
 
-/* ==== 21. ARM's exception index ==========================================
+/* ==== 21. Go's tables ====================================================
+ * Even a stripped Go program has the name of each function, and the depth of its stack at each
+ * instruction. This reads the layouts from Go 1.16 on. */
+
+static bool go_table_at(struct go_table *table, const struct elf *elf, struct pmu__cursor bytes)
+{
+	enum { MODULE_TEXT = 22 }; /* the word of the module's description that Go 1.26 has it in */
+	uint64_t magic = elf_peek(&bytes, 0, 4), word = elf->word;
+	bool relative = magic >> 1 == 0xfffffff0 >> 1;
+	uint64_t offsets = 8 + (2 + relative) * word;
+
+	if ((!relative && magic != 0xfffffffa) || elf_peek(&bytes, 4, 2) ||
+	    elf_peek(&bytes, 7, 1) != word)
+		return false;
+	*table = (struct go_table){ bytes,
+		                    bytes,
+		                    bytes,
+		                    elf_peek(&bytes, 8, elf->word),
+		                    relative ? elf_peek(&bytes, 8 + 2 * word, elf->word) : 0,
+		                    relative ? 4 : elf->word,
+		                    (unsigned)elf_peek(&bytes, 6, 1) };
+	pmu__take(&table->names, elf_peek(&bytes, offsets, elf->word));
+	pmu__take(&table->values, elf_peek(&bytes, offsets + 3 * word, elf->word));
+	pmu__take(&table->functions, elf_peek(&bytes, offsets + 4 * word, elf->word));
+	bytes = elf_section(elf, ".go.module");
+	if (relative && !table->text)
+		table->text = elf_peek(&bytes, MODULE_TEXT * word, elf->word);
+	if (relative && !table->text)
+		table->count = 0;
+	return true;
+}
+
+/* A C linker merges the table of a position-independent program into another section. */
+static void go_table_read(struct go_table *table, const struct elf *elf)
+{
+	static const char sections[][23] = { ".gopclntab", ".data.rel.ro.gopclntab",
+		                             ".data.rel.ro" };
+	bool is_go = elf_section(elf, ".go.buildinfo").at;
+
+	table->unit = 4;
+	EACH_OF (section, sections)
+		for (struct pmu__cursor bytes = elf_section(elf, *section);
+		     is_go && pmu__left(&bytes); pmu__take(&bytes, 4))
+			if (go_table_at(table, elf, bytes))
+				return;
+}
+
+/* Finds the function around an address. Returns how far it has moved the stack pointer there, or -1. */
+static int32_t go_function(struct binary *binary, uint64_t address, struct function *function)
+{
+	struct go_table *table = &binary->go;
+	uint64_t low = 0;
+	uint32_t depth = UINT32_MAX;
+
+	if (!PMU_WITH_GO)
+		return -1;
+	if (!table->unit)
+		go_table_read(table, &binary->elf);
+	unsigned unit = table->unit;
+	for (uint64_t high = MIN(table->count, UINT32_MAX); low < high;) {
+		uint64_t middle = (low + high) / 2;
+
+		if (table->text + elf_peek(&table->functions, middle * 2 * unit, unit) <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (!low--)
+		return -1;
+	/* An entry leads to: the address again, the name, two more numbers, and the depths. */
+	uint64_t entry = elf_peek(&table->functions, (low * 2 + 1) * unit, unit) + unit;
+	uint64_t depths = elf_peek(&table->functions, entry + 12, 4);
+	struct pmu__cursor name = table->names, values = table->values;
+	uint64_t at = table->text + elf_peek(&table->functions, low * 2 * unit, unit);
+
+	pmu__take(&name, elf_peek(&table->functions, entry, 4));
+	pmu__take(&values, depths);
+	*function = (struct function){
+		at, table->text + elf_peek(&table->functions, (low + 1) * 2 * unit, unit) - at,
+		.name = pmu__string(&name)
+	};
+	/* Pairs of a change, with its sign in the lowest bit, and the length of code that it holds for. */
+	for (int steps = 0; at <= address; steps++) {
+		uint32_t change = (uint32_t)cfi_unsigned(&values);
+
+		if (!depths || !change || steps > 1 << 16)
+			return -1;
+		depth += change >> 1 ^ -(change & 1);
+		at += cfi_unsigned(&values) * table->quantum;
+	}
+	return address - function->start < function->size ? (int32_t)depth : -1;
+}
+
+/* Where a call leaves it in a register, Go keeps the return address at the bottom of the frame. */
+static void go_rule(const struct unwind_cpu *cpu, uint32_t depth, struct unwind_rule *rule)
+{
+	memset(rule, 0, sizeof *rule);
+	unwind_move(rule, UNWIND_CFA, cpu->sp, depth + (cpu->pushes ? cpu->word : 0U));
+	if (depth || cpu->pushes)
+		unwind_load(rule, UNWIND_PC, cpu->sp, cpu->pushes ? depth : 0);
+	else
+		unwind_move(rule, UNWIND_PC, cpu->link, 0);
+	if (depth)
+		rule->places[cpu->fp] =
+		        unwind_place(cpu->machine == ELF_X86_64 ? UNWIND_LOAD : UNWIND_UNKNOWN,
+		                     cpu->sp, depth - 8);
+}
+
+/* ==== 22. ARM's exception index ==========================================
  * .ARM.exidx describes a function only at its calls. The linker merges equal neighbours. */
 
 enum { EXIDX_CANNOT_UNWIND = 1, EXIDX_SP = 13, EXIDX_LR = 14, EXIDX_PC = 15 };
@@ -4509,7 +4754,7 @@ static bool exidx_rule(const struct elf *elf, uint64_t address, struct unwind_ru
 	return !words.failed && exidx_run(&program, rule);
 }
 
-/* ==== 22. Instructions ===================================================
+/* ==== 23. Instructions ===================================================
  * What one instruction does to the stack, to the registers that point into it, and to the flow of
  * control. Other effects do not matter: a function restores its caller's registers from the stack,
  * and its stack pointer by a constant or from a frame pointer. */
@@ -4531,7 +4776,7 @@ enum { PROLOGUE_ALWAYS = 14, PROLOGUE_MAYBE };
 struct prologue_path {
 	uint64_t at;
 	enum prologue_flow flow; /* these three describe the last instruction */
-	uint32_t distance;       /* of a jump, from that instruction's start */
+	uint32_t distance;       /* of a jump or call, from that instruction's start; or 0 */
 	unsigned condition;
 	unsigned block;              /* Thumb's IT state */
 	struct unwind_place calling; /* the highest stack pointer at a call */
@@ -4555,6 +4800,12 @@ static void prologue_jump(struct prologue_path *path, uint32_t distance, unsigne
 		path->condition = condition;
 }
 
+static void prologue_calls(struct prologue_path *path, uint32_t distance)
+{
+	path->flow = PROLOGUE_CALL;
+	path->distance = PMU_WITH_STARTS ? distance : 0;
+}
+
 static void prologue_transfer(struct prologue_path *path, bool load, unsigned which, unsigned base,
                               uint32_t offset)
 {
@@ -4571,7 +4822,7 @@ static void prologue_transfer(struct prologue_path *path, bool load, unsigned wh
 	}
 }
 
-/* ==== 23. x86 instructions ===============================================
+/* ==== 24. x86 instructions ===============================================
  * The size of any instruction, and the effect of those that matter. */
 
 /* What follows each one-byte opcode: m a ModRM byte, b w z a constant of 1, 2 or 4 bytes, B Z both,
@@ -4720,7 +4971,7 @@ static void prologue_x86(struct prologue_path *path, struct pmu__cursor *code,
 	} else if (opcode == 0x8f || opcode == 0x9d) {
 		change = word;
 	} else if (opcode == 0xe8 || group == 2) {
-		path->flow = PROLOGUE_CALL;
+		prologue_calls(path, group ? 0 : distance);
 	} else if ((opcode | 2) == 0xeb) {
 		prologue_jump(path, distance, PROLOGUE_ALWAYS);
 	} else if (opcode >> 4 == 7 || opcode >> 4 == 0x18 || opcode >> 2 == 0xe0 >> 2) {
@@ -4737,7 +4988,7 @@ static void prologue_x86(struct prologue_path *path, struct pmu__cursor *code,
 	unwind_move(&path->now, sp, sp, change);
 }
 
-/* ==== 24. ARM instructions ===============================================
+/* ==== 25. ARM instructions ===============================================
  * The same for arm64, ARM and Thumb. */
 
 static void prologue_arm64(struct prologue_path *path, uint32_t code)
@@ -4781,7 +5032,7 @@ static void prologue_arm64(struct prologue_path *path, uint32_t code)
 	            (code >> 26 & 7) == 4)) { /* and, addvl, other constants */
 		prologue_forget(path, to);
 	} else if (code >> 26 == 0x25 || (code & 0xfefff000) == 0xd63f0000) { /* bl, blr */
-		path->flow = PROLOGUE_CALL;
+		prologue_calls(path, code >> 30 & 1 ? 0 : (uint32_t)elf_signed(code, 26) * 4);
 	} else if (code >> 26 == 5) {
 		prologue_jump(path, (uint32_t)elf_signed(code, 26) * 4, PROLOGUE_ALWAYS);
 	} else if (code >> 24 == 0x54 || (code >> 26 & 31) == 13) { /* b.cond, cbz, tbz */
@@ -4872,12 +5123,14 @@ static void prologue_arm(struct prologue_path *path, uint32_t code)
 	unsigned to = code >> 12 & 15, from = code >> 16 & 15;
 
 	if (code >> 28 == 15) {
-		path->flow = kind == 5 ? PROLOGUE_CALL : PROLOGUE_NEXT;
+		if (kind == 5)
+			prologue_calls(path,
+			               (uint32_t)elf_signed(code, 24) * 4 + 8 + (code >> 23 & 2));
 		return;
 	}
 	path->condition = code >> 28;
 	if ((code >> 24 & 15) == 11 || (code & 0x0ffffff0) == 0x012fff30) { /* bl, blx */
-		path->flow = PROLOGUE_CALL;
+		prologue_calls(path, kind == 5 ? (uint32_t)elf_signed(code, 24) * 4 + 8 : 0);
 	} else if (kind == 5) {
 		prologue_jump(path, (uint32_t)elf_signed(code, 24) * 4 + 8, PROLOGUE_ALWAYS);
 	} else if (kind == 4 || kind == 6) {
@@ -4908,12 +5161,13 @@ static void prologue_thumb_wide(struct prologue_path *path, uint32_t code)
 
 	if (code == 0xf3af8000) {
 		path->flow = PROLOGUE_PADDING;
-	} else if ((code & 0xf800c000) == 0xf000c000) {
-		path->flow = PROLOGUE_CALL;
-	} else if ((code & 0xf8009000) == 0xf0009000) {
+	} else if ((code & 0xf8008000) == 0xf0008000 && code & 0x5000) { /* b, bl, blx */
 		constant = sign << 23 | (one ^ sign ^ 1) << 22 | (two ^ sign ^ 1) << 21 |
 		           (code >> 5 & 0x1ff800) | (code & 0x7ff);
 		prologue_jump(path, (uint32_t)elf_signed(constant, 24) * 2 + 4, PROLOGUE_ALWAYS);
+		if (code & 0x4000)
+			prologue_calls(path, path->distance -
+			                             (code & 0x1000 ? 0 : (uint32_t)path->at & 2));
 	} else if ((code & 0xf8008000) == 0xf0008000) {
 		constant =
 		        sign << 19 | two << 18 | one << 17 | (code >> 5 & 0x1f800) | (code & 0x7ff);
@@ -4997,7 +5251,97 @@ static void prologue_thumb(struct prologue_path *path, struct pmu__cursor *bytes
 		path->flow = PROLOGUE_PADDING;
 }
 
-/* ==== 25. Reading code ===================================================
+/* ==== 26. RISC-V instructions ============================================
+ * The same for RV64GC. */
+
+/* Gathers a constant from bit `top` down. Each letter says which bit that is, from a; the sign is in
+ * upper case. */
+static uint32_t prologue_riscv_constant(uint32_t code, unsigned top, const char *bits)
+{
+	uint32_t value = 0;
+
+	for (; *bits; bits++, top--)
+		if (code >> top & 1 && *bits != '.')
+			value |= *bits >= 'a' ? 1U << (*bits - 'a') : UINT32_MAX << (*bits - 'A');
+	return value;
+}
+
+/* jalr. Stubs and far tail calls go through t1 and t3. */
+static void prologue_riscv_indirect(struct prologue_path *path, bool links, unsigned base)
+{
+	path->flow = links                                  ? PROLOGUE_CALL
+	             : base == 1 || base == 6 || base == 28 ? PROLOGUE_RETURN
+	                                                    : PROLOGUE_INDIRECT;
+}
+
+static void prologue_riscv_short(struct prologue_path *path, uint32_t code)
+{
+	unsigned kind = (code & 3) << 3 | code >> 13, to = code >> 7 & 31, from = code >> 2 & 31;
+
+	if (code == 1)
+		path->flow = PROLOGUE_PADDING;
+	else if (!code || code == 0x9002)
+		path->flow = PROLOGUE_STOP;
+	else if (kind == 0) /* addi4spn */
+		unwind_move(&path->now, 8 + from % 8, 2,
+		            prologue_riscv_constant(code, 12, "fejihgcd"));
+	else if (kind == 8 || (kind == 11 && to == 2)) /* addi, addi16sp */
+		unwind_move(&path->now, to, to,
+		            prologue_riscv_constant(code, 12,
+		                                    kind == 8 ? "F.....edcba" : "J.....egihf"));
+	else if (kind == 13)
+		prologue_jump(path, prologue_riscv_constant(code, 12, "Lejikghdcbf"),
+		              PROLOGUE_ALWAYS);
+	else if (kind == 14 || kind == 15)
+		prologue_jump(path, prologue_riscv_constant(code, 12, "Ied...hgcbf"),
+		              PROLOGUE_MAYBE);
+	else if (kind == 19 || kind == 23) /* ldsp, sdsp */
+		prologue_transfer(
+		        path, kind == 19, kind == 19 ? to : from, 2,
+		        prologue_riscv_constant(code, 12, kind == 19 ? "f.....edihg" : "fedihg"));
+	else if (kind == 20 && !from)
+		prologue_riscv_indirect(path, code >> 12 & 1, to);
+	else if (kind == 20 && code >> 12 & 1) /* add */
+		prologue_forget(path, to);
+	else if (kind == 20)
+		unwind_move(&path->now, to, from, 0);
+}
+
+static void prologue_riscv(struct prologue_path *path, struct pmu__cursor *bytes)
+{
+	uint32_t code = (uint32_t)elf_number(bytes, 2);
+
+	if (~code & 3) {
+		prologue_riscv_short(path, code);
+		return;
+	}
+	code |= (uint32_t)elf_number(bytes, 2) << 16;
+	unsigned kind = code & 0x707f, to = code >> 7 & 31, base = code >> 15 & 31;
+	uint32_t constant = (uint32_t)elf_signed(code >> 20, 12);
+	uint32_t distance = prologue_riscv_constant(code, 31, "Ukjihgfedcbltsrqponm");
+
+	if (code == 0x13)
+		path->flow = PROLOGUE_PADDING;
+	else if (kind == 0x13)
+		unwind_move(&path->now, to, base, constant);
+	else if (kind == 0x3003)
+		prologue_transfer(path, true, to, base, constant);
+	else if (kind == 0x3023)
+		prologue_transfer(path, false, code >> 20 & 31, base, (constant & ~31U) | to);
+	else if (kind % 128 == 0x63)
+		prologue_jump(path, prologue_riscv_constant(code, 31, "Mkjihgf.............edcbl"),
+		              PROLOGUE_MAYBE);
+	else if (kind % 128 == 0x6f && to)
+		prologue_calls(path, distance);
+	else if (kind % 128 == 0x6f)
+		prologue_jump(path, distance, PROLOGUE_ALWAYS);
+	else if (kind == 0x67)
+		prologue_riscv_indirect(path, to, base);
+	else if (kind % 128 == 0x33 || kind % 128 == 0x13)
+		prologue_forget(path, to);
+}
+
+/* ==== 27. Reading code ===================================================
  * A rule for code that has no table. The surest way is to follow the code on to a return, which
  * needs no symbol. If it never returns, its prologue is followed from the function's start. */
 
@@ -5027,9 +5371,12 @@ static void prologue_step(const struct prologue_reader *reader, struct prologue_
 	size_t left = pmu__left(&code);
 	path->flow = PROLOGUE_NEXT;
 	path->condition = PROLOGUE_ALWAYS;
+	path->distance = 0;
 	/* Only `report` meets the code of another architecture. */
 	if (PMU_WITH_REPORT ? reader->cpu->pushes : ON_X86)
 		prologue_x86(path, &code, reader->cpu);
+	else if (PMU_WITH_REPORT ? reader->cpu->machine == ELF_RISCV : ON_RISCV)
+		prologue_riscv(path, &code);
 	else if (reader->thumb)
 		prologue_thumb(path, &code);
 	else if (reader->cpu->word == 8)
@@ -5043,7 +5390,9 @@ static void prologue_step(const struct prologue_reader *reader, struct prologue_
 
 static bool prologue_follows_call(const struct prologue_reader *reader)
 {
-	unsigned unit = reader->cpu->pushes ? 1 : reader->thumb ? 2 : 4;
+	unsigned unit = reader->cpu->pushes                                  ? 1
+	                : reader->thumb || reader->cpu->machine == ELF_RISCV ? 2
+	                                                                     : 4;
 	struct prologue_path path;
 
 	for (unsigned size = unit; size < 8; size += unit) {
@@ -5302,30 +5651,155 @@ static bool prologue_at_entry(const struct prologue_reader *reader, uint64_t ent
 	return path.at == reader->pc && (!reader->exact || path.flow < PROLOGUE_CALL);
 }
 
-/* ==== 26. Unwinding ======================================================
- * From a sample's registers and its copy of the stack to a chain of return addresses. A rule that
- * no table gave counts only if it leads to just after a call. The stack is never searched. */
+/* ==== 28. Functions of a binary ==========================================
+ * The function around an address, by the best evidence. In stripped code with no tables, one starts
+ * where a call leads, and ends where no branch of its own leads further. */
+
+static void starts_choose_mode(struct prologue_reader *reader, uint64_t at)
+{
+	reader->pc = at & ~UINT64_C(3);
+	reader->thumb = reader->cpu->machine == ELF_ARM && prologue_looks_like_thumb(reader);
+}
+
+/* A start has the item 1 if something shows it, and a size once that has been needed. */
+static void starts_read(struct binary *binary, struct prologue_reader *reader)
+{
+	const struct elf_part *text = &reader->segment;
+	struct prologue_path path;
+	struct elf_part index;
+
+	prologue_start(reader, &path, text->address);
+	for (uint64_t at; (at = path.at) - text->address < text->size;) {
+		if (at == text->address || at - reader->pc >= 32)
+			starts_choose_mode(reader, at);
+		if (!reader->thumb && reader->cpu->machine == ELF_ARM)
+			at = path.at += at & 2;
+		prologue_step(reader, &path);
+		if (path.flow == PROLOGUE_CALL && path.distance)
+			elf_span_add(&binary->starts, at + (uint64_t)(int32_t)path.distance, 0, 1);
+	}
+	elf_segment_of_type(&binary->elf, ELF_EXIDX, &index);
+	for (size_t at = 0; reader->cpu->machine == ELF_ARM && at < pmu__left(&index.bytes);
+	     at += 8)
+		elf_span_add(&binary->starts, exidx_target(&index, at), 0, 1);
+	EACH (symbol, binary->symbols) {
+		elf_span_add(&binary->starts, symbol->start, 0, 1);
+		elf_span_add(&binary->starts, symbol->start + symbol->size, 0, 0);
+	}
+	elf_span_add(&binary->starts, text->address, 0, 1);
+	elf_span_add(&binary->starts, text->address + text->size, 0, 1);
+	elf_spans_sort(&binary->starts);
+}
+
+/* Past a switch, or a call that may not return, only a new frame shows that another function begins.
+ * On ARM, constants follow a function, so a start that nothing shows may be those. */
+static uint64_t starts_end(struct prologue_reader *reader, const struct elf_span *span)
+{
+	uint64_t farthest = span->start, limit = span[1].start;
+	bool ended = false, may_end = false, switches = false;
+	struct prologue_path path;
+	struct unwind_place *sp = &path.now.places[reader->cpu->sp];
+
+	starts_choose_mode(reader, span->start + MIN(16, (limit - span->start) / 2));
+	prologue_start(reader, &path, span->start);
+	for (uint64_t at; (at = path.at) < limit;) {
+		bool called = path.flow == PROLOGUE_CALL;
+
+		*sp = unwind_place(UNWIND_SAME, 0, 0);
+		prologue_step(reader, &path);
+		may_end |= called && (path.flow == PROLOGUE_PADDING || !reader->cpu->pushes);
+		if (path.flow == PROLOGUE_PADDING)
+			continue;
+		bool grows = sp->base == reader->cpu->sp && sp->offset < 0;
+		if (reader->cpu->machine == ELF_ARM && !span->item && grows &&
+		    at - span->start - 1 < 128 && path.homes[PROLOGUE_LR].address.offset < 0)
+			return at;
+		if (at > farthest && (ended || (may_end && grows)))
+			return at;
+		path.homes[PROLOGUE_LR].address = unwind_place(UNWIND_SAME, 0, 0);
+		at += (uint64_t)(int32_t)path.distance;
+		if (path.flow == PROLOGUE_JUMP && at < limit)
+			farthest = MAX(farthest, at);
+		switches |= path.flow == PROLOGUE_INDIRECT;
+		may_end = path.flow >= PROLOGUE_JUMP && path.condition == PROLOGUE_ALWAYS;
+		ended = may_end && !switches;
+	}
+	return limit;
+}
+
+/* Code that is too large to read, or of an unknown kind, is cut into even ranges. */
+static bool starts_function(struct binary *binary, uint64_t address, struct function *function)
+{
+	enum { MOST_CODE = 16 << 20, RANGE = 256 };
+	struct prologue_reader reader = { .cpu = unwind_cpu_of(&binary->elf) };
+	elf_spans *starts = &binary->starts;
+
+	if (!elf_section_named(&binary->elf, ".text", &reader.segment))
+		reader.segment = binary->elf.code;
+	*function = (struct function){ address / RANGE * RANGE, .size = RANGE };
+	if (address - reader.segment.address >= pmu__left(&reader.segment.bytes) ||
+	    reader.segment.address > UINT64_MAX / 2)
+		return false;
+	if (!reader.cpu || reader.segment.size > MOST_CODE)
+		return true;
+	if (!starts->count)
+		starts_read(binary, &reader);
+	for (size_t i = elf_spans_below(starts, address) - 1;; i++) {
+		struct elf_span *span = &starts->items[i];
+
+		if (!span->size)
+			span->size = (uint32_t)(starts_end(&reader, span) - span->start);
+		*function = (struct function){ span->start, .size = span->size };
+		if (address - span->start < span->size)
+			return true;
+		PUSH(*starts);
+		span = &starts->items[i + 1];
+		memmove(span + 1, span, (starts->count - i - 2) * sizeof *span);
+		*span = (struct elf_span){ function->start + function->size, 0, 0 };
+	}
+}
 
 static bool binary_function(struct binary *binary, uint64_t address, struct function *function)
 {
+	struct function symbol;
 	struct cfi_entry entry;
 	struct pmu__cursor words;
 
-	if (symbol_around(binary, address, function))
+	if (go_function(binary, address, function) >= 0)
 		return true;
-	memset(function, 0, sizeof *function);
-	if (!cfi_find(binary, address, &entry))
-		return exidx_find(&binary->elf, address, &words, function);
-	function->start = entry.start;
-	function->size = entry.size;
+	bool named = symbol_around(binary, address, &symbol);
+	*function = named ? symbol : (struct function){ 0 };
+	if (named && !symbol.unbounded)
+		return true;
+	if (cfi_find(binary, address, &entry))
+		*function = (struct function){ entry.start, .size = entry.size };
+	else if ((named || !exidx_find(&binary->elf, address, &words, function)) &&
+	         !(PMU_WITH_STARTS && starts_function(binary, address, function)))
+		return false;
+	function->name = named && function->start == symbol.start ? symbol.name : NULL;
 	return true;
 }
 
+static void binary_free(struct binary *binary)
+{
+	free(binary->symbols.items);
+	free(binary->starts.items);
+	free(binary->slots.items);
+	EACH_OF (table, binary->cfi)
+		free(table->index.items);
+}
+
+/* ==== 29. Unwinding ======================================================
+ * From a sample's registers and its copy of the stack to a chain of return addresses. A rule that
+ * no table gave counts only if it leads to just after a call. The stack is never searched. */
+
 struct code {
-	struct binary *binary; /* NULL for anonymous code and for a missing file */
+	struct binary *binary; /* NULL if the code cannot be read */
 	uint64_t address;      /* in the binary */
 	const char *mapping;
 	bool missing;
+	bool jit;      /* then the binary is empty, and the code is read from the process */
+	bool unframed; /* its runtime is not known to keep frame pointers */
 };
 
 /* False if the address is in no executable mapping. */
@@ -5341,6 +5815,7 @@ enum stack_end {
 	STACK_NOT_COPIED, /* the kernel stops at a page that is not in memory */
 	STACK_ELSEWHERE,  /* a signal handler has a stack of its own */
 	STACK_GONE,       /* there was none to copy, as in exec and exit */
+	STACK_IN_JIT,
 	STACK_ENDS
 };
 enum { STACK_LIMIT = 1024 };
@@ -5360,6 +5835,7 @@ enum unwind_kind {
 	UNWIND_EPILOGUE, /* from the code up to a return, with no call on the way */
 	UNWIND_READ,     /* from any other way to a return, or from ARM's index */
 	UNWIND_SIGNAL,
+	UNWIND_SWITCH, /* Go's runtime has changed stacks here */
 	UNWIND_ROOT,
 	UNWIND_MISSING,
 };
@@ -5376,7 +5852,7 @@ struct unwind_site {
 	uint64_t address;
 	uint32_t key;
 	uint8_t kind;
-	bool follows_call;
+	bool follows_call, jit, unframed;
 	bool interrupts;   /* its caller's pc is exact */
 	bool framed;       /* the frame pointer points at its saved value and the return address */
 	uint32_t restores; /* the registers that the rule changes */
@@ -5403,6 +5879,8 @@ static const struct {
 	{ ELF_ARM, UNWIND_SIGNAL, 6, "\x4f\xf0\x77\x07\0\xdf" },
 	{ ELF_ARM, UNWIND_SIGNAL, 6, "\x4f\xf0\xad\x07\0\xdf" },
 	{ ELF_ARM, UNWIND_ROOT, 6, "\x4f\xf0\x01\x07\0\xdf" },
+	{ ELF_RISCV, UNWIND_SIGNAL, 8, "\x93\x08\xb0\x08\x73\0\0\0" },
+	{ ELF_RISCV, UNWIND_ROOT, 8, "\x93\x08\xd0\x05\x73\0\0\0" },
 };
 
 struct unwind_state {
@@ -5427,10 +5905,11 @@ struct unwinder {
 	const struct pmu__sample *sample;
 	code_finder *find;
 	void *context;
-	uint64_t bottom; /* the address of the copy */
-	bool copy_ended; /* the last step needed what lies beyond it */
-	bool rooted;     /* it found that there is no caller */
-	bool elsewhere;  /* the frames go on in another stack */
+	uint64_t bottom;        /* the address of the copy */
+	uint64_t vector_length; /* 0 if the sample lacks it */
+	bool copy_ended;        /* the last step needed what lies beyond it */
+	bool rooted;            /* it found that there is no caller */
+	bool elsewhere;         /* the frames go on in another stack */
 };
 
 static enum unwind_kind unwind_read_code(struct binary *binary, struct prologue_reader *reader,
@@ -5441,8 +5920,8 @@ static enum unwind_kind unwind_read_code(struct binary *binary, struct prologue_
 	struct function function;
 	struct unwind_rule made;
 	bool sure = false;
-	bool named =
-	        symbol_around(binary, reader->pc - !reader->exact, &function) && !function.label;
+	bool named = symbol_around(binary, reader->pc - !reader->exact, &function) &&
+	             !function.label && !function.unbounded;
 
 	reader->end = named ? function.start + function.size : 0;
 	if (reader->exact && reader->cpu->machine == ELF_ARM)
@@ -5512,12 +5991,62 @@ static bool unwind_is_framed(const struct unwind_cpu *cpu, const struct unwind_s
 	       (places[UNWIND_CFA].base == cpu->fp || (cpu->machine == ELF_ARM64 && !exact));
 }
 
+/* The scheduler's stack starts anew at mcall and morestack; before Go 1.21, which left no frame pointer
+ * to follow back, at every change of stacks. */
+static bool unwind_study_go(struct binary *binary, const struct prologue_reader *reader,
+                            struct unwind_site *site)
+{
+	struct function function;
+	int32_t depth = go_function(binary, site->address, &function);
+
+	if (depth < 0)
+		return false;
+	int role = pmu__starts(function.name, "runtime.")
+	                   ? pmu__word_index(
+	                             "systemstack asmcgocall nanotime1 walltime* goexit mstart "
+	                             "rt0_go mcall morestack",
+	                             function.name + strlen("runtime."))
+	           : equal(function.name, "time.now") && reader->cpu->machine == ELF_X86_64 ? 0
+	                                                                                    : -1;
+	bool switches = role >= 0 && role < 4;
+
+	go_rule(reader->cpu, (uint32_t)depth, &site->rule);
+	site->kind = switches && depth                           ? UNWIND_SWITCH
+	             : role >= 4 || (switches && !reader->exact) ? UNWIND_ROOT
+	                                                         : UNWIND_TABLE;
+	site->framed = depth;
+	site->follows_call = true;
+	return true;
+}
+
+/* Of code that a runtime made, only a short way to a return is read: that of a trampoline or a leaf. */
+static void unwind_study_jit(pid_t pid, struct prologue_reader reader, struct unwind_site *site)
+{
+	uint8_t bytes[512];
+	uint64_t start = reader.pc - MIN(reader.pc % 4096, sizeof bytes / 4);
+	ssize_t got =
+	        process_vm_readv(pid, &(struct iovec){ bytes, sizeof bytes }, 1,
+	                         &(struct iovec){ (void *)(uintptr_t)start, sizeof bytes }, 1, 0);
+	bool sure;
+
+	reader.segment.address = start;
+	reader.segment.bytes = pmu__cursor_of(bytes, (size_t)MAX(got, 0), false);
+	site->kind = PMU_WITH_DECODERS && reader.cpu->machine != ELF_ARM &&
+	                             prologue_to_return(&reader, &site->rule, &sure)
+	                     ? UNWIND_READ
+	                     : UNWIND_NO_RULE;
+	site->framed = !site->unframed && (site->kind == UNWIND_NO_RULE ||
+	                                   site->rule.places[reader.cpu->fp].how == UNWIND_LOAD);
+	site->follows_call = true;
+}
+
 /* The result lasts until the next call. */
-static const struct unwind_site *unwind_site_in(struct unwind_cache *cache,
-                                                const struct unwind_cpu *cpu,
+static const struct unwind_site *unwind_site_in(const struct unwinder *unwinder,
                                                 const struct code *code, bool exact, bool thumb)
 {
 	enum { BITS = UNWIND_CACHE_BITS };
+	const struct unwind_cpu *cpu = unwinder->cpu;
+	struct unwind_cache *cache = unwinder->cache;
 	struct binary *binary = code->binary;
 
 	if (!binary->serial)
@@ -5538,9 +6067,15 @@ static const struct unwind_site *unwind_site_in(struct unwind_cache *cache,
 	site->key = key;
 	site->address = code->address;
 	site->interrupts = false;
-	site->follows_call = PMU_WITH_DECODERS && !exact && prologue_follows_call(&reader);
-	site->kind = (uint8_t)unwind_study(binary, &reader, site);
-	site->framed = unwind_is_framed(cpu, site, exact);
+	site->jit = code->jit;
+	site->unframed = code->unframed;
+	if (PMU_WITH_RECORD && code->jit) {
+		unwind_study_jit((pid_t)unwinder->sample->pid, reader, site);
+	} else if (!unwind_study_go(binary, &reader, site)) {
+		site->follows_call = PMU_WITH_DECODERS && !exact && prologue_follows_call(&reader);
+		site->kind = (uint8_t)unwind_study(binary, &reader, site);
+		site->framed = unwind_is_framed(cpu, site, exact);
+	}
 	site->restores = 0;
 	for (unsigned i = 0; i < cpu->count; i++)
 		site->restores |= (uint32_t)(site->rule.places[i].how != UNWIND_SAME) << i;
@@ -5568,9 +6103,9 @@ static bool unwind_locate(const struct unwinder *unwinder, struct unwind_state *
 		state->values[cpu->link] = *pc;
 		state->known |= 1U << cpu->link;
 	}
-	if (code.binary && code.binary->elf.machine == cpu->machine &&
-	    code.binary->elf.word == cpu->word) {
-		state->site = unwind_site_in(unwinder->cache, cpu, &code, state->exact, thumb);
+	if (code.binary && (code.jit || (code.binary->elf.machine == cpu->machine &&
+	                                 code.binary->elf.word == cpu->word))) {
+		state->site = unwind_site_in(unwinder, &code, state->exact, thumb);
 		return true;
 	}
 	/* The vDSO of another word size cannot be had. Only a signal handler returns to it from
@@ -5581,7 +6116,9 @@ static bool unwind_locate(const struct unwinder *unwinder, struct unwind_state *
 	                   : code.missing || code.binary                         ? UNWIND_MISSING
 	                                                                         : UNWIND_NO_RULE;
 	unreadable->follows_call = true;
-	unreadable->framed = unreadable->kind == UNWIND_NO_RULE;
+	unreadable->jit = code.jit;
+	unreadable->unframed = code.unframed;
+	unreadable->framed = unreadable->kind == UNWIND_NO_RULE && !code.unframed;
 	state->site = unreadable;
 	return true;
 }
@@ -5654,7 +6191,7 @@ static bool unwind_compute(struct unwinder *unwinder, const struct unwind_state 
                            uint32_t offset, uint64_t *result)
 {
 	enum { DEREF = 6, CONST_1 = 8, CONST_LEB = 0x10, DUP = 0x12, DROP, PLUS_CONST = 0x23 };
-	enum { LITERAL = 0x30, BASED = 0x70, LONGEST = 64 };
+	enum { LITERAL = 0x30, BASED = 0x70, BASED_ANY = 0x92, LONGEST = 64 };
 	struct pmu__cursor program = state->site->table->section.bytes;
 	uint64_t values[LONGEST + 1], *top = values;
 	bool valid = true;
@@ -5668,8 +6205,14 @@ static bool unwind_compute(struct unwinder *unwinder, const struct unwind_state 
 
 		if (operation - LITERAL < 32) {
 			*++top = operation - LITERAL;
-		} else if (operation - BASED < 32) {
-			valid = unwind_value(state, operation - BASED, ++top);
+		} else if (operation - BASED < 32 || operation == BASED_ANY) {
+			uint64_t which =
+			        operation == BASED_ANY ? cfi_unsigned(&program) : operation - BASED;
+
+			top++;
+			valid = which == UNWIND_VECTOR_LENGTH
+			                ? (*top = unwinder->vector_length) != 0
+			                : which < UNWIND_CFA && unwind_value(state, which, top);
 			*top += cfi_leb(&program, true);
 		} else if (operation - CONST_1 < 8) {
 			*++top =
@@ -5761,6 +6304,7 @@ static bool unwind_by_pointer(struct unwinder *unwinder, const struct unwind_sta
 
 	if (!unwind_value(state, cpu->fp, &fp) || fp < state->values[cpu->sp] || fp % cpu->word)
 		return false;
+	fp -= cpu->machine == ELF_RISCV ? 2U * cpu->word : 0; /* there it points past the pair */
 	caller->known = 1U << cpu->fp;
 	unwind_set(caller, cpu->sp, fp + 2 * cpu->word, cpu->machine != ELF_ARM64);
 	return unwind_read(unwinder, fp, &caller->values[cpu->fp]) &&
@@ -5780,9 +6324,8 @@ static bool unwind_by_signal(struct unwinder *unwinder, const struct unwind_stat
 	if (cpu->machine == ELF_I386 && unwind_read(unwinder, sp + 4, &word) && word != sp + 12)
 		context = sp + 4;
 	for (unsigned i = 0; i <= cpu->count && known; i++) {
-		known = unwind_read(unwinder,
-		                    context + (cpu->pushes ? cpu->signaled[i] : i) * cpu->word,
-		                    &word);
+		known = unwind_read(
+		        unwinder, context + unwind_slot(cpu, cpu->signaled, i) * cpu->word, &word);
 		unwind_set(caller, i < cpu->count ? i : UNWIND_PC, word, true);
 	}
 	caller->exact = true;
@@ -5804,7 +6347,10 @@ static bool unwind_step(struct unwinder *unwinder, struct unwind_state *state)
 	bool moved = false;
 
 	caller.exact = unwinder->copy_ended = false;
-	if (kind == UNWIND_SIGNAL) {
+	bool unframed = state->site->unframed; /* the site does not outlast a step */
+	if (PMU_WITH_GO && kind == UNWIND_SWITCH) {
+		unwinder->copy_ended = unwinder->elsewhere = true;
+	} else if (kind == UNWIND_SIGNAL) {
 		moved = unwind_by_signal(unwinder, state, &caller) &&
 		        unwind_lands(unwinder, &caller, true);
 		/* On the same stack, the interrupted frame would lie just above the signal's. */
@@ -5824,7 +6370,8 @@ static bool unwind_step(struct unwinder *unwinder, struct unwind_state *state)
 		         (caller.values[cpu->sp] == sp && (pc ^ state->values[UNWIND_PC]) > 1)) &&
 		        unwind_lands(unwinder, &caller, kind == UNWIND_TABLE);
 	}
-	if (!moved && kind != UNWIND_TABLE && kind != UNWIND_SIGNAL && !unwinder->copy_ended)
+	if (!moved && kind != UNWIND_TABLE && kind != UNWIND_SIGNAL && !unwinder->copy_ended &&
+	    !unframed)
 		moved = unwind_by_pointer(unwinder, state, &caller) &&
 		        unwind_lands(unwinder, &caller, false);
 	if (moved)
@@ -5843,7 +6390,28 @@ static bool unwind_join(struct unwinder *unwinder, uint64_t first, uint64_t fp,
 	elf_number(chain, 8);
 	while (first != fp && !chain->failed && unwind_read(unwinder, first, &first))
 		elf_number(chain, 8);
-	return first == fp && unwinder->cpu->machine != ELF_ARM;
+	return first == fp && unwind_kernel_follows(unwinder->cpu);
+}
+
+/* The same, from after the first time that the chain passes a return address. */
+static bool unwind_join_at(struct unwinder *unwinder, uint64_t pc, struct pmu__cursor *chain)
+{
+	bool follows = unwind_join(unwinder, 0, 0, chain);
+
+	while (!chain->failed && elf_number(chain, 8) != pc)
+		continue;
+	return follows && !chain->failed;
+}
+
+/* False if the sample lacks the register of that bit. */
+static bool unwind_sampled(const struct unwinder *unwinder, uint64_t mask, unsigned bit,
+                           uint64_t *value)
+{
+	*value = mask >> bit & 1
+	                 ? elf_peek(&unwinder->sample->registers,
+	                            8 * pmu__bit_count(mask & ((UINT64_C(1) << bit) - 1)), 8)
+	                 : 0;
+	return mask >> bit & 1;
 }
 
 /* Sets out from a sample's registers. False if its pc is not in code. */
@@ -5854,16 +6422,17 @@ static bool unwind_start(struct unwinder *unwinder, struct unwind_state *state, 
 	memset(state, 0, sizeof *state);
 	state->exact = true;
 	for (unsigned i = 0; i <= cpu->count; i++) {
-		unsigned bit = cpu->pushes ? cpu->sampled[i] : i;
-
 		/* An older arm64 kernel gives a 32-bit task's pc only under its own number. */
-		if (i == cpu->count && !cpu->pushes && mask >> 32 & 1)
-			bit = 32;
-		uint64_t value = elf_peek(&unwinder->sample->registers,
-		                          8 * pmu__bit_count(mask & ((UINT64_C(1) << bit) - 1)), 8);
+		unsigned bit = i == cpu->count && !cpu->pushes && mask >> 32 & 1
+		                       ? 32
+		                       : unwind_slot(cpu, cpu->sampled, i);
+		uint64_t value;
+		bool known = unwind_sampled(unwinder, mask, bit, &value);
+
 		unwind_set(state, i < cpu->count ? i : UNWIND_PC,
-		           cpu->word == 4 ? (uint32_t)value : value, mask >> bit & 1);
+		           cpu->word == 4 ? (uint32_t)value : value, known);
 	}
+	unwind_sampled(unwinder, mask, UNWIND_VECTOR_LENGTH, &unwinder->vector_length);
 	unwinder->bottom = state->values[cpu->sp];
 	return unwind_locate(unwinder, state);
 }
@@ -5879,6 +6448,10 @@ static void unwind_by_kernel(struct unwinder *unwinder, struct unwind_state *sta
 
 	unwind_join(unwinder, 0, 0, &chain);
 	stack->end = STACK_COMPLETE;
+	if (in_code && state->site->unframed) {
+		stack->end = STACK_IN_JIT;
+		return;
+	}
 	if (in_code && unwind_has_rule(state->site->kind) && unwind_step(unwinder, state) &&
 	    state->known >> fp & 1) {
 		uint64_t caller = state->values[UNWIND_PC];
@@ -5893,7 +6466,6 @@ static void unwind_by_kernel(struct unwinder *unwinder, struct unwind_state *sta
 		stack->frames[stack->count++] = elf_number(&chain, 8);
 }
 
-/* On 32-bit ARM the kernel expects frames that no compiler makes, so `by_kernel` does not apply. */
 static void unwind(struct unwind_cache *cache, const struct architecture *architecture,
                    uint64_t register_mask, const struct pmu__sample *sample, bool by_kernel,
                    code_finder *find, void *context, struct stack *stack)
@@ -5911,7 +6483,7 @@ static void unwind(struct unwind_cache *cache, const struct architecture *archit
 	stack->count = 1;
 	stack->end = pmu__left(&sample->stack) ? STACK_NO_RULE : STACK_GONE;
 	stack->copy_end = unwinder.bottom + pmu__left(&sample->stack);
-	if (by_kernel && cpu->machine != ELF_ARM) {
+	if (by_kernel && unwind_kernel_follows(cpu)) {
 		unwind_by_kernel(&unwinder, &state, moved, stack);
 		return;
 	}
@@ -5919,6 +6491,8 @@ static void unwind(struct unwind_cache *cache, const struct architecture *archit
 		enum unwind_kind kind = state.site->kind;
 		bool framed = state.site->framed;
 
+		if (!chained && pmu__left(&sample->stack))
+			stack->end = state.site->jit ? STACK_IN_JIT : STACK_NO_RULE;
 		if (kind == UNWIND_ROOT || kind == UNWIND_MISSING || stack->count == STACK_LIMIT) {
 			stack->end = kind == UNWIND_ROOT      ? STACK_COMPLETE
 			             : kind == UNWIND_MISSING ? STACK_NO_FILE
@@ -5934,7 +6508,7 @@ static void unwind(struct unwind_cache *cache, const struct architecture *archit
 				stack->end = !pmu__left(&sample->stack) ? STACK_GONE
 				             : unwinder.elsewhere       ? STACK_ELSEWHERE
 				             : sample->stack_full       ? STACK_COPY_ENDED
-				             : kind == UNWIND_NO_RULE   ? STACK_NO_RULE
+				             : kind == UNWIND_NO_RULE   ? stack->end
 				                                        : STACK_NOT_COPIED;
 			/* On arm64 only the registers show whether the frame pointer has been set yet. */
 			struct unwind_place saved = state.site->rule.places[cpu->fp];
@@ -5943,8 +6517,10 @@ static void unwind(struct unwind_cache *cache, const struct architecture *archit
 			                    state.values[UNWIND_CFA] + (uint64_t)saved.offset ==
 			                            state.values[cpu->fp]);
 			chained = moved =
-			        unwinder.copy_ended && state.known >> cpu->fp & 1 &&
-			        unwind_join(&unwinder, first_fp, state.values[cpu->fp], &chain);
+			        (unwinder.copy_ended && state.known >> cpu->fp & 1 &&
+			         unwind_join(&unwinder, first_fp, state.values[cpu->fp], &chain)) ||
+			        (PMU_WITH_GO && kind == UNWIND_SWITCH &&
+			         unwind_join_at(&unwinder, state.values[UNWIND_PC], &chain));
 		}
 		if (chained) {
 			state.values[UNWIND_PC] = elf_number(&chain, 8);
@@ -5961,7 +6537,7 @@ static void unwind(struct unwind_cache *cache, const struct architecture *archit
 
 /* ######## SESSION ##################################################### */
 
-/* ==== 27. The session ====================================================
+/* ==== 30. The session ====================================================
  * What is measured, on what, and for how long. stat, list and record each own one. */
 
 /* One descriptor: an event's part, for one thread and CPU. */
@@ -6090,7 +6666,7 @@ struct session {
 	struct pmu__machine machine;
 };
 
-/* ==== 28. Event tables ===================================================
+/* ==== 31. Event tables ===================================================
  * The built-in names, and the events that the user asked for. */
 
 #if !PMU_WITH_DESCRIPTIONS
@@ -6223,7 +6799,7 @@ static const char *event_name(const struct event *event, bool narrowed)
 	return narrowed ? brief(modified ? "%su" : "%s:u", name) : name;
 }
 
-/* ==== 29. Known work =====================================================
+/* ==== 32. Known work =====================================================
  * A loop whose instructions, branches, loads, stores and misses are known beforehand. */
 
 /* 128 bytes apart, no two cells share a cache line; together they pass every first-level cache. */
@@ -6285,7 +6861,7 @@ static void work_run(void *cells, size_t turns)
 #endif
 }
 
-/* ==== 30. Trials =========================================================
+/* ==== 33. Trials =========================================================
  * What the PMU really does, found by using it on this thread. */
 
 static const char dead_counter[] =
@@ -6509,7 +7085,7 @@ static const char *trial_interrupt(struct pmu__machine *machine)
 	return why;
 }
 
-/* ==== 31. The command ====================================================
+/* ==== 34. The command ====================================================
  * A child that waits for its counters, inherits nothing of pmu's doing, and is never left behind. */
 
 struct child {
@@ -6718,7 +7294,7 @@ __attribute__((destructor)) static void clean_up(void)
 		command_end(command);
 }
 
-/* ==== 32. Targets ========================================================
+/* ==== 35. Targets ========================================================
  * The threads and CPUs to measure, and the counters on them. */
 
 static struct target target_wanted;
@@ -7181,7 +7757,7 @@ static void event_read(struct event *event)
 		tap_read(tap);
 }
 
-/* ==== 33. Rings ==========================================================
+/* ==== 36. Rings ==========================================================
  * The buffers that events write to, within the locked-memory limit. */
 
 /* Gives each CPU of an open event a ring, unless one from `first` on serves it. */
@@ -7221,7 +7797,7 @@ static void rings_map(const struct session *session)
 	}
 }
 
-/* ==== 34. The run ========================================================
+/* ==== 37. The run ========================================================
  * From start to end: signals, the control channel, the delay and the duration. */
 
 static int control_descriptor(const char *name, bool fifo)
@@ -7488,7 +8064,7 @@ static int run_end(struct session *session)
 	return run->status = cut_short && !session->target.is_command ? 0 : command->status;
 }
 
-/* ==== 35. Witnesses ======================================================
+/* ==== 38. Witnesses ======================================================
  * A counter's own account of itself is not enough: kernels lose its time, CPUs leave, and PMUs open
  * events that they cannot count. So each is held against something that does not share its faults. */
 
@@ -7762,7 +8338,7 @@ static const char *command_escape(struct session *session, uint64_t seen)
 	       "program, run pmu as root";
 }
 
-/* ==== 36. Readings =======================================================
+/* ==== 39. Readings =======================================================
  * Turns what the kernel returned into a value, and into the status that the witnesses allow it. */
 
 enum status { EXACT, USER_ONLY, RUSAGE, SCALED, PARTIAL, NOT_COUNTED, NOT_SUPPORTED };
@@ -8016,7 +8592,7 @@ static void reading_judge(struct session *session, struct reading *reading, stru
 	reading_lower(reading, USER_ONLY, narrowed ? witness->narrowing : NULL);
 }
 
-/* ==== 37. Scopes =========================================================
+/* ==== 40. Scopes =========================================================
  * Readings by CPU, core or thread, and over repeated runs. */
 
 struct cell {
@@ -8217,7 +8793,7 @@ static const char *cell_name(const struct cell *cell, const struct event *event)
 	                                 cell->worst.status != RUSAGE);
 }
 
-/* ==== 38. Threads of a command ===========================================
+/* ==== 41. Threads of a command ===========================================
  * Under --per-thread, ptrace holds each new thread or child until it has counters of its own.
  * Inherited counters will not do: Linux 6.1, for one, never reports them thread by thread. */
 
@@ -8334,7 +8910,7 @@ static void threads_name(const struct session *session, struct results *results)
 			scope_name_thread(session, results, thread);
 }
 
-/* ==== 39. Comparisons ====================================================
+/* ==== 42. Comparisons ====================================================
  * Baselines, and whether a change stands out from the noise. */
 
 struct estimate {
@@ -8553,7 +9129,7 @@ static struct estimate baseline_take(const struct baseline *baseline, const char
 
 /* ######## MODEL ####################################################### */
 
-/* ==== 40. Strangers' files ===============================================
+/* ==== 43. Strangers' files ===============================================
  * Opens a path that came from a recording or another process: only a regular file, only beneath
  * its root, and unharmed if it shrinks. */
 
@@ -8686,7 +9262,7 @@ static bool same_build(const char *recorded, const char *found)
 	       !recorded[strlen(found) + strspn(recorded + strlen(found), "0")];
 }
 
-/* ==== 41. Images =========================================================
+/* ==== 44. Images =========================================================
  * The files that code was mapped from. One that is not the file recorded is never used. */
 
 enum image_kind { IMAGE_FILE, IMAGE_VDSO, IMAGE_JIT, IMAGE_KERNEL, IMAGE_NONE };
@@ -8707,8 +9283,12 @@ struct image {
 	struct binary binary;
 	struct range *names; /* by file offset; for the kernel and JIT code, by address */
 	struct range *late_names;
+	struct range *inlined;  /* by the offset of one instruction */
+	struct lines *source;   /* the answers of addr2line */
+	elf_spans chosen;       /* the functions that --symbols names */
 	struct name *last_name; /* of all that were made for it */
 	struct jit_map *jit;
+	bool unframed; /* JIT code whose runtime is not known to keep frame pointers */
 
 	/* For the recorder, under which files change and go. */
 	uint32_t stamp;   /* of the file's content, or 0 */
@@ -8724,17 +9304,30 @@ struct kernel_symbol {
 	uint32_t name, module; /* an offset into the text; a number, 0 outside modules */
 };
 
+/* JIT code that has its name from that time on. */
+struct jit_load {
+	uint64_t time;
+	struct image *image;
+	struct name *name;
+};
+
 /* The machine and the moment that the samples come from, and the images and names of both. */
 struct origin {
 	bool live;      /* their processes are there to be asked, and their files may change */
 	bool has_names; /* they come with their names */
-	const char *host, *release, *machine, *kernel_anchor;
+	const char *host, *release, *machine, *command, *kernel_anchor;
 	uint64_t kernel_anchor_address;
 	uint64_t written; /* the time of day that no recorded file can be newer than */
 	uint64_t boot;    /* the time of day at which the samples' clock read 0, if known */
 	uid_t owner;
 	int own_root;
-	struct dict images, build_ids;
+	uint64_t time;     /* of the sample at hand */
+	bool monotonic;    /* that is on the clock that runtimes use */
+	bool has_source;   /* addr2line has answered */
+	bool jit_in_doubt; /* code was replaced at a time that is not known */
+	VECTOR(struct jit_load) loads;
+	heap loads_due;
+	struct dict images, build_ids, copies;
 	uint32_t names_version; /* grows whenever an address may have a new name */
 	size_t names_made;
 	struct {
@@ -8745,7 +9338,7 @@ struct origin {
 	} kallsyms;
 };
 
-static const char *symfs, *kallsyms_path;
+static const char *symfs, *kallsyms_path, *vmlinux;
 
 /* A process's view of the files, and one of its mappings. */
 struct vantage {
@@ -8920,8 +9513,65 @@ static uint32_t checksum(struct pmu__cursor bytes)
 	return ~crc;
 }
 
-/* Looks for a separate debug file by build id, then by debuglink, where gdb would. */
-static void image_find_debug(struct image *image, int root)
+/* The files under --symfs that have one build id. */
+struct copies {
+	const char *build_id, *with_code, *with_symbols;
+};
+
+static void copies_find(struct origin *origin, const char *path, int depth, size_t *allowance)
+{
+	struct pmu__directory directory = { .fd = openat(own_root(origin), brief(".%s", path),
+		                                         O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) };
+	struct stat status;
+	struct elf elf = { 0 };
+
+	for (const char *name; (name = pmu__directory_next(&directory, NULL));) {
+		if (equal(name, ".") || equal(name, "..") || depth > 32 || !*allowance ||
+		    (!depth && pmu__word_index("proc sys dev", name) >= 0))
+			continue;
+		char *entry = text_of("%s/%s", path, name);
+		int fd = open_beneath(directory.fd, name, O_NOFOLLOW);
+
+		--*allowance;
+		if (fd < 0) {
+			copies_find(origin, entry, depth + 1, allowance);
+		} else if (elf_map(&elf, fd, &status)) {
+			const char *id = intern(build_id_text(elf_build_id(&elf)));
+			struct copies *copies =
+			        dict_get(&origin->copies, &id, sizeof id, sizeof *copies);
+
+			if (elf_has_code(&elf))
+				copies->with_code = intern(entry);
+			if (elf_section(&elf, ".symtab").at &&
+			    (!copies->with_symbols || elf_section(&elf, ".debug_line").at))
+				copies->with_symbols = intern(entry);
+		}
+		elf_unmap(&elf);
+		close(fd);
+		free(entry);
+	}
+}
+
+static const char *debug_path(const char *build_id)
+{
+	return brief("/usr/lib/debug/.build-id/%.2s/%s.debug", build_id, build_id + 2);
+}
+
+/* A file of that build, wherever it lies under --symfs; else where its debug file belongs. */
+static const char *copy_path(struct origin *origin, const char *build_id, bool for_code)
+{
+	const char *id = intern(build_id);
+
+	if (symfs && !origin->copies.size)
+		copies_find(origin, "", 0, &(size_t){ 200000 });
+	const struct copies *copies = dict_get(&origin->copies, &id, sizeof id, sizeof *copies);
+	return for_code && copies->with_code ? copies->with_code
+	       : copies->with_symbols        ? copies->with_symbols
+	                                     : intern(debug_path(id));
+}
+
+/* Looks for a separate debug file by build id and by debuglink, where gdb would; then anywhere. */
+static void image_find_debug(struct origin *origin, struct image *image, int root)
 {
 	struct pmu__cursor section = elf_section(&image->binary.elf, ".gnu_debuglink");
 	const char *id = image->build_id, *link = pmu__string(&section);
@@ -8931,11 +9581,14 @@ static void image_find_debug(struct image *image, int root)
 
 	pmu__take(&section, 3 - strlen(link) % 4);
 	uint32_t crc = pmu__u32(&section);
-	for (int place = !*id; place < (*link ? 4 : 1) && !debug->file.at; place++) {
+	bool searches = PMU_WITH_REPORT && symfs && *id &&
+	                !elf_section(&image->binary.elf, ".debug_line").at;
+	for (int place = !*id; place < 4 + searches && !debug->file.at; place++) {
 		const char *path =
-		        place ? brief("%s%.*s%s%s", place == 3 ? "/usr/lib/debug" : "", directory,
-		                      image->path, place == 2 ? ".debug/" : "", link)
-		              : brief("/usr/lib/debug/.build-id/%.2s/%s.debug", id, id + 2);
+		        place == 4 ? copy_path(origin, id, false)
+		        : place ? brief("%s%.*s%s%s", place == 3 ? "/usr/lib/debug" : "", directory,
+		                        image->path, place == 2 ? ".debug/" : "", link)
+		                : debug_path(id);
 		char found[PATH_MAX];
 
 		pmu__word(found, sizeof found, path, "");
@@ -8986,7 +9639,7 @@ static void image_load(struct origin *origin, struct image *image, const struct 
 {
 	const char *stored_problem = image->problem;
 
-	if (image->loaded)
+	if (image->loaded || image->kind == IMAGE_KERNEL)
 		return;
 	image->loaded = true;
 	if (image->kind == IMAGE_VDSO && !origin->has_names)
@@ -9011,6 +9664,14 @@ static void image_load(struct origin *origin, struct image *image, const struct 
 			    !image_try(origin, image,
 			               open(*path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)))
 				image->problem = problem;
+	} else if (PMU_WITH_REPORT && strlen(image_build_id(origin, image)) > 2) {
+		const char *copy = copy_path(origin, image_build_id(origin, image), true),
+		           *problem = image->problem;
+
+		if (image_try(origin, image, open_beneath(own_root(origin), copy, 0)))
+			image->file = copy;
+		else
+			image->problem = problem;
 	}
 	if (image->problem) {
 		image->problem = origin->has_names ? stored_problem : image->problem;
@@ -9025,8 +9686,8 @@ static void image_load(struct origin *origin, struct image *image, const struct 
 		image->end = vantage->mapping->end;
 	}
 	if (vantage->root)
-		image_find_debug(image, vantage->root);
-	image_find_debug(image, own_root(origin));
+		image_find_debug(origin, image, vantage->root);
+	image_find_debug(origin, image, own_root(origin));
 }
 
 /* Lets go of the file. It is loaded and checked anew if it is needed again. */
@@ -9036,12 +9697,7 @@ static void image_unload(struct image *image)
 
 	elf_unmap(&binary->elf);
 	elf_unmap(&binary->debug);
-	/* NOLINTBEGIN(clang-analyzer-unix.Malloc): it misses that the pointers are zeroed below */
-	free(binary->symbols.items);
-	free(binary->slots.items);
-	EACH_OF (table, binary->cfi)
-		free(table->index.items);
-	/* NOLINTEND(clang-analyzer-unix.Malloc) */
+	binary_free(binary);
 	*binary = (struct binary){ 0 };
 	free((char *)image->debug);
 	if (image->fd)
@@ -9061,8 +9717,8 @@ static bool image_is_intact(struct image *image, struct stat *status)
 	return false;
 }
 
-/* ==== 42. Function names =================================================
- * From ELF files, kallsyms and JIT maps into each image's ranges. */
+/* ==== 45. Function names =================================================
+ * From ELF files and kallsyms into each image's ranges. */
 
 /* Longer names are cut, and then shown mangled. */
 enum { NAME_LIMIT = 16383 };
@@ -9194,18 +9850,45 @@ static const char *running_kernel_build_id(void)
 	        elf_note_build_id(pmu__cursor_of(notes, got > 0 ? (size_t)got : 0, false)));
 }
 
+/* Its addresses are those of the link, so a symbol that the recording knows says how far it has moved. */
+static void vmlinux_load(struct origin *origin, struct image *kernel)
+{
+	const char *recorded = image_build_id(origin, kernel);
+	struct binary *binary = &kernel->binary;
+	struct symbol symbol;
+	struct stat status;
+
+	if (!elf_map(&binary->elf, open(vmlinux, O_RDONLY | O_NONBLOCK | O_CLOEXEC), &status) ||
+	    !symbol_table_open(&binary->dynamic, &binary->elf, true))
+		fail("%s is not an ELF file with symbols; --vmlinux takes the uncompressed kernel",
+		     vmlinux);
+	if (*recorded && !same_build(recorded, build_id_text(elf_build_id(&binary->elf))))
+		fail("%s is not the kernel that was recorded, whose build id is %s", vmlinux,
+		     recorded);
+	for (size_t i = 0; origin->kernel_anchor_address && symbol_at(&binary->dynamic, i, &symbol);
+	     i++)
+		if (equal(symbol.name, origin->kernel_anchor))
+			origin->kallsyms.shift = symbol.value - origin->kernel_anchor_address;
+	kernel->file = vmlinux;
+	kernel->problem = NULL;
+}
+
 /* The host's symbols serve only the kernel that they belong to. */
 static void kernel_load(struct origin *origin, struct image *kernel)
 {
 	const char *recorded = image_build_id(origin, kernel);
 
 	kernel->loaded = true;
+	if (PMU_WITH_REPORT && vmlinux) {
+		vmlinux_load(origin, kernel);
+		return;
+	}
 	if (!kallsyms_path && !origin->live &&
 	    !(origin->kernel_anchor_address &&
 	      (*recorded ? same_build(recorded, running_kernel_build_id())
 	                 : !origin->host || is_this_machine(origin, true)))) {
 		kernel->problem = "it is not known to be this machine's kernel; give its symbols "
-		                  "with --kallsyms";
+		                  "with --kallsyms or --vmlinux";
 		return;
 	}
 	uint64_t anchored =
@@ -9233,11 +9916,23 @@ static struct range *kernel_function(struct origin *origin, uint64_t address)
 {
 	struct image *kernel = kernel_image(origin);
 	struct range *known = range_find(kernel->names, address);
+	struct function function;
 
-	if (known)
+	if (known && !vmlinux)
 		return known;
 	if (!kernel->loaded)
 		kernel_load(origin, kernel);
+	if (PMU_WITH_REPORT && vmlinux)
+		return !symbol_around(&kernel->binary, address + origin->kallsyms.shift,
+		                      &function) ||
+		                       (known &&
+		                        ((struct name *)known->value)->address == function.start)
+		               ? known
+		               : name_put(origin, &kernel->names,
+		                          function.start - origin->kallsyms.shift,
+		                          name_new(origin, kernel, function.name, function.start,
+		                                   function.size),
+		                          address);
 	const struct kernel_symbol *symbols = origin->kallsyms.symbols.items;
 	size_t low = 0, high = origin->kallsyms.symbols.count;
 	while (low < high) {
@@ -9264,10 +9959,57 @@ static struct range *kernel_function(struct origin *origin, uint64_t address)
 	                address);
 }
 
-/* perf-PID.map, which is read as it grows. */
+/* For an image that nothing holds any more. */
+static void image_drop(struct origin *origin, struct image *image)
+{
+	image_unload(image);
+	ranges_free(image->names);
+	for (struct name *name; (name = image->last_name); free(name))
+		image->last_name = name->earlier;
+	free(image->jit);
+	const char *strings[] = { image->path, image->identity, image->name, image->build_id };
+	dict_remove(&origin->images, image);
+	EACH_OF (string, strings)
+		unintern(*string);
+}
+
+static bool no_demangle;
+
+/* A new string, without a symbol's version and glibc's mark for its own calls. */
+static char *name_bare(const char *raw)
+{
+	raw += pmu__starts(raw, "__GI_") ? strlen("__GI_") : 0;
+	return text_of("%.*s", (int)strcspn(raw, "@"), raw);
+}
+
+static const char *name_shown(struct name *name, const struct image *image)
+{
+	char text[NAME_LIMIT + 1];
+
+	if (name->shown)
+		return name->shown;
+	if (!*name->raw)
+		return name->shown = intern(brief("%s+0x%" PRIx64, image->name, name->address));
+	if (image->kind != IMAGE_FILE)
+		return name->shown = intern(name->raw);
+	char *bare = name_bare(name->raw);
+	char *whole = text_of(pmu__match("*@plt", name->raw) ? "%s@plt" : "%s",
+	                      PMU_WITH_DEMANGLE && !no_demangle && demangle(bare, text, sizeof text)
+	                              ? text
+	                              : bare);
+	name->shown = intern(whole);
+	free(bare);
+	free(whole);
+	return name->shown;
+}
+
+/* ==== 46. JIT names ======================================================
+ * From a runtime's perf-PID.map or jit-PID.dump, which is read as it grows. */
+
 struct jit_map {
 	int root, pid; /* as the process sees them */
 	int tmp;       /* held open, since a container's mounts go when it ends; else -1 */
+	int dump;      /* likewise; it is read in place of the map */
 	uid_t owner;
 	uint64_t born; /* the time of day; an older map is that of an earlier process */
 	uint64_t modified;
@@ -9285,45 +10027,72 @@ static void jit_tail(const struct jit_map *map, int fd, char *tail)
 	(void)!pread(fd, tail, (size_t)size, map->offset - size);
 }
 
-/* Reads what is new, and says whether there was any. A line without its newline may still be being
- * written, so it counts only once the process has ended. */
-static bool jit_read(struct origin *origin, struct image *image)
+static void jit_load_add(struct origin *origin, struct image *image, const char *raw,
+                         uint64_t start, uint64_t size, uint64_t time)
+{
+	heap_add(&origin->loads_due, time, origin->loads.count);
+	*PUSH(origin->loads) =
+	        (struct jit_load){ time, image, name_new(origin, image, raw, start, size) };
+}
+
+/* Addresses are used again, so each name waits for its time. */
+static __attribute__((noinline)) void jit_catch_up(struct origin *origin)
+{
+	for (heap *due = &origin->loads_due; due->count && due->items->time <= origin->time;
+	     heap_advance(due, false, 0)) {
+		const struct jit_load *load = &origin->loads.items[due->items->source];
+		struct name *name = load->name;
+
+		origin->jit_in_doubt |= ranges_put(&load->image->names, name->address, name->size,
+		                                   name->address, name, NULL) &&
+		                        !load->time;
+		origin->names_version++;
+	}
+}
+
+/* Takes the records of code that is loaded or moved, as far as they are whole. */
+static void jit_read_dump(struct origin *origin, struct image *image)
+{
+	enum { MAGIC = 0x4a695444, LOAD = 0, MOVE, OWN_CLOCK = 1, MOST_SEARCHED = 1 << 12 };
+	struct jit_map *map = image->jit;
+	char bytes[2048] = "";
+	struct pmu__cursor record = pmu__cursor_of(bytes, sizeof bytes, false);
+
+	(void)!pread(map->dump, bytes, 40, 0);
+	record.swap = elf_peek(&record, 0, 4) != MAGIC;
+	if (elf_peek(&record, 0, 4) != MAGIC) {
+		image->problem = "its jit-PID.dump is empty, or of an unknown format";
+		return;
+	}
+	bool timed = origin->monotonic && !(elf_peek(&record, 32, 8) & OWN_CLOCK);
+	for (map->offset = MAX(map->offset, (off_t)elf_peek(&record, 8, 4));
+	     pread(map->dump, bytes, sizeof bytes - 1, map->offset) >= 16;) {
+		uint64_t kind = elf_peek(&record, 0, 4), size = elf_peek(&record, 4, 4);
+		const struct name *moved = kind == MOVE ? image->last_name : NULL;
+
+		if (size < 16 || map->offset + (off_t)size > map->size)
+			break;
+		map->offset += (off_t)size;
+		for (int i = 0; moved && moved->address != elf_peek(&record, 32, 8); i++)
+			moved = i < MOST_SEARCHED ? moved->earlier : NULL;
+		if ((kind == LOAD && size > 56) || kind == MOVE)
+			jit_load_add(origin, image,
+			             moved          ? moved->raw
+			             : kind == LOAD ? bytes + 56
+			                            : "",
+			             elf_peek(&record, 32 + 8 * kind, 8),
+			             elf_peek(&record, 40 + 8 * kind, 8),
+			             timed ? elf_peek(&record, 8, 8) : 0);
+	}
+}
+
+static void jit_read_map(struct origin *origin, struct image *image, int fd)
 {
 	struct jit_map *map = image->jit;
-	int fd = open_beneath(map->tmp >= 0 ? map->tmp : map->root,
-	                      brief("%s/perf-%d.map", map->tmp >= 0 ? "" : "/tmp", map->pid),
-	                      symfs ? 0 : O_NOFOLLOW);
 	char tail[sizeof map->tail];
-	struct stat status;
 	struct lines lines;
 	uint64_t start, size;
 
-	if (map->ended && map->tmp >= 0) {
-		close(map->tmp);
-		map->tmp = -1;
-	}
-	if (fd < 0 || fstat(fd, &status) != 0) {
-		if (!map->size)
-			image->problem =
-			        errno == ELOOP ? "its perf-PID.map is a symbolic link"
-			        : errno != ENOENT
-			                ? intern(strerror(errno))
-			                : "it has no /tmp/perf-PID.map (node: --perf-basic-prof; "
-			                  "Java: jcmd PID Compiler.perfmap)";
-		return false;
-	}
-	image->problem = !symfs && status.st_uid && status.st_uid != map->owner
-	                         ? "its perf-PID.map belongs to another user"
-	                 : modified(&status) + SECOND < map->born
-	                         ? "its perf-PID.map was left by an earlier process"
-	                         : NULL;
-	if (image->problem ||
-	    (map->modified == modified(&status) && map->size == status.st_size && !map->ended)) {
-		close(fd);
-		return false;
-	}
-	map->modified = modified(&status);
-	map->size = status.st_size;
 	jit_tail(map, fd, tail);
 	lseek(fd, memcmp(tail, map->tail, sizeof tail) == 0 ? map->offset : 0, SEEK_SET);
 	lines_start(&lines, fcntl(fd, F_DUPFD_CLOEXEC, 0));
@@ -9335,48 +10104,56 @@ static bool jit_read(struct origin *origin, struct image *image)
 	origin->names_version++;
 	map->offset = lseek(fd, 0, SEEK_CUR) - (off_t)lines.unfinished;
 	jit_tail(map, fd, map->tail);
-	close(fd);
-	return true;
 }
 
-/* For an image that nothing holds any more. */
-static void image_drop(struct origin *origin, struct image *image)
+/* Reads what is new, and says whether there was any. A line without its newline may still be being
+ * written, so it counts only once the process has ended. */
+static bool jit_read(struct origin *origin, struct image *image)
 {
-	image_unload(image);
-	ranges_free(image->names);
-	for (struct name *name; (name = image->last_name); free(name))
-		image->last_name = name->earlier;
-	free(image->jit);
-	const char *strings[] = { image->path, image->identity, image->name, image->build_id };
-	dict_remove(&origin->images, image);
-	EACH_OF (string, strings)
-		unintern(*string);
-}
+	struct jit_map *map = image->jit;
+	int fd = map->dump >= 0 ? map->dump
+	                        : open_beneath(map->tmp >= 0 ? map->tmp : map->root,
+	                                       brief("%s/perf-%d.map", map->tmp >= 0 ? "" : "/tmp",
+	                                             map->pid),
+	                                       symfs ? 0 : O_NOFOLLOW);
+	struct stat status;
+	bool fresh = false;
 
-static bool no_demangle;
-
-static const char *name_shown(struct name *name, const struct image *image)
-{
-	char text[NAME_LIMIT + sizeof "@plt"];
-
-	if (name->shown)
-		return name->shown;
-	char *suffix = image->kind == IMAGE_FILE ? name->raw + strcspn(name->raw, "@") : NULL;
-	char *bare = suffix ? text_of("%.*s", (int)(suffix - name->raw), name->raw) : NULL;
-	if (!*name->raw) {
-		name->shown = intern(brief("%s+0x%" PRIx64, image->name, name->address));
-	} else if (PMU_WITH_DEMANGLE && bare && !no_demangle &&
-	           demangle(bare, text, NAME_LIMIT + 1)) {
-		pmu__append(text, sizeof text, "%s", suffix);
-		name->shown = intern(text);
-	} else {
-		name->shown = intern(name->raw);
+	if (fd >= 0 && fstat(fd, &status) == 0) {
+		image->problem = !symfs && status.st_uid && status.st_uid != map->owner
+		                         ? "its perf-PID.map belongs to another user"
+		                 : modified(&status) + SECOND < map->born
+		                         ? "its perf-PID.map was left by an earlier process"
+		                         : NULL;
+		fresh = !image->problem && (map->modified != modified(&status) ||
+		                            map->size != status.st_size || map->ended);
+	} else if (!map->size) {
+		image->problem = errno == ELOOP ? "its perf-PID.map is a symbolic link"
+		                 : errno != ENOENT
+		                         ? intern(strerror(errno))
+		                         : "it has no /tmp/perf-PID.map (node --perf-basic-prof; "
+		                           "python -X perf; java "
+		                           "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, "
+		                           "or jcmd PID Compiler.perfmap)";
 	}
-	free(bare);
-	return name->shown;
+	if (fresh) {
+		map->modified = modified(&status);
+		map->size = status.st_size;
+		if (PMU_WITH_JITDUMP && fd == map->dump)
+			jit_read_dump(origin, image);
+		else
+			jit_read_map(origin, image, fd);
+	}
+	if (fd != map->dump || map->ended)
+		close(fd);
+	if (map->ended) {
+		close(map->tmp);
+		map->tmp = map->dump = -1;
+	}
+	return fresh;
 }
 
-/* ==== 43. Tasks and mappings =============================================
+/* ==== 47. Tasks and mappings =============================================
  * Who ran what, and where, as of the record being handled. */
 
 /* A forked child shares its parent's until one of them maps something. */
@@ -9439,6 +10216,9 @@ struct name_source {
 
 struct model {
 	const struct name_source *name_sources;
+	/* NULL, or what gives a place that has its function the ones inlined there. */
+	struct range *(*inliner)(struct model *model, struct place *place,
+	                         const struct process *process);
 	bool without_comms; /* no one will ask for them */
 	VECTOR(struct series *) series;
 	struct unwind_cache *unwind_cache;
@@ -9689,6 +10469,39 @@ static void tasks_apply(struct model *model, const struct pmu__header *header,
 		task_exit(model, task_get(model, pid, tid));
 }
 
+/* A mapped file whose path matches, or NULL. */
+static const char *mapped_file(const struct range *mappings, const char *pattern)
+{
+	const char *path = NULL;
+
+	for (; mappings && !path; mappings = mappings->sides[1]) {
+		const struct image *image = mappings->value;
+
+		path = image && pmu__match(pattern, image->path)
+		               ? image->path
+		               : mapped_file(mappings->sides[0], pattern);
+	}
+	return path;
+}
+
+/* Without this flag, a JVM's frame pointers skip its compiled methods, and nothing in a stack shows it. */
+static bool jvm_keeps_frames(const struct origin *origin, int pid)
+{
+	const char *flag = "-XX:+PreserveFramePointer";
+	bool found = origin->command && find_text(origin->command, flag);
+
+	for (int file = 0; file < 2 && origin->live; file++) {
+		size_t size;
+		char *words =
+		        file_text(brief(file ? "%s/environ" : "%s/cmdline", proc(pid)), &size);
+
+		for (const char *word = words; word < words + size; word = after(word))
+			found = found || find_text(word, flag);
+		free(words);
+	}
+	return found;
+}
+
 static struct image *process_jit(struct origin *origin, struct process *process)
 {
 	int pid = (int)process->pid;
@@ -9698,6 +10511,8 @@ static struct image *process_jit(struct origin *origin, struct process *process)
 	process->jit = image_get(origin, IMAGE_JIT, brief("/tmp/perf-%d.map", pid),
 	                         brief("pid %d %" PRIu64, pid, process->born));
 	process->jit->holds++;
+	process->jit->unframed = mapped_file(process->space->mappings, "*/libjvm.so") &&
+	                         !jvm_keeps_frames(origin, pid);
 	return process->jit;
 }
 
@@ -9745,7 +10560,7 @@ static void place_load(struct origin *origin, const struct place *place,
 	           &(struct vantage){ process_root(process), (int)process->pid, place->mapping });
 }
 
-/* ==== 44. Name sources ===================================================
+/* ==== 48. Name sources ===================================================
  * Where the function at a place is looked for. Whoever starts a model gives it a list of these. */
 
 /* A map that is older than `born`, a time of day, is not used. */
@@ -9755,12 +10570,17 @@ static void jit_start(struct model *model, struct image *image, const struct pro
 	struct origin *origin = &model->origin;
 	int pid = (int)process->pid;
 	struct jit_map *map = image->jit = allocate(sizeof *map);
-	const char *inner = origin->live ? task_status(pid, "NSpid:") : "",
-	           *last = strrchr(inner, '\t');
-	const char *users = origin->live ? strchr(task_status(pid, "Uid:"), '\t')
-	                                 : NULL; /* the effective one */
+	bool here = !symfs && is_this_machine(origin, false); /* the process may still be there */
+	const char *last = here ? strrchr(task_status(pid, "NSpid:"), '\t') : NULL;
+	const char *users = origin->live || last ? strchr(task_status(pid, "Uid:"), '\t')
+	                                         : NULL; /* the effective one */
+	const char *dump =
+	        PMU_WITH_JITDUMP ? mapped_file(process->space->mappings, "*/jit-*.dump") : NULL;
 
-	map->root = process->root ? process->root->fd : own_root(origin);
+	map->root = process->root ? process->root->fd
+	            : last        ? open(brief("%s/root", proc(pid)), O_PATH | O_CLOEXEC)
+	                          : own_root(origin);
+	map->dump = dump ? open_beneath(map->root, dump, 0) : -1;
 	map->tmp = origin->live
 	                   ? openat(map->root, "tmp", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 	                   : -1;
@@ -9791,6 +10611,8 @@ static struct range *name_from_jit_map(struct model *model, struct place *place,
 		jit_start(model, place->image, process,
 		          model->origin.boot && process->born ? model->origin.boot + process->born
 		                                              : 0);
+	if (PMU_WITH_JITDUMP && !model->origin.live)
+		jit_catch_up(&model->origin);
 	return range_find(place->image->names, place->offset);
 }
 
@@ -9817,8 +10639,25 @@ static struct range *place_function(struct model *model, struct place *place,
 	     source->kinds && !place->looked_up && !place->function; source++)
 		if (source->kinds >> place->image->kind & 1)
 			place->function = source->find(model, place, process);
+	if (PMU_WITH_BINUTILS && model->inliner && place->function && !place->looked_up)
+		place->function = model->inliner(model, place, process);
 	place->looked_up = true;
 	return place->function;
+}
+
+/* The address that the file's symbols give a place, once its function has been looked for. */
+static uint64_t place_address(const struct place *place)
+{
+	const struct name *name = place->function ? place->function->value : NULL;
+	uint64_t address = place->offset;
+
+	while (name && name->outer)
+		name = name->outer;
+	if (name)
+		return name->address - place->function->base +
+		       (place->image->kind == IMAGE_KERNEL ? place->ip : place->offset);
+	elf_address(&place->image->binary.elf, place->offset, &address);
+	return address;
 }
 
 /* The model starts as zeros. */
@@ -9831,7 +10670,7 @@ static void model_start(struct model *model)
 	model->origin.owner = geteuid();
 }
 
-/* ==== 45. Letting go =====================================================
+/* ==== 49. Letting go =====================================================
  * What no live process needs is given up, so that a long recording neither grows in memory nor keeps
  * deleted files on the target's disk. */
 
@@ -9903,7 +10742,7 @@ static void images_release(struct origin *origin, bool thorough)
 	free(images.items);
 }
 
-/* ==== 46. Call chains ====================================================
+/* ==== 50. Call chains ====================================================
  * One sample's chain as the kernel lays it out, with the user part unwound if there is a stack copy.
  * One that could not be finished ends in its enum stack_end, where no code can be. */
 
@@ -9931,8 +10770,11 @@ static bool find_code(void *context, uint64_t address, struct code *code)
 	if (!place->mapping)
 		return false;
 	place_load(&model->origin, place, process);
-	*code = (struct code){ .mapping = image->kind == IMAGE_JIT ? "//anon" : image->path };
-	if (elf_address(&image->binary.elf, place->offset, &code->address))
+	*code = (struct code){
+		NULL, address, image->path, false, image->kind == IMAGE_JIT, image->unframed
+	};
+	if (code->jit ? model->origin.live
+	              : elf_address(&image->binary.elf, place->offset, &code->address))
 		code->binary = &image->binary;
 	code->missing = !code->binary && (image->kind == IMAGE_FILE || image->kind == IMAGE_VDSO);
 	return true;
@@ -10035,8 +10877,9 @@ static const char *stacks_text(const struct stack_tally *tally, bool with_reason
 	        "passed the limit on depth\0"
 	        "met a page of stack that the kernel could not copy, as it was untouched or "
 	        "swapped out\0"
-	        "went on in another stack (sigaltstack); only -fno-omit-frame-pointer leads there\0"
-	        "had no user stack just then, as in exec and exit";
+	        "went on in another stack (sigaltstack, cgo); only frame pointers lead there\0"
+	        "had no user stack just then, as in exec and exit\0"
+	        "met JIT code without frame pointers; run Java with -XX:+PreserveFramePointer";
 	const char *text = brief("%.1f%% of stacks whole",
 	                         percent(tally->weights[STACK_COMPLETE], tally->weight));
 
@@ -10048,7 +10891,7 @@ static const char *stacks_text(const struct stack_tally *tally, bool with_reason
 	return text;
 }
 
-/* ==== 47. Accounts =======================================================
+/* ==== 51. Accounts =======================================================
  * What the samples of each event add up to, and where the rest of its count went. */
 
 /* Where an event's total went, in its own unit. */
@@ -10129,7 +10972,7 @@ struct sighting {
 	uint16_t misc; /* of its record */
 };
 
-/* ==== 48. The profile ====================================================
+/* ==== 52. The profile ====================================================
  * One tree of interned frames, which every view walks. It grows with distinct stacks, not samples. */
 
 enum key {
@@ -10184,6 +11027,8 @@ struct context {
 	const char *comm;
 	uint64_t address;
 	uint32_t pid, tid, cpu, unused; /* a key has no padding */
+
+	const char *owner; /* the latest name of that thread or process */
 };
 
 struct node {
@@ -10223,6 +11068,31 @@ static bool is_listed(const char *list, const char *name)
 	return !list;
 }
 
+/* A function goes by any of the names that its file has for it. */
+static bool is_function_listed(const char *list, const struct name *name, struct image *image)
+{
+	struct function function;
+	struct symbol symbol;
+
+	if (image->binary.elf.file.at && !image->chosen.items) {
+		symbol_around(&image->binary, 0, &function);
+		for (size_t i = 0; symbol_at(&image->binary.named, i, &symbol); i++) {
+			char *bare = name_bare(symbol.name);
+
+			if (*bare && is_listed(list, bare) && symbol.section)
+				elf_span_add(&image->chosen,
+				             symbol.value & ~(uint64_t)(image->binary.elf.machine ==
+				                                        ELF_ARM),
+				             1, 0);
+			free(bare);
+		}
+		PUSH(image->chosen);
+		elf_spans_sort(&image->chosen);
+	}
+	return (*name->raw && is_listed(list, name->raw)) ||
+	       elf_span_around(&image->chosen, name->address);
+}
+
 static struct frame *frame_get(struct profile *profile, struct frame key)
 {
 	return dict_get(&profile->frames, &key, offsetof(struct frame, hidden) + sizeof key.hidden,
@@ -10244,7 +11114,8 @@ static struct frame *frame_named(struct profile *profile, struct name *name, str
 	                  : image->name;
 	if (grain == GRAIN_NAME && !name && image->kind != IMAGE_NONE)
 		key.sym = intern(*image->name == '[' ? image->name : brief("[%s]", image->name));
-	key.hidden = !is_listed(profile->wanted.symbols, key.sym) ||
+	key.hidden = !(is_listed(profile->wanted.symbols, key.sym) ||
+	               (name && is_function_listed(profile->wanted.symbols, name, image))) ||
 	             !(is_listed(profile->wanted.dsos, image->name) ||
 	               is_listed(profile->wanted.dsos, image->path));
 	struct frame *frame = frame_get(profile, key);
@@ -10263,12 +11134,12 @@ static struct frame *frame_of(struct profile *profile, struct place *place,
 	if (!name)
 		(image->kind == IMAGE_KERNEL ? kernel_image(&profile->model->origin) : image)
 		        ->missed = true;
-	if (has_key(profile, KEY_ADDR) || has_key(profile, KEY_SRCLINE)) {
+	bool by_address = has_key(profile, KEY_ADDR) || has_key(profile, KEY_SRCLINE);
+	if (by_address || profile->wanted.symbols)
 		place_load(&profile->model->origin, place, process);
+	if (by_address) {
 		key.image = image;
-		key.address = name ? name->address + place->offset - function->base : place->offset;
-		if (!name)
-			elf_address(&image->binary.elf, place->offset, &key.address);
+		key.address = place_address(place);
 	}
 	place->named = name && *name->raw;
 	return place->user = frame_named(profile, name, image, key);
@@ -10339,10 +11210,18 @@ static struct node *root_of(struct profile *profile, const struct sighting *seen
 		               has_key(profile, KEY_PID) ? sample->pid : 0,
 		               has_key(profile, KEY_TID) ? sample->tid : 0,
 		               has_key(profile, KEY_CPU) ? sample->cpu : 0,
-		               0 };
+		               0,
+		               NULL };
+	struct context *context =
+	        dict_get(&profile->contexts, &key,
+	                 offsetof(struct context, unused) + sizeof key.unused, sizeof key);
+	struct task *first =
+	        has_key(profile, KEY_PID) && !has_key(profile, KEY_TID)
+	                ? dict_get(&profile->model->tasks, &sample->pid, sizeof sample->pid, 0)
+	                : NULL;
 
-	return profile->last_root = node_get(
-	               profile, NULL, dict_get(&profile->contexts, &key, sizeof key, sizeof key));
+	context->owner = task_comm(first && first->comm ? first : seen->task);
+	return profile->last_root = node_get(profile, NULL, context);
 }
 
 /* The same, without a search where only the event and the command tell roots apart. */
@@ -10442,7 +11321,7 @@ HOT static void profile_add(struct profile *profile, const struct sighting *seen
 
 /* ######## STREAMS ##################################################### */
 
-/* ==== 49. perf.data ======================================================
+/* ==== 53. perf.data ======================================================
  * The format, and pmu's own records in it. docs/format.md describes those. */
 
 #define FILE_MAGIC UINT64_C(0x32454c4946524550) /* PERFILE2 */
@@ -10489,10 +11368,11 @@ enum own_kind {
 	OWN_NAME,
 	OWN_MESSAGE,
 	OWN_ACCOUNTS,
-	OWN_END
+	OWN_END,
+	OWN_LOAD
 };
 
-/* ==== 50. Sinks ==========================================================
+/* ==== 54. Sinks ==========================================================
  * Where a source delivers. A sink is this struct at the start of its own, and three functions. Samples
  * come as sightings; a live source puts all else into `buffer`, as records of perf.data. */
 
@@ -10634,7 +11514,7 @@ static void profile_sink_start(struct profile_sink *into, const struct profile_w
 	into->profile.wanted = *wanted;
 }
 
-/* ==== 51. Writing a recording ============================================
+/* ==== 55. Writing a recording ============================================
  * Only whole records reach the file, and the header always tells how many, so that it can be read
  * whenever the recorder dies. */
 
@@ -10896,7 +11776,7 @@ static void writer_finish(struct writer *writer)
 		     writer->path, own.st_nlink ? "renamed" : "deleted");
 }
 
-/* ==== 52. What was there before ==========================================
+/* ==== 56. What was there before ==========================================
  * The kernel reports only what happens from now on. The rest is made up from /proc. */
 
 /* Ends a task's record, and takes it in just as a reader will. */
@@ -10987,7 +11867,7 @@ static void describe_kernel_part(struct sink *sink, const char *name, uint64_t s
 	task_record_end(sink, &(struct pmu__sample){ .pid = UINT32_MAX, .time = sink->time });
 }
 
-/* ==== 53. The file sink ==================================================
+/* ==== 57. The file sink ==================================================
  * Writes each sample, and before it the name of each function that it is the first to meet. */
 
 static void store_image(struct writer *writer, struct image *image)
@@ -11026,6 +11906,7 @@ static void store_kernel(struct writer *writer, struct image *kernel)
 	char name[64];
 
 	kernel_load(origin, kernel);
+	kernel->build_id = intern(running_kernel_build_id());
 	store_image(writer, kernel);
 	if (!(start = origin->kernel_anchor_address))
 		return;
@@ -11093,6 +11974,16 @@ static void jits_refresh(struct writer *writer, bool last_time)
 		}
 		free(misses.items);
 		store_image(writer, image);
+		for (size_t i = 0; PMU_WITH_JITDUMP && i < model->origin.loads.count; i++) {
+			const struct jit_load *load = &model->origin.loads.items[i];
+
+			store_image(writer, load->image);
+			put_own(&writer->sink, OWN_LOAD,
+			        (uint64_t[]){ load->image->number, load->name->address,
+			                      load->name->size, load->time },
+			        4, load->name->raw, "", "");
+		}
+		model->origin.loads.count = model->origin.loads_due.count = 0;
 		if (map->ended) {
 			dict_clear(&map->misses);
 			image->holds--;
@@ -11180,7 +12071,7 @@ static struct writer *file_sink_new(struct session *session, struct model *model
 	return writer;
 }
 
-/* ==== 54. The recorder ===================================================
+/* ==== 58. The recorder ===================================================
  * The live source: from a session's rings, through a model, into a sink. It costs more for each
  * sample than copying the rings unread would, and so the recording needs nothing from this machine. */
 
@@ -11239,7 +12130,7 @@ struct recorder {
 	struct chain chain;
 };
 
-/* ==== 55. Reconciling ====================================================
+/* ==== 59. Reconciling ====================================================
  * Reconciles each event's samples with its counter's own total. docs/statuses.md has the rules. */
 
 static const char *sampled_name(const struct event *event)
@@ -11575,12 +12466,14 @@ static const char *accounts_close(struct recorder *recorder)
 	if (recorder->model->series.count > 8)
 		line = brief("%s and %zu more events", line, recorder->model->series.count - 8);
 	if (recorder->by_kernel && stacks_are_poor(&recorder->ends))
-		store_message(sink, true, "%.1f%% of stacks are cut short, %s; use -g",
+		store_message(sink, true, "%.1f%% of stacks are cut short, %s",
 		              100 - percent(recorder->ends.weights[STACK_COMPLETE],
 		                            recorder->ends.weight),
 		              recorder->ends.weights[STACK_TOO_DEEP] > recorder->ends.weight / 20
-		                      ? "at the limit in kernel.perf_event_max_stack"
-		                      : "in code whose frame pointers cannot be followed");
+		                      ? "at the limit in kernel.perf_event_max_stack; use -g"
+		              : recorder->ends.weights[STACK_IN_JIT]
+		                      ? "in Java; run it with -XX:+PreserveFramePointer"
+		                      : "in code whose frame pointers cannot be followed; use -g");
 	if (recorder->by_kernel || !recorder->ends.samples)
 		return intern(line);
 	line = intern(brief("%s, %s", line, stacks_text(&recorder->ends, false)));
@@ -11589,7 +12482,7 @@ static const char *accounts_close(struct recorder *recorder)
 	return line;
 }
 
-/* ==== 56. Spilling =======================================================
+/* ==== 60. Spilling =======================================================
  * While one record takes long (a symbol table, a slow pipe), a timer moves the rings' contents to
  * larger rings of pmu's own. Those take memory only while they hold something. */
 
@@ -11739,7 +12632,7 @@ static void spill_release(struct recorder *recorder)
 	recorder->spill.used = used;
 }
 
-/* ==== 57. Taking records =================================================
+/* ==== 61. Taking records =================================================
  * Applies each of the kernel's records to the model, and passes it on to the sink. */
 
 struct event_id {
@@ -12011,7 +12904,7 @@ static void take_record(struct recorder *recorder, const struct pmu__header *hea
 	record_end_with(sink, &sample, id);
 }
 
-/* ==== 58. Draining =======================================================
+/* ==== 62. Draining =======================================================
  * Moves records from the rings to the sink, in time order. */
 
 /* The ring that holds a source's oldest record, or NULL. */
@@ -12176,7 +13069,7 @@ static void drain_until_end(struct recorder *recorder)
 	}
 }
 
-/* ==== 59. Input ==========================================================
+/* ==== 63. Input ==========================================================
  * A recording's bytes, from a file or a pipe, a record at a time. */
 
 enum { INPUT_BUFFER = 4 * RECORD_LIMIT, SECTION_LIMIT = 16 << 20 };
@@ -12321,7 +13214,7 @@ PMU__INLINE bool input_next(struct input *input, struct pmu__header *header,
 	}
 }
 
-/* ==== 60. Reading a recording ============================================
+/* ==== 64. Reading a recording ============================================
  * Headers, features and pmu's own records: all that is not a sample or a task's doing. */
 
 enum { ID_LIMIT = 1 << 21, MESSAGE_LIMIT = 1000 };
@@ -12357,7 +13250,6 @@ struct recording {
 	size_t id_count;
 	VECTOR(struct image *) images; /* by number, from 1 */
 	VECTOR(struct message) messages;
-	const char *command;
 	const struct architecture *architecture;
 	bool marked; /* a chain that was cut short says so */
 	bool unwound, ended, damaged, looked_ahead;
@@ -12424,12 +13316,15 @@ static struct series *series_add(struct recording *recording, struct pmu__cursor
 	pmu__take(&from, 24);
 	attr->branch_sample_type = pmu__u64(&from);
 	attr->sample_regs_user = pmu__u64(&from);
+	attr->clockid = (int32_t)elf_peek(&from, 4, 4);
 	if (from.swap) { /* bit-fields fill their word from the other end */
 		uint64_t flags = attr->flags;
 
 		for (int bit = 0; bit < 64; bit++, flags >>= 1)
 			attr->flags = attr->flags << 1 | (flags & 1);
 	}
+	recording->model.origin.monotonic |=
+	        attr->flags & PMU__USE_CLOCKID && attr->clockid == CLOCK_MONOTONIC;
 	struct series *series = series_new(&recording->model, attr, attr_name(attr));
 	series->time_offset =
 	        8 * pmu__bit_count(attr->sample_type &
@@ -12501,9 +13396,8 @@ static void read_feature(struct recording *recording, uint64_t feature, struct p
 	}
 	uint32_t count = pmu__u32(&from);
 	for (uint32_t i = 0; feature == FEATURE_COMMAND && i < MIN(count, 256) && !from.failed; i++)
-		recording->command =
-		        intern(i ? brief("%s %s", recording->command, sized_text(&from))
-		                 : sized_text(&from));
+		origin->command = intern(i ? brief("%s %s", origin->command, sized_text(&from))
+		                           : sized_text(&from));
 	uint32_t attr_size = pmu__u32(&from);
 	for (size_t i = 0;
 	     feature == FEATURE_EVENTS && i < MIN(count, recording->model.series.count); i++) {
@@ -12644,6 +13538,9 @@ static void read_own(struct recording *recording, struct pmu__cursor body, bool 
 		                   name_new(origin, image, strings[0], numbers[4], numbers[5]),
 		                   NULL) ||
 		        image->kind == IMAGE_JIT;
+	} else if (PMU_WITH_JITDUMP && kind == OWN_LOAD && image &&
+	           ahead == recording->looked_ahead) {
+		jit_load_add(origin, image, strings[0], numbers[1], numbers[2], numbers[3]);
 	} else if (kind == OWN_IMAGE && numbers[1] < IMAGE_NONE &&
 	           numbers[0] == recording->images.count + 1) {
 		image = *PUSH(recording->images) =
@@ -12656,7 +13553,7 @@ static void read_own(struct recording *recording, struct pmu__cursor body, bool 
 		origin->host = intern(strings[0]);
 		origin->machine = intern(pmu__word(word, sizeof word, strings[1], " "));
 		origin->release = intern(word);
-		recording->command = intern(strings[2]);
+		origin->command = intern(strings[2]);
 		recording->unwound = numbers[0];
 		recording->marked = numbers[0] || numbers[1];
 	} else if (kind == OWN_PROBLEM && image) {
@@ -12670,45 +13567,56 @@ static void read_own(struct recording *recording, struct pmu__cursor body, bool 
 	recording->ended = recording->ended || (kind == OWN_END && !ahead);
 }
 
-/* The recorder names JIT code once its runtime does, which may be long after the sample. Java may be
- * asked for its map only after the recording. */
-static struct range *name_from_later(struct model *model, struct place *place,
-                                     const struct process *process)
+/* The recorder names JIT code once its runtime does, which may be long after the sample. */
+static void look_ahead(struct recording *recording)
 {
-	struct recording *recording = (struct recording *)model;
 	struct pmu__header header;
 	struct pmu__cursor body;
 
-	if (!recording->looked_ahead) {
-		recording->looked_ahead = true;
-		input_make_seekable(&recording->input);
-		struct input ahead = recording->input;
+	if (recording->looked_ahead)
+		return;
+	recording->looked_ahead = true;
+	input_make_seekable(&recording->input);
+	struct input ahead = recording->input;
 
-		ahead.buffer = reallocate(NULL, INPUT_BUFFER, 1);
-		ahead.at = ahead.filled = 0;
-		while (input_next(&ahead, &header, &body))
-			if (header.type == RECORD_OWN)
-				read_own(recording, body, true);
-		free(ahead.buffer);
-	}
-	struct range *function = range_find(place->image->late_names, place->offset);
+	ahead.buffer = reallocate(NULL, INPUT_BUFFER, 1);
+	ahead.section = NULL;
+	ahead.at = ahead.filled = 0;
+	while (input_next(&ahead, &header, &body))
+		if (header.type == RECORD_OWN)
+			read_own(recording, body, true);
+	free(ahead.buffer);
+	jit_catch_up(&recording->model.origin);
+}
+
+/* Java may be asked for its map only after the recording. */
+static struct range *name_from_later(struct model *model, struct place *place,
+                                     const struct process *process)
+{
+	look_ahead((struct recording *)model);
+	struct range *function = range_find(place->image->names, place->offset);
+
+	function = function ? function : range_find(place->image->late_names, place->offset);
 	if (function || !(model->origin.written || symfs))
 		return function;
 	struct image *later = image_get(&model->origin, IMAGE_JIT, place->image->path, "later");
 	if (!later->jit)
 		jit_start(model, later, process, symfs ? 0 : model->origin.written + SECOND);
+	jit_catch_up(&model->origin);
 	return range_find(later->names, place->offset);
 }
 
 static struct range *name_from_recording(struct model *model, struct place *place,
                                          const struct process *process)
 {
+	if (model->origin.loads.count)
+		look_ahead((struct recording *)model);
 	struct image *image =
 	        place->image->kind == IMAGE_KERNEL ? kernel_image(&model->origin) : place->image;
 	struct range *function = range_find(
 	        image->names, place->image->kind == IMAGE_KERNEL ? place->ip : place->offset);
 
-	if (image->kind == IMAGE_KERNEL && !function && kallsyms_path)
+	if (image->kind == IMAGE_KERNEL && (vmlinux || (!function && kallsyms_path)))
 		return name_from_kallsyms(model, place, process);
 	if (image->kind != IMAGE_FILE || !function || *((struct name *)function->value)->raw)
 		return function;
@@ -12759,7 +13667,7 @@ static void read_file_record(struct recording *recording, const struct pmu__head
 	}
 }
 
-/* ==== 61. Playing it back ================================================
+/* ==== 65. Playing it back ================================================
  * Hands each sample over in time order, with the tasks and mappings as they were then. */
 
 /* perf writes one CPU's records after another's. A round's records are no older than those of the
@@ -12868,6 +13776,9 @@ HOT __attribute__((flatten)) static void play_record(struct recording *recording
 			                 mode_of(header),
 			                 header->misc };
 
+		recording->model.origin.time = sample.time;
+		if (recording->model.origin.loads_due.count)
+			jit_catch_up(&recording->model.origin);
 		if (recording->unwound || sample.abi ||
 		    (recording->sink->wants_stacks &&
 		     series->attr.sample_type & PMU__SAMPLE_CALLCHAIN))
@@ -13002,6 +13913,14 @@ static void play_verdict(struct recording *recording)
 			       brief("%s: throttled %s times; record with a lower -F", series->name,
 			             grouped(series->throttles)));
 	}
+	if (recording->model.origin.jit_in_doubt)
+		remark(recording, true,
+		       "JIT code was replaced, and its times are on another clock, so names may be "
+		       "wrong; perf needs -k mono");
+	if (vmlinux && !recording->model.origin.kernel_anchor_address)
+		remark(recording, true,
+		       "the recording lacks the kernel's address, so names from --vmlinux are "
+		       "wrong unless it was booted with nokaslr");
 	if (file_shrank)
 		remark(recording, true,
 		       "a file shrank while it was being read, so names may be missing");
@@ -13047,7 +13966,7 @@ HOT static void play(struct recording *recording, const char *path)
 
 /* ######## APPLETS ##################################################### */
 
-/* ==== 62. Printing counts ================================================
+/* ==== 66. Printing counts ================================================
  * Text, CSV, JSON and bare values. None of them decides a status. */
 
 struct metric {
@@ -13383,7 +14302,7 @@ static void lines_explain(const struct session *session, const struct line *line
 	}
 }
 
-/* ==== 63. Planning counts ================================================
+/* ==== 67. Planning counts ================================================
  * From the options to open events: budgets, groups, and the runs of --exact. */
 
 static const struct option stat_options[] = {
@@ -13697,7 +14616,7 @@ static void stat_open(void *context)
 	     session->command.words ? ", so the command was not started" : "");
 }
 
-/* ==== 64. stat ===========================================================
+/* ==== 68. stat ===========================================================
  * Runs the target, and prints and checks the results. */
 
 static int by_key(const void *one, const void *other)
@@ -14109,7 +15028,7 @@ static int stat_main(char **words)
 	return finish(status, job->check_failed);
 }
 
-/* ==== 65. list ===========================================================
+/* ==== 69. list ===========================================================
  * The events of this machine or of a named core, and their encodings. */
 
 static struct {
@@ -14367,7 +15286,7 @@ static void list_encode(struct pmu__machine *machine, const struct event *event)
 	}
 }
 
-/* ==== 66. Probe ==========================================================
+/* ==== 70. Probe ==========================================================
  * What this machine permits, each answer found by trying it. */
 
 /* `detail` is the cause and the fix of a "no", or else more to know. */
@@ -14534,7 +15453,7 @@ static void probe(struct pmu__machine *machine)
 	fields_end(json ? "\n" : "");
 }
 
-/* ==== 67. Verification ===================================================
+/* ==== 71. Verification ===================================================
  * Holds the portable events against the known work, on each kind of core. */
 
 /* What a turn of the work must count, in hundredths. The kernel's interrupts add a little to each. */
@@ -14664,7 +15583,7 @@ static int list_main(char **words)
 	return finish(0, false);
 }
 
-/* ==== 68. record =========================================================
+/* ==== 72. record =========================================================
  * Chooses the events and their rates, and runs the target. */
 
 static const struct option record_options[] = {
@@ -14751,7 +15670,12 @@ static void record_choose_fields(struct recorder *recorder)
 	recorder->copy_may_shrink = !*size && !recorder->by_kernel;
 	copy = recorder->by_kernel ? LEAF_STACK_COPY : copy;
 	recorder->attr.sample_type |= PMU__SAMPLE_REGS_USER | PMU__SAMPLE_STACK_USER;
-	recorder->attr.sample_regs_user = architecture_registers(recorder->architecture);
+	recorder->attr.sample_regs_user = recorder->architecture->registers;
+	struct pmu__attr sve = pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY);
+	sve.sample_type = PMU__SAMPLE_REGS_USER;
+	sve.sample_regs_user = UINT64_C(1) << UNWIND_VECTOR_LENGTH;
+	if (recorder->attr.sample_regs_user >> 32 && !pmu__try(sve, 0, -1, 0))
+		recorder->attr.sample_regs_user |= sve.sample_regs_user;
 	recorder->attr.sample_stack_user = (uint32_t)(copy + 7) / 8 * 8;
 }
 
@@ -15025,7 +15949,8 @@ static void record_start(struct recorder *recorder, uint64_t room)
 	EACH (event, session->events)
 		if (!(*event)->added)
 			series_new(recorder->model, &(*event)->attr, intern(sampled_name(*event)));
-	if (recorder->tracker->attr.flags & PMU__USE_CLOCKID)
+	recorder->model->origin.monotonic = recorder->tracker->attr.flags & PMU__USE_CLOCKID;
+	if (recorder->model->origin.monotonic)
 		recorder->model->origin.boot = clock_now(CLOCK_REALTIME) - now() + 1;
 	spill_start(recorder, room);
 }
@@ -15163,14 +16088,14 @@ static int record_main(char **words)
 	return finish(status, false);
 }
 
-/* ==== 69. Headings =======================================================
+/* ==== 73. Headings =======================================================
  * What comes before every view: how whole the recording is, and how much of it has names. */
 
 #define KEY_NAMES "comm pid tid cpu daddr dso sym addr srcline"
 
 static struct {
 	const char *input, *sort, *tree, *annotate, *diff, *time;
-	bool samples, children, no_children, header;
+	bool samples, children, no_children, header, inlines;
 	struct percentage percent_limit;
 	struct profile_wanted wanted;
 } reporting = { .percent_limit = { -1 } };
@@ -15189,7 +16114,8 @@ struct report {
 	struct profile_sink into;
 	struct recording *recording, *old; /* the second is NULL without --diff */
 	struct dict rows;
-	texts hints; /* on what would name more samples */
+	bool has_twins; /* two of them differ only in their function's address */
+	texts hints;    /* on what would name more samples */
 	struct label labels[RECENT_TASKS];
 	size_t names_measured, name_width;
 };
@@ -15297,12 +16223,15 @@ static void names_verdict(struct report *report)
 		              image->unnamed
 		                      ? brief("%.1f%% of samples", percent(image->unnamed, samples))
 		                      : "callers",
-		              image->problem ? image->problem
-		              : image->kind == IMAGE_FILE
-		                      ? "it lacks their symbols; install its debug file"
+		              image->problem              ? image->problem
+		              : image->kind == IMAGE_FILE ? "it lacks their symbols"
 		              : image->kind == IMAGE_NONE ? "they fell outside every known mapping"
 		                                          : "its table does not list them");
+		const char *id = image_build_id(&report->recording->model.origin, image);
 
+		if (image->kind == IMAGE_FILE && strlen(id) > 2)
+			text = brief("%s; put the debug file of build id %s at %s%s", text, id,
+			             symfs ? symfs : "", debug_path(id));
 		if (image->missed && image->problem && (always || image->unnamed > samples / 100) &&
 		    warnings++ < 8)
 			remark(report->recording, true, text);
@@ -15367,8 +16296,8 @@ static void print_header(const struct recording *recording)
 		print_comment(brief("host: %s %s %s", origin->host,
 		                    origin->release ? origin->release : "",
 		                    origin->machine ? origin->machine : ""));
-	if (recording->command)
-		print_comment(brief("command: %s", recording->command));
+	if (origin->command)
+		print_comment(brief("command: %s", origin->command));
 	EACH (item, recording->model.series) {
 		const struct pmu__attr *attr = &(*item)->attr;
 
@@ -15450,36 +16379,93 @@ static void print_messages_json(const struct report *report)
 	print("]}\n");
 }
 
-/* ==== 70. Binutils =======================================================
- * Source lines and disassembly, where the host has the tools. No name passes through a shell. */
+/* ==== 74. Binutils =======================================================
+ * Source lines, inlined functions and disassembly, where the host has the tools. */
 
-/* Starts a tool, with its output as lines. A missing one gives none. The file takes that place among
- * the arguments: under --symfs as a descriptor, since the tool would follow links out of there. */
-static void tool_start(struct origin *origin, const char *name, texts *arguments, size_t place,
-                       const char *file, struct lines *lines)
+#define SOURCE_NEEDS "addr2line (or CROSS_COMPILE) and the recorded files, built with -g"
+
+/* Starts one of binutils on an image's file, which takes the place of the argument "". Under --symfs it
+ * goes as a descriptor, since the tool would follow links out of there. */
+static void binutil_start(struct origin *origin, const struct image *image, const char *file,
+                          const char **arguments, struct lines *lines)
 {
-	const char *prefix = getenv("CROSS_COMPILE");
-	int ends[2];
+	const char *given = getenv("CROSS_COMPILE"), **place = arguments;
+	unsigned machine = image->binary.elf.machine;
+	int fd = symfs && file != vmlinux ? open_beneath(own_root(origin), file, 0) : -1;
+	struct elf own;
 
-	*arguments->items = intern(brief("%s%s", prefix ? prefix : "", name));
-	arguments->items[place] = symfs ? "/proc/self/fd/0" : file;
-	PUSH(*arguments);
-	while (waitpid(-1, NULL, WNOHANG) > 0)
-		continue;
-	pid_t pid = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
-	if (pid < 0)
-		fail_to("run", name);
-	if (pid == 0) {
-		dup2(ends[1], STDOUT_FILENO);
-		dup2(ends[0],
-		     STDERR_FILENO); /* unwritable: its complaints would quote the file's bytes */
-		if (dup2(open_beneath(own_root(origin), file, 0), STDIN_FILENO) == STDIN_FILENO)
-			execvp(*arguments->items, (char **)(void *)arguments->items);
-		_exit(EXIT_NOT_FOUND);
+	while (**place)
+		place++;
+	*place = symfs && file != vmlinux ? brief("/proc/self/fd/%d", fd) : file;
+	fcntl(fd, F_SETFD, 0);
+	elf_open(&own, (const void *)getauxval(AT_SYSINFO_EHDR),
+	         getauxval(AT_SYSINFO_EHDR) ? 64 : 0);
+	lines_start(lines,
+	            tool_start(given                    ? given
+	                       : machine == own.machine ? ""
+	                       : machine == ELF_ARM64   ? "aarch64-linux-gnu-"
+	                       : machine == ELF_ARM     ? "arm-linux-gnueabihf-:arm-linux-gnueabi-"
+	                       : machine == ELF_RISCV   ? "riscv64-linux-gnu-"
+	                                                : "x86_64-linux-gnu-",
+	                       arguments, -1, &(pid_t){ 0 }));
+	close(fd);
+}
+
+/* Asks addr2line about an address. Returns its functions and their lines in turn, innermost first. */
+static texts source_at(struct origin *origin, struct image *image, uint64_t address)
+{
+	const struct elf *elf = image->debug ? &image->binary.debug : &image->binary.elf;
+	/* The answer to the second shows where the first ends. */
+	const char *question = intern(brief("%" PRIx64 "\n%" PRIx64 "\n", address, address));
+	texts answer = { 0 };
+	int headings = 0;
+
+	if (!image->source) {
+		image->source = allocate(sizeof *image->source);
+		if (image->file && elf_section_named(elf, ".debug_line", &(struct elf_part){ 0 }))
+			binutil_start(origin, image, image->debug ? image->debug : image->file,
+			              (const char *[]){ "addr2line", "-afise", "", NULL },
+			              image->source);
 	}
-	close(ends[1]);
-	lines_start(lines, ends[0]);
-	free(arguments->items);
+	if (image->source->buffer)
+		send(image->source->fd, question, strlen(question), MSG_NOSIGNAL);
+	unintern(question);
+	for (char *line; headings < 2 && (line = lines_next(image->source));) {
+		char *remark_start = find_text(line, " (discriminator");
+
+		if (remark_start)
+			*remark_start = '\0';
+		if (pmu__starts(line, "0x") && pmu__whole_number(line, 16, &address))
+			headings++;
+		else if (headings)
+			*PUSH(answer) = intern(line);
+	}
+	origin->has_source |= answer.count;
+	return answer;
+}
+
+static struct range *name_inlined(struct model *model, struct place *place,
+                                  const struct process *process)
+{
+	struct image *image = place->image;
+	struct range *known = range_find(image->inlined, place->offset);
+	struct name *name = place->function->value;
+
+	if (known)
+		return known;
+	place_load(&model->origin, place, process);
+	texts answer = source_at(&model->origin, image, place_address(place));
+	for (size_t i = answer.count / 2; i > 1; i--) {
+		struct name *outer = name;
+
+		name = name_new(&model->origin, image, answer.items[2 * i - 4], 0, 0);
+		name->outer = outer;
+	}
+	free(answer.items);
+	if (image->source->buffer)
+		ranges_put(&image->inlined, place->offset, 1, place->function->base, name, NULL);
+	known = range_find(image->inlined, place->offset);
+	return known ? known : place->function;
 }
 
 static int by_image_and_address(const void *one, const void *other)
@@ -15492,51 +16478,22 @@ static int by_image_and_address(const void *one, const void *other)
 	return a->start != b->start ? ORDER(a->start, b->start) : ORDER(a->address, b->address);
 }
 
-/* Gives each frame its line, as in `inner.h:7 < outer.c:20` where a call was inlined. */
-static void frames_find_lines(struct report *report)
+/* As in `inner.h:7 < outer.c:20`, where a call was inlined. */
+static const char *frame_line(struct origin *origin, struct frame *frame)
 {
-	enum { BATCH = 2000 };
-	pointers list = dict_entries(&report->into.profile.frames);
-	struct frame **frames = (struct frame **)list.items;
-	bool any = false;
+	texts answer = PMU_WITH_BINUTILS && frame->image && !frame->line
+	                       ? source_at(origin, frame->image, frame->address)
+	                       : (texts){ 0 };
 
-	SORT(list, by_image_and_address);
-	for (size_t first = 0, end; first < list.count; first = end) {
-		const struct image *image = frames[first]->image;
-		texts arguments = { 0 };
-		struct lines lines;
-
-		for (end = first;
-		     end < list.count && end < first + BATCH && frames[end]->image == image;)
-			end++;
-		if (!image || !image->file)
-			continue;
-		APPEND(arguments, ((const char *[]){ "", "-a", "-i", "-s", "-e", "" }), 6);
-		for (size_t i = first; i < end; i++)
-			*PUSH(arguments) = intern(brief("0x%" PRIx64, frames[i]->address));
-		tool_start(&report->recording->model.origin, "addr2line", &arguments, 5,
-		           image->debug ? image->debug : image->file, &lines);
-		size_t next = first;
-		for (char *line; (line = lines_next(&lines));) {
-			struct frame *frame = frames[next - (next > first)];
-			char *remark_start = find_text(line, " (discriminator");
-			uint64_t address;
-
-			if (remark_start)
-				*remark_start = '\0';
-			if (pmu__whole_number(line, 10, &address))
-				next += next < end;
-			else if (!pmu__match("*:?", line) ||
-			         (line[strlen(line) - 1] != '?' && line[strlen(line) - 1] != '0'))
-				frame->line = intern(
-				        frame->line ? brief("%s < %s", frame->line, line) : line);
-			any = any || frame->line;
-		}
-	}
-	if (!any)
-		*PUSH(report->hints) = "source lines need addr2line (or CROSS_COMPILE) and the "
-		                       "recorded files, built with -g";
-	free(list.items);
+	for (size_t i = 1; i < answer.count; i += 2)
+		if (!pmu__match("*:0", answer.items[i]) && !find_text(answer.items[i], ":?"))
+			frame->line =
+			        intern(frame->line ? brief("%s < %s", frame->line, answer.items[i])
+			                           : answer.items[i]);
+	free(answer.items);
+	if (!frame->line)
+		frame->line = intern(brief("%s+0x%" PRIx64, frame->dso, frame->address));
+	return frame->line;
 }
 
 static void annotate_line(const struct node *node, uint64_t total, const char *text)
@@ -15575,7 +16532,6 @@ static void annotate_function(struct origin *origin, struct node *const *nodes, 
                               const struct series *series)
 {
 	const struct frame *first = node_frame(*nodes);
-	texts arguments = { 0 };
 	struct lines lines = { 0 };
 	uint64_t total = 0, address;
 	size_t next = 0;
@@ -15586,17 +16542,15 @@ static void annotate_function(struct origin *origin, struct node *const *nodes, 
 	print("\n");
 	print_comment(brief("%s in %s: %.2f%% of %s", first->sym, first->image->path,
 	                    percent(total, series->period), series->name));
-	if (first->image->file && first->size) {
-		APPEND(arguments,
-		       ((const char *[]){ "", "-dSl", no_demangle ? "-d" : "-C", "--inlines",
-		                          "--no-show-raw-insn",
-		                          intern(brief("--start-address=0x%" PRIx64, first->start)),
-		                          intern(brief("--stop-address=0x%" PRIx64,
-		                                       first->start + first->size)),
-		                          "" }),
-		       8);
-		tool_start(origin, "objdump", &arguments, 7, first->image->file, &lines);
-	}
+	if (first->image->file && first->size)
+		binutil_start(origin, first->image, first->image->file,
+		              (const char *[]){ "objdump", "-dSl", no_demangle ? "-d" : "-C",
+		                                "--inlines", "--no-show-raw-insn",
+		                                brief("--start-address=0x%" PRIx64, first->start),
+		                                brief("--stop-address=0x%" PRIx64,
+		                                      first->start + first->size),
+		                                "", NULL },
+		              &lines);
 	for (const char *line; (line = lines_next(&lines));) {
 		const char *at = line;
 		bool has_address =
@@ -15630,7 +16584,7 @@ static void view_annotate(struct report *report, const struct series *series)
 
 	EACH (node, report->into.profile.in_order)
 		if ((*node)->samples && node_context(*node)->series == series &&
-		    equal(node_frame(*node)->sym, reporting.annotate))
+		    !node_frame(*node)->hidden)
 			*PUSH(nodes) = *node;
 	if (!nodes.count)
 		fail("no sample fell in '%s'; give a name as `pmu report -s sym -x,` shows it",
@@ -15649,7 +16603,7 @@ static void view_annotate(struct report *report, const struct series *series)
 	free(nodes.items);
 }
 
-/* ==== 71. Table view =====================================================
+/* ==== 75. Table view =====================================================
  * The profile by sort keys: as text, CSV or JSON, and against an older one. */
 
 enum { COLUMNS = 4 }; /* events side by side */
@@ -15675,9 +16629,17 @@ struct row {
 		const struct node *last; /* so that recursion counts once */
 	} weights[COLUMNS];
 	unsigned sort_column;
+	const char *owner;
+	bool has_twin; /* another function's row looks the same */
 };
 
-static const char *key_text(enum key key, const struct context *context, const struct frame *frame)
+struct layout {
+	size_t widths[KEYS];
+	bool has_twins, has_owners;
+};
+
+static const char *key_text(struct origin *origin, enum key key, const struct context *context,
+                            const struct frame *frame)
 {
 	switch (key) {
 	case KEY_COMM:
@@ -15687,8 +16649,7 @@ static const char *key_text(enum key key, const struct context *context, const s
 	case KEY_SYM:
 		return frame->sym;
 	case KEY_SRCLINE:
-		return frame->line ? frame->line
-		                   : intern(brief("%s+0x%" PRIx64, frame->dso, frame->address));
+		return frame_line(origin, (struct frame *)(uintptr_t)frame);
 	case KEY_ADDR:
 	case KEY_DADDR:
 		return intern(
@@ -15711,14 +16672,15 @@ static struct row *node_row(struct report *report, struct node *node, const stru
 	key.start = has_key(profile, KEY_SYM) ? node_frame(node)->start : 0;
 	key.group = context->series->column / COLUMNS;
 	for (size_t i = 0; i < profile->wanted.key_count; i++)
-		key.texts[i] = key_text(profile->wanted.keys[i], context, node_frame(node));
-	return node->row = dict_get(&report->rows, &key, offsetof(struct row, weights), sizeof key);
+		key.texts[i] = key_text(&report->recording->model.origin, profile->wanted.keys[i],
+		                        context, node_frame(node));
+	node->row = dict_get(&report->rows, &key, offsetof(struct row, weights), sizeof key);
+	node->row->owner = context->owner;
+	return node->row;
 }
 
 static void rows_build(struct report *report)
 {
-	if (PMU_WITH_BINUTILS && has_key(&report->into.profile, KEY_SRCLINE))
-		frames_find_lines(report);
 	EACH (item, report->into.profile.in_order) {
 		struct node *leaf = *item;
 		const struct context *context = leaf->samples ? node_context(leaf) : NULL;
@@ -15812,28 +16774,75 @@ static void keys_measure(const struct profile *profile, pointers rows, size_t us
 	widths[profile->wanted.key_count - 1] += screen_width() - used;
 }
 
+/* Finds the rows that only their function's address tells apart, at these widths. */
+static bool rows_find_twins(const struct profile *profile, pointers rows, const size_t *widths)
+{
+	struct dict looks = { 0 };
+	bool any = false;
+
+	for (size_t n = 0; n < rows.count && has_key(profile, KEY_SYM); n++) {
+		struct row *row = rows.items[n];
+		struct {
+			uintptr_t group;
+			const char *texts[KEYS];
+			struct row *first;
+		} key = { .group = (uintptr_t)row->group }, *look;
+
+		for (size_t i = 0; row->texts[i]; i++)
+			key.texts[i] = widths && sort_keys[profile->wanted.keys[i]].is_long
+			                       ? intern(fitted(row->texts[i], widths[i]))
+			                       : row->texts[i];
+		look = dict_get(&looks, &key, sizeof key - sizeof(void *), sizeof key);
+		row->has_twin = look->first;
+		look->first = look->first ? look->first : row;
+		any |= look->first->has_twin = row->has_twin;
+	}
+	dict_clear(&looks);
+	return any;
+}
+
 /* Ends a line with a row's keys; with no row, with their names. A text may outgrow its column by
  * as much as the row leaves free. */
-static void keys_print(const struct profile *profile, const struct row *row, const size_t *widths)
+static void keys_print(const struct profile *profile, const struct row *row,
+                       const struct layout *layout)
 {
+	const size_t *widths = layout->widths;
 	size_t last_key = profile->wanted.key_count - 1;
 	bool text = !json && !separator;
-	size_t spare = row && text ? widths[last_key] -
-	                                     strnlen(plain(row->texts[last_key]), widths[last_key])
-	                           : 0;
+	const char *start = row && row->start ? intern(brief("0x%" PRIx64, row->start)) : "inlined";
+	size_t spare =
+	        row && text && !row->has_twin
+	                ? widths[last_key] - strnlen(plain(row->texts[last_key]), widths[last_key])
+	                : 0;
 
 	for (size_t i = 0; i <= last_key; i++) {
-		const struct sort_key *key = &sort_keys[profile->wanted.keys[i]];
+		enum key which = profile->wanted.keys[i];
+		const struct sort_key *key = &sort_keys[which];
 		const char *value = row ? row->texts[i] : key->name;
 
-		if (text) {
-			value = fitted(value, widths[i] + (i == last_key ? 0 : spare));
-			spare -= MIN(spare, MAX(strlen(value), widths[i]) - widths[i]);
-			print("  %-*s", i == last_key ? 0 : (int)widths[i], value);
-		} else {
+		if (!text) {
 			field(key->name, value, key->is_number ? FIELD_NUMBER : FIELD_TEXT, 0);
+			continue;
 		}
+		if (row && row->has_twin && which == KEY_SYM)
+			value = brief("%s (%s)",
+			              fitted(value, widths[i] - MIN(widths[i], strlen(start) + 3)),
+			              start);
+		else
+			value = fitted(value, widths[i] + (i == last_key ? 0 : spare));
+		spare -= MIN(spare, MAX(strlen(value), widths[i]) - widths[i]);
+		print("  %-*s",
+		      i < last_key         ? (int)widths[i]
+		      : layout->has_owners ? (int)MIN(widths[i], 7)
+		                           : 0,
+		      value);
 	}
+	if (layout->has_owners) {
+		print(text ? "  " : "");
+		field_text("comm", row ? row->owner : "");
+	}
+	if (layout->has_twins && !text)
+		field_text("start", start);
 	fields_end(json ? "" : "\n");
 }
 
@@ -15903,7 +16912,10 @@ static void table_print(const struct report *report, struct series *const *serie
 	const struct profile *profile = &report->into.profile;
 	pointers rows = (*series)->samples || reporting.diff ? rows_of(report, series, count)
 	                                                     : (pointers){ 0 };
-	size_t widths[KEYS] = { 0 };
+	struct layout layout = { .has_twins = report->has_twins,
+		                 .has_owners =
+		                         (has_key(profile, KEY_PID) || has_key(profile, KEY_TID)) &&
+		                         !has_key(profile, KEY_COMM) };
 
 	if (json) {
 		print(first ? "" : ",\n ");
@@ -15927,14 +16939,18 @@ static void table_print(const struct report *report, struct series *const *serie
 			                      : 0));
 	}
 	if (!json && (first || !separator)) {
-		keys_measure(profile, rows, figures_print(NULL, series, count), widths);
-		keys_print(profile, NULL, widths);
+		keys_measure(profile, rows,
+		             figures_print(NULL, series, count) + (layout.has_owners ? 17 : 0),
+		             layout.widths);
+		keys_print(profile, NULL, &layout);
 	}
+	if (!json && !separator)
+		rows_find_twins(profile, rows, layout.widths);
 	EACH (row, rows) {
 		if (json)
 			print(row == rows.items ? "\n  " : ",\n  ");
 		figures_print(*row, series, count);
-		keys_print(profile, *row, widths);
+		keys_print(profile, *row, &layout);
 	}
 	if (json)
 		print("]}");
@@ -15980,6 +16996,12 @@ static void view_table(struct report *report, const struct series *first)
 		fail("%s and %s have no event in common", old->input.path,
 		     report->recording->input.path);
 	rows_build(report);
+	pointers rows = dict_entries(&report->rows);
+	report->has_twins = for_programs && rows_find_twins(&report->into.profile, rows, NULL);
+	free(rows.items);
+	if (has_key(&report->into.profile, KEY_SRCLINE) &&
+	    !report->recording->model.origin.has_source)
+		*PUSH(report->hints) = "source lines need " SOURCE_NEEDS;
 	if (json)
 		print("{\"events\": [");
 	else if (!separator)
@@ -16019,7 +17041,7 @@ static void view_threads(struct report *report, const struct series *first)
 	free(totals.items);
 }
 
-/* ==== 72. Stack views ====================================================
+/* ==== 76. Stack views ====================================================
  * Call trees, folded stacks and the flame graph. */
 
 static const char *node_name(const struct node *node)
@@ -16242,7 +17264,9 @@ static void view_flame(struct report *report, const struct series *series)
 	      "rect{stroke:#000}.hit rect{fill:#e6e}</style>\n"
 	      "<text x=\"1%%\" y=\"22\" font-size=\"16\">%s</text>\n",
 	      height,
-	      escape(fitted(recording->command ? recording->command : recording->input.path, 90),
+	      escape(fitted(recording->model.origin.command ? recording->model.origin.command
+	                                                    : recording->input.path,
+	                    90),
 	             FOR_XML));
 	print("<text x=\"1%%\" y=\"42\" fill=\"#555\">%s</text>\n",
 	      escape(series_summary(recording, series), FOR_XML));
@@ -16264,24 +17288,33 @@ static void view_flame(struct report *report, const struct series *series)
 	say_messages(recording);
 }
 
-/* ==== 73. Each sample ====================================================
+/* ==== 77. Each sample ====================================================
  * --script is a sink of its own, which prints as it goes. */
 
+/* An inlined function has a line of its own in a chain, marked as perf marks it. */
 static __attribute__((noinline)) void script_describe(struct model *model, struct place *place,
                                                       struct process *process, bool is_return,
                                                       bool in_chain)
 {
 	const struct range *function = place_function(model, place, process);
+	struct name *name = function ? function->value : NULL;
 	uint64_t offset = place->offset + is_return;
 
 	free(place->text);
-	place->text =
-	        text_of("%c%16" PRIx64 " %s%s (%s)\n", in_chain ? '\t' : ' ',
-	                in_chain ? offset : place->ip + is_return,
-	                function ? plain(name_shown(function->value, place->image)) : "[unknown]",
-	                function ? brief("+0x%" PRIx64, offset - function->base) : "",
-	                plain(place->image->kind == IMAGE_KERNEL ? place->image->name
-	                                                         : place->image->path));
+	place->text = NULL;
+	do {
+		char *before = place->text;
+
+		place->text =
+		        text_of("%s%c%16" PRIx64 " %s%s (%s)\n", before ? before : "",
+		                in_chain ? '\t' : ' ', in_chain ? offset : place->ip + is_return,
+		                name ? plain(name_shown(name, place->image)) : "[unknown]",
+		                name ? brief("+0x%" PRIx64, offset - function->base) : "",
+		                plain(name && name->outer && in_chain      ? "inlined"
+		                      : place->image->kind == IMAGE_KERNEL ? place->image->name
+		                                                           : place->image->path));
+		free(before);
+	} while (name && in_chain && (name = name->outer));
 	place->length = (uint32_t)strlen(place->text);
 }
 
@@ -16396,7 +17429,7 @@ static void view_script(struct report *report, const struct series *first)
 	say_messages(report->recording);
 }
 
-/* ==== 74. report =========================================================
+/* ==== 78. report =========================================================
  * Chooses the view, and plays the recording into it. */
 
 static const struct option report_options[] = {
@@ -16434,6 +17467,9 @@ static const struct option report_options[] = {
 	OPTION(0, "symfs", "DIRECTORY", "look for files under it; also --root", symfs),
 	OPTION(0, "root", "DIRECTORY", "", symfs),
 	OPTION(0, "kallsyms", "FILE", "the recorded kernel's symbols", kallsyms_path),
+	OPTION('k', "vmlinux", "FILE", "the recorded kernel itself", vmlinux),
+	OPTION_WITH(BINUTILS, 0, "inline", "", "show inlined functions, through addr2line",
+	            reporting.inlines),
 	OPTION(0, "no-demangle", "", "leave C++ and Rust names as they are", no_demangle),
 	OPTION(0, "strict", "", "exit with 124 unless the recording is whole", strict),
 	OPTION(0, "stdio", "", "", ignored),
@@ -16476,13 +17512,14 @@ static const struct view {
 	  .one_event = true },
 	{ "script", NULL, "comm", NOT_A_TABLE, NO_SHARES, view_script, script_sample,
 	  .grain = GRAIN_NAME, .stacks = true },
-	{ "annotate", NULL, "addr", NOT_A_TABLE, NO_SHARES,
+	{ "annotate", NULL, "addr", NOT_A_TABLE, NO_SHARES " inline symbols",
 	  PMU_WITH_BINUTILS ? view_annotate : NULL, .grain = GRAIN_FUNCTION, .one_event = true },
 	{ "threads", NULL, "comm", NOT_A_TABLE,
-	  NO_SHARES " comms dsos symbols pid tid cpu time event no-demangle", view_threads,
+	  NO_SHARES " comms dsos symbols pid tid cpu time event no-demangle inline", view_threads,
 	  .grain = GRAIN_NAME },
 	{ "header-only", NULL, "comm", NOT_A_TABLE,
-	  NO_SHARES " comms dsos symbols pid tid cpu time event no-demangle symfs root kallsyms",
+	  NO_SHARES " comms dsos symbols pid tid cpu time event no-demangle symfs root kallsyms "
+	            "vmlinux inline",
 	  view_header, .grain = GRAIN_NAME },
 };
 
@@ -16575,6 +17612,15 @@ static void report_choose_filters(void)
 	        reporting.wanted.tids ? number_list(reporting.wanted.tids, "--tid") : NULL;
 	reporting.wanted.cpus =
 	        reporting.wanted.cpus ? number_list(reporting.wanted.cpus, "--cpu") : NULL;
+	if (reporting.annotate)
+		reporting.wanted.symbols = reporting.annotate;
+	for (const char *list = reporting.wanted.symbols, *name; list && (name = next_item(&list));)
+		if (!pmu__match("*@plt", name) && !equal(name, name_bare(name)))
+			reporting.wanted.symbols =
+			        text_of("%s,%s", reporting.wanted.symbols, name_bare(name));
+	refuse_if(vmlinux && kallsyms_path, "choose one of --kallsyms and --vmlinux");
+	if (vmlinux && access(vmlinux, R_OK) != 0)
+		fail_to("read", vmlinux);
 	if (symfs && access(brief("%s/", symfs), F_OK) != 0)
 		fail_to("open", symfs);
 	if (kallsyms_path && access(kallsyms_path, R_OK) != 0)
@@ -16590,7 +17636,11 @@ static struct series *report_read(struct report *report, const char *path)
 	report->recording = allocate(sizeof *report->recording);
 	report->recording->sink = &report->into.sink;
 	report->into.sink.model = report->into.profile.model = &report->recording->model;
+	if (PMU_WITH_BINUTILS && reporting.inlines && !reporting.annotate)
+		report->recording->model.inliner = name_inlined;
 	play(report->recording, path);
+	if (report->recording->model.inliner && !report->recording->model.origin.has_source)
+		remark(report->recording, true, "--inline needs " SOURCE_NEEDS);
 	EACH (item, report->recording->model.series) {
 		struct series *series = *item;
 		uint64_t type = series->attr.sample_type;
@@ -16663,7 +17713,7 @@ static int script_main(char **words)
 	return report_main(words);
 }
 
-/* ==== 75. main ===========================================================
+/* ==== 79. main ===========================================================
  * Chooses the subcommand. */
 
 /* clang-format off */

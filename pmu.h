@@ -341,6 +341,7 @@ enum {
 	PMU__COUNT_SW_PAGE_FAULTS_MIN = 5,
 	PMU__COUNT_SW_PAGE_FAULTS_MAJ = 6,
 	PMU__COUNT_SW_DUMMY = 9,
+	PMU__COUNT_SW_BPF_OUTPUT = 10,
 	PMU__COUNT_SW_CGROUP_SWITCHES = 11
 };
 
@@ -385,12 +386,16 @@ enum {
 	PMU__RECORD_SAMPLE = 9,
 	PMU__RECORD_MMAP2 = 10,
 	PMU__RECORD_LOST_SAMPLES = 13,
+	PMU__RECORD_SWITCH = 14,
+	PMU__RECORD_SWITCH_CPU_WIDE = 15,
 
 	PMU__RECORD_MISC_CPUMODE_MASK = 7,
 	PMU__RECORD_MISC_KERNEL = 1,
 	PMU__RECORD_MISC_USER = 2,
 	PMU__RECORD_MISC_MMAP_DATA = 1 << 13,
 	PMU__RECORD_MISC_COMM_EXEC = 1 << 13,
+	PMU__RECORD_MISC_SWITCH_OUT = 1 << 13,
+	PMU__RECORD_MISC_SWITCH_OUT_PREEMPT = 1 << 14,
 	PMU__RECORD_MISC_MMAP_BUILD_ID = 1 << 14
 };
 
@@ -432,6 +437,7 @@ enum {
 #define PMU__MMAP2 PMU__BIT(23)
 #define PMU__COMM_EXEC PMU__BIT(24)
 #define PMU__USE_CLOCKID PMU__BIT(25)
+#define PMU__CONTEXT_SWITCH PMU__BIT(26)
 #define PMU__BUILD_ID PMU__BIT(34)
 
 #define PMU__USER_ONLY (PMU__EXCLUDE_KERNEL | PMU__EXCLUDE_HV)
@@ -880,7 +886,8 @@ static void pmu__directory_close(struct pmu__directory *directory)
 	directory->fd = -1;
 }
 
-/* The next name that matches, or NULL: then the directory has been closed. */
+/* The next name that matches, or NULL: then the directory has been closed. Names that start with a
+ * dot come only if the pattern is NULL. */
 static const char *pmu__directory_next(struct pmu__directory *directory, const char *pattern)
 {
 	enum { LENGTH_OFFSET = 16, NAME_OFFSET = 19 }; /* in struct linux_dirent64 */
@@ -899,7 +906,7 @@ static const char *pmu__directory_next(struct pmu__directory *directory, const c
 
 		memcpy(&length, entry + LENGTH_OFFSET, sizeof length);
 		directory->at += length;
-		if (entry[NAME_OFFSET] != '.' && pmu__match(pattern, entry + NAME_OFFSET))
+		if (!pattern || (entry[NAME_OFFSET] != '.' && pmu__match(pattern, entry + NAME_OFFSET)))
 			return entry + NAME_OFFSET;
 	}
 	pmu__directory_close(directory);
@@ -3472,7 +3479,7 @@ static inline const char *pmu__string(struct pmu__cursor *cursor)
 struct pmu__sample {
 	uint64_t id, ip, time, address, period, abi;
 	uint32_t pid, tid, cpu;
-	struct pmu__cursor chain, registers, stack;
+	struct pmu__cursor chain, raw, registers, stack; /* `raw` only if the type has it */
 	bool stack_full;
 };
 
@@ -3532,7 +3539,7 @@ pmu__decode_bulk(const struct pmu__attr *attr, struct pmu__cursor body, struct p
 	if (type & PMU__SAMPLE_CALLCHAIN)
 		sample->chain = pmu__words(&body, pmu__u64(&body), 1);
 	if (type & PMU__SAMPLE_RAW)
-		pmu__take(&body, pmu__u32(&body));
+		sample->raw = pmu__part(&body, pmu__u32(&body));
 	if (type & PMU__SAMPLE_BRANCH_STACK) {
 		uint64_t count = pmu__u64(&body);
 

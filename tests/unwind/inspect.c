@@ -13,14 +13,6 @@
 
 enum agreement { AGREES, DIFFERS, UNREAD, INCOMPARABLE };
 
-static void binary_free(struct binary *binary)
-{
-	free(binary->symbols.items);
-	free(binary->slots.items);
-	EACH_OF (table, binary->cfi)
-		free(table->index.items);
-}
-
 /* Gives a place in terms of a real register. */
 static struct unwind_place resolve(const struct unwind_rule *rule, unsigned which)
 {
@@ -128,7 +120,7 @@ static size_t draw(size_t limit)
 
 static bool find_anywhere(void *binary, uint64_t address, struct code *code)
 {
-	*code = (struct code){ binary, address, "damaged", false };
+	*code = (struct code){ binary, address, .mapping = "damaged" };
 	return address >> 24 == 0;
 }
 
