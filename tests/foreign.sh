@@ -8,21 +8,13 @@ need python3 jq || exit 0
 samples() { query '[.events[].samples] | add' "$@"; }
 # shellcheck disable=SC2002 # a pipe cannot seek
 piped() { cat "$1" | samples -i -; }
-converted() { "$PYTHON" -S "$TESTS/report/decompress.py" "$1" plain.data && samples -i plain.data; }
 
 if need_shared perfdata/manifest.tsv; then
 	sed 1d "$SHARED/perfdata/manifest.tsv" | cut -f 1,8 | while read -r name count; do
 		file=$SHARED/perfdata/$name
-		case $name in
-		*zstd*)
-			expect_error "$name is refused" 125 'zstd.*decompress.py' pmu report -i "$file"
-			expect_output "$name, converted" "$count" converted "$file"
-			;;
-		*)
-			expect_output "$name" "$count" samples -i "$file"
-			expect_output "$name, through a pipe" "$count" piped "$file"
-			;;
-		esac
+		case $name in *zstd*) need zstd || continue ;; esac
+		expect_output "$name" "$count" samples -i "$file"
+		expect_output "$name, through a pipe" "$count" piped "$file"
 	done
 	# The library that is mapped last is the parent's only.
 	expect_match "a child keeps what its parent unmaps" '^[0-9]+ libfoo' rows "$SHARED/perfdata/remmap-3.4.data" -s dso
@@ -98,9 +90,8 @@ need perf && need_events || exit 0
 perf() { HOME=$PWD command perf "$@"; }
 perf_record() { perf record -q -N --no-bpf-event -e cpu-clock:u -F 2000 "$@"; }
 
-if perf_record -z -m 8 --call-graph dwarf,1024 -o zstd.data split 50 2>/dev/null; then
-	expect_error "perf record -z is refused" 125 'zstd.*decompress.py' pmu report -i zstd.data
-	expect_output "and the advice works" "$(perf script -i zstd.data -G -F tid | wc -l)" converted zstd.data
+if need zstd && perf_record -z -m 8 --call-graph dwarf,1024 -o zstd.data split 50 2>/dev/null; then
+	expect_output "perf record -z" "$(perf script -i zstd.data -G -F tid | wc -l)" samples -i zstd.data
 fi
 from_perf() { perf_record -o - split 100 | query '.events[0].rows[0].sym' -i -; }
 expect_output "perf record -o -" heavy from_perf

@@ -2,7 +2,7 @@
 
 Options: pipe (the stream form), big (big-endian), attr=N (the attr's size), fields (every field
 that a sample can have), extras (records and a feature that no reader knows), flags=N (more of the
-attr's flags).
+attr's flags), zstd=TYPE (compressed, in records of type 81 or 83).
 
 Each line of the script is a command; numbers are Python expressions, and texts take \\xNN escapes.
 Time passes by a millisecond a record, from 10 seconds.
@@ -32,6 +32,7 @@ Time passes by a millisecond a record, from 10 seconds.
 import os
 import shlex
 import struct
+import subprocess
 import sys
 
 options = dict((word + "=").split("=")[:2] for word in sys.argv[2:])
@@ -124,6 +125,21 @@ def load(base, path, *identity):
                     os.path.abspath(path), *identity)
 
 
+def compressed(kind, plain):
+    """One frame with no end, as perf leaves it, in pieces that split both blocks and records."""
+    head, tail = plain[:-100000], plain[-100000:]
+    frame = b"\x28\xb5\x2f\xfd\x00\x58"
+    for at in range(0, len(head), 1 << 16):  # stored blocks leave the decoder's state as it began
+        block = head[at:at + (1 << 16)]
+        frame += (len(block) << 3).to_bytes(3, "little") + block
+    block = subprocess.check_output(["zstd", "-1", "--no-check", "--no-content-size"], input=tail)[6:]
+    pieces = [frame[at:at + 1001] for at in range(0, len(frame), 1001)]
+    pieces.append(bytes([block[0] & ~1]) + block[1:])  # not marked as the last block
+    if kind == 83:
+        pieces = [pack("Q", len(piece)) + piece + bytes(-len(piece) % 8) for piece in pieces]
+    return b"".join(record(kind, 0, piece) for piece in pieces)
+
+
 def numbers(words):
     return [eval(word, {}) for word in words]
 
@@ -192,6 +208,9 @@ if "extras" in options:
     features[60] = b"unknown!"
 magic = pack("Q", int.from_bytes(b"PERFILE2", "little"))
 body = b"".join(records)
+if "zstd" in options:
+    body = compressed(int(options["zstd"]), body)
+    features = dict(sorted({**features, 27: pack("5I", 0, 1, 1, 1, 1 << 20)}.items()))
 if "pipe" in options:
     whole = magic + pack("Q", 16)
     whole += b"".join(record(64, 0, attr(i) + pack("Q", i + 1)) for i in range(len(events)))
