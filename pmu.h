@@ -906,7 +906,8 @@ static const char *pmu__directory_next(struct pmu__directory *directory, const c
 
 		memcpy(&length, entry + LENGTH_OFFSET, sizeof length);
 		directory->at += length;
-		if (!pattern || (entry[NAME_OFFSET] != '.' && pmu__match(pattern, entry + NAME_OFFSET)))
+		if (!pattern ||
+		    (entry[NAME_OFFSET] != '.' && pmu__match(pattern, entry + NAME_OFFSET)))
 			return entry + NAME_OFFSET;
 	}
 	pmu__directory_close(directory);
