@@ -1,0 +1,30 @@
+# shellcheck shell=sh
+# The part of tests/runtimes.sh that runs on each board, with the programs in ./board.
+
+# shellcheck source=tests/runtimes/checks.sh
+. "$TESTS/runtimes/checks.sh"
+TURNS=500000
+
+case $(uname -m) in
+aarch64)
+	expect "the core has SVE" grep -qw sve /proc/cpuinfo
+	check_nested SVE board/sve 2000000
+	check_starts "stripped, with no tables" board/stripped 2000000
+	cp stacks.data stripped.data
+	check_stripped busybox busybox awk 'BEGIN { for (i = 0; i < 40000; i++) seen[i % 997] += length(i "") }'
+	check_go "stripped Go" board/go 150000000 own.pprof
+	cp stacks go.stacks
+	;;
+riscv64)
+	check_nested "unwind tables" board/nested 2000000
+	check_chain "shared library" board/shared plain signal thread
+	;;
+*)
+	check_starts "stripped Thumb code" board/thumb 2000000
+	check_starts "stripped ARM code" board/arm 2000000
+	check_stripped sqlite3 libsqlite3 sqlite3 :memory: 'create table t(a, b);
+		with recursive c(x) as (select 1 union all select x + 1 from c where x < 15000)
+		insert into t select x, hex(x * 2654435761 % 1000003) from c; create index i on t(b);'
+	expect_between "sqlite3: stacks are whole" 50 100 accounted whole_stacks
+	;;
+esac
