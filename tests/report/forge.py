@@ -10,6 +10,7 @@ Time passes by a millisecond a record, from 10 seconds.
     use INDEX                   the same for an earlier event
     rename NAME                 gives the current event a new name from here on
     host NAME RELEASE           where it was recorded; here by default
+    arch NAME                   its machine, as uname names it; x86_64 by default
     buildid PATH HEX            an entry of the table of build ids
     task PID [TID [CPU]]        whose records follow
     time NANOSECONDS
@@ -41,6 +42,7 @@ FIELDS = "fields" in options
 KERNEL, USER = 1, 2
 events, records, build_ids, counts = [], [], [], {}
 host, release = os.uname().nodename.encode(), os.uname().release.encode()
+arch = b"x86_64"
 pid = tid = 100
 cpu = event = data = 0
 time = 10 * 10**9
@@ -140,6 +142,8 @@ for line in sys.stdin:
         records.append(record(78, 0, pack("QQ", 2, event + 1) + padded(texts[0])))
     elif command == "host":
         host, release = texts
+    elif command == "arch":
+        arch, = texts
     elif command == "buildid":
         build_ids.append((KERNEL if words[0][0] == "[" else USER,
                           pack("i", -1) + bytes.fromhex(words[1]).ljust(24, b"\0") + padded(texts[0])))
@@ -185,7 +189,7 @@ for line in sys.stdin:
         records.append(record(200, 0, b"unknown!"))
 
 features = {2: b"".join(record(67 * ("pipe" in options), *entry) for entry in build_ids),
-            3: sized(host), 4: sized(release), 6: sized(b"x86_64"), 7: pack("II", 4, 4),
+            3: sized(host), 4: sized(release), 6: sized(arch), 7: pack("II", 4, 4),
             12: pack("II", len(events), ATTR_SIZE) + b"".join(
                 attr(i) + pack("I", 1) + sized(name) + pack("Q", i + 1) for i, name in enumerate(events))}
 if "extras" in options:
