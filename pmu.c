@@ -30,65 +30,69 @@
  *  18. Stubs                     names for the PLT
  *  19. Unwind rules              where a caller's registers are
  *  20. Call frame information    rules from .eh_frame and .debug_frame
- *  21. ARM's exception index     rules from .ARM.exidx
- *  22. Instructions              what the decoders share
- *  23. x86 instructions          their effect on the stack
- *  24. ARM instructions          the same for A64, A32 and Thumb
- *  25. Reading code              rules where no table has one
- *  26. Unwinding                 from a stack copy to return addresses
+ *  21. Go's tables               names and frames from .gopclntab
+ *  22. ARM's exception index     rules from .ARM.exidx
+ *  23. Instructions              what the decoders share
+ *  24. x86 instructions          their effect on the stack
+ *  25. ARM instructions          the same for A64, A32 and Thumb
+ *  26. RISC-V instructions       the same for RV64
+ *  27. Reading code              rules where no table has one
+ *  28. Functions of a binary     from symbols, tables and code
+ *  29. Unwinding                 from a stack copy to return addresses
  * SESSION: knows nothing of output formats
- *  27. The session               struct session
- *  28. Event tables              built-in names, and the events asked for
- *  29. Known work                a loop of known size
- *  30. Trials                    what the PMU really does
- *  31. The command               the child, from fork to reaping
- *  32. Targets                   threads and CPUs, and the taps on them
- *  33. Rings                     buffers within the locked-memory limit
- *  34. The run                   signals, control, delay and duration
- *  35. Witnesses                 what each counter is held against
- *  36. Readings                  a value and its status
- *  37. Scopes                    readings by CPU, core or thread, over runs
- *  38. Threads of a command      ptrace, for --per-thread
- *  39. Comparisons               baselines, and change against noise
+ *  30. The session               struct session
+ *  31. Event tables              built-in names, and the events asked for
+ *  32. Known work                a loop of known size
+ *  33. Trials                    what the PMU really does
+ *  34. The command               the child, from fork to reaping
+ *  35. Targets                   threads and CPUs, and the taps on them
+ *  36. Rings                     buffers within the locked-memory limit
+ *  37. The run                   signals, control, delay and duration
+ *  38. Witnesses                 what each counter is held against
+ *  39. Readings                  a value and its status
+ *  40. Scopes                    readings by CPU, core or thread, over runs
+ *  41. Threads of a command      ptrace, for --per-thread
+ *  42. Comparisons               a change, its interval and its verdict
  * MODEL: knows nothing of who feeds it
- *  40. Strangers' files          opening a path beneath a root
- *  41. Images                    the files that code was mapped from
- *  42. Function names            from ELF, kallsyms and JIT maps
- *  43. Tasks and mappings        struct model
- *  44. Name sources              where a name is looked for
- *  45. Letting go                of what no live process needs
- *  46. Call chains               one sample's stack
- *  47. Accounts                  an event's samples, and the rest of its count
- *  48. The profile               struct profile
+ *  43. Strangers' files          opening a path beneath a root
+ *  44. Images                    the files that code was mapped from
+ *  45. Function names            from ELF and kallsyms
+ *  46. JIT names                 from perf-PID.map and jitdump
+ *  47. Tasks and mappings        struct model
+ *  48. Name sources              where a name is looked for
+ *  49. Letting go                of what no live process needs
+ *  50. Call chains               one sample's stack
+ *  51. Accounts                  an event's samples, and the rest of its count
+ *  52. The profile               struct profile
  * STREAMS: sources and sinks
- *  49. perf.data                 the format
- *  50. Sinks                     struct sink, and the profile as one
- *  51. Writing a recording       headers and whole records
- *  52. What was there before     records made up from /proc
- *  53. The file sink             samples, and the names that they need
- *  54. The recorder              the live source
- *  55. Reconciling               samples against the counter's total
- *  56. Spilling                  room for the rings while a record takes long
- *  57. Taking records            from the kernel, through the model
- *  58. Draining                  the rings, in time order
- *  59. Input                     a recording's bytes
- *  60. Reading a recording       headers, features and pmu's own records
- *  61. Playing it back           the file source
+ *  53. perf.data                 the format
+ *  54. Sinks                     struct sink, and the profile as one
+ *  55. Writing a recording       headers and whole records
+ *  56. What was there before     records made up from /proc
+ *  57. The file sink             samples, and the names that they need
+ *  58. The recorder              the live source
+ *  59. Reconciling               samples against the counter's total
+ *  60. Spilling                  room for the rings while a record takes long
+ *  61. Taking records            from the kernel, through the model
+ *  62. Draining                  the rings, in time order
+ *  63. Input                     a recording's bytes
+ *  64. Reading a recording       headers, features and pmu's own records
+ *  65. Playing it back           the file source
  * APPLETS: know nothing of each other
- *  62. Printing counts           text, CSV, JSON and bare values
- *  63. Planning counts           budgets, groups and passes
- *  64. stat                      runs, prints and checks
- *  65. list                      events and their encodings
- *  66. Probe                     what this machine permits
- *  67. Verification              counters against the known work
- *  68. record                    wires the recorder to the file sink
- *  69. Headings                  what comes before every view
- *  70. Binutils                  source lines and disassembly
- *  71. Table view                the profile by sort keys
- *  72. Stack views               trees, folded stacks and the flame graph
- *  73. Each sample               --script
- *  74. report                    wires a recording to a view
- *  75. main                      chooses the subcommand
+ *  66. Printing counts           text, CSV, JSON and bare values
+ *  67. Planning counts           budgets, groups and passes
+ *  68. stat                      runs, prints and checks
+ *  69. list                      events and their encodings
+ *  70. Probe                     what this machine permits
+ *  71. Verification              counters against the known work
+ *  72. record                    wires the recorder to the file sink
+ *  73. Headings                  what comes before every view
+ *  74. Binutils                  source lines, inlined calls and disassembly
+ *  75. Table view                the profile by sort keys
+ *  76. Stack views               trees, folded stacks and the flame graph
+ *  77. Each sample               --script
+ *  78. report                    wires a recording to a view
+ *  79. main                      chooses the subcommand
  */
 
 #define _GNU_SOURCE
@@ -6562,6 +6566,7 @@ struct event {
 	bool any_cgroup; /* whichever the target's is */
 	bool per_cpu; /* also for tasks, since an inherited event can have a ring only that way */
 	bool some_kinds;       /* only some kinds of core have it */
+	const char *format;    /* record: that of a tracepoint whose fields are sampled */
 	struct pmu__attr attr; /* what to ask for beyond the event; once open, what was granted */
 	int error;
 	const char *problem; /* why it is not open */
@@ -10944,6 +10949,7 @@ static const char *scarcity_text(const struct pmu__attr *attr, uint64_t samples)
 struct series {
 	struct pmu__attr attr;
 	const char *name;
+	const char *format; /* of a tracepoint's fields, as tracefs gives it; or NULL */
 	size_t index;
 	uint64_t time_offset; /* in a sample */
 	struct accounts accounts;
@@ -11071,6 +11077,7 @@ static bool is_listed(const char *list, const char *name)
 /* A function goes by any of the names that its file has for it. */
 static bool is_function_listed(const char *list, const struct name *name, struct image *image)
 {
+	uint64_t thumb_bit = image->binary.elf.machine == ELF_ARM;
 	struct function function;
 	struct symbol symbol;
 
@@ -11080,10 +11087,7 @@ static bool is_function_listed(const char *list, const struct name *name, struct
 			char *bare = name_bare(symbol.name);
 
 			if (*bare && is_listed(list, bare) && symbol.section)
-				elf_span_add(&image->chosen,
-				             symbol.value & ~(uint64_t)(image->binary.elf.machine ==
-				                                        ELF_ARM),
-				             1, 0);
+				elf_span_add(&image->chosen, symbol.value & ~thumb_bit, 1, 0);
 			free(bare);
 		}
 		PUSH(image->chosen);
@@ -11341,7 +11345,9 @@ enum file_record {
 	RECORD_TRACING_DATA = 66,
 	RECORD_BUILD_ID = 67,
 	RECORD_ROUND = 68,
-	RECORD_AUXTRACE = 71,
+	RECORD_AUXTRACE_INFO = 70,
+	RECORD_AUXTRACE,
+	RECORD_STAT_CONFIG = 75,
 	RECORD_EVENT_UPDATE = 78,
 	RECORD_FEATURE = 80,
 	RECORD_COMPRESSED = 81,
@@ -11349,14 +11355,15 @@ enum file_record {
 };
 
 enum feature {
-	FEATURE_BUILD_IDS = 2,
+	FEATURE_TRACING = 1,
+	FEATURE_BUILD_IDS,
 	FEATURE_HOST,
 	FEATURE_RELEASE,
 	FEATURE_MACHINE = 6,
 	FEATURE_CPUS,
 	FEATURE_COMMAND = 11,
 	FEATURE_EVENTS,
-	FEATURE_COMPRESSED = 27
+	FEATURE_DIRECTORY = 24
 };
 
 enum { UPDATE_NAME = 2 };
@@ -11645,22 +11652,83 @@ static void writer_commit(const struct writer *writer)
 	output.temporary = NULL;
 }
 
-static void put_attr(struct sink *sink, const struct series *series)
+/* perf refuses a tracepoint whose format it cannot find, so until then it passes for a software event. */
+static struct pmu__attr stored_attr(const struct series *series, bool with_format)
 {
 	struct pmu__attr attr = series->attr;
 
 	attr.size = STORED_ATTR;
-	attr.sample_type &= PMU__SAMPLE_ADDR | PMU__SAMPLE_CALLCHAIN;
+	attr.sample_type &= PMU__SAMPLE_ADDR | PMU__SAMPLE_CALLCHAIN | PMU__SAMPLE_RAW;
 	attr.sample_type |= PMU__SAMPLE_IDENTIFIER | PMU__SAMPLE_IP | PMU__SAMPLE_TID |
 	                    PMU__SAMPLE_TIME | PMU__SAMPLE_CPU | PMU__SAMPLE_PERIOD;
 	attr.read_format =
 	        PMU__FORMAT_TOTAL_TIME_ENABLED | PMU__FORMAT_TOTAL_TIME_RUNNING | PMU__FORMAT_ID;
 	attr.sample_regs_user = attr.sample_stack_user = 0;
-	if (attr.type == PMU__TYPE_TRACEPOINT) { /* perf refuses one without its format */
+	if (attr.type == PMU__TYPE_TRACEPOINT && !(with_format && series->format)) {
 		attr.type = PMU__TYPE_SOFTWARE;
 		attr.config |= (uint64_t)1 << 31;
 	}
+	return attr;
+}
+
+static void put_attr(struct sink *sink, const struct series *series, bool with_format)
+{
+	struct pmu__attr attr = stored_attr(series, with_format);
+
 	put(sink, &attr, STORED_ATTR);
+}
+
+/* A file of tracefs, under `events`; or NULL. */
+static const char *tracing_text(const char *path)
+{
+	struct pmu__directory systems;
+	const char *root = PMU_WITH_TRACEPOINTS ? pmu__tracing_open(&systems) : NULL;
+	size_t size = 0;
+
+	if (!root)
+		return NULL;
+	pmu__directory_close(&systems);
+	const char *text = file_text(brief("%s/%s", root, path), &size);
+	return size ? text : NULL;
+}
+
+static void put_long_text(struct sink *sink, const char *text)
+{
+	put_word(sink, strlen(text));
+	put(sink, text, strlen(text));
+}
+
+static uint32_t format_count_of(const struct model *model)
+{
+	uint32_t count = 0;
+
+	EACH (series, model->series)
+		count += PMU_WITH_TRACEPOINTS && (*series)->format;
+	return count;
+}
+
+/* The layout of trace-cmd's version 6, with each tracepoint as a system of its own. */
+static void put_tracing_data(struct sink *sink)
+{
+	const char *page = tracing_text("header_page");
+
+	put(sink, "\x17\x08\x44tracing0.6", 14);
+	put(sink, (uint8_t[]){ __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__, sizeof(long) }, 2);
+	put(sink, &(uint32_t){ (uint32_t)pmu__page_size() }, 4);
+	put(sink, "header_page", 12);
+	put_long_text(sink, page ? page : "");
+	put(sink, "header_event", 13);
+	put_word(sink, 0);
+	put_pair(sink, 0, format_count_of(sink->model));
+	EACH (series, sink->model->series) {
+		if (!(*series)->format)
+			continue;
+		put(sink, (*series)->name, strcspn((*series)->name, ":"));
+		PUSH(sink->buffer);
+		put(sink, &(uint32_t){ 1 }, 4);
+		put_long_text(sink, (*series)->format);
+	}
+	vector_add(&sink->buffer, 1, 16); /* no kernel symbols, printk formats or command lines */
 }
 
 static void put_sized_text(struct sink *sink, const char *text)
@@ -11669,8 +11737,9 @@ static void put_sized_text(struct sink *sink, const char *text)
 	put_text(sink, text);
 }
 
-static const uint8_t stored_features[] = { FEATURE_HOST, FEATURE_RELEASE, FEATURE_MACHINE,
-	                                   FEATURE_CPUS, FEATURE_COMMAND, FEATURE_EVENTS };
+static const uint8_t stored_features[] = { FEATURE_TRACING, FEATURE_HOST, FEATURE_RELEASE,
+	                                   FEATURE_MACHINE, FEATURE_CPUS, FEATURE_COMMAND,
+	                                   FEATURE_EVENTS };
 
 static void put_feature(struct writer *writer, enum feature feature)
 {
@@ -11681,7 +11750,9 @@ static void put_feature(struct writer *writer, enum feature feature)
 	uname(&system);
 	EACH (cpu, writer->session->target.cpus)
 		cpus = MAX(cpus, (uint32_t)*cpu + 1);
-	if (feature == FEATURE_CPUS) {
+	if (PMU_WITH_TRACEPOINTS && feature == FEATURE_TRACING) {
+		put_tracing_data(sink);
+	} else if (feature == FEATURE_CPUS) {
 		put_pair(sink, cpus, (uint32_t)writer->session->target.cpus.count);
 	} else if (feature == FEATURE_COMMAND) {
 		put(sink, &(uint32_t){ 1 }, 4);
@@ -11689,7 +11760,7 @@ static void put_feature(struct writer *writer, enum feature feature)
 	} else if (feature == FEATURE_EVENTS) {
 		put_pair(sink, (uint32_t)sink->model->series.count, STORED_ATTR);
 		for (size_t i = 0; i < sink->model->series.count; i++) {
-			put_attr(sink, sink->model->series.items[i]);
+			put_attr(sink, sink->model->series.items[i], true);
 			put(sink, &(uint32_t){ 1 }, 4);
 			put_sized_text(sink, sink->model->series.items[i]->name);
 			put_word(sink, i + 1);
@@ -11716,7 +11787,7 @@ static void writer_start(struct writer *writer, bool unwinds)
 	for (size_t i = 0; i < count; i++) {
 		if (writer->stream)
 			record_begin(sink, RECORD_ATTR, 0);
-		put_attr(sink, sink->model->series.items[i]);
+		put_attr(sink, sink->model->series.items[i], writer->stream);
 		put_word(sink, writer->stream ? i + 1 : ids + 8 * i);
 		if (writer->stream)
 			record_end(sink);
@@ -11726,10 +11797,20 @@ static void writer_start(struct writer *writer, bool unwinds)
 	for (size_t i = 0; i < count && !writer->stream; i++)
 		put_word(sink, i + 1);
 	writer->data_start = sink->buffer.count;
+	if (writer->stream && format_count_of(sink->model)) {
+		record_begin(sink, RECORD_TRACING_DATA, 0);
+		put_word(sink, 0);
+		record_end(sink);
+		size_t start = sink->buffer.count;
+		put_tracing_data(sink);
+		put_padding(sink, start);
+		memcpy(sink->buffer.items + start - 8,
+		       &(uint32_t){ (uint32_t)(sink->buffer.count - start) }, 4);
+	}
 	uname(&system);
 	put_own(sink, OWN_START, (uint64_t[]){ unwinds, true }, 2, system.nodename,
 	        brief("%s %s", system.release, system.machine), writer->command_line);
-	for (size_t i = 0; writer->stream && stored_features[i] != FEATURE_EVENTS; i++) {
+	for (size_t i = 1; writer->stream && stored_features[i] != FEATURE_EVENTS; i++) {
 		record_begin(sink, RECORD_FEATURE, 0);
 		put_word(sink, stored_features[i]);
 		put_feature(writer, stored_features[i]);
@@ -11756,12 +11837,14 @@ static void writer_finish(struct writer *writer)
 	writer_flush(writer);
 	if (writer->stream)
 		return;
-	vector_add(&sink->buffer, 1, 16 * COUNT(stored_features));
-	EACH_OF (feature, stored_features) {
+	const uint8_t *first = stored_features + !format_count_of(sink->model),
+	              *end = stored_features + COUNT(stored_features);
+	vector_add(&sink->buffer, 1, 16 * (size_t)(end - first));
+	for (const uint8_t *feature = first; feature < end; feature++) {
 		size_t start = sink->buffer.count;
 
 		put_feature(writer, *feature);
-		memcpy(sink->buffer.items + 16 * (feature - stored_features),
+		memcpy(sink->buffer.items + 16 * (feature - first),
 		       (uint64_t[]){ writer->written + start, sink->buffer.count - start }, 16);
 		bits |= 1UL << *feature;
 	}
@@ -11769,6 +11852,12 @@ static void writer_finish(struct writer *writer)
 		fail_to("write to", writer->path);
 	writer->written += sink->buffer.count;
 	writer_patch(writer, &bits, sizeof bits, FEATURE_MAP);
+	EACH (series, sink->model->series) {
+		struct pmu__attr attr = stored_attr(*series, true);
+
+		writer_patch(writer, &attr, STORED_ATTR,
+		             (off_t)(FILE_HEADER + (*series)->index * (STORED_ATTR + 16)));
+	}
 	if (fstat(writer->fd, &own) != 0 || close(writer->fd) != 0)
 		fail_to("write to", writer->path);
 	if (fstatat(writer->home, writer->path, &there, 0) != 0 || there.st_ino != own.st_ino)
@@ -12008,7 +12097,8 @@ HOT static void file_sink_sample(struct sink *sink, const struct sighting *seen)
 		name_address(writer, seen->task->process, step.address - step.is_return, step.mode);
 
 	/* Word by word, in place: every record so far has been padded to a whole word. */
-	size_t size = 8 * (7U + has_address + !!chain + depth);
+	size_t raw = PMU_WITH_TRACEPOINTS && seen->series->format ? 4 + pmu__left(&sample->raw) : 0;
+	size_t size = 8 * (7U + has_address + !!chain + depth) + raw;
 	uint64_t *word = vector_grow(&sink->buffer, 1, size);
 
 	__builtin_memcpy(
@@ -12025,6 +12115,8 @@ HOT static void file_sink_sample(struct sink *sink, const struct sighting *seen)
 		*word++ = depth;
 	for (size_t i = 0; i < depth; i++) /* one that is cut short ends in its mark */
 		word[i] = i < chain->count ? chain->items[i] : chain->end;
+	if (raw) /* with its size, as the kernel has padded it */
+		memcpy(word + depth, sample->raw.at - 4, raw);
 }
 
 static void file_sink_begin(struct sink *sink)
@@ -13084,6 +13176,8 @@ struct input {
 	size_t at, filled;
 	uint8_t *buffer, *section;
 	const char *fault; /* why the records ended early */
+	int packed;        /* 0, or a file of the compressed records so far */
+	pid_t unpacker;
 };
 
 /* Reads until that many bytes are waiting. False if the input ends first. */
@@ -13114,12 +13208,13 @@ static struct pmu__cursor input_peek(struct input *input, size_t size)
 	return pmu__cursor_of(input->buffer + input->at, size, input->swap);
 }
 
-/* False if the input ends first. */
-static bool input_skip(struct input *input, uint64_t size)
+/* Copies to `to`, unless that is NULL. False if the input ends first. */
+static bool input_take(struct input *input, uint64_t size, uint8_t *to)
 {
 	while (size && !input_peek(input, 1).failed) {
 		size_t step = (size_t)MIN(size, input->filled - input->at);
 
+		to = to ? mempcpy(to, input->buffer + input->at, step) : NULL;
 		input->at += step;
 		input->offset += step;
 		size -= step;
@@ -13127,26 +13222,48 @@ static bool input_skip(struct input *input, uint64_t size)
 	return !size;
 }
 
+static void input_skip(struct input *input, uint64_t size)
+{
+	input_take(input, size, NULL);
+}
+
+/* Two kinds of record are followed by more than their size says. Makes that the body. */
+static __attribute__((noinline)) bool input_take_rest(struct input *input, uint32_t type,
+                                                      struct pmu__cursor *body)
+{
+	uint64_t size = type == RECORD_AUXTRACE ? pmu__u64(body) : pmu__u32(body);
+	size_t kept = type == RECORD_AUXTRACE || size > SECTION_LIMIT ? 0 : (size_t)size;
+
+	input->section = reallocate(input->section, kept, 1);
+	*body = pmu__cursor_of(input->section, kept, input->swap);
+	if (!input_take(input, size, kept ? input->section : NULL))
+		input->fault = "it ends early";
+	return !input->fault;
+}
+
+static void input_hold(const struct input *input, int *fd, const void *bytes, ssize_t size)
+{
+	*fd = *fd ? *fd : (int)syscall(SYS_memfd_create, "pmu", 1 /* MFD_CLOEXEC */);
+	if (*fd < 0 || size < 0 || write_all(*fd, bytes, (size_t)size) < (size_t)size)
+		fail("cannot hold %s in memory (%s); save it to a file, without -z", input->path,
+		     strerror(errno));
+}
+
 /* Moves what is left of a pipe into memory, for the few cases that need to look ahead. */
 static void input_make_seekable(struct input *input)
 {
 	if (input->seekable)
 		return;
-	int fd = (int)syscall(SYS_memfd_create, "pmu", 1 /* MFD_CLOEXEC */);
 	uint8_t *piece = allocate(RECORD_LIMIT);
-	const uint8_t *from = input->buffer + input->at;
-	ssize_t got = (ssize_t)(input->filled - input->at);
+	int fd = 0;
 
+	input_hold(input, &fd, piece, 0);
 	lseek(fd, (off_t)input->offset, SEEK_SET);
-	input->size = input->offset;
-	do {
-		if (fd < 0 || got < 0 || write_all(fd, from, (size_t)got) < (size_t)got)
-			fail("cannot hold %s in memory (%s); save it to a file", input->path,
-			     strerror(errno));
-		input->size += (size_t)got;
-		from = piece;
-	} while ((got = read_some(input->fd, piece, RECORD_LIMIT)));
+	input_hold(input, &fd, input->buffer + input->at, (ssize_t)(input->filled - input->at));
+	for (ssize_t got; (got = read_some(input->fd, piece, RECORD_LIMIT));)
+		input_hold(input, &fd, piece, got);
 	free(piece);
+	input->size = (uint64_t)lseek(fd, 0, SEEK_CUR);
 	input->fd = fd;
 	input->seekable = true;
 }
@@ -13179,39 +13296,69 @@ static inline struct pmu__header header_read(struct pmu__cursor *from)
 PMU__INLINE bool input_next(struct input *input, struct pmu__header *header,
                             struct pmu__cursor *body)
 {
-	for (;;) {
-		if (input->offset >= input->end || input->fault)
-			return false;
-		if (!input->swap && input->filled - input->at >= sizeof *header) {
-			__builtin_memcpy(header, input->buffer + input->at, sizeof *header);
-			body->failed = false;
-		} else {
-			*body = input_peek(input, sizeof *header);
-			*header = header_read(body);
-		}
-		if (!body->failed && header->size < sizeof *header) {
-			input->fault = "a record has no size";
-			return false;
-		}
-		if (body->failed || header->size > input->end - input->offset ||
-		    (input->filled - input->at < header->size &&
-		     !input_fill(input, header->size))) {
-			input->fault = input->end == UINT64_MAX && input->at == input->filled
-			                       ? NULL
-			                       : "it ends early";
-			return false;
-		}
-		*body = pmu__cursor_of(input->buffer + input->at + sizeof *header,
-		                       header->size - sizeof *header, input->swap);
-		input->at += header->size;
-		input->offset += header->size;
-		if (header->type != RECORD_TRACING_DATA && header->type != RECORD_AUXTRACE)
-			return true;
-		/* These two are followed by more than their size says. */
-		if (!input_skip(input,
-		                header->type == RECORD_AUXTRACE ? pmu__u64(body) : pmu__u32(body)))
-			input->fault = "it ends early";
+	if (input->offset >= input->end || input->fault)
+		return false;
+	if (!input->swap && input->filled - input->at >= sizeof *header) {
+		__builtin_memcpy(header, input->buffer + input->at, sizeof *header);
+		body->failed = false;
+	} else {
+		*body = input_peek(input, sizeof *header);
+		*header = header_read(body);
 	}
+	if (!body->failed && header->size < sizeof *header) {
+		input->fault = "a record has no size";
+		return false;
+	}
+	if (body->failed || header->size > input->end - input->offset ||
+	    (input->filled - input->at < header->size && !input_fill(input, header->size))) {
+		input->fault = input->end == UINT64_MAX && input->at == input->filled
+		                       ? NULL
+		                       : "it ends early";
+		return false;
+	}
+	*body = pmu__cursor_of(input->buffer + input->at + sizeof *header,
+	                       header->size - sizeof *header, input->swap);
+	input->at += header->size;
+	input->offset += header->size;
+	return (header->type != RECORD_TRACING_DATA && header->type != RECORD_AUXTRACE) ||
+	       input_take_rest(input, header->type, body);
+}
+
+static int input_start_zstd(const struct input *input, const char *flag, pid_t *pid)
+{
+	lseek(input->packed, 0, SEEK_SET);
+	return tool_start("", (const char *[]){ "zstd", flag, NULL }, input->packed, pid);
+}
+
+/* Goes on with the records that were compressed. perf leaves their frame without an end, and zstd would
+ * then drop the last block without a word; so an empty last block is added. */
+static void input_unpack(struct input *input)
+{
+	input_hold(input, &input->packed, "\1\0", 3);
+	*input = (struct input){ .path = input->path,
+		                 .swap = input->swap,
+		                 .end = UINT64_MAX,
+		                 .buffer = input->buffer,
+		                 .section = input->section,
+		                 .packed = input->packed };
+	input->fd = input_start_zstd(input, "-dc", &input->unpacker);
+}
+
+/* A frame that had its end already is spoilt by the added one, after all its data. */
+static bool input_was_unpacked(struct input *input)
+{
+	int status = 0;
+
+	close(input->fd);
+	waitpid(input->unpacker, &status, 0);
+	if (WEXITSTATUS(status) == EXIT_NOT_FOUND)
+		fail("%s is compressed (perf record -z); install the zstd program to read it",
+		     input->path);
+	if (status && ftruncate(input->packed, lseek(input->packed, 0, SEEK_END) - 3) == 0) {
+		close(input_start_zstd(input, "-t", &input->unpacker));
+		waitpid(input->unpacker, &status, 0);
+	}
+	return !status;
 }
 
 /* ==== 64. Reading a recording ============================================
@@ -13252,6 +13399,7 @@ struct recording {
 	VECTOR(struct message) messages;
 	const struct architecture *architecture;
 	bool marked; /* a chain that was cut short says so */
+	bool traced; /* by hardware, such as Intel PT */
 	bool unwound, ended, damaged, looked_ahead;
 	uint64_t unreadable; /* records */
 	struct {
@@ -13377,10 +13525,56 @@ static void read_build_id(struct origin *origin, const struct pmu__header *heade
 		        intern(id);
 }
 
+/* Gives each tracepoint its format, and its name if it has no other. */
+static void read_tracing_data(struct model *model, struct pmu__cursor from)
+{
+	pmu__string(&from);
+	pmu__take(&from, 6);
+	for (int header = 0; header < 2; header++) {
+		pmu__string(&from);
+		pmu__take(&from, pmu__u64(&from));
+	}
+	for (uint32_t own = pmu__u32(&from); own-- && !from.failed;) /* ftrace's own events */
+		pmu__take(&from, pmu__u64(&from));
+	for (uint32_t systems = pmu__u32(&from); systems-- && !from.failed;) {
+		const char *system = pmu__string(&from);
+
+		for (uint32_t events = pmu__u32(&from); events-- && !from.failed;) {
+			struct pmu__cursor text = pmu__part(&from, pmu__u64(&from));
+			char *format = text_of("%.*s", (int)pmu__left(&text),
+			                       text.at ? (const char *)text.at : "");
+			const char *id = find_text(format, "\nID: ");
+			uint64_t config = id && pmu__starts(format, "name: ")
+			                          ? number_or(id + 5, UINT64_MAX)
+			                          : UINT64_MAX;
+
+			EACH (item, model->series) {
+				struct series *series = *item;
+
+				if (series->attr.type != PMU__TYPE_TRACEPOINT ||
+				    series->attr.config != config || series->format ||
+				    config == UINT64_MAX)
+					continue;
+				series->format = intern(format);
+				if (series->name == attr_name(&series->attr))
+					series->name =
+					        intern(brief("%s:%.*s", system,
+					                     (int)(id - format) - 6, format + 6));
+			}
+			free(format);
+		}
+	}
+}
+
 static void read_feature(struct recording *recording, uint64_t feature, struct pmu__cursor from)
 {
 	struct origin *origin = &recording->model.origin;
 
+	if (feature == FEATURE_DIRECTORY)
+		refuse_recording(recording, "its samples are in other files (perf record "
+		                            "--threads); record without --threads");
+	if (feature == FEATURE_TRACING)
+		read_tracing_data(&recording->model, from);
 	if (feature == FEATURE_HOST)
 		origin->host = sized_text(&from);
 	if (feature == FEATURE_RELEASE)
@@ -13466,6 +13660,9 @@ static void recording_open(struct recording *recording, const char *path)
 	struct stat status, result;
 
 	model_start(&recording->model);
+	if (access(brief("%s/data", path), F_OK) == 0 &&
+	    !equal(path, "-")) /* as perf record --kcore leaves it */
+		path = text_of("%s/data", path);
 	*input = (struct input){ .fd = equal(path, "-") ? STDIN_FILENO
 		                                        : open(path, O_RDONLY | O_CLOEXEC),
 		                 .path = equal(path, "-") ? "standard input" : path,
@@ -13586,6 +13783,7 @@ static void look_ahead(struct recording *recording)
 		if (header.type == RECORD_OWN)
 			read_own(recording, body, true);
 	free(ahead.buffer);
+	free(ahead.section);
 	jit_catch_up(&recording->model.origin);
 }
 
@@ -13640,11 +13838,19 @@ static void read_file_record(struct recording *recording, const struct pmu__head
 	struct pmu__cursor whole = body;
 	uint64_t first = pmu__u64(&body);
 
-	if (header->type == RECORD_COMPRESSED || header->type == RECORD_COMPRESSED2)
-		refuse_recording(recording,
-		                 "it is compressed with zstd (perf record -z); record without -z, "
-		                 "or convert it with tests/report/decompress.py from pmu's source "
-		                 "(perf inject 6.1 does not)");
+	if (header->type == RECORD_COMPRESSED2)
+		whole = pmu__part(&body, first);
+	if ((header->type == RECORD_COMPRESSED || header->type == RECORD_COMPRESSED2) &&
+	    !recording->input.unpacker)
+		input_hold(&recording->input, &recording->input.packed, whole.at,
+		           (ssize_t)pmu__left(&whole));
+	recording->unreadable += header->type == RECORD_COMPRESSED2 && whole.failed;
+	if (header->type == RECORD_STAT_CONFIG)
+		refuse_recording(recording, "it holds the counts of `perf stat record`, and no "
+		                            "samples; read it with perf");
+	recording->traced |= header->type == RECORD_AUXTRACE_INFO;
+	if (header->type == RECORD_TRACING_DATA)
+		read_tracing_data(&recording->model, whole);
 	if (header->type == RECORD_OWN)
 		read_own(recording, whole, false);
 	if (origin->has_names)
@@ -13719,9 +13925,7 @@ play_chain(struct recording *recording, const struct series *series,
 		uname(&system);
 		recording->architecture = architecture_of(origin->machine = intern(system.machine));
 	}
-	chain_build(&recording->model, chain,
-	            series->attr.sample_type & PMU__SAMPLE_STACK_USER ? recording->architecture
-	                                                              : NULL,
+	chain_build(&recording->model, chain, recording->architecture,
 	            series->attr.sample_regs_user, sample, false, process);
 	if (recording->marked && chain->count > 2 &&
 	    chain->items[chain->count - 1] - 1 < STACK_ENDS - 1)
@@ -13779,6 +13983,8 @@ HOT __attribute__((flatten)) static void play_record(struct recording *recording
 		recording->model.origin.time = sample.time;
 		if (recording->model.origin.loads_due.count)
 			jit_catch_up(&recording->model.origin);
+		if (!(series->attr.sample_type & PMU__SAMPLE_STACK_USER))
+			sample.abi = 0; /* registers alone are of no use */
 		if (recording->unwound || sample.abi ||
 		    (recording->sink->wants_stacks &&
 		     series->attr.sample_type & PMU__SAMPLE_CALLCHAIN))
@@ -13874,6 +14080,34 @@ static uint64_t series_lost(const struct series *series)
 	                            : MAX(series->lost, series->lost_samples);
 }
 
+/* perf adds such an event to track tasks. */
+static bool is_dummy(const struct pmu__attr *attr)
+{
+	return attr->type == PMU__TYPE_SOFTWARE && attr->config == PMU__COUNT_SW_DUMMY;
+}
+
+/* What an option of perf record has done to an event's samples, or NULL. */
+static const char *series_flaw(const struct recording *recording, const struct series *series)
+{
+	const uint64_t write_backward = PMU__BIT(27);
+	const struct pmu__attr *attr = &series->attr;
+
+	if (is_dummy(attr))
+		return NULL;
+	if (recording->traced)
+		return "the recording holds a hardware trace, which only perf can turn into "
+		       "samples";
+	if (attr->sample_type & PMU__SAMPLE_READ)
+		return "its counts are in the samples' read values (:S), which are not shown; "
+		       "record without :S";
+	if (attr->flags & write_backward)
+		return "older samples may have been overwritten; record without --overwrite";
+	return attr->flags & PMU__FREQ && !(attr->sample_type & PMU__SAMPLE_PERIOD)
+	               ? "its samples lack their periods, so each weighs 1; record without "
+	                 "--no-period"
+	               : NULL;
+}
+
 /* Says what is wrong with the recording as a whole, once it has all been read. */
 static void play_verdict(struct recording *recording)
 {
@@ -13902,12 +14136,9 @@ static void play_verdict(struct recording *recording)
 			remark(recording, true,
 			       brief("%s: at least %s samples were lost; record with a larger -m",
 			             series->name, grouped(series_lost(series))));
-		if (series->samples && series->attr.sample_type & PMU__SAMPLE_READ &&
-		    series->attr.read_format & PMU__FORMAT_GROUP)
+		if (series_flaw(recording, series))
 			remark(recording, true,
-			       brief("%s: its samples also hold its group's counts (:S), "
-			             "which are not shown",
-			             series->name));
+			       brief("%s: %s", series->name, series_flaw(recording, series)));
 		if (!series->has_accounts && series->throttles > series->samples / 100)
 			remark(recording, true,
 			       brief("%s: throttled %s times; record with a lower -F", series->name,
@@ -13926,7 +14157,7 @@ static void play_verdict(struct recording *recording)
 		       "a file shrank while it was being read, so names may be missing");
 }
 
-HOT static void play(struct recording *recording, const char *path)
+HOT static void play_input(struct recording *recording)
 {
 	struct input *input = &recording->input;
 	uint64_t next_look = 0, started = now();
@@ -13934,16 +14165,18 @@ HOT static void play(struct recording *recording, const char *path)
 	struct pmu__header header;
 	struct pmu__cursor body;
 
-	recording_open(recording, path);
 	while (input_next(input, &header, &body)) {
 		struct series *series =
 		        header.type < RECORD_ATTR ? series_of(recording, &header, &body) : NULL;
 
 		ends_in_attr = header.type == RECORD_ATTR;
-		if (header.type == RECORD_ROUND)
+		if (header.type == RECORD_ROUND && !input->packed)
 			play_round(recording, false);
 		else if (header.type >= RECORD_ATTR)
 			read_file_record(recording, &header, body);
+		else if (!recording->model.series.count)
+			refuse_recording(recording, "its records come before its events; stream it "
+			                            "without --tail-synthesize and --overwrite");
 		else if (!series)
 			recording->unreadable++;
 		else if (recording->model.origin.has_names ||
@@ -13959,6 +14192,22 @@ HOT static void play(struct recording *recording, const char *path)
 			progress(brief("read %.0f%%", percent(input->offset, input->size)));
 	}
 	recording->damaged = recording->damaged || ends_in_attr;
+}
+
+static void play(struct recording *recording, const char *path)
+{
+	struct input *input = &recording->input;
+
+	recording_open(recording, path);
+	play_input(recording);
+	if (input->packed) {
+		const char *fault = input->fault;
+
+		input_unpack(input);
+		play_input(recording);
+		if (!input_was_unpacked(input) || fault)
+			input->fault = fault ? fault : "its compressed data is damaged";
+	}
 	play_round(recording, true);
 	progress_end();
 	play_verdict(recording);
@@ -15796,6 +16045,21 @@ static void record_choose_events(struct recorder *recorder)
 	recorder->tallies = allocate(session->events.count * sizeof *recorder->tallies);
 }
 
+/* Opens a tracepoint with its fields, if their format is known and this user may see them. */
+static bool record_open_fields(struct session *session, struct event *event, struct pmu__attr attr)
+{
+	char system[PMU__NAME_SIZE], name[PMU__NAME_SIZE];
+
+	if (!PMU_WITH_TRACEPOINTS || event->is.parts[0].type != PMU__TYPE_TRACEPOINT)
+		return false;
+	pmu__word(name, sizeof name, pmu__word(system, sizeof system, event->is.name, ":"), ":/");
+	attr.sample_type |= PMU__SAMPLE_RAW;
+	event->format = tracing_text(brief("%s/%s/format", system, name));
+	if (!event->format || !event_open(session, event, attr))
+		event->format = NULL;
+	return event->format;
+}
+
 static void record_open(void *context)
 {
 	struct recorder *recorder = context;
@@ -15831,7 +16095,8 @@ static void record_open(void *context)
 			attr = (struct pmu__attr){ .flags = event == recorder->clock
 				                                    ? target_flags(target)
 				                                    : 0 };
-		if (!event_open(&recorder->session, event, attr))
+		if (!record_open_fields(&recorder->session, event, attr) &&
+		    !event_open(&recorder->session, event, attr))
 			fail("%s: %s", event->is.name, event->problem);
 		if (pmu__is_kernel_only(&event->is) && event->attr.type == PMU__TYPE_SOFTWARE &&
 		    event->attr.flags & PMU__EXCLUDE_KERNEL)
@@ -15948,7 +16213,8 @@ static void record_start(struct recorder *recorder, uint64_t room)
 			record_connect(recorder, *event);
 	EACH (event, session->events)
 		if (!(*event)->added)
-			series_new(recorder->model, &(*event)->attr, intern(sampled_name(*event)));
+			series_new(recorder->model, &(*event)->attr, intern(sampled_name(*event)))
+			        ->format = (*event)->format;
 	recorder->model->origin.monotonic = recorder->tracker->attr.flags & PMU__USE_CLOCKID;
 	if (recorder->model->origin.monotonic)
 		recorder->model->origin.boot = clock_now(CLOCK_REALTIME) - now() + 1;
@@ -16166,17 +16432,15 @@ static void print_comment(const char *text)
 	free(copy);
 }
 
-/* perf adds a dummy event to track tasks. */
 static bool is_reported(const struct origin *origin, const struct series *series)
 {
-	return (series->samples || series->attr.type != PMU__TYPE_SOFTWARE ||
-	        series->attr.config != PMU__COUNT_SW_DUMMY || origin->has_names) &&
+	return (series->samples || !is_dummy(&series->attr) || origin->has_names) &&
 	       (!reporting.wanted.event || pmu__match(reporting.wanted.event, series->name));
 }
 
 static bool is_complete(const struct recording *recording, const struct series *series)
 {
-	return !recording->damaged &&
+	return !recording->damaged && !series_flaw(recording, series) &&
 	       (series->has_accounts
 	                ? series->accounts.complete
 	                : !series_lost(series) && series->throttles <= series->samples / 100);
@@ -16748,8 +17012,10 @@ static pointers rows_of(const struct report *report, struct series *const *serie
 }
 
 /* Shares what is left of the screen among the keys, by narrowing the widest first. */
-static void keys_measure(const struct profile *profile, pointers rows, size_t used, size_t *widths)
+static void keys_measure(const struct profile *profile, pointers rows, size_t used, size_t *widths,
+                         bool has_owners)
 {
+	used += has_owners ? 17 : 0;
 	for (size_t i = 0; i < profile->wanted.key_count; i++) {
 		widths[i] = strlen(sort_keys[profile->wanted.keys[i]].name);
 		EACH (row, rows)
@@ -16771,7 +17037,7 @@ static void keys_measure(const struct profile *profile, pointers rows, size_t us
 		}
 		widths[widest] -= most > 0;
 	}
-	widths[profile->wanted.key_count - 1] += screen_width() - used;
+	widths[profile->wanted.key_count - 1] += has_owners ? 0 : screen_width() - used;
 }
 
 /* Finds the rows that only their function's address tells apart, at these widths. */
@@ -16811,7 +17077,7 @@ static void keys_print(const struct profile *profile, const struct row *row,
 	bool text = !json && !separator;
 	const char *start = row && row->start ? intern(brief("0x%" PRIx64, row->start)) : "inlined";
 	size_t spare =
-	        row && text && !row->has_twin
+	        row && text && !row->has_twin && !layout->has_owners
 	                ? widths[last_key] - strnlen(plain(row->texts[last_key]), widths[last_key])
 	                : 0;
 
@@ -16831,11 +17097,7 @@ static void keys_print(const struct profile *profile, const struct row *row,
 		else
 			value = fitted(value, widths[i] + (i == last_key ? 0 : spare));
 		spare -= MIN(spare, MAX(strlen(value), widths[i]) - widths[i]);
-		print("  %-*s",
-		      i < last_key         ? (int)widths[i]
-		      : layout->has_owners ? (int)MIN(widths[i], 7)
-		                           : 0,
-		      value);
+		print("  %-*s", i < last_key || layout->has_owners ? (int)widths[i] : 0, value);
 	}
 	if (layout->has_owners) {
 		print(text ? "  " : "");
@@ -16939,9 +17201,8 @@ static void table_print(const struct report *report, struct series *const *serie
 			                      : 0));
 	}
 	if (!json && (first || !separator)) {
-		keys_measure(profile, rows,
-		             figures_print(NULL, series, count) + (layout.has_owners ? 17 : 0),
-		             layout.widths);
+		keys_measure(profile, rows, figures_print(NULL, series, count), layout.widths,
+		             layout.has_owners);
 		keys_print(profile, NULL, &layout);
 	}
 	if (!json && !separator)

@@ -15,6 +15,9 @@ cat >switches <<EOF
 RECORD record true
 UNWIND
 DECODERS
+STARTS
+GO
+JITDUMP
 REPORT report -i $SAMPLE
 DEMANGLE
 FLAME report -i $SAMPLE --flame
