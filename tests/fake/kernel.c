@@ -12,6 +12,11 @@
  *   rk3588       Cortex-A55 and A76 behind one PMU, under Linux 5.10
  *   partial      a Cortex-A53's PMU on the first half of the CPUs, and none on the rest
  *   arm=PART     one PMUv3, of the Arm core with that part number (in decimal)
+ *   midr=N       the same by its whole MIDR, as in 0x410fd493; slots=N gives its caps/slots
+ *   intel=N      cpuid says Intel, and N in EAX of leaf 1; zen=N says AMD
+ *   no-slots     an x86 PMU without the events slots and topdown-*
+ *   smt          each core has two threads
+ *   weighted     each code has a count of its own; see below
  *   armv7        a Cortex-A7, which accepts exclude_host and counts the host
  *   armv6        the ARM1176 of a Raspberry Pi 1, whose /proc/cpuinfo says architecture 7
  *   no-exclude   a Cortex-A9, which refuses every exclude bit
@@ -46,7 +51,14 @@
  *   - With two kinds of core, a task runs half its time on each, and has three quarters of its
  *     events on the first. The first half of the CPUs are of the first kind.
  *   - Counts of a whole CPU are made up. Clocks and cycles are wall time. For each byte that is added
- *     to $FAKE_ROOT/ticks, an uncore event counts its own config, and any other 1000. */
+ *     to $FAKE_ROOT/ticks, an uncore event counts its own config, and any other 1000.
+ *   - Under `weighted` every hardware event, cycles too, counts its weight for each page fault or
+ *     tick, so that the ratio of any two is known. A generic event has the weight of the code that
+ *     the driver gives it. $FAKE_WEIGHTS may hold words CODE=WEIGHT; the first for a code wins, and
+ *     one that starts with + is only for the second kind of core.
+ *
+ * If $FAKE_LOG names a file, it gets a line "GROUP CODE" for each hardware event of another task
+ * that is ever read. */
 #define _GNU_SOURCE
 #include "fake.h"
 
@@ -67,6 +79,9 @@
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
+#if defined(__x86_64__) || defined(__i386__)
+#include <cpuid.h>
+#endif
 
 long __real_syscall(long number, ...);
 ssize_t __real_read(int fd, void *to, size_t size);
@@ -83,8 +98,8 @@ static struct {
 	const char *root;
 	bool hybrid, biglittle, apple, no_exclude, no_pmu, enosys, busy, dead, stays, no_rdpmc,
 	        index0, race, rk3399, rk3588, partial, armv7, no_interrupt, amd, gvisor, x86,
-	        small_lacks, m1, vmm;
-	long version, paranoid, cpus, real_cpus, counters, held, stall, width;
+	        small_lacks, m1, vmm, weighted;
+	long version, paranoid, cpus, real_cpus, counters, held, stall, width, intel, zen;
 	int kinds;
 	uint32_t types[2];
 } machine;
@@ -94,9 +109,9 @@ struct reading {
 };
 
 static struct event {
-	bool open, on, failed, cycles, made_up, absent;
+	bool open, on, failed, cycles, made_up, absent, logged;
 	struct perf_event_attr attr;
-	int pid, cpu, core;
+	int pid, cpu, core, serial;
 	int timekeeper; /* 0, or a twin whose times go on once this event has stalled */
 	struct event *leader;
 	uint64_t retired;
@@ -128,7 +143,7 @@ static long setting(const char *name, long otherwise)
 	for (const char *at = getenv("FAKE_KERNEL"); at && *at; at += strcspn(at, " ")) {
 		at += strspn(at, " ");
 		if (strcspn(at, " =") == length && strncmp(at, name, length) == 0)
-			return at[length] == '=' ? atol(at + length + 1) : 1;
+			return at[length] == '=' ? strtol(at + length + 1, NULL, 0) : 1;
 	}
 	return otherwise;
 }
@@ -151,6 +166,9 @@ __attribute__((constructor)) static void boot(void)
 	machine.m1 = setting("m1", 0);
 	machine.apple = setting("apple", 0) || machine.m1;
 	machine.vmm = setting("vmm", 0);
+	machine.weighted = setting("weighted", 0);
+	machine.intel = setting("intel", 0);
+	machine.zen = setting("zen", 0);
 	machine.no_exclude = setting("no-exclude", 0) || setting("armv6", 0);
 	machine.no_pmu = setting("no-pmu", 0);
 	machine.enosys = setting("enosys", 0);
@@ -169,11 +187,26 @@ __attribute__((constructor)) static void boot(void)
 	machine.stall = setting("stall", 0) * 1000000;
 	machine.width = setting("width", 48);
 	machine.kinds = machine.hybrid || machine.biglittle || machine.apple ? 2 : 1;
-	machine.x86 = !(machine.biglittle || machine.apple || machine.no_exclude ||
-	                machine.rk3588 || machine.partial || machine.armv7 || setting("arm", 0));
+	machine.x86 =
+	        !(machine.biglittle || machine.apple || machine.no_exclude || machine.rk3588 ||
+	          machine.partial || machine.armv7 || setting("arm", 0) || setting("midr", 0));
 	machine.types[0] = machine.x86 ? 4 : 8;
 	machine.types[1] = 10;
 }
+
+#ifdef FAKE_CPUID_H
+#undef __get_cpuid
+int fake_cpuid(unsigned leaf, unsigned *eax, unsigned *ebx, unsigned *ecx, unsigned *edx)
+{
+	int known = __get_cpuid(leaf, eax, ebx, ecx, edx);
+
+	if (leaf == 0 && (machine.intel || machine.zen))
+		*ebx = machine.zen ? signature_AMD_ebx : signature_INTEL_ebx;
+	if (leaf == 1 && (machine.intel || machine.zen))
+		*eax = (unsigned)(machine.intel | machine.zen);
+	return known;
+}
+#endif
 
 static uint64_t now(void)
 {
@@ -274,6 +307,36 @@ static bool is_raw(const struct event *event, uint64_t config)
 	return event->attr.type >= PERF_TYPE_RAW && event->attr.config == config;
 }
 
+/* armv8_pmuv3_perf_map, intel_perfmon_event_map and amd_zen2_perfmon_event_map, in their drivers. */
+static uint64_t code_of(const struct event *event)
+{
+	static const uint64_t arm[] = { 0x11, 0x8, 0x4, 0x3, 0x21, 0x10 },
+	                      intel[] = { 0x3c, 0xc0, 0x4f2e, 0x412e, 0xc4, 0xc5 },
+	                      zen[] = { 0x76, 0xc0, 0xff60, 0x964, 0xc2, 0xc3 };
+
+	for (uint32_t config = 0; config < sizeof arm / sizeof *arm; config++)
+		if (is_generic(event, config))
+			return (!machine.x86 ? arm : machine.zen ? zen : intel)[config];
+	return event->attr.config;
+}
+
+/* A multiple of 4, so that the quarters of two kinds of core are whole. */
+static uint64_t weight(const struct event *event)
+{
+	uint64_t code = code_of(event);
+
+	for (char *at = getenv("FAKE_WEIGHTS"); at && *(at += strspn(at, " "));
+	     at += strcspn(at, " "))
+		if ((*at != '+' || event->core == 1) && strtoull(at, &at, 16) == code)
+			return strtoull(at + 1, NULL, 10);
+	return 4 * (100 + code * 37 % 997);
+}
+
+static bool is_weighted(const struct event *event)
+{
+	return machine.weighted && event->core != NO_CORE;
+}
+
 /* One PMU takes any code on any of its CPUs (drivers/perf/arm_pmuv3.c, __armv8_pmuv3_map_event).
  * The A76 lacks ld_retired and pc_write_retired, and older drivers take the latter for branches. */
 static bool counts_on_first_kind_only(const struct event *event)
@@ -289,7 +352,7 @@ static bool counts_nothing(const struct event *event)
 	return event->core != NO_CORE &&
 	       (machine.dead || (event->attr.exclude_host && !machine.armv7) ||
 	        (event->attr.exclude_user && event->attr.exclude_kernel) ||
-	        (!machine.x86 && event->attr.type >= PERF_TYPE_RAW &&
+	        (!machine.x86 && !machine.weighted && event->attr.type >= PERF_TYPE_RAW &&
 	         event->attr.config >= 0x8000));
 }
 
@@ -297,7 +360,9 @@ static void make_up(const struct event *event, struct reading *reading)
 {
 	const struct event *leader = event->leader;
 	bool software = event->attr.type == PERF_TYPE_SOFTWARE;
-	uint64_t each = event->attr.type >= FIRST_UNCORE ? event->attr.config : 1000;
+	uint64_t each = event->attr.type >= FIRST_UNCORE ? event->attr.config
+	                : is_weighted(event)             ? 1
+	                                                 : 1000;
 
 	reading->enabled = reading->running = leader->on ? now() - leader->time : leader->time;
 	reading->raw = each * (leader->on ? ticks() - leader->ticks : leader->ticks);
@@ -321,6 +386,8 @@ static ssize_t measure(const struct event *event, struct reading *reading)
 	reading->raw += event->retired;
 	if (event->made_up)
 		make_up(event, reading);
+	if (is_weighted(event))
+		reading->raw *= weight(event);
 	if (event->absent)
 		reading->raw = reading->running = 0;
 	if (counts_nothing(event))
@@ -569,6 +636,7 @@ static int bind_core(struct event *event)
 			event->core = core;
 	event->cycles = generic ? attr->type == PERF_TYPE_HARDWARE && !(uint32_t)attr->config
 	                        : attr->config == (machine.x86 ? 0x3c : 0x11);
+	event->cycles = event->cycles && !machine.weighted;
 	return event->core == NO_CORE ? ENOENT : 0;
 }
 
@@ -586,7 +654,8 @@ static int check_x86(const struct event *event)
 	if (attr->precise_ip && !attr->sample_period)
 		return EINVAL;
 	/* arch/x86/events/intel/core.c, intel_pmu_hw_config: slots must lead a top-down event. */
-	if ((is_raw(event, 0x8000) || is_raw(event, 0x8300)) &&
+	if ((is_raw(event, 0x8000) || is_raw(event, 0x8100) || is_raw(event, 0x8200) ||
+	     is_raw(event, 0x8300)) &&
 	    (attr->sample_period || !is_raw(event->leader, 0x400)))
 		return EINVAL;
 	/* The same file, glp_hw_cache_event_ids and intel_pmu_init_grt: the small cores have no event
@@ -734,7 +803,8 @@ static void switch_to(struct event *event, bool on)
 static long open_event(const void *attr, int pid, int cpu, int group, unsigned long flags)
 {
 	const uint64_t times = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
-	struct event event = { .pid = pid, .cpu = cpu, .core = NO_CORE };
+	static int opened;
+	struct event event = { .pid = pid, .cpu = cpu, .core = NO_CORE, .serial = ++opened };
 	uint32_t size = ((const uint32_t *)attr)[1];
 
 	memcpy(&event.attr, attr, size < sizeof event.attr ? size : sizeof event.attr);
@@ -786,6 +856,20 @@ long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
 	return __real_syscall(number, a, b, c, d, e, f);
 }
 
+static void log_once(struct event *event)
+{
+	const char *path = getenv("FAKE_LOG");
+
+	if (!path || event->logged || event->core == NO_CORE || event->pid <= 0)
+		return;
+	FILE *log = fopen(path, "a");
+	if (!log)
+		die("FAKE_LOG cannot be written");
+	fprintf(log, "%d %llx\n", event->leader->serial, (unsigned long long)code_of(event));
+	fclose(log);
+	event->logged = true;
+}
+
 ssize_t __wrap_read(int fd, void *to, size_t size)
 {
 	struct event *event = event_of(fd);
@@ -794,6 +878,7 @@ ssize_t __wrap_read(int fd, void *to, size_t size)
 	if (!event)
 		return __real_read(fd, to, size);
 	fake_reads++;
+	log_once(event);
 	if (event->failed)
 		return 0;
 	retire(1);

@@ -12,9 +12,11 @@ need_fake() {
 	return 1
 }
 
-# The two macros settle which of glibc's names for these calls the sources use.
+# The two macros settle which of glibc's names for these calls the sources use. The directory is
+# searched for the sake of its cpuid.h.
 fake_compile() {
-	compile "$@" -U_FORTIFY_SOURCE -D_FILE_OFFSET_BITS=64 "$TESTS/fake/kernel.c" \
+	compile "$@" -U_FORTIFY_SOURCE -D_FILE_OFFSET_BITS=64 -isystem "$TESTS/fake" \
+		"$TESTS/fake/kernel.c" \
 		"-Wl$(printf ',--wrap=%s' syscall read ioctl mmap64 munmap close open64 access geteuid)"
 }
 
@@ -34,10 +36,13 @@ _fake_files() {
 _fake_x86() {
 	_fake_files "$_devices/$1" type="$2" ${3:+cpus="$3"}
 	_fake_files "$_devices/$1/format" event=config:0-7 umask=config:8-15 cmask=config:24-31
-	_fake_files "$_devices/$1/events" cpu-cycles=event=0x3c instructions=event=0xc0 \
-		topdown-retiring=event=0xc2 topdown-be-bound=event=0x74
+	_fake_files "$_devices/$1/events" cpu-cycles=event=0x3c instructions=event=0xc0
+	case $FAKE_KERNEL in *' no-slots '*) return ;; esac
+	_fake_files "$_devices/$1/events" topdown-retiring=event=0xc2 topdown-bad-spec=event=0x73 \
+		topdown-fe-bound=event=0x71 topdown-be-bound=event=0x74
 	[ "$1" = cpu_atom ] || _fake_files "$_devices/$1/events" slots=event=0x00,umask=0x4 \
-		topdown-retiring=event=0x00,umask=0x80 topdown-be-bound=event=0x00,umask=0x83
+		topdown-retiring=event=0x00,umask=0x80 topdown-bad-spec=event=0x00,umask=0x81 \
+		topdown-fe-bound=event=0x00,umask=0x82 topdown-be-bound=event=0x00,umask=0x83
 }
 
 # NAME TYPE FIRST_CPU LAST_CPU MIDR
@@ -46,7 +51,17 @@ _fake_arm() {
 	_fake_files "$_devices/$1/format" event=config:0-15
 	_fake_files "$_devices/$1/events" cpu_cycles=event=0x0011 inst_retired=event=0x0008 \
 		l1d_cache_refill=event=0x0003 br_retired=event=0x0021 br_mis_pred=event=0x0010
-	[ "$(_fake_setting linux 612)" -lt 510 ] || _fake_files "$_devices/$1/caps" slots=0
+	[ "$(_fake_setting linux 612)" -lt 510 ] ||
+		_fake_files "$_devices/$1/caps" slots="$(printf 0x%08x "$(_fake_setting slots 0)")"
+	# The driver lists every common code, under no real name, and leaves it to pmu's table to say
+	# which of them the core has.
+	case $FAKE_KERNEL in *' weighted '*)
+		rm "$_devices/$1/events/br_retired"
+		for _n in $(seq 63); do
+			printf 'event=0x%04x\n' "$_n" >"$_devices/$1/events/common_$_n"
+		done
+		;;
+	esac
 	_fake_midr "$3" "$4" "$5"
 }
 
@@ -76,7 +91,12 @@ _fake_cpus() {
 	[ "$_last" -lt 104 ] || _online=0-99,104-$_last
 	_fake_files "$_cpu" online="$_online" possible="0-$_last" present="0-$_last"
 	seq -f "$_cpu/cpu%g/topology" 0 "$_last" | tr '\n' '\0' | xargs -0 mkdir -p
+	case $FAKE_KERNEL in *' smt '*) _smt=1 ;; *) _smt=0 ;; esac
+	_fake_files "$_cpu/smt" active=$_smt
 	for _n in $(seq 0 "$_last"); do
+		_siblings=$_n
+		[ $_smt = 0 ] || _siblings=$((_n & ~1))-$((_n | 1))
+		echo "$_siblings" >"$_cpu/cpu$_n/topology/thread_siblings_list"
 		echo $((_n / _half)) >"$_cpu/cpu$_n/topology/physical_package_id"
 		echo $((_n % _half / 2)) >"$_cpu/cpu$_n/topology/core_id"
 		# drivers/base/arch_topology.c, parse_cluster, numbers the cores of each cluster from 0.
@@ -113,6 +133,7 @@ _fake_tree() {
 			'CPU part' 0xb76 >"$FAKE_ROOT/proc/cpuinfo"
 		;;
 	*' arm='*) _fake_arm armv8_pmuv3 8 0 $_last "$(printf 0x410f%03x0 "$(_fake_setting arm)")" ;;
+	*' midr='*) _fake_arm armv8_pmuv3 8 0 $_last "$(_fake_setting midr)" ;;
 	*' partial '*) _fake_arm armv8_cortex_a53 8 0 $((_half - 1)) 0x410fd034 ;;
 	*' rk3588 '*)
 		# drivers/perf/arm_pmuv3.c, armv8pmu_probe_pmu, asks one CPU for the events: here an A55.
