@@ -1,0 +1,594 @@
+/* waits MODE NUMBER...: waits in known places, and prints what it saw as lines of NAME VALUE. Times
+ * are in nanoseconds, by its own clocks. The names of times are those of the functions that took
+ * them; `wall` and `cpu` are the main thread's.
+ *
+ *   sleeps ROUNDS       30 ms in long_nap, then 10 ms in short_nap
+ *   mixed ROUNDS        10 ms of CPU time in compute, then 30 ms in long_nap
+ *   lock MS             want_lock waits for a mutex, which another thread keeps in hold_lock
+ *   pipe MS             fill_pipe waits for room, until another thread has slept in drain_late
+ *   deadlock            threads `forward` and `backward` lock two mutexes, in lock_forward and
+ *                       lock_backward, and main waits in join_thread. Prints `pid` once they hang.
+ *   timeouts MS [LATE]  one thread for each call of `calls` waits for that timeout. Prints `pid`
+ *                       once they all wait.
+ *   ping-pong ROUNDS    serve and answer pass a byte to and fro on one CPU: two switches a round
+ *   crowd THREADS MS    each thread uses that much CPU time in compute, all on one CPU.
+ *                       Prints how long each lived, under its thread id.
+ *   alone MS [LATE]     bursts of work between those calls, long writes to a pipe, and signals
+ *
+ * `timeouts` and `alone` exit with 1 if they saw what an unwatched program does not: a call that
+ * fails or ends early, a short write, a lost signal, or a timeout or signal that is over LATE
+ * milliseconds late (100 by default). */
+#include "workload.h"
+
+#include <dirent.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <sys/sem.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <time.h>
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+enum { MS = 1000000, SECOND = 1000 * MS, MOST_THREADS = 64, OVER_A_PIPEFUL = 2 << 20 };
+
+static int64_t amount, second_amount;
+static char bytes[OVER_A_PIPEFUL];
+
+static int64_t time_on(clockid_t clock)
+{
+	struct timespec time;
+
+	require(clock_gettime(clock, &time) == 0, "clock_gettime");
+	return (int64_t)time.tv_sec * SECOND + time.tv_nsec;
+}
+
+static int64_t now(void)
+{
+	return time_on(CLOCK_MONOTONIC);
+}
+
+static struct timespec span(int64_t milliseconds)
+{
+	return (struct timespec){ (time_t)(milliseconds / 1000), (long)(milliseconds % 1000) * MS };
+}
+
+static void say(const char *name, int64_t value)
+{
+	printf("%s %lld\n", name, (long long)value);
+	fflush(stdout);
+}
+
+static void nap(int64_t milliseconds)
+{
+	struct timespec length = span(milliseconds);
+
+	require(nanosleep(&length, NULL) == 0, "nanosleep");
+}
+
+static pthread_t start_thread(void *(*function)(void *), void *argument)
+{
+	pthread_t thread;
+
+	errno = pthread_create(&thread, NULL, function, argument);
+	require(errno == 0, "pthread_create");
+	return thread;
+}
+
+PROFILED static void join_thread(pthread_t thread)
+{
+	errno = pthread_join(thread, NULL);
+	require(errno == 0, "pthread_join");
+}
+
+static void keep_to_one_cpu(void)
+{
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	CPU_SET(sched_getcpu(), &cpus);
+	require(sched_setaffinity(0, sizeof cpus, &cpus) == 0, "sched_setaffinity");
+}
+
+static size_t sleeping_threads(void)
+{
+	DIR *tasks = opendir("/proc/self/task");
+	size_t sleeping = 0;
+
+	require(tasks, "/proc/self/task");
+	for (struct dirent *task; (task = readdir(tasks));) {
+		char path[300], state = 0;
+
+		snprintf(path, sizeof path, "/proc/self/task/%s/stat", task->d_name);
+		FILE *file = task->d_name[0] == '.' ? NULL : fopen(path, "r");
+
+		if (!file)
+			continue;
+		sleeping += fscanf(file, "%*s %*s %c", &state) == 1 && state == 'S';
+		fclose(file);
+	}
+	closedir(tasks);
+	return sleeping;
+}
+
+static void announce_when_asleep(size_t threads)
+{
+	/* Under Yama, only an ancestor could attach otherwise. */
+	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+	while (sleeping_threads() < threads)
+		nap(1);
+	say("pid", getpid());
+}
+
+/* ---- Sleep and work */
+
+PROFILED static int64_t long_nap(void)
+{
+	int64_t start = now();
+
+	nap(30);
+	return now() - start;
+}
+
+PROFILED static int64_t short_nap(void)
+{
+	int64_t start = now();
+
+	nap(10);
+	return now() - start;
+}
+
+PROFILED static int64_t compute(int64_t milliseconds)
+{
+	int64_t start = now(), end = time_on(CLOCK_THREAD_CPUTIME_ID) + milliseconds * MS;
+
+	while (time_on(CLOCK_THREAD_CPUTIME_ID) < end)
+		spin(100000);
+	return now() - start;
+}
+
+static void run_sleeps(void)
+{
+	int64_t in_long = 0, in_short = 0;
+
+	for (int64_t round = 0; round < amount; round++) {
+		in_long += long_nap();
+		in_short += short_nap();
+	}
+	say("long_nap", in_long);
+	say("short_nap", in_short);
+}
+
+static void run_mixed(void)
+{
+	int64_t computing = 0, napping = 0;
+
+	for (int64_t round = 0; round < amount; round++) {
+		computing += compute(10);
+		napping += long_nap();
+	}
+	say("compute", computing);
+	say("long_nap", napping);
+}
+
+struct life {
+	pthread_t thread;
+	int64_t born, computing, lived;
+	char tid[16];
+};
+
+static void *jostle(void *argument)
+{
+	struct life *life = argument;
+
+	prctl(PR_SET_NAME, "busy");
+	snprintf(life->tid, sizeof life->tid, "%ld", syscall(SYS_gettid));
+	life->computing = compute(second_amount);
+	life->lived = now() - life->born;
+	return NULL;
+}
+
+static void run_crowd(void)
+{
+	struct life lives[MOST_THREADS];
+	int64_t computing = 0;
+
+	usage_unless(amount <= MOST_THREADS && second_amount, "crowd THREADS (1 to 64) MS");
+	keep_to_one_cpu();
+	for (struct life *life = lives; life < lives + amount; life++) {
+		life->born = now();
+		life->thread = start_thread(jostle, life);
+	}
+	for (struct life *life = lives; life < lives + amount; life++) {
+		join_thread(life->thread);
+		computing += life->computing;
+		say(life->tid, life->lived);
+	}
+	say("compute", computing);
+	say("runnable", computing - amount * second_amount * MS);
+}
+
+/* ---- Locks and pipes */
+
+static pthread_mutex_t locks[] = { PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER };
+static pthread_barrier_t both;
+static atomic_int crossed;
+static int there[2], back[2];
+
+PROFILED static void *hold_lock(void *unused)
+{
+	prctl(PR_SET_NAME, "holder");
+	pthread_mutex_lock(&locks[0]);
+	pthread_barrier_wait(&both);
+	nap(amount);
+	pthread_mutex_unlock(&locks[0]);
+	return unused;
+}
+
+PROFILED static int64_t want_lock(void)
+{
+	int64_t start = now();
+
+	pthread_mutex_lock(&locks[0]);
+	return now() - start;
+}
+
+static void run_lock(void)
+{
+	pthread_t holder = start_thread(hold_lock, NULL);
+
+	pthread_barrier_wait(&both);
+	say("want_lock", want_lock());
+	join_thread(holder);
+}
+
+static void *drain(void *unused)
+{
+	static char drained[1 << 16];
+
+	prctl(PR_SET_NAME, "reader");
+	while (read(there[0], drained, sizeof drained) > 0)
+		continue;
+	return unused;
+}
+
+PROFILED static void *drain_late(void *unused)
+{
+	nap(amount);
+	return drain(unused);
+}
+
+PROFILED static int64_t fill_pipe(void)
+{
+	int64_t start = now();
+
+	require(write(there[1], bytes, sizeof bytes) == sizeof bytes, "a whole write");
+	return now() - start;
+}
+
+static void run_pipe(void)
+{
+	pthread_t reader = start_thread(drain_late, NULL);
+
+	say("fill_pipe", fill_pipe());
+	close(there[1]);
+	join_thread(reader);
+}
+
+static inline __attribute__((always_inline)) void lock_both(const char *name, int first)
+{
+	prctl(PR_SET_NAME, name);
+	pthread_mutex_lock(&locks[first]);
+	pthread_barrier_wait(&both);
+	crossed++;
+	pthread_mutex_lock(&locks[!first]);
+}
+
+PROFILED static void *lock_forward(void *unused)
+{
+	lock_both("forward", 0);
+	return unused;
+}
+
+PROFILED static void *lock_backward(void *unused)
+{
+	lock_both("backward", 1);
+	return unused;
+}
+
+static void run_deadlock(void)
+{
+	pthread_t forward = start_thread(lock_forward, NULL);
+
+	start_thread(lock_backward, NULL);
+	while (crossed < 2)
+		nap(1);
+	announce_when_asleep(2);
+	join_thread(forward);
+}
+
+PROFILED static void *answer(void *unused)
+{
+	char ball;
+
+	prctl(PR_SET_NAME, "partner");
+	while (read(there[0], &ball, 1) == 1)
+		require(write(back[1], &ball, 1) == 1, "write");
+	return unused;
+}
+
+PROFILED static int64_t serve(void)
+{
+	int64_t start = now();
+	char ball = 0;
+
+	for (int64_t round = 0; round < amount; round++) {
+		spin(5000);
+		require(write(there[1], &ball, 1) == 1 && read(back[0], &ball, 1) == 1, "a round");
+	}
+	return now() - start;
+}
+
+static void run_ping_pong(void)
+{
+	keep_to_one_cpu();
+	pthread_t partner = start_thread(answer, NULL);
+
+	say("serve", serve());
+	close(there[1]);
+	join_thread(partner);
+}
+
+/* ---- What a tracer can disturb. Each call returns whether it timed out, as it should. */
+
+static int poller, semaphore, sockets[2];
+static atomic_int calls_made, failed, early, late, short_writes, signals_sent, signals_taken;
+static atomic_bool finished;
+static sem_t signal_taken;
+
+PROFILED static bool in_epoll_wait(int64_t milliseconds)
+{
+	struct epoll_event event;
+
+	return epoll_wait(poller, &event, 1, (int)milliseconds) == 0;
+}
+
+PROFILED static bool in_sigtimedwait(int64_t milliseconds)
+{
+	struct timespec timeout = span(milliseconds);
+	sigset_t none;
+
+	sigemptyset(&none);
+	return sigtimedwait(&none, NULL, &timeout) < 0 && errno == EAGAIN;
+}
+
+PROFILED static bool in_recv(int64_t milliseconds)
+{
+	struct timeval timeout = { span(milliseconds).tv_sec, span(milliseconds).tv_nsec / 1000 };
+	char byte;
+
+	require(!setsockopt(sockets[0], SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout),
+	        "SO_RCVTIMEO");
+	return recv(sockets[0], &byte, 1, 0) < 0 && errno == EAGAIN;
+}
+
+PROFILED static bool in_semtimedop(int64_t milliseconds)
+{
+	struct timespec timeout = span(milliseconds);
+	struct sembuf take = { .sem_op = -1 };
+
+	return semtimedop(semaphore, &take, 1, &timeout) < 0 && errno == EAGAIN;
+}
+
+PROFILED static bool in_nanosleep(int64_t milliseconds)
+{
+	struct timespec length = span(milliseconds);
+
+	return nanosleep(&length, NULL) == 0;
+}
+
+PROFILED static bool in_poll(int64_t milliseconds)
+{
+	return poll(NULL, 0, (int)milliseconds) == 0;
+}
+
+static struct call {
+	const char *name;
+	bool (*times_out)(int64_t milliseconds);
+	bool counts_ticks; /* It may end a tick early, or a tick and an eighth of its length late. */
+	pthread_t thread;
+} calls[] = {
+	{ .name = "epoll_wait", .times_out = in_epoll_wait },
+	{ .name = "sigtimedwait", .times_out = in_sigtimedwait },
+	{ .name = "recv", .times_out = in_recv, .counts_ticks = true },
+	{ .name = "semtimedop", .times_out = in_semtimedop, .counts_ticks = true },
+	{ .name = "nanosleep", .times_out = in_nanosleep },
+	{ .name = "poll", .times_out = in_poll },
+};
+
+static void complain(atomic_int *tally, const char *what, const char *fault, int64_t figure)
+{
+	if (++*tally <= 5)
+		fprintf(stderr, "waits: %s: %s %lld\n", what, fault, (long long)figure);
+}
+
+static void check_delay(const char *what, int64_t delay)
+{
+	if (delay > (second_amount ? second_amount : 100) * MS)
+		complain(&late, what, "nanoseconds late:", delay);
+}
+
+static void check_call(const struct call *call, int64_t milliseconds)
+{
+	int64_t timeout = milliseconds * MS, start = now();
+	bool timed_out = call->times_out(milliseconds);
+	int error = errno;
+	int64_t over = now() - start - timeout;
+
+	calls_made++;
+	if (!timed_out)
+		complain(&failed, call->name, "errno", error);
+	else if (over < 0 && !call->counts_ticks)
+		complain(&early, call->name, "nanoseconds early:", -over);
+	check_delay(call->name, over - (call->counts_ticks ? 10 * MS + timeout / 8 : 0));
+}
+
+/* Its length varies, so that no sampling period keeps step. */
+PROFILED static void burst(unsigned long round)
+{
+	KEEP_FRAME();
+	spin(1 + round * 61803 % 100000);
+}
+
+static void *call_once(void *call)
+{
+	prctl(PR_SET_NAME, ((struct call *)call)->name);
+	check_call(call, amount);
+	return NULL;
+}
+
+static void *call_often(void *call)
+{
+	prctl(PR_SET_NAME, ((struct call *)call)->name);
+	for (unsigned long round = 1; !finished; round++) {
+		burst(round);
+		check_call(call, round % 64 ? 1 : 40);
+	}
+	return NULL;
+}
+
+static void *write_often(void *unused)
+{
+	enum { LENGTH = 256 << 10 };
+
+	prctl(PR_SET_NAME, "writer");
+	for (unsigned long round = 0; !finished; round++) {
+		burst(round);
+		ssize_t written = write(there[1], bytes, LENGTH);
+
+		if (written != LENGTH)
+			complain(&short_writes, "write", "returned", written);
+		in_nanosleep(2);
+	}
+	close(there[1]);
+	return unused;
+}
+
+static void take_signal(int signal_number)
+{
+	(void)signal_number;
+	signals_taken++;
+	sem_post(&signal_taken);
+}
+
+static void *await_signals(void *unused)
+{
+	prctl(PR_SET_NAME, "signalled");
+	for (unsigned long round = 0; !finished; round++) {
+		burst(round);
+		in_nanosleep(1);
+	}
+	return unused;
+}
+
+/* A traced thread is woken even by a signal that it ignores, such as SIGWINCH or SIGCHLD. */
+static void send_signals(pthread_t receiver)
+{
+	for (int64_t end = now() + amount * MS; now() < end; in_nanosleep(2)) {
+		int64_t start = now();
+		struct timespec limit = span(time_on(CLOCK_REALTIME) / MS + 5000);
+
+		pthread_kill(receiver, SIGRTMIN);
+		if (sem_timedwait(&signal_taken, &limit) != 0)
+			complain(&failed, "a signal is lost", "errno", errno);
+		check_delay("a signal", now() - start);
+		if (++signals_sent % 8 == 0)
+			pthread_kill(calls[signals_sent / 8 % COUNT(calls)].thread, SIGWINCH);
+	}
+}
+
+static void remove_semaphore(void)
+{
+	semctl(semaphore, 0, IPC_RMID);
+}
+
+static void start_calls(void *(*caller)(void *))
+{
+	require((poller = epoll_create1(0)) >= 0, "epoll_create1");
+	require(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0, "socketpair");
+	require((semaphore = semget(IPC_PRIVATE, 1, 0600)) >= 0, "semget");
+	atexit(remove_semaphore);
+	for (size_t each = 0; each < COUNT(calls); each++)
+		calls[each].thread = start_thread(caller, &calls[each]);
+}
+
+static void finish_calls(void)
+{
+	for (size_t each = 0; each < COUNT(calls); each++)
+		join_thread(calls[each].thread);
+	say("calls", calls_made);
+	say("failed", failed);
+	say("early", early);
+	say("late", late);
+}
+
+static void run_timeouts(void)
+{
+	start_calls(call_once);
+	announce_when_asleep(COUNT(calls));
+	finish_calls();
+}
+
+static void run_alone(void)
+{
+	sem_init(&signal_taken, 0, 0);
+	signal(SIGRTMIN, take_signal);
+	start_calls(call_often);
+	pthread_t others[] = { start_thread(await_signals, NULL), start_thread(write_often, NULL),
+		               start_thread(drain, NULL) };
+
+	send_signals(others[0]);
+	finished = true;
+	for (size_t each = 0; each < COUNT(others); each++)
+		join_thread(others[each]);
+	finish_calls();
+	say("short_writes", short_writes);
+	say("signals_sent", signals_sent);
+	say("signals_taken", signals_taken);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct {
+		const char *name;
+		void (*run)(void);
+	} modes[] = {
+		{ "sleeps", run_sleeps },       { "mixed", run_mixed },
+		{ "lock", run_lock },           { "pipe", run_pipe },
+		{ "deadlock", run_deadlock },   { "timeouts", run_timeouts },
+		{ "ping-pong", run_ping_pong }, { "crowd", run_crowd },
+		{ "alone", run_alone },
+	};
+	int64_t start = now(), cpu = time_on(CLOCK_THREAD_CPUTIME_ID);
+	size_t mode = 0;
+
+	while (argc > 1 && mode < COUNT(modes) && strcmp(argv[1], modes[mode].name) != 0)
+		mode++;
+	usage_unless(argc > 1 && argc < 5 && mode < COUNT(modes),
+	             "sleeps|mixed|lock|pipe|deadlock|timeouts|ping-pong|crowd|alone NUMBER...");
+	amount = argc > 2 ? (int64_t)number(argv[2]) : 0;
+	second_amount = argc > 3 ? (int64_t)number(argv[3]) : 0;
+	require(pipe(there) == 0 && pipe(back) == 0, "pipe");
+	pthread_barrier_init(&both, NULL, 2);
+	modes[mode].run();
+	say("cpu", time_on(CLOCK_THREAD_CPUTIME_ID) - cpu);
+	say("wall", now() - start);
+	return failed || early || late || short_writes || signals_taken != signals_sent;
+}
