@@ -4,6 +4,7 @@
  *
  *   sleeps ROUNDS       30 ms in long_nap, then 10 ms in short_nap
  *   mixed ROUNDS        10 ms of CPU time in compute, then 30 ms in long_nap
+ *   busy MILLIONS       that many instructions, and no wait
  *   lock MS             want_lock waits for a mutex, which another thread keeps in hold_lock
  *   pipe MS             fill_pipe waits for room, until another thread has slept in drain_late
  *   deadlock            threads `forward` and `backward` lock two mutexes, in lock_forward and
@@ -176,6 +177,12 @@ static void run_mixed(void)
 	}
 	say("compute", computing);
 	say("long_nap", napping);
+}
+
+static void run_busy(void)
+{
+	for (int64_t million = 0; million < amount; million++)
+		spin(500000);
 }
 
 struct life {
@@ -574,15 +581,14 @@ int main(int argc, char **argv)
 		{ "lock", run_lock },           { "pipe", run_pipe },
 		{ "deadlock", run_deadlock },   { "timeouts", run_timeouts },
 		{ "ping-pong", run_ping_pong }, { "crowd", run_crowd },
-		{ "alone", run_alone },
+		{ "alone", run_alone },         { "busy", run_busy },
 	};
 	int64_t start = now(), cpu = time_on(CLOCK_THREAD_CPUTIME_ID);
 	size_t mode = 0;
 
 	while (argc > 1 && mode < COUNT(modes) && strcmp(argv[1], modes[mode].name) != 0)
 		mode++;
-	usage_unless(argc > 1 && argc < 5 && mode < COUNT(modes),
-	             "sleeps|mixed|lock|pipe|deadlock|timeouts|ping-pong|crowd|alone NUMBER...");
+	usage_unless(argc > 1 && argc < 5 && mode < COUNT(modes), "MODE NUMBER...");
 	amount = argc > 2 ? (int64_t)number(argv[2]) : 0;
 	second_amount = argc > 3 ? (int64_t)number(argv[3]) : 0;
 	require(pipe(there) == 0 && pipe(back) == 0, "pipe");
