@@ -1,0 +1,389 @@
+# shellcheck shell=sh
+# What tests/waits.sh runs on the host and on each board. The right answers are what the workload
+# `waits` saw by its own clocks, which it leaves in the file "seen". Times are in nanoseconds.
+#
+# A caller sets $SLACK, the percentage by which accounts may fail to close, and $LATE, the
+# milliseconds by which a timeout or a signal may be late.
+
+# shellcheck source=tests/record/lib.sh
+. "$TESTS/record/lib.sh"
+
+MS=1000000
+BLOCKED=';\[blocked\]$' RUNNABLE=';\[runnable\]$' RUNNING='[^]]$'
+CALLS='epoll_wait sigtimedwait recv semtimedop nanosleep poll'
+
+saw() { awk -v name="$1" '$1 == name { print $2 }' seen; }
+calculate() { awk "BEGIN { printf \"%.3f\\n\", $1 }"; }
+
+# REGEX [REPORT_ARGUMENT...]: the time in the stacks that match.
+spent() {
+	_pattern=$1
+	shift
+	pmu report --wall --folded "$@" >folded &&
+		PATTERN=$_pattern awk '{ time = $NF; sub(/ [0-9]+$/, "") } $0 ~ ENVIRON["PATTERN"] { sum += time }
+			END { printf "%.0f\n", sum }' folded
+}
+
+# REGEX REGEX: the time in the first over that in the second.
+ratio() { calculate "$(spent "$1") / $(spent "$2")"; }
+
+# Runs a command where $MODE is tried: see `confined`.
+launch() { ${LAUNCHER-} "$@"; }
+
+# ARGUMENT...: records in $MODE, at a rate that times waits of 10 ms.
+record() { launch pmu record "$MODE" -F 999 "$@" >seen; }
+
+# COMMAND...: starts it, and sets $target once it has printed its pid.
+start() {
+	: >target.seen
+	launch "$@" >target.seen &
+	job=$!
+	wait_for grep -q '^pid ' target.seen
+	target=$(awk '$1 == "pid" { print $2 }' target.seen)
+}
+
+finish() {
+	kill -KILL "$target"
+	wait "$job" 2>/dev/null
+}
+
+# Keeps perf.data for perf to read, with its number of samples.
+keep_for_perf() {
+	cp perf.data "$KEPT/$1$MODE.data"
+	accounts samples | awk '{ print $1 + $2 }' >"$KEPT/$1$MODE.samples"
+}
+
+# ---- Both modes
+
+check_sleeps() {
+	expect_no_match "$TITLE: sleeps are recorded, with no warning" warning record -- waits sleeps "$ROUNDS"
+	expect_near "$TITLE: 30 ms and 10 ms come out 3:1" "$(calculate "$(saw long_nap) / $(saw short_nap)")" 10% \
+		ratio ';main;.*long_nap;' ';main;.*short_nap;'
+	expect_near "$TITLE: they add up to the wall time" "$(saw wall)" "$SLACK%" spent ';main;.*(long|short)_nap;'
+	expect_near "$TITLE: and are blocked" $((ROUNDS * 40 * MS)) 10% spent "_nap;.*$BLOCKED"
+	keep_for_perf sleeps
+}
+
+check_callers() {
+	expect "$TITLE: a wait for a lock is recorded" record -- waits lock 200
+	expect_near "$TITLE: it shows its caller" "$(saw want_lock)" 10% spent "^waits;.*main;.*want_lock;"
+	expect_near "$TITLE: the holder shows what it does meanwhile" $((200 * MS)) 10% spent "^holder;.*hold_lock;.*$BLOCKED"
+	expect "$TITLE: a full pipe is recorded" record -- waits pipe 200
+	expect_near "$TITLE: it shows its caller" "$(saw fill_pipe)" 10% spent "^waits;.*main;.*fill_pipe;"
+}
+
+# The stack of a thread that never runs has to come from outside the switches.
+check_deadlock() {
+	start waits deadlock
+	wait_for grep -q '^State:.S' "/proc/$target/status"
+	expect "$TITLE: a deadlock is recorded" launch pmu record "$MODE" -p "$target" --duration 0.3
+	for _stack in '^forward;.*lock_forward;' '^backward;.*lock_backward;' '^waits;.*main;.*join_thread;'; do
+		expect_between "$TITLE: $_stack is blocked throughout" $((270 * MS)) $(((310 + LATE) * MS)) spent "$_stack.*$BLOCKED"
+	done
+	expect_output "$TITLE: and nothing runs" 0 spent "$RUNNING"
+	expect_match "$TITLE: the call tree names the waits" 'lock_backward' pmu report --wall -g
+	keep_for_perf deadlock
+	finish
+}
+
+check_the_end() {
+	expect_status "$TITLE: --duration ends a command that hangs" 143 record --duration 0.3 -- waits deadlock
+	expect_between "$TITLE: a thread that is asleep at the end keeps its time and stack" \
+		$(((280 - LATE) * MS)) $(((310 + LATE) * MS)) spent "^forward;.*lock_forward;.*$BLOCKED"
+}
+
+check_states() {
+	expect "$TITLE: work between sleeps is recorded" record -- waits mixed "$ROUNDS"
+	expect_near "$TITLE: the work has its time" "$(saw compute)" 10% spent ';compute(;|$)'
+	expect_near "$TITLE: the sleep is blocked" $((ROUNDS * 30 * MS)) 10% spent ";long_nap;.*$BLOCKED"
+	expect_near "$TITLE: together they are the thread's life" "$(saw wall)" "$SLACK%" spent ';main;'
+	cp perf.data "mixed$MODE.data"
+	cp seen "mixed$MODE.seen"
+
+	expect "$TITLE: four busy threads on one CPU are recorded" record -- waits crowd 4 "$BUSY"
+	expect_near "$TITLE: they are runnable while another runs" "$(saw runnable)" 15% spent "^busy;.*compute;?.*$RUNNABLE"
+	expect_between "$TITLE: and not blocked" 0 $((BUSY * MS / 5)) spent "^busy;.*$BLOCKED"
+	grep '^[0-9]' seen >lives
+	expect_output "$TITLE: each tells how long it lived" 4 grep -c . lives
+	while read -r _tid _lived; do
+		expect_near "$TITLE: a thread's accounts close" "$_lived" "$SLACK%" spent . --tid "$_tid"
+	done <lives
+}
+
+check_attach_is_unfelt() {
+	start waits timeouts 600 "$LATE"
+	sleep 0.2
+	expect "$TITLE: threads in mid-timeout are recorded" pmu record "$MODE" -p "$target" --duration 0.1
+	wait "$job"
+	expect_equal "$TITLE: no call fails, or begins its timeout again" "0 calls 6" "$? $(grep calls target.seen)"
+	for _call in $CALLS; do
+		expect_between "$TITLE: $_call has its time, and its caller or a mark" $((90 * MS)) $(((110 + LATE) * MS)) \
+			spent "^$_call;(.*in_$_call|\\[truncated\\]);.*$BLOCKED"
+	done
+}
+
+check_children() {
+	expect "$TITLE: a script is recorded" record -- sh -c 'waits lock 200 >child.seen; exec waits pipe 200'
+	expect_near "$TITLE: what it became by exec is seen" "$(saw fill_pipe)" 10% spent '^waits;.*main;.*fill_pipe;'
+	mv child.seen seen
+	expect_near "$TITLE: so is its child" "$(saw want_lock)" 10% spent '^waits;.*main;.*want_lock;'
+	expect_between "$TITLE: and its own wait for that" $((190 * MS)) $(($(saw wall) + (20 + LATE) * MS)) spent "^sh;.*$BLOCKED"
+}
+
+check_statuses() {
+	expect_status "$TITLE: the command's status is kept" 7 record -- sh -c 'sleep 0.02; exit 7'
+	expect_status "$TITLE: so is its death by a signal" 138 record -- sh -c 'sleep 0.02; kill -USR1 $$'
+	expect_status "$TITLE: a missing command gives 127" 127 record -- ./no-such-command
+	expect_status "$TITLE: a missing process gives 125" 125 record -p 4194304 --duration 0.1
+}
+
+# ---- --off-cpu
+
+check_off_cpu() {
+	MODE=--off-cpu TITLE=--off-cpu
+	check_sleeps
+	expect_match "$TITLE: the event is offcpu-time, beside the CPU's" '^(cycles|cpu-clock) offcpu-time$' accounts name
+	check_callers
+	check_deadlock
+	check_the_end
+	check_states
+	expect_near "$TITLE: the busy threads' CPU time is apart" $((4 * BUSY * MS)) 10% spent "^busy;.*$RUNNING"
+	check_attach_is_unfelt
+	check_children
+	check_statuses
+}
+
+# ---- --wall
+
+# COMMAND...: as a plain user under a container's filter, with the current directory as the root.
+confined() {
+	unshare -m sh -c 'mount -t proc proc proc && exec chroot . /bin/as-nobody /bin/deny-perf EPERM "$@"' - "$@"
+}
+
+filtered() { deny-perf EPERM "$@"; }
+
+# Makes a root of nothing but the programs, with their libraries if they have any, and enters it.
+enter_bare_root() {
+	mkdir -p root/bin root/proc
+	for _program in pmu waits as-nobody deny-perf; do
+		cp "$(command -v $_program)" root/bin
+	done
+	! have ldd || ldd root/bin/* 2>/dev/null | grep -o '[[:space:]]/[^ ]*' | sort -u | xargs -r cp --parents -t root
+	chown 65534 root
+	cd root || exit
+	PATH=$PATH:/bin
+}
+
+check_in_a_container() {
+	MODE=--wall TITLE="--wall in a container" LAUNCHER=filtered
+	if need_root && ! is_sanitized && unshare -m true; then
+		enter_bare_root
+		LAUNCHER=confined
+	fi
+	expect_error "$TITLE: plain record is refused, and offers --wall" 125 '--wall' launch pmu record -- waits sleeps 1
+	expect "$TITLE: and does not fall back to it" test ! -s "$OUT" -a ! -e perf.data
+	expect_error "$TITLE: --off-cpu offers it too" 125 '--wall' launch pmu record --off-cpu -- waits sleeps 1
+	check_sleeps
+	expect_output "$TITLE: the event is wall-clock" wall-clock accounts name
+	expect_match "$TITLE: report works there too" 'long_nap;.*\[blocked\] [0-9]+$' launch pmu report --folded
+	check_callers
+	check_deadlock
+}
+
+check_alone() {
+	expect "$TITLE: the target behaves as it does alone" record -- waits alone "$1" "$LATE"
+	expect_between "$TITLE: through many calls" $(($1 / 4)) $(($1 * 6 + 6)) saw calls
+	expect_between "$TITLE: and many signals" $(($1 / 40)) "$1" saw signals_taken
+	expect_between "$TITLE: while it was caught at work" 1 "$(calculate "8 * $(saw wall)")" spent ';burst(;|$)'
+}
+
+TICKER='echo pid $$; while :; do echo >>ticks; i=0; while [ $((i += 1)) -lt 50 ]; do :; done; sleep 0.01; done'
+ticks() { wc -c <ticks; }
+has_passed() { [ "$(ticks)" -gt "$1" ]; }
+goes_on() { wait_for has_passed $(($(ticks) + 2)); }
+stands_still() { _before=$(ticks) && sleep 0.15 && [ "$(ticks)" = "$_before" ]; }
+has_state() { grep -q "^State:.[$1]" "/proc/$target/status"; }
+has_samples() { [ "$(spent . 2>/dev/null)" -gt 0 ]; } 2>/dev/null
+
+# Sets $recorder, once it has recorded something of $target.
+attach() {
+	rm -f perf.data
+	pmu record --wall -F 199 -p "$target" 2>/dev/null &
+	recorder=$!
+	wait_for test -s perf.data
+	wait_for has_samples
+}
+
+# Stops $target, and waits until the signal is no longer pending.
+suspend_target() {
+	kill -STOP "$target"
+	wait_for grep -q '^ShdPnd:.0*[01]\{0,1\}0000$' "/proc/$target/status"
+	wait_for has_state Tt
+}
+
+check_job_control() {
+	start sh -c "$TICKER"
+	attach
+	suspend_target
+	expect "$TITLE: SIGSTOP stops the target" stands_still
+	kill -CONT "$target"
+	expect "$TITLE: SIGCONT resumes it" goes_on
+	suspend_target
+	kill -TERM $recorder
+	wait $recorder
+	expect "$TITLE: a stopped target stays so when the recorder leaves" stands_still
+	expect "$TITLE: in an ordinary stop" has_state T
+	kill -CONT "$target"
+	expect "$TITLE: from which it resumes" goes_on
+
+	attach
+	kill -KILL $recorder
+	wait $recorder 2>/dev/null
+	expect "$TITLE: the target runs on after the recorder is killed" goes_on
+	expect_match "$TITLE: with no tracer" '^TracerPid:.0$' cat "/proc/$target/status"
+	expect_error "$TITLE: the recording is kept, as cut short" 124 'cut short' pmu report --strict
+	finish
+
+	start pmu record --wall -F 199 -- sh -c "echo recorder \$PPID; $TICKER" 2>/dev/null
+	goes_on
+	suspend_target
+	expect "$TITLE: SIGSTOP stops a command" stands_still
+	kill -CONT "$target"
+	expect "$TITLE: SIGCONT resumes it" goes_on
+	kill -KILL "$(awk '$1 == "recorder" { print $2 }' target.seen)"
+	wait "$job" 2>/dev/null
+	expect "$TITLE: a command runs on after the recorder is killed" goes_on
+	finish
+}
+
+# COMMAND...: prints each cause that its refusal names, then its status.
+obstacles() {
+	"$@" 2>said
+	_refusal=$?
+	cat said >&2
+	for _cause in Yama 'another user' tracer; do
+		! grep -qi "$_cause" said || printf '%s, ' "$_cause"
+	done
+	echo $_refusal
+}
+
+check_refusals() {
+	if need_root; then
+		start sh -c "$TICKER"
+		expect_output "$TITLE: another user's process is refused as such" 'another user, 125' \
+			obstacles as_user pmu record --wall -o refused.data -p "$target" --duration 0.1
+		expect "$TITLE: with the fix" grep -Eq 'root|SYS_PTRACE' said
+		finish
+	fi
+	if have_events; then
+		start pmu stat --per-thread -e task-clock -o /dev/null -- sh -c 'echo pid $$; exec waits mixed 1000'
+		expect_output "$TITLE: a process that has a tracer is refused as such" 'tracer, 125' \
+			obstacles pmu record --wall -o refused.data -p "$target" --duration 0.1
+		expect "$TITLE: with the tracer's pid" grep -qw "$(awk '/^TracerPid/ { print $2 }' "/proc/$target/status")" said
+		finish
+	fi
+	expect_error "$TITLE: whole CPUs are refused" 125 '--wall' pmu record --wall -a --duration 0.1
+}
+
+check_wall() {
+	(check_in_a_container)
+	MODE=--wall TITLE=--wall
+	check_the_end
+	check_states
+	check_attach_is_unfelt
+	check_children
+	check_statuses
+	check_alone "$ALONE"
+	check_job_control
+	check_refusals
+}
+
+# ---- Only on a board: these change sysctls, flood the kernel, or need exact time.
+
+check_flood() {
+	MODE=--off-cpu
+	expect "a ping-pong is recorded" record -- waits ping-pong 3000
+	expect_between "its 6,000 switches are folded" 2 600 accounts samples -e offcpu-time
+	expect_near "and keep their time" "$(saw serve)" 5% spent '^waits;.*serve(;|$)'
+	expect_near "in the partner too" "$(saw serve)" 5% spent '^partner;'
+	expect_error "switches that were lost leave a gap, which is reported" 124 'warning: .*(lost|gap|account)' \
+		record --strict -m 32 -- sh -c 'kill -STOP $PPID; sleep-often 1000 100; kill -CONT $PPID'
+}
+
+# Prints the first time in the line about the quota.
+quota_time() {
+	grep -Ei 'quota' "$1" | grep -Eo '[0-9.]+ ?m?s\b' |
+		awk 'NR == 1 { printf "%.0f\n", $0 * (/ms/ ? 1e6 : 1e9) }'
+}
+
+check_quota() {
+	MODE=--off-cpu
+	_group=/sys/fs/cgroup/limited
+	echo +cpu >/sys/fs/cgroup/cgroup.subtree_control
+	mkdir $_group
+	echo '10000 100000' >$_group/cpu.max
+	start sh -c 'echo $$ >$0/cgroup.procs; echo pid $$; exec split 100000' $_group
+	sleep 1
+	_throttled=$(awk '/^throttled_usec/ { print $2 }' $_group/cpu.stat)
+	expect_match "a cgroup that its CPU quota throttles is named" 'quota' record -p "$target" --duration 1
+	cp "$ERR" said
+	_throttled=$(($(awk '/^throttled_usec/ { print $2 }' $_group/cpu.stat) - _throttled))
+	expect_near "with the time that it lost during the run" "${_throttled}000" 15% quota_time said
+	expect_match "the report repeats that" 'quota' pmu report --wall
+	expect_near "a tenth of a CPU leaves it runnable for nine tenths" $((900 * MS)) 5% spent "$RUNNABLE"
+	finish
+	echo 'max 100000' >$_group/cpu.max
+	start sh -c 'echo $$ >$0/cgroup.procs; echo pid $$; exec waits mixed 1000' $_group
+	expect_no_match "throttling before the run is not" 'quota' record -p "$target" --duration 0.1
+	finish
+}
+
+check_sysctls() {
+	sysctl -qw kernel.perf_event_paranoid=2
+	expect_error "at paranoid 2, --off-cpu names the level and points to --wall" 125 'paranoid.*--wall' \
+		as_user pmu record --off-cpu -o mine.data -- waits sleeps 1
+	sysctl -qw kernel.perf_event_paranoid=1
+	expect "at 1, a plain user has it" as_user pmu record --off-cpu -o mine.data -- waits sleeps 2
+	expect_near "with stacks" $((60 * MS)) 2% spent ";long_nap;.*$BLOCKED" -i mine.data
+
+	sysctl -qw kernel.yama.ptrace_scope=1
+	start as-nobody sh -c 'echo pid $$; exec sleep 100'
+	expect_output "Yama's refusal of -p is named" 'Yama, 125' \
+		obstacles as_user pmu record --wall -o mine.data -p "$target" --duration 0.1
+	expect "with the fix" grep -Eq 'ptrace_scope|SYS_PTRACE' said
+	finish
+	expect "under Yama, a command needs no capability" \
+		as_user pmu record --wall -o mine.data -- sh -c 'waits lock 500; true'
+	expect_near "nor does its child" $((500 * MS)) 10% spent ";want_lock;.*$BLOCKED" -i mine.data
+	sysctl -qw kernel.yama.ptrace_scope=3
+	expect_output "where Yama forbids all tracing, a command is refused" 'Yama, 125' \
+		obstacles pmu record --wall -- waits sleeps 1
+}
+
+# The board has one CPU, so the target also waits for all that the sampler does.
+check_cost() {
+	pmu record -q --wall -- waits busy 400 >seen
+	expect_between "--wall slows a busy program by under 2%" $((400 * MS)) $((408 * MS)) saw wall
+	expect_near "at 49 samples a second" 20 2 accounts samples
+
+	start waits deadlock
+	_switches=$(switches)
+	pmu record -q --wall -p "$target" --duration 2
+	expect_between "threads that do not run are not stopped again" 0 12 echo $(($(switches) - _switches))
+	expect_near "and have their time" $((6000 * MS)) 2% spent "$BLOCKED"
+	finish
+}
+
+switches() { cat "/proc/$target/task/"*/status | awk '/ctxt_switches/ { sum += $2 } END { print sum }'; }
+
+check_board() {
+	KEPT=$PWD/kept SLACK=2 LATE=8 ROUNDS=6 BUSY=40 ALONE=300
+	mkdir kept
+	check_off_cpu
+	check_alone 100
+	check_wall
+	check_flood
+	check_quota
+	check_cost
+	check_sysctls
+}
