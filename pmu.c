@@ -71,28 +71,33 @@
  *  56. What was there before     records made up from /proc
  *  57. The file sink             samples, and the names that they need
  *  58. The recorder              the live source
- *  59. Reconciling               samples against the counter's total
- *  60. Spilling                  room for the rings while a record takes long
- *  61. Taking records            from the kernel, through the model
- *  62. Draining                  the rings, in time order
- *  63. Input                     a recording's bytes
- *  64. Reading a recording       headers, features and pmu's own records
- *  65. Playing it back           the file source
+ *  59. Waits                     what the off-CPU and wall-clock sources share
+ *  60. Stopping and looking      a thread's registers and stack, from outside
+ *  61. Time off the CPU          from switches, for --off-cpu
+ *  62. Reconciling               samples against the counter's total
+ *  63. Spilling                  room for the rings while a record takes long
+ *  64. Taking records            from the kernel, through the model
+ *  65. Draining                  the rings, in time order
+ *  66. The wall clock            the source that needs no perf_event
+ *  67. Input                     a recording's bytes
+ *  68. Reading a recording       headers, features and pmu's own records
+ *  69. Playing it back           the file source
  * APPLETS: know nothing of each other
- *  66. Printing counts           text, CSV, JSON and bare values
- *  67. Planning counts           budgets, groups and passes
- *  68. stat                      runs, prints and checks
- *  69. list                      events and their encodings
- *  70. Probe                     what this machine permits
- *  71. Verification              counters against the known work
- *  72. record                    wires the recorder to the file sink
- *  73. Headings                  what comes before every view
- *  74. Binutils                  source lines, inlined calls and disassembly
- *  75. Table view                the profile by sort keys
- *  76. Stack views               trees, folded stacks and the flame graph
- *  77. Each sample               --script
- *  78. report                    wires a recording to a view
- *  79. main                      chooses the subcommand
+ *  70. Printing counts           text, CSV, JSON and bare values
+ *  71. Planning counts           budgets, groups and passes
+ *  72. stat                      runs, prints and checks
+ *  73. list                      events and their encodings
+ *  74. Probe                     what this machine permits
+ *  75. Verification              counters against the known work
+ *  76. record                    wires the recorder to the file sink
+ *  77. Headings                  what comes before every view
+ *  78. Binutils                  source lines, inlined calls and disassembly
+ *  79. Table view                the profile by sort keys
+ *  80. Stack views               trees, folded stacks and the flame graph
+ *  81. Each sample               --script
+ *  82. Time on the wall          CPU time and waiting as one event
+ *  83. report                    wires a recording to a view
+ *  84. main                      chooses the subcommand
  */
 
 #define _GNU_SOURCE
@@ -163,6 +168,9 @@
 #ifndef PMU_WITH_JITDUMP /* names from jit-PID.dump */
 #define PMU_WITH_JITDUMP (PRESET >= PRESET_FULL)
 #endif
+#ifndef PMU_WITH_WAITS /* record --off-cpu and --wall */
+#define PMU_WITH_WAITS (PRESET >= PRESET_FULL && PMU_WITH_RECORD && PMU_WITH_DECODERS)
+#endif
 #ifndef PMU_WITH_REPORT /* pmu report and pmu script */
 #define PMU_WITH_REPORT (PRESET >= PRESET_FULL)
 #endif
@@ -213,7 +221,7 @@
 /* clang-format off */
 #define SWITCHES(X) \
 	X(RECORD, RECORD) X(UNWIND, UNWIND) X(DECODERS, UNWIND) X(STARTS, DECODERS) \
-	X(GO, GO) X(JITDUMP, JITDUMP) \
+	X(GO, GO) X(JITDUMP, JITDUMP) X(WAITS, DECODERS) \
 	X(REPORT, REPORT) X(DEMANGLE, REPORT) X(FLAME, REPORT) X(BINUTILS, REPORT) \
 	X(LIST, LIST) X(PROBE, LIST) X(TABLES, TABLES) X(FOREIGN_TABLES, TABLES) \
 	X(DESCRIPTIONS, TABLES) X(TRACEPOINTS, TRACEPOINTS) X(ATTACH, ATTACH) X(CONTROL, CONTROL) \
@@ -1199,18 +1207,19 @@ static const char *file_field(const char *path, const char *key)
 	return value;
 }
 
-/* The start of a file, as a new string. It is empty if the file cannot be read. */
+/* The first 16 MiB of a file, as a new string. It is empty if the file cannot be read. */
 static char *file_text(const char *path, size_t *size)
 {
-	enum { LIMIT = 1 << 20 };
 	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	char *text = allocate(LIMIT + 1);
-	ssize_t got;
+	VECTOR(char) text = { 0 };
+	char piece[4096];
 
-	for (*size = 0; (got = read_some(fd, text + *size, LIMIT - *size)) > 0;)
-		*size += (size_t)got;
+	for (ssize_t got; text.count < 16 << 20 && (got = read_some(fd, piece, sizeof piece)) > 0;)
+		APPEND(text, piece, (size_t)got);
 	close(fd);
-	return reallocate(text, *size + 1, 1);
+	*size = text.count;
+	PUSH(text);
+	return text.items;
 }
 
 /* A field of /proc/TID/status, such as "Tgid:"; or "". */
@@ -4106,7 +4115,7 @@ struct unwind_rule {
 	struct unwind_place places[UNWIND_REGISTERS];
 };
 
-/* An instruction set. Both lists give a number for each register, and then one for the pc. */
+/* An instruction set. Each list gives a number for each register, and then one for the pc. */
 struct unwind_cpu {
 	uint16_t machine;
 	uint8_t word, count, sp, fp, link;
@@ -4114,6 +4123,7 @@ struct unwind_cpu {
 	uint16_t context;     /* the offset of the registers in a real-time signal's frame */
 	uint8_t sampled[17];  /* bits of sample_regs_user; none if they are the DWARF numbers */
 	uint8_t signaled[17]; /* words from `context`; likewise */
+	uint8_t traced[17];   /* words from ptrace; likewise */
 };
 
 // clang-format off
@@ -4121,20 +4131,22 @@ static const struct unwind_cpu unwind_x86_64 = {
 	ELF_X86_64, 8, 16, 7, 6, 16, true, 40,
 	{ 0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8 },
 	{ 13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16 },
+	{ 10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16 },
 };
 static const struct unwind_cpu unwind_i386 = {
 	ELF_I386, 4, 8, 4, 5, 8, true, 160,
 	{ 0, 2, 3, 1, 7, 6, 4, 5, 8 },
 	{ 11, 10, 9, 8, 7, 6, 5, 4, 14 },
+	{ 6, 1, 2, 0, 15, 5, 3, 4, 12 },
 };
 static const struct unwind_cpu unwind_arm64 = {
-	ELF_ARM64, 8, 32, 31, 29, 30, false, 312, { 0 }, { 0 },
+	ELF_ARM64, 8, 32, 31, 29, 30, false, 312, { 0 }, { 0 }, { 0 },
 };
 static const struct unwind_cpu unwind_arm = {
-	ELF_ARM, 4, 15, 13, 11, 14, false, 160, { 0 }, { 0 },
+	ELF_ARM, 4, 15, 13, 11, 14, false, 160, { 0 }, { 0 }, { 0 },
 };
 static const struct unwind_cpu unwind_riscv = { /* the kernel keeps the pc in the place of x0 */
-	ELF_RISCV, 8, 32, 2, 8, 1, false, 304, { 0 }, { 0 },
+	ELF_RISCV, 8, 32, 2, 8, 1, false, 304, { 0 }, { 0 }, { 0 },
 };
 // clang-format on
 
@@ -4168,7 +4180,7 @@ static const struct unwind_cpu *unwind_cpu_of(const struct elf *elf)
 	return NULL;
 }
 
-/* Where the kernel keeps a register, or for cpu->count the pc, given one of the two lists. */
+/* Where the kernel keeps a register, or for cpu->count the pc, given one of the lists. */
 static unsigned unwind_slot(const struct unwind_cpu *cpu, const uint8_t *list, unsigned which)
 {
 	return cpu->pushes ? list[which] : cpu->machine == ELF_RISCV ? which % 32 : which;
@@ -4807,7 +4819,7 @@ static void prologue_jump(struct prologue_path *path, uint32_t distance, unsigne
 static void prologue_calls(struct prologue_path *path, uint32_t distance)
 {
 	path->flow = PROLOGUE_CALL;
-	path->distance = PMU_WITH_STARTS ? distance : 0;
+	path->distance = PMU_WITH_STARTS || PMU_WITH_WAITS ? distance : 0;
 }
 
 static void prologue_transfer(struct prologue_path *path, bool load, unsigned which, unsigned base,
@@ -5820,6 +5832,8 @@ enum stack_end {
 	STACK_ELSEWHERE,  /* a signal handler has a stack of its own */
 	STACK_GONE,       /* there was none to copy, as in exec and exit */
 	STACK_IN_JIT,
+	STACK_ASLEEP, /* it needs a register that only a stop would give */
+	STACK_LOST,   /* the wait is known, but not its sample */
 	STACK_ENDS
 };
 enum { STACK_LIMIT = 1024 };
@@ -5861,6 +5875,7 @@ struct unwind_site {
 	bool framed;       /* the frame pointer points at its saved value and the return address */
 	uint32_t restores; /* the registers that the rule changes */
 	const struct cfi_table *table;
+	uint64_t sole_caller; /* 0 until it has been looked for; 1 if there is none */
 	struct unwind_rule rule;
 };
 
@@ -6071,6 +6086,7 @@ static const struct unwind_site *unwind_site_in(const struct unwinder *unwinder,
 	site->key = key;
 	site->address = code->address;
 	site->interrupts = false;
+	site->sole_caller = 0;
 	site->jit = code->jit;
 	site->unframed = code->unframed;
 	if (PMU_WITH_RECORD && code->jit) {
@@ -6342,6 +6358,69 @@ static bool unwind_lands(const struct unwinder *unwinder, struct unwind_state *c
 	       (trusted || caller->site->follows_call || caller->site->kind == UNWIND_SIGNAL);
 }
 
+/* Where the only call to the code at the reader's pc returns to, or 1. */
+static uint64_t unwind_sole_caller(const struct prologue_reader *leaf)
+{
+	struct prologue_reader reader = *leaf;
+	struct prologue_path path;
+	uint64_t start = leaf->pc - 128, caller = 1, size = pmu__left(&leaf->segment.bytes);
+
+	prologue_start(&reader, &path, leaf->segment.address);
+	for (uint64_t at; (at = path.at) - leaf->segment.address < size && size < 4 << 20;) {
+		if (at - reader.pc >= 32)
+			starts_choose_mode(&reader, at);
+		prologue_step(&reader, &path);
+		uint64_t target = at + (uint64_t)(int32_t)path.distance;
+		if (path.flow == PROLOGUE_CALL && target > start && target <= leaf->pc) {
+			start = target;
+			caller = path.at + reader.thumb;
+		} else if (path.distance && target == start) {
+			caller = 1;
+		}
+	}
+	return caller;
+}
+
+/* Of a sleeping thread, /proc gives only the pc and sp. A frame pointer then follows from the prologue;
+ * and the link register of a nameless leaf, such as musl's system call, if only one place calls it. */
+static void unwind_supply(struct unwinder *unwinder, struct unwind_state *state)
+{
+	const struct unwind_cpu *cpu = unwinder->cpu;
+	struct unwind_site *site = (struct unwind_site *)(uintptr_t)state->site;
+	struct unwind_place cfa = site->rule.places[UNWIND_CFA];
+	uint64_t pc = state->values[UNWIND_PC], unused;
+	bool lacks_base = cfa.how == UNWIND_SUM && !unwind_value(state, cfa.base, &unused);
+	struct function function;
+	struct unwind_rule made;
+	struct code code;
+
+	if (!unwind_has_rule(site->kind) || site->jit ||
+	    (!lacks_base && (cpu->pushes || !state->exact || state->known >> cpu->link & 1)) ||
+	    !unwinder->find(unwinder->context, pc - !state->exact, &code))
+		return;
+	struct prologue_reader reader = { cpu, .pc = code.address + !state->exact,
+		                          .thumb = site->key & 1, .exact = state->exact };
+	elf_segment_around(&code.binary->elf, code.address, &reader.segment);
+	if (lacks_base) {
+		if (binary_function(code.binary, code.address, &function) &&
+		    prologue_from(&reader, function.start, false, &made) &&
+		    made.places[UNWIND_CFA].base == cpu->sp)
+			unwind_set(state, cfa.base,
+			           state->values[cpu->sp] +
+			                   (uint64_t)(made.places[UNWIND_CFA].offset -
+			                              (int64_t)cfa.offset),
+			           state->known >> cpu->sp & 1);
+	} else if (site->rule.places[cpu->link].how != UNWIND_LOAD &&
+	           site->rule.places[UNWIND_PC].how != UNWIND_LOAD &&
+	           (!symbol_around(code.binary, code.address, &function) || function.label ||
+	            function.unbounded || pmu__starts(function.name, "__syscall_cp_"))) {
+		site->sole_caller =
+		        site->sole_caller ? site->sole_caller : unwind_sole_caller(&reader);
+		unwind_set(state, cpu->link, site->sole_caller + pc - code.address,
+		           site->sole_caller > 1);
+	}
+}
+
 /* Replaces a state by its caller's. */
 static bool unwind_step(struct unwinder *unwinder, struct unwind_state *state)
 {
@@ -6503,6 +6582,8 @@ static void unwind(struct unwind_cache *cache, const struct architecture *archit
 			                                      : STACK_TOO_DEEP;
 			return;
 		}
+		if (PMU_WITH_WAITS && pmu__left(&sample->registers) == 16)
+			unwind_supply(&unwinder, &state);
 		if (!chained && !unwind_step(&unwinder, &state)) {
 			if (unwinder.rooted) {
 				stack->end = STACK_COMPLETE;
@@ -7092,6 +7173,22 @@ static const char *trial_interrupt(struct pmu__machine *machine)
 
 /* ==== 34. The command ====================================================
  * A child that waits for its counters, inherits nothing of pmu's doing, and is never left behind. */
+
+enum {
+	TRACE_CONTINUE = 7,
+	TRACE_DETACH = 17,
+	TRACE_MESSAGE = 0x4201,
+	TRACE_GET = 0x4204,
+	TRACE_SET
+};
+enum { TRACE_SEIZE = 0x4206, TRACE_INTERRUPT, TRACE_LISTEN };
+enum { TRACE_BIRTHS = 2 | 4 | 8, TRACE_EXECS = 16 }; /* births by fork, vfork and clone */
+enum { TRACE_EVENT_EXEC = 4, TRACE_EVENT_STOP = 128 };
+
+static bool trace(long request, pid_t tid, long data)
+{
+	return syscall(SYS_ptrace, request, (long)tid, 0L, data) == 0;
+}
 
 struct child {
 	pid_t pid;
@@ -8802,15 +8899,6 @@ static const char *cell_name(const struct cell *cell, const struct event *event)
  * Under --per-thread, ptrace holds each new thread or child until it has counters of its own.
  * Inherited counters will not do: Linux 6.1, for one, never reports them thread by thread. */
 
-enum { TRACE_SEIZE = 0x4206, TRACE_LISTEN = 0x4208, TRACE_CONTINUE = 7, TRACE_MESSAGE = 0x4201 };
-enum { TRACE_BIRTHS = 2 | 4 | 8, TRACE_EXECS = 16 }; /* births by fork, vfork and clone */
-enum { TRACE_EVENT_EXEC = 4, TRACE_EVENT_STOP = 128 };
-
-static bool trace(long request, pid_t tid, long data)
-{
-	return syscall(SYS_ptrace, request, (long)tid, 0L, data) == 0;
-}
-
 /* The living thread of that id, or NULL. One that has ended has a pid of 0. */
 static struct thread *thread_find(const struct target *target, pid_t tid)
 {
@@ -9270,7 +9358,7 @@ static bool same_build(const char *recorded, const char *found)
 /* ==== 44. Images =========================================================
  * The files that code was mapped from. One that is not the file recorded is never used. */
 
-enum image_kind { IMAGE_FILE, IMAGE_VDSO, IMAGE_JIT, IMAGE_KERNEL, IMAGE_NONE };
+enum image_kind { IMAGE_FILE, IMAGE_VDSO, IMAGE_JIT, IMAGE_KERNEL, IMAGE_NONE, IMAGE_WAIT };
 
 struct image {
 	/* The identity is a build id; or "inode N GENERATION"; for JIT code, "pid N BIRTH"; or "". */
@@ -10194,6 +10282,9 @@ struct task {
 
 enum mode { MODE_KERNEL = PMU__RECORD_MISC_KERNEL, MODE_USER, MODE_OTHER };
 
+/* The stack of a thread that is off the CPU ends in a frame of this number, in neither mode. */
+enum activity { ACTIVITY_RUNNING, ACTIVITY_BLOCKED, ACTIVITY_RUNNABLE, ACTIVITY_UNKNOWN };
+
 /* An address, and all that has been worked out about it. */
 struct place {
 	uint64_t ip, offset;
@@ -10539,6 +10630,19 @@ static void place_fill(struct model *model, struct place *place, struct process 
 	place->image = mapping ? (mapping->value ? mapping->value : process_jit(origin, process))
 	               : in_kernel ? kernel_image(origin)
 	                           : image_get(origin, IMAGE_NONE, "[unknown]", "");
+	if ((PMU_WITH_WAITS || PMU_WITH_REPORT) && process == &model->nobody &&
+	    (ip == ACTIVITY_BLOCKED || ip == ACTIVITY_RUNNABLE)) {
+		struct image *image = place->image = image_get(origin, IMAGE_WAIT, "[waiting]", "");
+
+		if (!range_find(image->names, ip))
+			name_put(origin, &image->names, ip,
+			         name_new(origin, image,
+			                  ip == ACTIVITY_BLOCKED ? "[blocked]" : "[runnable]", ip,
+			                  1),
+			         ip);
+		place->function = range_find(image->names, ip);
+		place->looked_up = true;
+	}
 }
 
 /* The result lasts until the next call. */
@@ -10884,7 +10988,10 @@ static const char *stacks_text(const struct stack_tally *tally, bool with_reason
 	        "swapped out\0"
 	        "went on in another stack (sigaltstack, cgo); only frame pointers lead there\0"
 	        "had no user stack just then, as in exec and exit\0"
-	        "met JIT code without frame pointers; run Java with -XX:+PreserveFramePointer";
+	        "met JIT code without frame pointers; run Java with -XX:+PreserveFramePointer\0"
+	        "needed a register of a thread that could not be stopped without disturbing its "
+	        "call\0"
+	        "were lost, as threads switched too fast; raise -m";
 	const char *text = brief("%.1f%% of stacks whole",
 	                         percent(tally->weights[STACK_COMPLETE], tally->weight));
 
@@ -11042,6 +11149,7 @@ struct node {
 	const void *what; /* a root's context; else a frame */
 
 	uint64_t period, samples, total, total_samples;
+	uint64_t waiting; /* of the total */
 	struct node *child, *sibling;
 	struct row *row;
 };
@@ -12170,7 +12278,7 @@ static struct writer *file_sink_new(struct session *session, struct model *model
 static struct {
 	uint64_t period;
 	const char *frequency, *call_graph, *pages, *max_size;
-	bool stacks, addresses, quiet, thread_counts;
+	bool stacks, addresses, quiet, thread_counts, off_cpu, wall;
 } sampling;
 
 struct tally {
@@ -12190,17 +12298,35 @@ struct twin {
 	uint64_t exits_served;
 };
 
+/* What --off-cpu and --wall know of the time that threads lived. */
+struct waits {
+	struct series *series; /* NULL without either */
+	struct event *event;   /* of switches; NULL under --wall */
+	struct dict threads, folds, processes;
+	pointers copied; /* threads whose stack copy waits to be unwound */
+	size_t stopping; /* threads that have been told to */
+	uint64_t next_fold, unfolded, looked, looks;
+	struct {
+		uint64_t lived, unseen, late, switches, cost, disturbed;
+		uint32_t gap_tid; /* of a thread whose own accounts do not close */
+	} sums;
+	const char *unseen_cause, *cgroup;
+	uint64_t throttled; /* by its quota, before the run */
+};
+
 struct recorder {
 	struct session session;
+	struct waits waits;
 	struct model *model;
 	struct sink *sink;
 	struct pmu__attr attr;                   /* what each sampled event asks for */
 	uint64_t frequency;                      /* 0 for the highest */
 	texts notes;                             /* said once the recording is under way */
+	const char *left_out;                    /* likewise, as a warning */
 	const struct architecture *architecture; /* NULL unless stacks are unwound */
 	bool by_kernel;                          /* which follows the frame pointers */
 	uint64_t kernel_depth;                   /* its limit on a chain */
-	struct event *tracker, *clock, *anchor;
+	struct event *tracker, *clock, *anchor, *switches;
 	struct tally *tallies;
 	struct stack_tally ends;
 	uint64_t forks, tracker_lost;
@@ -12222,7 +12348,620 @@ struct recorder {
 	struct chain chain;
 };
 
-/* ==== 59. Reconciling ====================================================
+/* ==== 59. Waits ==========================================================
+ * What --off-cpu and --wall share: each thread's state and stack, and samples that weigh time. */
+
+/* A line of /proc/TID/syscall. */
+struct call {
+	uint64_t number, arguments[6], sp, pc; /* the number is UINT64_MAX outside a call */
+};
+
+struct watched {
+	uint32_t tid, pid, cpu;
+	enum activity activity;
+	VECTOR(uint64_t) stack;
+	enum stack_end end;
+	uint64_t born, since, gap; /* --off-cpu, in the time of the run */
+
+	/* What has been read from outside. The registers are as ptrace gives them. */
+	struct call call, unstoppable;
+	const struct unwind_cpu *stopped_as; /* NULL unless the registers hold for the copy */
+	uint64_t registers[34];
+	uint32_t top; /* a hash of where it slept, when they were read */
+	uint8_t *copy;
+	size_t copy_size;
+	bool stopping;
+
+	/* --wall */
+	uint64_t owed[ACTIVITY_UNKNOWN], given[ACTIVITY_UNKNOWN], look;
+	uint64_t ran, waited, ran_before, waited_before; /* by the scheduler's clock */
+	char comm[16];
+};
+
+/* The start of a fold's key. The chain follows, and then the weight. */
+struct fold {
+	uint32_t pid, tid, cpu;
+	uint16_t activity, end;
+};
+
+/* How much of the run had passed at a recent time. */
+static uint64_t run_time_at(const struct run *run, uint64_t time)
+{
+	if (run->on)
+		return run->elapsed + (time - MIN(time, run->on_since));
+	return run->elapsed - MIN(run->elapsed, run->on_since - MIN(time, run->on_since));
+}
+
+static struct watched *watched_get(struct waits *waits, uint32_t pid, uint32_t tid)
+{
+	struct watched *thread = dict_get(&waits->threads, &tid, sizeof tid, sizeof *thread);
+
+	if (!thread->pid)
+		*thread = (struct watched){ tid, pid, .activity = ACTIVITY_UNKNOWN,
+			                    .end = STACK_GONE };
+	return thread;
+}
+
+static void watched_drop(struct waits *waits, struct watched *thread)
+{
+	waits->stopping -= thread->stopping;
+	free(thread->stack.items);
+	dict_remove(&waits->threads, thread);
+}
+
+static void watched_keep(struct watched *thread, const struct chain *chain, size_t from)
+{
+	thread->stack.count = 0;
+	APPEND(thread->stack, chain->items + from, chain->count - from);
+	thread->end = chain->end;
+}
+
+static void fold_deliver(struct recorder *recorder, struct fold *fold)
+{
+	const uint64_t elsewhere = (uint64_t)-32; /* the context of a hypervisor */
+	size_t size = ((struct dict_header *)(void *)fold)[-1].key_size - sizeof *fold,
+	       first = fold->activity ? 2 : 0;
+	struct series *series = recorder->waits.series;
+	struct chain *chain = &recorder->chain;
+	struct pmu__sample sample = {
+		.time = recorder->sink->time, .pid = fold->pid, .tid = fold->tid, .cpu = fold->cpu
+	};
+
+	chain->items[0] = elsewhere;
+	chain->items[1] = fold->activity;
+	chain->count = first + size / 8;
+	chain->end = fold->end;
+	memcpy(chain->items + first, fold + 1, size);
+	memcpy(&sample.period, (char *)(fold + 1) + size, 8);
+	sample.ip = chain->items[1];
+	recorder->tallies[series->index].samples++;
+	recorder->tallies[series->index].period += sample.period;
+	stack_tally_add(&recorder->ends, chain->end, series->index ? 1 : sample.period);
+	recorder->sink->sample(
+	        recorder->sink,
+	        &(struct sighting){
+	                series, &sample, task_get(recorder->model, sample.pid, sample.tid), chain,
+	                first ? MODE_OTHER : MODE_USER, first ? MODE_OTHER : MODE_USER });
+	dict_remove(&recorder->waits.folds, fold);
+}
+
+/* Gives a thread's stack that much time. What is folded joins its like, until folds_deliver. */
+static void waits_add(struct recorder *recorder, const struct watched *thread,
+                      enum activity activity, uint64_t time, bool folded)
+{
+	struct {
+		struct fold fold;
+		uint64_t items[CHAIN_LIMIT];
+	} key;
+	size_t count = MIN(thread->stack.count, CHAIN_LIMIT),
+	       size = sizeof key.fold + 8 * MAX(count, 1);
+
+	if (!time)
+		return;
+	key.fold = (struct fold){ thread->pid, thread->tid, thread->cpu, (uint16_t)activity,
+		                  (uint16_t)thread->end };
+	memcpy(key.items, count ? thread->stack.items : (uint64_t[]){ PMU__CONTEXT_USER },
+	       8 * MAX(count, 1));
+	uint64_t *fold = dict_get(&recorder->waits.folds, &key, size, size + 8);
+	fold[size / 8] += time;
+	if (!folded)
+		fold_deliver(recorder, (struct fold *)fold);
+}
+
+/* Comes every tenth of a second, and before a name or a mapping changes. */
+static void folds_deliver(struct recorder *recorder, bool at_once)
+{
+	struct waits *waits = &recorder->waits;
+
+	if (!PMU_WITH_WAITS || !waits->series)
+		return;
+	if (now() >= waits->next_fold) {
+		waits->next_fold = now() + 100 * MILLISECOND;
+		waits->unfolded = 0;
+		at_once = true;
+	}
+	pointers folds =
+	        at_once && waits->folds.count ? dict_entries(&waits->folds) : (pointers){ 0 };
+	EACH (fold, folds)
+		fold_deliver(recorder, *fold);
+	free(folds.items);
+}
+
+/* For how long a CPU quota has throttled the target's cgroup or one above it, over all CPUs. */
+static uint64_t quota_throttled(const struct waits *waits)
+{
+	char *group = text_of("/%s", waits->cgroup);
+	uint64_t most = number_or(file_field("/sys/fs/cgroup/cpu/cpu.stat", "throttled_time"), 0);
+
+	for (char *slash = strchr(group, '\0'); slash; slash = strrchr(group, '/')) {
+		*slash = '\0';
+		most += 1000 * number_or(file_field(brief("/sys/fs/cgroup%s/cpu.stat", group),
+		                                    "throttled_usec"),
+		                         0);
+	}
+	free(group);
+	return most;
+}
+
+/* The samples, with the CPU time if they leave that out, must add up to the time that the threads lived. */
+static struct accounts waits_judge(struct recorder *recorder)
+{
+	struct waits *waits = &recorder->waits;
+	struct sink *sink = recorder->sink;
+	const char *name = waits->series->name;
+	uint64_t kept = recorder->tallies[waits->series->index].period, lived = waits->sums.lived,
+	         before = sink->warnings;
+	uint64_t ran =
+	        waits->event
+	                ? MIN(lived, event_total(&recorder->session.target, recorder->clock).raw)
+	                : 0;
+	uint64_t throttled = quota_throttled(waits),
+	         gap = MAX(kept + ran, lived) - MIN(kept + ran, lived);
+	struct accounts accounts = { waits->series->index, .counted = MAX(lived - ran, kept),
+		                     .shares = { kept } };
+
+	accounts.shares[SHARE_UNEXPLAINED] = accounts.counted - kept;
+	if (gap > lived / 50 + MILLISECOND)
+		store_message(sink, true,
+		              "%s: the accounts miss %.1f%% of the time that the threads lived: %s",
+		              name, percent(gap, lived),
+		              waits->unseen_cause  ? waits->unseen_cause
+		              : waits->sums.unseen ? "switches were lost; raise -m"
+		                                   : "the clocks disagree about so many switches");
+	else if (waits->sums.gap_tid)
+		store_message(
+		        sink, true,
+		        "%s: the accounts of thread %u have a gap, as switches were lost; raise -m",
+		        name, waits->sums.gap_tid);
+	if (waits->sums.late > lived / 10)
+		store_message(sink, true,
+		              "%s: the sampler was held up, so late samples stand for %.1f%% of "
+		              "the time; lower -F",
+		              name, percent(waits->sums.late, lived));
+	if (waits->sums.cost > ran / 50 + MILLISECOND)
+		store_message(sink, false,
+		              "sampling %s switches took at least %.1f%% of the target's CPU time",
+		              grouped(waits->sums.switches), percent(waits->sums.cost, ran));
+	if (waits->sums.disturbed)
+		store_message(sink, false,
+		              "%s stops came just as a call began, and may have cut it short, as "
+		              "Ctrl-Z would",
+		              grouped(waits->sums.disturbed));
+	if (throttled > waits->throttled)
+		store_message(sink, false,
+		              "the CPU quota of the target's cgroup throttled it for %.1f ms; see "
+		              "its cpu.max",
+		              (double)(throttled - waits->throttled) / 1e6);
+	waits->throttled = throttled;
+	accounts.complete = sink->warnings == before;
+	return accounts;
+}
+
+/* ==== 60. Stopping and looking ===========================================
+ * A thread's registers and stack, from outside. A sleeper is read through /proc and never feels it.
+ * Others are traced only from the stop until the copy, so signals and job control stay their own. */
+
+/* The kernel copies only as much stack as there is, but takes the whole size in the ring. The most
+ * is just short of what would make it shorten some copies. */
+enum { MOST_STACK_COPY = 63488, LEAST_STACK_COPY = 24576, LEAF_STACK_COPY = 256 };
+
+static bool thread_file(char *to, size_t size, const struct watched *thread, const char *name)
+{
+	return pmu__file(to, size, "%s/task/%u/%s", proc((int)thread->pid), thread->tid, name);
+}
+
+/* Fills in the call of a thread that is blocked. */
+static enum activity call_read(const struct watched *thread, struct call *call)
+{
+	uint64_t words[9] = { 0 };
+	char text[256];
+
+	if (!thread_file(text, sizeof text, thread, "syscall") || *text == 'r')
+		return *text ? ACTIVITY_RUNNING : ACTIVITY_UNKNOWN;
+	const char *at = text + (*text == '-' ? 3 : 0);
+	words[0] = UINT64_MAX;
+	for (size_t i = *text == '-' ? 7 : 0; i < COUNT(words) && pmu__number(&at, 10, &words[i]);
+	     i++)
+		at += *at == ' ';
+	memcpy(call, words, sizeof *call);
+	return ACTIVITY_BLOCKED;
+}
+
+/* Whether a stop is sure to go unnoticed. Most other calls would fail, start their timeout anew, or
+ * return what they had done so far. */
+static bool call_restarts(const struct call *call)
+{
+	static const uint16_t exact[] = {
+		SYS_futex, SYS_nanosleep, SYS_clock_nanosleep, SYS_ppoll,           SYS_pselect6,
+		SYS_wait4, SYS_waitid,    SYS_rt_sigsuspend,   SYS_restart_syscall,
+#ifdef SYS_poll
+		SYS_poll,  SYS_pause,
+#endif
+	};
+
+	if (sizeof(long) == 8 && !(call->sp >> 32)) /* a 32-bit program has other numbers */
+		return false;
+	EACH_OF (number, exact)
+		if (call->number == *number)
+			return true;
+	return call->number == UINT64_MAX ||
+	       (call->number == SYS_epoll_pwait && (int)call->arguments[3] < 0);
+}
+
+static size_t thread_read(const struct watched *thread, void *to, uint64_t address, size_t size)
+{
+	ssize_t got = process_vm_readv((pid_t)thread->tid, &(struct iovec){ to, size }, 1,
+	                               &(struct iovec){ (void *)(uintptr_t)address, size }, 1, 0);
+
+	return (size_t)MAX(got, 0);
+}
+
+static void thread_copy(struct waits *waits, struct watched *thread, uint64_t sp)
+{
+	static uint8_t bytes[MOST_STACK_COPY];
+
+	thread->copy_size = thread_read(thread, bytes, sp, sizeof bytes);
+	if (!thread->copy)
+		*PUSH(waits->copied) = thread;
+	thread->copy =
+	        memcpy(reallocate(thread->copy, thread->copy_size, 1), bytes, thread->copy_size);
+}
+
+/* Registers from an earlier stop still hold where it sleeps in the same place again. */
+static void thread_copy_asleep(struct waits *waits, struct watched *thread)
+{
+	thread_copy(waits, thread, thread->call.sp);
+	uint32_t top = key_hash(thread->copy, MIN(thread->copy_size, 1024)) +
+	               key_hash(&thread->call.sp, 16);
+
+	thread->stopped_as = top == thread->top ? thread->stopped_as : NULL;
+	thread->top = top;
+}
+
+static bool thread_stop(struct waits *waits, struct watched *thread)
+{
+	thread->stopping = trace(TRACE_SEIZE, (pid_t)thread->tid, 0) &&
+	                   trace(TRACE_INTERRUPT, (pid_t)thread->tid, 0);
+	waits->stopping += thread->stopping;
+	return thread->stopping;
+}
+
+/* Reads or writes a set of registers, and returns its size. */
+static size_t thread_registers(const struct watched *thread, long request, long set, void *words,
+                               size_t size)
+{
+	struct iovec span = { words, size };
+
+	return syscall(SYS_ptrace, request, (long)thread->tid, set, &span) == 0 ? span.iov_len : 0;
+}
+
+/* By DWARF's number; the pc is the last. */
+static uint64_t thread_register(const struct watched *thread, unsigned which)
+{
+	const struct unwind_cpu *cpu = thread->stopped_as;
+	struct pmu__cursor all = pmu__cursor_of(thread->registers, sizeof thread->registers, false);
+
+	return elf_peek(&all, unwind_slot(cpu, cpu->traced, which) * cpu->word, cpu->word);
+}
+
+static uint64_t thread_signals(const struct watched *thread, const char *key)
+{
+	uint64_t set = 0;
+
+	pmu__whole_number(task_status((int)thread->tid, key), 16, &set);
+	return set;
+}
+
+/* A thread that was running may have just begun a call that the stop then fails with EINTR. On x86 the
+ * kernel can be told to restart it. Elsewhere that is done by hand, unless a handler is about to run;
+ * and only with a first argument that is known not to be a handler's, as it would be just after one. */
+static void thread_mend_call(struct waits *waits, struct watched *thread, size_t size,
+                             int delivered)
+{
+	enum { GENERAL = 1, ARM64_CALL = 0x404, RESTART = 514 };
+	const struct unwind_cpu *cpu = thread->stopped_as;
+	unsigned long *words = (unsigned long *)(void *)thread->registers;
+	unsigned result = unwind_slot(cpu, cpu->traced, ON_RISCV ? 10 : 0),
+	         pc = unwind_slot(cpu, cpu->traced, cpu->count);
+	unsigned long number = words[ON_X86              ? (sizeof(long) == 8 ? 15 : 11)
+	                             : ON_RISCV          ? 17
+	                             : sizeof(long) == 8 ? 8
+	                                                 : 7];
+	bool cut = number == SYS_write &&
+	           words[result] - 1 < thread_register(thread, ON_RISCV                      ? 12
+	                                                       : ON_X86 && sizeof(long) == 8 ? 1
+	                                                                                     : 2) -
+	                                       1 &&
+	           (long)words[result] >= PIPE_BUF;
+	size_t length = cpu->machine == ELF_ARM && words[16] & 0x20 ? 2 : 4;
+	uint32_t code = 0;
+	struct call call;
+
+	if (cpu->word != sizeof(long) || (long)number < 0 || number == SYS_close ||
+	    (!cut && (long)words[result] != -EINTR))
+		return;
+	if (!ON_X86 && (!thread_read(thread, &code, words[pc] - length, length) ||
+	                code != (length == 2         ? 0xdf00
+	                         : ON_RISCV          ? 0x73
+	                         : sizeof(long) == 8 ? 0xd4000001
+	                                             : 0xef000000)))
+		return;
+	waits->sums.disturbed += cut;
+	if (cut)
+		return;
+	words[result] = (unsigned long)-RESTART;
+	if (!ON_X86) {
+		uint64_t caught = thread_signals(thread, "SigCgt:") &
+		                  ~(UINT64_C(7) << 31); /* but for libc's own */
+
+		if ((thread_signals(thread, "SigPnd:") | thread_signals(thread, "ShdPnd:") |
+		     (delivered ? UINT64_C(1) << (delivered - 1) : 0)) &
+		    caught & ~thread_signals(thread, "SigBlk:"))
+			return;
+		/* arm64 has forgotten the call, and shows its first argument only while it is reminded. */
+		thread_registers(thread, TRACE_SET, ARM64_CALL, &(int){ (int)number }, sizeof(int));
+		bool known = call_read(thread, &call) == ACTIVITY_BLOCKED &&
+		             call.number == number &&
+		             (!caught || cpu->machine == ELF_ARM ||
+		              !memcmp(&call, &thread->unstoppable, 16));
+		thread_registers(thread, TRACE_SET, ARM64_CALL, &(int){ -1 }, sizeof(int));
+		waits->sums.disturbed += !known;
+		if (!known)
+			return;
+		words[result] = (unsigned long)call.arguments[0];
+		words[pc] -= length;
+	}
+	thread_registers(thread, TRACE_SET, GENERAL, words, size);
+}
+
+/* In place of wait4. It may come at any time, so it only copies. */
+static pid_t stops_wait(void *tracer, int *status)
+{
+	struct recorder *recorder = tracer;
+	struct waits *waits = &recorder->waits;
+	pid_t tid = wait4(-1, status, WNOHANG | __WALL, NULL);
+	struct watched *thread = tid > 0 ? dict_get(&waits->threads, &tid, sizeof tid, 0) : NULL;
+	bool stopped = tid > 0 && WIFSTOPPED(*status);
+	int delivered = stopped && !(*status >> 16) ? WSTOPSIG(*status) : 0;
+	size_t size = thread && stopped ? thread_registers(thread, TRACE_GET, 1, thread->registers,
+	                                                   sizeof thread->registers)
+	                                : 0;
+
+	if (size) {
+		thread->stopped_as =
+		        size > 100 ? recorder->architecture->wide : recorder->architecture->narrow;
+		thread_mend_call(waits, thread, size, delivered);
+		if (!waits->event) /* else the stop has switched it, and so brought a sample */
+			thread_copy(waits, thread, thread_register(thread, thread->stopped_as->sp));
+	}
+	if (stopped)
+		trace(TRACE_DETACH, tid, delivered);
+	if (thread) {
+		waits->stopping -= thread->stopping;
+		thread->stopping = false;
+	}
+	return tid;
+}
+
+/* Makes a thread's copy its stack. If that is cut short for want of a register, stops it for them where it
+ * will not notice. */
+static void thread_unwind(struct recorder *recorder, struct watched *thread)
+{
+	const struct architecture *architecture = recorder->architecture;
+	const struct unwind_cpu *cpu = thread->stopped_as      ? thread->stopped_as
+	                               : thread->call.sp >> 32 ? architecture->wide
+	                                                       : architecture->narrow;
+	struct pmu__sample sample = { .pid = thread->pid,
+		                      .abi = cpu->word / 4U,
+		                      .stack_full = thread->copy_size == MOST_STACK_COPY };
+	uint64_t values[34], mask = 0;
+	size_t count = 0;
+	struct call again;
+
+	for (unsigned i = 0; i <= cpu->count; i++) {
+		unsigned bit = unwind_slot(cpu, cpu->sampled, i);
+
+		values[bit] = thread->stopped_as ? thread_register(thread, i)
+		              : i == cpu->sp     ? thread->call.sp
+		                                 : thread->call.pc;
+		mask |= (uint64_t)(thread->stopped_as || i == cpu->sp || i == cpu->count) << bit;
+	}
+	for (unsigned bit = 0; bit < COUNT(values); bit++)
+		if (mask >> bit & 1)
+			values[count++] = values[bit];
+	sample.registers = pmu__cursor_of(values, 8 * count, false);
+	sample.stack = pmu__cursor_of(thread->copy, thread->copy_size, false);
+	chain_build(recorder->model, &recorder->chain, architecture, mask, &sample, false,
+	            task_get(recorder->model, thread->pid, thread->tid)->process);
+	watched_keep(thread, &recorder->chain, 0);
+	free(thread->copy);
+	thread->copy = NULL;
+	if (thread->stopped_as || (thread->end != STACK_NO_RULE && thread->end != STACK_IN_JIT))
+		return;
+	thread->end = STACK_ASLEEP;
+	if (call_restarts(&thread->call) && call_read(thread, &again) == ACTIVITY_BLOCKED &&
+	    !memcmp(&again, &thread->call, sizeof again))
+		thread_stop(&recorder->waits, thread);
+}
+
+/* Why a process cannot be looked at, with the fix. */
+static const char *stop_refusal(int pid)
+{
+	const char *user = strchr(task_status(pid, "Uid:"), '\t');
+	uint64_t tracer = number_or(task_status(pid, "TracerPid:"), 0);
+	long scope = pmu__sysctl("yama/ptrace_scope", 0);
+
+	return intern(
+	        access(brief("%s/syscall", proc(getpid())), F_OK) != 0
+	                ? "it needs /proc/PID/syscall; mount a /proc of this pid namespace"
+	        : tracer ? brief("process %d has another tracer, %d; end that first", pid,
+	                         (int)tracer)
+	        : user && geteuid() && number_or(user + 1, 0) != geteuid()
+	                ? brief("process %d belongs to another user; run pmu as that one, or as "
+	                        "root",
+	                        pid)
+	        : scope ? brief("Yama forbids tracing process %d, as kernel.yama.ptrace_scope is "
+	                        "%ld; let pmu start it, or add CAP_SYS_PTRACE, or lower that",
+	                        pid, scope)
+	                : brief("process %d is set-id, not dumpable, or shielded by a filter; run "
+	                        "pmu as root, with --cap-add SYS_PTRACE",
+	                        pid));
+}
+
+/* ==== 61. Time off the CPU ===============================================
+ * A sample at each switch out gives the stack. The times come from the switch records, which have a
+ * ring of their own, so that they outlast the loss of a sample. */
+
+static void off_cpu_sample(struct recorder *recorder, const struct pmu__sample *sample,
+                           struct process *process)
+{
+	struct watched *thread = watched_get(&recorder->waits, sample->pid, sample->tid);
+	struct chain *chain = &recorder->chain;
+	size_t from = 0;
+
+	chain_build(recorder->model, chain, recorder->architecture,
+	            recorder->waits.event->attr.sample_regs_user, sample, recorder->by_kernel,
+	            process);
+	while (kernel_image(&recorder->model->origin)->problem && from < chain->count &&
+	       chain->items[from] != PMU__CONTEXT_USER)
+		from++;
+	watched_keep(thread, chain, from);
+	thread->look = sample->time;
+}
+
+/* Ends a thread's stretch on or off the CPU. `was_off` is what the record at hand implies. */
+static void off_cpu_settle(struct recorder *recorder, struct watched *thread, uint64_t time,
+                           bool was_off)
+{
+	struct waits *waits = &recorder->waits;
+	uint64_t length =
+	        MAX(run_time_at(&recorder->session.run, time), thread->since) - thread->since;
+
+	thread->since += length;
+	waits->sums.lived += length;
+	recorder->sink->time = MAX(recorder->sink->time, time);
+	if (thread->activity != ACTIVITY_UNKNOWN &&
+	    was_off == (thread->activity == ACTIVITY_RUNNING)) {
+		thread->gap += length;
+		waits->sums.unseen += length;
+		if (thread->gap > (thread->since - thread->born) / 50 + MILLISECOND)
+			waits->sums.gap_tid = thread->tid;
+	} else if (was_off) {
+		waits_add(recorder, thread,
+		          thread->activity == ACTIVITY_BLOCKED ? ACTIVITY_BLOCKED
+		                                               : ACTIVITY_RUNNABLE,
+		          length, length < MILLISECOND || ++waits->unfolded > 200);
+	}
+}
+
+static void off_cpu_switch(struct recorder *recorder, const struct pmu__header *header,
+                           const struct pmu__sample *sample)
+{
+	struct waits *waits = &recorder->waits;
+	bool out = header->misc & PMU__RECORD_MISC_SWITCH_OUT;
+
+	if (sample->tid + 1 <= 1) /* it has been reaped */
+		return;
+	struct watched *thread = watched_get(waits, sample->pid, sample->tid);
+	off_cpu_settle(recorder, thread, sample->time, !out);
+	thread->activity = !out                                                 ? ACTIVITY_RUNNING
+	                   : header->misc & PMU__RECORD_MISC_SWITCH_OUT_PREEMPT ? ACTIVITY_RUNNABLE
+	                                                                        : ACTIVITY_BLOCKED;
+	thread->cpu = sample->cpu;
+	waits->sums.switches += out;
+	if (out && thread->look)
+		waits->sums.cost += sample->time - thread->look;
+	if (out && !thread->look) {
+		thread->stack.count = 0;
+		thread->end = STACK_LOST;
+	}
+	thread->look = 0;
+}
+
+/* A new thread waits for its first turn. */
+static void off_cpu_task(struct recorder *recorder, const struct pmu__header *header,
+                         struct pmu__cursor body, uint64_t time)
+{
+	uint32_t pid = (uint32_t)elf_peek(&body, 0, 4), tid = (uint32_t)elf_peek(&body, 8, 4);
+
+	folds_deliver(recorder, true);
+	if (header->type != PMU__RECORD_EXIT &&
+	    (header->type != PMU__RECORD_FORK || recorder->session.target.no_inherit))
+		return;
+	struct watched *thread = watched_get(&recorder->waits, pid, tid);
+	if (header->type == PMU__RECORD_FORK) {
+		thread->born = thread->since = run_time_at(&recorder->session.run, time);
+		return;
+	}
+	off_cpu_settle(recorder, thread, time, false);
+	watched_drop(&recorder->waits, thread);
+}
+
+/* No switch shows a thread that is asleep already. */
+static void off_cpu_attach(struct recorder *recorder)
+{
+	struct waits *waits = &recorder->waits;
+
+	EACH (target, recorder->session.target.threads) {
+		struct watched *thread =
+		        task_lives(target->tid, false)
+		                ? watched_get(waits, (uint32_t)target->pid, (uint32_t)target->tid)
+		                : NULL;
+		enum activity activity =
+		        thread ? call_read(thread, &thread->call) : ACTIVITY_RUNNING;
+
+		if (activity == ACTIVITY_UNKNOWN)
+			waits->unseen_cause = intern(
+			        brief("threads that were asleep at the start cannot be read: %s",
+			              stop_refusal(target->pid)));
+		if (activity != ACTIVITY_BLOCKED)
+			continue;
+		thread->activity = activity;
+		thread_copy_asleep(waits, thread);
+		thread_unwind(recorder, thread);
+		command_reap(&recorder->session.command);
+	}
+	if (waits->unseen_cause)
+		store_message(recorder->sink, true, "%s", waits->unseen_cause);
+}
+
+/* Nor does one end the wait of a thread that is still asleep. */
+static void off_cpu_end(struct recorder *recorder, uint64_t time)
+{
+	pointers threads = dict_entries(&recorder->waits.threads);
+
+	EACH (item, threads) {
+		struct watched *thread = *item;
+
+		off_cpu_settle(recorder, thread, time,
+		               thread->activity == ACTIVITY_BLOCKED ||
+		                       thread->activity == ACTIVITY_RUNNABLE);
+	}
+	free(threads.items);
+	folds_deliver(recorder, true);
+}
+
+/* ==== 62. Reconciling ====================================================
  * Reconciles each event's samples with its counter's own total. docs/statuses.md has the rules. */
 
 static const char *sampled_name(const struct event *event)
@@ -12522,8 +13261,9 @@ static const char *accounts_close(struct recorder *recorder)
 		store_message(sink, true,
 		              "a file shrank while it was being read, so names may be missing");
 	const char *detached =
-	        recorder->session.command.outlived
-	                ? outliving
+	        recorder->session.command.outlived ? outliving
+	        : !recorder->clock
+	                ? NULL
 	                : command_escape(
 	                          &recorder->session,
 	                          event_total(&recorder->session.target, recorder->clock).raw);
@@ -12531,16 +13271,19 @@ static const char *accounts_close(struct recorder *recorder)
 		store_message(sink, true, "%s", detached);
 	bool whole = !sink->warnings;
 	for (size_t i = 0; i < recorder->model->series.count; i++) {
-		struct event *event = recorder->session.events.items[i];
-		struct accounts accounts = accounts_judge(recorder, event);
+		const struct series *series = recorder->model->series.items[i];
+		struct event *event = PMU_WITH_WAITS && series == recorder->waits.series
+		                              ? NULL
+		                              : recorder->session.events.items[i];
+		struct accounts accounts =
+		        event ? accounts_judge(recorder, event) : waits_judge(recorder);
 		const struct tally *tally = &recorder->tallies[i];
 
 		accounts.complete = accounts.complete && whole;
-		inexact = inexact || event->is.narrowed;
-		if (event->is.narrowed)
+		inexact = inexact || (event && event->is.narrowed);
+		if (event && event->is.narrowed)
 			put_own(sink, OWN_MESSAGE, &(uint64_t){ false }, 1,
-			        brief("%s: kernel mode was not permitted", sampled_name(event)), "",
-			        "");
+			        brief("%s: kernel mode was not permitted", series->name), "", "");
 		put_own(sink, OWN_ACCOUNTS, &accounts.event, sizeof accounts / 8, "", "", "");
 		if (accounts.lost) { /* for perf's own total */
 			record_begin(sink, PMU__RECORD_LOST_SAMPLES, 0);
@@ -12550,10 +13293,10 @@ static const char *accounts_close(struct recorder *recorder)
 		if (i < 8)
 			line = intern(brief(
 			        "%s%s%s samples of %s (%s%s%s)", line, i ? ", " : "",
-			        grouped(tally->samples), sampled_name(event),
+			        grouped(tally->samples), series->name,
 			        coverage_text(&accounts, tally->period),
 			        accounts.lost ? brief(", %s lost", grouped(accounts.lost)) : "",
-			        scarcity_text(&event->attr, tally->samples)));
+			        scarcity_text(&series->attr, tally->samples)));
 	}
 	if (recorder->model->series.count > 8)
 		line = brief("%s and %zu more events", line, recorder->model->series.count - 8);
@@ -12574,7 +13317,7 @@ static const char *accounts_close(struct recorder *recorder)
 	return line;
 }
 
-/* ==== 60. Spilling =======================================================
+/* ==== 63. Spilling =======================================================
  * While one record takes long (a symbol table, a slow pipe), a timer moves the rings' contents to
  * larger rings of pmu's own. Those take memory only while they hold something. */
 
@@ -12593,6 +13336,8 @@ static void ring_look(struct recorder *recorder, size_t index, size_t largest_re
 	struct ring *ring = &recorder->session.rings.items[index];
 	size_t waiting = ring_waiting(&ring->map);
 
+	if (ring->owner == recorder->switches)
+		return;
 	if (ring->owner != recorder->tracker) {
 		recorder->ring_was_full |= waiting + largest_record > ring->map.size;
 	} else if (waiting + 512 > ring->map.size && ring->state != RING_FILLED) {
@@ -12724,7 +13469,7 @@ static void spill_release(struct recorder *recorder)
 	recorder->spill.used = used;
 }
 
-/* ==== 61. Taking records =================================================
+/* ==== 64. Taking records =================================================
  * Applies each of the kernel's records to the model, and passes it on to the sink. */
 
 struct event_id {
@@ -12828,12 +13573,16 @@ HOT static void take_sample(struct recorder *recorder, const struct pmu__header 
 	struct process *process = seen.task->process;
 
 	recorder->sink->time = sample.time;
-	tally->samples++;
-	tally->period += sample.period;
-	tally->largest_period = MAX(tally->largest_period, sample.period);
 	if (process->trusted != recorder->doubts && process->blanked != process->version &&
 	    sample.pid + 1 > 1)
 		doubt_process(recorder, process, &sample);
+	if (PMU_WITH_WAITS && source->event == recorder->waits.event) {
+		off_cpu_sample(recorder, &sample, process);
+		return;
+	}
+	tally->samples++;
+	tally->period += sample.period;
+	tally->largest_period = MAX(tally->largest_period, sample.period);
 	if (sampling.stacks)
 		seen.chain = take_chain(recorder, source->event, &sample, process);
 	recorder->sink->sample(recorder->sink, &seen);
@@ -12937,6 +13686,8 @@ static void take_task_record(struct recorder *recorder, const struct pmu__header
 		ring->state = RING_WHOLE;
 		return;
 	}
+	if (PMU_WITH_WAITS && recorder->waits.event)
+		off_cpu_task(recorder, header, body, sample.time);
 	if (header->type == PMU__RECORD_MMAP2 && !(header->misc & PMU__RECORD_MISC_MMAP_BUILD_ID))
 		mapping_stamp(recorder->model, words, &sample);
 	recorder->forks += header->type == PMU__RECORD_FORK;
@@ -12963,8 +13714,12 @@ static void take_record(struct recorder *recorder, const struct pmu__header *hea
 	struct event_id *source;
 	struct pmu__sample sample;
 
-	if (!pmu__decode(&owner->attr, false, &body, &sample) ||
-	    !(source = event_by_id(recorder, sample.id)))
+	if (!pmu__decode(&owner->attr, false, &body, &sample))
+		return;
+	if (PMU_WITH_WAITS && owner == recorder->switches && header->type == PMU__RECORD_SWITCH)
+		off_cpu_switch(recorder, header, &sample);
+	if (owner == recorder->switches || !(source = event_by_id(recorder, sample.id)) ||
+	    source->event == recorder->waits.event)
 		return;
 	if (header->type == PMU__RECORD_READ) {
 		sample.pid = pmu__u32(&body);
@@ -12996,7 +13751,7 @@ static void take_record(struct recorder *recorder, const struct pmu__header *hea
 	record_end_with(sink, &sample, id);
 }
 
-/* ==== 62. Draining =======================================================
+/* ==== 65. Draining =======================================================
  * Moves records from the rings to the sink, in time order. */
 
 /* The ring that holds a source's oldest record, or NULL. */
@@ -13090,6 +13845,7 @@ static bool drain(struct recorder *recorder, bool last_time)
 	spill_allow(recorder, true);
 	if (recorder->doubts)
 		doubt_end(recorder, limit);
+	folds_deliver(recorder, false);
 	sink->flush(sink, true);
 	spill_allow(recorder, false);
 	spill_timer(false);
@@ -13161,7 +13917,266 @@ static void drain_until_end(struct recorder *recorder)
 	}
 }
 
-/* ==== 63. Input ==========================================================
+/* ==== 66. The wall clock =================================================
+ * The source that needs no perf_event. At each look, every thread is owed the time since the last. */
+
+struct wall_process {
+	int pid;
+	bool left_out;   /* it was a child already */
+	uint64_t layout; /* changes when its mappings may have */
+};
+
+static void wall_know(struct waits *waits, int pid, bool left_out, pointers *queue)
+{
+	if (dict_get(&waits->processes, &pid, sizeof pid, 0))
+		return;
+	struct wall_process *process = *PUSH(*queue) =
+	        dict_get(&waits->processes, &pid, sizeof pid, sizeof *process);
+	process->left_out = left_out;
+}
+
+static void wall_find_children(struct recorder *recorder, int pid, int tid, pointers *queue)
+{
+	char *children = file_text(brief("%s/task/%d/children", proc(pid), tid), &(size_t){ 0 });
+	uint64_t id;
+
+	for (const char *at = children; pmu__number(&at, 10, &id) && *at++ == ' ';)
+		wall_know(&recorder->waits, (int)id, !recorder->waits.looks, queue);
+	free(children);
+}
+
+/* Notes the name, CPU and mappings of a thread that has run. False if it has ended. */
+static bool wall_describe(struct recorder *recorder, struct wall_process *process,
+                          struct watched *thread)
+{
+	struct pmu__sample task = { .pid = thread->pid,
+		                    .tid = thread->tid,
+		                    .time = recorder->sink->time };
+	char text[1024], word[24], *name, *end;
+
+	thread_file(text, sizeof text, thread, "stat");
+	if (!(name = strchr(text, '(')) || !(end = strrchr(name, ')')) || strchr("ZX", end[2]))
+		return !*text ? false
+		              : !name || !strrchr(name, ')'); /* a name may hold a newline */
+	*end = '\0';
+	pmu__nth_word(word, sizeof word, end + 2, 36);
+	thread->cpu = (uint32_t)number_or(word, 0);
+	if (strncmp(thread->comm, name + 1, sizeof thread->comm - 1) != 0) {
+		folds_deliver(recorder, true);
+		strncpy(thread->comm, name + 1, sizeof thread->comm - 1);
+		describe_name(recorder->sink, &task, thread->comm);
+	}
+	/* An exec moves the stack, and a new mapping of code adds to the size that is not data. */
+	pmu__nth_word(word, sizeof word, end + 2, 25);
+	uint64_t layout = number_or(word, 0) + (task.time / SECOND << 48);
+	thread_file(text, sizeof text, thread, "statm");
+	pmu__nth_word(word, sizeof word, text, 5);
+	layout ^= (number_or(text, 0) - number_or(word, 0)) << 20;
+	if (layout != process->layout) {
+		folds_deliver(recorder, true);
+		describe_process(recorder->sink, process->pid, task.time);
+	}
+	process->layout = layout;
+	return true;
+}
+
+/* One look cannot tell running from waiting for a CPU, so the scheduler's own totals share the time. */
+static enum activity wall_share(struct watched *thread, uint64_t time)
+{
+	uint64_t waited = thread->waited - thread->waited_before, *given = thread->given;
+	uint64_t due = scaled_by(given[ACTIVITY_RUNNING] + given[ACTIVITY_RUNNABLE] + time,
+	                         ratio(waited, waited + thread->ran - thread->ran_before));
+	enum activity activity =
+	        given[ACTIVITY_RUNNABLE] + time / 2 < due ? ACTIVITY_RUNNABLE : ACTIVITY_RUNNING;
+
+	given[activity] += time;
+	return activity;
+}
+
+static void wall_look_at(struct recorder *recorder, struct wall_process *process,
+                         struct watched *thread, uint64_t time, pointers *queue)
+{
+	struct waits *waits = &recorder->waits;
+	char text[80];
+
+	thread_file(text, sizeof text, thread, "schedstat");
+	uint64_t ran = number_or(text, 0);
+	bool moved = !ran || ran != thread->ran || !thread->stack.count;
+
+	if (moved && !wall_describe(recorder, process, thread))
+		return;
+	if (moved && !recorder->session.target.no_inherit)
+		wall_find_children(recorder, process->pid, (int)thread->tid, queue);
+	thread->look = waits->looks + 1;
+	thread->ran = ran;
+	thread->waited = number_or(text + strcspn(text, " ") + !!*text, 0);
+	if (!waits->looks) {
+		thread->ran_before = thread->ran;
+		thread->waited_before = thread->waited;
+	}
+	if (!time)
+		return;
+	struct call call;
+	enum activity activity = call_read(thread, &call);
+	bool pending = thread->stopping || thread->copy;
+
+	if (activity == ACTIVITY_BLOCKED && !pending && (moved || thread->activity != activity)) {
+		thread->call = call;
+		thread->unstoppable = call_restarts(&call) ? thread->unstoppable : call;
+		thread_copy_asleep(waits, thread);
+	} else if (activity == ACTIVITY_RUNNING && !pending &&
+	           (moved || thread->activity != ACTIVITY_BLOCKED)) {
+		thread->top = 0;
+		activity = thread_stop(waits, thread) ? activity : ACTIVITY_UNKNOWN;
+	}
+	if (activity == ACTIVITY_UNKNOWN && !task_lives((int)thread->tid, false))
+		return;
+	waits->sums.lived += time;
+	if (activity == ACTIVITY_UNKNOWN) {
+		waits->unseen_cause =
+		        waits->unseen_cause ? waits->unseen_cause : stop_refusal(process->pid);
+		return;
+	}
+	if (thread->stopping || thread->copy) {
+		thread->activity = pending ? thread->activity : activity;
+		thread->owed[activity ? activity : wall_share(thread, time)] += time;
+	} else {
+		waits_add(recorder, thread, activity ? activity : wall_share(thread, time), time,
+		          true);
+	}
+}
+
+static void wall_pay(struct recorder *recorder, struct watched *thread)
+{
+	for (enum activity activity = 0; activity < ACTIVITY_UNKNOWN; activity++) {
+		waits_add(recorder, thread,
+		          thread->stack.count || activity ? activity : ACTIVITY_RUNNABLE,
+		          thread->owed[activity], false);
+		thread->owed[activity] = 0;
+	}
+}
+
+static void wall_unwind(struct recorder *recorder)
+{
+	struct waits *waits = &recorder->waits;
+
+	while (waits->copied.count) {
+		struct watched *thread = waits->copied.items[--waits->copied.count];
+
+		thread_unwind(recorder, thread);
+		if (!thread->stopping)
+			wall_pay(recorder, thread);
+		if (waits->stopping)
+			command_reap(&recorder->session.command);
+	}
+}
+
+static void wall_forget(struct recorder *recorder, bool all)
+{
+	pointers threads = dict_entries(&recorder->waits.threads);
+
+	EACH (item, threads) {
+		struct watched *thread = *item;
+
+		if ((!all && thread->look == recorder->waits.looks) || thread->copy)
+			continue;
+		wall_pay(recorder, thread);
+		folds_deliver(recorder, true);
+		if (all)
+			continue;
+		record_begin(recorder->sink, PMU__RECORD_EXIT, 0);
+		put_pair(recorder->sink, thread->pid, thread->pid);
+		put_pair(recorder->sink, thread->tid, thread->tid);
+		put_word(recorder->sink, recorder->sink->time);
+		task_record_end(recorder->sink,
+		                &(struct pmu__sample){ .pid = thread->pid,
+		                                       .tid = thread->tid,
+		                                       .time = recorder->sink->time });
+		watched_drop(&recorder->waits, thread);
+	}
+	free(threads.items);
+}
+
+static void wall_look(struct recorder *recorder)
+{
+	struct waits *waits = &recorder->waits;
+	const struct target *target = &recorder->session.target;
+	pointers queue = dict_entries(&waits->processes);
+	uint64_t time = waits->looks ? run_elapsed(&recorder->session.run) - waits->looked : 0,
+	         lived = waits->sums.lived;
+	struct pmu__directory threads;
+
+	waits->looked += time;
+	recorder->sink->time = now();
+	for (size_t i = 0; !waits->looks && i < target->threads.count; i++)
+		wall_know(waits, target->threads.items[i].pid, false, &queue);
+	if (target->is_command && !target->no_inherit) /* orphans come to pmu */
+		wall_find_children(recorder, getpid(), getpid(), &queue);
+	for (size_t i = 0; i < queue.count; i++) {
+		struct wall_process *process = queue.items[i];
+		bool whole = !target->tids || (target->pids && pmu__listed(target->pids, 10,
+		                                                           (uint64_t)process->pid));
+
+		if (!pmu__directory_open(&threads, "%s/task", proc(process->pid)))
+			dict_remove(&waits->processes, process);
+		for (const char *name; (name = pmu__directory_next(&threads, "*"));) {
+			uint32_t tid = (uint32_t)number_or(name, 0);
+
+			if (process->left_out || !(whole || pmu__listed(target->tids, 10, tid)) ||
+			    (target->no_inherit && waits->looks &&
+			     !dict_get(&waits->threads, &tid, sizeof tid, 0)))
+				continue;
+			wall_look_at(recorder, process,
+			             watched_get(waits, (uint32_t)process->pid, tid), time, &queue);
+			if (waits->stopping)
+				command_reap(&recorder->session.command);
+		}
+	}
+	free(queue.items);
+	waits->looks++;
+	if (time > 4 * SECOND / recorder->frequency + 20 * MILLISECOND)
+		waits->sums.late += waits->sums.lived - lived;
+}
+
+/* Waits a little for the threads that have been told to stop, so that none stands still during the unwinding. */
+static void wall_gather(struct recorder *recorder, uint64_t until)
+{
+	do {
+		while (recorder->waits.stopping && now() < until)
+			run_wait(&recorder->session, until);
+		wall_unwind(recorder);
+	} while (recorder->waits.stopping && now() < until);
+}
+
+static void wall_until_end(struct recorder *recorder)
+{
+	struct run *run = &recorder->session.run;
+	struct sink *sink = recorder->sink;
+	uint64_t step = SECOND / recorder->frequency, next = run->start, next_round = 0;
+
+	for (bool last = false; !last; next += (now() - MIN(next, now())) / step * step + step) {
+		while (now() < next && !run->over)
+			run_wait(&recorder->session, next);
+		last = run->over || sink->full;
+		wall_look(recorder);
+		if (last)
+			run_stop(&recorder->session);
+		wall_gather(recorder, last ? now() + 100 * MILLISECOND : next + step);
+		wall_forget(recorder, last);
+		folds_deliver(recorder, last);
+		if (now() < next_round && !last)
+			continue;
+		next_round = now() + 100 * MILLISECOND;
+		if (sink->begin)
+			sink->begin(sink);
+		sink->flush(sink, true);
+		processes_release(recorder->model, recorder->model->exit_count);
+		images_release(&recorder->model->origin, true);
+		roots_release(recorder->model);
+	}
+}
+
+/* ==== 67. Input ==========================================================
  * A recording's bytes, from a file or a pipe, a record at a time. */
 
 enum { INPUT_BUFFER = 4 * RECORD_LIMIT, SECTION_LIMIT = 16 << 20 };
@@ -13361,7 +14376,7 @@ static bool input_was_unpacked(struct input *input)
 	return !status;
 }
 
-/* ==== 64. Reading a recording ============================================
+/* ==== 68. Reading a recording ============================================
  * Headers, features and pmu's own records: all that is not a sample or a task's doing. */
 
 enum { ID_LIMIT = 1 << 21, MESSAGE_LIMIT = 1000 };
@@ -13398,8 +14413,9 @@ struct recording {
 	VECTOR(struct image *) images; /* by number, from 1 */
 	VECTOR(struct message) messages;
 	const struct architecture *architecture;
-	bool marked; /* a chain that was cut short says so */
-	bool traced; /* by hardware, such as Intel PT */
+	bool marked;                     /* a chain that was cut short says so */
+	struct series *on_cpu, *off_cpu; /* under --wall */
+	bool traced;                     /* by hardware, such as Intel PT */
 	bool unwound, ended, damaged, looked_ahead;
 	uint64_t unreadable; /* records */
 	struct {
@@ -13873,7 +14889,7 @@ static void read_file_record(struct recording *recording, const struct pmu__head
 	}
 }
 
-/* ==== 65. Playing it back ================================================
+/* ==== 69. Playing it back ================================================
  * Hands each sample over in time order, with the tasks and mappings as they were then. */
 
 /* perf writes one CPU's records after another's. A round's records are no older than those of the
@@ -13928,6 +14944,8 @@ play_chain(struct recording *recording, const struct series *series,
 	chain_build(&recording->model, chain, recording->architecture,
 	            series->attr.sample_regs_user, sample, false, process);
 	if (recording->marked && chain->count > 2 &&
+	    (chain->items[chain->count - 2] < PMU__CONTEXT_MAX ||
+	     chain->items[chain->count - 2] == PMU__CONTEXT_USER) &&
 	    chain->items[chain->count - 1] - 1 < STACK_ENDS - 1)
 		chain->end = (enum stack_end)chain->items[--chain->count];
 	else if (!recording->marked && !sample->abi && chain->count > KERNEL_CHAIN_LIMIT)
@@ -14215,7 +15233,7 @@ static void play(struct recording *recording, const char *path)
 
 /* ######## APPLETS ##################################################### */
 
-/* ==== 66. Printing counts ================================================
+/* ==== 70. Printing counts ================================================
  * Text, CSV, JSON and bare values. None of them decides a status. */
 
 struct metric {
@@ -14551,7 +15569,7 @@ static void lines_explain(const struct session *session, const struct line *line
 	}
 }
 
-/* ==== 67. Planning counts ================================================
+/* ==== 71. Planning counts ================================================
  * From the options to open events: budgets, groups, and the runs of --exact. */
 
 static const struct option stat_options[] = {
@@ -14865,7 +15883,7 @@ static void stat_open(void *context)
 	     session->command.words ? ", so the command was not started" : "");
 }
 
-/* ==== 68. stat ===========================================================
+/* ==== 72. stat ===========================================================
  * Runs the target, and prints and checks the results. */
 
 static int by_key(const void *one, const void *other)
@@ -15277,7 +16295,7 @@ static int stat_main(char **words)
 	return finish(status, job->check_failed);
 }
 
-/* ==== 69. list ===========================================================
+/* ==== 73. list ===========================================================
  * The events of this machine or of a named core, and their encodings. */
 
 static struct {
@@ -15535,7 +16553,7 @@ static void list_encode(struct pmu__machine *machine, const struct event *event)
 	}
 }
 
-/* ==== 70. Probe ==========================================================
+/* ==== 74. Probe ==========================================================
  * What this machine permits, each answer found by trying it. */
 
 /* `detail` is the cause and the fix of a "no", or else more to know. */
@@ -15702,7 +16720,7 @@ static void probe(struct pmu__machine *machine)
 	fields_end(json ? "\n" : "");
 }
 
-/* ==== 71. Verification ===================================================
+/* ==== 75. Verification ===================================================
  * Holds the portable events against the known work, on each kind of core. */
 
 /* What a turn of the work must count, in hundredths. The kernel's interrupts add a little to each. */
@@ -15832,7 +16850,7 @@ static int list_main(char **words)
 	return finish(0, false);
 }
 
-/* ==== 72. record =========================================================
+/* ==== 76. record =========================================================
  * Chooses the events and their rates, and runs the target. */
 
 static const struct option record_options[] = {
@@ -15842,6 +16860,10 @@ static const struct option record_options[] = {
 	OPTION('g', "stacks", "", "whole call stacks, unwound as they come", sampling.stacks),
 	OPTION(0, "call-graph", "HOW", "fp, or dwarf[,SIZE] as -g with that stack copy",
 	       sampling.call_graph),
+	OPTION_WITH(WAITS, 0, "off-cpu", "", "also where threads wait, and for how long",
+	            sampling.off_cpu),
+	OPTION_WITH(WAITS, 0, "wall", "", "sample all threads by stopping them; no perf_event",
+	            sampling.wall),
 	OPTION('d', "data", "", "store data addresses", sampling.addresses),
 	OPTION('s', "stat", "", "store each thread's count", sampling.thread_counts),
 	OPTION('m', "mmap-pages", "SIZE", "each CPU's buffer, in pages or as in 4M",
@@ -15859,11 +16881,7 @@ static const struct option record_options[] = {
 };
 
 /* Faults come faster than stacks can be unwound. A prime period keeps step with few loops. */
-enum { DEFAULT_FREQUENCY = 999, FAULTS_FOR_A_STACK = 11 };
-/* The kernel copies only as much stack as there is, but takes the whole size in the ring. The most
- * is just short of what would make it shorten some copies. */
-enum { MOST_STACK_COPY = 63488, LEAST_STACK_COPY = 24576, LEAF_STACK_COPY = 256 };
-
+enum { DEFAULT_FREQUENCY = 999, WALL_FREQUENCY = 49, FAULTS_FOR_A_STACK = 11 };
 static uint64_t size_option(const char *flag, const char *text)
 {
 	double size;
@@ -15893,7 +16911,8 @@ static void record_choose_fields(struct recorder *recorder)
 	    copy > 65528)
 		fail("--call-graph takes fp, or dwarf[,SIZE] up to 65528; not '%s'",
 		     sampling.call_graph);
-	sampling.stacks = sampling.stacks || sampling.call_graph;
+	sampling.stacks =
+	        sampling.stacks || sampling.call_graph || sampling.off_cpu || sampling.wall;
 	recorder->attr.sample_type |= (sampling.addresses ? PMU__SAMPLE_ADDR : 0) |
 	                              (sampling.stacks ? PMU__SAMPLE_CALLCHAIN : 0);
 	if (!sampling.stacks)
@@ -15923,7 +16942,7 @@ static void record_choose_fields(struct recorder *recorder)
 	struct pmu__attr sve = pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY);
 	sve.sample_type = PMU__SAMPLE_REGS_USER;
 	sve.sample_regs_user = UINT64_C(1) << UNWIND_VECTOR_LENGTH;
-	if (recorder->attr.sample_regs_user >> 32 && !pmu__try(sve, 0, -1, 0))
+	if (recorder->attr.sample_regs_user >> 32 && !sampling.wall && !pmu__try(sve, 0, -1, 0))
 		recorder->attr.sample_regs_user |= sve.sample_regs_user;
 	recorder->attr.sample_stack_user = (uint32_t)(copy + 7) / 8 * 8;
 }
@@ -15987,7 +17006,9 @@ static void record_choose_twin(struct recorder *recorder)
 	uint64_t most = (uint64_t)pmu__sysctl("perf_event_max_sample_rate", 100000);
 	uint64_t factor = MIN(10, scaled_by(MIN(most / 2, 10000), (double)twin->pace / 1e9));
 
-	if (factor < 2 || !recorder->session.events.items[1]->added ||
+	if (factor < 2 ||
+	    (!recorder->session.events.items[1]->added &&
+	     recorder->session.events.items[1] != recorder->waits.event) ||
 	    recorder->session.target.whole_cpus || recorder->session.target.no_inherit ||
 	    sampling.thread_counts)
 		return;
@@ -15997,21 +17018,54 @@ static void record_choose_twin(struct recorder *recorder)
 	twin->event->per_cpu = twin->event->resting = true;
 }
 
+static void record_check_options(struct recorder *recorder)
+{
+	const struct target *target = &recorder->session.target;
+	double rate = sampling.wall ? WALL_FREQUENCY : DEFAULT_FREQUENCY;
+
+	refuse_if(sampling.thread_counts && target->whole_cpus,
+	          "-s needs a command, -p or -t; not -a, -C or -G");
+	refuse_if(sampling.frequency && sampling.period, "choose one of -F and -c");
+	if (sampling.frequency && pmu__match("max", sampling.frequency))
+		rate = sampling.wall ? 1000 : 0;
+	else if (sampling.frequency &&
+	         (!parse_amount(sampling.frequency, MEASURE_COUNT, 1000, &rate) || rate < 1))
+		fail("-F takes samples a second, or max; not '%s'", sampling.frequency);
+	recorder->frequency = (uint64_t)rate;
+	if (!PMU_WITH_WAITS || (!sampling.off_cpu && !sampling.wall))
+		return;
+	refuse_if(target->whole_cpus, "--off-cpu and --wall need a command, -p or -t; for a "
+	                              "cgroup, give -p its cgroup.procs");
+	refuse_if(!recorder->architecture,
+	          "--off-cpu and --wall need an unwinder, and this architecture has none");
+	refuse_if(sampling.thread_counts, "-s cannot be combined with --off-cpu or --wall");
+	refuse_if(sampling.wall && (sampling.off_cpu || event_lists.count || sampling.period ||
+	                            sampling.addresses || sampling.call_graph || rate > 10000),
+	          "--wall uses no perf_event, so it takes no --off-cpu, -e, -c, -d or "
+	          "--call-graph, and -F up to 10,000");
+}
+
+static void record_choose_switches(struct recorder *recorder)
+{
+	struct event *event = recorder->waits.event =
+	        events_add(&recorder->session, "context-switches", false);
+
+	strcpy(event->is.name, "offcpu-time");
+	event->is.period = 1;
+	recorder->switches = events_add(&recorder->session, "dummy:u", true);
+	event->per_cpu = event->always_on = recorder->switches->per_cpu =
+	        recorder->switches->always_on = true;
+}
+
 static void record_choose_events(struct recorder *recorder)
 {
 	struct session *session = &recorder->session;
-	double rate = 0;
 
-	refuse_if(sampling.thread_counts && session->target.whole_cpus,
-	          "-s needs a command, -p or -t; not -a, -C or -G");
-	refuse_if(sampling.frequency && sampling.period, "choose one of -F and -c");
-	if (sampling.frequency && !pmu__match("max", sampling.frequency) &&
-	    (!parse_amount(sampling.frequency, MEASURE_COUNT, 1000, &rate) || rate < 1))
-		fail("-F takes samples a second, or max; not '%s'", sampling.frequency);
-	recorder->frequency = sampling.frequency ? (uint64_t)rate : DEFAULT_FREQUENCY;
 	EACH (list, event_lists)
 		events_add(session, *list, false);
-	if (!event_lists.count) {
+	if (!event_lists.count && sampling.off_cpu) { /* time, as the waits are */
+		events_add(session, "cpu-clock", false);
+	} else if (!event_lists.count) {
 		const char *why_not = trial_interrupt(&session->machine);
 
 		why_not = why_not ? why_not : cpus_without_pmu(session);
@@ -16032,6 +17086,8 @@ static void record_choose_events(struct recorder *recorder)
 			recorder->attr.sample_stack_user = LEAST_STACK_COPY;
 	}
 	weak_groups_fit(session);
+	if (PMU_WITH_WAITS && sampling.off_cpu)
+		record_choose_switches(recorder);
 	recorder->tracker = events_add(session, "dummy:u", true);
 	recorder->tracker->per_cpu = recorder->tracker->always_on = true;
 	recorder->clock = events_add(
@@ -16082,14 +17138,17 @@ static void record_open(void *context)
 			if (attr.sample_stack_user > TWIN_STACK_COPY + 8192)
 				attr.sample_stack_user = TWIN_STACK_COPY;
 		}
-		if (event == recorder->tracker) {
-			attr.wakeup_watermark = 1;
+		if (event->always_on && target->is_command)
+			attr.flags |= PMU__ENABLE_ON_EXEC;
+		if (event == recorder->tracker || event == recorder->switches) {
 			attr.sample_type &= PMU__SAMPLE_TID | PMU__SAMPLE_TIME | PMU__SAMPLE_ID |
 			                    PMU__SAMPLE_CPU;
 			attr.sample_regs_user = attr.sample_stack_user = 0;
-			attr.flags |= PMU__MMAP | PMU__MMAP2 | PMU__BUILD_ID | PMU__COMM |
-			              PMU__COMM_EXEC | PMU__TASK | PMU__WATERMARK |
-			              (target->is_command ? PMU__ENABLE_ON_EXEC : 0);
+			attr.wakeup_watermark = event == recorder->tracker;
+			attr.flags |= event == recorder->switches
+			                      ? PMU__CONTEXT_SWITCH
+			                      : PMU__MMAP | PMU__MMAP2 | PMU__BUILD_ID | PMU__COMM |
+			                                PMU__COMM_EXEC | PMU__TASK | PMU__WATERMARK;
 		}
 		if (event == recorder->clock || event == recorder->anchor)
 			attr = (struct pmu__attr){ .flags = event == recorder->clock
@@ -16097,11 +17156,24 @@ static void record_open(void *context)
 				                                    : 0 };
 		if (!record_open_fields(&recorder->session, event, attr) &&
 		    !event_open(&recorder->session, event, attr))
-			fail("%s: %s", event->is.name, event->problem);
+			fail(PMU_WITH_WAITS && !target->whole_cpus &&
+			                     (event->error == PMU_BLOCKED ||
+			                      event->error == PMU_NO_PERF_EVENTS ||
+			                      event->error == PMU_NOT_PERMITTED)
+			             ? "%s: %s; or use --wall, which needs no perf_event but stops "
+			               "each thread briefly"
+			             : "%s: %s",
+			     event->is.name, event->problem);
 		if (pmu__is_kernel_only(&event->is) && event->attr.type == PMU__TYPE_SOFTWARE &&
 		    event->attr.flags & PMU__EXCLUDE_KERNEL)
 			fail("%s: it happens only in the kernel; drop :u", event->is.name);
 	}
+}
+
+/* The events that have rings of their own; NULL for those of the samples. */
+static const struct event *ring_kind(const struct recorder *recorder, const struct event *event)
+{
+	return event == recorder->tracker || event == recorder->switches ? event : NULL;
 }
 
 /* Points an event's counters at their rings, and notes the ids that its records will bear. */
@@ -16121,12 +17193,12 @@ static void record_connect(struct recorder *recorder, struct event *event)
 		if (tap->fd < 0)
 			continue;
 		struct event_id id = { .id = tap->now.id, .event = event, .siblings = siblings };
-		if (event != recorder->tracker)
+		if (!ring_kind(recorder, event))
 			memcpy(dict_get(&recorder->event_ids, &id, sizeof id.id, sizeof id), &id,
 			       sizeof id);
 		EACH (ring, recorder->session.rings)
 			if (ring->tap != tap && ring->tap->cpu == tap->cpu &&
-			    (ring->owner == recorder->tracker) == (event == recorder->tracker) &&
+			    ring_kind(recorder, ring->owner) == ring_kind(recorder, event) &&
 			    !pmu__ioctl(tap->fd, PMU__EVENT_IOC_SET_OUTPUT, ring->tap->fd))
 				fail_to("share the buffer of", event->is.name);
 	}
@@ -16180,6 +17252,9 @@ static void record_map_rings(struct recorder *recorder, uint64_t room)
 		                               : recorder->attr.sample_stack_user);
 	rings_add(session, recorder->tracker, MAX(MIN(size / 4, 512 << 10), MIN(size, 64 << 10)),
 	          0);
+	if (recorder->switches)
+		rings_add(session, recorder->switches, MAX(size / 4, pmu__page_size()),
+		          session->rings.count);
 	size_t first = session->rings.count;
 	for (size_t i = 0; !session->events.items[i]->added; i++)
 		rings_add(session, session->events.items[i], size, first);
@@ -16208,17 +17283,53 @@ static void record_start(struct recorder *recorder, uint64_t room)
 			event_close(*event);
 	}
 	EACH (event, session->events)
-		if (!(*event)->added || *event == recorder->tracker ||
+		if (!(*event)->added || ring_kind(recorder, *event) ||
 		    *event == recorder->twin.event)
 			record_connect(recorder, *event);
 	EACH (event, session->events)
 		if (!(*event)->added)
 			series_new(recorder->model, &(*event)->attr, intern(sampled_name(*event)))
 			        ->format = (*event)->format;
+	if (PMU_WITH_WAITS && recorder->waits.event) { /* as perf names it */
+		recorder->waits.series = *LAST(recorder->model->series);
+		recorder->waits.series->attr.config = PMU__COUNT_SW_BPF_OUTPUT;
+	}
 	recorder->model->origin.monotonic = recorder->tracker->attr.flags & PMU__USE_CLOCKID;
 	if (recorder->model->origin.monotonic)
 		recorder->model->origin.boot = clock_now(CLOCK_REALTIME) - now() + 1;
 	spill_start(recorder, room);
+}
+
+static void record_start_wall(struct recorder *recorder)
+{
+	struct session *session = &recorder->session;
+	struct pmu__attr attr = { .type = PMU__TYPE_SOFTWARE,
+		                  .config = PMU__COUNT_SW_TASK_CLOCK,
+		                  .sample_period = recorder->frequency,
+		                  .sample_type = PMU__SAMPLE_CALLCHAIN | PMU__SAMPLE_PERIOD,
+		                  .flags = PMU__FREQ | PMU__SAMPLE_ID_ALL | PMU__USE_CLOCKID,
+		                  .clockid = CLOCK_MONOTONIC };
+
+	if (session->command.words)
+		command_prepare(&session->command);
+	if (session->target.is_command)
+		*session->target.threads.items =
+		        (struct thread){ session->command.pid, session->command.pid };
+	EACH (thread, session->target.threads)
+		if ((call_read(&(struct watched){ .tid = (uint32_t)thread->tid,
+		                                  .pid = (uint32_t)thread->pid },
+		               &(struct call){ 0 }) == ACTIVITY_UNKNOWN ||
+		     number_or(task_status(thread->tid, "TracerPid:"), 0)) &&
+		    task_lives(thread->tid, false))
+			fail("--wall: %s", stop_refusal(thread->pid));
+	if (access(brief("%s/thread-self/children", proc(0)), F_OK) != 0 &&
+	    !session->target.no_inherit)
+		recorder->left_out = "this kernel lacks CONFIG_PROC_CHILDREN, so new child "
+		                     "processes are left out";
+	recorder->waits.series = series_new(recorder->model, &attr, intern("wall-clock"));
+	recorder->tallies = allocate(sizeof *recorder->tallies);
+	recorder->model->origin.monotonic = true;
+	recorder->model->origin.boot = clock_now(CLOCK_REALTIME) - now() + 1;
 }
 
 static void describe_target(const struct recorder *recorder)
@@ -16282,18 +17393,88 @@ static void record_first_threads(struct recorder *recorder, const struct event *
 	}
 }
 
-/* Runs the target to its end, and returns its status. All but the accounts is then in the sink. */
+/* Chooses and opens what is to be sampled. */
+static struct recorder *recorder_new(char **words)
+{
+	struct recorder *recorder = allocate(sizeof *recorder);
+	struct session *session = &recorder->session;
+
+	recorder->model = allocate(sizeof *recorder->model);
+	model_start(recorder->model);
+	recorder->model->origin.live = true;
+	session_start(session);
+	target_choose(session, words);
+	target_find_cpus(&session->target);
+	record_choose_fields(recorder);
+	record_check_options(recorder);
+	if (!sampling.wall)
+		record_choose_events(recorder);
+	run_prepare(session);
+	return recorder;
+}
+
+static void recorder_open(struct recorder *recorder, struct sink *sink)
+{
+	struct waits *waits = &recorder->waits;
+
+	recorder->sink = sink;
+	recorder->left_out = target_left_out(&recorder->session.target);
+	if (PMU_WITH_WAITS && sampling.wall)
+		record_start_wall(recorder);
+	else
+		record_start(recorder, buffer_room());
+	proc_provide();
+	if (!PMU_WITH_WAITS || !waits->series)
+		return;
+	waits->cgroup = intern(file_field(
+	        brief("%s/cgroup", proc(recorder->session.target.threads.items->pid)), "0::/"));
+	if (sampling.wall || !recorder->session.target.is_command) {
+		recorder->session.command.wait = stops_wait;
+		recorder->session.command.tracer = recorder;
+	}
+}
+
+static void recorder_run(struct recorder *recorder)
+{
+	struct session *session = &recorder->session;
+
+	EACH (event, session->events)
+		if ((*event)->always_on && !session->target.is_command)
+			event_switch(*event, true);
+	if (!sampling.wall)
+		describe_target(recorder);
+	EACH (text, recorder->notes)
+		store_message(recorder->sink, false, "%s", *text);
+	if (recorder->left_out)
+		store_message(recorder->sink, true, "%s", recorder->left_out);
+	if (PMU_WITH_WAITS && recorder->waits.series)
+		recorder->waits.throttled = quota_throttled(&recorder->waits);
+	run_start(session);
+	command_check(&session->command);
+	if (PMU_WITH_WAITS && recorder->waits.event && !session->target.is_command)
+		off_cpu_attach(recorder);
+}
+
+/* Follows the target to its end, and returns its status. All but the accounts is then in the sink. */
 static int record_follow(struct recorder *recorder)
 {
 	struct session *session = &recorder->session;
 
+	if (PMU_WITH_WAITS && sampling.wall) {
+		wall_until_end(recorder);
+		return run_end(session);
+	}
 	drain_until_end(recorder);
 	run_stop(session);
 	uint64_t stopped = now();
-	event_switch(recorder->tracker, false);
+	EACH (event, session->events)
+		if ((*event)->always_on)
+			event_switch(*event, false);
 	accounts_watch(recorder);
 	drain(recorder, true);
 	throttles_end(recorder, stopped);
+	if (PMU_WITH_WAITS && recorder->waits.event)
+		off_cpu_end(recorder, stopped);
 	int status = run_end(session);
 	EACH (event, session->events)
 		event_read(*event);
@@ -16306,43 +17487,24 @@ static int record_follow(struct recorder *recorder)
 
 static int record_main(char **words)
 {
-	struct recorder *recorder = allocate(sizeof *recorder);
-	struct session *session = &recorder->session;
-
-	recorder->model = allocate(sizeof *recorder->model);
-	model_start(recorder->model);
-	recorder->model->origin.live = recorder->model->without_comms = true;
-	session_start(session);
-	target_choose(session, words);
-	target_find_cpus(&session->target);
-	record_choose_fields(recorder);
-	record_choose_events(recorder);
 	uint64_t limit =
 	        sampling.max_size ? size_option("--max-size", sampling.max_size) : UINT64_MAX;
-	run_prepare(session);
+	struct recorder *recorder = recorder_new(words);
+	struct session *session = &recorder->session;
 	struct writer *writer = file_sink_new(session, recorder->model,
 	                                      output_path ? output_path : "perf.data", limit);
-	const char *left_out = target_left_out(&session->target);
-	recorder->sink = &writer->sink;
-	record_start(recorder, buffer_room());
-	proc_provide();
+
+	recorder->model->without_comms = true;
+	recorder_open(recorder, &writer->sink);
 	writer_start(writer, recorder->architecture && !recorder->by_kernel);
 	/* perf complains of a file with none. */
 	describe_kernel_part(recorder->sink, kernel_mapping, 0, 0, 0);
 	/* Later, this work would be in the profile, or hold up the stack copies or the twin. */
 	if (session->target.whole_cpus ||
-	    ((sampling.stacks || recorder->twin.event) &&
+	    ((sampling.stacks || recorder->twin.event) && !sampling.wall &&
 	     !(session->events.items[0]->attr.flags & PMU__EXCLUDE_KERNEL)))
 		store_kernel(writer, kernel_image(&recorder->model->origin));
-	if (!session->target.is_command)
-		event_switch(recorder->tracker, true);
-	describe_target(recorder);
-	EACH (text, recorder->notes)
-		store_message(recorder->sink, false, "%s", *text);
-	if (left_out)
-		store_message(recorder->sink, true, "%s", left_out);
-	run_start(session);
-	command_check(&session->command);
+	recorder_run(recorder);
 	writer_commit(writer);
 	int status = record_follow(recorder);
 	jits_refresh(writer, true);
@@ -16354,14 +17516,14 @@ static int record_main(char **words)
 	return finish(status, false);
 }
 
-/* ==== 73. Headings =======================================================
+/* ==== 77. Headings =======================================================
  * What comes before every view: how whole the recording is, and how much of it has names. */
 
 #define KEY_NAMES "comm pid tid cpu daddr dso sym addr srcline"
 
 static struct {
 	const char *input, *sort, *tree, *annotate, *diff, *time;
-	bool samples, children, no_children, header, inlines;
+	bool samples, children, no_children, header, inlines, wall;
 	struct percentage percent_limit;
 	struct profile_wanted wanted;
 } reporting = { .percent_limit = { -1 } };
@@ -16379,6 +17541,7 @@ struct label {
 struct report {
 	struct profile_sink into;
 	struct recording *recording, *old; /* the second is NULL without --diff */
+	void (*sample)(struct sink *sink, const struct sighting *seen); /* the view's */
 	struct dict rows;
 	bool has_twins; /* two of them differ only in their function's address */
 	texts hints;    /* on what would name more samples */
@@ -16643,7 +17806,7 @@ static void print_messages_json(const struct report *report)
 	print("]}\n");
 }
 
-/* ==== 74. Binutils =======================================================
+/* ==== 78. Binutils =======================================================
  * Source lines, inlined functions and disassembly, where the host has the tools. */
 
 #define SOURCE_NEEDS "addr2line (or CROSS_COMPILE) and the recorded files, built with -g"
@@ -16867,7 +18030,7 @@ static void view_annotate(struct report *report, const struct series *series)
 	free(nodes.items);
 }
 
-/* ==== 75. Table view =====================================================
+/* ==== 79. Table view =====================================================
  * The profile by sort keys: as text, CSV or JSON, and against an older one. */
 
 enum { COLUMNS = 4 }; /* events side by side */
@@ -17302,7 +18465,7 @@ static void view_threads(struct report *report, const struct series *first)
 	free(totals.items);
 }
 
-/* ==== 76. Stack views ====================================================
+/* ==== 80. Stack views ====================================================
  * Call trees, folded stacks and the flame graph. */
 
 static const char *node_name(const struct node *node)
@@ -17366,6 +18529,9 @@ static void tree_build(const struct profile *profile, struct node *top, const st
 			continue;
 		node->total += node->period;
 		node->total_samples += node->samples;
+		node->waiting +=
+		        node->parent && node_frame(node)->kind == IMAGE_WAIT ? node->period : 0;
+		parent->waiting += node->waiting;
 		parent->total += node->total;
 		parent->total_samples += node->total_samples;
 		node->sibling = parent->child;
@@ -17495,14 +18661,15 @@ static void flame_print(const struct node *node, const struct node *top, uint64_
 	      "y=\"12\">%s</text></svg>\n",
 	      percent(before, top->total), y, percent(node->total, top->total), name,
 	      grouped(node->total_samples), percent(node->total, top->total),
-	      (kind == IMAGE_KERNEL ? 190
-	       : kind == IMAGE_JIT  ? 95
-	                            : 15) +
+	      (node->waiting > node->total / 2 ? 250
+	       : kind == IMAGE_KERNEL          ? 190
+	       : kind == IMAGE_JIT             ? 95
+	                                       : 15) +
 	              shade % 30,
 	      kind == IMAGE_NONE  ? 0
 	      : kind == IMAGE_JIT ? 55
 	                          : 80,
-	      64 + shade % 13, name);
+	      (node->waiting > node->total / 2 ? 76 : 64) + shade % 13, name);
 	for (node = node->child; node; before += node->total, node = node->sibling)
 		if (node->total >= least)
 			flame_print(node, top, least, before, y - FLAME_ROW);
@@ -17541,15 +18708,16 @@ static void view_flame(struct report *report, const struct series *series)
 	      "y=\"%zu\">Click to zoom; click all to return.</text>\n"
 	      "<text x=\"99%%\" y=\"%zu\" text-anchor=\"end\"><tspan fill=\"#ea6\">&#9632;</tspan> "
 	      "user <tspan fill=\"#6be\">&#9632;</tspan> kernel "
-	      "<tspan fill=\"#8d7\">&#9632;</tspan> JIT</text>\n"
+	      "<tspan fill=\"#8d7\">&#9632;</tspan> JIT%s</text>\n"
 	      "<svg x=\"1%%\" width=\"98%%\">\n",
-	      height - 8, y + 14);
+	      height - 8, y + 14,
+	      top->waiting ? " <tspan fill=\"#b9f\">&#9632;</tspan> mostly waiting" : "");
 	flame_print(top, top, least, 0, height - 42);
 	print("%s", flame_script);
 	say_messages(recording);
 }
 
-/* ==== 77. Each sample ====================================================
+/* ==== 81. Each sample ====================================================
  * --script is a sink of its own, which prints as it goes. */
 
 /* An inlined function has a line of its own in a chain, marked as perf marks it. */
@@ -17690,7 +18858,69 @@ static void view_script(struct report *report, const struct series *first)
 	say_messages(report->recording);
 }
 
-/* ==== 78. report =========================================================
+/* ==== 82. Time on the wall ===============================================
+ * --wall hands the view one event, wall-clock: the first clock and the time off the CPU together. */
+
+static bool is_time(const struct series *series)
+{
+	return series->attr.type == PMU__TYPE_SOFTWARE &&
+	       (series->attr.config <= PMU__COUNT_SW_TASK_CLOCK ||
+	        pmu__starts(series->name, "offcpu-time"));
+}
+
+static void wall_join(struct recording *recording)
+{
+	EACH (item, recording->model.series) {
+		struct series **which = (*item)->attr.config == PMU__COUNT_SW_BPF_OUTPUT
+		                                ? &recording->off_cpu
+		                                : &recording->on_cpu;
+
+		*which = !*which && is_time(*item) ? *item : *which;
+	}
+	if (!recording->on_cpu ||
+	    (!recording->off_cpu && !equal(recording->on_cpu->name, "wall-clock")))
+		refuse_recording(
+		        recording,
+		        recording->off_cpu
+		                ? "--wall needs its CPU samples in time; record with -e cpu-clock"
+		                : "it does not tell where threads waited; record with --off-cpu or "
+		                  "--wall");
+	recording->on_cpu->name = intern("wall-clock");
+}
+
+static void wall_sample(struct sink *sink, const struct sighting *seen)
+{
+	struct report *report = (struct report *)sink;
+	struct recording *recording = report->recording;
+	struct sighting joined = *seen;
+
+	if (!recording->on_cpu)
+		wall_join(recording);
+	joined.series = recording->on_cpu;
+	if (seen->series == recording->on_cpu || seen->series == recording->off_cpu)
+		report->sample(sink, &joined);
+}
+
+static void wall_close(struct recording *recording)
+{
+	if (!recording->on_cpu)
+		wall_join(recording);
+	struct accounts *sum = &recording->on_cpu->accounts;
+	const struct series *off = recording->off_cpu;
+
+	*recording->model.series.items = recording->on_cpu;
+	recording->model.series.count = 1;
+	if (!off)
+		return;
+	recording->on_cpu->attr.sample_period = 1; /* no wait was left to chance */
+	recording->on_cpu->lost += off->lost;
+	sum->complete = sum->complete && off->accounts.complete;
+	sum->counted += off->accounts.counted;
+	for (enum share share = 0; share < SHARES; share++)
+		sum->shares[share] += off->accounts.shares[share];
+}
+
+/* ==== 83. report =========================================================
  * Chooses the view, and plays the recording into it. */
 
 static const struct option report_options[] = {
@@ -17710,6 +18940,7 @@ static const struct option report_options[] = {
 	OPTION(0, "script", "", "each sample, as perf script prints it", ignored),
 	OPTION_WITH(BINUTILS, 0, "annotate", "SYMBOL", "a function's samples by instruction",
 	            reporting.annotate),
+	OPTION(0, "wall", "", "CPU time and waiting as one profile", reporting.wall),
 	OPTION(0, "diff", "OLD", "the change from that recording", reporting.diff),
 	OPTION('T', "threads", "", "each thread's count, from record -s", ignored),
 	OPTION('x', "field-separator", "SEP", "the table as CSV", separator),
@@ -17775,7 +19006,7 @@ static const struct view {
 	  .grain = GRAIN_NAME, .stacks = true },
 	{ "annotate", NULL, "addr", NOT_A_TABLE, NO_SHARES " inline symbols",
 	  PMU_WITH_BINUTILS ? view_annotate : NULL, .grain = GRAIN_FUNCTION, .one_event = true },
-	{ "threads", NULL, "comm", NOT_A_TABLE,
+	{ "threads", NULL, "comm", NOT_A_TABLE " wall",
 	  NO_SHARES " comms dsos symbols pid tid cpu time event no-demangle inline", view_threads,
 	  .grain = GRAIN_NAME },
 	{ "header-only", NULL, "comm", NOT_A_TABLE,
@@ -17802,6 +19033,7 @@ static const struct view *report_choose_view(void)
 			chosen = view;
 		}
 	}
+	refuse_if(reporting.wall && reporting.wanted.event, "choose one of --wall and -e");
 	refuse_if(json && separator, "choose one of -x and --json");
 	refuse_if(reporting.header && (json || separator), "--header is for text");
 	fields_choose();
@@ -17900,6 +19132,8 @@ static struct series *report_read(struct report *report, const char *path)
 	if (PMU_WITH_BINUTILS && reporting.inlines && !reporting.annotate)
 		report->recording->model.inliner = name_inlined;
 	play(report->recording, path);
+	if (reporting.wall)
+		wall_close(report->recording);
 	if (report->recording->model.inliner && !report->recording->model.origin.has_source)
 		remark(report->recording, true, "--inline needs " SOURCE_NEEDS);
 	EACH (item, report->recording->model.series) {
@@ -17951,8 +19185,8 @@ static int report_main(char **words)
 	report_choose_filters();
 	output_open(output_path, false, false);
 	profile_sink_start(&report->into, &reporting.wanted);
-	if (view->sample)
-		report->into.sink.sample = view->sample;
+	report->sample = view->sample ? view->sample : report->into.sink.sample;
+	report->into.sink.sample = reporting.wall ? wall_sample : report->sample;
 	if (reporting.diff)
 		report_read(report, reporting.diff);
 	const struct series *series =
@@ -17974,7 +19208,7 @@ static int script_main(char **words)
 	return report_main(words);
 }
 
-/* ==== 79. main ===========================================================
+/* ==== 84. main ===========================================================
  * Chooses the subcommand. */
 
 /* clang-format off */

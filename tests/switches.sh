@@ -18,6 +18,7 @@ DECODERS
 STARTS
 GO
 JITDUMP
+WAITS record --wall true
 REPORT report -i $SAMPLE
 DEMANGLE
 FLAME report -i $SAMPLE --flame
