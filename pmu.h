@@ -1425,6 +1425,7 @@ struct pmu__event {
 	uint64_t period; /* from period= or freq=; else 0 */
 	int group;       /* the same for the members of a {group}; else 0 */
 	bool weak, levels_given, host_given, snapshot, narrowed;
+	bool any_precision;         /* the precision in `flags` is only the first to try */
 	bool portable;              /* the name is an alias */
 	bool implied;               /* not asked for, but needed by the next event */
 	int unit_index, unit_count; /* among the PMUs that have an event of this bare name */
@@ -1891,7 +1892,7 @@ static int pmu__unknown(struct pmu__machine *machine, const char *name, char *me
 /* ==== 9. Event syntax ====================================================
  * Parses a list of events, with groups, modifiers, terms, tracepoints and breakpoints. */
 
-#define PMU__MODIFIERS "ukhGHpDeW"
+#define PMU__MODIFIERS "ukhGHpPDeW"
 #define PMU__TEXT_SIZE 256
 
 struct pmu__parser {
@@ -1965,7 +1966,8 @@ static int pmu__emit(struct pmu__parser *parser, const char *own)
 	}
 	if (precise > 3)
 		return pmu__bad(parser, "more than three p in", modifiers);
-	event.flags |= precise * PMU__PRECISE_IP;
+	event.any_precision = strchr(modifiers, 'P') != NULL;
+	event.flags |= (event.any_precision ? 3 : precise) * PMU__PRECISE_IP;
 	event.levels_given = levels != 0;
 	event.host_given = sides != 0;
 	if (levels)
@@ -2650,6 +2652,20 @@ static int pmu__attempt_variants(struct pmu__machine *machine, const struct pmu_
 	return fd;
 }
 
+/* For :P, steps down to no precision. Drivers refuse a level with any errno, so only the last
+ * answer is the event's own. */
+static int pmu__attempt_precisions(struct pmu__machine *machine, const struct pmu__event *event,
+                                   const struct pmu__part *part, struct pmu__request *request)
+{
+	for (struct pmu__request next = *request;; *request = next) {
+		int fd = pmu__attempt_variants(machine, event, part, request);
+
+		if (fd >= 0 || !event->any_precision || !(next.attr.flags & 3 * PMU__PRECISE_IP))
+			return fd;
+		next.attr.flags -= PMU__PRECISE_IP;
+	}
+}
+
 /* Whether the PMU accepts some exclude bits and counts all the same, as ARMv7's does with
  * exclude_host. The bits must leave nothing of this thread to count. */
 static bool pmu__ignores(struct pmu__machine *machine, uint64_t bits)
@@ -2739,13 +2755,14 @@ static int pmu__open(struct pmu__machine *machine, struct pmu__event *event, int
 		return pmu__refuse_filter(PMU__LEVELS, message);
 
 	pmu__complete(&request->attr, event, part);
-	if (!request->attr.sample_period) /* x86 refuses precision where there are no samples */
-		request->attr.flags &= ~(3 * PMU__PRECISE_IP);
 	request->flags |= PMU__FLAG_FD_CLOEXEC;
 	if (request->group >= 0)
 		request->attr.flags &=
 		        ~(PMU__PINNED | PMU__EXCLUSIVE | PMU__DISABLED | PMU__ENABLE_ON_EXEC);
 	for (bool narrow = event->narrowed;; narrow = true) {
+		request->attr.flags |= event->flags & 3 * PMU__PRECISE_IP;
+		if (!request->attr.sample_period) /* x86 refuses precision without samples */
+			request->attr.flags &= ~(3 * PMU__PRECISE_IP);
 		if (narrow)
 			request->attr.flags |= PMU__USER_ONLY;
 		if (request->attr.flags & PMU__EXCLUDE_KERNEL &&
@@ -2753,7 +2770,7 @@ static int pmu__open(struct pmu__machine *machine, struct pmu__event *event, int
 			request->attr.flags |= PMU__EXCLUDE_CALLCHAIN_KERNEL;
 		bool narrowed =
 		        narrow && !(part->core >= 0 && pmu__ignores(machine, PMU__EXCLUDE_USER));
-		int fd = pmu__attempt_variants(machine, event, part, request);
+		int fd = pmu__attempt_precisions(machine, event, part, request);
 
 		if (fd >= 0) {
 			event->narrowed = narrowed;

@@ -119,6 +119,24 @@ expect_output "multiplexed events are scaled, and marked" "100~ 100~ 100~ 100~" 
 expect_match "also on two kinds of core" '^((99|100|101)~ ?){4}$' \
 	fake 'hybrid counters=2' ./faked total "$(list_of $I 4)" 1
 
+# MACHINE | EVENT | the highest precision that the driver takes
+while IFS='|' read -r machine event wanted; do
+	expect_output "$event on '$machine' has precision $wanted" "$wanted" \
+		fake "$machine" ./faked precision "$event"
+done <<END
+|cycles:P|3
+paranoid=2|cycles:P|3
+amd|cycles:P|2
+amd|{cycles}:P|2
+amd|cycles:p|1
+amd|cycles:uP|0
+amd|instructions:P|0
+amd paranoid=2|cycles:P|0
+END
+expect_error ":P hides no other refusal" 3 'no overflow interrupt' \
+	fake no-interrupt ./faked precision cycles:P
+expect_output "and changes no count" 100 fake amd ./faked total instructions:P
+
 # MACHINE | EVENTS | the refusal
 while IFS='|' read -r machine events wanted; do
 	expect_error "'$machine' refuses: $wanted" 3 "$wanted" fake "$machine" ./faked total "$events"

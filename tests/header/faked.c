@@ -93,13 +93,38 @@ static void strangers(void)
 	check_all(0);
 }
 
+/* Prints the precision at which the event opens for sampling. */
+static int open_precisely(struct pmu__event *event, void *context)
+{
+	struct pmu__parser *parser = context;
+	struct pmu__request request = { { .sample_period = 100000 }, 0, -1, -1, 0 };
+	int fd = pmu__open(parser->machine, event, 0, &request, parser->message);
+
+	if (fd < 0)
+		return fd;
+	print(request.attr.flags / PMU__PRECISE_IP & 3);
+	return close(fd);
+}
+
+static void precision(void)
+{
+	struct pmu__machine machine = { 0 };
+	struct pmu__parser parser = { .machine = &machine,
+		                      .take = open_precisely,
+		                      .context = &parser,
+		                      .message = set.message };
+
+	if (pmu__parse(&parser, events) != 0) {
+		fprintf(stderr, "%s\n", set.message);
+		exit(3);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
-		{ "wrap", wrap },
-		{ "total", total },
-		{ "losing", losing },
-		{ "strangers", strangers },
+		{ "wrap", wrap },           { "total", total },         { "losing", losing },
+		{ "precision", precision }, { "strangers", strangers },
 	};
 
 	(void)argc;
