@@ -298,10 +298,13 @@ int pmu_control(bool on);
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* pmu.c's switches may leave these out. */
+/* pmu.c's switches may leave out the first two. It never has what only other programs use. */
 #ifndef PMU__WITH_TRACEPOINTS
 #define PMU__WITH_TRACEPOINTS 1
 #define PMU__WITH_GUESSES 1
+#define PMU__WITH_LIBRARY 1
+#else
+#define PMU__WITH_LIBRARY 0
 #endif
 
 #define PMU__COUNT(array) (sizeof(array) / sizeof *(array))
@@ -2147,6 +2150,15 @@ static int pmu__parse_terms(struct pmu__parser *parser, const char *terms)
 	return pmu__emit(parser, at + 1 + (at[1] == ':'));
 }
 
+/* The PMUs kprobe and uprobe take a pointer to a name in config1. The kernel follows it again for
+ * each child that inherits the event, in the memory of the parent, whose fork then fails. Only a
+ * program that counts itself can have such a pointer, and its events are not inherited. */
+static bool pmu__lacks_probe(const struct pmu__parser *parser, const char *terms)
+{
+	return pmu__match("?probe", parser->event.device) &&
+	       !(PMU__WITH_LIBRARY && parser->as_given && strstr(terms, "config"));
+}
+
 /* PMU/TERMS/, where uncore_imc also stands for each of uncore_imc_0, uncore_imc_1 and so on. */
 static int pmu__parse_device(struct pmu__parser *parser, const char *name, const char *terms)
 {
@@ -2178,7 +2190,16 @@ static int pmu__parse_device(struct pmu__parser *parser, const char *name, const
 				pmu__append(event->name, sizeof event->name, "%s/%s", device,
 				            terms);
 			}
-			error = pmu__parse_terms(parser, terms);
+			if (pmu__lacks_probe(parser, terms))
+				error = pmu__fail(
+				        parser->message, PMU_BAD_EVENT,
+				        "%s: this PMU takes a pointer, which can make the target's "
+				        "fork fail; "
+				        "define the probe in /sys/kernel/tracing/%s_events and "
+				        "count its tracepoint",
+				        parser->text, device);
+			else
+				error = pmu__parse_terms(parser, terms);
 		}
 		pmu__directory_close(&devices);
 	}

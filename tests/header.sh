@@ -74,6 +74,15 @@ if ! is_sanitized && need clang && expect "the threads build under ThreadSanitiz
 	expect "ThreadSanitizer finds nothing" setarch "$(uname -m)" -R ./threads all $F
 fi
 
+if [ -d /sys/bus/event_source/devices/uprobe ]; then
+	for event in uprobe/config1=0x400000,config2=0x100/ 'upro*/retprobe/' "$F,uprobe/path=/bin/sh/"; do
+		expect_error "$event is refused" 125 'fork fail.*uprobe_events' \
+			pmu stat -e "$event" -- touch started
+	done
+	expect_error "also for samples" 125 'fork fail' pmu record -e uprobe/config1=1/ -- touch started
+	expect "and the command never starts" test ! -e started
+fi
+
 need_fake || exit 0
 expect "faked.c compiles" fake_compile faked -O1 "$TESTS/header/faked.c" || exit 0
 
@@ -136,6 +145,14 @@ END
 expect_error ":P hides no other refusal" 3 'no overflow interrupt' \
 	fake no-interrupt ./faked precision cycles:P
 expect_output "and changes no count" 100 fake amd ./faked total instructions:P
+
+# The first run on a machine writes its /sys.
+devices=$(fake probes printenv FAKE_ROOT)/sys/bus/event_source/devices
+for probe in kprobe uprobe; do
+	mkdir "$devices/$probe" && echo 6 >"$devices/$probe/type"
+	expect_error "a $probe with no place is refused" 3 "takes a pointer.*${probe}_events" \
+		fake probes ./faked total $probe/retprobe/
+done
 
 # MACHINE | EVENTS | the refusal
 while IFS='|' read -r machine events wanted; do
