@@ -1874,6 +1874,10 @@ static void pmu__guess(const struct pmu__listing *listing, void *context)
 	guesses->distances[at] = distance;
 }
 
+#define PMU__NEEDS_TABLE \
+	"; a core's own names and the portable ones need a table: set `table` in the options to " \
+	"files of pmu's events/, or write the code that `pmu list --encode` gives, as rCODE"
+
 static int pmu__unknown(struct pmu__machine *machine, const char *name, char *message)
 {
 	struct pmu__guesses guesses;
@@ -1887,7 +1891,9 @@ static int pmu__unknown(struct pmu__machine *machine, const char *name, char *me
 	for (size_t i = 0; i < 3 && *guesses.names[i]; i++)
 		pmu__append(message, PMU_MESSAGE_SIZE, i ? ", %s" : "; nearest: %s",
 		            guesses.names[i]);
-	if (!*guesses.names[0])
+	if (PMU__WITH_LIBRARY && !machine->table)
+		pmu__append(message, PMU_MESSAGE_SIZE, PMU__NEEDS_TABLE);
+	else if (!*guesses.names[0])
 		pmu__append(message, PMU_MESSAGE_SIZE, "; `pmu list` shows the names");
 	return PMU_BAD_EVENT;
 }
@@ -2105,7 +2111,10 @@ static int pmu__parse_term(struct pmu__parser *parser, const char *term, char *w
 	    (pmu__sysfs_event(event->device, key, event, part, wanted) ||
 	     (part->core >= 0 && pmu__core_event(parser->machine, key, event, part, 0))))
 		return 0;
-	return pmu__bad(parser, "unknown term or event", key);
+	pmu__bad(parser, "unknown term or event", key);
+	if (PMU__WITH_LIBRARY && !parser->machine->table && !*text && part->core >= 0)
+		pmu__append(parser->message, PMU_MESSAGE_SIZE, PMU__NEEDS_TABLE);
+	return PMU_BAD_EVENT;
 }
 
 /* Steps over an event or a term, up to one of `stops` (among /,{}) outside quotes and terms. */

@@ -179,6 +179,8 @@ biglittle|r0004|lacks the event
 partial|$I|ran on a CPU that has no PMU
 rk3588|ld_retired|several kinds of core.*r6
 armv7|cycles:G|cannot tell guests from the host
+|l2_rqsts.miss|unknown event 'l2_rqsts.miss'.*need a table
+|cpu/l2_rqsts.miss/|unknown term or event.*need a table
 gvisor|task-clock|no perf events.*gVisor
 |uncore_imc_0/queued/|needs a value for 'channel'
 |uncore_imc_0/event=0x1000/|too large
