@@ -298,6 +298,12 @@ int pmu_control(bool on);
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* This is C, which has no other kind of cast. The includer's setting returns at the end. */
+#ifdef __cplusplus
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wold-style-cast"
+#endif
+
 /* pmu.c's switches may leave out the first two. It never has what only other programs use. */
 #ifndef PMU__WITH_TRACEPOINTS
 #define PMU__WITH_TRACEPOINTS 1
@@ -3894,4 +3900,7 @@ int pmu_sampler_open(struct pmu_sampler *sampler, const char *event, const struc
 	return error;
 }
 
+#ifdef __cplusplus
+#pragma GCC diagnostic pop
+#endif
 #endif /* PMU_IMPLEMENTATION */

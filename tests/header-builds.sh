@@ -35,8 +35,8 @@ gcc -std=c11
 clang -std=c99
 clang -std=c11
 musl-gcc -std=c99
-g++ -std=c++11 -x c++ -O2
-clang++ -std=c++11 -x c++
+g++ -std=c++11 -x c++ -O2 -Wold-style-cast
+clang++ -std=c++11 -x c++ -Wold-style-cast
 END
 
 if need g++; then
