@@ -84,7 +84,49 @@
  *
  * A skipped end looks like recursion: no later call is added, and `depth` stays above 0. So check
  * that it is 0 before you use the totals. While one thread is inside a region, another gets
- * PMU_WRONG_THREAD from it: give each thread its own.
+ * PMU_WRONG_THREAD from it: give each thread its own, and join them with pmu_region_merge.
+ *
+ * A BENCHMARK
+ *
+ *	#define PMU_IMPLEMENTATION
+ *	#include "pmu.h"
+ *	#include <stdio.h>
+ *
+ *	static struct pmu_counters counters;
+ *	static struct pmu_region regions[] = { PMU_REGION("all"), PMU_REGION("printing") };
+ *
+ *	static void work(void)
+ *	{
+ *		PMU_SCOPE(&counters, &regions[0]);
+ *		for (int i = 0; i < 3; i++) {
+ *			PMU_SCOPE(&counters, &regions[1]);
+ *			puts("the work to measure");
+ *		}
+ *	}
+ *
+ *	int main(void)
+ *	{
+ *		char text[1024];
+ *
+ *		if (pmu_open(&counters, "task-clock,page-faults:u") != 0) {
+ *			fprintf(stderr, "%s\n", counters.message);
+ *			return 1;
+ *		}
+ *		work();
+ *		pmu_close(&counters);
+ *		int length = pmu_region_format(text, sizeof text, PMU_TABLE, &counters, regions, 2);
+ *		fputs(text, stdout);
+ *		return length < 0 || length >= (int)sizeof text;
+ *	}
+ *
+ * There is a line for each region and event. The columns of PMU_TABLE, and the keys of PMU_JSON (an
+ * object a line), are region, event, calls, total, mean, min, max, status and reason. Clocks are in
+ * nanoseconds. A region takes no multiplexed set, so no figure is scaled. The status is one of:
+ *
+ *	exact        every call was counted
+ *	user-only    so it was, but kernel mode may not be counted
+ *	partial      the figures lack some calls: see `left_out` and `depth`
+ *	not-counted  they are withheld, as - or null: there was no call, or it counted other events
  *
  * SAMPLING
  *
@@ -128,7 +170,7 @@
  *   3. Processor primitives         9. Event syntax                15. Cursor
  *   4. Words and numbers           10. Refusals                    16. Record decoding
  *   5. Kernel access               11. Opening                     17. Self-sampling
- *   6. Event tables                12. Reading a set
+ *   6. Event tables                12. Reading a set               18. Results of regions
  */
 #ifndef PMU_H
 #define PMU_H
@@ -182,6 +224,8 @@ struct pmu_counters {
 	const uintptr_t *pmu__owner;
 	const volatile struct pmu__page *pmu__pages[PMU_MAX_COUNTERS + 1];
 	uint64_t pmu__regions;
+	uint64_t pmu__events; /* a hash of what is counted; like pmu__opened, it outlives a close */
+	int pmu__opened;      /* `count` after an open that succeeded */
 	long pmu__pid, pmu__tid;
 	bool pmu__multiplex, pmu__stopped;
 
@@ -222,16 +266,89 @@ const char *pmu_strerror(int error);
 
 struct pmu_region {
 	uint64_t calls, total[PMU_MAX_COUNTERS], min[PMU_MAX_COUNTERS], max[PMU_MAX_COUNTERS];
-	int depth; /* begins that have had no end yet */
+	int depth;              /* begins that have had no end yet */
+	const char *name;       /* NULL, or UTF-8 text that outlives the region */
+	unsigned long left_out; /* calls that failed, or that a merge could not take */
 
+	bool pmu__blended; /* its calls did not all count the same events */
+	uint64_t pmu__events;
 	int pmu__error;
 	uint64_t pmu__start[PMU_MAX_COUNTERS], pmu__regions;
 	uintptr_t pmu__thread; /* the one that is inside, or 0 */
 };
 
+/* Initialises a region to zeros and a name. */
+#define PMU_REGION(name) \
+	{ \
+		0, { 0 }, { 0 }, { 0 }, 0, (name), 0, false, 0, 0, { 0 }, 0, 0 \
+	}
+
 /* A begin that failed makes its end fail too, and that call is left out. */
 int pmu_region_begin(struct pmu_counters *counters, struct pmu_region *region);
 int pmu_region_end(struct pmu_counters *counters, struct pmu_region *region);
+/* Adds the calls of `from`, and its name if `into` has none. No other thread may be using either.
+ * Regions that counted different events, or in another order, give PMU_BAD_ARGUMENT: the calls of
+ * `from` then go to `left_out`. */
+int pmu_region_merge(struct pmu_region *into, const struct pmu_region *from);
+
+enum pmu_format { PMU_TABLE, PMU_JSON };
+
+/* Writes an array of regions as text. `counters` is any set that was opened with their events, even
+ * a closed one or another thread's. As snprintf does, it returns the length of the whole text, and
+ * stores at most `size` bytes with the final 0; but only whole lines, so that no figure is cut. For
+ * a set that never opened, it stores "" and returns PMU_BAD_ARGUMENT. */
+int pmu_region_format(char *to, size_t size, enum pmu_format format,
+                      const struct pmu_counters *counters, const struct pmu_region *regions,
+                      size_t count);
+
+/* A declaration that begins a region, and ends it when the block is left: also by return, break,
+ * goto or a C++ exception, but not by longjmp or exit. A failure shows in `left_out`. */
+#define PMU_SCOPE(counters, region) \
+	struct pmu__scope PMU__AT_LINE(__LINE__) \
+	        __attribute__((cleanup(pmu__scope_end), unused)) = \
+	                pmu__scope_begin(counters, region)
+
+#define PMU__AT_LINE(line) PMU__SCOPE_NAME(line)
+#define PMU__SCOPE_NAME(line) pmu__scope_##line
+#define PMU__INLINE static inline __attribute__((always_inline))
+
+struct pmu__scope {
+	struct pmu_counters *counters;
+	struct pmu_region *region;
+};
+
+/* Inlined, or their cost would be more than that which is taken off. */
+PMU__INLINE struct pmu__scope pmu__scope_begin(struct pmu_counters *counters,
+                                               struct pmu_region *region)
+{
+	struct pmu__scope scope = { counters, region };
+
+	pmu_region_begin(counters, region);
+	return scope;
+}
+
+PMU__INLINE void pmu__scope_end(const struct pmu__scope *scope)
+{
+	pmu_region_end(scope->counters, scope->region);
+}
+
+#if defined(__cplusplus) && __cplusplus >= 201103L
+/* The same as an object: pmu_scope guard(&counters, &region); */
+struct pmu_scope {
+	__attribute__((always_inline)) pmu_scope(pmu_counters *counters, pmu_region *region)
+	    : pmu__inside(pmu__scope_begin(counters, region))
+	{
+	}
+	__attribute__((always_inline)) ~pmu_scope()
+	{
+		pmu__scope_end(&pmu__inside);
+	}
+	pmu_scope(const pmu_scope &) = delete;
+	pmu_scope &operator=(const pmu_scope &) = delete;
+
+	const pmu__scope pmu__inside;
+};
+#endif
 
 struct pmu_sampling {
 	uint64_t period; /* events from one sample to the next; for a clock, nanoseconds */
@@ -506,8 +623,6 @@ enum {
 
 /* ==== 3. Processor primitives ============================================
  * Reading a counter, waiting for earlier instructions, and knowing the thread. */
-
-#define PMU__INLINE static inline __attribute__((always_inline))
 
 #if defined(__x86_64__) || defined(__i386__)
 
@@ -2976,6 +3091,13 @@ static int pmu__refuse_region(struct pmu_counters *counters, bool occupied)
 	                          : "the region was not begun");
 }
 
+/* Atomic, since a thread that is kept out of the region counts here too. */
+static void pmu__leave_out(struct pmu_region *region, uint64_t calls)
+{
+	if (PMU__WITH_LIBRARY)
+		__sync_fetch_and_add(&region->left_out, (unsigned long)calls);
+}
+
 __attribute__((noinline)) int pmu_region_begin(struct pmu_counters *counters,
                                                struct pmu_region *region)
 {
@@ -2985,8 +3107,10 @@ __attribute__((noinline)) int pmu_region_begin(struct pmu_counters *counters,
 
 	/* A recursive entry claims and reads too, and takes no branch, so that every pair costs the
 	 * same. */
-	if (!__sync_bool_compare_and_swap(&region->pmu__thread, self * (inside == self), self))
+	if (!__sync_bool_compare_and_swap(&region->pmu__thread, self * (inside == self), self)) {
+		pmu__leave_out(region, 1);
 		return pmu__refuse_region(counters, true);
+	}
 	bool outermost = region->depth++ == 0;
 	region->pmu__regions += (counters->pmu__regions - region->pmu__regions) * outermost;
 	int error = pmu_read(counters, outermost ? region->pmu__start : unused);
@@ -3015,6 +3139,12 @@ static void pmu__region_add(const struct pmu_counters *counters, struct pmu_regi
 		region->min[i] ^= (region->min[i] ^ value) & least;
 		region->max[i] ^= (region->max[i] ^ value) & most;
 	}
+	if (PMU__WITH_LIBRARY) {
+		bool differs = region->pmu__events != counters->pmu__events;
+
+		region->pmu__blended = (region->calls != 0) & (region->pmu__blended | differs);
+		region->pmu__events = counters->pmu__events;
+	}
 	region->calls += counts & 1;
 }
 
@@ -3037,6 +3167,8 @@ __attribute__((noinline)) int pmu_region_end(struct pmu_counters *counters,
 	if (!error) {
 		pmu__region_add(counters, region, now, 0 - (uint64_t)(region->depth == 0));
 		counters->pmu__regions++;
+	} else {
+		pmu__leave_out(region, region->depth == 0);
 	}
 	__atomic_store_n(&region->pmu__thread, inside * (region->depth != 0), __ATOMIC_RELEASE);
 	return error;
@@ -3234,6 +3366,22 @@ static int pmu__add_part(struct pmu__opening *opening, struct pmu__event *event,
 	return pmu__count_read(opening->leaders[core], &count) ? 0 : PMU_TOO_MANY;
 }
 
+/* Hashes the encoding and not the name: two names can mean one event, and name= can give two events
+ * one name. */
+static uint64_t pmu__hash_event(uint64_t hash, const struct pmu__event *event, bool narrowed)
+{
+	const struct pmu__part *part = event->parts;
+	const uint64_t words[] = { part->type,      part->bp_type,   part->config[0],
+		                   part->config[1], part->config[2], part->config[3],
+		                   event->flags,    narrowed };
+
+	for (size_t i = 0; i < PMU__COUNT(words); i++) {
+		hash = (hash + words[i] + 1) * 0x9e3779b97f4a7c15;
+		hash ^= hash >> 32;
+	}
+	return hash;
+}
+
 static int pmu__add_counter(struct pmu__event *event, void *context)
 {
 	struct pmu__opening *opening = (struct pmu__opening *)context;
@@ -3275,6 +3423,9 @@ static int pmu__add_counter(struct pmu__event *event, void *context)
 	counter->pmu__mixed = pmu__is_on_core(event) && opening->machine.core_count > 1;
 	counter->pmu__gaps = pmu__can_stray(&opening->machine, event);
 	counter->status = counter->pmu__narrowed ? PMU_USER_ONLY : PMU_EXACT;
+	if (PMU__WITH_LIBRARY)
+		counters->pmu__events =
+		        pmu__hash_event(counters->pmu__events, event, counter->pmu__narrowed);
 	counter->slow = pmu__map(counters, &opening->machine, event, index);
 	return 0;
 }
@@ -3342,6 +3493,7 @@ int pmu_open_with(struct pmu_counters *counters, const char *events,
 		pmu_close(counters);
 	else
 		*counters->message = '\0';
+	counters->pmu__opened = counters->count;
 	return error;
 }
 
@@ -3899,6 +4051,199 @@ int pmu_sampler_open(struct pmu_sampler *sampler, const char *event, const struc
 		pmu_sampler_close(sampler);
 	return error;
 }
+
+/* ==== 18. Results of regions =============================================
+ * Merges regions, and words them with their status in the caller's buffer. */
+
+#if PMU__WITH_LIBRARY
+
+int pmu_region_merge(struct pmu_region *into, const struct pmu_region *from)
+{
+	if (into == from)
+		return PMU_BAD_ARGUMENT;
+	pmu__leave_out(into, from->left_out + (from->depth > 0));
+	if (from->calls &&
+	    (from->pmu__blended ||
+	     (into->calls && (into->pmu__blended || into->pmu__events != from->pmu__events)))) {
+		pmu__leave_out(into, from->calls);
+		return PMU_BAD_ARGUMENT;
+	}
+	if (!into->name)
+		into->name = from->name;
+	if (!from->calls)
+		return 0;
+	for (int i = 0; i < PMU_MAX_COUNTERS; i++) {
+		into->total[i] += from->total[i];
+		if (!into->calls || from->min[i] < into->min[i])
+			into->min[i] = from->min[i];
+		if (from->max[i] > into->max[i])
+			into->max[i] = from->max[i];
+	}
+	into->calls += from->calls;
+	into->pmu__events = from->pmu__events;
+	into->pmu__blended = false;
+	return 0;
+}
+
+enum { PMU__COLUMNS = 9, PMU__FIRST_FIGURE = 2, PMU__FIGURES = 5 };
+static const char *const pmu__columns[PMU__COLUMNS] = { "region", "event",  "calls",
+	                                                "total",  "mean",   "min",
+	                                                "max",    "status", "reason" };
+
+struct pmu__sheet {
+	char *to;
+	size_t size, length, kept; /* `kept` ends the last line that fitted */
+	size_t widths[PMU__COLUMNS];
+	bool json;
+};
+
+static void pmu__put(struct pmu__sheet *sheet, const char *text)
+{
+	for (; *text; text++) {
+		if (++sheet->length >= sheet->size)
+			continue;
+		sheet->to[sheet->length - 1] = *text;
+		if (*text == '\n')
+			sheet->kept = sheet->length;
+	}
+}
+
+/* Takes one character of UTF-8, and returns its code; or U+FFFD for bytes that are none. */
+static uint32_t pmu__character(const char **text)
+{
+	static const uint32_t least[] = { 0x80, 0x80, 0x800, 0x10000 };
+	uint32_t code = (uint8_t) * *text;
+	int more = (code >= 0xc0) + (code >= 0xe0) + (code >= 0xf0), left = more;
+
+	++*text;
+	if (code < 0x80)
+		return code;
+	for (code &= 0x7fU >> more; left && (**text & 0xc0) == 0x80; left--)
+		code = code << 6 | (*(*text)++ & 0x3f);
+	bool surrogate = code >= 0xd800 && code < 0xe000;
+	return left || code < least[more] || code > 0x10ffff || surrogate ? 0xfffd : code;
+}
+
+/* Escapes what would end a JSON string, drive a terminal or reorder a line. Returns the width. */
+static size_t pmu__put_escaped(struct pmu__sheet *sheet, const char *text)
+{
+	size_t width = 0;
+
+	while (*text) {
+		const char *start = text;
+		uint32_t code = pmu__character(&text);
+		bool escaped = pmu__listed("0-1f,7f-9f,2028-202e,2066-2069,fffd", 16, code) ||
+		               (sheet->json && (code == '"' || code == '\\'));
+		char piece[12] = "";
+
+		if (escaped)
+			pmu__append(piece, sizeof piece, "\\u%04x", (unsigned)code);
+		else
+			memcpy(piece, start, (size_t)(text - start));
+		pmu__put(sheet, piece);
+		width += escaped ? strlen(piece) : 1;
+	}
+	return width;
+}
+
+/* A cell that is NULL has no value. */
+static void pmu__put_json(struct pmu__sheet *sheet, const char *const *cells)
+{
+	for (size_t i = 0; i < PMU__COLUMNS; i++) {
+		const char *quote = cells[i] && i - PMU__FIRST_FIGURE >= PMU__FIGURES ? "\"" : "";
+
+		pmu__put(sheet, i ? ", \"" : "{\"");
+		pmu__put(sheet, pmu__columns[i]);
+		pmu__put(sheet, "\": ");
+		pmu__put(sheet, quote);
+		pmu__put_escaped(sheet, cells[i] ? cells[i] : "null");
+		pmu__put(sheet, quote);
+	}
+	pmu__put(sheet, "}\n");
+}
+
+/* Widens the columns as need be. Figures stand to the right, and no line ends in blanks. */
+static void pmu__put_row(struct pmu__sheet *sheet, const char *const *cells)
+{
+	size_t blanks = 0;
+
+	for (size_t i = 0; i < PMU__COLUMNS && (cells[i] || i + 1 < PMU__COLUMNS); i++) {
+		const char *text = cells[i] ? cells[i] : "-";
+		struct pmu__sheet nowhere = { NULL, 0, 0, 0, { 0 }, false };
+		size_t width = pmu__put_escaped(&nowhere, text);
+		bool figure = i - PMU__FIRST_FIGURE < PMU__FIGURES;
+
+		if (width > sheet->widths[i])
+			sheet->widths[i] = width;
+		for (blanks += figure ? sheet->widths[i] - width : 0; blanks; blanks--)
+			pmu__put(sheet, " ");
+		pmu__put_escaped(sheet, text);
+		blanks = 2 + (figure ? 0 : sheet->widths[i] - width);
+	}
+	pmu__put(sheet, "\n");
+}
+
+static void pmu__put_result(struct pmu__sheet *sheet, const struct pmu_counters *counters,
+                            const struct pmu_region *region, int index)
+{
+	const struct pmu_counter *counter = &counters->counter[index];
+	uint64_t calls = region->calls, total = region->total[index];
+	/* In integers, as %f would take its decimal point from the locale. */
+	uint64_t hundredths = calls ? (total % calls * 100 + calls / 2) / calls : 0;
+	const uint64_t values[PMU__FIGURES] = { calls, total,
+		                                calls ? total / calls + hundredths / 100 : 0,
+		                                region->min[index], region->max[index] };
+	bool foreign =
+	        calls && (region->pmu__blended || region->pmu__events != counters->pmu__events);
+	char figures[PMU__FIGURES][24] = { "" }, reason[160] = "";
+	const char *cells[PMU__COLUMNS] = { region->name, counter->name };
+
+	for (int i = 0; i < (calls && !foreign ? PMU__FIGURES : 1); i++) {
+		pmu__append(figures[i], sizeof *figures, "%llu", (unsigned long long)values[i]);
+		cells[PMU__FIRST_FIGURE + i] = figures[i];
+	}
+	pmu__append(figures[2], sizeof *figures, ".%02u", (unsigned)(hundredths % 100));
+	if (foreign || !calls)
+		pmu__append(reason, sizeof reason, "; %s",
+		            foreign ? "it counted other events than this set's"
+		                    : "no call was counted");
+	if (region->left_out)
+		pmu__append(reason, sizeof reason, "; calls left out: %lu", region->left_out);
+	if (region->depth)
+		pmu__append(reason, sizeof reason, "; a begin has had no end");
+	if (counter->pmu__narrowed)
+		pmu__append(reason, sizeof reason, "; user mode only");
+	cells[PMU__COLUMNS - 2] = foreign || !calls                   ? "not-counted"
+	                          : region->left_out || region->depth ? "partial"
+	                          : counter->pmu__narrowed            ? "user-only"
+	                                                              : "exact";
+	cells[PMU__COLUMNS - 1] = *reason ? reason + strlen("; ") : NULL;
+	(sheet->json ? pmu__put_json : pmu__put_row)(sheet, cells);
+}
+
+int pmu_region_format(char *to, size_t size, enum pmu_format format,
+                      const struct pmu_counters *counters, const struct pmu_region *regions,
+                      size_t count)
+{
+	struct pmu__sheet sheet = { to, 0, 0, 0, { 0 }, format == PMU_JSON };
+
+	/* A table's first pass stores nothing, and finds the widths. */
+	for (int pass = sheet.json; pass < 2 && counters->pmu__opened; pass++) {
+		sheet.size = pass ? size : 0;
+		sheet.length = 0;
+		if (!sheet.json)
+			pmu__put_row(&sheet, pmu__columns);
+		for (size_t i = 0; i < count; i++)
+			for (int index = 0; index < counters->pmu__opened; index++)
+				pmu__put_result(&sheet, counters, &regions[i], index);
+	}
+	if (size)
+		to[sheet.kept] = '\0';
+	return counters->pmu__opened && sheet.length <= INT32_MAX ? (int)sheet.length
+	                                                          : PMU_BAD_ARGUMENT;
+}
+
+#endif /* PMU__WITH_LIBRARY */
 
 #ifdef __cplusplus
 #pragma GCC diagnostic pop

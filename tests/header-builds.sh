@@ -46,6 +46,33 @@ if need g++; then
 			cat one.c - | gcc -x c -c -o one.o - && g++ -o mixed one.o two.o && ./mixed'
 fi
 
+# The guards are compiled in the user's file, under the user's warnings.
+cat >guards.cc <<'END'
+#include "pmu.h"
+static pmu_counters set;
+static pmu_region region = PMU_REGION("thrown");
+static void by_macro() { PMU_SCOPE(&set, &region); throw 1; }
+static void by_object() { pmu_scope guard(&set, &region); throw 1; }
+int main()
+{
+	if (pmu_open(&set, "task-clock") != 0)
+		return 2;
+	try { by_macro(); } catch (int) {}
+	try { by_object(); } catch (int) {}
+	return region.calls != 2 || region.depth != 0;
+}
+END
+$CC -c -DPMU_IMPLEMENTATION -o library.o -x c pmu.h
+for compiler in g++ clang++; do
+	# shellcheck disable=SC2086 # a list of flags
+	need $compiler && expect "the guards compile under $compiler" \
+		$compiler -std=c++11 $strict -Wold-style-cast -Wshadow -o guards guards.cc library.o &&
+		need_events && expect "and an exception ends their region" ./guards
+done
+printf '%s\n' '#define PMU_IMPLEMENTATION' '#include "pmu.h"' 'int mine = (int)1.5;' >cast.cc
+need g++ && expect_error "the user's own casts still warn" 1 'cast.cc:3.*old-style' \
+	g++ -fsyntax-only -Werror=old-style-cast cast.cc
+
 # NAME FILE... An example runs from its #define to the next line that is indented less, or a fence.
 extract_examples() {
 	name=$1
@@ -60,11 +87,12 @@ extract_examples() {
 }
 
 extract_examples example pmu.h
-expect_equal "the header has its three examples" 3 "$(find . -name 'example-*.c' | grep -c .)"
+expect_equal "the header has its four examples" 4 "$(find . -name 'example-*.c' | grep -c .)"
 for example in example-*.c; do
 	# shellcheck disable=SC2086 # lists of words
 	expect "$example compiles" $CC -std=c99 $strict -o example "$example" &&
-		need_events && expect_match "$example runs" '^([1-9]|at best )[0-9]* (ns|delivered)' ./example
+		need_events && expect_match "$example runs" \
+		'^([1-9]|at best )[0-9]* (ns|delivered)|^printing +task-clock +3 .* exact$' ./example
 done
 
 # The examples of the docs may use hardware events, so they get the PMU of the fake kernel.

@@ -48,6 +48,52 @@ if build counting; then
 	done
 fi
 
+# FILTER COMMAND...
+through_jq() {
+	filter=$1
+	shift
+	"$@" >regions.json && jq -j "$filter" regions.json
+}
+
+if need jq && build results; then
+	# Calls of 1, 2, 2, 3, 3, 4, 4 and 5 times 1,000 faults.
+	expect_output "four threads' regions merge" "work $F 8 exact" \
+		through_jq 'select(.event != "task-clock") | "\(.region) \(.event) \(.calls) \(.status)"' \
+		./results merged $F,task-clock 1000
+	for figure in total:24000:8 mean:3000:1 min:1000:1 max:5000:1; do
+		wanted=${figure#*:}
+		expect_near "with their ${figure%%:*}" "${wanted%:*}" $((stray * ${wanted#*:})) \
+			jq -s ".[0].${figure%%:*} | round" regions.json
+	done
+	expect_output "a region's figures keep their status" "healthy 1 number exact null
+unused 0 null not-counted no call was counted
+open 1 number partial a begin has had no end
+failed 1 number partial calls left out: 1
+foreign 1 null not-counted it counted other events than this set's
+blended 3 null not-counted it counted other events than this set's
+refused 1 number partial calls left out: 4
+heir 2 number partial calls left out: 2
+contended 1 number partial calls left out: 1" \
+		through_jq '"\(.region) \(.calls) \(.total | type) \(.status) \(.reason)\n"' \
+		./results statuses $F
+	expect_match "also in a table" "^foreign +$F +1( +-){4}  not-counted  it counted other" \
+		env TABLE=1 ./results statuses $F
+
+	name=$(printf 'a"b\\n\n\033[2J\177\302\233\342\200\256 \303\251\360\237\230\200 %%s')
+	expect_output "a name comes back from JSON" "$name" \
+		through_jq '.region // empty' env NAME="$name" ./results named $F
+	# A stray byte, a long form, a surrogate, past U+10FFFF, no such first byte, and a cut.
+	expect_match "bytes that are no UTF-8 are replaced" '^\{"region": "(\\ufffd){6}", ' \
+		env NAME="$(printf '\200\300\257\355\240\200\364\220\200\200\370\220\200\200\342\202')" \
+		./results named $F
+	max=18446744073709551615
+	expect_output "a table is aligned, and a name cannot drive the terminal" \
+		"region             event          calls                 total                     mean                   min                   max  status  reason
+é\\u001b[2J\\u000a.  $F   1000                  1999                     2.00                     1                     2  exact
+-                  $F      1  $max  $max.00  $max  $max  exact" \
+		env TABLE=1 NAME="$(printf 'é\033[2J\n.')" ./results named $F
+fi
+
 if build sampling; then
 	expect "16 threads each get their own overflows" ./sampling threads $F 50
 	expect "also with no signal" ./sampling threads-draining $F 50
@@ -127,6 +173,11 @@ expect_output "multiplexed events are scaled, and marked" "100~ 100~ 100~ 100~" 
 	fake counters=2 ./faked total "$(list_of $I 4)" 1
 expect_match "also on two kinds of core" '^((99|100|101)~ ?){4}$' \
 	fake 'hybrid counters=2' ./faked total "$(list_of $I 4)" 1
+
+expect_match "a narrowed region says so" ' 10000[0-9]{4}  user-only  user mode only$' \
+	fake paranoid=2 ./faked formatted instructions
+expect_match "a multiplexed one has no figures" '^all +instructions +0( +-){4}  not-counted.*left out: 1' \
+	fake '' ./faked formatted instructions 1
 
 # MACHINE | EVENT | the highest precision that the driver takes
 while IFS='|' read -r machine event wanted; do

@@ -55,6 +55,19 @@ static void total(void)
 		       i + 1 < set.count ? ' ' : '\n');
 }
 
+static void formatted(void)
+{
+	struct pmu_region region = PMU_REGION("all");
+	char text[512];
+
+	open_set(&set, events, size);
+	pmu_region_begin(&set, &region);
+	fake_retire(100000000);
+	pmu_region_end(&set, &region);
+	pmu_region_format(text, sizeof text, PMU_TABLE, &set, &region, 1);
+	fputs(text, stdout);
+}
+
 static void losing(void)
 {
 	uint64_t values[PMU_MAX_COUNTERS];
@@ -124,7 +137,7 @@ int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
 		{ "wrap", wrap },           { "total", total },         { "losing", losing },
-		{ "precision", precision }, { "strangers", strangers },
+		{ "formatted", formatted }, { "precision", precision }, { "strangers", strangers },
 	};
 
 	(void)argc;
