@@ -3371,9 +3371,10 @@ static int pmu__add_part(struct pmu__opening *opening, struct pmu__event *event,
 static uint64_t pmu__hash_event(uint64_t hash, const struct pmu__event *event, bool narrowed)
 {
 	const struct pmu__part *part = event->parts;
+	uint64_t kinds = (uint64_t)event->part_count; /* of core: all, or the one that was named */
 	const uint64_t words[] = { part->type,      part->bp_type,   part->config[0],
 		                   part->config[1], part->config[2], part->config[3],
-		                   event->flags,    narrowed };
+		                   event->flags,    narrowed,        kinds };
 
 	for (size_t i = 0; i < PMU__COUNT(words); i++) {
 		hash = (hash + words[i] + 1) * 0x9e3779b97f4a7c15;
@@ -4112,7 +4113,7 @@ static void pmu__put(struct pmu__sheet *sheet, const char *text)
 static uint32_t pmu__character(const char **text)
 {
 	static const uint32_t least[] = { 0x80, 0x80, 0x800, 0x10000 };
-	uint32_t code = (uint8_t) * *text;
+	uint32_t code = (uint8_t)text[0][0];
 	int more = (code >= 0xc0) + (code >= 0xe0) + (code >= 0xf0), left = more;
 
 	++*text;

@@ -178,6 +178,8 @@ expect_match "a narrowed region says so" ' 10000[0-9]{4}  user-only  user mode o
 	fake paranoid=2 ./faked formatted instructions
 expect_match "a multiplexed one has no figures" '^all +instructions +0( +-){4}  not-counted.*left out: 1' \
 	fake '' ./faked formatted instructions 1
+expect "a count on one kind of core does not merge with one on all" \
+	fake hybrid ./faked one-kind cpu_core/instructions/
 
 # MACHINE | EVENT | the highest precision that the driver takes
 while IFS='|' read -r machine event wanted; do

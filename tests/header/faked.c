@@ -68,6 +68,20 @@ static void formatted(void)
 	fputs(text, stdout);
 }
 
+/* EVENTS is instructions on one kind of core. */
+static void one_kind(void)
+{
+	struct pmu_region regions[2] = { 0 };
+
+	for (int i = 0; i < 2; i++) {
+		open_set(&set, i ? events : "instructions", false);
+		CHECK(pmu_region_begin(&set, &regions[i]) == 0 &&
+		      pmu_region_end(&set, &regions[i]) == 0);
+		pmu_close(&set);
+	}
+	CHECK(pmu_region_merge(&regions[0], &regions[1]) == PMU_BAD_ARGUMENT);
+}
+
 static void losing(void)
 {
 	uint64_t values[PMU_MAX_COUNTERS];
@@ -137,7 +151,8 @@ int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
 		{ "wrap", wrap },           { "total", total },         { "losing", losing },
-		{ "formatted", formatted }, { "precision", precision }, { "strangers", strangers },
+		{ "one-kind", one_kind },   { "formatted", formatted }, { "precision", precision },
+		{ "strangers", strangers },
 	};
 
 	(void)argc;
