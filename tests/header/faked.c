@@ -55,6 +55,33 @@ static void total(void)
 		       i + 1 < set.count ? ' ' : '\n');
 }
 
+static void formatted(void)
+{
+	struct pmu_region region = PMU_REGION("all");
+	char text[512];
+
+	open_set(&set, events, size);
+	pmu_region_begin(&set, &region);
+	fake_retire(100000000);
+	pmu_region_end(&set, &region);
+	pmu_region_format(text, sizeof text, PMU_TABLE, &set, &region, 1);
+	fputs(text, stdout);
+}
+
+/* EVENTS is instructions on one kind of core. */
+static void one_kind(void)
+{
+	struct pmu_region regions[2] = { 0 };
+
+	for (int i = 0; i < 2; i++) {
+		open_set(&set, i ? events : "instructions", false);
+		CHECK(pmu_region_begin(&set, &regions[i]) == 0 &&
+		      pmu_region_end(&set, &regions[i]) == 0);
+		pmu_close(&set);
+	}
+	CHECK(pmu_region_merge(&regions[0], &regions[1]) == PMU_BAD_ARGUMENT);
+}
+
 static void losing(void)
 {
 	uint64_t values[PMU_MAX_COUNTERS];
@@ -93,12 +120,38 @@ static void strangers(void)
 	check_all(0);
 }
 
+/* Prints the precision at which the event opens for sampling. */
+static int open_precisely(struct pmu__event *event, void *context)
+{
+	struct pmu__parser *parser = context;
+	struct pmu__request request = { { .sample_period = 100000 }, 0, -1, -1, 0 };
+	int fd = pmu__open(parser->machine, event, 0, &request, parser->message);
+
+	if (fd < 0)
+		return fd;
+	print(request.attr.flags / PMU__PRECISE_IP & 3);
+	return close(fd);
+}
+
+static void precision(void)
+{
+	struct pmu__machine machine = { 0 };
+	struct pmu__parser parser = { .machine = &machine,
+		                      .take = open_precisely,
+		                      .context = &parser,
+		                      .message = set.message };
+
+	if (pmu__parse(&parser, events) != 0) {
+		fprintf(stderr, "%s\n", set.message);
+		exit(3);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
-		{ "wrap", wrap },
-		{ "total", total },
-		{ "losing", losing },
+		{ "wrap", wrap },           { "total", total },         { "losing", losing },
+		{ "one-kind", one_kind },   { "formatted", formatted }, { "precision", precision },
 		{ "strangers", strangers },
 	};
 
