@@ -18,86 +18,92 @@
  *   7. Files                     lines, /proc and safe creation
  *   8. Dictionaries              hash tables and interned strings
  *   9. Options                   one row a flag, for the parser and --help
- *  10. Ranges                    maps from addresses
- *  11. Time order                merges sorted sequences
+ *  10. Formulas                  one evaluator
+ *  11. Ranges                    maps from addresses
+ *  12. Time order                merges sorted sequences
  * BINARIES: knows nothing of processes or recordings
- *  12. Demangling                what both demanglers share
- *  13. The graph of a C++ name   its nodes, and their printing
- *  14. Reading C++ names         the Itanium grammar
- *  15. Rust names                legacy and v0
- *  16. ELF                       sections, segments and notes
- *  17. Symbols                   the function around an address
- *  18. Stubs                     names for the PLT
- *  19. Unwind rules              where a caller's registers are
- *  20. Call frame information    rules from .eh_frame and .debug_frame
- *  21. Go's tables               names and frames from .gopclntab
- *  22. ARM's exception index     rules from .ARM.exidx
- *  23. Instructions              what the decoders share
- *  24. x86 instructions          their effect on the stack
- *  25. ARM instructions          the same for A64, A32 and Thumb
- *  26. RISC-V instructions       the same for RV64
- *  27. Reading code              rules where no table has one
- *  28. Functions of a binary     from symbols, tables and code
- *  29. Unwinding                 from a stack copy to return addresses
+ *  13. Demangling                what both demanglers share
+ *  14. The graph of a C++ name   its nodes, and their printing
+ *  15. Reading C++ names         the Itanium grammar
+ *  16. Rust names                legacy and v0
+ *  17. ELF                       sections, segments and notes
+ *  18. Symbols                   the function around an address
+ *  19. Stubs                     names for the PLT
+ *  20. Unwind rules              where a caller's registers are
+ *  21. Call frame information    rules from .eh_frame and .debug_frame
+ *  22. Go's tables               names and frames from .gopclntab
+ *  23. ARM's exception index     rules from .ARM.exidx
+ *  24. Instructions              what the decoders share
+ *  25. x86 instructions          their effect on the stack
+ *  26. ARM instructions          the same for A64, A32 and Thumb
+ *  27. RISC-V instructions       the same for RV64
+ *  28. Reading code              rules where no table has one
+ *  29. Functions of a binary     from symbols, tables and code
+ *  30. Unwinding                 from a stack copy to return addresses
  * SESSION: knows nothing of output formats
- *  30. The session               struct session
- *  31. Event tables              built-in names, and the events asked for
- *  32. Known work                a loop of known size
- *  33. Trials                    what the PMU really does
- *  34. The command               the child, from fork to reaping
- *  35. Targets                   threads and CPUs, and the taps on them
- *  36. Rings                     buffers within the locked-memory limit
- *  37. The run                   signals, control, delay and duration
- *  38. Witnesses                 what each counter is held against
- *  39. Readings                  a value and its status
- *  40. Scopes                    readings by CPU, core or thread, over runs
- *  41. Threads of a command      ptrace, for --per-thread
- *  42. Comparisons               a change, its interval and its verdict
+ *  31. The session               struct session
+ *  32. Event tables              built-in names, and the events asked for
+ *  33. Known work                a loop of known size
+ *  34. Trials                    what the PMU really does
+ *  35. The command               the child, from fork to reaping
+ *  36. Targets                   threads and CPUs, and the taps on them
+ *  37. Rings                     buffers within the locked-memory limit
+ *  38. The run                   signals, control, delay and duration
+ *  39. Witnesses                 what each counter is held against
+ *  40. Readings                  a value and its status
+ *  41. Scopes                    readings by CPU, core or thread, over runs
+ *  42. The table of metrics      from a name to a formula over events
+ *  43. Metrics                   their groups and their values
+ *  44. Threads of a command      ptrace, for --per-thread
+ *  45. Comparisons               a change, its interval and its verdict
+ *  46. Baselines                 saved counts
  * MODEL: knows nothing of who feeds it
- *  43. Strangers' files          opening a path beneath a root
- *  44. Images                    the files that code was mapped from
- *  45. Function names            from ELF and kallsyms
- *  46. JIT names                 from perf-PID.map and jitdump
- *  47. Tasks and mappings        struct model
- *  48. Name sources              where a name is looked for
- *  49. Letting go                of what no live process needs
- *  50. Call chains               one sample's stack
- *  51. Accounts                  an event's samples, and the rest of its count
- *  52. The profile               struct profile
+ *  47. Strangers' files          opening a path beneath a root
+ *  48. Images                    the files that code was mapped from
+ *  49. Function names            from ELF and kallsyms
+ *  50. JIT names                 from perf-PID.map and jitdump
+ *  51. Tasks and mappings        struct model
+ *  52. Name sources              where a name is looked for
+ *  53. Letting go                of what no live process needs
+ *  54. Call chains               one sample's stack
+ *  55. Accounts                  an event's samples, and the rest of its count
+ *  56. The profile               struct profile
  * STREAMS: sources and sinks
- *  53. perf.data                 the format
- *  54. Sinks                     struct sink, and the profile as one
- *  55. Writing a recording       headers and whole records
- *  56. What was there before     records made up from /proc
- *  57. The file sink             samples, and the names that they need
- *  58. The recorder              the live source
- *  59. Waits                     what the off-CPU and wall-clock sources share
- *  60. Stopping and looking      a thread's registers and stack, from outside
- *  61. Time off the CPU          from switches, for --off-cpu
- *  62. Reconciling               samples against the counter's total
- *  63. Spilling                  room for the rings while a record takes long
- *  64. Taking records            from the kernel, through the model
- *  65. Draining                  the rings, in time order
- *  66. The wall clock            the source that needs no perf_event
- *  67. Input                     a recording's bytes
- *  68. Reading a recording       headers, features and pmu's own records
- *  69. Playing it back           the file source
+ *  57. perf.data                 the format
+ *  58. Sinks                     struct sink, and the profile as one
+ *  59. Writing a recording       headers and whole records
+ *  60. What was there before     records made up from /proc
+ *  61. The file sink             samples, and the names that they need
+ *  62. The recorder              the live source
+ *  63. Waits                     what --off-cpu and --wall share
+ *  64. Stopping and looking      a thread's registers and stack, from outside
+ *  65. Time off the CPU          from switches, for --off-cpu
+ *  66. Reconciling               samples against the counter's total
+ *  67. Spilling                  room for the rings while a record takes long
+ *  68. Taking records            from the kernel, through the model
+ *  69. Draining                  the rings, in time order
+ *  70. The wall clock            the source that needs no perf_event
+ *  71. Input                     a recording's bytes
+ *  72. Reading a recording       headers, features and pmu's own records
+ *  73. Playing it back           the file source
  * APPLETS: know nothing of each other
- *  70. Printing counts           text, CSV, JSON and bare values
- *  71. Planning counts           budgets, groups and passes
- *  72. stat                      runs, prints and checks
- *  73. list                      events and their encodings
- *  74. Probe                     what this machine permits
- *  75. Verification              counters against the known work
- *  76. record                    wires the recorder to the file sink
- *  77. Headings                  what comes before every view
- *  78. Binutils                  source lines, inlined calls and disassembly
- *  79. Table view                the profile by sort keys
- *  80. Stack views               trees, folded stacks and the flame graph
- *  81. Each sample               --script
- *  82. Time on the wall          CPU time and waiting as one event
- *  83. report                    wires a recording to a view
- *  84. main                      chooses the subcommand
+ *  74. Printing counts           text, CSV, JSON and bare values
+ *  75. Printing conclusions      comparisons, and the largest loss
+ *  76. Planning counts           budgets, groups and passes
+ *  77. Checks                    budgets and the gate
+ *  78. stat                      runs, prints and checks
+ *  79. list                      events and their encodings
+ *  80. Probe                     what this machine permits
+ *  81. Verification              counters against the known work
+ *  82. record                    wires the recorder to the file sink
+ *  83. Headings                  what comes before every view
+ *  84. Binutils                  source lines, inlined calls and disassembly
+ *  85. Table view                the profile by sort keys
+ *  86. Stack views               trees, folded stacks and the flame graph
+ *  87. Each sample               --script
+ *  88. Time on the wall          CPU time and waiting as one event
+ *  89. report                    wires a recording to a view
+ *  90. main                      chooses the subcommand
  */
 
 #define _GNU_SOURCE
@@ -207,10 +213,13 @@
 #ifndef PMU_WITH_CONTROL /* --control */
 #define PMU_WITH_CONTROL (PRESET >= PRESET_BOARD)
 #endif
-#ifndef PMU_WITH_SPLIT /* stat -A, --per-core, --per-core-type and --per-thread */
+#ifndef PMU_WITH_SPLIT /* stat -A and the --per- flags */
 #define PMU_WITH_SPLIT (PRESET >= PRESET_FULL)
 #endif
-#ifndef PMU_WITH_RERUNS /* stat -r, --warmup and --exact */
+#ifndef PMU_WITH_METRICS /* stat -M and --topdown, and list --metrics */
+#define PMU_WITH_METRICS (PRESET >= PRESET_FULL && PMU_WITH_TABLES)
+#endif
+#ifndef PMU_WITH_RERUNS /* stat -r, --warmup, --exact, --pre and --post */
 #define PMU_WITH_RERUNS (PRESET >= PRESET_BOARD)
 #endif
 #ifndef PMU_WITH_COMPARE /* stat --compare and --baseline */
@@ -225,7 +234,7 @@
 	X(REPORT, REPORT) X(DEMANGLE, REPORT) X(FLAME, REPORT) X(BINUTILS, REPORT) \
 	X(LIST, LIST) X(PROBE, LIST) X(TABLES, TABLES) X(FOREIGN_TABLES, TABLES) \
 	X(DESCRIPTIONS, TABLES) X(TRACEPOINTS, TRACEPOINTS) X(ATTACH, ATTACH) X(CONTROL, CONTROL) \
-	X(SPLIT, SPLIT) X(RERUNS, RERUNS) X(COMPARE, RERUNS)
+	X(SPLIT, SPLIT) X(METRICS, TABLES) X(RERUNS, RERUNS) X(COMPARE, RERUNS)
 /* clang-format on */
 #define SWITCH_CHECK(name, needed) \
 	_Static_assert(PMU_WITH_##needed >= PMU_WITH_##name, \
@@ -1000,6 +1009,51 @@ static const char *grouped(uint64_t value)
 	return brief("%s", format_digits(at, value, 10, 1));
 }
 
+static unsigned screen_width(void)
+{
+	const char *columns = getenv("COLUMNS");
+	struct winsize size;
+	uint64_t width;
+
+	if (!output.width)
+		output.width = ioctl(output.fd, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col
+		               : columns && pmu__whole_number(columns, 10, &width)
+		                       ? (unsigned)MIN(width, 9999)
+		                       : 80;
+	return output.width = MAX(output.width, 60);
+}
+
+/* Escaped for a terminal; a text past the width loses its middle. */
+static const char *fitted(const char *text, size_t width)
+{
+	text = plain(text);
+	size_t length = strlen(text), head = width * 2 / 3, tail = length - (width - head - 2);
+
+	if (length <= MAX(width, 8))
+		return text;
+	while ((uint8_t)text[head] >> 6 == 2)
+		head--;
+	while ((uint8_t)text[tail] >> 6 == 2)
+		tail++;
+	return brief("%.*s..%s", (int)head, text, text + tail);
+}
+
+/* With three significant digits, or all of the whole part. */
+static const char *rounded(double value)
+{
+	double size = value < 0 ? -value : value;
+
+	return size >= 999.5
+	               ? brief("%s%s", value < 0 ? "-" : "", grouped(scaled_by(1, size + 0.5)))
+	               : brief("%.*f",
+	                       size >= 99.95 || size == 0 ? 0
+	                       : size >= 9.995            ? 1
+	                       : size >= 0.9995           ? 2
+	                       : size >= 0.01             ? 3
+	                                                  : 6,
+	                       value);
+}
+
 /* ==== 6. Fields ==========================================================
  * One writer for the values of a line, as JSON, as CSV, or in columns of text. */
 
@@ -1207,19 +1261,28 @@ static const char *file_field(const char *path, const char *key)
 	return value;
 }
 
-/* The first 16 MiB of a file, as a new string. It is empty if the file cannot be read. */
-static char *file_text(const char *path, size_t *size)
+enum { TEXT_LIMIT = 16 << 20 };
+
+/* Reads up to the limit into a new string, and closes the file. If the string is empty, errno says why, or is 0. */
+static char *descriptor_text(int fd, size_t *size)
 {
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
 	VECTOR(char) text = { 0 };
 	char piece[4096];
 
-	for (ssize_t got; text.count < 16 << 20 && (got = read_some(fd, piece, sizeof piece)) > 0;)
+	errno = fd < 0 ? errno : 0;
+	for (ssize_t got;
+	     fd >= 0 && text.count < TEXT_LIMIT && (got = read_some(fd, piece, sizeof piece)) > 0;)
 		APPEND(text, piece, (size_t)got);
-	close(fd);
+	if (fd >= 0)
+		close(fd);
 	*size = text.count;
 	PUSH(text);
 	return text.items;
+}
+
+static char *file_text(const char *path, size_t *size)
+{
+	return descriptor_text(open(path, O_RDONLY | O_CLOEXEC), size);
 }
 
 /* A field of /proc/TID/status, such as "Tgid:"; or "". */
@@ -1482,6 +1545,15 @@ static const char *intern(const char *text)
 	return intern_count(text, 1, &(size_t){ 0 });
 }
 
+static const char *joined(char *const *words)
+{
+	const char *line = "";
+
+	for (; *words; words++)
+		line = brief("%s%s%s", line, *words, words[1] ? " " : "");
+	return intern(line);
+}
+
 static void dict_remove(struct dict *dict, void *entry)
 {
 	struct dict_header *header = (struct dict_header *)entry - 1;
@@ -1564,7 +1636,7 @@ struct option {
 	  PMU_WITH_##with ? OPTION_KIND(variable) : OPTION_SWITCHED_OFF }
 /* clang-format on */
 
-static bool ignored, strict;
+static bool ignored, strict, verbose;
 static const char *output_path;
 static char **arguments_given;
 static texts options_given; /* their long names */
@@ -1748,7 +1820,110 @@ static const char *number_list(const char *text, const char *flag)
 	fail("%s takes numbers such as 1,4-6, not '%s'", flag, text);
 }
 
-/* ==== 10. Ranges =========================================================
+/* ==== 10. Formulas =======================================================
+ * Evaluates numbers, names, + - * /, brackets, min and max. Its caller says what a name is worth. */
+
+enum { FORMULA_LENGTH = 1000, FORMULA_DEPTH = 16 };
+
+struct formula {
+	const char *at; /* while a name is asked for, its start; after an error, the place */
+	double (*worth)(struct formula *formula, const char *name);
+	int room;          /* for more brackets */
+	const char *error; /* sticky */
+	bool undefined;    /* it has divided by zero */
+};
+
+static bool formula_eat(struct formula *formula, char letter)
+{
+	formula->at += formula->error ? 0 : strspn(formula->at, " \t\r\n");
+	bool found = !formula->error && *formula->at == letter;
+
+	formula->at += found && letter;
+	return found;
+}
+
+static void formula_expect(struct formula *formula, char letter, const char *error)
+{
+	if (!formula_eat(formula, letter) && !formula->error)
+		formula->error = error;
+}
+
+/* A name may hold a minus, and anything between two @, which stand for an event's slashes. */
+static size_t formula_name_length(const char *at)
+{
+	size_t length = 0;
+
+	for (bool quoted = false; at[length]; length++) {
+		unsigned letter = (uint8_t)at[length];
+
+		quoted ^= letter == '@';
+		if (!quoted && (letter | 32) - 'a' >= 26 &&
+		    !(length && strchr("0123456789_.-:@", (int)letter)))
+			break;
+	}
+	return length;
+}
+
+static double formula_chain(struct formula *formula, bool sum);
+
+static double formula_operand(struct formula *formula)
+{
+	double sign = formula_eat(formula, '-') ? -1 : 1, value = 0;
+
+	formula_eat(formula, '\0');
+	size_t length = formula->error ? 0 : formula_name_length(formula->at);
+	const char *name = intern(brief("%.*s", (int)length, formula->at)), *start = formula->at;
+	int function = pmu__word_index("min max", name);
+
+	formula->at += function < 0 ? 0 : length;
+	if (formula_eat(formula, '(')) {
+		if (!formula->room--)
+			formula->error = "brackets may nest only 16 deep";
+		value = formula_chain(formula, true);
+		if (function >= 0) {
+			formula_expect(formula, ',', "expected a comma");
+			double other = formula_chain(formula, true);
+			value = function ? MAX(value, other) : MIN(value, other);
+		}
+		formula_expect(formula, ')', "expected an operator or a closing bracket");
+		formula->room++;
+	} else if (length && function < 0) {
+		value = formula->worth(formula, name);
+		formula->at += formula->error ? 0 : length;
+	} else if (!formula->error && (length || !pmu__decimal(&formula->at, &value))) {
+		formula->at = start;
+		formula->error = "expected an event, a number, a bracket, min(A,B) or max(A,B)";
+	}
+	return sign * value;
+}
+
+/* A sum of products, or a product of operands. */
+static double formula_chain(struct formula *formula, bool sum)
+{
+	double value = sum ? formula_chain(formula, false) : formula_operand(formula);
+
+	for (bool inverse; (inverse = formula_eat(formula, sum ? '-' : '/')) ||
+	                   formula_eat(formula, sum ? '+' : '*');) {
+		double other = sum ? formula_chain(formula, false) : formula_operand(formula);
+
+		formula->undefined |= !sum && inverse && other == 0;
+		value = sum          ? value + (inverse ? -other : other)
+		        : !inverse   ? value * other
+		        : other != 0 ? value / other
+		                     : 0;
+	}
+	return value;
+}
+
+static double formula_value(struct formula *formula)
+{
+	double value = formula_chain(formula, true);
+
+	formula_expect(formula, '\0', "expected an operator");
+	return value;
+}
+
+/* ==== 11. Ranges =========================================================
  * A map from addresses in which a new range replaces what it overlaps, as mappings and JIT code
  * do. It is a treap, so that 50,000 mappings in any order cost no more than sorting them. */
 
@@ -1862,7 +2037,7 @@ static bool ranges_put(struct range **tree, uint64_t start, uint64_t size, uint6
 	return replaces;
 }
 
-/* ==== 11. Time order =====================================================
+/* ==== 12. Time order =====================================================
  * Merges sequences of records, each in order already. */
 
 struct head {
@@ -1905,7 +2080,7 @@ PMU__INLINE void heap_advance(heap *heads, bool more, uint64_t time)
 
 /* ######## BINARIES #################################################### */
 
-/* ==== 12. Demangling =====================================================
+/* ==== 13. Demangling =====================================================
  * What the demanglers of C++ and Rust share. They show a name as `c++filt -p` does, or refuse it.
  *
  * Names come from files that anyone may have written, so each is limited to 256 levels of nesting,
@@ -2070,7 +2245,7 @@ static void demangle_print_number(uint64_t value)
 	demangle_write(first, (size_t)(end - first));
 }
 
-/* ==== 13. The graph of a C++ name ========================================
+/* ==== 14. The graph of a C++ name ========================================
  * Its nodes, and how they are printed. A type is written around what it declares, as in
  * `int (*name)[3]`, so it is printed in two halves.
  *
@@ -2423,7 +2598,7 @@ static void cxx_print(const struct cxx_node *node)
 	}
 }
 
-/* ==== 14. Reading C++ names ==============================================
+/* ==== 15. Reading C++ names ==============================================
  * The mangling of the Itanium C++ ABI, read into a graph. */
 
 /* Rules are rows of a code, its operands (see cxx_operand) and a pattern. */
@@ -3053,7 +3228,7 @@ static void cxx_symbol(bool old_scopes)
 	cxx_print(name->kind == CXX_METHOD && !name->number ? name->child[0] : name);
 }
 
-/* ==== 15. Rust names =====================================================
+/* ==== 16. Rust names =====================================================
  * Both manglings are printed as they are read. The legacy one is a nested C++ name that ends in a
  * hash, with escapes for punctuation; v0 is that of Rust's RFC 2603. */
 
@@ -3443,7 +3618,7 @@ static bool demangle(const char *name, char *out, size_t size)
 	return false;
 }
 
-/* ==== 16. ELF ============================================================
+/* ==== 17. ELF ============================================================
  * Segments, sections and notes of a file in memory, of either word size and byte order. */
 
 enum { ELF_I386 = 3, ELF_ARM = 40, ELF_X86_64 = 62, ELF_ARM64 = 183, ELF_RISCV = 243 };
@@ -3692,7 +3867,7 @@ static struct pmu__cursor elf_build_id(const struct elf *elf)
 	}
 }
 
-/* ==== 17. Symbols ========================================================
+/* ==== 18. Symbols ========================================================
  * One name and one size for each function, from a binary's symbol tables. */
 
 /* Addresses, and the number or offset of what describes them. */
@@ -3940,7 +4115,7 @@ static void symbols_read(struct binary *binary)
 	symbols_settle(binary);
 }
 
-/* ==== 18. Stubs ==========================================================
+/* ==== 19. Stubs ==========================================================
  * Names the stubs of the PLT, which no symbol table lists, after the functions they lead to. */
 
 /* The item of a slot is a dynamic symbol. In a slot of size 2, it is an ifunc's own symbol. */
@@ -4089,7 +4264,7 @@ static bool symbol_around(struct binary *binary, uint64_t address, struct functi
 	return true;
 }
 
-/* ==== 19. Unwind rules ===================================================
+/* ==== 20. Unwind rules ===================================================
  * A rule says where the caller's registers are, in terms of the callee's. Call frame information,
  * ARM's index and the reading of code all give the same kind of rule. */
 
@@ -4240,7 +4415,7 @@ static void unwind_load(struct unwind_rule *rule, unsigned to, unsigned from, ui
 	rule->places[to].how = rule->places[to].how == UNWIND_SUM ? UNWIND_LOAD : UNWIND_UNKNOWN;
 }
 
-/* ==== 20. Call frame information =========================================
+/* ==== 21. Call frame information =========================================
  * Finds the entry of .eh_frame or .debug_frame for an address, and runs it to get a rule. */
 
 enum { CFI_RELATIVE = 0x10, CFI_SEARCHABLE = 0x3b };
@@ -4557,7 +4732,7 @@ static bool cfi_rule(struct cfi_entry *entry, uint64_t address, struct unwind_ru
 	return true;
 }
 
-/* ==== 21. Go's tables ====================================================
+/* ==== 22. Go's tables ====================================================
  * Even a stripped Go program has the name of each function, and the depth of its stack at each
  * instruction. This reads the layouts from Go 1.16 on. */
 
@@ -4665,7 +4840,7 @@ static void go_rule(const struct unwind_cpu *cpu, uint32_t depth, struct unwind_
 		                     cpu->sp, depth - 8);
 }
 
-/* ==== 22. ARM's exception index ==========================================
+/* ==== 23. ARM's exception index ==========================================
  * .ARM.exidx describes a function only at its calls. The linker merges equal neighbours. */
 
 enum { EXIDX_CANNOT_UNWIND = 1, EXIDX_SP = 13, EXIDX_LR = 14, EXIDX_PC = 15 };
@@ -4770,7 +4945,7 @@ static bool exidx_rule(const struct elf *elf, uint64_t address, struct unwind_ru
 	return !words.failed && exidx_run(&program, rule);
 }
 
-/* ==== 23. Instructions ===================================================
+/* ==== 24. Instructions ===================================================
  * What one instruction does to the stack, to the registers that point into it, and to the flow of
  * control. Other effects do not matter: a function restores its caller's registers from the stack,
  * and its stack pointer by a constant or from a frame pointer. */
@@ -4838,7 +5013,7 @@ static void prologue_transfer(struct prologue_path *path, bool load, unsigned wh
 	}
 }
 
-/* ==== 24. x86 instructions ===============================================
+/* ==== 25. x86 instructions ===============================================
  * The size of any instruction, and the effect of those that matter. */
 
 /* What follows each one-byte opcode: m a ModRM byte, b w z a constant of 1, 2 or 4 bytes, B Z both,
@@ -5004,7 +5179,7 @@ static void prologue_x86(struct prologue_path *path, struct pmu__cursor *code,
 	unwind_move(&path->now, sp, sp, change);
 }
 
-/* ==== 25. ARM instructions ===============================================
+/* ==== 26. ARM instructions ===============================================
  * The same for arm64, ARM and Thumb. */
 
 static void prologue_arm64(struct prologue_path *path, uint32_t code)
@@ -5267,7 +5442,7 @@ static void prologue_thumb(struct prologue_path *path, struct pmu__cursor *bytes
 		path->flow = PROLOGUE_PADDING;
 }
 
-/* ==== 26. RISC-V instructions ============================================
+/* ==== 27. RISC-V instructions ============================================
  * The same for RV64GC. */
 
 /* Gathers a constant from bit `top` down. Each letter says which bit that is, from a; the sign is in
@@ -5357,7 +5532,7 @@ static void prologue_riscv(struct prologue_path *path, struct pmu__cursor *bytes
 		prologue_forget(path, to);
 }
 
-/* ==== 27. Reading code ===================================================
+/* ==== 28. Reading code ===================================================
  * A rule for code that has no table. The surest way is to follow the code on to a return, which
  * needs no symbol. If it never returns, its prologue is followed from the function's start. */
 
@@ -5667,7 +5842,7 @@ static bool prologue_at_entry(const struct prologue_reader *reader, uint64_t ent
 	return path.at == reader->pc && (!reader->exact || path.flow < PROLOGUE_CALL);
 }
 
-/* ==== 28. Functions of a binary ==========================================
+/* ==== 29. Functions of a binary ==========================================
  * The function around an address, by the best evidence. In stripped code with no tables, one starts
  * where a call leads, and ends where no branch of its own leads further. */
 
@@ -5805,7 +5980,7 @@ static void binary_free(struct binary *binary)
 		free(table->index.items);
 }
 
-/* ==== 29. Unwinding ======================================================
+/* ==== 30. Unwinding ======================================================
  * From a sample's registers and its copy of the stack to a chain of return addresses. A rule that
  * no table gave counts only if it leads to just after a call. The stack is never searched. */
 
@@ -6622,7 +6797,7 @@ static void unwind(struct unwind_cache *cache, const struct architecture *archit
 
 /* ######## SESSION ##################################################### */
 
-/* ==== 30. The session ====================================================
+/* ==== 31. The session ====================================================
  * What is measured, on what, and for how long. stat, list and record each own one. */
 
 /* One descriptor: an event's part, for one thread and CPU. */
@@ -6654,9 +6829,14 @@ struct event {
 	VECTOR(struct tap) taps;
 	enum zero zeros[PMU__MAX_CORES]; /* of each part */
 
-	int pass;            /* stat: the run that counts it, under --exact */
-	unsigned explained;  /* stat: the statuses whose reason has been given */
-	const char *starved; /* stat: why it does not get on the PMU, once that is known */
+	int pass;              /* stat: the run that counts it, under --exact */
+	unsigned explained;    /* stat: the statuses whose reason has been given */
+	const char *starved;   /* stat: why it does not get on the PMU, once that is known */
+	struct metric *metric; /* stat: NULL unless it is no event, but a formula over others */
+	bool feeds;            /* stat: it was added for a metric */
+	bool gated;            /* stat: by --max-regression, to grow by at most `limit` percent */
+	double limit;
+	struct saved *saved; /* stat: what the baseline has for it, once that has been looked up */
 };
 
 struct thread {
@@ -6666,7 +6846,7 @@ struct thread {
 /* The options fill in the first part. */
 struct target {
 	const char *pids, *tids, *cpu_list, *cgroup, *delay, *control;
-	bool all_cpus, no_inherit, descendants;
+	bool all_cpus, no_inherit, descendants, all_user, all_kernel;
 	double duration;
 
 	bool is_command, whole_cpus;
@@ -6682,8 +6862,8 @@ struct command {
 	char **words;
 	pid_t pid;   /* 0 unless it has yet to be reaped */
 	int channel; /* lets it start; brings back its usage before exec, and why exec failed */
-	int status, signalled;
-	bool output_to_error;
+	int status, signalled, killed_by;
+	int output;                       /* its standard output; 0 for pmu's */
 	bool has_elders;                  /* pmu has children that are not the command's */
 	bool outlived;                    /* some of its children still ran when it ended */
 	struct rusage usage, before_exec; /* `usage` has the orphans' too */
@@ -6752,7 +6932,7 @@ struct session {
 	struct pmu__machine machine;
 };
 
-/* ==== 31. Event tables ===================================================
+/* ==== 32. Event tables ===================================================
  * The built-in names, and the events that the user asked for. */
 
 #if !PMU_WITH_DESCRIPTIONS
@@ -6777,7 +6957,7 @@ static const char event_table[] =
 #endif
         "";
 
-enum own_event { OWN_ELAPSED, OWN_USER, OWN_SYSTEM, OWN_PEAK_RSS };
+enum own_event { OWN_ELAPSED, OWN_USER, OWN_SYSTEM, OWN_PEAK_RSS, OWN_METRIC };
 
 static const char *const own_events[] = {
 	"duration_time|elapsed time, in ns",
@@ -6817,6 +6997,12 @@ static struct event *event_append(struct session *session, const struct pmu__eve
 		fail("more than %d events; ask for fewer", EVENT_LIMIT);
 	*event = (struct event){ .is = *parsed, .index = session->events.count, .added = added };
 	event->attr.flags = PMU__DISABLED;
+	if (!added && !parsed->levels_given &&
+	    (session->target.all_user || session->target.all_kernel)) {
+		event->is.flags |= PMU__EXCLUDE_HV | (session->target.all_user ? PMU__EXCLUDE_KERNEL
+		                                                               : PMU__EXCLUDE_USER);
+		event->is.levels_given = true;
+	}
 	return *PUSH(session->events) = event;
 }
 
@@ -6868,11 +7054,24 @@ static bool is_own(const struct event *event)
 	return event->is.parts[0].type == PMU__TYPE_OWN;
 }
 
+static const char *core_name(struct pmu__machine *machine, int core)
+{
+	char name[32];
+
+	pmu__word(name, sizeof name, pmu__row(machine, core) + 1, " |");
+	return brief(*pmu__row(machine, core) == '?' && machine->cores[core].row &&
+	                             !machine->foreign
+	                     ? "unknown core, taken as plain %s"
+	                     : "%s",
+	             name);
+}
+
 static enum measure event_measure(const struct event *event)
 {
 	if (pmu__is(&event->is, PMU__TYPE_OWN, OWN_PEAK_RSS))
 		return MEASURE_SIZE;
-	return is_own(event) || pmu__is_clock(&event->is) ? MEASURE_TIME : MEASURE_COUNT;
+	return (is_own(event) && !event->metric) || pmu__is_clock(&event->is) ? MEASURE_TIME
+	                                                                      : MEASURE_COUNT;
 }
 
 /* A count of user mode alone says so in its name. Clocks count kernel mode regardless. */
@@ -6885,7 +7084,7 @@ static const char *event_name(const struct event *event, bool narrowed)
 	return narrowed ? brief(modified ? "%su" : "%s:u", name) : name;
 }
 
-/* ==== 32. Known work =====================================================
+/* ==== 33. Known work =====================================================
  * A loop whose instructions, branches, loads, stores and misses are known beforehand. */
 
 /* 128 bytes apart, no two cells share a cache line; together they pass every first-level cache. */
@@ -6947,7 +7146,7 @@ static void work_run(void *cells, size_t turns)
 #endif
 }
 
-/* ==== 33. Trials =========================================================
+/* ==== 34. Trials =========================================================
  * What the PMU really does, found by using it on this thread. */
 
 static const char dead_counter[] =
@@ -7171,7 +7370,7 @@ static const char *trial_interrupt(struct pmu__machine *machine)
 	return why;
 }
 
-/* ==== 34. The command ====================================================
+/* ==== 35. The command ====================================================
  * A child that waits for its counters, inherits nothing of pmu's doing, and is never left behind. */
 
 enum {
@@ -7254,8 +7453,8 @@ static _Noreturn void command_become(struct command *command, int channel)
 
 	signal(SIGCHLD, command->inherited.on_child);
 	prlimit(0, RLIMIT_NOFILE, &command->inherited.files, NULL);
-	if (command->output_to_error)
-		dup2(STDERR_FILENO, STDOUT_FILENO);
+	if (command->output)
+		dup2(command->output, STDOUT_FILENO);
 	if (command->control_socket >= 0)
 		fcntl(command->control_socket, F_SETFD, 0);
 	if (read_some(channel, &go, 1) != 1)
@@ -7303,8 +7502,9 @@ static bool command_reap(struct command *command)
 		if (pid != command->pid || WIFSTOPPED(status))
 			continue;
 		command->pid = 0;
+		command->killed_by = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 		command->status =
-		        WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+		        command->killed_by ? 128 + command->killed_by : WEXITSTATUS(status);
 	}
 	return pid == 0;
 }
@@ -7396,7 +7596,7 @@ __attribute__((destructor)) static void clean_up(void)
 		command_end(command);
 }
 
-/* ==== 35. Targets ========================================================
+/* ==== 36. Targets ========================================================
  * The threads and CPUs to measure, and the counters on them. */
 
 static struct target target_wanted;
@@ -7415,6 +7615,9 @@ static const struct option target_options[] = {
 	       target_wanted.delay),
 	OPTION('i', "no-inherit", "", "leave out new threads and children",
 	       target_wanted.no_inherit),
+	OPTION(0, "inherit", "", "", ignored),
+	OPTION(0, "all-user", "", "only user mode, as with :u", target_wanted.all_user),
+	OPTION(0, "all-kernel", "", "only kernel mode, as with :k", target_wanted.all_kernel),
 	OPTION_WITH(CONTROL, 0, "control", "[CHANNEL]",
 	            "obey pmu_control(), fd:N[,ACK] or fifo:PATH[,ACK]", target_wanted.control),
 	OPTION(0, "strict", "", "exit with 124 unless every figure is exact", strict),
@@ -7641,6 +7844,8 @@ static void target_choose(struct session *session, char **words)
 	refuse_if(tasks && target->whole_cpus, "-p and -t cannot be combined with -a, -C or -G");
 	refuse_if(target->is_command && !*words,
 	          "nothing to measure: give a command, -p, -t, -a, -C or -G");
+	refuse_if(target->all_user && target->all_kernel,
+	          "choose one of --all-user and --all-kernel");
 	refuse_if(target->descendants && !target->pids, "--descendants needs -p");
 	if (PMU_WITH_ATTACH && target->pids)
 		target->pids = number_list(target->pids, "-p");
@@ -7859,7 +8064,7 @@ static void event_read(struct event *event)
 		tap_read(tap);
 }
 
-/* ==== 36. Rings ==========================================================
+/* ==== 37. Rings ==========================================================
  * The buffers that events write to, within the locked-memory limit. */
 
 /* Gives each CPU of an open event a ring, unless one from `first` on serves it. */
@@ -7899,7 +8104,7 @@ static void rings_map(const struct session *session)
 	}
 }
 
-/* ==== 37. The run ========================================================
+/* ==== 38. The run ========================================================
  * From start to end: signals, the control channel, the delay and the duration. */
 
 static int control_descriptor(const char *name, bool fifo)
@@ -8159,6 +8364,9 @@ static int run_end(struct session *session)
 	run->ended = true;
 	command_check(command);
 	command_end(command);
+	if (command->killed_by && !ends && !run->interrupted)
+		note("%s was killed by signal %d (%s)", *command->words, command->killed_by,
+		     strsignal(command->killed_by));
 	run->overtime = ends ? now() - run->on_since : 0;
 	if (session->target.gated && !run->elapsed)
 		warn("measuring was never switched on; see -D and --control");
@@ -8166,32 +8374,36 @@ static int run_end(struct session *session)
 	return run->status = cut_short && !session->target.is_command ? 0 : command->status;
 }
 
-/* ==== 38. Witnesses ======================================================
+/* ==== 39. Witnesses ======================================================
  * A counter's own account of itself is not enough: kernels lose its time, CPUs leave, and PMUs open
  * events that they cannot count. So each is held against something that does not share its faults. */
 
 static struct {
 	uint64_t interval, interval_count, timeout, log_fd;
 	int detail;
-	bool append, value, no_scale, no_commas;
-	texts budgets;
+	bool append, value, no_scale, no_commas, nothing, topdown;
+	const char *commands_output;
+	texts ceilings, floors, metrics;
 } counting;
 
 static struct {
-	bool per_cpu, per_core, per_thread, per_core_type;
+	bool per_cpu, per_core, per_thread, per_core_type, no_merge;
+	bool per_socket; /* and then per_core too, with all of a socket as one core */
 } splitting;
 
 static struct {
 	struct tries warmup;
 	uint64_t repeat;
 	bool exact;
+	const char *pre, *post;
 } rerunning;
 
 static struct {
 	bool compare;
 	const char *baseline;
-	struct percentage max_regression;
-} comparing = { .max_regression = { -1 } };
+	texts limits;
+	double max_time;
+} comparing = { .max_time = 3 };
 
 static bool is_open(const struct event *event)
 {
@@ -8440,10 +8652,20 @@ static const char *command_escape(struct session *session, uint64_t seen)
 	       "program, run pmu as root";
 }
 
-/* ==== 39. Readings =======================================================
+/* ==== 40. Readings =======================================================
  * Turns what the kernel returned into a value, and into the status that the witnesses allow it. */
 
-enum status { EXACT, USER_ONLY, RUSAGE, SCALED, PARTIAL, NOT_COUNTED, NOT_SUPPORTED };
+enum status {
+	EXACT,
+	USER_ONLY,
+	RUSAGE,
+	SCALED,
+	PARTIAL,
+	SUSPECT,
+	UNDEFINED,
+	NOT_COUNTED,
+	NOT_SUPPORTED
+};
 
 static const struct {
 	char name[14], preface[17]; /* the second leads its reason in a message */
@@ -8455,8 +8677,10 @@ static const struct {
 	[RUSAGE] = { "rusage", "from rusage: ", 2, true },
 	[SCALED] = { "scaled", "scaled: ", 3, true },
 	[PARTIAL] = { "partial", "partial: ", 4, true },
-	[NOT_COUNTED] = { "not-counted", "", 5, false },
-	[NOT_SUPPORTED] = { "not-supported", "", 6, false },
+	[SUSPECT] = { "suspect", "suspect: ", 5, true },
+	[UNDEFINED] = { "undefined", "", 6, false },
+	[NOT_COUNTED] = { "not-counted", "", 7, false },
+	[NOT_SUPPORTED] = { "not-supported", "", 8, false },
 };
 
 struct reading {
@@ -8464,6 +8688,7 @@ struct reading {
 	const char *reason; /* unless exact */
 	uint64_t value, enabled, running;
 	uint64_t missed; /* enabled time of the places where it never ran */
+	double real;     /* a metric's, in place of the value */
 };
 
 static void reading_lower(struct reading *reading, enum status status, const char *reason)
@@ -8678,6 +8903,7 @@ static void reading_judge(struct session *session, struct reading *reading, stru
 			                     value,
 			                     command_time(&session->command, true, true),
 			                     command_time(&session->command, true, true),
+			                     0,
 			                     0 };
 		usage_judge(session, reading);
 		return;
@@ -8694,11 +8920,15 @@ static void reading_judge(struct session *session, struct reading *reading, stru
 	reading_lower(reading, USER_ONLY, narrowed ? witness->narrowing : NULL);
 }
 
-/* ==== 40. Scopes =========================================================
+/* ==== 41. Scopes =========================================================
  * Readings by CPU, core or thread, and over repeated runs. */
 
+typedef VECTOR(double) numbers;
+
 struct cell {
-	struct reading last, worst; /* `worst` also adds up the times */
+	struct reading last, latest,
+	        worst;  /* being added up; folded last; with the sum of the times */
+	numbers values; /* of each run */
 	uint64_t runs, first, min, max;
 	double shift, squares; /* the mean less `first`; the sum of squared deviations */
 	bool seen;
@@ -8748,7 +8978,8 @@ static uint64_t core_key(struct target *target, int cpu)
 		                               cpu_topology(cpu, "die") << 32 |
 		                               cpu_topology(cpu, "cluster") << 16 |
 		                               cpu_topology(cpu, "core");
-	return target->core_keys.items[cpu];
+	return target->core_keys.items[cpu] &
+	       (splitting.per_socket ? UINT64_MAX << 48 : UINT64_MAX);
 }
 
 /* A tid may be used again, so a thread's scope goes by its place too. */
@@ -8787,7 +9018,8 @@ static void scope_name_core(struct target *target, struct scope *scope, uint64_t
 		                          !((core_key(target, *cpu) ^ key) & ~cluster));
 	}
 	scope->label =
-	        text_of("S%d-D%d%s-C%d", (int)(key >> 48), (uint16_t)(key >> 32),
+	        text_of(splitting.per_socket ? "S%d" : "S%d-D%d%s-C%d", (int)(key >> 48),
+	                (uint16_t)(key >> 32),
 	                ambiguous ? brief("-CLS%d", (uint16_t)(key >> 16)) : "", (uint16_t)key);
 }
 
@@ -8837,7 +9069,10 @@ static void cell_fold(struct cell *cell)
 
 	if (!cell->runs++)
 		cell->first = cell->min = cell->max = value;
-	double offset = (double)(int64_t)(value - cell->first), step = offset - cell->shift;
+	if (PMU_WITH_RERUNS && (rerunning.repeat || comparing.baseline) && !counting.interval)
+		*PUSH(cell->values) = (double)value + cell->last.real;
+	double offset = (double)(int64_t)(value - cell->first) + cell->last.real,
+	       step = offset - cell->shift;
 	cell->shift += step / (double)cell->runs;
 	cell->squares += step * (offset - cell->shift);
 	cell->min = MIN(cell->min, value);
@@ -8845,6 +9080,7 @@ static void cell_fold(struct cell *cell)
 	cell->worst.enabled += cell->last.enabled;
 	cell->worst.running += cell->last.running;
 	reading_lower(&cell->worst, cell->last.status, cell->last.reason);
+	cell->latest = cell->last;
 	cell->last = (struct reading){ 0 };
 }
 
@@ -8895,7 +9131,514 @@ static const char *cell_name(const struct cell *cell, const struct event *event)
 	                                 cell->worst.status != RUSAGE);
 }
 
-/* ==== 41. Threads of a command ===========================================
+/* ==== 42. The table of metrics ===========================================
+ * From a metric's name to a formula over the events of one kind of core. docs/metrics.md has the rules. */
+
+#define PMU_GROUP(names, unit) "[" names "\0" unit "\0"
+#define PMU_CORES(list) "@" list "\0\0"
+#define PMU_METRIC(name, formula) name "\0" formula "\0"
+#define PMU_RATIO(event, base, unit)
+static const char metric_table[] =
+#include "events/metrics.def"
+        "";
+
+struct metric_row {
+	const char *name, *formula, *groups, *unit, *cores; /* a term has no groups */
+};
+
+/* Start with zeros. */
+static bool metric_row_next(struct metric_row *row)
+{
+	for (;;) {
+		row->name = row->name ? after(row->formula) : metric_table;
+		if (!*row->name)
+			return false;
+		row->formula = after(row->name);
+		if (*row->name == '[')
+			*row = (struct metric_row){ row->name, row->formula, row->name + 1,
+				                    row->formula, "" };
+		else if (*row->name == '@')
+			row->cores = row->name + 1;
+		else
+			return true;
+	}
+}
+
+/* Writes a formula out in events. */
+struct expansion {
+	struct formula formula;
+	struct session *session;
+	int core;
+	bool is_users; /* then it may have any event, and no term */
+	bool unsplit;  /* some event of it is not that of one kind of core */
+	const char *copied, *lacks;
+	VECTOR(char) text;
+};
+
+static bool metric_row_applies(const struct metric_row *row, struct session *session, int core)
+{
+	struct pmu__machine *machine = &session->machine;
+	const struct target *target = &session->target;
+	uint64_t revision = 3;
+	char text[32] = "";
+
+	if (find_text(row->cores, "+smt") &&
+	    (machine->foreign ||
+	     !pmu__file(text, sizeof text, "/sys/devices/system/cpu/smt/active") || *text != '1'))
+		return false;
+	if (find_text(row->cores, "+whole-cores") &&
+	    (!target->all_cpus || target->cgroup || target->cpu_list || splitting.per_cpu))
+		return false;
+	if (find_text(row->cores, "+early") &&
+	    (machine->foreign ||
+	     !pmu__file(text, sizeof text,
+	                "/sys/devices/system/cpu/cpu%d/regs/identification/midr_el1",
+	                machine->cores[core].first_cpu) ||
+	     !pmu__whole_number(text, 16, &revision) || (revision & 0xf0000f) >= 3))
+		return false;
+	pmu__word(text, sizeof text, pmu__row(machine, core) + 1, " |");
+	return !*row->cores || (pmu__word_index(row->cores, text) >= 0 && !pmu__is_shared(machine));
+}
+
+static const char *event_in_formula(const char *name)
+{
+	char *copy = text_of("%s", name);
+
+	for (char *at; (at = strchr(copy, '@'));)
+		*at = '/';
+	return copy;
+}
+
+static struct metric_row metric_expand(struct expansion *into, const char *name);
+
+static double expansion_name(struct formula *formula, const char *name)
+{
+	struct expansion *to = (struct expansion *)formula;
+	struct pmu__machine *machine = &to->session->machine;
+	struct event *event = &(struct event){ 0 };
+	struct metric_row row = { 0 };
+	bool is_metric = false, found;
+	char width[16];
+
+	APPEND(to->text, to->copied, (size_t)(formula->at - to->copied));
+	to->copied = formula->at + strlen(name);
+	while (!is_metric && metric_row_next(&row))
+		is_metric = pmu__match(row.name, name) && (*row.groups || !to->is_users);
+	if (is_metric) {
+		*PUSH(to->text) = '(';
+		found = metric_expand(to, name).name;
+		name = ")";
+	} else if (to->is_users) {
+		found = event_aside(machine, event, event_in_formula(name)) &&
+		        event->is.unit_count < 2;
+		to->unsplit |=
+		        (event->is.part_count && !pmu__is_on_core(&event->is)) || *event->is.device;
+		if (!found)
+			formula->error =
+			        event->is.unit_count > 1 ? "several units have this event; name "
+			                                   "one, as in UNIT@EVENT@"
+			        : strchr(name, '-')
+			                ? intern(brief("%s (a minus needs spaces around it)",
+			                               cause))
+			                : intern(cause);
+	} else if (equal(name, "slots")) {
+		pmu__file(width, sizeof width, PMU__DEVICES "/%s/caps/slots",
+		          machine->cores[to->core].device);
+		found = number_or(width, 0);
+		name = found ? decimal(number_or(width, 0)) : "stall_slot, with the core's width";
+	} else {
+		found = pmu__core_event(machine, name, &event->is,
+		                        pmu__new_part(&event->is, to->core), 0);
+	}
+	to->lacks = to->lacks || found ? to->lacks : is_metric ? NULL : name;
+	formula->error = formula->error || found ? formula->error
+	                                         : "this core lacks an event of that metric";
+	APPEND(to->text, name, strlen(name));
+	return 1;
+}
+
+static bool expansion_run(struct expansion *to, const char *formula)
+{
+	to->formula = (struct formula){ formula, expansion_name, FORMULA_DEPTH, NULL, false };
+	to->copied = formula;
+	formula_value(&to->formula);
+	APPEND(to->text, to->copied, strlen(to->copied));
+	return !to->formula.error;
+}
+
+/* Adds the formula of the first row of that name that the core can use. Returns the row, or zeros. */
+static struct metric_row metric_expand(struct expansion *into, const char *name)
+{
+	for (struct metric_row row = { 0 }; metric_row_next(&row);) {
+		struct expansion inner = { .session = into->session, .core = into->core };
+
+		if (!pmu__match(row.name, name) ||
+		    !metric_row_applies(&row, into->session, into->core))
+			continue;
+		bool usable = expansion_run(&inner, row.formula);
+		APPEND(into->text, inner.text.items, usable ? inner.text.count : 0);
+		free(inner.text.items);
+		if (usable)
+			return row;
+		into->lacks = into->lacks ? into->lacks : inner.lacks;
+	}
+	return (struct metric_row){ 0 };
+}
+
+/* Whether the core can use this row, and no earlier one of its name. Else `lacks` may name an event. */
+static bool metric_row_wins(const struct metric_row *row, struct session *session, int core,
+                            struct expansion *result)
+{
+	*result = (struct expansion){ .session = session, .core = core };
+	bool wins = metric_expand(result, row->name).name == row->name;
+
+	PUSH(result->text);
+	return wins;
+}
+
+/* ==== 43. Metrics ========================================================
+ * A metric stands among the events, after those that feed it, and has cells as they do. */
+
+struct input_event {
+	const char *name; /* in the formula */
+	struct event *event;
+};
+
+struct metric {
+	struct formula reader; /* while it is read */
+	const char *formula, *unit;
+	const char *kind; /* of core, where there are several; else NULL */
+	int core;
+	const char *whole; /* NULL, or the group of top-down shares that was asked for */
+	bool is_share;
+	VECTOR(struct input_event) inputs;
+	struct scope *scopes[2]; /* being evaluated, and that of what cannot be split */
+};
+
+static double metric_note_input(struct formula *formula, const char *name)
+{
+	struct metric *metric = (struct metric *)formula;
+
+	EACH (input, metric->inputs)
+		if (input->name == name)
+			return 1;
+	PUSH(metric->inputs)->name = name;
+	return 1;
+}
+
+/* The event that already feeds other metrics under that name in that group, or NULL. */
+static struct event *metric_feeder(const struct session *session, const struct event *wanted,
+                                   int group)
+{
+	EACH (event, session->events)
+		if ((*event)->feeds && (*event)->is.group == group &&
+		    equal((*event)->is.name, wanted->is.name))
+			return *event;
+	return NULL;
+}
+
+/* Whether the metric's events can all be on the PMU with those of a group. Intel's slots must lead. */
+static bool metric_fits(struct session *session, const struct metric *metric, int group)
+{
+	VECTOR(struct event *) set = { 0 };
+
+	EACH (event, session->events)
+		if ((*event)->feeds && (*event)->is.group == group)
+			*PUSH(set) = *event;
+	const struct event *first = metric->inputs.items->event;
+	bool fits = set.count ? equal((*set.items)->is.device, first->is.device) &&
+	                                (!find_text(first->is.name, "slots") ||
+	                                 equal((*set.items)->is.name, first->is.name))
+	                      : group > session->groups;
+	EACH (input, metric->inputs)
+		if (pmu__is_on_core(&input->event->is) &&
+		    !metric_feeder(session, input->event, group))
+			*PUSH(set) = input->event;
+	fits = fits && trial_fit(&session->machine, set.items, set.count, true) == set.count;
+	free(set.items);
+	return fits;
+}
+
+/* Its events join the first group that has room for them all, so that they count the same moments.
+ * False if its kind of core lacks one. */
+static bool metric_add(struct session *session, const char *name, struct metric made)
+{
+	struct pmu__machine *machine = &session->machine;
+	struct metric *metric = memcpy(allocate(sizeof made), &made, sizeof made);
+	char bare[PMU__NAME_SIZE];
+	int group = 1;
+
+	EACH (event, session->events)
+		if ((*event)->metric && equal((*event)->is.name, name) &&
+		    (*event)->metric->kind == made.kind)
+			return true;
+	if (find_text(made.formula, "topdown-"))
+		metric_note_input(&metric->reader, intern("topdown.slots"));
+	metric->reader = (struct formula){ made.formula, metric_note_input, INT_MAX, NULL, false };
+	formula_value(&metric->reader);
+	if (!metric->inputs.count)
+		fail("the formula of %s has no event", name);
+	EACH (input, metric->inputs) {
+		const char *modifiers = pmu__word(bare, sizeof bare, input->name, ":");
+
+		input->event =
+		        event_aside(machine, allocate(sizeof *input->event),
+		                    made.kind ? brief("%s/%s/%s", machine->cores[made.core].device,
+		                                      bare, modifiers)
+		                              : event_in_formula(input->name));
+		if (!input->event)
+			return false;
+	}
+	while (group <= session->groups + 1 && !metric_fits(session, metric, group))
+		group++;
+	group = group > session->groups + 1 ? 0 : group;
+	session->groups = MAX(session->groups, group);
+	EACH (input, metric->inputs) {
+		struct event *wanted = input->event;
+
+		wanted->is.group = pmu__is_on_core(&wanted->is) ? group : 0;
+		input->event = metric_feeder(session, wanted, wanted->is.group);
+		input->event =
+		        input->event ? input->event : event_append(session, &wanted->is, false);
+		input->event->feeds = input->event->added = true;
+		free(wanted);
+	}
+	struct event *event = event_append(
+	        session,
+	        &(struct pmu__event){
+	                .part_count = 1,
+	                .parts = { { PMU__TYPE_OWN, .config = { OWN_METRIC }, .core = -1 } } },
+	        false);
+	pmu__word(event->is.name, sizeof event->is.name, name, "");
+	event->metric = metric;
+	return true;
+}
+
+static const char *metric_kind(struct session *session, int core)
+{
+	return session->machine.core_count > 1 ? intern(core_name(&session->machine, core)) : NULL;
+}
+
+static void metrics_add_formula(struct session *session, const char *name, const char *formula)
+{
+	struct expansion expansion = { 0 };
+	bool any = false;
+
+	if (!*name || strlen(name) != formula_name_length(name) || strlen(name) > 64 ||
+	    strlen(formula) > FORMULA_LENGTH)
+		fail("-M takes NAME=FORMULA, with a plain name and at most 1,000 characters; not "
+		     "'%.40s='",
+		     name);
+	EACH (event, session->events)
+		if (equal((*event)->is.name, name) && !(*event)->feeds)
+			fail("-M: %s is defined twice", name);
+	for (int core = 0; core < session->machine.core_count && !(any && expansion.unsplit);
+	     core++) {
+		expansion =
+		        (struct expansion){ .session = session, .core = core, .is_users = true };
+		if (!expansion_run(&expansion, formula))
+			continue;
+		PUSH(expansion.text);
+		any |= metric_add(session, name,
+		                  (struct metric){ .formula = expansion.text.items,
+		                                   .unit = "",
+		                                   .core = core,
+		                                   .kind = expansion.unsplit
+		                                                   ? NULL
+		                                                   : metric_kind(session, core) });
+	}
+	if (any)
+		return;
+	note("-M %s: %s", name, expansion.formula.error ? expansion.formula.error : cause);
+	if (expansion.formula.error) {
+		size_t column = strlen(
+		        plain(brief("%.*s", (int)(expansion.formula.at - formula), formula)));
+
+		to_standard_error(text_of("  %s\n  %*s^\n", plain(formula), (int)column, ""));
+	}
+	exit(EXIT_PMU);
+}
+
+/* Adds the metric or the group of that name, for each kind of core that has it; or only finds whether
+ * any has. Gives a row of that name, and an event that is lacking. */
+static bool metrics_add_named(struct session *session, const char *name, bool adding,
+                              struct metric_row *known, const char **lacks)
+{
+	struct expansion expansion;
+	bool any = false;
+
+	pmu__discover(&session->machine);
+	for (int core = 0; core < session->machine.core_count; core++) {
+		for (struct metric_row row = { 0 }; metric_row_next(&row);) {
+			bool by_group = pmu__word_index(row.groups, name) >= 0,
+			     is_share = find_text(row.groups, "opdown");
+
+			if (!*row.groups || (!by_group && !pmu__match(row.name, name)))
+				continue;
+			*known = row;
+			if (metric_row_wins(&row, session, core, &expansion))
+				any |= !adding ||
+				       metric_add(
+				               session, row.name,
+				               (struct metric){ .formula = expansion.text.items,
+				                                .unit = row.unit,
+				                                .kind = metric_kind(session, core),
+				                                .core = core,
+				                                .whole = by_group && is_share
+				                                                 ? intern(name)
+				                                                 : NULL,
+				                                .is_share = is_share });
+			*lacks = *lacks ? *lacks : expansion.lacks;
+		}
+	}
+	return any;
+}
+
+/* False if the name is that of no metric or group. */
+static bool metrics_add_known(struct session *session, const char *name)
+{
+	struct metric_row row = { 0 };
+	const char *lacks = NULL;
+
+	if (metrics_add_named(session, name, true, &row, &lacks) || !row.name)
+		return row.name;
+	const char *nearest = find_text(row.groups, "opdown") ? "stalls"
+	                      : strrchr(row.groups, ' ')      ? strrchr(row.groups, ' ') + 1
+	                                                      : "ipc";
+	fail("%s needs the event %s, which this core (%s) lacks; the nearest is -M %s", name,
+	     lacks ? lacks : "stall_slot", intern(core_name(&session->machine, 0)),
+	     metrics_add_named(session, nearest, false, &row, &(const char *){ "" }) ? nearest
+	                                                                             : "ipc");
+}
+
+/* A list of names and of NAME=FORMULA. */
+static void metrics_add(struct session *session, const char *list)
+{
+	char name[PMU__NAME_SIZE];
+
+	pmu__discover(&session->machine);
+	do {
+		const char *end = list, *formula = pmu__word(name, sizeof name, list, ",=");
+
+		for (int depth = 0, quoted = 0; *end && (*end != ',' || depth > 0 || quoted);
+		     end++) {
+			depth += (*end == '(') - (*end == ')');
+			quoted ^= *end == '@';
+		}
+		if (list[strcspn(list, ",=")] == '=')
+			metrics_add_formula(session, name,
+			                    text_of("%.*s", (int)(end - formula), formula));
+		else if (!metrics_add_known(session, name))
+			fail("no metric or group is called '%s'; see `pmu list --metrics`, or give "
+			     "NAME=FORMULA",
+			     name);
+		list = end;
+	} while (*list++);
+}
+
+/* NULL if the event has no reading there. */
+static const struct reading *metric_input(const struct metric *metric, const struct event *event)
+{
+	EACH_OF (scope, metric->scopes)
+		if ((*scope)->cells[event->index].seen)
+			return &(*scope)->cells[event->index].latest;
+	return NULL;
+}
+
+static double metric_worth(struct formula *formula, const char *name)
+{
+	const struct metric *metric = (struct metric *)formula;
+	const struct input_event *input = metric->inputs.items;
+
+	while (input->name != name)
+		input++;
+	/* Intel's shares come as slots, whatever their scale says. */
+	return (double)metric_input(metric, input->event)->value *
+	       (input->event->is.scale > 0 && !pmu__is_on_core(&input->event->is)
+	                ? input->event->is.scale
+	                : 1);
+}
+
+/* False if the scope has not counted its events, or the target has not been on its kind of core. */
+static bool metric_read(struct metric *metric, struct reading *reading)
+{
+	bool here = false, ran = !metric->kind;
+
+	*reading = (struct reading){ 0 };
+	EACH (input, metric->inputs) {
+		const struct reading *fed = metric_input(metric, input->event);
+
+		if (!fed)
+			return false;
+		here = here || metric->scopes[0]->cells[input->event->index].seen;
+		ran = ran || fed->enabled || fed->status != EXACT;
+		reading_lower(reading, fed->status, fed->reason);
+		if (!reading->enabled ||
+		    ratio(fed->running, fed->enabled) < ratio(reading->running, reading->enabled)) {
+			reading->enabled = fed->enabled;
+			reading->running = fed->running;
+		}
+	}
+	metric->reader = (struct formula){ metric->formula, metric_worth, INT_MAX, NULL, false };
+	reading->real = formula_value(&metric->reader);
+	if (metric->reader.undefined || !(reading->real < 1e19 && reading->real > -1e19)) {
+		reading->real = 0;
+		reading_lower(reading, UNDEFINED,
+		              metric->reader.undefined ? "it divides by a count of 0"
+		                                       : "it passes 1e19");
+	}
+	if (metric->is_share && reading->real < -1e-9)
+		reading_lower(reading, SUSPECT,
+		              "the share is negative, so the core's counts do not fit the formula");
+	return here && ran;
+}
+
+/* Ends a run or an interval, once all events have been folded. */
+static void metrics_fold(const struct session *session, struct results *results)
+{
+	struct scope *totals = scope_get(session, results, 0);
+	pointers scopes = PMU_WITH_METRICS ? dict_entries(&results->scopes) : (pointers){ 0 };
+
+	EACH (item, scopes) {
+		struct cell *cells = ((struct scope *)*item)->cells;
+
+		EACH (event, session->events) {
+			struct metric *metric = (*event)->metric;
+
+			if (!metric)
+				continue;
+			metric->scopes[0] = *item;
+			metric->scopes[1] = totals;
+			cells[(*event)->index].seen =
+			        metric_read(metric, &cells[(*event)->index].last);
+		}
+		EACH (event, session->events) {
+			const struct metric *metric = (*event)->metric;
+			double sum = 0;
+
+			if (!metric || !cells[(*event)->index].seen)
+				continue;
+			for (size_t i = 0; metric->whole && i < session->events.count; i++) {
+				const struct metric *other = session->events.items[i]->metric;
+				const struct reading *share =
+				        i < (*event)->index ? &cells[i].latest : &cells[i].last;
+
+				if (other && other->is_share && other->kind == metric->kind &&
+				    equal(other->unit, metric->unit))
+					sum += share->real * (*other->unit == '%' ? 1 : 100);
+			}
+			if (metric->whole && (sum < 95 || sum > 105))
+				reading_lower(
+				        &cells[(*event)->index].last, SUSPECT,
+				        intern(brief("the shares add up to %.0f%%, and not 100%%",
+				                     sum)));
+			cell_fold(&cells[(*event)->index]);
+		}
+	}
+	free(scopes.items);
+}
+
+/* ==== 44. Threads of a command ===========================================
  * Under --per-thread, ptrace holds each new thread or child until it has counters of its own.
  * Inherited counters will not do: Linux 6.1, for one, never reports them thread by thread. */
 
@@ -9003,23 +9746,20 @@ static void threads_name(const struct session *session, struct results *results)
 			scope_name_thread(session, results, thread);
 }
 
-/* ==== 42. Comparisons ====================================================
- * Baselines, and whether a change stands out from the noise. */
+/* ==== 45. Comparisons ====================================================
+ * Whether a change stands out from the noise, and whether it lies within a limit. */
 
 struct estimate {
-	const char *name;
 	double mean, variance, runs; /* runs is 0 if there is no value */
-	bool used, in_units;         /* the mean is in the event's unit, and not a count */
 };
+
+enum verdict_kind { VERDICT_NONE, VERDICT_PASS, VERDICT_FAIL, VERDICT_INCONCLUSIVE };
 
 struct change {
 	bool known, has_interval, significant;
-	double base, percent, low, high;
-};
-
-struct baseline {
-	VECTOR(struct estimate) estimates;
-	double runs; /* the most of any */
+	double base, percent, low, high; /* the base is the old mean */
+	struct estimate old, new;
+	enum verdict_kind verdict;
 };
 
 static double square_root(double value)
@@ -9060,32 +9800,105 @@ static double student_t(unsigned freedom, double tail)
 	return square_root(freedom) * sine / cosine;
 }
 
-/* Welch's interval. The 5% chance of a false alarm is shared among `tests` events, so that it holds
- * for the comparison as a whole. A single point is taken to be as noisy as the other side. */
-static struct change change_of(struct estimate old, struct estimate new, size_t tests)
+static int by_number(const void *one, const void *other)
 {
-	double difference = new.mean - old.mean, scale = 100 / MAX(old.mean, 1e-9), margin = 0;
-	double a = (old.runs > 1 ? old.variance : new.variance) / old.runs;
-	double b = (new.runs > 1 ? new.variance : old.variance) / new.runs;
+	return ORDER(*(const double *)one, *(const double *)other);
+}
+
+/* A new vector of a cell's runs, less those of another, in order of size. */
+static numbers cell_sorted(const struct cell *cell, const struct cell *less)
+{
+	numbers values = { 0 };
+
+	for (size_t i = 0; i < cell->values.count && (!less || i < less->values.count); i++)
+		*PUSH(values) = cell->values.items[i] - (less ? less->values.items[i] : 0);
+	SORT(values, by_number);
+	return values;
+}
+
+static double cell_median(const struct cell *cell)
+{
+	numbers values = cell_sorted(cell, NULL);
+	double median = (values.items[values.count / 2] + values.items[(values.count - 1) / 2]) / 2;
+
+	free(values.items);
+	return median;
+}
+
+/* The mean without a fifth of the runs at either end, so that a few slow ones cannot move it. The
+ * variance is Yuen's, with which Student's t applies to the runs that are left. */
+static struct estimate cell_trimmed(const struct cell *cell, const struct cell *less)
+{
+	numbers values = cell_sorted(cell, less);
+	size_t cut = values.count / 5, last = values.count - 1 - cut;
+	double kept = (double)(values.count - 2 * cut), sum = 0, all = 0, squares = 0;
+
+	for (size_t i = 0; i < values.count; i++) {
+		all += values.items[i] = values.items[MAX(cut, MIN(i, last))];
+		sum += i >= cut && i <= last ? values.items[i] : 0;
+	}
+	EACH (value, values)
+		squares += (*value - all / (double)values.count) *
+		           (*value - all / (double)values.count);
+	free(values.items);
+	return (struct estimate){ sum / MAX(kept, 1), squares / MAX(kept - 1, 1), kept };
+}
+
+/* The interval of the differences of `pairs`, if there are any; else Welch's, in which a single point
+ * is taken to be as noisy as the other side. It misses the truth with the chance `risk`. */
+static struct change change_of(struct estimate old, struct estimate new, struct estimate pairs,
+                               double risk)
+{
+	double difference = pairs.runs > 0 ? pairs.mean : new.mean - old.mean,
+	       scale = 100 / MAX(MAX(old.mean, -old.mean), 1e-9), margin = 0;
+	double a = pairs.runs > 0 ? 0 : (old.runs > 1 ? old.variance : new.variance) / old.runs;
+	double b = pairs.runs > 0 ? pairs.variance / pairs.runs
+	                          : (new.runs > 1 ? new.variance : old.variance) / new.runs;
 
 	if (a + b > 0) {
 		double freedom =
-		        old.runs < 2 || new.runs < 2
+		        pairs.runs > 0 ? pairs.runs - 1
+		        : old.runs < 2 || new.runs < 2
 		                ? old.runs + new.runs - 2
 		                : (a + b) * (a + b) /
 		                          (a * a / (old.runs - 1) + b * b / (new.runs - 1));
 
-		margin = square_root(a + b) * student_t((unsigned)MIN(MAX(freedom, 1), 200),
-		                                        0.05 / (double)MAX(tests, 1));
+		margin = square_root(a + b) * student_t((unsigned)MIN(MAX(freedom, 1), 200), risk);
 	}
 	return (struct change){ .known = true,
 		                .has_interval = old.runs + new.runs > 2,
 		                .significant = difference > margin || difference < -margin,
-		                .base = old.mean,
-		                .percent = difference *scale,
+		                .percent = scale *difference,
 		                .low = (difference - margin) * scale,
-		                .high = (difference + margin) * scale };
+		                .high = (difference + margin) * scale,
+		                .old = old,
+		                .new = new };
 }
+
+/* More is worse, but for the metrics of useful work. */
+static enum verdict_kind change_verdict(const struct change *change, const struct event *event)
+{
+	bool falls = event->metric && pmu__word_index("ipc *retiring", event->is.name) >= 0;
+
+	return !event->gated                                           ? VERDICT_NONE
+	       : (falls ? -change->high : change->low) > event->limit  ? VERDICT_FAIL
+	       : (falls ? -change->low : change->high) <= event->limit ? VERDICT_PASS
+	                                                               : VERDICT_INCONCLUSIVE;
+}
+
+/* ==== 46. Baselines ======================================================
+ * The counts that an earlier `stat --json` has saved, pmu's or perf's. */
+
+struct saved {
+	const char *name, *command, *machine; /* the last two are NULL in older files */
+	struct estimate all, trimmed;
+	bool used, in_units; /* the mean is in the event's unit, and not a count */
+};
+
+struct baseline {
+	VECTOR(struct saved) counts;
+	double runs; /* the most of any */
+};
 
 /* Reads a JSON string or bare word. Escapes outside ASCII are not needed to match an event. */
 static const char *json_token(const char *at, char *to, size_t size)
@@ -9102,48 +9915,87 @@ static const char *json_token(const char *at, char *to, size_t size)
 	return at + (quoted && *at == '"');
 }
 
-enum saved_field { SAVED_COUNT, SAVED_VALUE, SAVED_RUNS, SAVED_STDDEV, SAVED_FIELDS };
+/* The keys that matter: numbers, then texts, then those that show a split. */
+enum saved_field {
+	SAVED_COUNT,
+	SAVED_VALUE,
+	SAVED_METRIC_VALUE,
+	SAVED_RUNS,
+	SAVED_STDDEV,
+	SAVED_TRIMMED,
+	SAVED_TRIMMED_STDDEV,
+	SAVED_EVENT,
+	SAVED_METRIC,
+	SAVED_UNIT,
+	SAVED_COMMAND,
+	SAVED_NUMBER,
+	SAVED_HOST,
+	SAVED_MODEL,
+	SAVED_CORE,
+	SAVED_FIELDS
+};
+#define SAVED_KEYS \
+	"count counter-value value runs stddev trimmed-mean trimmed-stddev event metric unit " \
+	"command-line command host cpu-model core interval cpu thread core-type socket"
+
+/* Below 0 if there is none. */
+static double saved_number(const char *text)
+{
+	double value;
+
+	return text && pmu__decimal(&text, &value) && !*text ? value : -1;
+}
 
 /* perf has only "counter-value", in the event's unit. In pmu's own files that is the mean before
  * rounding. */
-static void baseline_keep(struct baseline *baseline, const char *name, const double *fields,
-                          bool has_unit)
+static void baseline_keep(struct baseline *baseline, const char *const *fields, const char *path)
 {
-	double count = fields[SAVED_COUNT], value = fields[SAVED_VALUE];
+	const char *metric = fields[SAVED_METRIC], *core = fields[SAVED_CORE];
+	bool has_unit = !metric && fields[SAVED_UNIT] && *fields[SAVED_UNIT];
+	double count = saved_number(fields[SAVED_COUNT]),
+	       value = saved_number(fields[metric ? SAVED_METRIC_VALUE : SAVED_VALUE]);
 	double mean =
 	        count < 0 || (!has_unit && value >= 0 && value - count < 1 && count - value < 1)
 	                ? value
 	                : count;
-	double runs = fields[SAVED_RUNS] > 1 && fields[SAVED_STDDEV] >= 0 ? fields[SAVED_RUNS] : 1;
+	double spread = saved_number(fields[SAVED_STDDEV]),
+	       runs = spread < 0 ? 1 : MIN(MAX(saved_number(fields[SAVED_RUNS]), 1), 1e15);
+	double trimmed = saved_number(fields[SAVED_TRIMMED]),
+	       trimmed_spread = saved_number(fields[SAVED_TRIMMED_STDDEV]);
 
-	if (!name)
+	if (core && !metric)
+		fail("%s is split by core; a baseline needs plain totals", path);
+	if (!metric && !fields[SAVED_EVENT])
 		return;
-	*PUSH(baseline->estimates) = (struct estimate){ name,
-		                                        mean,
-		                                        fields[SAVED_STDDEV] * fields[SAVED_STDDEV],
-		                                        mean < 0 ? 0 : runs,
-		                                        false,
-		                                        count < 0 && has_unit };
-	baseline->runs = MAX(baseline->runs, runs);
+	*PUSH(baseline->counts) = (struct saved){
+		!metric ? fields[SAVED_EVENT]
+		: core  ? intern(brief("%s (%s)", metric, core))
+		        : metric,
+		fields[SAVED_COMMAND] ? fields[SAVED_COMMAND] : fields[SAVED_NUMBER],
+		fields[SAVED_HOST] && fields[SAVED_MODEL]
+		        ? intern(brief("%s (%s)", fields[SAVED_HOST], fields[SAVED_MODEL]))
+		        : NULL,
+		{ mean, spread * spread, mean < 0 ? 0 : runs },
+		{ trimmed, trimmed_spread * trimmed_spread,
+		  trimmed < 0 || trimmed_spread < 0 ? 0 : runs - 2 * (double)(uint64_t)(runs / 5) },
+		false,
+		count < 0 && has_unit
+	};
 }
 
 /* Takes the events out of JSON objects, however they are laid out and whatever lies between them.
  * perf 6.1 leaves some without their closing brace. */
 static void baseline_parse(struct baseline *baseline, const char *text, const char *path)
 {
-	char key[PMU__NAME_SIZE], value[PMU__NAME_SIZE];
-	double fields[SAVED_FIELDS] = { 0 };
-	const char *name = NULL;
-	bool inside = false, has_unit = false;
+	char key[PMU__NAME_SIZE], value[PATH_MAX];
+	const char *fields[SAVED_FIELDS] = { 0 };
+	bool inside = false;
 
 	for (const char *at = text; *at;) {
 		if (*at == '{' || *at == '}') {
-			baseline_keep(baseline, name, fields, has_unit);
+			baseline_keep(baseline, fields, path);
 			inside = *at++ == '{';
-			name = NULL;
-			has_unit = false;
-			EACH_OF (field, fields)
-				*field = -1;
+			memset(fields, 0, sizeof fields);
 			continue;
 		}
 		if (!inside || *at != '"') {
@@ -9152,77 +10004,90 @@ static void baseline_parse(struct baseline *baseline, const char *text, const ch
 		}
 		at = json_token(at, key, sizeof key);
 		at = json_token(at + strspn(at, " \t\r\n:"), value, sizeof value);
-		int field =
-		        pmu__word_index("count counter-value runs stddev interval cpu core thread "
-		                        "core-type command",
-		                        key);
-		const char *number = value;
+		int field = pmu__word_index(SAVED_KEYS, key);
 
 		if (field >= SAVED_FIELDS)
 			fail("%s is split by %s; a baseline needs plain totals", path, key);
-		if (field >= 0 && !pmu__decimal(&number, &fields[field]))
-			fields[field] = -1;
-		if (field >= 0 && *value != '<' && !equal(value, "null") &&
-		    (*number || fields[field] < 0))
+		if (field >= 0 && field < SAVED_EVENT && *value != '<' && !equal(value, "null") &&
+		    saved_number(value + (*value == '-')) < 0)
 			fail("%s: \"%s\" should be a number, not '%s'", path, key, value);
-		name = equal(key, "event") ? intern(value) : name;
-		has_unit = has_unit || (equal(key, "unit") && *value);
+		if (field >= 0)
+			fields[field] = intern(value);
 	}
 	if (inside && !pmu__match("*\"pcnt-running\" : *.??,", strrchr(text, '{')))
 		fail("%s is cut short", path);
-	baseline_keep(baseline, name, fields, has_unit);
+	baseline_keep(baseline, fields, path);
 }
 
-static void baseline_load(struct baseline *baseline, const char *path)
+/* A text as it would come back from a baseline. */
+static const char *as_saved(const char *text)
 {
-	enum { LIMIT = 16 << 20 };
-	int fd = equal(path, "-") ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-	char *text = allocate(LIMIT + 1);
-	size_t size = 0;
-	ssize_t got = -1;
+	char value[PATH_MAX];
 
-	while (fd >= 0 && (got = read_some(fd, text + size, LIMIT - size)) > 0)
-		size += (size_t)got;
-	if (got < 0)
+	json_token(text_of("\"%s\"", escape(text, FOR_JSON)), value, sizeof value);
+	return intern(value);
+}
+
+/* Of a file with several commands, keeps the one that is to be compared. */
+static void baseline_choose(struct baseline *baseline, const char *path, const char *command)
+{
+	const char *first = baseline->counts.items->command;
+	bool matches = false, several = false;
+	size_t kept = 0;
+
+	command = as_saved(command);
+	EACH (saved, baseline->counts) {
+		matches = matches || saved->command == command;
+		several = several || saved->command != first;
+	}
+	if (!matches && several)
+		fail("%s holds several commands, and none of them is '%s'", path, command);
+	if (!matches && first)
+		warn("the baseline is of another command, '%s'", first);
+	EACH (saved, baseline->counts) {
+		if (matches && saved->command != command)
+			continue;
+		baseline->runs = MAX(baseline->runs, saved->all.runs);
+		baseline->counts.items[kept++] = *saved;
+	}
+	baseline->counts.count = kept;
+}
+
+static void baseline_load(struct baseline *baseline, const char *path, const char *command)
+{
+	int fd = equal(path, "-") ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+	size_t size;
+	char *text = descriptor_text(fd, &size);
+
+	if (!size && errno)
 		fail_to("read", path);
-	close(fd);
-	if (size == LIMIT)
+	if (size >= TEXT_LIMIT)
 		fail("%s is not a baseline: it passes the limit of 16 MiB", path);
 	if (strlen(text) < size)
 		fail("%s is binary or UTF-16; save it as UTF-8", path);
 	baseline_parse(baseline, trimmed(text, text + size), path);
 	free(text);
-	if (!baseline->estimates.count)
+	if (!baseline->counts.count)
 		fail("%s holds no events; save one with `pmu stat --json -r 10 -o FILE`", path);
-}
-
-static struct estimate estimate_of(const struct cell *cell)
-{
-	return (struct estimate){ NULL,
-		                  cell_mean(cell),
-		                  cell_variance(cell),
-		                  cell_counted(cell) ? (double)cell->runs : 0,
-		                  false,
-		                  false };
+	baseline_choose(baseline, path, command);
 }
 
 /* `scale` leads from a count to the event's unit, or is 0. */
-static struct estimate baseline_take(const struct baseline *baseline, const char *name,
-                                     double scale)
+static struct saved *baseline_take(const struct baseline *baseline, const char *name, double scale)
 {
-	EACH (estimate, baseline->estimates) {
-		if (!estimate->used && pmu__match(name, estimate->name)) {
-			estimate->used = true;
-			estimate->mean /= estimate->in_units && scale > 0 ? scale : 1;
-			return *estimate;
+	EACH (saved, baseline->counts) {
+		if (!saved->used && pmu__match(name, saved->name)) {
+			saved->used = true;
+			saved->all.mean /= saved->in_units && scale > 0 ? scale : 1;
+			return saved;
 		}
 	}
-	return (struct estimate){ 0 };
+	return NULL;
 }
 
 /* ######## MODEL ####################################################### */
 
-/* ==== 43. Strangers' files ===============================================
+/* ==== 47. Strangers' files ===============================================
  * Opens a path that came from a recording or another process: only a regular file, only beneath
  * its root, and unharmed if it shrinks. */
 
@@ -9355,7 +10220,7 @@ static bool same_build(const char *recorded, const char *found)
 	       !recorded[strlen(found) + strspn(recorded + strlen(found), "0")];
 }
 
-/* ==== 44. Images =========================================================
+/* ==== 48. Images =========================================================
  * The files that code was mapped from. One that is not the file recorded is never used. */
 
 enum image_kind { IMAGE_FILE, IMAGE_VDSO, IMAGE_JIT, IMAGE_KERNEL, IMAGE_NONE, IMAGE_WAIT };
@@ -9810,7 +10675,7 @@ static bool image_is_intact(struct image *image, struct stat *status)
 	return false;
 }
 
-/* ==== 45. Function names =================================================
+/* ==== 49. Function names =================================================
  * From ELF files and kallsyms into each image's ranges. */
 
 /* Longer names are cut, and then shown mangled. */
@@ -10096,7 +10961,7 @@ static const char *name_shown(struct name *name, const struct image *image)
 	return name->shown;
 }
 
-/* ==== 46. JIT names ======================================================
+/* ==== 50. JIT names ======================================================
  * From a runtime's perf-PID.map or jit-PID.dump, which is read as it grows. */
 
 struct jit_map {
@@ -10246,7 +11111,7 @@ static bool jit_read(struct origin *origin, struct image *image)
 	return fresh;
 }
 
-/* ==== 47. Tasks and mappings =============================================
+/* ==== 51. Tasks and mappings =============================================
  * Who ran what, and where, as of the record being handled. */
 
 /* A forked child shares its parent's until one of them maps something. */
@@ -10669,7 +11534,7 @@ static void place_load(struct origin *origin, const struct place *place,
 	           &(struct vantage){ process_root(process), (int)process->pid, place->mapping });
 }
 
-/* ==== 48. Name sources ===================================================
+/* ==== 52. Name sources ===================================================
  * Where the function at a place is looked for. Whoever starts a model gives it a list of these. */
 
 /* A map that is older than `born`, a time of day, is not used. */
@@ -10779,7 +11644,7 @@ static void model_start(struct model *model)
 	model->origin.owner = geteuid();
 }
 
-/* ==== 49. Letting go =====================================================
+/* ==== 53. Letting go =====================================================
  * What no live process needs is given up, so that a long recording neither grows in memory nor keeps
  * deleted files on the target's disk. */
 
@@ -10851,7 +11716,7 @@ static void images_release(struct origin *origin, bool thorough)
 	free(images.items);
 }
 
-/* ==== 50. Call chains ====================================================
+/* ==== 54. Call chains ====================================================
  * One sample's chain as the kernel lays it out, with the user part unwound if there is a stack copy.
  * One that could not be finished ends in its enum stack_end, where no code can be. */
 
@@ -11003,7 +11868,7 @@ static const char *stacks_text(const struct stack_tally *tally, bool with_reason
 	return text;
 }
 
-/* ==== 51. Accounts =======================================================
+/* ==== 55. Accounts =======================================================
  * What the samples of each event add up to, and where the rest of its count went. */
 
 /* Where an event's total went, in its own unit. */
@@ -11085,7 +11950,7 @@ struct sighting {
 	uint16_t misc; /* of its record */
 };
 
-/* ==== 52. The profile ====================================================
+/* ==== 56. The profile ====================================================
  * One tree of interned frames, which every view walks. It grows with distinct stacks, not samples. */
 
 enum key {
@@ -11433,7 +12298,7 @@ HOT static void profile_add(struct profile *profile, const struct sighting *seen
 
 /* ######## STREAMS ##################################################### */
 
-/* ==== 53. perf.data ======================================================
+/* ==== 57. perf.data ======================================================
  * The format, and pmu's own records in it. docs/format.md describes those. */
 
 #define FILE_MAGIC UINT64_C(0x32454c4946524550) /* PERFILE2 */
@@ -11487,7 +12352,7 @@ enum own_kind {
 	OWN_LOAD
 };
 
-/* ==== 54. Sinks ==========================================================
+/* ==== 58. Sinks ==========================================================
  * Where a source delivers. A sink is this struct at the start of its own, and three functions. Samples
  * come as sightings; a live source puts all else into `buffer`, as records of perf.data. */
 
@@ -11629,7 +12494,7 @@ static void profile_sink_start(struct profile_sink *into, const struct profile_w
 	into->profile.wanted = *wanted;
 }
 
-/* ==== 55. Writing a recording ============================================
+/* ==== 59. Writing a recording ============================================
  * Only whole records reach the file, and the header always tells how many, so that it can be read
  * whenever the recorder dies. */
 
@@ -11731,8 +12596,8 @@ static void writer_open(struct writer *writer, const char *path)
 	writer->path = equal(path, "-") ? "standard output" : path;
 	if (writer->stream) {
 		writer->fd = equal(path, "-") ? STDOUT_FILENO : open_for_writing(path, 0);
-		writer->session->command.output_to_error =
-		        equal(path, "-") || equal(path, "/dev/stdout");
+		if (equal(path, "-") || equal(path, "/dev/stdout"))
+			writer->session->command.output = STDERR_FILENO;
 		refuse_if(isatty(writer->fd),
 		          "a recording is not for a terminal; pipe it, or name a file");
 		return;
@@ -11973,7 +12838,7 @@ static void writer_finish(struct writer *writer)
 		     writer->path, own.st_nlink ? "renamed" : "deleted");
 }
 
-/* ==== 56. What was there before ==========================================
+/* ==== 60. What was there before ==========================================
  * The kernel reports only what happens from now on. The rest is made up from /proc. */
 
 /* Ends a task's record, and takes it in just as a reader will. */
@@ -12064,7 +12929,7 @@ static void describe_kernel_part(struct sink *sink, const char *name, uint64_t s
 	task_record_end(sink, &(struct pmu__sample){ .pid = UINT32_MAX, .time = sink->time });
 }
 
-/* ==== 57. The file sink ==================================================
+/* ==== 61. The file sink ==================================================
  * Writes each sample, and before it the name of each function that it is the first to meet. */
 
 static void store_image(struct writer *writer, struct image *image)
@@ -12254,24 +13119,19 @@ static struct writer *file_sink_new(struct session *session, struct model *model
 {
 	enum { TAIL_ROOM = 4096 }; /* for the accounts */
 	struct writer *writer = allocate(sizeof *writer);
-	VECTOR(char) line = { 0 };
 
-	for (char **word = arguments_given; *word; word++) {
-		APPEND(line, *word, strlen(*word));
-		*PUSH(line) = word[1] ? ' ' : '\0';
-	}
 	*writer = (struct writer){ .sink = { .sample = file_sink_sample,
 		                             .begin = file_sink_begin,
 		                             .flush = file_sink_flush,
 		                             .model = model },
 		                   .session = session,
-		                   .command_line = line.items,
+		                   .command_line = joined(arguments_given),
 		                   .limit = limit - MIN(limit / 2, TAIL_ROOM) };
 	writer_open(writer, path);
 	return writer;
 }
 
-/* ==== 58. The recorder ===================================================
+/* ==== 62. The recorder ===================================================
  * The live source: from a session's rings, through a model, into a sink. It costs more for each
  * sample than copying the rings unread would, and so the recording needs nothing from this machine. */
 
@@ -12348,7 +13208,7 @@ struct recorder {
 	struct chain chain;
 };
 
-/* ==== 59. Waits ==========================================================
+/* ==== 63. Waits ==========================================================
  * What --off-cpu and --wall share: each thread's state and stack, and samples that weigh time. */
 
 /* A line of /proc/TID/syscall. */
@@ -12557,7 +13417,7 @@ static struct accounts waits_judge(struct recorder *recorder)
 	return accounts;
 }
 
-/* ==== 60. Stopping and looking ===========================================
+/* ==== 64. Stopping and looking ===========================================
  * A thread's registers and stack, from outside. A sleeper is read through /proc and never feels it.
  * Others are traced only from the stop until the copy, so signals and job control stay their own. */
 
@@ -12828,7 +13688,7 @@ static const char *stop_refusal(int pid)
 	                        pid));
 }
 
-/* ==== 61. Time off the CPU ===============================================
+/* ==== 65. Time off the CPU ===============================================
  * A sample at each switch out gives the stack. The times come from the switch records, which have a
  * ring of their own, so that they outlast the loss of a sample. */
 
@@ -12961,7 +13821,7 @@ static void off_cpu_end(struct recorder *recorder, uint64_t time)
 	folds_deliver(recorder, true);
 }
 
-/* ==== 62. Reconciling ====================================================
+/* ==== 66. Reconciling ====================================================
  * Reconciles each event's samples with its counter's own total. docs/statuses.md has the rules. */
 
 static const char *sampled_name(const struct event *event)
@@ -13317,7 +14177,7 @@ static const char *accounts_close(struct recorder *recorder)
 	return line;
 }
 
-/* ==== 63. Spilling =======================================================
+/* ==== 67. Spilling =======================================================
  * While one record takes long (a symbol table, a slow pipe), a timer moves the rings' contents to
  * larger rings of pmu's own. Those take memory only while they hold something. */
 
@@ -13469,7 +14329,7 @@ static void spill_release(struct recorder *recorder)
 	recorder->spill.used = used;
 }
 
-/* ==== 64. Taking records =================================================
+/* ==== 68. Taking records =================================================
  * Applies each of the kernel's records to the model, and passes it on to the sink. */
 
 struct event_id {
@@ -13751,7 +14611,7 @@ static void take_record(struct recorder *recorder, const struct pmu__header *hea
 	record_end_with(sink, &sample, id);
 }
 
-/* ==== 65. Draining =======================================================
+/* ==== 69. Draining =======================================================
  * Moves records from the rings to the sink, in time order. */
 
 /* The ring that holds a source's oldest record, or NULL. */
@@ -13917,7 +14777,7 @@ static void drain_until_end(struct recorder *recorder)
 	}
 }
 
-/* ==== 66. The wall clock =================================================
+/* ==== 70. The wall clock =================================================
  * The source that needs no perf_event. At each look, every thread is owed the time since the last. */
 
 struct wall_process {
@@ -14176,7 +15036,7 @@ static void wall_until_end(struct recorder *recorder)
 	}
 }
 
-/* ==== 67. Input ==========================================================
+/* ==== 71. Input ==========================================================
  * A recording's bytes, from a file or a pipe, a record at a time. */
 
 enum { INPUT_BUFFER = 4 * RECORD_LIMIT, SECTION_LIMIT = 16 << 20 };
@@ -14376,7 +15236,7 @@ static bool input_was_unpacked(struct input *input)
 	return !status;
 }
 
-/* ==== 68. Reading a recording ============================================
+/* ==== 72. Reading a recording ============================================
  * Headers, features and pmu's own records: all that is not a sample or a task's doing. */
 
 enum { ID_LIMIT = 1 << 21, MESSAGE_LIMIT = 1000 };
@@ -14889,7 +15749,7 @@ static void read_file_record(struct recording *recording, const struct pmu__head
 	}
 }
 
-/* ==== 69. Playing it back ================================================
+/* ==== 73. Playing it back ================================================
  * Hands each sample over in time order, with the tasks and mappings as they were then. */
 
 /* perf writes one CPU's records after another's. A round's records are no older than those of the
@@ -15233,36 +16093,43 @@ static void play(struct recording *recording, const char *path)
 
 /* ######## APPLETS ##################################################### */
 
-/* ==== 70. Printing counts ================================================
+/* ==== 74. Printing counts ================================================
  * Text, CSV, JSON and bare values. None of them decides a status. */
 
-struct metric {
+/* What is shown beside an event. */
+struct rate {
 	double value;
 	const char *unit; /* NULL if there is none */
 	bool percentage;
 };
 
-/* The event that this one is a ratio of, as a generic event's type and config. */
+#undef PMU_GROUP
+#undef PMU_CORES
+#undef PMU_METRIC
+#undef PMU_RATIO
+#define PMU_GROUP(names, unit)
+#define PMU_CORES(list)
+#define PMU_METRIC(name, formula)
+#define PMU_RATIO(event, base, unit) event "\0" base "\0" unit "\0"
+static const char ratio_table[] =
+#include "events/metrics.def"
+        "";
+
+/* The unit of the event's ratio, or NULL; and the config of the generic event that it is a ratio of. */
 static const char *ratio_base(const struct event *event, uint64_t *base)
 {
-	static const struct {
-		uint8_t config, base;
-		char unit[18];
-	} ratios[] = { { 1, 0, "insn per cycle" },
-		       { 3, 2, "of all cache refs" },
-		       { 5, 4, "of all branches" },
-		       { 7, 0, "of all cycles" },
-		       { 8, 0, "of all cycles" } };
 	const struct pmu__part *part = event->is.parts;
+	uint64_t config;
 
 	*base = part->config[0] & 0xffff;
 	if (part->type == PMU__TYPE_HW_CACHE && part->config[0] & 0x10000)
 		return "of all accesses";
-	EACH_OF (row, ratios) {
-		*base = row->base;
-		if (pmu__is(&event->is, PMU__TYPE_HARDWARE, row->config))
-			return row->unit;
-	}
+	for (const char *row = ratio_table; *row && part->type == PMU__TYPE_HARDWARE;
+	     row = after(after(after(row))))
+		if (pmu__find_name(pmu__hardware_events, row, &config) &&
+		    pmu__is(&event->is, PMU__TYPE_HARDWARE, (uint32_t)config) &&
+		    pmu__find_name(pmu__hardware_events, after(row), base))
+			return after(after(row));
 	return NULL;
 }
 
@@ -15271,12 +16138,12 @@ static struct event *ratio_partner(const struct session *session, const struct e
 	struct event *found = NULL;
 	uint64_t base;
 
-	if (ratio_base(event, &base))
+	if (!event->feeds && ratio_base(event, &base))
 		EACH (other, session->events)
 			if (pmu__is(&(*other)->is, (enum pmu__type)event->is.parts[0].type,
 			            (uint32_t)base) &&
 			    (*other)->is.flags == event->is.flags &&
-			    *other != session->witness.presence &&
+			    *other != session->witness.presence && !(*other)->feeds &&
 			    equal((*other)->is.device, event->is.device) &&
 			    (!found || (*other)->is.group == event->is.group))
 				found = *other;
@@ -15294,8 +16161,8 @@ static double scope_find(const struct session *session, const struct scope *scop
 	return 0;
 }
 
-static struct metric metric_of(const struct session *session, const struct scope *scope,
-                               const struct event *event, double elapsed)
+static struct rate rate_of(const struct session *session, const struct scope *scope,
+                           const struct event *event, double elapsed)
 {
 	const struct event *partner = ratio_partner(session, event);
 	double mean = cell_mean(&scope->cells[event->index]);
@@ -15305,37 +16172,39 @@ static struct metric metric_of(const struct session *session, const struct scope
 	if (clock <= 0)
 		clock = scope_find(session, scope, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_CPU_CLOCK);
 	if (!cell_counted(&scope->cells[event->index]) || is_own(event) || event->is.scale > 0)
-		return (struct metric){ 0 };
+		return (struct rate){ 0 };
 	if (pmu__is_clock(&event->is))
-		return (struct metric){ mean / MAX(elapsed, 1), "CPUs utilized", false };
+		return (struct rate){ mean / MAX(elapsed, 1), "CPUs utilized", false };
 	if (partner && cell_counted(&scope->cells[partner->index]) &&
 	    scope->cells[partner->index].max) {
 		const char *unit = ratio_base(event, &base);
 		bool percentage =
 		        !pmu__is(&event->is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_INSTRUCTIONS);
 
-		return (struct metric){ mean / cell_mean(&scope->cells[partner->index]) *
-			                        (percentage ? 100 : 1),
-			                unit, percentage };
+		return (struct rate){ mean / cell_mean(&scope->cells[partner->index]) *
+			                      (percentage ? 100 : 1),
+			              unit, percentage };
 	}
 	if (clock <= 0)
-		return (struct metric){ 0 };
+		return (struct rate){ 0 };
 	/* The clock includes kernel mode, so cycles of one mode give no frequency. */
 	if (pmu__is(&event->is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_CPU_CYCLES))
-		return (struct metric){ mean / clock,
-			                event->attr.flags & PMU__LEVELS || event->is.host_given ||
-			                                event->some_kinds
-			                        ? NULL
-			                        : "GHz",
-			                false };
-	struct metric rate = { mean / clock * 1e9, "/sec\0K/sec\0M/sec\0G/sec", false };
+		return (struct rate){ mean / clock,
+			              event->attr.flags & PMU__LEVELS || event->is.host_given ||
+			                              event->some_kinds
+			                      ? NULL
+			                      : "GHz",
+			              false };
+	struct rate rate = { mean / clock * 1e9, "/sec\0K/sec\0M/sec\0G/sec", false };
 	for (int steps = 0; steps < 3 && rate.value >= 1000; steps++)
-		rate = (struct metric){ rate.value / 1000, after(rate.unit), false };
+		rate = (struct rate){ rate.value / 1000, after(rate.unit), false };
 	return rate;
 }
 
 static const char *event_unit(const struct event *event)
 {
+	if (PMU_WITH_METRICS && event->metric)
+		return event->metric->unit;
 	if (is_own(event))
 		return pmu__is(&event->is, PMU__TYPE_OWN, OWN_PEAK_RSS) ? "bytes" : "ns";
 	return pmu__is_clock(&event->is) ? "msec" : event->is.unit;
@@ -15354,9 +16223,15 @@ struct line {
 	const struct cell *cell;
 	const char *name, *time; /* time is NULL without -I */
 	int command;             /* from 1 under --compare; else 0 */
-	struct metric metric;
+	const char *command_line;
+	struct rate rate;
 	struct change change;
 };
+
+static bool has_defaults(void)
+{
+	return !event_lists.count && !counting.metrics.count && !counting.topdown;
+}
 
 static bool is_comparison(void)
 {
@@ -15372,16 +16247,20 @@ static const char *count_shown(const struct event *event, uint64_t count, bool c
 
 static const char *line_value(const struct line *line, bool commas)
 {
+	if (PMU_WITH_METRICS && line->event->metric && cell_counted(line->cell))
+		return brief("%.*f", commas ? 3 : 6, cell_mean(line->cell));
 	if (cell_counted(line->cell))
 		return count_shown(line->event, cell_count(line->cell), commas);
-	return line->cell->worst.status == NOT_COUNTED ? "<not counted>" : "<not supported>";
+	return line->cell->worst.status == UNDEFINED     ? "<undefined>"
+	       : line->cell->worst.status == NOT_COUNTED ? "<not counted>"
+	                                                 : "<not supported>";
 }
 
 /* As perf has it: the standard error of the mean, as a percentage of the mean. */
 static double line_spread(const struct line *line)
 {
 	return 100 * square_root(cell_variance(line->cell) / (double)line->cell->runs) /
-	       MAX(cell_mean(line->cell), 1e-9);
+	       MAX(MAX(cell_mean(line->cell), -cell_mean(line->cell)), 1e-9);
 }
 
 static double line_running(const struct line *line)
@@ -15398,6 +16277,29 @@ static const char *line_label(const struct line *line)
 	return line->scope->label ? line->scope->label : "all";
 }
 
+/* With the kind of core, for a metric that has a row for each. */
+static const char *row_name(const struct cell *cell, const struct event *event)
+{
+	return intern(PMU_WITH_METRICS && event->metric && event->metric->kind
+	                      ? brief("%s (%s)", event->is.name, event->metric->kind)
+	                      : cell_name(cell, event));
+}
+
+/* The host's name, or its processor's. */
+static const char *machine_name(bool processor)
+{
+	static const char *model;
+	struct utsname system;
+
+	uname(&system);
+	if (!model) {
+		model = file_field("/proc/cpuinfo", "model name");
+		model = *model ? model : file_field("/proc/cpuinfo", "CPU part");
+		model = intern(*model ? model + strspn(model, ": ") : system.machine);
+	}
+	return processor ? model : intern(system.nodename);
+}
+
 /* Where and when it was counted. */
 static void line_print_place(const struct line *line)
 {
@@ -15407,6 +16309,7 @@ static void line_print_place(const struct line *line)
 		field_number("interval", line->time);
 	if (is_split() && (line->scope->label || !json))
 		field_text(splitting.per_cpu      ? "cpu"
+		           : splitting.per_socket ? "socket"
 		           : splitting.per_core   ? "core"
 		           : splitting.per_thread ? "thread"
 		                                  : "core-type",
@@ -15439,20 +16342,69 @@ static void line_print_change(const struct change *change)
 	}
 }
 
-/* perf's columns or keys, and then pmu's own. */
-static void line_print_fields(const struct line *line)
+static const char *verdict_name(enum verdict_kind verdict)
+{
+	char name[16];
+
+	pmu__nth_word(name, sizeof name, "none pass fail inconclusive", verdict);
+	return verdict ? intern(name) : "";
+}
+
+/* What a later run needs to take this one as its baseline, and what a comparison adds. */
+static void line_print_record(const struct line *line)
 {
 	const struct cell *cell = line->cell;
-	const char *unit = line->metric.unit;
+	bool has_runs = cell_counted(cell) && cell->values.count;
+
+	if (is_comparison())
+		line_print_change(&line->change);
+	if (json ? has_runs : is_comparison())
+		field_number("median",
+		             has_runs ? brief("%.6f", cell_median(cell) *
+		                                              (event_scale(line->event) > 0 && !json
+		                                                       ? event_scale(line->event)
+		                                                       : 1))
+		                      : NULL);
+	if (json && has_runs) {
+		field_decimal("trimmed-mean", cell_trimmed(cell, NULL).mean, 6);
+		field_decimal("trimmed-stddev", square_root(cell_trimmed(cell, NULL).variance), 6);
+	}
+	if (json ? line->change.verdict : is_comparison())
+		field_text("verdict", verdict_name(line->change.verdict));
+	if (line->time || is_split() || !(json || is_comparison()))
+		return;
+	field_text("command-line", line->command_line);
+	if (json) {
+		field_text("host", machine_name(false));
+		field_text("cpu-model", machine_name(true));
+	}
+}
+
+static void line_print_metric(const struct line *line)
+{
+	const struct metric *metric = line->event->metric;
+
+	field_text("metric", line->event->is.name);
+	field_number("value", cell_counted(line->cell) ? line_value(line, false) : NULL);
+	field_text("unit", metric->unit);
+	if (metric->kind && !splitting.per_core_type)
+		field_text(splitting.per_core ? "core-type" : "core", metric->kind);
+}
+
+/* perf's columns or keys, and then pmu's own. */
+static void line_print_count(const struct line *line)
+{
+	const struct cell *cell = line->cell;
+	const char *unit = line->rate.unit;
 	double scale = event_scale(line->event);
 	bool counted = cell_counted(cell);
 
-	line_print_place(line);
-	field_text("counter-value",
-	           !json || !counted ? line_value(line, false)
-	           : scale > 0 || cell->runs > 1
-	                   ? brief("%.6f", cell_mean(cell) * (scale > 0 ? scale : 1))
-	                   : brief("%" PRIu64 ".000000", cell->first));
+	field("counter-value",
+	      !json || !counted ? line_value(line, false)
+	      : scale > 0 || cell->runs > 1
+	              ? brief("%.6f", cell_mean(cell) * (scale > 0 ? scale : 1))
+	              : brief("%" PRIu64 ".000000", cell->first),
+	      line->event->metric ? FIELD_NUMBER : FIELD_TEXT, 0);
 	field_text("unit", event_unit(line->event));
 	field_text("event", line->name);
 	if (rerunning.repeat > 1)
@@ -15460,84 +16412,134 @@ static void line_print_fields(const struct line *line)
 	field_count("event-runtime", cell->worst.running / cell->runs);
 	field_decimal("pcnt-running", line_running(line), 2);
 	field_number("metric-value",
-	             unit || json ? brief("%.*f", json ? 6 : 3, unit ? line->metric.value : 0)
+	             unit || json ? brief("%.*f", json ? 6 : 3, unit ? line->rate.value : 0)
 	                          : NULL);
 	field_text("metric-unit", unit ? unit : "");
-	if (json) {
+	if (json)
 		field_number("count", counted ? decimal(cell_count(cell)) : NULL);
+}
+
+static void line_print_fields(const struct line *line)
+{
+	const struct cell *cell = line->cell;
+	bool is_metric = PMU_WITH_METRICS && line->event->metric;
+
+	fields.as_perf = !is_metric;
+	line_print_place(line);
+	if (is_metric && json)
+		line_print_metric(line);
+	else
+		line_print_count(line);
+	if (json)
 		field_text("status", statuses[cell->worst.status].name);
-	}
 	if (json && cell->worst.status != EXACT)
 		field_text("reason", cell->worst.reason);
-	if (json && rerunning.repeat && counted) {
+	if (json && rerunning.repeat && cell_counted(cell)) {
 		field_count("runs", cell->runs);
 		field_decimal("stddev", square_root(cell_variance(cell)), 6);
+	}
+	if (json && rerunning.repeat && cell_counted(cell) && !is_metric) {
 		field_count("min", cell->min);
 		field_count("max", cell->max);
 	}
-	if (is_comparison())
-		line_print_change(&line->change);
+	if (PMU_WITH_COMPARE)
+		line_print_record(line);
 	fields_end("\n");
 }
 
 static const char *change_text(const struct change *change)
 {
-	if (change->has_interval && !change->significant)
-		return change->base > 0 ? brief("no significant change (95%%: %+.2f%% to %+.2f%%)",
-		                                change->low, change->high)
-		                        : "no significant change";
-	if (change->base <= 0)
-		return change->significant ? "up from 0" : "no change";
-	return brief(change->has_interval ? "%+.2f%% (95%%: %+.2f%% to %+.2f%%)"
-	                                  : "%+.2f%% (single points)",
-	             change->percent, change->low, change->high);
+	int places =
+	        change->percent >= 100 || change->high - change->low >= 10 ? 0
+	        : change->high - change->low >= 0.2 || change->percent >= 1 || change->percent <= -1
+	                ? 1
+	                : 2;
+
+	if (!change->significant &&
+	    (change->verdict != VERDICT_INCONCLUSIVE || change->old.mean == 0))
+		return "no change";
+	if (change->old.mean == 0)
+		return "up from 0";
+	return brief(change->has_interval ? "%+.*f%% (%+.*f..%+.*f)" : "%+.*f%% (one run)", places,
+	             change->percent, places, change->low, places, change->high);
+}
+
+/* "" for an exact one. */
+static const char *line_mark(const struct line *line)
+{
+	enum status status = line->cell->worst.status;
+
+	return status == SCALED ? brief(" (scaled, %.2f%%)", line_running(line))
+	       : status != EXACT && cell_counted(line->cell) ? brief(" (%s)", statuses[status].name)
+	                                                     : "";
+}
+
+/* For the times and the size that come unasked. */
+static const char *footer_name(const struct event *event)
+{
+	const char *name = "time elapsed\0user\0sys\0peak RSS";
+
+	for (uint64_t i = 0; i < event->is.parts[0].config[0]; i++)
+		name = after(name);
+	return name;
+}
+
+static bool is_footer(const struct event *event)
+{
+	return is_own(event) && event->added && !event->feeds;
 }
 
 static void line_print_text(const struct line *line)
 {
 	const struct event *event = line->event;
 	const struct cell *cell = line->cell;
-	bool footer = is_own(event) && event->added, commas = !counting.no_commas;
-	const char *notes = "", *unit = line->metric.unit;
+	const char *notes = line->rate.unit
+	                            ? brief(line->rate.percentage ? " # %7.2f%% %s" : " # %8.3f %s",
+	                                    line->rate.value, line->rate.unit)
+	                            : "";
+	bool commas = !counting.no_commas, is_metric = PMU_WITH_METRICS && event->metric;
 
+	notes = is_metric && strlen(event_unit(event)) > 1 ? brief(" # %s", event_unit(event))
+	                                                   : notes;
+	if (PMU_WITH_RERUNS && cell->runs > 1 && cell_counted(cell))
+		notes = brief("%-*s +- %5.2f%%", is_footer(event) ? 25 : 28, notes,
+		              line_spread(line));
+	notes = intern(brief("%s%s", notes, line_mark(line)));
 	if (line->time)
 		print("%14s ", line->time);
 	if (is_split())
 		print("%-*s", splitting.per_thread ? 24 : 12,
-		      footer ? "" : plain(line_label(line)));
-	if (unit)
-		notes = brief(line->metric.percentage ? "# %7.2f%% %s" : "# %8.3f %s",
-		              line->metric.value, unit);
-	if (cell->worst.status == SCALED)
-		notes = brief("%s (scaled, %.2f%%)", notes, line_running(line));
-	else if (cell->worst.status != EXACT && cell_counted(cell))
-		notes = brief("%s (%s)", notes, statuses[cell->worst.status].name);
-	if (!footer)
-		print("%16s %-4s %-*s%s\n", line_value(line, commas), plain(event_unit(event)),
-		      *notes ? 19 : 0, plain(line->name), *notes ? brief(" %s", notes) : "");
-	else if (pmu__is(&event->is, PMU__TYPE_OWN, OWN_PEAK_RSS))
-		print("%16s KiB peak RSS of the largest process%s\n",
-		      count_shown(event, cell_count(cell) / 1024, commas), notes);
+		      is_footer(event) ? "" : plain(line_label(line)));
+	if (!is_footer(event))
+		print("%16s %-4s %-*s%s\n", line_value(line, commas || is_metric),
+		      is_metric && strlen(event_unit(event)) > 1 ? "" : plain(event_unit(event)),
+		      !*notes     ? 0
+		      : is_metric ? 26
+		                  : 19,
+		      plain(line->name), notes);
+	else if (event_measure(event) == MEASURE_SIZE)
+		print("%16s KiB %-*s%s\n", count_shown(event, cell_count(cell) / 1024, commas),
+		      *notes ? 23 : 0, footer_name(event), notes);
 	else
-		print("%16.9f seconds %s%s\n", cell_mean(cell) / 1e9,
-		      pmu__is(&event->is, PMU__TYPE_OWN, OWN_ELAPSED) ? "time elapsed"
-		      : pmu__is(&event->is, PMU__TYPE_OWN, OWN_USER)  ? "user"
-		                                                      : "sys",
-		      notes);
-	if (PMU_WITH_RERUNS && cell->runs > 1 && cell_counted(cell))
-		print("%22s+- %.2f%%, from %s to %s%s%s\n", "", line_spread(line),
-		      count_shown(event, cell->min, commas), count_shown(event, cell->max, commas),
-		      *event_unit(event) ? " " : "", plain(event_unit(event)));
-	if (PMU_WITH_COMPARE && line->change.known)
-		print("%22s%s\n", "", change_text(&line->change));
+		print("%16.9f seconds %-*s%s\n", cell_mean(cell) / 1e9, *notes ? 19 : 0,
+		      footer_name(event), notes);
+	unintern(notes);
 }
 
 /* Times and memory come with the default events, and as a footer with any text. */
 static bool is_shown(const struct event *event, bool text)
 {
+	if (event->feeds)
+		return !counting.value && (!text || verbose);
 	return (!event->added && !(event->is.implied && counting.value)) ||
 	       (is_own(event) && !counting.value && !counting.interval &&
-	        (text || (!event_lists.count && !is_split())));
+	        (text || (has_defaults() && !is_split())));
+}
+
+/* A default event that the machine lacks is named in a note, and has no row in a text. */
+static bool is_omitted(const struct line *line)
+{
+	return has_defaults() && !verbose && line->cell->worst.status == NOT_SUPPORTED;
 }
 
 /* Gives each reason once, with all the events that share it. */
@@ -15559,8 +16561,14 @@ static void lines_explain(const struct session *session, const struct line *line
 			    !equal(other->cell->worst.reason, reading->reason))
 				continue;
 			session->events.items[other->event->index]->explained |= bit;
-			APPEND(names, ", ", 2);
-			APPEND(names, other->name, strlen(other->name));
+			bool named = false;
+			for (const struct line *earlier = line; earlier < other; earlier++)
+				named = named || (earlier->name == other->name &&
+				                  earlier->cell->worst.status == reading->status);
+			if (!named) {
+				APPEND(names, ", ", 2);
+				APPEND(names, other->name, strlen(other->name));
+			}
 		}
 		PUSH(names);
 		note("%s: %s%s", names.items + 2, statuses[reading->status].preface,
@@ -15569,21 +16577,137 @@ static void lines_explain(const struct session *session, const struct line *line
 	}
 }
 
-/* ==== 71. Planning counts ================================================
+/* ==== 75. Printing conclusions ===========================================
+ * What the counts come to: a table against the first command or the baseline, and the largest loss. */
+
+enum { COMPARED_WIDTH = 20 };
+
+/* The robust mean and its standard error. All times of a table have one unit. */
+static void compared_print(const struct event *event, struct estimate estimate, bool in_seconds)
+{
+	enum measure measure = event_measure(event);
+	double scale = measure == MEASURE_TIME   ? (in_seconds ? 1e-9 : 1e-6)
+	               : measure == MEASURE_SIZE ? 0x1p-20
+	               : event->is.scale > 0     ? event->is.scale
+	                                         : 1;
+	const char *unit = measure == MEASURE_TIME                      ? (in_seconds ? "s" : "ms")
+	                   : measure == MEASURE_SIZE                    ? "MiB"
+	                   : event->metric && *event_unit(event) != '%' ? ""
+	                                                                : plain(event_unit(event));
+	double value = estimate.mean * scale, size = MAX(estimate.mean, -estimate.mean);
+	const char *text = value >= 1e8 && !*unit
+	                           ? brief("%s%s", rounded(value / (value < 1e9 ? 1e6 : 1e9)),
+	                                   value < 1e9 ? " M" : " G")
+	                           : brief("%s%s%s",
+	                                   measure == MEASURE_COUNT && !event->metric && scale == 1
+	                                           ? grouped(scaled_by(1, value + 0.5))
+	                                           : rounded(value),
+	                                   *unit ? " " : "", unit);
+	bool spreads = estimate.runs > 1 && size > 0;
+
+	if (spreads)
+		text = brief("%s \xc2\xb1 %.1f%%", text,
+		             100 * square_root(estimate.variance / estimate.runs) / size);
+	print("%-*s ", COMPARED_WIDTH - 1 + spreads, estimate.runs > 0 ? text : "-");
+}
+
+static void comparison_print(const struct line *lines, size_t count, const char *old_name,
+                             const char *new_name)
+{
+	const char *names[] = { old_name, new_name };
+	bool in_seconds = false,
+	     numbered = MAX(strlen(plain(old_name)), strlen(plain(new_name))) >= COMPARED_WIDTH;
+	int width = 16;
+
+	for (const struct line *line = lines; line < lines + count; line++) {
+		in_seconds = in_seconds || (event_measure(line->event) == MEASURE_TIME &&
+		                            cell_mean(line->cell) >= 1e10);
+		width = is_omitted(line) ? width : MAX(width, (int)strnlen(plain(line->name), 40));
+	}
+	for (int i = 0; i < 2 && numbered; i++)
+		print("(%d) %s\n", i + 1, fitted(names[i], screen_width() - 4));
+	print("%-*s %-*s%-*schange (95%%)\n", width,
+	      brief("%" PRIu64 " run%s", lines->cell->runs, lines->cell->runs > 1 ? "s" : ""),
+	      COMPARED_WIDTH, numbered ? "(1)" : plain(old_name), COMPARED_WIDTH,
+	      numbered ? "(2)" : plain(new_name));
+	/* The elapsed time is what most come for. */
+	for (int pass = 0; pass < 2; pass++) {
+		for (const struct line *line = lines; line < lines + count; line++) {
+			const struct change *change = &line->change;
+
+			if (is_omitted(line) ||
+			    pass == pmu__is(&line->event->is, PMU__TYPE_OWN, OWN_ELAPSED) ||
+			    (is_footer(line->event) && !change->known))
+				continue;
+			print("%-*s ", width,
+			      is_footer(line->event) ? footer_name(line->event)
+			                             : fitted(line->name, (size_t)width));
+			compared_print(line->event, change->old, in_seconds);
+			compared_print(line->event,
+			               change->known || !cell_counted(line->cell)
+			                       ? change->new
+			                       : cell_trimmed(line->cell, NULL),
+			               in_seconds);
+			print("%s%s%s%s\n", change->known ? change_text(change) : "not compared",
+			      change->verdict ? " " : "",
+			      change->verdict == VERDICT_INCONCLUSIVE
+			              ? "?"
+			              : verdict_name(change->verdict),
+			      line_mark(line));
+		}
+	}
+}
+
+/* The last line of --topdown, for each kind of core. */
+static void topdown_print_advice(struct session *session, const struct line *lines, size_t count)
+{
+	for (int core = 0; core < session->machine.core_count; core++) {
+		struct expansion where = { .session = session, .core = core };
+		const struct line *worst = NULL;
+
+		for (const struct line *line = lines; line < lines + count; line++)
+			if (line->event->metric && line->event->metric->core == core &&
+			    cell_counted(line->cell) &&
+			    pmu__word_index("frontend_bound backend_bound bad_speculation",
+			                    line->event->is.name) >= 0 &&
+			    (!worst || cell_mean(line->cell) > cell_mean(worst->cell)))
+				worst = line;
+		if (worst &&
+		    metric_expand(&where, intern(brief("where_%s", worst->event->is.name))).name)
+			print("The largest loss is %s, %.1f%%%s; to find where: pmu record -e "
+			      "%.*s\n",
+			      worst->name, cell_mean(worst->cell), line_mark(worst),
+			      (int)where.text.count, where.text.items);
+	}
+}
+
+/* ==== 76. Planning counts ================================================
  * From the options to open events: budgets, groups, and the runs of --exact. */
 
 static const struct option stat_options[] = {
 	OPTION('e', "event", "EVENTS", "what to count; see `pmu list`", event_lists),
+	OPTION_WITH(METRICS, 'M', "metrics", "METRICS",
+	            "as in ipc,cache or NAME=FORMULA; see `pmu list --metrics`", counting.metrics),
+	OPTION_WITH(METRICS, 0, "topdown", "", "where the core's time goes", counting.topdown),
+	OPTION('n', "null", "", "count nothing; only take the time", counting.nothing),
+	OPTION('v', "verbose", "", "also show the events that a text leaves out", verbose),
 	OPTION('d', "detailed", "", "add cache events; up to three times", counting.detail),
 	OPTION_WITH(RERUNS, 'r', "repeat", "N", "run N times; print mean and spread",
 	            rerunning.repeat),
 	OPTION_WITH(RERUNS, 0, "warmup", "N", "first run N times without counting",
 	            rerunning.warmup),
+	OPTION_WITH(RERUNS, 0, "pre", "COMMAND", "run by sh before each run, uncounted",
+	            rerunning.pre),
+	OPTION_WITH(RERUNS, 0, "post", "COMMAND", "the same after each run", rerunning.post),
+	OPTION(0, "stdout", "FILE", "where the command's own output goes",
+	       counting.commands_output),
 	OPTION('I', "interval-print", "MS", "print the counts this often", counting.interval),
 	OPTION(0, "interval-count", "N", "stop after N intervals", counting.interval_count),
 	OPTION(0, "timeout", "MS", "stop after this long", counting.timeout),
 	OPTION_WITH(SPLIT, 'A', "no-aggr", "", "a line for each CPU", splitting.per_cpu),
 	OPTION_WITH(SPLIT, 0, "per-core", "", "a line for each core", splitting.per_core),
+	OPTION_WITH(SPLIT, 0, "per-socket", "", "a line for each socket", splitting.per_socket),
+	OPTION_WITH(SPLIT, 0, "no-merge", "", "", splitting.no_merge),
 	OPTION_WITH(SPLIT, 0, "per-core-type", "", "a line for each kind of core",
 	            splitting.per_core_type),
 	OPTION_WITH(SPLIT, 0, "per-thread", "", "a line for each thread", splitting.per_thread),
@@ -15599,23 +16723,34 @@ static const struct option stat_options[] = {
 	OPTION(0, "no-scale", "", "do not scale events that took turns", counting.no_scale),
 	OPTION_WITH(RERUNS, 0, "exact", "", "rerun the command, so that none takes turns",
 	            rerunning.exact),
-	OPTION(0, "max", "EVENT=N", "exit with 124 if the count passes N", counting.budgets),
+	OPTION(0, "max", "NAME=N", "exit with 124 if an event or metric passes N",
+	       counting.ceilings),
+	OPTION(0, "min", "NAME=N", "or if it falls short of N", counting.floors),
 	OPTION_WITH(COMPARE, 0, "compare", "", "compare commands: -- A... ::: B...",
 	            comparing.compare),
 	OPTION_WITH(COMPARE, 0, "baseline", "FILE", "compare with saved --json output",
 	            comparing.baseline),
 	OPTION_WITH(COMPARE, 0, "max-regression", "PERCENT",
-	            "exit with 124 if an event grew by more", comparing.max_regression),
+	            "exit with 124 on more growth; also NAME=PERCENT", comparing.limits),
+	OPTION_WITH(COMPARE, 0, "max-time", "SECONDS",
+	            "for each command to come to a verdict; 3 by default", comparing.max_time),
 	{ 0 },
 };
 
 struct budget {
 	const struct event *event;
 	double limit;
+	bool is_floor;
+};
+
+struct subject {
+	struct results results, totals; /* the second is unsplit, for the budgets */
 };
 
 /* All of one `pmu stat`. */
 struct job {
+	VECTOR(struct subject) subjects;
+	double risk; /* that some interval of a comparison misses the truth */
 	struct session session;
 	struct baseline baseline;
 	VECTOR(struct budget) budgets;
@@ -15630,20 +16765,27 @@ struct job {
 	} input;
 };
 
-static void stat_check_options(const struct session *session)
+static void stat_check_options(struct session *session)
 {
 	bool reruns = rerunning.repeat > 1 || rerunning.warmup.count || rerunning.exact ||
 	              comparing.compare;
 
 	refuse_if(json + !!separator + counting.value > 1, "choose one of -x, --json and --value");
 	fields_choose();
-	fields.as_perf = true;
-	refuse_if(splitting.per_cpu + splitting.per_core + splitting.per_thread +
-	                          splitting.per_core_type >
+	if (splitting.no_merge && !is_split() &&
+	    !splitting.per_socket) { /* nothing else is ever merged */
+		pmu__discover(&session->machine);
+		splitting.per_core_type = session->machine.core_count > 1;
+	}
+	refuse_if(counting.nothing && (!has_defaults() || counting.detail),
+	          "-n counts nothing, so it takes no -e, -d or -M");
+	refuse_if(splitting.per_cpu + splitting.per_core + splitting.per_socket +
+	                          splitting.per_thread + splitting.per_core_type >
 	                  1,
-	          "choose one of -A, --per-core, --per-core-type and --per-thread");
+	          "choose one of -A and the --per- flags");
+	splitting.per_core |= splitting.per_socket;
 	refuse_if((splitting.per_cpu || splitting.per_core) && !session->target.whole_cpus,
-	          "-A and --per-core need -a, -C or -G");
+	          "-A, --per-core and --per-socket need -a, -C or -G");
 	refuse_if(splitting.per_thread && session->target.whole_cpus,
 	          "--per-thread needs a command, -p or -t");
 	refuse_if(splitting.per_thread && session->target.is_command && reruns,
@@ -15657,39 +16799,86 @@ static void stat_check_options(const struct session *session)
 	refuse_if(is_comparison() && (counting.interval || counting.value ||
 	                              (comparing.compare && comparing.baseline)),
 	          "choose one of --compare, --baseline, --value and -I");
-	refuse_if(comparing.max_regression.value >= 0 && !is_comparison(),
+	refuse_if(comparing.limits.count && !is_comparison(),
 	          "--max-regression needs --compare or --baseline");
+	refuse_if(counting.commands_output && !session->command.words, "--stdout needs a command");
 	refuse_if(output_path && counting.log_fd, "choose one of -o and --log-fd");
 	refuse_if(counting.interval > INT_MAX || counting.timeout > INT_MAX,
 	          "-I and --timeout reach 24 days at most");
 }
 
-/* The budget holds for each event of that name; if there is none, for those that the name adds. */
-static void budget_add(struct job *job, const char *text)
+/* The events or metrics that NAME=N names. If there are none, it adds them. */
+static pointers events_named(struct session *session, const char *text, const char *sign,
+                             bool hidden)
 {
-	const char *sign = strrchr(text, '=');
-	size_t earlier = job->budgets.count, asked = job->session.events.count;
+	size_t asked = session->events.count;
 	char name[PMU__NAME_SIZE];
+	pointers found = { 0 };
+
+	pmu__word(name, sizeof name, brief("%.*s", (int)(sign - text), text), "");
+	EACH (event, session->events)
+		if (!(*event)->feeds && pmu__match(name, (*event)->is.name))
+			*PUSH(found) = *event;
+	if (!found.count && !(PMU_WITH_METRICS && metrics_add_known(session, name)))
+		events_add(session, name, hidden);
+	for (; asked < session->events.count; asked++) {
+		struct event *event = session->events.items[asked];
+
+		event->added |= hidden;
+		if (!event->feeds)
+			*PUSH(found) = event;
+	}
+	return found;
+}
+
+static void budget_add(struct job *job, const char *text, bool is_floor)
+{
+	const char *sign = strrchr(text, '='), *flag = is_floor ? "--min" : "--max";
 
 	if (!sign)
-		fail("--max takes EVENT=N, as in instructions=5e9 or task-clock=20ms; not '%s'",
+		fail("%s takes NAME=N, as in instructions=5e9 or task-clock=20ms; not '%s'", flag,
 		     text);
-	pmu__word(name, sizeof name, brief("%.*s", (int)(sign - text), text), "");
-	for (size_t i = 0; i < job->session.events.count; i++) {
-		const struct event *event = job->session.events.items[i];
+	pointers events = events_named(&job->session, text, sign, counting.value);
+	EACH (item, events) {
+		const struct event *event = *item;
 		enum measure measure = event_measure(event);
-		bool named = i >= asked || pmu__match(name, event->is.name);
 
-		if (named)
-			PUSH(job->budgets)->event = event;
-		if (named && !parse_amount(sign + 1, measure, 1000, &LAST(job->budgets)->limit))
-			fail("--max takes EVENT=N, and %s is %s; not '%s'", event->is.name,
+		*PUSH(job->budgets) = (struct budget){ event, 0, is_floor };
+		if (!parse_amount(sign + 1, measure, 1000, &LAST(job->budgets)->limit))
+			fail("%s takes NAME=N, and %s is %s; not '%s'", flag, event->is.name,
 			     measure == MEASURE_TIME   ? "a time in ns, or as in 20ms"
 			     : measure == MEASURE_SIZE ? "a size in bytes, or as in 4MiB"
 			                               : "a plain number, as in 5e9 or 20M",
 			     text);
-		if (i + 1 == asked && job->budgets.count == earlier)
-			events_add(&job->session, name, counting.value);
+	}
+}
+
+/* A limit with a name comes before one without. That one leaves out the defaults that the scheduler
+ * and its ticks decide more than the command does. */
+static void limit_add(struct session *session, const char *text, bool by_name)
+{
+	const char *sign = strrchr(text, '='), *at = sign ? sign + 1 : text;
+	double limit;
+
+	at += strspn(at, " +");
+	if (!pmu__decimal(&at, &limit) || at[strspn(at, " %")])
+		fail("--max-regression takes a percentage, as in 5 or task-clock=10; not '%s'",
+		     text);
+	if (!sign == by_name)
+		return;
+	pointers named = sign ? events_named(session, text, sign, false) : (pointers){ 0 };
+	for (size_t i = 0; i < (sign ? named.count : session->events.count); i++) {
+		struct event *event = sign ? named.items[i] : session->events.items[i];
+
+		if (sign ||
+		    (!event->feeds && is_shown(event, false) &&
+		     !(has_defaults() &&
+		       pmu__word_index("context-switches cpu-migrations user_time system_time",
+		                       event->is.name) >= 0))) {
+			event->gated = true;
+			event->limit = limit;
+			event->added = event->added && !sign;
+		}
 	}
 }
 
@@ -15703,7 +16892,10 @@ static void stat_choose_events(struct job *job)
 
 	EACH (list, event_lists)
 		events_add(session, *list, false);
-	if (!event_lists.count) {
+	for (size_t i = 0; PMU_WITH_METRICS && i < counting.metrics.count + counting.topdown; i++)
+		metrics_add(session,
+		            i < counting.metrics.count ? counting.metrics.items[i] : "topdown");
+	if (has_defaults() && !counting.nothing) {
 		events_add(session, session->target.whole_cpus ? "cpu-clock" : "task-clock", false);
 		events_add(session,
 		           "context-switches,cpu-migrations,page-faults,cycles,instructions,"
@@ -15712,12 +16904,17 @@ static void stat_choose_events(struct job *job)
 	}
 	for (int level = 0; level < counting.detail && *details; level++, details = after(details))
 		events_add(session, details, false);
-	EACH (text, counting.budgets)
-		budget_add(job, *text);
+	EACH (text, counting.ceilings)
+		budget_add(job, *text, false);
+	EACH (text, counting.floors)
+		budget_add(job, *text, true);
 	events_add(session,
 	           usage_applies(&session->target) ? "duration_time,user_time,system_time,peak_rss"
 	                                           : "duration_time",
 	           true);
+	for (int by_name = 0; PMU_WITH_COMPARE && by_name < 2; by_name++)
+		EACH (text, comparing.limits)
+			limit_add(session, *text, by_name);
 	EACH (event, session->events)
 		if ((*event)->is.period)
 			fail("%s: period and freq are for `pmu record`", (*event)->is.name);
@@ -15845,7 +17042,7 @@ static void stat_open(void *context)
 		.flags = target_flags(&session->target) &
 		         ~(splitting.per_thread && session->target.is_command ? PMU__INHERIT : 0)
 	};
-	bool any = false;
+	bool any = counting.nothing;
 	uint64_t unused;
 
 	session->witness.contended = false;
@@ -15855,7 +17052,15 @@ static void stat_open(void *context)
 
 		if (!is_in_pass(job, event) || event->error == PMU_TOO_MANY)
 			continue;
-		if (is_own(event)) {
+		if (PMU_WITH_METRICS && event->metric) {
+			event->problem = NULL;
+			EACH (input, event->metric->inputs)
+				if (input->event->problem && !is_open(input->event) &&
+				    !usage_value(session, input->event, &unused))
+					event->problem = input->event->problem;
+			any = any || is_open(event->metric->inputs.items->event) ||
+			      is_open(LAST(event->metric->inputs)->event);
+		} else if (is_own(event)) {
 			event->problem = own_problem(&session->target, event);
 		} else if (event->is.parts[0].type == PMU__TYPE_SOFTWARE &&
 		           pmu__is_kernel_only(&event->is) &&
@@ -15875,15 +17080,159 @@ static void stat_open(void *context)
 		return;
 	/* What stops the first of the default events stops them all. */
 	EACH (event, session->events)
-		if (event == session->events.items ||
-		    (event_lists.count && !(*event)->added &&
-		     !equal((*event)->problem, event[-1]->problem)))
+		if ((*event)->problem &&
+		    (event == session->events.items ||
+		     (event_lists.count && !(*event)->added &&
+		      !(event[-1]->problem && equal((*event)->problem, event[-1]->problem)))))
 			note("%s: %s", (*event)->is.name, (*event)->problem);
 	fail("nothing can be counted%s",
 	     session->command.words ? ", so the command was not started" : "");
 }
 
-/* ==== 72. stat ===========================================================
+/* ==== 77. Checks =========================================================
+ * Budgets, and the gate on regressions. */
+
+static void budgets_check(struct job *job, struct results *totals)
+{
+	EACH (budget, job->budgets) {
+		const struct event *event = budget->event;
+		const struct cell *cell = &scope_get(&job->session, totals, 0)->cells[event->index];
+		const char *name = row_name(cell, event);
+		double amount = cell_mean(cell) * (event->is.scale > 0 ? event->is.scale : 1);
+		int places = event->metric ? 3 : event->is.scale > 0 || cell->runs > 1 ? 2 : 0;
+
+		if (PMU_WITH_METRICS && event->metric && event->metric->kind && !cell->runs)
+			continue; /* the target was never on that kind of core */
+		if (!cell_counted(cell))
+			note("%s was not counted, so its budget cannot be met", name);
+		else if (budget->is_floor ? amount < budget->limit : amount > budget->limit)
+			note("%s is %s: %.*f%s, against %.*f", name,
+			     budget->is_floor ? "under its floor" : "over its budget", places,
+			     amount, pmu__is_clock(&event->is) ? " ns" : "", places, budget->limit);
+		else if (cell->worst.status == PARTIAL || cell->worst.status == SUSPECT)
+			note("%s %s, so its budget cannot be met", name,
+			     cell->worst.status == SUSPECT ? "is suspect"
+			                                   : "was counted only in part");
+		else
+			continue;
+		job->check_failed = true;
+	}
+}
+
+static const struct cell *subject_cell(const struct job *job, struct subject *subject,
+                                       const struct event *event)
+{
+	return &scope_get(&job->session, &subject->results, 0)->cells[event->index];
+}
+
+/* From the baseline, or from the first command. The risk is shared among the events that are gated, or
+ * else shown in every format, so that it holds for the comparison as a whole. */
+static struct change event_change(struct job *job, struct subject *subject, struct event *event)
+{
+	const struct cell *cell = subject_cell(job, subject, event),
+	                  *first = subject_cell(job, job->subjects.items, event);
+	struct estimate new = cell_trimmed(cell, NULL), old = { 0 }, pairs = { 0 };
+	double tests = 0, base = cell_mean(first);
+
+	EACH (other, job->session.events)
+		tests += (comparing.limits.count ? (*other)->gated
+		                                 : is_shown(*other, false) && !(*other)->feeds) &&
+		         cell_variance(subject_cell(job, subject, *other)) > 0;
+	if (comparing.baseline && !event->saved && cell->runs)
+		event->saved =
+		        baseline_take(&job->baseline, row_name(cell, event), event_scale(event));
+	if (event->saved) {
+		base = event->saved->all.mean;
+		old = event->saved->trimmed.runs > 0 ? event->saved->trimmed : event->saved->all;
+		new = event->saved->trimmed.runs > 0
+		              ? new
+		              : (struct estimate){ cell_mean(cell), cell_variance(cell),
+			                           (double)cell->runs };
+	} else if (cell != first && cell_counted(first)) {
+		old = cell_trimmed(first, NULL);
+		pairs = cell_trimmed(cell, first);
+	}
+	if (old.runs <= 0 || !cell_counted(cell))
+		return (struct change){ .old = old };
+	struct change change =
+	        change_of(old, new, pairs,
+	                  job->risk / MAX(tests * (double)MAX(job->subjects.count - 1, 1), 1));
+	change.base = base;
+	change.verdict = change_verdict(&change, event);
+	/* What was not seen may have grown. */
+	if (change.verdict == VERDICT_PASS &&
+	    (cell->worst.status == PARTIAL || cell->worst.status == SUSPECT))
+		change.verdict = VERDICT_INCONCLUSIVE;
+	return change;
+}
+
+static bool gate_is_decided(struct job *job)
+{
+	EACH (subject, job->subjects)
+		EACH (event, job->session.events)
+			if ((*event)->gated &&
+			    event_change(job, subject, *event).verdict == VERDICT_INCONCLUSIVE)
+				return false;
+	return true;
+}
+
+static void cannot_compare(struct job *job, const char *name, bool gated, const char *why)
+{
+	warn("%s cannot be compared: %s", name, why);
+	job->check_failed = job->check_failed || gated;
+}
+
+/* Says what the changes come to. The footer of a text stays out, so that every format comes to the same
+ * verdict. */
+static void lines_judge(struct job *job, const struct line *lines, size_t count)
+{
+	const char *machine = NULL, *unsure = "",
+	           *here = as_saved(brief("%s (%s)", machine_name(false), machine_name(true)));
+	bool any = false, drifts = false;
+
+	for (const struct line *line = lines; line < lines + count; line++) {
+		const struct event *event = line->event;
+		const struct change *change = &line->change;
+
+		if (!change->known && !event->added && (!has_defaults() || change->old.runs > 0))
+			cannot_compare(job, line->name, event->gated,
+			               cell_counted(line->cell)
+			                       ? "the baseline has no count by that name"
+			                       : "it was not counted");
+		if (!change->known || !is_shown(event, false) || event->feeds)
+			continue;
+		any = any || change->verdict || !comparing.limits.count;
+		if (event->saved && event_measure(event) == MEASURE_TIME) {
+			machine = event->saved->machine;
+			drifts = drifts || change->significant || event->gated;
+		}
+		if (change->verdict == VERDICT_FAIL)
+			note("%s %s by more than %.2f%%: %s", line->name,
+			     change->percent > 0 ? "grew" : "fell", event->limit,
+			     change_text(change));
+		if (change->verdict == VERDICT_INCONCLUSIVE)
+			unsure = intern(brief("%s, %s", unsure, line->name));
+		job->check_failed = job->check_failed || change->verdict == VERDICT_FAIL;
+	}
+	if (*unsure)
+		warn("%s: inconclusive, as the interval spans the limit; allow more runs "
+		     "(--max-time, -r)",
+		     unsure + 2);
+	if (machine && machine != here)
+		warn("the baseline's times are from another machine, %s; use --compare", machine);
+	else if (drifts)
+		warn("a baseline of times cannot see the machine's load drift; confirm with "
+		     "--compare");
+	EACH (saved, job->baseline.counts)
+		if (has_defaults() && !saved->used && saved->all.runs > 0)
+			cannot_compare(job, saved->name, comparing.limits.count,
+			               "it is only in the baseline; name it with -e");
+	if (!any && has_defaults())
+		cannot_compare(job, "the run", comparing.limits.count,
+		               "no event has a count on both sides");
+}
+
+/* ==== 78. stat ===========================================================
  * Runs the target, and prints and checks the results. */
 
 static int by_key(const void *one, const void *other)
@@ -15892,127 +17241,109 @@ static int by_key(const void *one, const void *other)
 	             (*(struct scope *const *)other)->key - 1);
 }
 
-static void cannot_compare(struct job *job, const char *name, const char *why)
+/* A tracepoint that a pattern brought, and that counted nothing. */
+static bool is_quiet(const struct line *line)
 {
-	warn("%s cannot be compared: %s", name, why);
-	job->check_failed = job->check_failed || comparing.max_regression.value >= 0;
+	if (!PMU_WITH_TRACEPOINTS || line->event->is.parts[0].type != PMU__TYPE_TRACEPOINT ||
+	    verbose || line->cell->max || line->cell->worst.status != EXACT)
+		return false;
+	EACH (list, event_lists)
+		if (find_text(*list, line->event->is.name))
+			return false;
+	return true;
 }
 
-/* Fills in the change of each line from the baseline, or from the first command. The footer of a
- * text stays out, so that every format comes to the same verdict. */
-static void lines_compare(struct job *job, struct line *lines, size_t count,
-                          const struct scope *first)
+static const char *subject_name(const struct target *target, const struct results *results)
 {
-	size_t tests = 0;
-	bool any = false;
+	return target->is_command ? joined(results->words)
+	       : target->cgroup   ? target->cgroup
+	                          : intern(target->cpu_list     ? brief("CPUs %s", target->cpu_list)
+	                                   : target->whole_cpus ? "all CPUs"
+	                                   : target->pids       ? brief("process %s", target->pids)
+	                                                        : brief("thread %s", target->tids));
+}
 
+static void lines_print(const struct target *target, const struct line *lines, size_t count)
+{
+	bool text = !json && !separator && !counting.value, gap = false, whole = true;
+	size_t quiet = 0;
+
+	if (text && !lines->time)
+		print(lines->cell->runs > 1 ? "\n Counts for %s%s%s (%" PRIu64 " runs):\n\n"
+		                            : "\n Counts for %s%s%s:\n\n",
+		      target->is_command ? "'" : "", plain(lines->command_line),
+		      target->is_command ? "'" : "", lines->cell->runs);
 	for (size_t i = 0; i < count; i++)
-		tests += is_shown(lines[i].event, false) && lines[i].cell->max > lines[i].cell->min;
-	for (struct line *line = lines; line < lines + count; line++) {
-		const struct event *event = line->event;
-		struct estimate old =
-		        first ? estimate_of(&first->cells[event->index])
-		              : baseline_take(&job->baseline, line->name, event_scale(event));
-
-		if (old.runs > 0 && cell_counted(line->cell) && is_shown(event, false))
-			line->change = change_of(old, estimate_of(line->cell), tests);
-		else if (!event->added && (event_lists.count || old.runs > 0))
-			cannot_compare(job, line->name,
-			               cell_counted(line->cell)
-			                       ? "the baseline has no count by that name"
-			                       : "it was not counted");
-		if (comparing.baseline && line->change.significant && !json &&
-		    event_measure(event) == MEASURE_TIME)
-			note("%s: the machine's load may have changed since the baseline; confirm "
-			     "with --compare",
-			     line->name);
-		if (event->added || !line->change.known)
-			continue;
-		any = true;
-		if (comparing.max_regression.value >= 0 &&
-		    line->change.low > comparing.max_regression.value) {
-			note("%s grew by more than %.2f%%: %s", line->name,
-			     comparing.max_regression.value, change_text(&line->change));
-			job->check_failed = true;
-		}
+		whole = whole && cell_counted(lines[i].cell);
+	for (const struct line *line = lines; line < lines + count; line++) {
+		if (text && is_footer(line->event) && !gap && line > lines)
+			print(quiet ? "%16d      each of %zu other tracepoints\n\n" : "\n", 0,
+			      quiet);
+		gap = gap || is_footer(line->event);
+		if (json || separator)
+			line_print_fields(line);
+		else if (text && is_quiet(line))
+			quiet++;
+		else if (text && !is_omitted(line))
+			line_print_text(line);
+		else if (!text && whole)
+			print("%s%s",
+			      line->event->metric ? line_value(line, false)
+			                          : decimal(cell_count(line->cell)),
+			      line == lines + count - 1 ? "\n" : " ");
 	}
-	EACH (estimate, job->baseline.estimates)
-		if (!event_lists.count && !estimate->used && estimate->runs > 0)
-			cannot_compare(job, estimate->name,
-			               "it is only in the baseline; name it with -e");
-	if (!any && !event_lists.count)
-		cannot_compare(job, "the run", "no event has a count on both sides");
+	print(text && !lines->time ? "\n" : "%s", "");
 }
 
-static void stat_print_heading(const struct target *target, const struct results *results,
-                               uint64_t runs)
+static void stat_print(struct job *job, struct subject *subject, const char *time)
 {
-	print("\n Counts for ");
-	if (target->is_command)
-		for (char **word = results->words; *word; word++)
-			print("%s%s%s", word == results->words ? "'" : "", plain(*word),
-			      word[1] ? " " : "'");
-	else if (target->whole_cpus)
-		print("%s", target->cgroup     ? plain(target->cgroup)
-		            : target->cpu_list ? brief("CPUs %s", target->cpu_list)
-		                               : "all CPUs");
-	else
-		print(target->pids ? "process %s" : "thread %s",
-		      target->pids ? target->pids : target->tids);
-	print(runs > 1 ? " (%" PRIu64 " runs):\n\n" : ":\n\n", runs);
-}
-
-static void stat_print(struct job *job, struct results *results, int number,
-                       const struct scope *first, const char *time)
-{
-	const struct scope *totals = scope_get(&job->session, results, 0);
-	double elapsed = scope_find(&job->session, totals, PMU__TYPE_OWN, OWN_ELAPSED);
+	struct session *session = &job->session;
+	struct results *results = &subject->results;
+	double elapsed =
+	        scope_find(session, scope_get(session, results, 0), PMU__TYPE_OWN, OWN_ELAPSED);
 	pointers scopes = dict_entries(&results->scopes);
 	VECTOR(struct line) lines = { 0 };
-	bool whole = true, text = !json && !separator && !counting.value, gap = false;
+	int number = comparing.compare ? (int)(subject - job->subjects.items) + 1 : 0;
+	bool whole = true, text = !json && !separator && !counting.value,
+	     compared = is_comparison() && number != 1;
+	const char *name = subject_name(&session->target, results);
 
 	SORT(scopes, by_key);
-	EACH (event, job->session.events) {
+	EACH (event, session->events) {
 		EACH (item, scopes) {
 			const struct scope *scope = *item;
 			const struct cell *cell = &scope->cells[(*event)->index];
 
 			if (!cell->runs || !is_shown(*event, text))
 				continue;
-			*PUSH(lines) =
-			        (struct line){ *event,
-				               scope,
-				               cell,
-				               intern(cell_name(cell, *event)),
-				               time,
-				               number,
-				               metric_of(&job->session, scope, *event, elapsed),
-				               { 0 } };
+			*PUSH(lines) = (struct line){
+				*event, scope,
+				cell,   row_name(cell, *event),
+				time,   number,
+				name,   .rate = rate_of(session, scope, *event, elapsed)
+			};
+			if (compared)
+				LAST(lines)->change = event_change(job, subject, *event);
 			whole = whole && cell_counted(cell);
 		}
 	}
 	free(scopes.items);
 	if (!lines.count) /* the runs ended before this command's first */
 		return;
-	if (PMU_WITH_COMPARE && (comparing.baseline || first))
-		lines_compare(job, lines.items, lines.count, first);
-	if (text && !time)
-		stat_print_heading(&job->session.target, results, lines.items->cell->runs);
-	EACH (line, lines) {
-		if (text && line->event->added && !gap)
-			print("\n");
-		gap = gap || line->event->added;
-		if (json || separator)
-			line_print_fields(line);
-		else if (text)
-			line_print_text(line);
-		else if (whole)
-			print("%" PRIu64 "%s", cell_count(line->cell),
-			      line == LAST(lines) ? "\n" : " ");
-	}
-	print(text && !time ? "\n" : "%s", "");
+	if (!is_comparison() || !text)
+		lines_print(&session->target, lines.items, lines.count);
+	else if (compared)
+		comparison_print(
+		        lines.items, lines.count,
+		        number ? subject_name(&session->target, &job->subjects.items->results)
+		               : "baseline",
+		        name);
 	flush();
-	lines_explain(&job->session, lines.items, lines.count);
+	lines_explain(session, lines.items, lines.count);
+	if (compared)
+		lines_judge(job, lines.items, lines.count);
+	if (PMU_WITH_METRICS && counting.topdown && text && !time)
+		topdown_print_advice(session, lines.items, lines.count);
 	if (counting.value && !whole)
 		exit(EXIT_PMU);
 	free(lines.items);
@@ -16024,7 +17355,8 @@ static void stat_collect(struct job *job, struct results *results, bool split, u
 	if (split)
 		threads_name(&job->session, results);
 	EACH (event, job->session.events) {
-		if (!is_in_pass(job, *event) || is_witness(&job->session.witness, *event))
+		if (!is_in_pass(job, *event) || (*event)->metric ||
+		    is_witness(&job->session.witness, *event))
 			continue;
 		scopes_add(&job->session, results, *event, split);
 		scopes_fold(&job->session, results, *event, elapsed);
@@ -16038,7 +17370,8 @@ static void stat_print_interval(struct job *job, struct results *results)
 
 	witnesses_hear(&job->session);
 	stat_collect(job, results, true, elapsed - job->last_interval);
-	stat_print(job, results, 0, NULL, time);
+	metrics_fold(&job->session, results);
+	stat_print(job, job->subjects.items, time);
 	job->last_interval = elapsed;
 	EACH (event, job->session.events) {
 		EACH (tap, (*event)->taps) {
@@ -16110,6 +17443,26 @@ static uint64_t stat_watch(struct job *job, struct results *results)
 	return intervals;
 }
 
+static void hook_run(const struct command *command, const char *flag, const char *script)
+{
+	pid_t pid = PMU_WITH_RERUNS && script ? fork() : -1;
+	int status = 0;
+
+	if (!PMU_WITH_RERUNS || !script)
+		return;
+	if (!pid) {
+		prlimit(0, RLIMIT_NOFILE, &command->inherited.files, NULL);
+		sigprocmask(SIG_SETMASK, &command->inherited.mask, NULL);
+		if (output.fd == STDOUT_FILENO)
+			dup2(STDERR_FILENO, STDOUT_FILENO);
+		execvp("sh", (char **)(void *)(const char *[]){ "sh", "-c", script, NULL });
+		_exit(EXIT_NOT_FOUND);
+	}
+	if (pid < 0 || waitpid(pid, &status, 0) < 0 || status)
+		fail("%s failed with status %d: %s", flag,
+		     WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status), script);
+}
+
 /* Runs the target once. `totals` gets the counts unsplit, for the budgets. A run that fails would
  * spoil the mean of whole ones, so it is kept only if it is the first. */
 static int stat_run(struct job *job, struct results *results, struct results *totals, bool first)
@@ -16117,6 +17470,7 @@ static int stat_run(struct job *job, struct results *results, struct results *to
 	struct session *session = &job->session;
 
 	session->command.words = results->words;
+	hook_run(&session->command, "--pre", rerunning.pre);
 	stdin_rewind(job);
 	target_open(session, stat_open, job);
 	if (PMU_WITH_SPLIT && splitting.per_thread && session->target.is_command)
@@ -16150,6 +17504,7 @@ static int stat_run(struct job *job, struct results *results, struct results *to
 		stat_collect(job, totals, false, session->run.elapsed);
 	EACH (event, session->events)
 		event_close(*event);
+	hook_run(&session->command, "--post", rerunning.post);
 	return status;
 }
 
@@ -16173,30 +17528,11 @@ static int stat_run_passes(struct job *job, struct results *results, struct resu
 			scopes_fold(&job->session, results, *event, 0);
 		}
 	}
+	if (!counting.interval && (first || (!status && !job->session.run.interrupted)))
+		metrics_fold(&job->session, results);
+	if (job->budgets.count && (first || (!status && !job->session.run.interrupted)))
+		metrics_fold(&job->session, totals);
 	return status;
-}
-
-static void budgets_check(struct job *job, struct results *totals)
-{
-	EACH (budget, job->budgets) {
-		const struct cell *cell =
-		        &scope_get(&job->session, totals, 0)->cells[budget->event->index];
-		const char *name = cell_name(cell, budget->event);
-		double scale = budget->event->is.scale;
-		double amount = cell_mean(cell) * (scale > 0 ? scale : 1);
-		int places = scale > 0 || cell->runs > 1 ? 2 : 0;
-
-		if (!cell_counted(cell))
-			note("%s was not counted, so its budget cannot be met", name);
-		else if (amount > budget->limit)
-			note("%s is over its budget: %.*f%s, against %.*f", name, places, amount,
-			     pmu__is_clock(&budget->event->is) ? " ns" : "", places, budget->limit);
-		else if (cell->worst.status == PARTIAL)
-			note("%s was counted only in part, so its budget cannot be met", name);
-		else
-			continue;
-		job->check_failed = true;
-	}
 }
 
 static void stat_choose_output(struct command *command)
@@ -16212,37 +17548,83 @@ static void stat_choose_output(struct command *command)
 	}
 	output_open(output_path, counting.append, counting.interval);
 	output.messages_are_comments = separator && output.fd == STDERR_FILENO;
-	command->output_to_error = counting.value && output.fd == STDOUT_FILENO;
+	command->output = counting.commands_output
+	                          ? open_for_writing(counting.commands_output, O_CREAT | O_TRUNC)
+	                  : counting.value && output.fd == STDOUT_FILENO ? STDERR_FILENO
+	                                                                 : 0;
+}
+
+/* Commands take turns in the order A B B A, so that a steady drift favours neither. A gate that chooses
+ * its own number of runs looks after 10, 20, 40... with a quarter, an eighth... of the risk, and keeps
+ * half for when its time is up; so all its looks together stay within the risk. */
+static int stat_repeat(struct job *job, bool until_decided)
+{
+	struct session *session = &job->session;
+	uint64_t count = job->subjects.count,
+	         runs = (rerunning.warmup.count + MAX(rerunning.repeat, 1)) * count, done = 0;
+	uint64_t end = now() + scaled_by(count * SECOND, comparing.max_time),
+	         next_look = rerunning.repeat;
+	double risk = job->risk / 2;
+	int status = 0;
+
+	if (PMU_WITH_RERUNS && (runs > 1 || job->last_pass > 1))
+		stdin_share(job);
+	while (done < runs && !status && !session->run.interrupted) {
+		uint64_t round = done / count, turn = done % count;
+		struct subject *subject = &job->subjects.items[round % 2 ? count - 1 - turn : turn];
+		struct subject discarded = { .results.words = subject->results.words };
+
+		if (PMU_WITH_RERUNS && runs > 1)
+			progress(brief(until_decided ? "run %" PRIu64 ", until there is a verdict"
+			                             : "run %" PRIu64 " of %" PRIu64,
+			               done + 1, runs));
+		subject = round < rerunning.warmup.count ? &discarded : subject;
+		status = stat_run_passes(job, &subject->results, &subject->totals,
+		                         round <= rerunning.warmup.count);
+		if (++done < runs || !PMU_WITH_COMPARE || !until_decided || status)
+			continue;
+		if (now() < end && round + 1 - rerunning.warmup.count == next_look) {
+			job->risk = risk /= 2;
+			next_look *= 2;
+			if (gate_is_decided(job))
+				break;
+		}
+		job->risk = 0.05 / 2;
+		runs += now() < end ? count : 0;
+	}
+	if (PMU_WITH_RERUNS && runs > 1 && (status || session->run.interrupted)) {
+		warn("stopped at run %" PRIu64 " of %" PRIu64 ", %s%s", done, runs,
+		     status ? brief("which ended with status %d", status) : "by a signal",
+		     done > (rerunning.warmup.count + 1) * count ? "; that run is left out" : "");
+		status = status ? status : 128 + session->run.interrupted;
+	}
+	return status;
 }
 
 static int stat_main(char **words)
 {
-	struct subject {
-		struct results results, totals;
-	};
 	struct job *job = allocate(sizeof *job);
 	struct session *session = &job->session;
-	VECTOR(struct subject) subjects = { 0 };
-	int status = 0;
 
+	if (*words && pmu__word_index("record report", *words) >= 0 && !equal(words[-1], "--"))
+		fail("pmu has no `stat %s`; save counts with --json -o FILE, or put -- before a "
+		     "command of that name",
+		     *words);
 	session_start(session);
 	target_choose(session, words);
 	stat_check_options(session);
-	PUSH(subjects)->results.words = session->command.words;
+	job->risk = 0.05;
+	PUSH(job->subjects)->results.words = session->command.words;
 	for (char **word = words; comparing.compare && *word; word++) {
 		if (equal(*word, ":::")) {
 			*word = NULL;
-			PUSH(subjects)->results.words = word + 1;
+			PUSH(job->subjects)->results.words = word + 1;
 		}
 	}
-	EACH (subject, subjects)
-		refuse_if(comparing.compare && (subjects.count < 2 || !*subject->results.words),
+	EACH (subject, job->subjects)
+		refuse_if(comparing.compare &&
+		                  (job->subjects.count < 2 || !*subject->results.words),
 		          "--compare needs commands on both sides of :::");
-	if (PMU_WITH_COMPARE && comparing.baseline)
-		baseline_load(&job->baseline, comparing.baseline);
-	if (PMU_WITH_COMPARE && !rerunning.repeat &&
-	    (comparing.compare || (job->baseline.runs > 1 && session->command.words)))
-		rerunning.repeat = comparing.compare ? 10 : (uint64_t)MIN(job->baseline.runs, 100);
 	if (counting.timeout)
 		session->target.duration = (double)counting.timeout / 1000;
 	if (session->target.whole_cpus)
@@ -16250,6 +17632,17 @@ static int stat_main(char **words)
 	stat_choose_events(job);
 	stat_choose_witnesses(session);
 	stat_plan(job);
+	output.messages_are_comments = separator && !output_path && !counting.log_fd;
+	if (PMU_WITH_COMPARE && comparing.baseline)
+		baseline_load(&job->baseline, comparing.baseline,
+		              subject_name(&session->target, &job->subjects.items->results));
+	bool chooses_runs =
+	        PMU_WITH_COMPARE && !rerunning.repeat &&
+	        (comparing.compare || (job->baseline.runs > 1 && session->command.words));
+	if (chooses_runs)
+		rerunning.repeat = comparing.compare || comparing.limits.count
+		                           ? 10
+		                           : (uint64_t)MIN(job->baseline.runs, 100);
 	stat_choose_output(&session->command);
 	if (comparing.baseline && job->baseline.runs < 2)
 		note("the baseline is a single point, with no spread of its own; save it with -r");
@@ -16257,51 +17650,22 @@ static int stat_main(char **words)
 	if (left_out)
 		warn("%s", left_out);
 	run_prepare(session);
-
-	/* Commands take turns in the order A B B A, so that a steady drift favours neither. */
-	uint64_t runs = (rerunning.warmup.count + MAX(rerunning.repeat, 1)) * subjects.count,
-	         done = 0;
-	if (PMU_WITH_RERUNS && (runs > 1 || job->last_pass > 1))
-		stdin_share(job);
-	for (; done < runs && !status && !session->run.interrupted; done++) {
-		uint64_t round = done / subjects.count, turn = done % subjects.count;
-		struct subject *subject =
-		        &subjects.items[round % 2 ? subjects.count - 1 - turn : turn];
-		struct subject discarded = { .results.words = subject->results.words };
-
-		if (PMU_WITH_RERUNS && runs > 1)
-			progress(brief("run %" PRIu64 " of %" PRIu64, done + 1, runs));
-		subject = round < rerunning.warmup.count ? &discarded : subject;
-		status = stat_run_passes(job, &subject->results, &subject->totals,
-		                         round <= rerunning.warmup.count);
-	}
-	if (PMU_WITH_RERUNS && runs > 1 && (status || session->run.interrupted)) {
-		warn("stopped at run %" PRIu64 " of %" PRIu64 ", %s%s", done, runs,
-		     status ? brief("which ended with status %d", status) : "by a signal",
-		     done > (rerunning.warmup.count + 1) * subjects.count ? "; that run is left out"
-		                                                          : "");
-		status = status ? status : 128 + session->run.interrupted;
-	}
-	EACH (subject, subjects) {
-		int number = comparing.compare ? (int)(subject - subjects.items) + 1 : 0;
-
+	int status = stat_repeat(job, chooses_runs && comparing.limits.count);
+	EACH (subject, job->subjects) {
 		if (!counting.interval)
-			stat_print(job, &subject->results, number,
-			           number > 1 ? scope_get(session, &subjects.items->results, 0)
-			                      : NULL,
-			           NULL);
+			stat_print(job, subject, NULL);
 		budgets_check(job, &subject->totals);
 	}
 	return finish(status, job->check_failed);
 }
 
-/* ==== 73. list ===========================================================
+/* ==== 79. list ===========================================================
  * The events of this machine or of a named core, and their encodings. */
 
 static struct {
 	const char *core, *pattern;
 	texts encode;
-	bool probe, verify;
+	bool probe, verify, metrics, no_descriptions;
 } listing;
 
 /* What `pmu list` has shown so far. */
@@ -16317,6 +17681,9 @@ static const struct option list_options[] = {
 	       listing.core),
 	OPTION(0, "encode", "EVENT", "what the event turns into, without opening it",
 	       listing.encode),
+	OPTION_WITH(METRICS, 0, "metrics", "", "the metrics of this core or that one",
+	            listing.metrics),
+	OPTION(0, "no-desc", "", "only the names", listing.no_descriptions),
 	OPTION_WITH(PROBE, 0, "probe", "", "what this machine permits, found by trying",
 	            listing.probe),
 	OPTION_WITH(PROBE, 0, "verify", "", "hold the counters against work of known size",
@@ -16324,18 +17691,6 @@ static const struct option list_options[] = {
 	OPTION('j', "json", "", "one JSON object a line", json),
 	{ 0 },
 };
-
-static const char *core_name(struct pmu__machine *machine, int core)
-{
-	char name[32];
-
-	pmu__word(name, sizeof name, pmu__row(machine, core) + 1, " |");
-	return brief(*pmu__row(machine, core) == '?' && machine->cores[core].row &&
-	                             !machine->foreign
-	                     ? "unknown core, taken as plain %s"
-	                     : "%s",
-	             name);
-}
 
 /* Why stat could not count an event, or NULL. */
 static const char *list_refusal(struct pmu__machine *machine, const char *name)
@@ -16412,6 +17767,7 @@ static void list_print(struct catalog *catalog, const char *kind, int core, cons
 		fields_end("\n");
 		return;
 	}
+	text = listing.no_descriptions ? "" : text;
 	if (heading != catalog->last_kind)
 		print(catalog->last_kind ? "\n%s:\n" : "%s:\n", heading);
 	catalog->last_kind = heading;
@@ -16477,6 +17833,80 @@ static void list_tracepoints(struct catalog *catalog)
 			    list_wants("tracepoint", brief("%s:%s", system, name), ""))
 				list_print(catalog, "tracepoint", -1,
 				           intern(brief("%s:%s", system, name)), "", NULL);
+	}
+}
+
+static double list_try_input(struct formula *formula, const char *name)
+{
+	struct expansion *of = (struct expansion *)formula;
+	struct pmu__machine *machine = &of->session->machine;
+	const char *refusal =
+	        of->lacks || pmu__starts(name, "topdown-")
+	                ? NULL
+	                : list_refusal(machine,
+	                               intern(machine->core_count > 1
+	                                              ? brief("%s/%s/",
+	                                                      machine->cores[of->core].device, name)
+	                                              : name));
+
+	of->lacks = refusal ? intern(brief("%s: %s", name, refusal)) : of->lacks;
+	return 1;
+}
+
+/* `tried` has the formula, and why stat could not count it. */
+static void list_print_metric(struct catalog *catalog, const struct metric_row *row,
+                              const struct expansion *tried)
+{
+	struct pmu__machine *machine = &catalog->session.machine;
+	const char *core = intern(core_name(machine, tried->core)),
+	           *group = intern(brief("%.*s", (int)strcspn(row->groups, " "), row->groups));
+	const char *heading = intern(brief("%s (%s), in %s", row->groups, core, row->unit));
+
+	catalog->shown++;
+	if (json) {
+		field_text("name", row->name);
+		field_text("kind", "metric");
+		field_text("group", group);
+		field_text("groups", row->groups);
+		field_text("unit", row->unit);
+		field_flag("available", !tried->lacks);
+		field_text("formula", tried->text.items);
+		field_text("core", core);
+		if (tried->lacks)
+			field_text("reason", tried->lacks);
+		fields_end("\n");
+		return;
+	}
+	if (heading != catalog->last_kind)
+		print(catalog->last_kind ? "\n%s:\n" : "%s:\n", heading);
+	catalog->last_kind = heading;
+	print("  %s%-*s%s\n",
+	      machine->foreign ? ""
+	      : tried->lacks   ? "no   "
+	                       : "yes  ",
+	      listing.no_descriptions ? 0 : 28, row->name,
+	      listing.no_descriptions ? "" : fitted(tried->text.items, screen_width() - 35));
+	catalog->last_reason = catalog->last_reason ? catalog->last_reason : tried->lacks;
+}
+
+static void list_metrics(struct catalog *catalog)
+{
+	struct pmu__machine *machine = &catalog->session.machine;
+	struct expansion expansion;
+
+	pmu__discover(machine);
+	for (int core = 0; core < machine->core_count; core++) {
+		for (struct metric_row row = { 0 }; metric_row_next(&row);) {
+			if (!*row.groups || !list_wants("metric", row.name, row.groups) ||
+			    !metric_row_wins(&row, &catalog->session, core, &expansion))
+				continue;
+			expansion.formula = (struct formula){ expansion.text.items, list_try_input,
+				                              INT_MAX, NULL, false };
+			expansion.lacks = NULL;
+			if (!machine->foreign)
+				formula_value(&expansion.formula);
+			list_print_metric(catalog, &row, &expansion);
+		}
 	}
 }
 
@@ -16553,7 +17983,7 @@ static void list_encode(struct pmu__machine *machine, const struct event *event)
 	}
 }
 
-/* ==== 74. Probe ==========================================================
+/* ==== 80. Probe ==========================================================
  * What this machine permits, each answer found by trying it. */
 
 /* `detail` is the cause and the fix of a "no", or else more to know. */
@@ -16720,7 +18150,7 @@ static void probe(struct pmu__machine *machine)
 	fields_end(json ? "\n" : "");
 }
 
-/* ==== 75. Verification ===================================================
+/* ==== 81. Verification ===================================================
  * Holds the portable events against the known work, on each kind of core. */
 
 /* What a turn of the work must count, in hundredths. The kernel's interrupts add a little to each. */
@@ -16821,6 +18251,11 @@ static int list_main(char **words)
 	refuse_if(spare < 0, "too few descriptors to read /sys; raise the limit (ulimit -n)");
 	close(spare);
 	listing.pattern = *words ? *words : "";
+	if (PMU_WITH_METRICS &&
+	    pmu__word_index("metric metricgroup", listing.pattern) >= 0) { /* as perf has it */
+		listing.metrics = true;
+		listing.pattern = "";
+	}
 	int short_kind = pmu__word_index("hw sw pmu", listing.pattern); /* as perf spells them */
 	if (short_kind >= 0)
 		listing.pattern = short_kind == 0   ? "hardware"
@@ -16838,7 +18273,9 @@ static int list_main(char **words)
 		probe(machine);
 	if (listing.probe || listing.encode.count)
 		return finish(0, false);
-	if (strchr(listing.pattern, ':') || pmu__match("tracepoint", listing.pattern))
+	if (PMU_WITH_METRICS && listing.metrics)
+		list_metrics(catalog);
+	else if (strchr(listing.pattern, ':') || pmu__match("tracepoint", listing.pattern))
 		list_tracepoints(catalog);
 	else
 		pmu__list(machine, list_visit, catalog);
@@ -16850,7 +18287,7 @@ static int list_main(char **words)
 	return finish(0, false);
 }
 
-/* ==== 76. record =========================================================
+/* ==== 82. record =========================================================
  * Chooses the events and their rates, and runs the target. */
 
 static const struct option record_options[] = {
@@ -17516,7 +18953,7 @@ static int record_main(char **words)
 	return finish(status, false);
 }
 
-/* ==== 77. Headings =======================================================
+/* ==== 83. Headings =======================================================
  * What comes before every view: how whole the recording is, and how much of it has names. */
 
 #define KEY_NAMES "comm pid tid cpu daddr dso sym addr srcline"
@@ -17548,33 +18985,6 @@ struct report {
 	struct label labels[RECENT_TASKS];
 	size_t names_measured, name_width;
 };
-
-static unsigned screen_width(void)
-{
-	const char *columns = getenv("COLUMNS");
-	struct winsize size;
-
-	if (!output.width)
-		output.width = ioctl(output.fd, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col
-		               : columns ? (unsigned)MIN(number_or(columns, 80), 9999)
-		                         : 80;
-	return output.width = MAX(output.width, 60);
-}
-
-/* Escaped for a terminal; a text past the width loses its middle. */
-static const char *fitted(const char *text, size_t width)
-{
-	text = plain(text);
-	size_t length = strlen(text), head = width * 2 / 3, tail = length - (width - head - 2);
-
-	if (length <= MAX(width, 8))
-		return text;
-	while ((uint8_t)text[head] >> 6 == 2)
-		head--;
-	while ((uint8_t)text[tail] >> 6 == 2)
-		tail++;
-	return brief("%.*s..%s", (int)head, text, text + tail);
-}
 
 static void print_comment(const char *text)
 {
@@ -17806,7 +19216,7 @@ static void print_messages_json(const struct report *report)
 	print("]}\n");
 }
 
-/* ==== 78. Binutils =======================================================
+/* ==== 84. Binutils =======================================================
  * Source lines, inlined functions and disassembly, where the host has the tools. */
 
 #define SOURCE_NEEDS "addr2line (or CROSS_COMPILE) and the recorded files, built with -g"
@@ -18030,7 +19440,7 @@ static void view_annotate(struct report *report, const struct series *series)
 	free(nodes.items);
 }
 
-/* ==== 79. Table view =====================================================
+/* ==== 85. Table view =====================================================
  * The profile by sort keys: as text, CSV or JSON, and against an older one. */
 
 enum { COLUMNS = 4 }; /* events side by side */
@@ -18465,7 +19875,7 @@ static void view_threads(struct report *report, const struct series *first)
 	free(totals.items);
 }
 
-/* ==== 80. Stack views ====================================================
+/* ==== 86. Stack views ====================================================
  * Call trees, folded stacks and the flame graph. */
 
 static const char *node_name(const struct node *node)
@@ -18717,7 +20127,7 @@ static void view_flame(struct report *report, const struct series *series)
 	say_messages(recording);
 }
 
-/* ==== 81. Each sample ====================================================
+/* ==== 87. Each sample ====================================================
  * --script is a sink of its own, which prints as it goes. */
 
 /* An inlined function has a line of its own in a chain, marked as perf marks it. */
@@ -18858,7 +20268,7 @@ static void view_script(struct report *report, const struct series *first)
 	say_messages(report->recording);
 }
 
-/* ==== 82. Time on the wall ===============================================
+/* ==== 88. Time on the wall ===============================================
  * --wall hands the view one event, wall-clock: the first clock and the time off the CPU together. */
 
 static bool is_time(const struct series *series)
@@ -18920,7 +20330,7 @@ static void wall_close(struct recording *recording)
 		sum->shares[share] += off->accounts.shares[share];
 }
 
-/* ==== 83. report =========================================================
+/* ==== 89. report =========================================================
  * Chooses the view, and plays the recording into it. */
 
 static const struct option report_options[] = {
@@ -19208,7 +20618,7 @@ static int script_main(char **words)
 	return report_main(words);
 }
 
-/* ==== 84. main ===========================================================
+/* ==== 90. main ===========================================================
  * Chooses the subcommand. */
 
 /* clang-format off */

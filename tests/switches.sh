@@ -7,7 +7,7 @@ build() { "$CC" -O0 -Wall -Wextra -Wconversion -Werror "$@" -o without "$ROOT/pm
 
 expect_no_match "a full build has nothing switched off" off pmu --version
 expect_status "a switch cannot be on without what it needs" 1 build -DPMU_PRESET_TINY -DPMU_WITH_FLAME=1
-expect_match "one can be added to a preset" '^switched off: RECORD .* SPLIT COMPARE$' \
+expect_match "one can be added to a preset" '^switched off: RECORD .* SPLIT METRICS COMPARE$' \
 	sh -c '$0 -DPMU_PRESET_TINY -DPMU_WITH_RERUNS=1 -o added "$1" && ./added --version' "$CC" "$ROOT/pmu.c"
 
 # Each switch, and a command that needs it. Those with none change a result, and are checked below.
@@ -32,6 +32,7 @@ TRACEPOINTS stat -e sched:sched_switch true
 ATTACH stat -p 1
 CONTROL stat --control -- true
 SPLIT stat --per-thread true
+METRICS stat -M ipc true
 RERUNS stat -r 2 true
 COMPARE stat --compare -- true ::: true
 EOF
