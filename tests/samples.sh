@@ -9,7 +9,7 @@
 
 use() { cp "$TESTS/samples/$1.data" perf.data; }
 
-for name in v1-arm64-stacks v1-arm64-stream v1-armv7-two-events; do
+for name in v1-arm64-stacks v1-arm64-stream v1-arm64-frame-pointers v1-armv7-two-events; do
 	use $name
 	expect "$name is whole" pmu report --strict
 	expect_equal "$name has a name for every sample" "$(accounts samples)" "$(accounts named)"
@@ -25,6 +25,11 @@ expect_match "a fault's stack goes on into the kernel" '^worker-1;.*;work;el0t_6
 use v1-arm64-stream
 expect_match "a stream reads from a pipe" ',300,300,touch$' sh -c 'cat perf.data | pmu report -i - -x, -s sym'
 expect_output "with an address for each page" 300 sh -c 'pmu report -x, -s daddr,sym | grep -c "000,touch$"'
+
+# A 3:1 split, with the kernel's chains of frame pointers; and a tracepoint that fired once.
+use v1-arm64-frame-pointers
+expect_near "the split is kept" 75 2 row percent sym heavy
+expect_match "and the tracepoint" "^sched:sched_process_exec,100.00,1,1," pmu report -x,
 
 # 20,000,000 cycles, sampled every 100,000; and 200 faults.
 use v1-armv7-two-events
