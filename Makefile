@@ -7,7 +7,7 @@
 #   test bench install uninstall dist clean
 #
 # PRESET=full, board or tiny chooses the features, and CPPFLAGS=-DPMU_WITH_X=0 or 1 overrides one.
-# The top of pmu.c lists them.
+# The top of pmu.c lists them. LAUNCHER goes ahead of the compiler in `static`, `size` and `dist`.
 
 PREFIX ?= /usr/local
 CFLAGS ?= -Wall -Wextra
@@ -16,6 +16,7 @@ OUTPUT ?= pmu
 BUILD ?= build
 DIST ?= dist
 DIST_TRIPLETS ?= x86_64-linux-gnu aarch64-linux-gnu arm-linux-gnueabihf riscv64-linux-gnu
+DIST_PRESETS ?= full board
 ifeq ($(origin CC),default)
 CC = $(if $(CROSS_COMPILE),$(CROSS_COMPILE)gcc,cc)
 endif
@@ -62,14 +63,14 @@ $(OUTPUT): $(SOURCES)
 	$(CC) -O2 -g $(FEATURES) $(CFLAGS) $(LDFLAGS) -o $@ pmu.c
 
 static:
-	$(CC) $(STATIC_FLAGS) -s -o $(OUTPUT) pmu.c
+	$(LAUNCHER) $(CC) $(STATIC_FLAGS) -s -o $(OUTPUT) pmu.c
 
 musl:
 	tests/board/fetch $(TRIPLET) musl
 
 size:
 	@mkdir -p $(BUILD)/size
-	@tests/size/prices $(BUILD)/size $(CC) $(STATIC_FLAGS)
+	@tests/size/prices $(BUILD)/size $(LAUNCHER) $(CC) $(STATIC_FLAGS)
 
 sections:
 	@mkdir -p $(BUILD)/size
@@ -108,7 +109,7 @@ dist-source:
 DIST_NAME = $(patsubst arm,armv7,$(subst aarch64,arm64,$(firstword $(subst -, ,$*))))
 $(DIST_TRIPLETS:%=dist-%): dist-%:
 	mkdir -p $(DIST)
-	musl=$$(tests/board/fetch $* musl) && for preset in full board; do \
+	musl=$$(tests/board/fetch $* musl) && for preset in $(DIST_PRESETS); do \
 		$(MAKE) static CC=$*-gcc MUSL_SPECS=$$musl/musl-gcc.specs PRESET=$$preset \
 			OUTPUT=$(DIST)/$(RELEASE)-$(DIST_NAME)$$([ $$preset = full ] || echo -$$preset) || exit; \
 	done

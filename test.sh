@@ -128,12 +128,14 @@ run_lane() {
 }
 
 run_subjects() {
-	first='' rest='' alone=''
+	first='' rest='' late='' alone=''
 	for subject; do
 		if [ -z "$named$FULL" ] && tagged "$subject" full; then
 			echo "skip $subject: it runs under --full, or by name" | tee -a "$run/full.results"
 		elif tagged "$subject" alone; then
 			alone="$alone $subject"
+		elif tagged "$subject" late; then
+			late="$late $subject"
 		elif tagged "$subject" full; then
 			first="$first $subject"
 		else
@@ -143,7 +145,7 @@ run_subjects() {
 	# The long subjects start first, so that the lanes end together.
 	for _ in $(seq "$LANES"); do
 		# shellcheck disable=SC2086 # lists of names
-		run_lane $first $rest &
+		run_lane $first $rest $late &
 		lanes="$lanes $!"
 	done
 	wait

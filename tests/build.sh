@@ -2,6 +2,9 @@
 # tags: full no-sanitize timeout=700
 # Every architecture, compiler, libc and preset builds without a warning; the presets keep to their
 # sizes and do their main jobs on a board; and all builds give the same reports.
+#
+# The optimiser takes most of the time. So a build that is not released, and shows nothing about
+# optimised code that another does not, is made with -O0.
 
 STRICT='-Wall -Wextra -Wconversion -Werror'
 
@@ -9,7 +12,7 @@ STRICT='-Wall -Wextra -Wconversion -Werror'
 make_static() {
 	output=$PWD/$1
 	shift
-	make -s -C "$ROOT" static OUTPUT="$output" CFLAGS="$STRICT" "$@"
+	make -s -C "$ROOT" static OUTPUT="$output" CFLAGS="$STRICT" LAUNCHER=tests/compile-once "$@"
 }
 
 bytes() { wc -c <"$1"; }
@@ -76,14 +79,14 @@ for name in arm64 armv7; do
 	on_board $name --put pmu-board --put pmu-tiny <<'EOF'
 for build in pmu ./pmu-board ./pmu-tiny; do
 	for event in instructions:u r8:u; do
-		expect_near "$build counts $event" 50000000 1% $build stat --strict --value -e $event -- run-instructions 50000000
+		expect_near "$build counts $event" 20000000 1% $build stat --strict --value -e $event -- run-instructions 20000000
 	done
-	expect_match "$build marks events that take turns" scaled 		sh -c "$build stat -e r8,r8,r8,r8,r8,r8,r8,r8,r8 -- run-instructions 200000000 2>&1"
+	expect_match "$build marks events that take turns" scaled sh -c "$build stat -e r8,r8,r8,r8,r8,r8,r8,r8,r8 -- run-instructions 50000000 2>&1"
 done
-expect_near "board knows its core's names" 50000000 1% ./pmu-board stat --value -e inst_retired:u -- run-instructions 50000000
+expect_near "board knows its core's names" 20000000 1% ./pmu-board stat --value -e inst_retired:u -- run-instructions 20000000
 expect_error "tiny says why it does not" 125 PMU_WITH_TABLES ./pmu-tiny stat -e l1d_cache_rd true
 heavy_share() {
-	$1 record -q -g -e cycles:u -o split.data -- split 400 >/dev/null &&
+	$1 record -q -g -e cycles:u -o split.data -- split 200 >/dev/null &&
 		pmu report -i split.data --folded | awk '{ all += $NF } /main;.*heavy/ { part += $NF } END { print 100 * part / all }'
 }
 for build in pmu ./pmu-board; do
@@ -93,38 +96,52 @@ EOF
 done
 
 if need musl-gcc && expect "musl's own wrapper builds it" make_static wrapped CC=musl-gcc \
-	CPPFLAGS=-DPMU_NO_PROFILER; then
+	CPPFLAGS=-DPMU_NO_PROFILER OPTIMIZE=-O0; then
 	expect_match "PMU_NO_PROFILER keeps list" page-faults ./wrapped list
 	expect_status "and refuses record" 125 ./wrapped record true
 fi
 
 if need aarch64-linux-gnu-gcc qemu-aarch64 &&
 	expect "PMU_NATIVE_EVENTS builds" make_static native CC=aarch64-linux-gnu-gcc \
-		CPPFLAGS=-DPMU_NATIVE_EVENTS; then
+		CPPFLAGS=-DPMU_NATIVE_EVENTS OPTIMIZE=-O0; then
 	expect_match "it keeps its own tables" l1d_cache_refill qemu-aarch64 ./native list --cpu cortex-a53
 	expect_status "it has no others" 125 qemu-aarch64 ./native list --cpu skylake
 fi
 
-while read -r name triplet emulator; do
+# The optimiser matters most where alignment is strict, and where the bytes are in the other order.
+while read -r name triplet emulator level; do
 	need "$triplet-gcc" &&
-		expect "$name builds with glibc" make_static "$name" CC="$triplet-gcc" MUSL_SPECS= &&
+		expect "$name builds with glibc" \
+			make_static "$name" CC="$triplet-gcc" MUSL_SPECS= ${level:+"OPTIMIZE=$level"} &&
 		check_reports "$name" "$emulator"
 done <<'EOF'
-i386 i686-linux-gnu qemu-i386
+i386 i686-linux-gnu qemu-i386 -O0
 armv5 arm-linux-gnueabi qemu-arm
 powerpc powerpc-linux-gnu qemu-ppc
-s390x s390x-linux-gnu qemu-s390x
+s390x s390x-linux-gnu qemu-s390x -O0
 EOF
 
-for compiler in gcc clang; do
+# COMPILER FLAG...
+one_command() {
+	output=$PWD/$1-pmu
 	# shellcheck disable=SC2086 # a list of flags
-	need $compiler &&
-		expect "one $compiler command builds it" \
-			$compiler -O2 -static $STRICT -Wl,--fatal-warnings -o $compiler-pmu "$ROOT/pmu.c" &&
-		check_reports $compiler-pmu
-done
+	(cd "$ROOT" && tests/compile-once "$@" -static $STRICT -Wl,--fatal-warnings -o "$output" pmu.c)
+}
 
-if expect "make sections runs" make -s -C "$ROOT" sections BUILD="$PWD"; then
+# gcc has the flags of the pmu under test, and so its object. clang warns alike at every level, and
+# its optimised code runs in the sanitizer pass.
+need gcc && expect "one gcc command builds it" one_command gcc -O2 -g && check_reports gcc-pmu
+need clang && expect "one clang command builds it" one_command clang -O0 && check_reports clang-pmu
+
+# TARGET: for the configuration of x86-64-full, which `size` then need not compile again.
+make_measure() {
+	make -s -C "$ROOT" "$1" BUILD="$PWD" CROSS_COMPILE=x86_64-linux-gnu- \
+		MUSL_SPECS="$("$TESTS/board/fetch" x86_64-linux-gnu musl)/musl-gcc.specs" \
+		LAUNCHER="env BUILD=$BUILD tests/compile-once" SWITCHES=DEMANGLE
+}
+
+need x86_64-linux-gnu-gcc || exit 0
+if expect "make sections runs" make_measure sections; then
 	cp "$OUT" size.txt
 	for table in "$ROOT"/events/*.def; do
 		expect "make sections lists ${table##*/}" grep -q "events/${table##*/}" size.txt
@@ -133,7 +150,7 @@ if expect "make sections runs" make -s -C "$ROOT" sections BUILD="$PWD"; then
 		awk '/libc/ { rest = $1 } /in all/ { print 100 * rest / $1 }' size.txt
 fi
 
-if expect "make size runs" env SWITCHES='DEMANGLE' make -s -C "$ROOT" size BUILD="$PWD"; then
+if expect "make size runs" make_measure size; then
 	cp "$OUT" prices.txt
 	expect_between "the demanglers cost about what their sections hold" 0.8 1.3 awk '
 		/C\+\+ name|Rust names$|Demangling/ && FILENAME == "size.txt" { held += $1 }

@@ -3,6 +3,7 @@
 
 TARGET ?= host
 PUBLISH = -o $(BUILD)/new.$$$$ && mv $(BUILD)/new.$$$$ $@
+ONCE = BUILD=$(BUILD) tests/compile-once
 WORKLOAD_SOURCES = $(wildcard tests/workloads/*.c)
 WORKLOAD_FLAGS = -O2 -g -Wall -Wextra -fno-omit-frame-pointer -fno-optimize-sibling-calls \
 	-fasynchronous-unwind-tables -pthread -I. -Wl,--build-id
@@ -20,12 +21,12 @@ $(patsubst tests/workloads/%.c,$(BUILD)/$(TARGET)/workloads/%, \
 
 $(BUILD)/host/pmu: $(SOURCES)
 	@mkdir -p $(@D)
-	$(CC) -O2 -g $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) pmu.c $(PUBLISH)
+	$(ONCE) $(CC) -O2 -g $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) pmu.c $(PUBLISH)
 
 # The boards run what `make static` builds, with its symbols left in.
 $(BUILD)/arm64/pmu $(BUILD)/armv7/pmu $(BUILD)/riscv64/pmu: $(SOURCES)
 	@mkdir -p $(@D)
-	$(CC) $(STATIC_FLAGS) pmu.c $(PUBLISH)
+	$(ONCE) $(CC) $(STATIC_FLAGS) pmu.c $(PUBLISH)
 
 $(BUILD)/sanitized/pmu: $(SOURCES)
 	@mkdir -p $(@D)
