@@ -83,27 +83,34 @@
  *  68. Taking records            from the kernel, through the model
  *  69. Draining                  the rings, in time order
  *  70. The wall clock            the source that needs no perf_event
- *  71. Input                     a recording's bytes
- *  72. Reading a recording       headers, features and pmu's own records
- *  73. Playing it back           the file source
+ *  71. Choosing samples          fields, events and rates
+ *  72. Running a recorder        from opening to the end of the target
+ *  73. Switching files           the flight recorder
+ *  74. Input                     a recording's bytes
+ *  75. Reading a recording       headers, features and pmu's own records
+ *  76. Playing it back           the file source
  * APPLETS: know nothing of each other
- *  74. Printing counts           text, CSV, JSON and bare values
- *  75. Printing conclusions      comparisons, and the largest loss
- *  76. Planning counts           budgets, groups and passes
- *  77. Checks                    budgets and the gate
- *  78. stat                      runs, prints and checks
- *  79. list                      events and their encodings
- *  80. Probe                     what this machine permits
- *  81. Verification              counters against the known work
- *  82. record                    wires the recorder to the file sink
- *  83. Headings                  what comes before every view
- *  84. Binutils                  source lines, inlined calls and disassembly
- *  85. Table view                the profile by sort keys
- *  86. Stack views               trees, folded stacks and the flame graph
- *  87. Each sample               --script
- *  88. Time on the wall          CPU time and waiting as one event
- *  89. report                    wires a recording to a view
- *  90. main                      chooses the subcommand
+ *  77. Printing counts           text, CSV, JSON and bare values
+ *  78. Printing conclusions      comparisons, and the largest loss
+ *  79. Planning counts           budgets, groups and passes
+ *  80. Checks                    budgets and the gate
+ *  81. stat                      runs, prints and checks
+ *  82. list                      events and their encodings
+ *  83. Probe                     what this machine permits
+ *  84. Verification              counters against the known work
+ *  85. record                    wires the recorder to the file sink
+ *  86. Headings                  what comes before every view
+ *  87. Binutils                  source lines, inlined calls and disassembly
+ *  88. Table view                the profile by sort keys
+ *  89. Stack views               trees, folded stacks and the flame graph
+ *  90. pprof                     profile.proto
+ *  91. Tracepoint fields         name=value, from a format
+ *  92. Each sample               --script
+ *  93. Time on the wall          CPU time and waiting as one event
+ *  94. report                    wires a recording to a view
+ *  95. The terminal              a screen that is left as it was found
+ *  96. top                       wires the recorder to the table
+ *  97. main                      chooses the subcommand
  */
 
 #define _GNU_SOURCE
@@ -129,6 +136,7 @@
 #include <sys/uio.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
+#include <termios.h>
 #include <time.h>
 
 /* ######## CONFIG ###################################################### */
@@ -177,6 +185,9 @@
 #ifndef PMU_WITH_WAITS /* record --off-cpu and --wall */
 #define PMU_WITH_WAITS (PRESET >= PRESET_FULL && PMU_WITH_RECORD && PMU_WITH_DECODERS)
 #endif
+#ifndef PMU_WITH_FLIGHT /* record --switch-output */
+#define PMU_WITH_FLIGHT (PRESET >= PRESET_FULL && PMU_WITH_RECORD)
+#endif
 #ifndef PMU_WITH_REPORT /* pmu report and pmu script */
 #define PMU_WITH_REPORT (PRESET >= PRESET_FULL)
 #endif
@@ -185,6 +196,12 @@
 #endif
 #ifndef PMU_WITH_FLAME /* report --flame */
 #define PMU_WITH_FLAME PMU_WITH_REPORT
+#endif
+#ifndef PMU_WITH_PPROF /* report --pprof */
+#define PMU_WITH_PPROF PMU_WITH_REPORT
+#endif
+#ifndef PMU_WITH_TOP /* pmu top */
+#define PMU_WITH_TOP (PMU_WITH_REPORT && PMU_WITH_RECORD)
 #endif
 #ifndef PMU_WITH_BINUTILS /* report --annotate, --inline and -s srcline */
 #define PMU_WITH_BINUTILS PMU_WITH_REPORT
@@ -230,8 +247,9 @@
 /* clang-format off */
 #define SWITCHES(X) \
 	X(RECORD, RECORD) X(UNWIND, UNWIND) X(DECODERS, UNWIND) X(STARTS, DECODERS) \
-	X(GO, GO) X(JITDUMP, JITDUMP) X(WAITS, DECODERS) \
-	X(REPORT, REPORT) X(DEMANGLE, REPORT) X(FLAME, REPORT) X(BINUTILS, REPORT) \
+	X(GO, GO) X(JITDUMP, JITDUMP) X(WAITS, DECODERS) X(FLIGHT, RECORD) \
+	X(REPORT, REPORT) X(DEMANGLE, REPORT) X(FLAME, REPORT) X(PPROF, REPORT) X(TOP, REPORT) \
+	X(BINUTILS, REPORT) \
 	X(LIST, LIST) X(PROBE, LIST) X(TABLES, TABLES) X(FOREIGN_TABLES, TABLES) \
 	X(DESCRIPTIONS, TABLES) X(TRACEPOINTS, TRACEPOINTS) X(ATTACH, ATTACH) X(CONTROL, CONTROL) \
 	X(SPLIT, SPLIT) X(METRICS, TABLES) X(RERUNS, RERUNS) X(COMPARE, RERUNS)
@@ -679,9 +697,11 @@ static uint64_t clock_now(clockid_t clock)
 	return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
 }
 
+static clockid_t run_clock = CLOCK_MONOTONIC; /* that of the samples too */
+
 static uint64_t now(void)
 {
-	return clock_now(CLOCK_MONOTONIC);
+	return clock_now(run_clock);
 }
 
 static double ratio(uint64_t part, uint64_t whole)
@@ -904,11 +924,11 @@ static void output_abandon(void)
 }
 
 /* Creates a hidden file in the directory of another, to take its place. */
-static int create_beside(const char *path)
+static int create_beside(int directory, const char *path)
 {
 	char *name = text_of("%.*s.pmu-%" PRIx64, (int)(base_name(path) - path), path,
 	                     clock_now(CLOCK_REALTIME));
-	int fd = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	int fd = openat(directory, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
 	output.temporary = fd < 0 ? NULL : name;
 	return fd;
@@ -918,8 +938,9 @@ static int create_beside(const char *path)
 static void output_renew(void)
 {
 	struct stat old;
-	int fd =
-	        output.replaceable && fstat(output.fd, &old) == 0 ? create_beside(output.name) : -1;
+	int fd = output.replaceable && fstat(output.fd, &old) == 0
+	                 ? create_beside(AT_FDCWD, output.name)
+	                 : -1;
 
 	if (fd < 0 && output.replaceable && (errno == ENOSPC || errno == EDQUOT))
 		fail_to("write to", output.name);
@@ -1052,6 +1073,12 @@ static const char *rounded(double value)
 	                       : size >= 0.01             ? 3
 	                                                  : 6,
 	                       value);
+}
+
+static const char *time_text(uint64_t time)
+{
+	return time < SECOND ? brief("%s ms", rounded((double)time / 1e6))
+	                     : brief("%s s", rounded((double)time / 1e9));
 }
 
 /* ==== 6. Fields ==========================================================
@@ -1620,7 +1647,8 @@ struct option {
 	enum option_kind kind;
 };
 
-/* The variable's type says how the argument is read. An [ARGUMENT] may be left out, and is then "".
+/* The variable's type says how the argument is read. An [ARGUMENT] may be left out, and is then "";
+ * an [=ARGUMENT] is never the next word.
  * A row without help is another spelling, or a flag of perf's that could change nothing. */
 /* clang-format off */
 #define OPTION_KIND(variable) \
@@ -1637,6 +1665,7 @@ struct option {
 /* clang-format on */
 
 static bool ignored, strict, verbose;
+static const char *ignored_text;
 static const char *output_path;
 static char **arguments_given;
 static texts options_given; /* their long names */
@@ -1728,7 +1757,9 @@ static _Noreturn void print_help(const struct subcommand *subcommand)
 			if (*after(argument))
 				print("  %-4s%-24s %s\n",
 				      option->letter ? brief("-%c,", option->letter) : "",
-				      brief("--%s %s", option->words, argument), after(argument));
+				      brief(pmu__starts(argument, "[=") ? "--%s%s" : "--%s %s",
+				            option->words, argument),
+				      after(argument));
 		}
 	}
 	flush();
@@ -1771,7 +1802,8 @@ static char **options_parse(const struct subcommand *subcommand, char **words)
 				fail("--%s takes no value", option->words);
 			if (*argument && *at)
 				value = at + is_long;
-			else if (*argument && *words && (*argument != '[' || **words != '-'))
+			else if (*argument && *words &&
+			         (*argument != '[' || (**words != '-' && argument[1] != '=')))
 				value = *words++;
 			else if (*argument && *argument != '[')
 				fail("--%s needs a value: %s", option->words, argument);
@@ -1933,7 +1965,7 @@ struct range {
 	size_t *holds; /* NULL, or the number of ranges that have this value */
 	struct range *sides[2];
 	uint32_t priority;
-	bool stored; /* in the recording being written */
+	uint32_t stored; /* the number of the last recording that it was written to */
 };
 
 static size_t ranges_alive;
@@ -6806,8 +6838,8 @@ struct tap {
 	size_t thread;     /* among the target's */
 	size_t place;      /* the same for the taps of each event on this thread and CPU */
 	bool opened, leads, pushed_off;
-	struct pmu__count now, before;
-	uint64_t missed, missed_before; /* time in which it should have run, and did not */
+	struct pmu__count now, before, base; /* the first two count from the last */
+	uint64_t missed, missed_before;      /* time in which it should have run, and did not */
 };
 
 /* What a count of 0 is worth. */
@@ -6822,6 +6854,7 @@ struct event {
 	bool any_cgroup; /* whichever the target's is */
 	bool per_cpu; /* also for tasks, since an inherited event can have a ring only that way */
 	bool some_kinds;       /* only some kinds of core have it */
+	const char *filter;    /* on a tracepoint's fields, or NULL */
 	const char *format;    /* record: that of a tracepoint whose fields are sampled */
 	struct pmu__attr attr; /* what to ask for beyond the event; once open, what was granted */
 	int error;
@@ -6969,7 +7002,7 @@ static const char *const own_events[] = {
 
 enum { EVENT_LIMIT = 4096 };
 
-static texts event_lists;
+static texts event_lists, filters;
 static char cause[PMU_MESSAGE_SIZE]; /* of the last refusal by pmu.h */
 
 /* The taps lie by place, and in each place by part. */
@@ -7030,6 +7063,37 @@ static struct event *events_add(struct session *session, const char *list, bool 
 		     cause);
 	session->groups = parser.groups;
 	return *LAST(session->events);
+}
+
+/* Those of -e. A --filter is for the last event before it, or all that the last pattern gave. */
+static void events_add_given(struct session *session)
+{
+	const char **list = event_lists.items, **filter = filters.items, *last = NULL;
+	size_t first = 0;
+
+	EACH (flag, options_given) {
+		if (equal(*flag, "event")) {
+			first = session->events.count;
+			last = strrchr(*list, ',') ? strrchr(*list, ',') + 1 : *list;
+			events_add(session, *list++, false);
+		}
+		if (!PMU_WITH_TRACEPOINTS || !equal(*flag, "filter"))
+			continue;
+		refuse_if(!last || (*LAST(session->events))->is.parts[0].type !=
+		                           PMU__TYPE_TRACEPOINT,
+		          "--filter must follow the -e of a tracepoint");
+		for (struct event **event = LAST(session->events);
+		     event >= session->events.items + first; event--) {
+			if (event != LAST(session->events) &&
+			    !(strpbrk(last, "*?") &&
+			      pmu__match(last + strspn(last, " "), (*event)->is.name)))
+				break;
+			(*event)->filter = (*event)->filter ? text_of("(%s) && (%s)",
+			                                              (*event)->filter, *filter)
+			                                    : *filter;
+		}
+		filter++;
+	}
 }
 
 static int take_aside(struct pmu__event *parsed, void *event)
@@ -7447,6 +7511,17 @@ static void signals_take(struct command *command)
 	        NULL);
 }
 
+/* Holds a signal back from the first call on, and says whether it has come since the last. */
+static bool signal_came(int number)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, number);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	return sigtimedwait(&set, NULL, &(struct timespec){ 0 }) == number;
+}
+
 static _Noreturn void command_become(struct command *command, int channel)
 {
 	char go;
@@ -7615,6 +7690,8 @@ static const struct option target_options[] = {
 	       target_wanted.delay),
 	OPTION('i', "no-inherit", "", "leave out new threads and children",
 	       target_wanted.no_inherit),
+	OPTION_WITH(TRACEPOINTS, 0, "filter", "EXPRESSION",
+	            "on the fields of the tracepoint before it", filters),
 	OPTION(0, "inherit", "", "", ignored),
 	OPTION(0, "all-user", "", "only user mode, as with :u", target_wanted.all_user),
 	OPTION(0, "all-kernel", "", "only kernel mode, as with :k", target_wanted.all_kernel),
@@ -7933,6 +8010,11 @@ static int part_open(struct session *session, struct event *event, int part, siz
 			continue; /* the thread has just ended */
 		if (fd < 0)
 			return fd;
+		if (PMU_WITH_TRACEPOINTS && event->filter &&
+		    syscall(SYS_ioctl, fd, _IOW('$', 6, char *), event->filter) != 0)
+			fail("%s: the kernel refuses the filter '%s'; its fields are in the "
+			     "event's `format` in tracefs",
+			     event->is.name, event->filter);
 		tap->fd = fd;
 		tap->opened = true;
 		tap->leads = request.group < 0;
@@ -8053,7 +8135,10 @@ static void tap_read(struct tap *tap)
 	struct pmu__count count;
 
 	if (tap->fd >= 0 && pmu__count_read(tap->fd, &count))
-		tap->now = count;
+		tap->now = (struct pmu__count){ count.raw - tap->base.raw,
+			                        count.enabled - tap->base.enabled,
+			                        count.running - tap->base.running, count.id,
+			                        count.lost - tap->base.lost };
 	else if (tap->fd >= 0)
 		tap->pushed_off = true;
 }
@@ -9241,6 +9326,8 @@ static double expansion_name(struct formula *formula, const char *name)
 			                ? intern(brief("%s (a minus needs spaces around it)",
 			                               cause))
 			                : intern(cause);
+	} else if (machine->foreign && pmu__word_index("slots topdown-*", name) >= 0) {
+		found = true; /* only that machine's kernel has these */
 	} else if (equal(name, "slots")) {
 		pmu__file(width, sizeof width, PMU__DEVICES "/%s/caps/slots",
 		          machine->cores[to->core].device);
@@ -10279,10 +10366,10 @@ struct origin {
 	uint64_t boot;    /* the time of day at which the samples' clock read 0, if known */
 	uid_t owner;
 	int own_root;
-	uint64_t time;     /* of the sample at hand */
-	bool monotonic;    /* that is on the clock that runtimes use */
-	bool has_source;   /* addr2line has answered */
-	bool jit_in_doubt; /* code was replaced at a time that is not known */
+	uint64_t time, first_time; /* of the sample at hand, and of the first */
+	bool monotonic;            /* that is on the clock that runtimes use */
+	bool has_source;           /* addr2line has answered */
+	bool jit_in_doubt;         /* code was replaced at a time that is not known */
 	VECTOR(struct jit_load) loads;
 	heap loads_due;
 	struct dict images, build_ids, copies;
@@ -11977,6 +12064,7 @@ enum grain {
 struct profile_wanted {
 	const char *event, *comms, *dsos, *symbols, *pids, *tids, *cpus;
 	uint64_t from, until;
+	bool from_start; /* those count from the first sample */
 	enum key keys[KEYS];
 	size_t key_count;
 	unsigned key_set;
@@ -12087,8 +12175,8 @@ static struct frame *frame_named(struct profile *profile, struct name *name, str
 	key.start = name && grain == GRAIN_FUNCTION ? name->address : 0;
 	key.dso = grain == GRAIN_NAME ? intern("")
 	          : grain == GRAIN_NAME_IN_FILE && image->kind == IMAGE_JIT
-	                  ? intern("[JIT]") /* pids differ between runs */
-	                  : image->name;
+	                  ? intern("[JIT]")      /* pids differ between runs */
+	                  : intern(image->name); /* it may outlast the image */
 	if (grain == GRAIN_NAME && !name && image->kind != IMAGE_NONE)
 		key.sym = intern(*image->name == '[' ? image->name : brief("[%s]", image->name));
 	key.hidden = !(is_listed(profile->wanted.symbols, key.sym) ||
@@ -12152,7 +12240,11 @@ HOT static struct frame *profile_admit(struct profile *profile, const struct sig
 	const struct pmu__sample *sample = seen->sample;
 	struct series *series = seen->series;
 
-	if (sample->time < wanted->from || sample->time > wanted->until ||
+	uint64_t time =
+	        sample->time -
+	        (wanted->from_start ? MIN(profile->model->origin.first_time, sample->time) : 0);
+
+	if (time < wanted->from || time > wanted->until ||
 	    (wanted->cpus && !pmu__listed(wanted->cpus, 10, sample->cpu)) ||
 	    (wanted->event && !pmu__match(wanted->event, series->name)))
 		return NULL;
@@ -12507,6 +12599,8 @@ struct writer {
 	const char *path, *command_line;
 	uint64_t written, data_start, limit, images;
 	uint64_t round_start; /* what was written when the last round ended */
+	uint32_t serial;      /* of the file, from 1 */
+	bool in_parts;        /* each is hidden until it is whole */
 };
 
 static void writer_patch(const struct writer *writer, const void *data, size_t size, off_t offset)
@@ -12605,7 +12699,7 @@ static void writer_open(struct writer *writer, const char *path)
 	refuse_planted_links(path, &(int){ 0 });
 	writer->home = open(".", O_PATH | O_CLOEXEC);
 	refuse_second_recorder(writer);
-	writer->fd = create_beside(path);
+	writer->fd = create_beside(writer->home, path);
 	if (writer->fd < 0)
 		fail_to("write to", path);
 	flock(writer->fd, LOCK_EX);
@@ -12614,7 +12708,7 @@ static void writer_open(struct writer *writer, const char *path)
 /* An earlier recording gives way only once this one has really started. */
 static void writer_commit(const struct writer *writer)
 {
-	if (!output.temporary)
+	if (!output.temporary || writer->in_parts)
 		return;
 	refuse_second_recorder(writer);
 	if ((renameat(writer->home, writer->path, writer->home, brief("%s.old", writer->path)) !=
@@ -12831,6 +12925,10 @@ static void writer_finish(struct writer *writer)
 		writer_patch(writer, &attr, STORED_ATTR,
 		             (off_t)(FILE_HEADER + (*series)->index * (STORED_ATTR + 16)));
 	}
+	if (PMU_WITH_FLIGHT && writer->in_parts &&
+	    renameat(writer->home, output.temporary, writer->home, writer->path) != 0)
+		fail_to("write to", writer->path);
+	output.temporary = NULL;
 	if (fstat(writer->fd, &own) != 0 || close(writer->fd) != 0)
 		fail_to("write to", writer->path);
 	if (fstatat(writer->home, writer->path, &there, 0) != 0 || there.st_ino != own.st_ino)
@@ -12950,13 +13048,13 @@ static void store_name(struct writer *writer, struct image *image, struct range 
 	const struct name *name = function->value;
 
 	store_image(writer, image);
-	if (!function->stored)
+	if (function->stored != writer->serial)
 		put_own(&writer->sink, OWN_NAME,
 		        (uint64_t[]){ image->number, function->start,
 		                      function->end - function->start, function->base,
 		                      name->address, name->size },
 		        6, name->raw, "", "");
-	function->stored = true;
+	function->stored = writer->serial;
 }
 
 /* The pass over kallsyms takes a tenth of a second, so it waits until it is needed. */
@@ -12967,7 +13065,8 @@ static void store_kernel(struct writer *writer, struct image *kernel)
 	struct lines lines;
 	char name[64];
 
-	kernel_load(origin, kernel);
+	if (!kernel->loaded)
+		kernel_load(origin, kernel);
 	kernel->build_id = intern(running_kernel_build_id());
 	store_image(writer, kernel);
 	if (!(start = origin->kernel_anchor_address))
@@ -12993,7 +13092,7 @@ static void store_place(struct writer *writer, struct place *place, const struct
 	struct image *image =
 	        mode == MODE_KERNEL ? kernel_image(&writer->sink.model->origin) : place->image;
 
-	if (mode == MODE_KERNEL && !image->loaded)
+	if (mode == MODE_KERNEL && !image->number)
 		store_kernel(writer, image);
 	if (place_function(writer->sink.model, place, process))
 		store_name(writer, image, place->function);
@@ -13013,10 +13112,36 @@ PMU__INLINE void name_address(struct writer *writer, struct process *process, ui
 		store_place(writer, place, process, mode);
 }
 
-/* Some runtimes write their map late, or only as they exit. */
-static void jits_refresh(struct writer *writer, bool last_time)
+/* Stores the names that have come for addresses which had none, and all that a jitdump has told. */
+static void store_jit(struct writer *writer, struct image *image, bool fresh)
 {
-	struct model *model = writer->sink.model;
+	struct origin *origin = &writer->sink.model->origin;
+	pointers misses = fresh ? dict_entries(&image->jit->misses) : (pointers){ 0 };
+
+	EACH (address, misses) {
+		struct range *function = range_find(image->names, *(uint64_t *)*address);
+
+		if (function) {
+			store_name(writer, image, function);
+			dict_remove(&image->jit->misses, *address);
+		}
+	}
+	free(misses.items);
+	store_image(writer, image);
+	for (size_t i = 0; PMU_WITH_JITDUMP && i < origin->loads.count; i++) {
+		const struct jit_load *load = &origin->loads.items[i];
+
+		store_image(writer, load->image);
+		put_own(&writer->sink, OWN_LOAD,
+		        (uint64_t[]){ load->image->number, load->name->address, load->name->size,
+		                      load->time },
+		        4, load->name->raw, "", "");
+	}
+}
+
+/* Some runtimes write their map late, or only as they exit. The writer may be NULL. */
+static void jits_refresh(struct model *model, struct writer *writer, bool last_time)
+{
 	size_t kept = 0;
 
 	EACH (item, model->jits) {
@@ -13024,27 +13149,12 @@ static void jits_refresh(struct writer *writer, bool last_time)
 		struct jit_map *map = image->jit;
 
 		map->ended = map->ended || last_time;
-		pointers misses = jit_read(&model->origin, image) ? dict_entries(&map->misses)
-		                                                  : (pointers){ 0 };
-		EACH (address, misses) {
-			struct range *function = range_find(image->names, *(uint64_t *)*address);
-
-			if (function) {
-				store_name(writer, image, function);
-				dict_remove(&map->misses, *address);
-			}
-		}
-		free(misses.items);
-		store_image(writer, image);
-		for (size_t i = 0; PMU_WITH_JITDUMP && i < model->origin.loads.count; i++) {
-			const struct jit_load *load = &model->origin.loads.items[i];
-
-			store_image(writer, load->image);
-			put_own(&writer->sink, OWN_LOAD,
-			        (uint64_t[]){ load->image->number, load->name->address,
-			                      load->name->size, load->time },
-			        4, load->name->raw, "", "");
-		}
+		bool fresh = jit_read(&model->origin, image);
+		model->origin.time = UINT64_MAX;
+		if (writer)
+			store_jit(writer, image, fresh);
+		else if (PMU_WITH_TOP && PMU_WITH_JITDUMP)
+			jit_catch_up(&model->origin);
 		model->origin.loads.count = model->origin.loads_due.count = 0;
 		if (map->ended) {
 			dict_clear(&map->misses);
@@ -13094,9 +13204,7 @@ HOT static void file_sink_sample(struct sink *sink, const struct sighting *seen)
 
 static void file_sink_begin(struct sink *sink)
 {
-	struct writer *writer = (struct writer *)sink;
-
-	jits_refresh(writer, false);
+	jits_refresh(sink->model, (struct writer *)sink, false);
 }
 
 static void file_sink_flush(struct sink *sink, bool round_ends)
@@ -13125,6 +13233,7 @@ static struct writer *file_sink_new(struct session *session, struct model *model
 		                             .flush = file_sink_flush,
 		                             .model = model },
 		                   .session = session,
+		                   .serial = 1,
 		                   .command_line = joined(arguments_given),
 		                   .limit = limit - MIN(limit / 2, TAIL_ROOM) };
 	writer_open(writer, path);
@@ -13137,14 +13246,16 @@ static struct writer *file_sink_new(struct session *session, struct model *model
 
 static struct {
 	uint64_t period;
-	const char *frequency, *call_graph, *pages, *max_size;
-	bool stacks, addresses, quiet, thread_counts, off_cpu, wall;
+	const char *frequency, *call_graph, *pages, *max_size, *clock, *switch_output;
+	uint64_t most_files;
+	bool stacks, addresses, quiet, thread_counts, off_cpu, wall, switch_events;
 } sampling;
 
 struct tally {
 	uint64_t samples, period, largest_period, lost_in_records, throttles, throttled_time,
 	        stopped_time;
 	uint64_t threads_reported; /* under -s */
+	uint64_t carried;          /* counted for an earlier file, and not sampled by its end */
 	double throttled_events;   /* each throttle's length, at the pace that led to it */
 };
 
@@ -13189,8 +13300,10 @@ struct recorder {
 	struct event *tracker, *clock, *anchor, *switches;
 	struct tally *tallies;
 	struct stack_tally ends;
-	uint64_t forks, tracker_lost;
-	uint32_t doubts; /* how often records of tasks may have been lost */
+	uint64_t forks, tracker_lost, switches_lost;
+	void (*round_ends)(struct recorder *recorder); /* NULL, or its owner's turn */
+	void *owner;
+	uint32_t doubts, doubts_told; /* how often records of tasks may have been lost */
 	bool ring_was_full, rings_shrank, copy_may_shrink;
 	struct twin twin;
 	struct dict event_ids, thread_parts;
@@ -13986,7 +14099,8 @@ static void accounts_judge_weight(const struct recorder *recorder, const struct 
 	else if (by_clock && usage_comparable(&recorder->session.target) &&
 	         counted > command_time(command, true, true))
 		due -= MIN(shares[SHARE_UNEXPLAINED], counted - command_time(command, true, true));
-	if (tally->period > counted + counted / 10 + (by_clock ? verdict->period : 0)) {
+	if (tally->period >
+	    counted + tally->carried + counted / 10 + (by_clock ? verdict->period : 0)) {
 		store_message(recorder->sink, true,
 		              "%s: the samples add up to %s, but only %s were counted; %s", name,
 		              grouped(tally->period), grouped(counted), fix);
@@ -14112,7 +14226,10 @@ static const char *accounts_close(struct recorder *recorder)
 
 	if (sink->full)
 		store_message(sink, true, "the recording was cut short by --max-size");
-	if (recorder->tracker_lost || recorder->doubts)
+	if (PMU_WITH_WAITS && recorder->switches_lost)
+		store_message(sink, true, "%s records of switches were lost; raise -m",
+		              grouped(recorder->switches_lost));
+	if (recorder->tracker_lost || recorder->doubts > recorder->doubts_told)
 		store_message(sink, true,
 		              "%s records of tasks and mappings were lost, so samples have no name "
 		              "until their process was read again from /proc; raise -m",
@@ -14140,6 +14257,7 @@ static const char *accounts_close(struct recorder *recorder)
 		const struct tally *tally = &recorder->tallies[i];
 
 		accounts.complete = accounts.complete && whole;
+		recorder->tallies[i].carried += accounts.shares[SHARE_REMAINDER];
 		inexact = inexact || (event && event->is.narrowed);
 		if (event && event->is.narrowed)
 			put_own(sink, OWN_MESSAGE, &(uint64_t){ false }, 1,
@@ -14576,8 +14694,18 @@ static void take_record(struct recorder *recorder, const struct pmu__header *hea
 
 	if (!pmu__decode(&owner->attr, false, &body, &sample))
 		return;
-	if (PMU_WITH_WAITS && owner == recorder->switches && header->type == PMU__RECORD_SWITCH)
+	if (PMU_WITH_WAITS && owner == recorder->switches && header->type == PMU__RECORD_SWITCH &&
+	    recorder->waits.event)
 		off_cpu_switch(recorder, header, &sample);
+	if (PMU_WITH_WAITS && owner == recorder->switches && sampling.switch_events) {
+		if (header->type == PMU__RECORD_LOST) {
+			recorder->switches_lost += words[1];
+			return;
+		}
+		record_begin(sink, header->type, header->misc);
+		put(sink, words, pmu__left(&body));
+		record_end_with(sink, &sample, 1);
+	}
 	if (owner == recorder->switches || !(source = event_by_id(recorder, sample.id)) ||
 	    source->event == recorder->waits.event)
 		return;
@@ -14754,6 +14882,8 @@ static void drain_until_end(struct recorder *recorder)
 	       run_wait(&recorder->session, MIN(next, next_check))) {
 		bool active = drain(recorder, false), thorough = now() >= next_check;
 
+		if (recorder->round_ends)
+			recorder->round_ends(recorder);
 		if (recorder->twin.event)
 			twin_steer(recorder);
 		/* Whole CPUs go on sampling a process on its way out. */
@@ -15030,13 +15160,876 @@ static void wall_until_end(struct recorder *recorder)
 		if (sink->begin)
 			sink->begin(sink);
 		sink->flush(sink, true);
+		if (recorder->round_ends && !last)
+			recorder->round_ends(recorder);
 		processes_release(recorder->model, recorder->model->exit_count);
 		images_release(&recorder->model->origin, true);
 		roots_release(recorder->model);
 	}
 }
 
-/* ==== 71. Input ==========================================================
+/* ==== 71. Choosing samples ===============================================
+ * From the options to the fields, events and rates that a recorder asks for. */
+
+/* Faults come faster than stacks can be unwound. A prime period keeps step with few loops. */
+enum { DEFAULT_FREQUENCY = 999, WALL_FREQUENCY = 49, FAULTS_FOR_A_STACK = 11 };
+static uint64_t size_option(const char *flag, const char *text)
+{
+	double size;
+
+	if (!parse_amount(text, MEASURE_SIZE, 1024, &size) || size < 1)
+		fail("%s takes a size such as 512K or 4M, not '%s'", flag, text);
+	return (uint64_t)size;
+}
+
+/* The clocks stand at their numbers. */
+static void record_choose_clock(const char *name)
+{
+	const char *bare = name + (pmu__match("CLOCK_*", name) ? strlen("CLOCK_") : 0);
+
+	run_clock = MAX(pmu__word_index("real* mono . . raw . . boot* . . . tai", bare),
+	                pmu__word_index(". monotonic . . monotonic_raw", bare));
+	run_clock = MAX(run_clock, pmu__word_index("0 1 . . 4 . . 7 . . . 11", bare));
+	if (run_clock < 0 || *bare == '.')
+		fail("-k takes monotonic, monotonic_raw, boottime, realtime or tai; not '%s'",
+		     name);
+}
+
+static void record_choose_fields(struct recorder *recorder)
+{
+	char how[8] = "dwarf";
+	const char *size =
+	        sampling.call_graph ? pmu__word(how, sizeof how, sampling.call_graph, ",") : "";
+	uint64_t copy = *size ? size_option("--call-graph", size) : MOST_STACK_COPY;
+	struct utsname system;
+
+	recorder->attr = (struct pmu__attr){
+		.sample_type = PMU__SAMPLE_IP | PMU__SAMPLE_TID | PMU__SAMPLE_TIME |
+		               PMU__SAMPLE_ID | PMU__SAMPLE_CPU,
+		.read_format = PMU__FORMAT_LOST,
+		.flags = target_flags(&recorder->session.target) | PMU__SAMPLE_ID_ALL |
+		         PMU__USE_CLOCKID,
+		.clockid = run_clock,
+	};
+	if (pmu__word_index("dwarf fp", how) < 0 || (*size && pmu__match("fp", how)) ||
+	    copy > 65528)
+		fail("--call-graph takes fp, or dwarf[,SIZE] up to 65528; not '%s'",
+		     sampling.call_graph);
+	sampling.stacks =
+	        sampling.stacks || sampling.call_graph || sampling.off_cpu || sampling.wall;
+	recorder->attr.sample_type |= (sampling.addresses ? PMU__SAMPLE_ADDR : 0) |
+	                              (sampling.stacks ? PMU__SAMPLE_CALLCHAIN : 0);
+	if (!sampling.stacks)
+		return;
+	uname(&system);
+	recorder->architecture = PMU_WITH_UNWIND ? architecture_of(system.machine) : NULL;
+	recorder->kernel_depth = (uint64_t)pmu__sysctl("perf_event_max_stack", KERNEL_CHAIN_LIMIT);
+	recorder->by_kernel =
+	        !recorder->architecture ||
+	        (pmu__match("fp", how) && architecture_has_pointers(recorder->architecture));
+	if (recorder->by_kernel != pmu__match("fp", how))
+		*PUSH(recorder->notes) = text_of(
+		        recorder->by_kernel
+		                ? PMU_WITH_UNWIND ? "there is no unwinder for %s, so stacks follow "
+		                                    "frame pointers"
+		                                  : "this build for %s has -DPMU_WITH_UNWIND=0, so "
+		                                    "stacks follow frame pointers"
+		                : "the kernel cannot follow frame pointers on %s, so stacks are "
+		                  "unwound, as by -g",
+		        system.machine);
+	if (!recorder->architecture)
+		return;
+	recorder->copy_may_shrink = !*size && !recorder->by_kernel;
+	copy = recorder->by_kernel ? LEAF_STACK_COPY : copy;
+	recorder->attr.sample_type |= PMU__SAMPLE_REGS_USER | PMU__SAMPLE_STACK_USER;
+	recorder->attr.sample_regs_user = recorder->architecture->registers;
+	struct pmu__attr sve = pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY);
+	sve.sample_type = PMU__SAMPLE_REGS_USER;
+	sve.sample_regs_user = UINT64_C(1) << UNWIND_VECTOR_LENGTH;
+	if (recorder->attr.sample_regs_user >> 32 && !sampling.wall && !pmu__try(sve, 0, -1, 0))
+		recorder->attr.sample_regs_user |= sve.sample_regs_user;
+	recorder->attr.sample_stack_user = (uint32_t)(copy + 7) / 8 * 8;
+}
+
+/* Sets the period of an event. The kernel's frequency mode starts each run at a period of 1 and then
+ * overshoots, so it is used only where the event's rate cannot be known. Returns the period in ns, if
+ * it was chosen as a time. */
+static uint64_t record_choose_rate(struct recorder *recorder, struct event *event)
+{
+	struct pmu__event *is = &event->is;
+	uint64_t most = (uint64_t)pmu__sysctl("perf_event_max_sample_rate", 100000), pace = 0;
+	bool each = is->parts[0].type == PMU__TYPE_TRACEPOINT ||
+	            is->parts[0].type == PMU__TYPE_BREAKPOINT ||
+	            (is->parts[0].type == PMU__TYPE_SOFTWARE && !pmu__is_clock(is));
+	bool is_fault = pmu__is(is, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_PAGE_FAULTS) ||
+	                pmu__is(is, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_PAGE_FAULTS_MIN);
+
+	if (is_own(event))
+		fail("%s can be counted, but not sampled", is->name);
+	if (!is->period) {
+		is->flags |= sampling.period || (each && !sampling.frequency) ? 0 : PMU__FREQ;
+		is->period = is->flags & PMU__FREQ
+		                     ? (recorder->frequency ? recorder->frequency : most)
+		             : sampling.period                       ? sampling.period
+		             : is_fault && recorder->copy_may_shrink ? FAULTS_FOR_A_STACK
+		                                                     : 1;
+	}
+	if (is->flags & PMU__FREQ && is->period > most) {
+		*PUSH(recorder->notes) = text_of("%s: %" PRIu64 " Hz is lowered to %" PRIu64
+		                                 ", the limit in kernel.perf_event_max_sample_rate",
+		                                 is->name, is->period, most);
+		is->period = most;
+	}
+	if (is->flags & PMU__FREQ) {
+		bool cycles = pmu__is(is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_CPU_CYCLES) ||
+		              pmu__is(is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_REF_CPU_CYCLES);
+		double rate = pmu__is_clock(is) ? 1
+		              : cycles          ? trial_rate(&recorder->session.machine, is)
+		                                : 0;
+
+		if (rate < 0.05) /* no core is that slow */
+			return 0;
+		pace = SECOND / is->period;
+		is->flags &= ~PMU__FREQ;
+		is->period = MAX(scaled_by(pace, rate), pmu__shortest_period(is, false));
+	}
+	if (is->period >= pmu__shortest_period(is, false))
+		return pace;
+	if (!pmu__is_clock(is))
+		fail("%s: a period under 10,000 can stall the machine; raise -c", is->name);
+	*PUSH(recorder->notes) =
+	        text_of("%s: the period is raised to 10,000 ns, the kernel's shortest", is->name);
+	is->period = pmu__shortest_period(is, false);
+	return 0;
+}
+
+static void record_choose_twin(struct recorder *recorder)
+{
+	struct twin *twin = &recorder->twin;
+	struct pmu__event is = recorder->session.events.items[0]->is;
+	uint64_t most = (uint64_t)pmu__sysctl("perf_event_max_sample_rate", 100000);
+	uint64_t factor = MIN(10, scaled_by(MIN(most / 2, 10000), (double)twin->pace / 1e9));
+
+	if (factor < 2 ||
+	    (!recorder->session.events.items[1]->added &&
+	     recorder->session.events.items[1] != recorder->waits.event) ||
+	    recorder->session.target.whole_cpus || recorder->session.target.no_inherit ||
+	    sampling.thread_counts)
+		return;
+	is.period /= factor;
+	is.group = 0;
+	twin->event = event_append(&recorder->session, &is, true);
+	twin->event->per_cpu = twin->event->resting = true;
+}
+
+static void record_check_options(struct recorder *recorder)
+{
+	const struct target *target = &recorder->session.target;
+	double rate = sampling.wall ? WALL_FREQUENCY : DEFAULT_FREQUENCY;
+
+	refuse_if(sampling.thread_counts && target->whole_cpus,
+	          "-s needs a command, -p or -t; not -a, -C or -G");
+	refuse_if(sampling.frequency && sampling.period, "choose one of -F and -c");
+	if (sampling.frequency && pmu__match("max", sampling.frequency))
+		rate = sampling.wall ? 1000 : 0;
+	else if (sampling.frequency &&
+	         (!parse_amount(sampling.frequency, MEASURE_COUNT, 1000, &rate) || rate < 1))
+		fail("-F takes samples a second, or max; not '%s'", sampling.frequency);
+	recorder->frequency = (uint64_t)rate;
+	if (!PMU_WITH_WAITS || (!sampling.off_cpu && !sampling.wall))
+		return;
+	refuse_if(target->whole_cpus, "--off-cpu and --wall need a command, -p or -t; for a "
+	                              "cgroup, give -p its cgroup.procs");
+	refuse_if(!recorder->architecture,
+	          "--off-cpu and --wall need an unwinder, and this architecture has none");
+	refuse_if(sampling.thread_counts, "-s cannot be combined with --off-cpu or --wall");
+	refuse_if(sampling.wall && (sampling.off_cpu || sampling.switch_events ||
+	                            event_lists.count || sampling.period || sampling.addresses ||
+	                            sampling.call_graph || rate > 10000),
+	          "--wall uses no perf_event, so it takes no --off-cpu, --switch-events, -e, -c, "
+	          "-d or "
+	          "--call-graph, and -F up to 10,000");
+}
+
+static void record_choose_switches(struct recorder *recorder)
+{
+	if (sampling.off_cpu) {
+		struct event *event = recorder->waits.event =
+		        events_add(&recorder->session, "context-switches", false);
+
+		strcpy(event->is.name, "offcpu-time");
+		event->is.period = 1;
+		event->per_cpu = event->always_on = true;
+	}
+	recorder->switches = events_add(&recorder->session, "dummy:u", true);
+	recorder->switches->per_cpu = recorder->switches->always_on = true;
+}
+
+static void record_choose_events(struct recorder *recorder)
+{
+	struct session *session = &recorder->session;
+
+	events_add_given(session);
+	if (!event_lists.count && sampling.off_cpu) { /* time, as the waits are */
+		events_add(session, "cpu-clock", false);
+	} else if (!event_lists.count) {
+		const char *why_not = trial_interrupt(&session->machine);
+
+		why_not = why_not ? why_not : cpus_without_pmu(session);
+		if (why_not)
+			*PUSH(recorder->notes) =
+			        text_of("sampling cpu-clock in place of cycles: %s", why_not);
+		events_add(session, why_not ? "cpu-clock" : "cycles", false);
+	}
+	EACH (event, session->events) {
+		recorder->twin.pace = record_choose_rate(recorder, *event);
+		(*event)->per_cpu = true;
+		/* Samples that may come in bursts would overrun a ring of the largest copies. */
+		if (recorder->copy_may_shrink &&
+		    (recorder->twin.pace            ? recorder->twin.pace
+		     : pmu__is_clock(&(*event)->is) ? (*event)->is.period
+		                                    : 0) < MILLISECOND / 2 &&
+		    !((*event)->is.flags & PMU__FREQ && (*event)->is.period <= 2000))
+			recorder->attr.sample_stack_user = LEAST_STACK_COPY;
+	}
+	weak_groups_fit(session);
+	if (PMU_WITH_WAITS && (sampling.off_cpu || sampling.switch_events))
+		record_choose_switches(recorder);
+	recorder->tracker = events_add(session, "dummy:u", true);
+	recorder->tracker->per_cpu = recorder->tracker->always_on = true;
+	recorder->clock = events_add(
+	        session, session->target.whole_cpus ? "cpu-clock:u" : "task-clock:u", true);
+	/* When like tasks switch, the kernel trades their counts pair by pair, and between the first
+	 * thread and its children it pairs the wrong ones. An event that they do not inherit makes
+	 * them unlike. */
+	if (sampling.thread_counts)
+		recorder->anchor = events_add(session, "dummy:u", true);
+	record_choose_twin(recorder);
+	recorder->tallies = allocate(session->events.count * sizeof *recorder->tallies);
+}
+
+/* ==== 72. Running a recorder =============================================
+ * Opens its events and rings, and follows the target to its end. */
+
+/* Opens a tracepoint with its fields, if their format is known and this user may see them. */
+static bool record_open_fields(struct session *session, struct event *event, struct pmu__attr attr)
+{
+	char system[PMU__NAME_SIZE], name[PMU__NAME_SIZE];
+
+	if (!PMU_WITH_TRACEPOINTS || event->is.parts[0].type != PMU__TYPE_TRACEPOINT)
+		return false;
+	pmu__word(name, sizeof name, pmu__word(system, sizeof system, event->is.name, ":"), ":/");
+	attr.sample_type |= PMU__SAMPLE_RAW;
+	event->format = tracing_text(brief("%s/%s/format", system, name));
+	if (!event->format || !event_open(session, event, attr))
+		event->format = NULL;
+	return event->format;
+}
+
+static void record_open(void *context)
+{
+	struct recorder *recorder = context;
+	const struct target *target = &recorder->session.target;
+
+	EACH (item, recorder->session.events) {
+		struct event *event = *item;
+		struct pmu__attr attr = recorder->attr;
+
+		attr.sample_period = event->is.period;
+		/* Asking for the period makes a software event sample every time, whatever its period. At 1
+		 * that is right, also for a tracepoint that counts nanoseconds. */
+		attr.sample_type |= event->is.flags & PMU__FREQ || event->is.period == 1
+		                            ? PMU__SAMPLE_PERIOD
+		                            : 0;
+		attr.flags |= (event->is.flags & PMU__FREQ) |
+		              (sampling.thread_counts && !event->added ? PMU__INHERIT_STAT : 0);
+		if (event == recorder->twin.event) {
+			attr.flags &= ~PMU__ENABLE_ON_EXEC;
+			if (attr.sample_stack_user > TWIN_STACK_COPY + 8192)
+				attr.sample_stack_user = TWIN_STACK_COPY;
+		}
+		if (event->always_on && target->is_command)
+			attr.flags |= PMU__ENABLE_ON_EXEC;
+		if (event == recorder->tracker || event == recorder->switches) {
+			attr.sample_type &= PMU__SAMPLE_TID | PMU__SAMPLE_TIME | PMU__SAMPLE_ID |
+			                    PMU__SAMPLE_CPU;
+			attr.sample_regs_user = attr.sample_stack_user = 0;
+			attr.wakeup_watermark = event == recorder->tracker;
+			attr.flags |= event == recorder->switches
+			                      ? PMU__CONTEXT_SWITCH
+			                      : PMU__MMAP | PMU__MMAP2 | PMU__BUILD_ID | PMU__COMM |
+			                                PMU__COMM_EXEC | PMU__TASK | PMU__WATERMARK;
+		}
+		if (event == recorder->clock || event == recorder->anchor)
+			attr = (struct pmu__attr){ .flags = event == recorder->clock
+				                                    ? target_flags(target)
+				                                    : 0 };
+		if (!record_open_fields(&recorder->session, event, attr) &&
+		    !event_open(&recorder->session, event, attr))
+			fail(PMU_WITH_WAITS && !target->whole_cpus &&
+			                     (event->error == PMU_BLOCKED ||
+			                      event->error == PMU_NO_PERF_EVENTS ||
+			                      event->error == PMU_NOT_PERMITTED)
+			             ? "%s: %s; or use --wall, which needs no perf_event but stops "
+			               "each thread briefly"
+			             : "%s: %s",
+			     event->is.name, event->problem);
+		if (pmu__is_kernel_only(&event->is) && event->attr.type == PMU__TYPE_SOFTWARE &&
+		    event->attr.flags & PMU__EXCLUDE_KERNEL)
+			fail("%s: it happens only in the kernel; drop :u", event->is.name);
+	}
+}
+
+/* The events that have rings of their own; NULL for those of the samples. */
+static const struct event *ring_kind(const struct recorder *recorder, const struct event *event)
+{
+	return event == recorder->tracker || event == recorder->switches ? event : NULL;
+}
+
+/* Points an event's counters at their rings, and notes the ids that its records will bear. */
+static void record_connect(struct recorder *recorder, struct event *event)
+{
+	const struct tap *end = NULL;
+	size_t siblings = 0;
+
+	event_read(event);
+	EACH (tap, event->taps) {
+		if (!end || tap == end) {
+			end = taps_of_thread_end(event, tap);
+			siblings = 0;
+			for (const struct tap *sibling = tap; sibling < end; sibling++)
+				siblings += sibling->fd >= 0;
+		}
+		if (tap->fd < 0)
+			continue;
+		struct event_id id = { .id = tap->now.id, .event = event, .siblings = siblings };
+		if (!ring_kind(recorder, event))
+			memcpy(dict_get(&recorder->event_ids, &id, sizeof id.id, sizeof id), &id,
+			       sizeof id);
+		EACH (ring, recorder->session.rings)
+			if (ring->tap != tap && ring->tap->cpu == tap->cpu &&
+			    ring_kind(recorder, ring->owner) == ring_kind(recorder, event) &&
+			    !pmu__ioctl(tap->fd, PMU__EVENT_IOC_SET_OUTPUT, ring->tap->fd))
+				fail_to("share the buffer of", event->is.name);
+	}
+}
+
+/* What pmu may spend on each of its two kinds of buffer: an eighth of the memory at hand. */
+static uint64_t buffer_room(void)
+{
+	struct sysinfo system;
+	struct rlimit space;
+	char text[24];
+
+	sysinfo(&system);
+	getrlimit(RLIMIT_AS, &space);
+	uint64_t room = 1024 * number_or(file_field("/proc/meminfo", "MemAvailable:"),
+	                                 (uint64_t)system.freeram * system.mem_unit / 1024);
+	/* The limit of pmu's cgroup and of each above it; then that of a container under cgroup v1. */
+	char *group = text_of("/%s", file_field("/proc/self/cgroup", "0::/"));
+	for (char *slash = strchr(group, '\0'); slash; slash = strrchr(group, '/')) {
+		*slash = '\0';
+		pmu__file(text, sizeof text, "/sys/fs/cgroup%s/memory.max", group);
+		room = MIN(room, number_or(text, UINT64_MAX));
+	}
+	pmu__file(text, sizeof text, "/sys/fs/cgroup/memory/memory.limit_in_bytes");
+	return MIN(MIN(room, number_or(text, UINT64_MAX)), space.rlim_cur) / 8;
+}
+
+/* Samples share one ring a CPU. Tasks and mappings have their own, so that neither's loss is taken
+ * for the other's. */
+static void record_map_rings(struct recorder *recorder, uint64_t room)
+{
+	struct session *session = &recorder->session;
+	uint64_t wanted = recorder->architecture
+	                          ? (session->target.cpus.count <= 16 ? 4 << 20 : 1 << 20)
+	                          : 512 << 10;
+	size_t size = pmu__page_size();
+
+	while (wanted > 256 << 10 && wanted * session->target.cpus.count > room)
+		wanted /= 2;
+	if (sampling.pages)
+		wanted = size_option("-m", sampling.pages) *
+		         (pmu__whole_number(sampling.pages, 10, &wanted) ? size : 1);
+	refuse_if(wanted > 1 << 30, "-m is at most 1G");
+	while (size < wanted)
+		size *= 2;
+	if (size <=
+	    (recorder->copy_may_shrink ? LEAST_STACK_COPY : recorder->attr.sample_stack_user) +
+	            2048)
+		fail("-m is too small for one stack copy of %u bytes",
+		     recorder->copy_may_shrink ? LEAST_STACK_COPY
+		                               : recorder->attr.sample_stack_user);
+	rings_add(session, recorder->tracker, MAX(MIN(size / 4, 512 << 10), MIN(size, 64 << 10)),
+	          0);
+	if (recorder->switches)
+		rings_add(session, recorder->switches, MAX(size / 4, pmu__page_size()),
+		          session->rings.count);
+	size_t first = session->rings.count;
+	for (size_t i = 0; !session->events.items[i]->added; i++)
+		rings_add(session, session->events.items[i], size, first);
+	rings_map(session);
+	recorder->rings_shrank = LAST(session->rings)->map.size < size;
+}
+
+/* Opens the events and their rings. If those turn out to hold under a dozen stack copies, starts again
+ * with smaller copies. */
+static void record_start(struct recorder *recorder, uint64_t room)
+{
+	struct session *session = &recorder->session;
+
+	for (;;) {
+		target_open(session, record_open, recorder);
+		record_map_rings(recorder, room);
+		uint32_t fits = (uint32_t)MAX(LAST(session->rings)->map.size / 12 / 8 * 8,
+		                              LEAST_STACK_COPY);
+
+		if (!recorder->copy_may_shrink || fits >= recorder->attr.sample_stack_user)
+			break;
+		recorder->attr.sample_stack_user = fits;
+		for (; session->rings.count; session->rings.count--)
+			pmu__ring_unmap(&LAST(session->rings)->map);
+		EACH (event, session->events)
+			event_close(*event);
+	}
+	EACH (event, session->events)
+		if (!(*event)->added || ring_kind(recorder, *event) ||
+		    *event == recorder->twin.event)
+			record_connect(recorder, *event);
+	EACH (event, session->events)
+		if (!(*event)->added)
+			series_new(recorder->model, &(*event)->attr, intern(sampled_name(*event)))
+			        ->format = (*event)->format;
+	if (PMU_WITH_WAITS && recorder->waits.event) { /* as perf names it */
+		recorder->waits.series = *LAST(recorder->model->series);
+		recorder->waits.series->attr.config = PMU__COUNT_SW_BPF_OUTPUT;
+	}
+	bool has_clock = recorder->tracker->attr.flags & PMU__USE_CLOCKID;
+	refuse_if(sampling.clock && !has_clock, "-k needs Linux 4.1");
+	recorder->model->origin.monotonic = has_clock && run_clock == CLOCK_MONOTONIC;
+	if (has_clock)
+		recorder->model->origin.boot = clock_now(CLOCK_REALTIME) - now() + 1;
+	spill_start(recorder, room);
+}
+
+static void record_start_wall(struct recorder *recorder)
+{
+	struct session *session = &recorder->session;
+	struct pmu__attr attr = { .type = PMU__TYPE_SOFTWARE,
+		                  .config = PMU__COUNT_SW_TASK_CLOCK,
+		                  .sample_period = recorder->frequency,
+		                  .sample_type = PMU__SAMPLE_CALLCHAIN | PMU__SAMPLE_PERIOD,
+		                  .flags = PMU__FREQ | PMU__SAMPLE_ID_ALL | PMU__USE_CLOCKID,
+		                  .clockid = run_clock };
+
+	if (session->command.words)
+		command_prepare(&session->command);
+	if (session->target.is_command)
+		*session->target.threads.items =
+		        (struct thread){ session->command.pid, session->command.pid };
+	EACH (thread, session->target.threads)
+		if ((call_read(&(struct watched){ .tid = (uint32_t)thread->tid,
+		                                  .pid = (uint32_t)thread->pid },
+		               &(struct call){ 0 }) == ACTIVITY_UNKNOWN ||
+		     number_or(task_status(thread->tid, "TracerPid:"), 0)) &&
+		    task_lives(thread->tid, false))
+			fail("--wall: %s", stop_refusal(thread->pid));
+	if (access(brief("%s/thread-self/children", proc(0)), F_OK) != 0 &&
+	    !session->target.no_inherit)
+		recorder->left_out = "this kernel lacks CONFIG_PROC_CHILDREN, so new child "
+		                     "processes are left out";
+	recorder->waits.series = series_new(recorder->model, &attr, intern("wall-clock"));
+	recorder->tallies = allocate(sizeof *recorder->tallies);
+	recorder->model->origin.monotonic = run_clock == CLOCK_MONOTONIC;
+	recorder->model->origin.boot = clock_now(CLOCK_REALTIME) - now() + 1;
+}
+
+static void describe_target(const struct recorder *recorder)
+{
+	struct sink *sink = recorder->sink;
+	const struct command *command = &recorder->session.command;
+	const struct target *target = &recorder->session.target;
+	struct pmu__directory processes = { .fd = -1 };
+	struct dict described = { 0 };
+
+	/* Samples inside the exec come before the kernel tells its name. */
+	if (command->pid && target->is_command)
+		describe_name(sink,
+		              &(struct pmu__sample){ .pid = (uint32_t)command->pid,
+		                                     .tid = (uint32_t)command->pid },
+		              brief("%.15s", base_name(*command->words)));
+	if (target->whole_cpus && !pmu__directory_open(&processes, "%s", proc(0)))
+		store_message(sink, true,
+		              "without a /proc of this pid namespace, processes that were "
+		              "already running have no names; mount one");
+	for (const char *name; (name = pmu__directory_next(&processes, "*"));)
+		if (number_or(name, 0))
+			describe_process(sink, (int)number_or(name, 0), 0);
+	EACH (thread, target->threads) {
+		if (thread->pid > 0 && !target->is_command &&
+		    !dict_get(&described, &thread->pid, sizeof(int), 0))
+			describe_process(sink, thread->pid, 0);
+		dict_get(&described, &thread->pid, sizeof(int), sizeof(int));
+	}
+	dict_clear(&described);
+}
+
+/* Under -s, what the threads that pmu opened have counted is what their descendants have not
+ * reported. That is known only if every one of those has. */
+static void record_first_threads(struct recorder *recorder, const struct event *event)
+{
+	const struct target *target = &recorder->session.target;
+	struct tap *tap = event->taps.items;
+
+	if (recorder->sink->full || recorder->tracker_lost ||
+	    recorder->tallies[event->index].threads_reported !=
+	            (target->no_inherit ? 0 : recorder->forks)) {
+		store_message(recorder->sink, true,
+		              "%s: -s leaves out the first thread, and those that the kernel did "
+		              "not report as they ended; use `pmu stat --per-thread`",
+		              sampled_name(event));
+		return;
+	}
+	EACH (thread, target->threads) {
+		struct pmu__count count = { 0 };
+
+		for (const struct tap *end = taps_of_thread_end(event, tap); tap < end; tap++) {
+			pmu__count_add_part(&count, &tap->now);
+			if (tap->fd >= 0)
+				count.raw -= event_by_id(recorder, tap->now.id)->of_children;
+		}
+		put_thread_count(recorder->sink, event,
+		                 &(struct pmu__sample){ .pid = (uint32_t)thread->pid,
+		                                        .tid = (uint32_t)thread->tid },
+		                 &count);
+	}
+}
+
+/* Chooses and opens what is to be sampled. */
+static struct recorder *recorder_new(char **words, struct model *model)
+{
+	struct recorder *recorder = allocate(sizeof *recorder);
+	struct session *session = &recorder->session;
+
+	if (sampling.clock)
+		record_choose_clock(sampling.clock);
+	recorder->model = model;
+	model_start(model);
+	model->origin.live = true;
+	session_start(session);
+	target_choose(session, words);
+	target_find_cpus(&session->target);
+	record_choose_fields(recorder);
+	record_check_options(recorder);
+	if (!sampling.wall)
+		record_choose_events(recorder);
+	run_prepare(session);
+	return recorder;
+}
+
+static void recorder_open(struct recorder *recorder, struct sink *sink)
+{
+	struct waits *waits = &recorder->waits;
+
+	recorder->sink = sink;
+	recorder->left_out = target_left_out(&recorder->session.target);
+	if (PMU_WITH_WAITS && sampling.wall)
+		record_start_wall(recorder);
+	else
+		record_start(recorder, buffer_room());
+	proc_provide();
+	if (!PMU_WITH_WAITS || !waits->series)
+		return;
+	waits->cgroup = intern(file_field(
+	        brief("%s/cgroup", proc(recorder->session.target.threads.items->pid)), "0::/"));
+	if (sampling.wall || !recorder->session.target.is_command) {
+		recorder->session.command.wait = stops_wait;
+		recorder->session.command.tracer = recorder;
+	}
+}
+
+static void recorder_run(struct recorder *recorder)
+{
+	struct session *session = &recorder->session;
+
+	EACH (event, session->events)
+		if ((*event)->always_on && !session->target.is_command)
+			event_switch(*event, true);
+	if (!sampling.wall)
+		describe_target(recorder);
+	EACH (text, recorder->notes)
+		store_message(recorder->sink, false, "%s", *text);
+	if (recorder->left_out)
+		store_message(recorder->sink, true, "%s", recorder->left_out);
+	if (PMU_WITH_WAITS && recorder->waits.series)
+		recorder->waits.throttled = quota_throttled(&recorder->waits);
+	run_start(session);
+	command_check(&session->command);
+	if (PMU_WITH_WAITS && recorder->waits.event && !session->target.is_command)
+		off_cpu_attach(recorder);
+}
+
+/* Follows the target to its end, and returns its status. All but the accounts is then in the sink. */
+static int record_follow(struct recorder *recorder)
+{
+	struct session *session = &recorder->session;
+
+	if (PMU_WITH_WAITS && sampling.wall) {
+		wall_until_end(recorder);
+		return run_end(session);
+	}
+	drain_until_end(recorder);
+	run_stop(session);
+	uint64_t stopped = now();
+	EACH (event, session->events)
+		if ((*event)->always_on)
+			event_switch(*event, false);
+	accounts_watch(recorder);
+	drain(recorder, true);
+	throttles_end(recorder, stopped);
+	if (PMU_WITH_WAITS && recorder->waits.event)
+		off_cpu_end(recorder, stopped);
+	int status = run_end(session);
+	EACH (event, session->events)
+		event_read(*event);
+	recorder->tracker_lost =
+	        MAX(recorder->tracker_lost, event_total(&session->target, recorder->tracker).lost);
+	for (size_t i = 0; sampling.thread_counts && i < recorder->model->series.count; i++)
+		record_first_threads(recorder, session->events.items[i]);
+	return status;
+}
+
+/* ==== 73. Switching files ================================================
+ * The flight recorder: each file starts with all that the model knows, and has accounts of its own. */
+
+struct flight {
+	const char *path;
+	uint64_t every, size, due; /* when to switch; 0 for never */
+	uint64_t stamp;            /* of the last file, in hundredths of a second */
+	texts files;
+};
+
+/* As perf names them, but in UTC. Years are taken to start in March, so that leap days come last. */
+static const char *flight_name(struct flight *flight)
+{
+	uint64_t stamp = flight->stamp =
+	        MAX(clock_now(CLOCK_REALTIME) / (SECOND / 100), flight->stamp + 1);
+	unsigned time = (unsigned)(stamp % 8640000),
+	         days = (unsigned)(stamp / 8640000) + 671; /* since March 1968 */
+	unsigned year = (4 * days + 3) / 1461, day = days - 1461 * year / 4,
+	         month = (5 * day + 2) / 153;
+
+	return text_of("%s.%u%02u%02u%02u%02u%04u", flight->path, 1968 + year + month / 10,
+	               (month + 2) % 12 + 1, day - (153 * month + 2) / 5 + 1, time / 360000,
+	               time / 6000 % 60, time % 6000);
+}
+
+/* The inverse of apply_mapping. */
+static void retell_mappings(struct sink *sink, const struct range *mapping, uint32_t pid)
+{
+	for (; mapping; mapping = mapping->sides[1]) {
+		const struct image *image = mapping->value;
+		const char *identity = image && image->kind == IMAGE_FILE ? image->identity : "";
+		bool by_inode = !*identity || pmu__starts(identity, "inode ");
+		uint64_t file[3] = { 0, *identity && by_inode ? number_or(identity + 6, 0) : 0,
+			             *identity && by_inode
+			                     ? number_or(strrchr(identity, ' ') + 1, 0)
+			                     : 0 },
+		         byte;
+
+		retell_mappings(sink, mapping->sides[0], pid);
+		for (uint8_t *id = (uint8_t *)file;
+		     !by_inode && pmu__whole_number(brief("%.2s", identity + 2 * *id), 16, &byte);
+		     ++*id)
+			id[4 + *id] = (uint8_t)byte;
+		record_begin(sink, PMU__RECORD_MMAP2,
+		             by_inode ? MODE_USER : MODE_USER | PMU__RECORD_MISC_MMAP_BUILD_ID);
+		put_pair(sink, pid, pid);
+		put(sink,
+		    (uint64_t[]){ mapping->start, mapping->end - mapping->start,
+		                  mapping->start - mapping->base, file[0], file[1], file[2] },
+		    48);
+		put_pair(sink, PROT_READ | PROT_EXEC, MAP_PRIVATE);
+		put_text(sink, image ? image->path : "//anon");
+		record_end_with(sink,
+		                &(struct pmu__sample){ .pid = pid, .tid = pid, .time = sink->time },
+		                1);
+	}
+}
+
+static void retell_name(struct sink *sink, uint32_t pid, uint32_t tid, uint16_t misc, uint64_t time)
+{
+	const struct task *task = dict_get(&sink->model->tasks, &tid, sizeof tid, 0);
+
+	record_begin(sink, PMU__RECORD_COMM, misc);
+	put_pair(sink, pid, tid);
+	put_text(sink, task && task->comm ? task->comm : brief(":%u", tid));
+	record_end_with(sink, &(struct pmu__sample){ .pid = pid, .tid = tid, .time = time }, 1);
+}
+
+/* From the model and not from /proc, since a task that has just ended may still have samples to come. */
+static void retell_model(struct sink *sink)
+{
+	struct model *model = sink->model;
+	pointers processes = dict_entries(&model->processes), tasks = dict_entries(&model->tasks),
+	         images = dict_entries(&model->origin.images);
+
+	EACH (item, processes) {
+		const struct process *process = *item;
+
+		if (!process->space)
+			continue;
+		retell_name(sink, process->pid, process->pid, PMU__RECORD_MISC_COMM_EXEC,
+		            process->born);
+		retell_mappings(sink, process->space->mappings, process->pid);
+	}
+	EACH (item, tasks) {
+		const struct task *task = *item;
+
+		if (task->comm && (!task->exited || task->process->space))
+			retell_name(sink, task->process->pid, task->tid, 0, sink->time);
+	}
+	EACH (item, images) {
+		struct image *image = *item;
+
+		image->number = 0;
+		image->problem_stored = false;
+		if (image->jit && image->jit->dump >= 0)
+			image->jit->offset = image->jit->size = 0;
+	}
+	model->origin.names_version++;
+	free(processes.items);
+	free(tasks.items);
+	free(images.items);
+}
+
+/* The counters run on, and count from here. */
+static void recorder_rebase(struct recorder *recorder)
+{
+	EACH (event, recorder->session.events) {
+		EACH (tap, (*event)->taps) {
+			tap->base = (struct pmu__count){ tap->base.raw + tap->now.raw,
+				                         tap->base.enabled + tap->now.enabled,
+				                         tap->base.running + tap->now.running, 0,
+				                         tap->base.lost + tap->now.lost };
+			tap->now = tap->before = (struct pmu__count){ .id = tap->now.id };
+		}
+	}
+	for (size_t i = 0; i < recorder->model->series.count; i++)
+		recorder->tallies[i] = (struct tally){ .carried = recorder->tallies[i].carried };
+	memset(&recorder->waits.sums, 0, sizeof recorder->waits.sums);
+	recorder->ends = (struct stack_tally){ 0 };
+	recorder->forks = recorder->model->tasks.count; /* each may have begun a period */
+	recorder->twin = (struct twin){ recorder->twin.event, recorder->twin.pace, 0,
+		                        recorder->model->exit_count, 0 };
+	recorder->tracker_lost = recorder->switches_lost = recorder->sink->warnings = 0;
+	recorder->doubts_told = recorder->doubts;
+	recorder->ring_was_full = false;
+}
+
+/* Brings the sink and the counts up to this moment, while the run goes on. */
+static void recorder_catch_up(struct recorder *recorder)
+{
+	uint64_t time = now();
+
+	EACH (event, recorder->session.events)
+		event_read(*event);
+	if (recorder->tracker) {
+		drain(recorder, false);
+		recorder->tracker_lost =
+		        MAX(recorder->tracker_lost,
+		            event_total(&recorder->session.target, recorder->tracker).lost);
+	}
+	if (PMU_WITH_WAITS && recorder->waits.event)
+		off_cpu_end(recorder, time);
+	folds_deliver(recorder, true);
+}
+
+static void recording_begin(struct recorder *recorder)
+{
+	writer_start((struct writer *)recorder->sink,
+	             recorder->architecture && !recorder->by_kernel);
+	/* perf complains of a file with none. */
+	describe_kernel_part(recorder->sink, kernel_mapping, 0, 0, 0);
+}
+
+static void recording_end(struct recorder *recorder, bool last_time)
+{
+	struct writer *writer = (struct writer *)recorder->sink;
+	struct flight *flight = PMU_WITH_FLIGHT ? recorder->owner : NULL;
+
+	jits_refresh(recorder->model, writer, last_time);
+	const char *summary = accounts_close(recorder);
+	if (flight)
+		writer->path = *PUSH(flight->files) = flight_name(flight);
+	writer_finish(writer);
+	if (!sampling.quiet)
+		note("%s: %s, %s KiB", writer->path, summary,
+		     grouped((writer->written + 1023) / 1024));
+	if (!flight || !sampling.most_files || flight->files.count <= sampling.most_files)
+		return;
+	unlinkat(writer->home, *flight->files.items, 0);
+	free((char *)*flight->files.items);
+	memmove(flight->files.items, flight->files.items + 1,
+	        --flight->files.count * sizeof(char *));
+}
+
+static void flight_round(struct recorder *recorder)
+{
+	struct writer *writer = (struct writer *)recorder->sink;
+	struct flight *flight = recorder->owner;
+	uint64_t time = now() - recorder->session.run.start;
+
+	if (!signal_came(SIGUSR2) && (!flight->every || time < flight->due) &&
+	    (!flight->size || writer->written < flight->size))
+		return;
+	flight->due = flight->every ? (time / flight->every + 1) * flight->every : 0;
+	recorder->session.target.gated = true; /* the command's rusage is of no one file */
+	recorder_catch_up(recorder);
+	recording_end(recorder, false);
+	recorder_rebase(recorder);
+	writer->fd = create_beside(writer->home, writer->path = flight->path);
+	if (writer->fd < 0)
+		fail_to("write to", writer->path);
+	writer->sink.buffer.count = 0;
+	writer->written = writer->round_start = writer->images = 0;
+	writer->serial++;
+	recording_begin(recorder);
+	retell_model(&writer->sink);
+	EACH (text, recorder->notes)
+		put_own(&writer->sink, OWN_MESSAGE, &(uint64_t){ false }, 1, *text, "", "");
+	if (recorder->left_out)
+		store_message(&writer->sink, true, "%s", recorder->left_out);
+}
+
+/* As in perf, m is for minutes and M for mebibytes. */
+static void flight_start(struct recorder *recorder, struct writer *writer, const char *when)
+{
+	struct flight *flight = recorder->owner = allocate(sizeof *flight);
+	const char *unit = when, *units = "smhd";
+	double amount = 0;
+
+	refuse_if(writer->stream || sampling.thread_counts || sampling.max_size,
+	          "--switch-output needs a file, and no -s or --max-size");
+	if (pmu__decimal(&unit, &amount) && *unit && strchr(units, *unit) && !unit[1])
+		flight->every = flight->due = scaled_by(
+		        SECOND, amount * (const double[]){ 1, 60, 3600,
+		                                           86400 }[strchr(units, *unit) - units]);
+	else if (*unit && parse_amount(when, MEASURE_SIZE, 1024, &amount) &&
+	         !pmu__match("ms", unit))
+		flight->size = (uint64_t)amount;
+	if (!flight->every && !flight->size && *when && !pmu__match("signal", when))
+		fail("--switch-output takes signal, a time as in 10s, 5m or 1h, or a size as in "
+		     "4M; not '%s'",
+		     when);
+	flight->path = writer->path;
+	writer->in_parts = true;
+	recorder->model->without_comms = false;
+	recorder->round_ends = flight_round;
+	signal_came(SIGUSR2);
+}
+
+/* ==== 74. Input ==========================================================
  * A recording's bytes, from a file or a pipe, a record at a time. */
 
 enum { INPUT_BUFFER = 4 * RECORD_LIMIT, SECTION_LIMIT = 16 << 20 };
@@ -15236,7 +16229,7 @@ static bool input_was_unpacked(struct input *input)
 	return !status;
 }
 
-/* ==== 72. Reading a recording ============================================
+/* ==== 75. Reading a recording ============================================
  * Headers, features and pmu's own records: all that is not a sample or a task's doing. */
 
 enum { ID_LIMIT = 1 << 21, MESSAGE_LIMIT = 1000 };
@@ -15290,6 +16283,9 @@ struct recording {
 static void remark(struct recording *recording, bool is_warning, const char *text)
 {
 	inexact = true;
+	EACH (message, recording->messages)
+		if (equal(message->text, text))
+			return;
 	if (recording->messages.count < MESSAGE_LIMIT)
 		*PUSH(recording->messages) = (struct message){ intern(text), is_warning };
 }
@@ -15749,7 +16745,7 @@ static void read_file_record(struct recording *recording, const struct pmu__head
 	}
 }
 
-/* ==== 73. Playing it back ================================================
+/* ==== 76. Playing it back ================================================
  * Hands each sample over in time order, with the tasks and mappings as they were then. */
 
 /* perf writes one CPU's records after another's. A round's records are no older than those of the
@@ -15858,6 +16854,8 @@ HOT __attribute__((flatten)) static void play_record(struct recording *recording
 			                 mode_of(header),
 			                 header->misc };
 
+		if (!recording->model.origin.time)
+			recording->model.origin.first_time = sample.time;
 		recording->model.origin.time = sample.time;
 		if (recording->model.origin.loads_due.count)
 			jit_catch_up(&recording->model.origin);
@@ -16093,7 +17091,7 @@ static void play(struct recording *recording, const char *path)
 
 /* ######## APPLETS ##################################################### */
 
-/* ==== 74. Printing counts ================================================
+/* ==== 77. Printing counts ================================================
  * Text, CSV, JSON and bare values. None of them decides a status. */
 
 /* What is shown beside an event. */
@@ -16577,7 +17575,7 @@ static void lines_explain(const struct session *session, const struct line *line
 	}
 }
 
-/* ==== 75. Printing conclusions ===========================================
+/* ==== 78. Printing conclusions ===========================================
  * What the counts come to: a table against the first command or the baseline, and the largest loss. */
 
 enum { COMPARED_WIDTH = 20 };
@@ -16595,14 +17593,16 @@ static void compared_print(const struct event *event, struct estimate estimate, 
 	                   : event->metric && *event_unit(event) != '%' ? ""
 	                                                                : plain(event_unit(event));
 	double value = estimate.mean * scale, size = MAX(estimate.mean, -estimate.mean);
-	const char *text = value >= 1e8 && !*unit
-	                           ? brief("%s%s", rounded(value / (value < 1e9 ? 1e6 : 1e9)),
-	                                   value < 1e9 ? " M" : " G")
-	                           : brief("%s%s%s",
-	                                   measure == MEASURE_COUNT && !event->metric && scale == 1
-	                                           ? grouped(scaled_by(1, value + 0.5))
-	                                           : rounded(value),
-	                                   *unit ? " " : "", unit);
+	const char *text =
+	        value >= 1e8 && !*unit
+	                ? brief("%s%s", rounded(value / (value < 1e9 ? 1e6 : 1e9)),
+	                        value < 1e9 ? " M" : " G")
+	                : brief("%s%s%s",
+	                        measure == MEASURE_COUNT && !event->metric && scale == 1 &&
+	                                        (value >= 10 || estimate.variance == 0)
+	                                ? grouped(scaled_by(1, value + 0.5))
+	                                : rounded(value),
+	                        *unit ? " " : "", unit);
 	bool spreads = estimate.runs > 1 && size > 0;
 
 	if (spreads)
@@ -16649,9 +17649,9 @@ static void comparison_print(const struct line *lines, size_t count, const char 
 			                       : cell_trimmed(line->cell, NULL),
 			               in_seconds);
 			print("%s%s%s%s\n", change->known ? change_text(change) : "not compared",
-			      change->verdict ? " " : "",
+			      change->verdict ? ": " : "",
 			      change->verdict == VERDICT_INCONCLUSIVE
-			              ? "?"
+			              ? "unsure"
 			              : verdict_name(change->verdict),
 			      line_mark(line));
 		}
@@ -16681,7 +17681,7 @@ static void topdown_print_advice(struct session *session, const struct line *lin
 	}
 }
 
-/* ==== 76. Planning counts ================================================
+/* ==== 79. Planning counts ================================================
  * From the options to open events: budgets, groups, and the runs of --exact. */
 
 static const struct option stat_options[] = {
@@ -16890,8 +17890,7 @@ static void stat_choose_events(struct job *job)
 	                      "iTLB-loads,iTLB-load-misses\0"
 	                      "L1-dcache-prefetches,L1-dcache-prefetch-misses\0";
 
-	EACH (list, event_lists)
-		events_add(session, *list, false);
+	events_add_given(session);
 	for (size_t i = 0; PMU_WITH_METRICS && i < counting.metrics.count + counting.topdown; i++)
 		metrics_add(session,
 		            i < counting.metrics.count ? counting.metrics.items[i] : "topdown");
@@ -17089,7 +18088,7 @@ static void stat_open(void *context)
 	     session->command.words ? ", so the command was not started" : "");
 }
 
-/* ==== 77. Checks =========================================================
+/* ==== 80. Checks =========================================================
  * Budgets, and the gate on regressions. */
 
 static void budgets_check(struct job *job, struct results *totals)
@@ -17232,7 +18231,7 @@ static void lines_judge(struct job *job, const struct line *lines, size_t count)
 		               "no event has a count on both sides");
 }
 
-/* ==== 78. stat ===========================================================
+/* ==== 81. stat ===========================================================
  * Runs the target, and prints and checks the results. */
 
 static int by_key(const void *one, const void *other)
@@ -17651,7 +18650,11 @@ static int stat_main(char **words)
 		warn("%s", left_out);
 	run_prepare(session);
 	int status = stat_repeat(job, chooses_runs && comparing.limits.count);
-	EACH (subject, job->subjects) {
+	/* In a text, the first command has only notes of its own, and those follow the tables. */
+	for (size_t i = 0; i < job->subjects.count; i++) {
+		struct subject *subject =
+		        &job->subjects.items[(i + (!json && !separator)) % job->subjects.count];
+
 		if (!counting.interval)
 			stat_print(job, subject, NULL);
 		budgets_check(job, &subject->totals);
@@ -17659,7 +18662,7 @@ static int stat_main(char **words)
 	return finish(status, job->check_failed);
 }
 
-/* ==== 79. list ===========================================================
+/* ==== 82. list ===========================================================
  * The events of this machine or of a named core, and their encodings. */
 
 static struct {
@@ -17983,7 +18986,7 @@ static void list_encode(struct pmu__machine *machine, const struct event *event)
 	}
 }
 
-/* ==== 80. Probe ==========================================================
+/* ==== 83. Probe ==========================================================
  * What this machine permits, each answer found by trying it. */
 
 /* `detail` is the cause and the fix of a "no", or else more to know. */
@@ -18150,7 +19153,7 @@ static void probe(struct pmu__machine *machine)
 	fields_end(json ? "\n" : "");
 }
 
-/* ==== 81. Verification ===================================================
+/* ==== 84. Verification ===================================================
  * Holds the portable events against the known work, on each kind of core. */
 
 /* What a turn of the work must count, in hundredths. The kernel's interrupts add a little to each. */
@@ -18287,8 +19290,8 @@ static int list_main(char **words)
 	return finish(0, false);
 }
 
-/* ==== 82. record =========================================================
- * Chooses the events and their rates, and runs the target. */
+/* ==== 85. record =========================================================
+ * Wires a recorder to the file sink. */
 
 static const struct option record_options[] = {
 	OPTION('e', "event", "EVENTS", "what to sample; cycles, else cpu-clock", event_lists),
@@ -18307,7 +19310,17 @@ static const struct option record_options[] = {
 	       sampling.pages),
 	OPTION('o', "output", "FILE", "perf.data by default; - streams", output_path),
 	OPTION(0, "max-size", "SIZE", "stop when the file is this large", sampling.max_size),
+	OPTION_WITH(FLIGHT, 0, "switch-output", "[=WHEN]",
+	            "start a new file on SIGUSR2; also as in 10s or 5M", sampling.switch_output),
+	OPTION_WITH(FLIGHT, 0, "switch-max-files", "N", "keep only the last N of those",
+	            sampling.most_files),
+	OPTION_WITH(WAITS, 0, "switch-events", "", "store each context switch, for perf",
+	            sampling.switch_events),
+	OPTION('k', "clockid", "CLOCK", "that of the samples; monotonic by default",
+	       sampling.clock),
 	OPTION('q', "quiet", "", "print only warnings", sampling.quiet),
+	OPTION('z', "compression-level", "[=N]", "", ignored_text),
+	OPTION(0, "aio", "[=N]", "", ignored_text),
 	OPTION('N', "no-buildid-cache", "", "", ignored),
 	OPTION('B', "no-buildid", "", "", ignored),
 	OPTION(0, "no-bpf-event", "", "", ignored),
@@ -18317,625 +19330,22 @@ static const struct option record_options[] = {
 	{ 0 },
 };
 
-/* Faults come faster than stacks can be unwound. A prime period keeps step with few loops. */
-enum { DEFAULT_FREQUENCY = 999, WALL_FREQUENCY = 49, FAULTS_FOR_A_STACK = 11 };
-static uint64_t size_option(const char *flag, const char *text)
-{
-	double size;
-
-	if (!parse_amount(text, MEASURE_SIZE, 1024, &size) || size < 1)
-		fail("%s takes a size such as 512K or 4M, not '%s'", flag, text);
-	return (uint64_t)size;
-}
-
-static void record_choose_fields(struct recorder *recorder)
-{
-	char how[8] = "dwarf";
-	const char *size =
-	        sampling.call_graph ? pmu__word(how, sizeof how, sampling.call_graph, ",") : "";
-	uint64_t copy = *size ? size_option("--call-graph", size) : MOST_STACK_COPY;
-	struct utsname system;
-
-	recorder->attr = (struct pmu__attr){
-		.sample_type = PMU__SAMPLE_IP | PMU__SAMPLE_TID | PMU__SAMPLE_TIME |
-		               PMU__SAMPLE_ID | PMU__SAMPLE_CPU,
-		.read_format = PMU__FORMAT_LOST,
-		.flags = target_flags(&recorder->session.target) | PMU__SAMPLE_ID_ALL |
-		         PMU__USE_CLOCKID,
-		.clockid = CLOCK_MONOTONIC,
-	};
-	if (pmu__word_index("dwarf fp", how) < 0 || (*size && pmu__match("fp", how)) ||
-	    copy > 65528)
-		fail("--call-graph takes fp, or dwarf[,SIZE] up to 65528; not '%s'",
-		     sampling.call_graph);
-	sampling.stacks =
-	        sampling.stacks || sampling.call_graph || sampling.off_cpu || sampling.wall;
-	recorder->attr.sample_type |= (sampling.addresses ? PMU__SAMPLE_ADDR : 0) |
-	                              (sampling.stacks ? PMU__SAMPLE_CALLCHAIN : 0);
-	if (!sampling.stacks)
-		return;
-	uname(&system);
-	recorder->architecture = PMU_WITH_UNWIND ? architecture_of(system.machine) : NULL;
-	recorder->kernel_depth = (uint64_t)pmu__sysctl("perf_event_max_stack", KERNEL_CHAIN_LIMIT);
-	recorder->by_kernel =
-	        !recorder->architecture ||
-	        (pmu__match("fp", how) && architecture_has_pointers(recorder->architecture));
-	if (recorder->by_kernel != pmu__match("fp", how))
-		*PUSH(recorder->notes) = text_of(
-		        recorder->by_kernel
-		                ? PMU_WITH_UNWIND ? "there is no unwinder for %s, so stacks follow "
-		                                    "frame pointers"
-		                                  : "this build for %s has -DPMU_WITH_UNWIND=0, so "
-		                                    "stacks follow frame pointers"
-		                : "the kernel cannot follow frame pointers on %s, so stacks are "
-		                  "unwound, as by -g",
-		        system.machine);
-	if (!recorder->architecture)
-		return;
-	recorder->copy_may_shrink = !*size && !recorder->by_kernel;
-	copy = recorder->by_kernel ? LEAF_STACK_COPY : copy;
-	recorder->attr.sample_type |= PMU__SAMPLE_REGS_USER | PMU__SAMPLE_STACK_USER;
-	recorder->attr.sample_regs_user = recorder->architecture->registers;
-	struct pmu__attr sve = pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY);
-	sve.sample_type = PMU__SAMPLE_REGS_USER;
-	sve.sample_regs_user = UINT64_C(1) << UNWIND_VECTOR_LENGTH;
-	if (recorder->attr.sample_regs_user >> 32 && !sampling.wall && !pmu__try(sve, 0, -1, 0))
-		recorder->attr.sample_regs_user |= sve.sample_regs_user;
-	recorder->attr.sample_stack_user = (uint32_t)(copy + 7) / 8 * 8;
-}
-
-/* Sets the period of an event. The kernel's frequency mode starts each run at a period of 1 and then
- * overshoots, so it is used only where the event's rate cannot be known. Returns the period in ns, if
- * it was chosen as a time. */
-static uint64_t record_choose_rate(struct recorder *recorder, struct event *event)
-{
-	struct pmu__event *is = &event->is;
-	uint64_t most = (uint64_t)pmu__sysctl("perf_event_max_sample_rate", 100000), pace = 0;
-	bool each = is->parts[0].type == PMU__TYPE_TRACEPOINT ||
-	            is->parts[0].type == PMU__TYPE_BREAKPOINT ||
-	            (is->parts[0].type == PMU__TYPE_SOFTWARE && !pmu__is_clock(is));
-	bool is_fault = pmu__is(is, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_PAGE_FAULTS) ||
-	                pmu__is(is, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_PAGE_FAULTS_MIN);
-
-	if (is_own(event))
-		fail("%s can be counted, but not sampled", is->name);
-	if (!is->period) {
-		is->flags |= sampling.period || (each && !sampling.frequency) ? 0 : PMU__FREQ;
-		is->period = is->flags & PMU__FREQ
-		                     ? (recorder->frequency ? recorder->frequency : most)
-		             : sampling.period                       ? sampling.period
-		             : is_fault && recorder->copy_may_shrink ? FAULTS_FOR_A_STACK
-		                                                     : 1;
-	}
-	if (is->flags & PMU__FREQ && is->period > most) {
-		*PUSH(recorder->notes) = text_of("%s: %" PRIu64 " Hz is lowered to %" PRIu64
-		                                 ", the limit in kernel.perf_event_max_sample_rate",
-		                                 is->name, is->period, most);
-		is->period = most;
-	}
-	if (is->flags & PMU__FREQ) {
-		bool cycles = pmu__is(is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_CPU_CYCLES) ||
-		              pmu__is(is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_REF_CPU_CYCLES);
-		double rate = pmu__is_clock(is) ? 1
-		              : cycles          ? trial_rate(&recorder->session.machine, is)
-		                                : 0;
-
-		if (rate < 0.05) /* no core is that slow */
-			return 0;
-		pace = SECOND / is->period;
-		is->flags &= ~PMU__FREQ;
-		is->period = MAX(scaled_by(pace, rate), pmu__shortest_period(is, false));
-	}
-	if (is->period >= pmu__shortest_period(is, false))
-		return pace;
-	if (!pmu__is_clock(is))
-		fail("%s: a period under 10,000 can stall the machine; raise -c", is->name);
-	*PUSH(recorder->notes) =
-	        text_of("%s: the period is raised to 10,000 ns, the kernel's shortest", is->name);
-	is->period = pmu__shortest_period(is, false);
-	return 0;
-}
-
-static void record_choose_twin(struct recorder *recorder)
-{
-	struct twin *twin = &recorder->twin;
-	struct pmu__event is = recorder->session.events.items[0]->is;
-	uint64_t most = (uint64_t)pmu__sysctl("perf_event_max_sample_rate", 100000);
-	uint64_t factor = MIN(10, scaled_by(MIN(most / 2, 10000), (double)twin->pace / 1e9));
-
-	if (factor < 2 ||
-	    (!recorder->session.events.items[1]->added &&
-	     recorder->session.events.items[1] != recorder->waits.event) ||
-	    recorder->session.target.whole_cpus || recorder->session.target.no_inherit ||
-	    sampling.thread_counts)
-		return;
-	is.period /= factor;
-	is.group = 0;
-	twin->event = event_append(&recorder->session, &is, true);
-	twin->event->per_cpu = twin->event->resting = true;
-}
-
-static void record_check_options(struct recorder *recorder)
-{
-	const struct target *target = &recorder->session.target;
-	double rate = sampling.wall ? WALL_FREQUENCY : DEFAULT_FREQUENCY;
-
-	refuse_if(sampling.thread_counts && target->whole_cpus,
-	          "-s needs a command, -p or -t; not -a, -C or -G");
-	refuse_if(sampling.frequency && sampling.period, "choose one of -F and -c");
-	if (sampling.frequency && pmu__match("max", sampling.frequency))
-		rate = sampling.wall ? 1000 : 0;
-	else if (sampling.frequency &&
-	         (!parse_amount(sampling.frequency, MEASURE_COUNT, 1000, &rate) || rate < 1))
-		fail("-F takes samples a second, or max; not '%s'", sampling.frequency);
-	recorder->frequency = (uint64_t)rate;
-	if (!PMU_WITH_WAITS || (!sampling.off_cpu && !sampling.wall))
-		return;
-	refuse_if(target->whole_cpus, "--off-cpu and --wall need a command, -p or -t; for a "
-	                              "cgroup, give -p its cgroup.procs");
-	refuse_if(!recorder->architecture,
-	          "--off-cpu and --wall need an unwinder, and this architecture has none");
-	refuse_if(sampling.thread_counts, "-s cannot be combined with --off-cpu or --wall");
-	refuse_if(sampling.wall && (sampling.off_cpu || event_lists.count || sampling.period ||
-	                            sampling.addresses || sampling.call_graph || rate > 10000),
-	          "--wall uses no perf_event, so it takes no --off-cpu, -e, -c, -d or "
-	          "--call-graph, and -F up to 10,000");
-}
-
-static void record_choose_switches(struct recorder *recorder)
-{
-	struct event *event = recorder->waits.event =
-	        events_add(&recorder->session, "context-switches", false);
-
-	strcpy(event->is.name, "offcpu-time");
-	event->is.period = 1;
-	recorder->switches = events_add(&recorder->session, "dummy:u", true);
-	event->per_cpu = event->always_on = recorder->switches->per_cpu =
-	        recorder->switches->always_on = true;
-}
-
-static void record_choose_events(struct recorder *recorder)
-{
-	struct session *session = &recorder->session;
-
-	EACH (list, event_lists)
-		events_add(session, *list, false);
-	if (!event_lists.count && sampling.off_cpu) { /* time, as the waits are */
-		events_add(session, "cpu-clock", false);
-	} else if (!event_lists.count) {
-		const char *why_not = trial_interrupt(&session->machine);
-
-		why_not = why_not ? why_not : cpus_without_pmu(session);
-		if (why_not)
-			*PUSH(recorder->notes) =
-			        text_of("sampling cpu-clock in place of cycles: %s", why_not);
-		events_add(session, why_not ? "cpu-clock" : "cycles", false);
-	}
-	EACH (event, session->events) {
-		recorder->twin.pace = record_choose_rate(recorder, *event);
-		(*event)->per_cpu = true;
-		/* Samples that may come in bursts would overrun a ring of the largest copies. */
-		if (recorder->copy_may_shrink &&
-		    (recorder->twin.pace            ? recorder->twin.pace
-		     : pmu__is_clock(&(*event)->is) ? (*event)->is.period
-		                                    : 0) < MILLISECOND / 2 &&
-		    !((*event)->is.flags & PMU__FREQ && (*event)->is.period <= 2000))
-			recorder->attr.sample_stack_user = LEAST_STACK_COPY;
-	}
-	weak_groups_fit(session);
-	if (PMU_WITH_WAITS && sampling.off_cpu)
-		record_choose_switches(recorder);
-	recorder->tracker = events_add(session, "dummy:u", true);
-	recorder->tracker->per_cpu = recorder->tracker->always_on = true;
-	recorder->clock = events_add(
-	        session, session->target.whole_cpus ? "cpu-clock:u" : "task-clock:u", true);
-	/* When like tasks switch, the kernel trades their counts pair by pair, and between the first
-	 * thread and its children it pairs the wrong ones. An event that they do not inherit makes
-	 * them unlike. */
-	if (sampling.thread_counts)
-		recorder->anchor = events_add(session, "dummy:u", true);
-	record_choose_twin(recorder);
-	recorder->tallies = allocate(session->events.count * sizeof *recorder->tallies);
-}
-
-/* Opens a tracepoint with its fields, if their format is known and this user may see them. */
-static bool record_open_fields(struct session *session, struct event *event, struct pmu__attr attr)
-{
-	char system[PMU__NAME_SIZE], name[PMU__NAME_SIZE];
-
-	if (!PMU_WITH_TRACEPOINTS || event->is.parts[0].type != PMU__TYPE_TRACEPOINT)
-		return false;
-	pmu__word(name, sizeof name, pmu__word(system, sizeof system, event->is.name, ":"), ":/");
-	attr.sample_type |= PMU__SAMPLE_RAW;
-	event->format = tracing_text(brief("%s/%s/format", system, name));
-	if (!event->format || !event_open(session, event, attr))
-		event->format = NULL;
-	return event->format;
-}
-
-static void record_open(void *context)
-{
-	struct recorder *recorder = context;
-	const struct target *target = &recorder->session.target;
-
-	EACH (item, recorder->session.events) {
-		struct event *event = *item;
-		struct pmu__attr attr = recorder->attr;
-
-		attr.sample_period = event->is.period;
-		/* Asking for the period makes a software event sample every time, whatever its period. At 1
-		 * that is right, also for a tracepoint that counts nanoseconds. */
-		attr.sample_type |= event->is.flags & PMU__FREQ || event->is.period == 1
-		                            ? PMU__SAMPLE_PERIOD
-		                            : 0;
-		attr.flags |= (event->is.flags & PMU__FREQ) |
-		              (sampling.thread_counts && !event->added ? PMU__INHERIT_STAT : 0);
-		if (event == recorder->twin.event) {
-			attr.flags &= ~PMU__ENABLE_ON_EXEC;
-			if (attr.sample_stack_user > TWIN_STACK_COPY + 8192)
-				attr.sample_stack_user = TWIN_STACK_COPY;
-		}
-		if (event->always_on && target->is_command)
-			attr.flags |= PMU__ENABLE_ON_EXEC;
-		if (event == recorder->tracker || event == recorder->switches) {
-			attr.sample_type &= PMU__SAMPLE_TID | PMU__SAMPLE_TIME | PMU__SAMPLE_ID |
-			                    PMU__SAMPLE_CPU;
-			attr.sample_regs_user = attr.sample_stack_user = 0;
-			attr.wakeup_watermark = event == recorder->tracker;
-			attr.flags |= event == recorder->switches
-			                      ? PMU__CONTEXT_SWITCH
-			                      : PMU__MMAP | PMU__MMAP2 | PMU__BUILD_ID | PMU__COMM |
-			                                PMU__COMM_EXEC | PMU__TASK | PMU__WATERMARK;
-		}
-		if (event == recorder->clock || event == recorder->anchor)
-			attr = (struct pmu__attr){ .flags = event == recorder->clock
-				                                    ? target_flags(target)
-				                                    : 0 };
-		if (!record_open_fields(&recorder->session, event, attr) &&
-		    !event_open(&recorder->session, event, attr))
-			fail(PMU_WITH_WAITS && !target->whole_cpus &&
-			                     (event->error == PMU_BLOCKED ||
-			                      event->error == PMU_NO_PERF_EVENTS ||
-			                      event->error == PMU_NOT_PERMITTED)
-			             ? "%s: %s; or use --wall, which needs no perf_event but stops "
-			               "each thread briefly"
-			             : "%s: %s",
-			     event->is.name, event->problem);
-		if (pmu__is_kernel_only(&event->is) && event->attr.type == PMU__TYPE_SOFTWARE &&
-		    event->attr.flags & PMU__EXCLUDE_KERNEL)
-			fail("%s: it happens only in the kernel; drop :u", event->is.name);
-	}
-}
-
-/* The events that have rings of their own; NULL for those of the samples. */
-static const struct event *ring_kind(const struct recorder *recorder, const struct event *event)
-{
-	return event == recorder->tracker || event == recorder->switches ? event : NULL;
-}
-
-/* Points an event's counters at their rings, and notes the ids that its records will bear. */
-static void record_connect(struct recorder *recorder, struct event *event)
-{
-	const struct tap *end = NULL;
-	size_t siblings = 0;
-
-	event_read(event);
-	EACH (tap, event->taps) {
-		if (!end || tap == end) {
-			end = taps_of_thread_end(event, tap);
-			siblings = 0;
-			for (const struct tap *sibling = tap; sibling < end; sibling++)
-				siblings += sibling->fd >= 0;
-		}
-		if (tap->fd < 0)
-			continue;
-		struct event_id id = { .id = tap->now.id, .event = event, .siblings = siblings };
-		if (!ring_kind(recorder, event))
-			memcpy(dict_get(&recorder->event_ids, &id, sizeof id.id, sizeof id), &id,
-			       sizeof id);
-		EACH (ring, recorder->session.rings)
-			if (ring->tap != tap && ring->tap->cpu == tap->cpu &&
-			    ring_kind(recorder, ring->owner) == ring_kind(recorder, event) &&
-			    !pmu__ioctl(tap->fd, PMU__EVENT_IOC_SET_OUTPUT, ring->tap->fd))
-				fail_to("share the buffer of", event->is.name);
-	}
-}
-
-/* What pmu may spend on each of its two kinds of buffer: an eighth of the memory at hand. */
-static uint64_t buffer_room(void)
-{
-	struct sysinfo system;
-	struct rlimit space;
-	char text[24];
-
-	sysinfo(&system);
-	getrlimit(RLIMIT_AS, &space);
-	uint64_t room = 1024 * number_or(file_field("/proc/meminfo", "MemAvailable:"),
-	                                 (uint64_t)system.freeram * system.mem_unit / 1024);
-	/* The limit of pmu's cgroup and of each above it; then that of a container under cgroup v1. */
-	char *group = text_of("/%s", file_field("/proc/self/cgroup", "0::/"));
-	for (char *slash = strchr(group, '\0'); slash; slash = strrchr(group, '/')) {
-		*slash = '\0';
-		pmu__file(text, sizeof text, "/sys/fs/cgroup%s/memory.max", group);
-		room = MIN(room, number_or(text, UINT64_MAX));
-	}
-	pmu__file(text, sizeof text, "/sys/fs/cgroup/memory/memory.limit_in_bytes");
-	return MIN(MIN(room, number_or(text, UINT64_MAX)), space.rlim_cur) / 8;
-}
-
-/* Samples share one ring a CPU. Tasks and mappings have their own, so that neither's loss is taken
- * for the other's. */
-static void record_map_rings(struct recorder *recorder, uint64_t room)
-{
-	struct session *session = &recorder->session;
-	uint64_t wanted = recorder->architecture
-	                          ? (session->target.cpus.count <= 16 ? 4 << 20 : 1 << 20)
-	                          : 512 << 10;
-	size_t size = pmu__page_size();
-
-	while (wanted > 256 << 10 && wanted * session->target.cpus.count > room)
-		wanted /= 2;
-	if (sampling.pages)
-		wanted = size_option("-m", sampling.pages) *
-		         (pmu__whole_number(sampling.pages, 10, &wanted) ? size : 1);
-	refuse_if(wanted > 1 << 30, "-m is at most 1G");
-	while (size < wanted)
-		size *= 2;
-	if (size <=
-	    (recorder->copy_may_shrink ? LEAST_STACK_COPY : recorder->attr.sample_stack_user) +
-	            2048)
-		fail("-m is too small for one stack copy of %u bytes",
-		     recorder->copy_may_shrink ? LEAST_STACK_COPY
-		                               : recorder->attr.sample_stack_user);
-	rings_add(session, recorder->tracker, MAX(MIN(size / 4, 512 << 10), MIN(size, 64 << 10)),
-	          0);
-	if (recorder->switches)
-		rings_add(session, recorder->switches, MAX(size / 4, pmu__page_size()),
-		          session->rings.count);
-	size_t first = session->rings.count;
-	for (size_t i = 0; !session->events.items[i]->added; i++)
-		rings_add(session, session->events.items[i], size, first);
-	rings_map(session);
-	recorder->rings_shrank = LAST(session->rings)->map.size < size;
-}
-
-/* Opens the events and their rings. If those turn out to hold under a dozen stack copies, starts again
- * with smaller copies. */
-static void record_start(struct recorder *recorder, uint64_t room)
-{
-	struct session *session = &recorder->session;
-
-	for (;;) {
-		target_open(session, record_open, recorder);
-		record_map_rings(recorder, room);
-		uint32_t fits = (uint32_t)MAX(LAST(session->rings)->map.size / 12 / 8 * 8,
-		                              LEAST_STACK_COPY);
-
-		if (!recorder->copy_may_shrink || fits >= recorder->attr.sample_stack_user)
-			break;
-		recorder->attr.sample_stack_user = fits;
-		for (; session->rings.count; session->rings.count--)
-			pmu__ring_unmap(&LAST(session->rings)->map);
-		EACH (event, session->events)
-			event_close(*event);
-	}
-	EACH (event, session->events)
-		if (!(*event)->added || ring_kind(recorder, *event) ||
-		    *event == recorder->twin.event)
-			record_connect(recorder, *event);
-	EACH (event, session->events)
-		if (!(*event)->added)
-			series_new(recorder->model, &(*event)->attr, intern(sampled_name(*event)))
-			        ->format = (*event)->format;
-	if (PMU_WITH_WAITS && recorder->waits.event) { /* as perf names it */
-		recorder->waits.series = *LAST(recorder->model->series);
-		recorder->waits.series->attr.config = PMU__COUNT_SW_BPF_OUTPUT;
-	}
-	recorder->model->origin.monotonic = recorder->tracker->attr.flags & PMU__USE_CLOCKID;
-	if (recorder->model->origin.monotonic)
-		recorder->model->origin.boot = clock_now(CLOCK_REALTIME) - now() + 1;
-	spill_start(recorder, room);
-}
-
-static void record_start_wall(struct recorder *recorder)
-{
-	struct session *session = &recorder->session;
-	struct pmu__attr attr = { .type = PMU__TYPE_SOFTWARE,
-		                  .config = PMU__COUNT_SW_TASK_CLOCK,
-		                  .sample_period = recorder->frequency,
-		                  .sample_type = PMU__SAMPLE_CALLCHAIN | PMU__SAMPLE_PERIOD,
-		                  .flags = PMU__FREQ | PMU__SAMPLE_ID_ALL | PMU__USE_CLOCKID,
-		                  .clockid = CLOCK_MONOTONIC };
-
-	if (session->command.words)
-		command_prepare(&session->command);
-	if (session->target.is_command)
-		*session->target.threads.items =
-		        (struct thread){ session->command.pid, session->command.pid };
-	EACH (thread, session->target.threads)
-		if ((call_read(&(struct watched){ .tid = (uint32_t)thread->tid,
-		                                  .pid = (uint32_t)thread->pid },
-		               &(struct call){ 0 }) == ACTIVITY_UNKNOWN ||
-		     number_or(task_status(thread->tid, "TracerPid:"), 0)) &&
-		    task_lives(thread->tid, false))
-			fail("--wall: %s", stop_refusal(thread->pid));
-	if (access(brief("%s/thread-self/children", proc(0)), F_OK) != 0 &&
-	    !session->target.no_inherit)
-		recorder->left_out = "this kernel lacks CONFIG_PROC_CHILDREN, so new child "
-		                     "processes are left out";
-	recorder->waits.series = series_new(recorder->model, &attr, intern("wall-clock"));
-	recorder->tallies = allocate(sizeof *recorder->tallies);
-	recorder->model->origin.monotonic = true;
-	recorder->model->origin.boot = clock_now(CLOCK_REALTIME) - now() + 1;
-}
-
-static void describe_target(const struct recorder *recorder)
-{
-	struct sink *sink = recorder->sink;
-	const struct command *command = &recorder->session.command;
-	const struct target *target = &recorder->session.target;
-	struct pmu__directory processes = { .fd = -1 };
-	struct dict described = { 0 };
-
-	/* Samples inside the exec come before the kernel tells its name. */
-	if (command->pid && target->is_command)
-		describe_name(sink,
-		              &(struct pmu__sample){ .pid = (uint32_t)command->pid,
-		                                     .tid = (uint32_t)command->pid },
-		              brief("%.15s", base_name(*command->words)));
-	if (target->whole_cpus && !pmu__directory_open(&processes, "%s", proc(0)))
-		store_message(sink, true,
-		              "without a /proc of this pid namespace, processes that were "
-		              "already running have no names; mount one");
-	for (const char *name; (name = pmu__directory_next(&processes, "*"));)
-		if (number_or(name, 0))
-			describe_process(sink, (int)number_or(name, 0), 0);
-	EACH (thread, target->threads) {
-		if (thread->pid > 0 && !target->is_command &&
-		    !dict_get(&described, &thread->pid, sizeof(int), 0))
-			describe_process(sink, thread->pid, 0);
-		dict_get(&described, &thread->pid, sizeof(int), sizeof(int));
-	}
-	dict_clear(&described);
-}
-
-/* Under -s, what the threads that pmu opened have counted is what their descendants have not
- * reported. That is known only if every one of those has. */
-static void record_first_threads(struct recorder *recorder, const struct event *event)
-{
-	const struct target *target = &recorder->session.target;
-	struct tap *tap = event->taps.items;
-
-	if (recorder->sink->full || recorder->tracker_lost ||
-	    recorder->tallies[event->index].threads_reported !=
-	            (target->no_inherit ? 0 : recorder->forks)) {
-		store_message(recorder->sink, true,
-		              "%s: -s leaves out the first thread, and those that the kernel did "
-		              "not report as they ended; use `pmu stat --per-thread`",
-		              sampled_name(event));
-		return;
-	}
-	EACH (thread, target->threads) {
-		struct pmu__count count = { 0 };
-
-		for (const struct tap *end = taps_of_thread_end(event, tap); tap < end; tap++) {
-			pmu__count_add_part(&count, &tap->now);
-			if (tap->fd >= 0)
-				count.raw -= event_by_id(recorder, tap->now.id)->of_children;
-		}
-		put_thread_count(recorder->sink, event,
-		                 &(struct pmu__sample){ .pid = (uint32_t)thread->pid,
-		                                        .tid = (uint32_t)thread->tid },
-		                 &count);
-	}
-}
-
-/* Chooses and opens what is to be sampled. */
-static struct recorder *recorder_new(char **words)
-{
-	struct recorder *recorder = allocate(sizeof *recorder);
-	struct session *session = &recorder->session;
-
-	recorder->model = allocate(sizeof *recorder->model);
-	model_start(recorder->model);
-	recorder->model->origin.live = true;
-	session_start(session);
-	target_choose(session, words);
-	target_find_cpus(&session->target);
-	record_choose_fields(recorder);
-	record_check_options(recorder);
-	if (!sampling.wall)
-		record_choose_events(recorder);
-	run_prepare(session);
-	return recorder;
-}
-
-static void recorder_open(struct recorder *recorder, struct sink *sink)
-{
-	struct waits *waits = &recorder->waits;
-
-	recorder->sink = sink;
-	recorder->left_out = target_left_out(&recorder->session.target);
-	if (PMU_WITH_WAITS && sampling.wall)
-		record_start_wall(recorder);
-	else
-		record_start(recorder, buffer_room());
-	proc_provide();
-	if (!PMU_WITH_WAITS || !waits->series)
-		return;
-	waits->cgroup = intern(file_field(
-	        brief("%s/cgroup", proc(recorder->session.target.threads.items->pid)), "0::/"));
-	if (sampling.wall || !recorder->session.target.is_command) {
-		recorder->session.command.wait = stops_wait;
-		recorder->session.command.tracer = recorder;
-	}
-}
-
-static void recorder_run(struct recorder *recorder)
-{
-	struct session *session = &recorder->session;
-
-	EACH (event, session->events)
-		if ((*event)->always_on && !session->target.is_command)
-			event_switch(*event, true);
-	if (!sampling.wall)
-		describe_target(recorder);
-	EACH (text, recorder->notes)
-		store_message(recorder->sink, false, "%s", *text);
-	if (recorder->left_out)
-		store_message(recorder->sink, true, "%s", recorder->left_out);
-	if (PMU_WITH_WAITS && recorder->waits.series)
-		recorder->waits.throttled = quota_throttled(&recorder->waits);
-	run_start(session);
-	command_check(&session->command);
-	if (PMU_WITH_WAITS && recorder->waits.event && !session->target.is_command)
-		off_cpu_attach(recorder);
-}
-
-/* Follows the target to its end, and returns its status. All but the accounts is then in the sink. */
-static int record_follow(struct recorder *recorder)
-{
-	struct session *session = &recorder->session;
-
-	if (PMU_WITH_WAITS && sampling.wall) {
-		wall_until_end(recorder);
-		return run_end(session);
-	}
-	drain_until_end(recorder);
-	run_stop(session);
-	uint64_t stopped = now();
-	EACH (event, session->events)
-		if ((*event)->always_on)
-			event_switch(*event, false);
-	accounts_watch(recorder);
-	drain(recorder, true);
-	throttles_end(recorder, stopped);
-	if (PMU_WITH_WAITS && recorder->waits.event)
-		off_cpu_end(recorder, stopped);
-	int status = run_end(session);
-	EACH (event, session->events)
-		event_read(*event);
-	recorder->tracker_lost =
-	        MAX(recorder->tracker_lost, event_total(&session->target, recorder->tracker).lost);
-	for (size_t i = 0; sampling.thread_counts && i < recorder->model->series.count; i++)
-		record_first_threads(recorder, session->events.items[i]);
-	return status;
-}
-
 static int record_main(char **words)
 {
 	uint64_t limit =
 	        sampling.max_size ? size_option("--max-size", sampling.max_size) : UINT64_MAX;
-	struct recorder *recorder = recorder_new(words);
+	struct recorder *recorder = recorder_new(words, allocate(sizeof(struct model)));
 	struct session *session = &recorder->session;
 	struct writer *writer = file_sink_new(session, recorder->model,
 	                                      output_path ? output_path : "perf.data", limit);
 
 	recorder->model->without_comms = true;
+	refuse_if(sampling.most_files && !sampling.switch_output,
+	          "--switch-max-files needs --switch-output");
+	if (PMU_WITH_FLIGHT && sampling.switch_output)
+		flight_start(recorder, writer, sampling.switch_output);
 	recorder_open(recorder, &writer->sink);
-	writer_start(writer, recorder->architecture && !recorder->by_kernel);
-	/* perf complains of a file with none. */
-	describe_kernel_part(recorder->sink, kernel_mapping, 0, 0, 0);
+	recording_begin(recorder);
 	/* Later, this work would be in the profile, or hold up the stack copies or the twin. */
 	if (session->target.whole_cpus ||
 	    ((sampling.stacks || recorder->twin.event) && !sampling.wall &&
@@ -18944,23 +19354,22 @@ static int record_main(char **words)
 	recorder_run(recorder);
 	writer_commit(writer);
 	int status = record_follow(recorder);
-	jits_refresh(writer, true);
-	const char *summary = accounts_close(recorder);
-	writer_finish(writer);
-	if (!sampling.quiet)
-		note("%s: %s, %s KiB", writer->path, summary,
-		     grouped((writer->written + 1023) / 1024));
+	recording_end(recorder, true);
 	return finish(status, false);
 }
 
-/* ==== 83. Headings =======================================================
+/* ==== 86. Headings =======================================================
  * What comes before every view: how whole the recording is, and how much of it has names. */
 
 #define KEY_NAMES "comm pid tid cpu daddr dso sym addr srcline"
 
 static struct {
 	const char *input, *sort, *tree, *annotate, *diff, *time;
-	bool samples, children, no_children, header, inlines, wall;
+	texts fields;
+	unsigned field_set; /* that --script prints */
+	bool in_percent;    /* --time is */
+	bool samples, children, no_children, header, inlines, wall, quiet, inverted, in_periods,
+	        in_samples, as_perf;
 	struct percentage percent_limit;
 	struct profile_wanted wanted;
 } reporting = { .percent_limit = { -1 } };
@@ -18969,7 +19378,7 @@ static struct {
 struct label {
 	const struct series *series;
 	const char *name, *comm;
-	uint32_t tid;
+	uint32_t tid, pid;
 	size_t events, before, length;
 	char *text;
 };
@@ -18980,29 +19389,40 @@ struct report {
 	struct recording *recording, *old; /* the second is NULL without --diff */
 	void (*sample)(struct sink *sink, const struct sighting *seen); /* the view's */
 	struct dict rows;
-	bool has_twins; /* two of them differ only in their function's address */
-	texts hints;    /* on what would name more samples */
+	bool has_twins;      /* two of them differ only in their function's address */
+	texts hints;         /* on what would name more samples */
+	const char *newline; /* in a table */
+	size_t most_rows;    /* 0 for all */
 	struct label labels[RECENT_TASKS];
 	size_t names_measured, name_width;
 };
 
 static void print_comment(const char *text)
 {
-	char *copy = text_of("%s", plain(text));
+	if (!reporting.quiet)
+		print("# %s\n", plain(text));
+}
 
-	for (const char *at = copy, *indent = "# "; *at; indent = "#   ", at += *at == ' ') {
-		size_t room = screen_width() - strlen(indent), length = strnlen(at, room + 1);
+/* Without the last clauses, as far as those pass the screen. */
+static const char *shortened(const char *text)
+{
+	size_t end = strlen(text);
 
-		if (length > room) {
-			while (length && at[--length] != ' ')
-				continue;
-			for (length = length ? length : room; (uint8_t)at[length] >> 6 == 2;)
-				length--;
-		}
-		print("%s%.*s\n", indent, (int)length, at);
-		at += length;
-	}
-	free(copy);
+	for (size_t at = end; !verbose && end + 2 > screen_width() && at-- > 32;)
+		end = (text[at] == ';' || text[at] == ':') && text[at + 1] == ' ' ? at : end;
+	return brief("%.*s", (int)end, text);
+}
+
+static bool is_time(const struct series *series)
+{
+	return series->attr.type == PMU__TYPE_SOFTWARE &&
+	       (series->attr.config <= PMU__COUNT_SW_TASK_CLOCK ||
+	        pmu__starts(series->name, "offcpu-time"));
+}
+
+static const char *amount_text(const struct series *series, uint64_t amount)
+{
+	return is_time(series) ? time_text(amount) : grouped(amount);
 }
 
 static bool is_reported(const struct origin *origin, const struct series *series)
@@ -19085,29 +19505,37 @@ static void names_verdict(struct report *report)
 
 #define SHARE_NAMES "kept lost throttled multiplexed excluded remainders unexplained"
 
+/* What was sampled, and for how long. */
+static const char *series_extent(const struct recording *recording, const struct series *series)
+{
+	const struct origin *origin = &recording->model.origin;
+	const char *text =
+	        brief("%s: %s samples, for %s%s", series->name, grouped(series->samples),
+	              amount_text(series, series->period),
+	              reporting.time || reporting.wanted.cpus ? " in the chosen part" : "");
+
+	return origin->time > origin->first_time
+	               ? brief("%s; recorded over %s", text,
+	                       time_text(origin->time - origin->first_time))
+	               : text;
+}
+
 /* What was kept is known; the other shares are estimates. */
-static const char *series_summary(const struct recording *recording, const struct series *series)
+static const char *series_wholeness(const struct recording *recording, const struct series *series)
 {
 	const struct accounts *accounts = &series->accounts;
-	uint64_t total = accounts_total(accounts), sampled = series->period;
-	const char *text = brief("%s: %s samples, for %s", series->name, grouped(series->samples),
-	                         grouped(sampled));
+	uint64_t total = accounts_total(accounts), sampled = reporting.time || reporting.wanted.cpus
+	                                                             ? accounts->shares[SHARE_KEPT]
+	                                                             : series->period;
+	const char *text =
+	        series->has_accounts ? brief("; %s", coverage_text(accounts, sampled)) : "";
 	char name[16];
 
-	if (reporting.time || reporting.wanted.cpus) {
-		sampled = accounts->shares[SHARE_KEPT];
-		text = brief(series->has_accounts ? "%s in the chosen part; in all, %s"
-		                                  : "%s in the chosen part",
-		             text, grouped(sampled));
-	}
-	if (series->has_accounts && total != accounts->counted)
-		text = brief("%s of ~%s, with %s counted", text, grouped(total),
-		             grouped(accounts->counted));
-	else if (series->has_accounts)
-		text = brief("%s of %s counted", text, grouped(total));
-	if (total)
-		text = brief("%s; %s", text, coverage_text(accounts, sampled));
-	for (enum share share = SHARE_LOST; total && share < SHARES; share++) {
+	if (verbose && total)
+		text = brief(total != accounts->counted ? "; %s of ~%s, with %s counted%s"
+		                                        : "; %s of %s%.0s counted%s",
+		             grouped(sampled), grouped(total), grouped(accounts->counted), text);
+	for (enum share share = SHARE_LOST; verbose && total && share < SHARES; share++) {
 		double part = percent(accounts->shares[share], total);
 
 		pmu__nth_word(name, sizeof name, SHARE_NAMES, share);
@@ -19118,9 +19546,9 @@ static const char *series_summary(const struct recording *recording, const struc
 	if (series->samples)
 		text = brief("%s; %.1f%% named", text,
 		             percent(series->named_period, series->period));
-	return has_unwound_stacks(recording, series)
-	               ? brief("%s; %s", text, stacks_text(&series->ends, true))
-	               : text;
+	if (has_unwound_stacks(recording, series))
+		text = brief("%s; %s", text, stacks_text(&series->ends, verbose));
+	return intern(text + (*text ? 2 : 0));
 }
 
 static void print_header(const struct recording *recording)
@@ -19145,20 +19573,6 @@ static void print_header(const struct recording *recording)
 	}
 }
 
-static void print_accounts(const struct report *report)
-{
-	if (reporting.header)
-		print_header(report->recording);
-	EACH (series, report->recording->model.series)
-		if (is_reported(&report->recording->model.origin, *series))
-			print_comment(series_summary(report->recording, *series));
-	EACH (message, report->recording->messages)
-		print_comment(
-		        brief("%s: %s", message->is_warning ? "warning" : "note", message->text));
-	EACH (hint, report->hints)
-		print_comment(*hint);
-}
-
 /* For a view that programs read, and that has no place for them. */
 static void say_messages(const struct recording *recording)
 {
@@ -19166,6 +19580,34 @@ static void say_messages(const struct recording *recording)
 	EACH (message, recording->messages)
 		if (message->is_warning)
 			warn("%s", message->text);
+}
+
+static void print_accounts(const struct report *report)
+{
+	const struct recording *recording = report->recording;
+	size_t events = 0;
+
+	if (reporting.quiet)
+		say_messages(recording);
+	if (reporting.header)
+		print_header(recording);
+	EACH (series, recording->model.series)
+		events += is_reported(&recording->model.origin, *series);
+	EACH (series, recording->model.series) {
+		if (!is_reported(&recording->model.origin, *series))
+			continue;
+		const char *wholeness = series_wholeness(recording, *series);
+
+		print_comment(brief(events > 1 && *wholeness ? "%s; %s" : "%s",
+		                    series_extent(recording, *series), wholeness));
+		if (events == 1 && *wholeness)
+			print_comment(wholeness);
+	}
+	EACH (message, recording->messages)
+		print_comment(message->is_warning ? brief("warning: %s", message->text)
+		                                  : shortened(brief("note: %s", message->text)));
+	EACH (hint, report->hints)
+		print_comment(*hint);
 }
 
 static void print_accounts_json(const struct recording *recording, const struct series *series)
@@ -19203,7 +19645,7 @@ static void print_messages_json(const struct report *report)
 	for (int notes = 0; notes < 2; notes++) {
 		const char *between = "";
 
-		print(notes ? "],\n \"notes\": [" : "],\n \"warnings\": [");
+		print("],%s \"%s\": [", report->newline, notes ? "notes" : "warnings");
 		EACH (message, report->recording->messages) {
 			if (message->is_warning != notes) {
 				print("%s\"%s\"", between, escape(message->text, FOR_JSON));
@@ -19216,7 +19658,7 @@ static void print_messages_json(const struct report *report)
 	print("]}\n");
 }
 
-/* ==== 84. Binutils =======================================================
+/* ==== 87. Binutils =======================================================
  * Source lines, inlined functions and disassembly, where the host has the tools. */
 
 #define SOURCE_NEEDS "addr2line (or CROSS_COMPILE) and the recorded files, built with -g"
@@ -19376,6 +19818,8 @@ static void annotate_function(struct origin *origin, struct node *const *nodes, 
 
 	for (size_t i = 0; i < count; i++)
 		total += nodes[i]->period;
+	if (!*reporting.annotate && percent(total, series->period) < 5)
+		return;
 	print("\n");
 	print_comment(brief("%s in %s: %.2f%% of %s", first->sym, first->image->path,
 	                    percent(total, series->period), series->name));
@@ -19440,7 +19884,7 @@ static void view_annotate(struct report *report, const struct series *series)
 	free(nodes.items);
 }
 
-/* ==== 85. Table view =====================================================
+/* ==== 88. Table view =====================================================
  * The profile by sort keys: as text, CSV or JSON, and against an older one. */
 
 enum { COLUMNS = 4 }; /* events side by side */
@@ -19640,37 +20084,32 @@ static bool rows_find_twins(const struct profile *profile, pointers rows, const 
 	return any;
 }
 
-/* Ends a line with a row's keys; with no row, with their names. A text may outgrow its column by
- * as much as the row leaves free. */
-static void keys_print(const struct profile *profile, const struct row *row,
+/* Ends a line with a row's keys; with no row, with their names. */
+static void keys_print(const struct report *report, const struct row *row,
                        const struct layout *layout)
 {
-	const size_t *widths = layout->widths;
-	size_t last_key = profile->wanted.key_count - 1;
+	const struct profile_wanted *wanted = &report->into.profile.wanted;
 	bool text = !json && !separator;
 	const char *start = row && row->start ? intern(brief("0x%" PRIx64, row->start)) : "inlined";
-	size_t spare =
-	        row && text && !row->has_twin && !layout->has_owners
-	                ? widths[last_key] - strnlen(plain(row->texts[last_key]), widths[last_key])
-	                : 0;
 
-	for (size_t i = 0; i <= last_key; i++) {
-		enum key which = profile->wanted.keys[i];
-		const struct sort_key *key = &sort_keys[which];
+	for (size_t i = 0; i < wanted->key_count; i++) {
+		const struct sort_key *key = &sort_keys[wanted->keys[i]];
 		const char *value = row ? row->texts[i] : key->name;
+		size_t width = layout->widths[i];
 
 		if (!text) {
 			field(key->name, value, key->is_number ? FIELD_NUMBER : FIELD_TEXT, 0);
 			continue;
 		}
-		if (row && row->has_twin && which == KEY_SYM)
+		if (row && row->has_twin && wanted->keys[i] == KEY_SYM)
 			value = brief("%s (%s)",
-			              fitted(value, widths[i] - MIN(widths[i], strlen(start) + 3)),
-			              start);
+			              fitted(value, width - MIN(width, strlen(start) + 3)), start);
 		else
-			value = fitted(value, widths[i] + (i == last_key ? 0 : spare));
-		spare -= MIN(spare, MAX(strlen(value), widths[i]) - widths[i]);
-		print("  %-*s", i < last_key || layout->has_owners ? (int)widths[i] : 0, value);
+			value = fitted(value, width);
+		for (const char *at = value; *at; at++)
+			width += (uint8_t)*at >> 6 == 2; /* the rest of a character takes no room */
+		print("  %-*s", i + 1 < wanted->key_count || layout->has_owners ? (int)width : 0,
+		      value);
 	}
 	if (layout->has_owners) {
 		print(text ? "  " : "");
@@ -19678,7 +20117,7 @@ static void keys_print(const struct profile *profile, const struct row *row,
 	}
 	if (layout->has_twins && !text)
 		field_text("start", start);
-	fields_end(json ? "" : "\n");
+	fields_end(json ? "" : report->newline);
 }
 
 static void field_share(const char *key, uint64_t part, const struct series *series)
@@ -19690,6 +20129,11 @@ static void field_share(const char *key, uint64_t part, const struct series *ser
 static const char *diff_amount(const char *sign, uint64_t amount, struct series *const *pair)
 {
 	const char *unit = " kMGTP";
+	bool in_seconds = MAX(pair[0]->period, pair[1]->period) >= 10 * SECOND;
+
+	if (!json && !separator && is_time(*pair))
+		return brief(in_seconds ? "%s%.1f s" : "%s%.0f ms", sign,
+		             (double)amount / (in_seconds ? 1e9 : 1e6));
 
 	for (uint64_t most = MAX(pair[0]->period, pair[1]->period);
 	     !json && !separator && most >= 1000000; most /= 1000, unit++)
@@ -19697,13 +20141,11 @@ static const char *diff_amount(const char *sign, uint64_t amount, struct series 
 	return brief("%s%" PRIu64 "%.*s", sign, amount, *unit != ' ', unit);
 }
 
-/* Returns the width of the figures as text. */
-static size_t figures_print(const struct row *row, struct series *const *series, size_t count)
+static void figures_print(const struct row *row, struct series *const *series, size_t count)
 {
 	static const struct row blank;
 	const struct weight *weights = (row ? row : &blank)->weights;
 	bool text = !json && !separator;
-	size_t width = 0;
 
 	fields.started = false;
 	fields.heading = !row;
@@ -19718,7 +20160,7 @@ static size_t figures_print(const struct row *row, struct series *const *series,
 		      FIELD_NUMBER, 9);
 		field_share(text ? "was" : "old_percent", weights[0].total, series[0]);
 		field_share(text ? "is" : "percent", weights[1].total, series[1]);
-		return 41;
+		return;
 	}
 	for (size_t i = 0; i < count; i++) {
 		const struct weight *weight = &weights[series[i]->column % COLUMNS];
@@ -19735,9 +20177,7 @@ static size_t figures_print(const struct row *row, struct series *const *series,
 			field_count("period", weight->period);
 		if (reporting.children && !text)
 			field_share("children", weight->total, series[i]);
-		width += 8 + (reporting.children ? 8U : 0) + (reporting.samples ? 9U : 0);
 	}
-	return width;
 }
 
 /* Prints the table of some neighbouring events: of one, unless it is text or a difference. */
@@ -19753,14 +20193,14 @@ static void table_print(const struct report *report, struct series *const *serie
 		                         !has_key(profile, KEY_COMM) };
 
 	if (json) {
-		print(first ? "" : ",\n ");
+		print(first ? "" : ",%s ", report->newline);
 		print_accounts_json(report->recording, series[count - 1]);
 		if (reporting.diff)
 			field_count("old_period", (*series)->period);
 		field_number("rows", "[");
 		fields.started = false;
 	} else if (!separator) {
-		print("\n");
+		print(first ? "" : "\n");
 		for (size_t i = 0; i < count && !reporting.diff && profile->model->series.count > 1;
 		     i++)
 			print_comment(count > 1 ? brief("(%zu) %s", i + 1, series[i]->name)
@@ -19768,23 +20208,31 @@ static void table_print(const struct report *report, struct series *const *serie
 		if (reporting.diff)
 			print_comment(
 			        brief("%s in all: from %s to %s, %+.1f%%", series[1]->name,
-			              grouped(series[0]->period), grouped(series[1]->period),
+			              amount_text(series[0], series[0]->period),
+			              amount_text(series[1], series[1]->period),
 			              series[0]->period
 			                      ? percent(series[1]->period, series[0]->period) - 100
 			                      : 0));
 	}
+	rows.count = report->most_rows ? MIN(rows.count, report->most_rows) : rows.count;
 	if (!json && (first || !separator)) {
-		keys_measure(profile, rows, figures_print(NULL, series, count), layout.widths,
-		             layout.has_owners);
-		keys_print(profile, NULL, &layout);
+		keys_measure(profile, rows,
+		             reporting.diff ? 41
+		                            : count * (8 + (reporting.children ? 8U : 0) +
+		                                       (reporting.samples ? 9U : 0)),
+		             layout.widths, layout.has_owners);
+		if (!reporting.quiet) {
+			figures_print(NULL, series, count);
+			keys_print(report, NULL, &layout);
+		}
 	}
 	if (!json && !separator)
 		rows_find_twins(profile, rows, layout.widths);
 	EACH (row, rows) {
 		if (json)
-			print(row == rows.items ? "\n  " : ",\n  ");
+			print(row == rows.items ? "%s  " : ",%s  ", report->newline);
 		figures_print(*row, series, count);
-		keys_print(profile, *row, &layout);
+		keys_print(report, *row, &layout);
 	}
 	if (json)
 		print("]}");
@@ -19836,10 +20284,12 @@ static void view_table(struct report *report, const struct series *first)
 	if (has_key(&report->into.profile, KEY_SRCLINE) &&
 	    !report->recording->model.origin.has_source)
 		*PUSH(report->hints) = "source lines need " SOURCE_NEEDS;
-	if (json)
-		print("{\"events\": [");
-	else if (!separator)
+	if (json) {
+		field_number("events", "[");
+		fields.started = false;
+	} else if (!separator && !report->recording->model.origin.live) {
 		print_accounts(report);
+	}
 	for (size_t i = 0; i < shown.count; i += step)
 		table_print(report, shown.items + i, MIN(step, shown.count - i), !i);
 	if (json)
@@ -19875,7 +20325,7 @@ static void view_threads(struct report *report, const struct series *first)
 	free(totals.items);
 }
 
-/* ==== 86. Stack views ====================================================
+/* ==== 89. Stack views ====================================================
  * Call trees, folded stacks and the flame graph. */
 
 static const char *node_name(const struct node *node)
@@ -19980,7 +20430,7 @@ static void view_tree(struct report *report, const struct series *series)
 
 	tree_build(profile, &top, series, by_total);
 	print_accounts(report);
-	print("\n   total %7s %s\n",
+	print(reporting.quiet ? "" : "   total %7s %s\n",
 	      reporting.samples ? "samples"
 	      : from_leaf       ? ""
 	                        : "self",
@@ -19990,20 +20440,38 @@ static void view_tree(struct report *report, const struct series *series)
 
 typedef VECTOR(char) folded_line;
 
-static void folded_print(const struct node *parent, uint64_t whole, folded_line *line)
+/* As perf report has them, each command is a row, and the figure leads the stack. */
+static void folded_print(const struct node *parent, uint64_t whole, folded_line *line, bool as_perf)
 {
 	size_t length = line->count;
 
 	for (const struct node *node = parent->child; node;
 	     node = node->sibling, line->count = length) {
 		const char *name = escape(node_name(node), FOR_FOLDED);
+		uint64_t figure = (as_perf ? reporting.in_samples : reporting.samples)
+		                          ? node->samples
+		                          : node->period;
 
+		if (as_perf && !node->parent) {
+			print("\n%9.2f%%%*s  %s\n", percent(node->total, whole),
+			      reporting.samples ? 14 : 0,
+			      reporting.samples ? decimal(node->total_samples) : "", name);
+			folded_print(node, whole, line, as_perf);
+			continue;
+		}
 		APPEND(*line, name, strlen(name));
-		if (node->samples && percent(node->period, whole) >= reporting.percent_limit.value)
-			print("%.*s %" PRIu64 "\n", (int)line->count, line->items,
-			      reporting.samples ? node->samples : node->period);
+		bool shown = node->samples &&
+		             percent(node->period, whole) >= reporting.percent_limit.value;
+		if (shown && as_perf)
+			print("%s %.*s\n",
+			      reporting.in_samples || reporting.in_periods
+			              ? decimal(figure)
+			              : brief("%.2f%%", percent(figure, whole)),
+			      (int)line->count, line->items);
+		else if (shown)
+			print("%.*s %" PRIu64 "\n", (int)line->count, line->items, figure);
 		*PUSH(*line) = ';';
-		folded_print(node, whole, line);
+		folded_print(node, whole, line, as_perf);
 	}
 }
 
@@ -20013,7 +20481,7 @@ static void view_folded(struct report *report, const struct series *series)
 	folded_line line = { 0 };
 
 	tree_build(&report->into.profile, &top, series, by_name);
-	folded_print(&top, series->period, &line);
+	folded_print(&top, series->period, &line, reporting.as_perf);
 	free(line.items);
 	say_messages(report->recording);
 }
@@ -20107,7 +20575,9 @@ static void view_flame(struct report *report, const struct series *series)
 	                    90),
 	             FOR_XML));
 	print("<text x=\"1%%\" y=\"42\" fill=\"#555\">%s</text>\n",
-	      escape(series_summary(recording, series), FOR_XML));
+	      escape(brief("%s; %s", series_extent(recording, series),
+	                   series_wholeness(recording, series)),
+	             FOR_XML));
 	EACH (message, recording->messages)
 		if (message->is_warning)
 			print("<text x=\"1%%\" y=\"%zu\" fill=\"#c00\">warning: %s</text>\n",
@@ -20127,8 +20597,294 @@ static void view_flame(struct report *report, const struct series *series)
 	say_messages(recording);
 }
 
-/* ==== 87. Each sample ====================================================
+/* ==== 90. pprof ==========================================================
+ * The profile as profile.proto. Its fields may come in any order, so each thing is written when it is
+ * first met. The numbers beside the calls are those of the fields. */
+
+typedef VECTOR(char) proto;
+
+struct pprof {
+	struct dict numbers;
+	uint64_t counts[7]; /* of the things in each field */
+	struct origin *origin;
+};
+
+enum { PPROF_MAPPING = 3, PPROF_LOCATION, PPROF_FUNCTION, PPROF_STRING };
+
+static void proto_varint(proto *to, uint64_t value)
+{
+	do
+		*PUSH(*to) = (char)((value & 0x7f) | (value > 0x7f ? 0x80 : 0));
+	while (value >>= 7);
+}
+
+static void proto_number(proto *to, unsigned field, uint64_t value)
+{
+	proto_varint(to, field << 3);
+	proto_varint(to, value);
+}
+
+static void proto_bytes(proto *to, unsigned field, const char *bytes, size_t size)
+{
+	proto_varint(to, field << 3 | 2);
+	proto_varint(to, size);
+	APPEND(*to, bytes, size);
+}
+
+static void proto_print(proto message)
+{
+	print_bytes(message.items, message.count);
+	free(message.items);
+}
+
+/* Adds a message of numbers, which are in the fields from 1 on, to another. */
+static proto proto_add(proto to, unsigned field, const uint64_t *values, unsigned count)
+{
+	proto inner = { 0 };
+
+	for (unsigned i = 0; i < count; i++)
+		proto_number(&inner, i + 1, values[i]);
+	proto_bytes(&to, field, inner.items, inner.count);
+	free(inner.items);
+	return to;
+}
+
+static void pprof_print(unsigned field, proto message)
+{
+	proto outer = { 0 };
+
+	proto_bytes(&outer, field, message.items, message.count);
+	proto_print(outer);
+	free(message.items);
+}
+
+/* Numbers a thing, from 1. Returns whether it is new. */
+static bool pprof_meets(struct pprof *pprof, unsigned field, const void *one, const void *other,
+                        uint64_t *number)
+{
+	uint64_t key[] = { field, (uintptr_t)one, (uintptr_t)other },
+	         *entry = dict_get(&pprof->numbers, key, sizeof key, sizeof key + 8);
+	bool is_new = !entry[3];
+
+	*number = entry[3] = is_new ? ++pprof->counts[field] : entry[3];
+	return is_new;
+}
+
+static uint64_t pprof_string(struct pprof *pprof, const char *text)
+{
+	proto message = { 0 };
+	uint64_t number;
+
+	text = intern(plain(text));
+	if (pprof_meets(pprof, PPROF_STRING, text, NULL, &number)) {
+		proto_bytes(&message, PPROF_STRING, text, strlen(text));
+		proto_print(message);
+	}
+	return number - 1;
+}
+
+/* Addresses are those of the file's symbols, so its mapping starts at 0. */
+static uint64_t pprof_location(struct pprof *pprof, const struct frame *frame)
+{
+	uint64_t number, mapping = 0, function;
+
+	if (!pprof_meets(pprof, PPROF_LOCATION, frame, NULL, &number))
+		return number;
+	if (frame->image && pprof_meets(pprof, PPROF_MAPPING, frame->image, NULL, &mapping)) {
+		uint64_t path = pprof_string(pprof, frame->image->path),
+		         id = pprof_string(pprof, image_build_id(pprof->origin, frame->image));
+
+		proto_print(proto_add((proto){ 0 }, PPROF_MAPPING,
+		                      (uint64_t[]){ mapping, 0, INT64_MAX, 0, path, id, 1 }, 7));
+	}
+	if (pprof_meets(pprof, PPROF_FUNCTION, frame->sym, frame->dso, &function))
+		proto_print(proto_add((proto){ 0 }, PPROF_FUNCTION,
+		                      (uint64_t[]){ function, pprof_string(pprof, frame->sym) },
+		                      2));
+	proto location = proto_add((proto){ 0 }, 4, &function, 1);
+	proto_number(&location, 1, number);
+	proto_number(&location, 2, mapping);
+	proto_number(&location, 3, frame->address);
+	pprof_print(PPROF_LOCATION, location);
+	return number;
+}
+
+static void pprof_sample(struct pprof *pprof, const struct model *model, const struct node *leaf)
+{
+	const struct context *context = node_context(leaf);
+	proto sample = { 0 };
+
+	for (const struct node *node = leaf; node->parent; node = node->parent)
+		proto_number(&sample, 1, pprof_location(pprof, node_frame(node)));
+	EACH (series, model->series)
+		if (is_reported(&model->origin, *series))
+			proto_number(&sample, 2, *series == context->series ? leaf->period : 0);
+	for (const char *key = "comm\0pid\0tid\0"; *key; key = after(key)) {
+		uint64_t name = pprof_string(pprof, key);
+
+		sample = proto_add(
+		        sample, 3,
+		        (uint64_t[]){ name,
+		                      pprof_string(pprof,
+		                                   *key == 'c'
+		                                           ? context->comm
+		                                           : decimal(*key == 'p' ? context->pid
+		                                                                 : context->tid)) },
+		        2);
+	}
+	pprof_print(2, sample);
+}
+
+static void view_pprof(struct report *report, const struct series *first)
+{
+	struct model *model = &report->recording->model;
+	struct pprof pprof = { .origin = &model->origin };
+	proto rest = { 0 };
+
+	refuse_if(isatty(output.fd), "--pprof is not for a terminal; name a file with -o");
+	pprof_string(&pprof, "");
+	EACH (series, model->series) {
+		if (!is_reported(&model->origin, *series))
+			continue;
+		uint64_t name = pprof_string(&pprof, (*series)->name);
+
+		rest = proto_add(
+		        rest, 1,
+		        (uint64_t[]){ name, pprof_string(&pprof, is_time(*series) ? "nanoseconds"
+		                                                                  : "count") },
+		        2);
+	}
+	EACH (node, report->into.profile.in_order)
+		if ((*node)->samples)
+			pprof_sample(&pprof, model, *node);
+	proto_number(&rest, 10,
+	             model->origin.time - MIN(model->origin.time, model->origin.first_time));
+	EACH (message, report->recording->messages)
+		proto_number(&rest, 13,
+		             pprof_string(&pprof,
+		                          brief("%s: %s", message->is_warning ? "warning" : "note",
+		                                message->text)));
+	proto_number(&rest, 14, pprof_string(&pprof, first->name));
+	proto_print(rest);
+	say_messages(report->recording);
+}
+
+/* ==== 91. Tracepoint fields ==============================================
+ * A sample's raw data as name=value, by lines such as "field:char comm[16]; offset:8; size:16; signed:0;". */
+
+static uint64_t format_number(const char *line, const char *key)
+{
+	const char *at = find_text(line, key);
+
+	return at ? number_or(at + strlen(key), 0) : 0;
+}
+
+/* Arrays of char are strings. Any other is a list, of bytes unless its length is given. */
+static void field_print(const char *line, struct pmu__cursor raw)
+{
+	const char *end = strchrnul(line, ';'),
+	           *bracket = end > line && end[-1] == ']'
+	                              ? memrchr(line, '[', (size_t)(end - line))
+	                              : NULL,
+	           *name = bracket ? bracket : end;
+	uint64_t offset = format_number(end, "offset:"), size = format_number(end, "size:"),
+	         count = bracket ? number_or(bracket + 1, 0) : 1;
+	bool dynamic = pmu__word_index("__data_loc* __rel_loc*", line) >= 0;
+	int length = 0;
+
+	for (; name > line && name[-1] != ' ' && name[-1] != '*'; name--)
+		length++;
+	if (pmu__starts(name, "common_"))
+		return;
+	if (dynamic) {
+		uint64_t place = elf_peek(&raw, offset, 4);
+
+		offset = (place & 0xffff) + (line[2] == 'r' ? offset + size : 0);
+		count = size = place >> 16;
+	}
+	struct pmu__cursor value = pmu__slice(
+	        raw, offset,
+	        bracket && !size ? pmu__left(&raw) - MIN(offset, pmu__left(&raw)) : size);
+	uint64_t step = count && size % count == 0 ? size / count : 1;
+	bool is_list = dynamic || bracket || (step != 1 && step != 2 && step != 4 && step != 8),
+	     is_pointer = memchr(line, '*', (size_t)(end - line));
+
+	step = step == 2 || step == 4 || step == 8 ? step : 1;
+	print("%s=", plain(brief("%.*s", length, name)));
+	if (value.failed)
+		print("?");
+	else if ((dynamic || bracket) && step == 1 && find_text(line, "char") &&
+	         !find_text(line, "unsigned char"))
+		print("%s", plain(brief("%.*s", (int)pmu__left(&value),
+		                        value.at ? (const char *)value.at : "")));
+	else
+		for (const char *before = is_list ? "{" : ""; pmu__left(&value) >= step;
+		     before = ",") {
+			bool is_signed = format_number(end, "signed:") && !is_pointer;
+			uint64_t number = cfi_fixed(&value, (unsigned)step, is_signed);
+
+			print(is_pointer  ? "%s0x%" PRIx64 "%s"
+			      : is_signed ? "%s%" PRId64 "%s"
+			                  : "%s%" PRIu64 "%s",
+			      before, number, is_list && pmu__left(&value) < step ? "}" : "");
+		}
+	print(" ");
+}
+
+static __attribute__((noinline)) void fields_print(const char *format, struct pmu__cursor raw)
+{
+	char line[256];
+
+	for (int count = 0; count < 256 && (format = find_text(format, "\tfield:")); count++) {
+		format = pmu__word(line, sizeof line, format + strlen("\tfield:"), "\n");
+		field_print(line, raw);
+	}
+}
+
+/* ==== 92. Each sample ====================================================
  * --script is a sink of its own, which prints as it goes. */
+
+#define SCRIPT_FIELDS "comm pid tid cpu time period event trace addr ip sym symoff dso"
+enum script_field {
+	SCRIPT_COMM,
+	SCRIPT_PID,
+	SCRIPT_TID,
+	SCRIPT_CPU,
+	SCRIPT_TIME,
+	SCRIPT_PERIOD,
+	SCRIPT_EVENT,
+	SCRIPT_TRACE,
+	SCRIPT_ADDR,
+	SCRIPT_IP,
+	SCRIPT_SYM,
+	SCRIPT_SYMOFF,
+	SCRIPT_DSO
+};
+
+PMU__INLINE bool script_has(enum script_field which)
+{
+	return reporting.field_set >> which & 1;
+}
+
+/* A list replaces the usual fields; +NAME and -NAME change them. */
+static void script_choose_fields(void)
+{
+	reporting.field_set = ~(1U << SCRIPT_PID | 1U << SCRIPT_ADDR);
+	EACH (text, reporting.fields) {
+		const char *list = *text + strspn(*text, " ");
+
+		reporting.field_set = *list == '+' || *list == '-' ? reporting.field_set : 0;
+		for (const char *name; (name = next_item(&list));) {
+			int which = pmu__word_index(SCRIPT_FIELDS,
+			                            name + (*name == '+' || *name == '-'));
+
+			if (which < 0)
+				fail("-F takes " SCRIPT_FIELDS "; not '%s'", name);
+			reporting.field_set = (reporting.field_set & ~(1U << which)) |
+			                      (unsigned)(*name != '-') << which;
+		}
+	}
+}
 
 /* An inlined function has a line of its own in a chain, marked as perf marks it. */
 static __attribute__((noinline)) void script_describe(struct model *model, struct place *place,
@@ -20144,14 +20900,23 @@ static __attribute__((noinline)) void script_describe(struct model *model, struc
 	do {
 		char *before = place->text;
 
+		const char *file = name && name->outer && in_chain      ? "inlined"
+		                   : place->image->kind == IMAGE_KERNEL ? place->image->name
+		                                                        : place->image->path;
+
 		place->text =
-		        text_of("%s%c%16" PRIx64 " %s%s (%s)\n", before ? before : "",
+		        text_of("%s%c%16" PRIx64 "%s%s%s%s%s%s\n", before ? before : "",
 		                in_chain ? '\t' : ' ', in_chain ? offset : place->ip + is_return,
-		                name ? plain(name_shown(name, place->image)) : "[unknown]",
-		                name ? brief("+0x%" PRIx64, offset - function->base) : "",
-		                plain(name && name->outer && in_chain      ? "inlined"
-		                      : place->image->kind == IMAGE_KERNEL ? place->image->name
-		                                                           : place->image->path));
+		                script_has(SCRIPT_SYM) ? " " : "",
+		                !script_has(SCRIPT_SYM) ? ""
+		                : name                  ? plain(name_shown(name, place->image))
+		                                        : "[unknown]",
+		                name && script_has(SCRIPT_SYM) && script_has(SCRIPT_SYMOFF)
+		                        ? brief("+0x%" PRIx64, offset - function->base)
+		                        : "",
+		                script_has(SCRIPT_DSO) ? " (" : "",
+		                script_has(SCRIPT_DSO) ? plain(file) : "",
+		                script_has(SCRIPT_DSO) ? ")" : "");
 		free(before);
 	} while (name && in_chain && (name = name->outer));
 	place->length = (uint32_t)strlen(place->text);
@@ -20185,45 +20950,60 @@ HOT __attribute__((noinline)) static char *script_number(char *at, uint64_t valu
 	return at;
 }
 
-/* Prints "COMM TID [CPU] TIME: PERIOD EVENT: ". Only the numbers are made anew for each sample. */
-PMU__INLINE void script_heading(struct report *report, struct series *series,
-                                const struct pmu__sample *sample, struct task *task)
+static __attribute__((noinline)) void script_label(struct report *report, struct label *label,
+                                                   const struct series *series, struct task *task,
+                                                   bool has_chain)
 {
 	const struct model *model = &report->recording->model;
-	uint64_t type = series->attr.sample_type;
-	bool has_chain = type & PMU__SAMPLE_CALLCHAIN;
+	const char *before = script_has(SCRIPT_COMM)
+	                             ? brief("%*s ", has_chain ? 0 : 16, plain(task_comm(task)))
+	                             : "";
+
+	if (script_has(SCRIPT_PID) || script_has(SCRIPT_TID))
+		before = brief(
+		        script_has(SCRIPT_PID) && script_has(SCRIPT_TID) ? "%s%5d/%-5d " : "%s%5d ",
+		        before, (int)(script_has(SCRIPT_PID) ? task->process->pid : task->tid),
+		        (int)task->tid);
+	for (; report->names_measured < model->series.count; report->names_measured++)
+		report->name_width = MAX(report->name_width,
+		                         strlen(model->series.items[report->names_measured]->name));
+	free(label->text);
+	*label = (struct label){ series,
+		                 series->name,
+		                 task->comm,
+		                 task->tid,
+		                 task->process->pid,
+		                 report->names_measured,
+		                 strlen(before),
+		                 0,
+		                 text_of(script_has(SCRIPT_EVENT) ? "%s%*s: " : "%s", before,
+		                         (int)report->name_width, plain(series->name)) };
+	label->length = strlen(label->text);
+}
+
+/* Prints "COMM TID [CPU] TIME: PERIOD EVENT: ". Only the numbers are made anew for each sample. */
+PMU__INLINE void script_heading(struct report *report, const struct sighting *seen, bool has_chain)
+{
+	const struct series *series = seen->series;
+	const struct pmu__sample *sample = seen->sample;
 	struct label *label = &report->labels[(sample->tid + 7 * series->index) % RECENT_TASKS];
-	char numbers[80], *end = numbers + sizeof numbers;
+	char numbers[80], *end = numbers + sizeof numbers, *at = end;
 
-	if (label->series != series || label->name != series->name || label->comm != task->comm ||
-	    label->tid != sample->tid || label->events != model->series.count) {
-		const char *before = brief("%*s %5d ", has_chain ? 0 : 16, plain(task_comm(task)),
-		                           (int)sample->tid);
-
-		for (; report->names_measured < model->series.count; report->names_measured++)
-			report->name_width =
-			        MAX(report->name_width,
-			            strlen(model->series.items[report->names_measured]->name));
-		free(label->text);
-		*label = (struct label){ series,
-			                 series->name,
-			                 task->comm,
-			                 sample->tid,
-			                 report->names_measured,
-			                 strlen(before),
-			                 0,
-			                 text_of("%s %*s: %s", before, (int)report->name_width,
-			                         plain(series->name), has_chain ? "\n" : "") };
-		label->length = strlen(label->text);
+	if (label->series != series || label->name != series->name ||
+	    label->comm != seen->task->comm || label->tid != sample->tid ||
+	    label->pid != sample->pid || label->events != report->recording->model.series.count)
+		script_label(report, label, series, seen->task, has_chain);
+	if (script_has(SCRIPT_PERIOD)) {
+		*--at = ' ';
+		at = script_number(at, sample->period, 10, ' ');
 	}
-	char *at = script_number(end, sample->period, 10, ' ');
-	if (type & PMU__SAMPLE_TIME) {
+	if (series->attr.sample_type & PMU__SAMPLE_TIME && script_has(SCRIPT_TIME)) {
 		__builtin_memcpy(at -= 2, ": ", 2);
 		at = script_number(at, sample->time % SECOND / 1000, 6, '0');
 		*--at = '.';
 		at = script_number(at, sample->time / SECOND, 5, ' ');
 	}
-	if (type & PMU__SAMPLE_CPU) {
+	if (series->attr.sample_type & PMU__SAMPLE_CPU && script_has(SCRIPT_CPU)) {
 		__builtin_memcpy(at -= 2, "] ", 2);
 		at = script_number(at, sample->cpu, 3, '0');
 		*--at = '[';
@@ -20231,6 +21011,13 @@ PMU__INLINE void script_heading(struct report *report, struct series *series,
 	print_bytes(label->text, label->before);
 	print_bytes(at, (size_t)(end - at));
 	print_bytes(label->text + label->before, label->length - label->before);
+	if (series->format && series->attr.sample_type & PMU__SAMPLE_RAW &&
+	    script_has(SCRIPT_TRACE))
+		fields_print(series->format, sample->raw);
+	if (script_has(SCRIPT_ADDR))
+		print("%16" PRIx64, sample->address);
+	if (has_chain || !script_has(SCRIPT_IP))
+		print_bytes("\n", 1);
 }
 
 HOT static void script_sample(struct sink *sink, const struct sighting *seen)
@@ -20239,15 +21026,19 @@ HOT static void script_sample(struct sink *sink, const struct sighting *seen)
 	const struct pmu__sample *sample = seen->sample;
 	struct task *task = seen->task;
 	struct step step = { .mode = seen->mode, .exact_next = true };
-	bool has_chain = seen->series->attr.sample_type & PMU__SAMPLE_CALLCHAIN;
+	bool has_chain = seen->series->attr.sample_type & PMU__SAMPLE_CALLCHAIN &&
+	                 script_has(SCRIPT_IP) && !reporting.inverted;
 
 	if (!profile_admit(&report->into.profile, seen))
 		return;
 	if (reporting.header)
 		print_header(report->recording);
 	reporting.header = false;
-	script_heading(report, seen->series, sample, task);
-	if (!has_chain)
+	if (script_has(SCRIPT_ADDR))
+		refuse_if(!(seen->series->attr.sample_type & PMU__SAMPLE_ADDR),
+		          "the recording has no data addresses; record with -d");
+	script_heading(report, seen, has_chain);
+	if (!has_chain && script_has(SCRIPT_IP))
 		script_place(sink->model, task->process, sample->ip, seen->mode, false, false);
 	while (has_chain && chain_step(seen->chain, &step)) {
 		bool in_call = step.is_return && sample->abi &&
@@ -20268,15 +21059,8 @@ static void view_script(struct report *report, const struct series *first)
 	say_messages(report->recording);
 }
 
-/* ==== 88. Time on the wall ===============================================
+/* ==== 93. Time on the wall ===============================================
  * --wall hands the view one event, wall-clock: the first clock and the time off the CPU together. */
-
-static bool is_time(const struct series *series)
-{
-	return series->attr.type == PMU__TYPE_SOFTWARE &&
-	       (series->attr.config <= PMU__COUNT_SW_TASK_CLOCK ||
-	        pmu__starts(series->name, "offcpu-time"));
-}
 
 static void wall_join(struct recording *recording)
 {
@@ -20330,7 +21114,7 @@ static void wall_close(struct recording *recording)
 		sum->shares[share] += off->accounts.shares[share];
 }
 
-/* ==== 89. report =========================================================
+/* ==== 94. report =========================================================
  * Chooses the view, and plays the recording into it. */
 
 static const struct option report_options[] = {
@@ -20343,18 +21127,25 @@ static const struct option report_options[] = {
 	OPTION(0, "no-children", "", "only each row's own share, as by default",
 	       reporting.no_children),
 	OPTION(0, "percent-limit", "PERCENT", "leave out what is smaller", reporting.percent_limit),
-	OPTION('g', "call-graph", "[ORDER]", "a call tree, from caller or from callee",
+	OPTION('g', "call-graph", "[HOW]", "a call tree, from caller or callee; or as in perf",
 	       reporting.tree),
+	OPTION('G', "inverted", "", "as -g; with --script, no stacks", reporting.inverted),
+	OPTION(0, "hide-call-graph", "", "", reporting.inverted),
 	OPTION(0, "folded", "", "one line a stack, for flame graph tools", ignored),
 	OPTION_WITH(FLAME, 0, "flame", "", "a flame graph, as SVG", ignored),
+	OPTION_WITH(PPROF, 0, "pprof", "", "profile.proto, for go tool pprof", ignored),
 	OPTION(0, "script", "", "each sample, as perf script prints it", ignored),
+	OPTION('F', "fields", "FIELDS", "its fields, as in comm,ip,sym or +pid", reporting.fields),
 	OPTION_WITH(BINUTILS, 0, "annotate", "SYMBOL", "a function's samples by instruction",
 	            reporting.annotate),
 	OPTION(0, "wall", "", "CPU time and waiting as one profile", reporting.wall),
 	OPTION(0, "diff", "OLD", "the change from that recording", reporting.diff),
 	OPTION('T', "threads", "", "each thread's count, from record -s", ignored),
 	OPTION('x', "field-separator", "SEP", "the table as CSV", separator),
+	OPTION('t', "field-separator", "SEP", "", separator),
 	OPTION('j', "json", "", "the accounts and the table as JSON", json),
+	OPTION('v', "verbose", "", "the full accounts", verbose),
+	OPTION('q', "quiet", "", "no headings; warnings go to standard error", reporting.quiet),
 	OPTION(0, "header", "", "say where and how it was recorded", reporting.header),
 	OPTION(0, "header-only", "", "say only that", ignored),
 	OPTION('e', "event", "NAME", "only this event", reporting.wanted.event),
@@ -20364,7 +21155,7 @@ static const struct option report_options[] = {
 	OPTION(0, "pid", "PIDS", "only these processes", reporting.wanted.pids),
 	OPTION(0, "tid", "TIDS", "only these threads", reporting.wanted.tids),
 	OPTION('C', "cpu", "CPUS", "only these CPUs", reporting.wanted.cpus),
-	OPTION(0, "time", "START,STOP", "only this time, in seconds as --script has it",
+	OPTION(0, "time", "START,STOP", "as --script has them; or as in +2,+4 or 10%-20%",
 	       reporting.time),
 	OPTION(0, "symfs", "DIRECTORY", "look for files under it; also --root", symfs),
 	OPTION(0, "root", "DIRECTORY", "", symfs),
@@ -20398,17 +21189,20 @@ static const struct view {
 	void (*sample)(struct sink *sink, const struct sighting *seen); /* NULL for the profile */
 	float least; /* the default --percent-limit */
 	uint8_t grain;
-	bool stacks, from_leaf, one_event;
+	bool stacks, one_event;
 } views[] = {
 	{ "", NULL, "comm,dso,sym", "", "", view_table, .grain = GRAIN_FUNCTION },
 	{ "diff", NULL, "dso,sym", "", "show-nr-samples", view_table, .grain = GRAIN_NAME_IN_FILE },
 	{ "call-graph", "caller", "comm", NOT_A_TABLE, "children no-children", view_tree,
 	  .least = 0.5F, .grain = GRAIN_NAME, .stacks = true, .one_event = true },
 	{ "call-graph", "callee", "sym", NOT_A_TABLE, "children no-children", view_tree,
-	  .least = 0.5F, .grain = GRAIN_NAME, .stacks = true, .from_leaf = true,
-	  .one_event = true },
+	  .least = 0.5F, .grain = GRAIN_NAME, .stacks = true, .one_event = true },
 	{ "folded", NULL, "comm", NOT_A_TABLE " header", "children no-children", view_folded,
 	  .grain = GRAIN_NAME, .stacks = true, .one_event = true },
+	{ "call-graph", "folded", "comm", NOT_A_TABLE " header", "children no-children",
+	  view_folded, .least = 0.5F, .grain = GRAIN_NAME, .stacks = true, .one_event = true },
+	{ "pprof", NULL, "comm,pid,tid,addr", NOT_A_TABLE " header", NO_SHARES,
+	  PMU_WITH_PPROF ? view_pprof : NULL, .grain = GRAIN_FUNCTION, .stacks = true },
 	{ "flame", NULL, "comm", NOT_A_TABLE " header", "children no-children show-nr-samples",
 	  PMU_WITH_FLAME ? view_flame : NULL, .least = 0.01F, .grain = GRAIN_NAME, .stacks = true,
 	  .one_event = true },
@@ -20425,13 +21219,43 @@ static const struct view {
 	  view_header, .grain = GRAIN_NAME },
 };
 
+/* Reads perf's TYPE,THRESHOLD,ORDER,KEY,VALUE, and returns the view's own word. */
+static const char *report_choose_tree(const char *list)
+{
+	enum { NONE, CALLER, CALLEE, FOLDED, COUNTS, PERIODS };
+	bool given[PERIODS + 4] = { 0 }, has_limit = false;
+
+	for (const char *word; (word = next_item(&list));) {
+		int which = pmu__word_index(
+		        "none caller callee folded count period graph function percent", word);
+		const char *number = word;
+
+		if (which >= 0)
+			given[which] = true;
+		else if (has_limit ||
+		         !(has_limit = pmu__decimal(&number, &reporting.percent_limit.value)) ||
+		         *number)
+			fail("-g takes graph, folded or none; a least percentage; caller or "
+			     "callee; and percent, count or period; not '%s'",
+			     word);
+	}
+	refuse_if(given[PERIODS] && !given[FOLDED], "-g period needs -g folded");
+	reporting.as_perf = given[FOLDED] && !given[NONE];
+	reporting.in_samples = given[COUNTS];
+	reporting.in_periods = given[PERIODS];
+	reporting.samples |= given[COUNTS] && !given[FOLDED];
+	reporting.wanted.from_leaf = given[CALLEE] && !given[NONE];
+	return given[NONE]     ? "none"
+	       : given[FOLDED] ? "folded"
+	       : given[CALLEE] ? "callee"
+	                       : "caller";
+}
+
 static const struct view *report_choose_view(void)
 {
-	const char *order = reporting.tree && *reporting.tree ? reporting.tree : "caller";
+	const char *order = report_choose_tree(reporting.tree ? reporting.tree : "");
 	const struct view *chosen = views;
 
-	if (pmu__word_index("none caller callee", order) < 0)
-		fail("-g takes caller, callee or none, not '%s'", order);
 	EACH_OF (view, views) {
 		EACH (flag, options_given) {
 			if (!equal(*flag, view->flag) ||
@@ -20443,6 +21267,19 @@ static const struct view *report_choose_view(void)
 			chosen = view;
 		}
 	}
+	if (reporting.inverted && chosen == views && !reporting.tree) {
+		*PUSH(options_given) = "call-graph";
+		return report_choose_view();
+	}
+	refuse_if(reporting.fields.count && !chosen->sample,
+	          "-F is for --script; the table's columns follow -s");
+	if (reporting.inverted && !chosen->sample && (!chosen->value || reporting.wanted.from_leaf))
+		note("--inverted has no effect with --%s", chosen->flag);
+	if (reporting.as_perf && reporting.sort &&
+	    pmu__match("comm", reporting.sort)) /* as it is sorted anyway */
+		EACH (flag, options_given)
+			*flag = equal(*flag, "sort") ? "stdio" : *flag;
+	verbose |= reporting.header;
 	refuse_if(reporting.wall && reporting.wanted.event, "choose one of --wall and -e");
 	refuse_if(json && separator, "choose one of -x and --json");
 	refuse_if(reporting.header && (json || separator), "--header is for text");
@@ -20468,7 +21305,7 @@ static void report_choose_shape(const struct view *view)
 		reporting.percent_limit.value = view->least;
 	wanted->grain = view->grain;
 	wanted->stacks = view->stacks || reporting.children;
-	wanted->from_leaf = view->from_leaf;
+
 	wanted->hidden_leaves = reporting.children;
 	for (const char *list = reporting.sort ? reporting.sort : view->keys, *name;
 	     (name = next_item(&list));) {
@@ -20488,15 +21325,23 @@ static void report_choose_shape(const struct view *view)
 	refuse_if(!wanted->key_count, "--sort needs a key");
 }
 
-static uint64_t time_option(const char **text, uint64_t otherwise)
+/* One end of --time. All that are given must be of one kind: absolute, '+' or '%'. */
+static uint64_t time_option(const char **text, uint64_t otherwise, char *kind)
 {
 	double seconds = 0;
 
 	*text += strspn(*text, " ");
 	if (!**text || **text == ',')
 		return otherwise;
-	if (!pmu__decimal(text, &seconds) || !strchr(",", *(*text += strspn(*text, " "))))
-		fail("--time takes START,STOP in seconds, as in 12.5,13; not '%s'", reporting.time);
+	char own = **text == '+' ? *(*text)++ : ' ';
+	bool valid = pmu__decimal(text, &seconds);
+	own = **text == '%' ? *(*text)++ : own;
+	*text += strspn(*text, "s ");
+	if (!valid || (*kind && *kind != own) || !strchr(own == '%' ? ",-" : ",", **text))
+		fail("--time takes START,STOP in seconds, as in 12.5,13; +2.5,+4 from the start; "
+		     "or 10%%-20%%; not '%s'",
+		     reporting.time);
+	*kind = own;
 	return scaled_by(SECOND, seconds + 1e-10);
 }
 
@@ -20504,9 +21349,13 @@ static void report_choose_filters(void)
 {
 	const char *time = reporting.time ? reporting.time : "";
 
-	reporting.wanted.from = time_option(&time, 0);
-	time += *time == ',';
-	reporting.wanted.until = time_option(&time, UINT64_MAX);
+	char kind = 0;
+
+	reporting.wanted.from = time_option(&time, 0, &kind);
+	time += *time == ',' || *time == '-';
+	reporting.wanted.until = time_option(&time, UINT64_MAX, &kind);
+	reporting.wanted.from_start = kind == '+' || kind == '%';
+	reporting.in_percent = kind == '%';
 	refuse_if(*time || reporting.wanted.from > reporting.wanted.until,
 	          "--time takes one START,STOP, the earlier first");
 	reporting.wanted.pids =
@@ -20515,7 +21364,7 @@ static void report_choose_filters(void)
 	        reporting.wanted.tids ? number_list(reporting.wanted.tids, "--tid") : NULL;
 	reporting.wanted.cpus =
 	        reporting.wanted.cpus ? number_list(reporting.wanted.cpus, "--cpu") : NULL;
-	if (reporting.annotate)
+	if (reporting.annotate && *reporting.annotate)
 		reporting.wanted.symbols = reporting.annotate;
 	for (const char *list = reporting.wanted.symbols, *name; list && (name = next_item(&list));)
 		if (!pmu__match("*@plt", name) && !equal(name, name_bare(name)))
@@ -20530,11 +21379,39 @@ static void report_choose_filters(void)
 		fail_to("read", kallsyms_path);
 }
 
+static void ignore_sample(struct sink *sink, const struct sighting *seen)
+{
+	(void)sink;
+	(void)seen;
+}
+
+/* Percentages of a recording's time take a first pass, to learn its length. */
+static void report_measure(struct profile_wanted *wanted, const char *path)
+{
+	struct recording *recording = allocate(sizeof *recording);
+	struct sink sink = { .sample = ignore_sample };
+	struct stat status;
+
+	refuse_if(equal(path, "-") || (stat(path, &status) == 0 && S_ISFIFO(status.st_mode)),
+	          "--time with percentages needs a file, and not a stream");
+	recording->sink = &sink;
+	play(recording, path);
+	recording->sink = NULL;
+	double length =
+	        (double)(recording->model.origin.time - recording->model.origin.first_time) / 1e11;
+	wanted->from = scaled_by(reporting.wanted.from, length);
+	wanted->until = reporting.wanted.until >= 100 * SECOND
+	                        ? UINT64_MAX
+	                        : scaled_by(reporting.wanted.until, length);
+}
+
 /* Plays a recording, and returns the first event that has samples. */
 static struct series *report_read(struct report *report, const char *path)
 {
 	struct series *chosen = NULL;
 
+	if (reporting.in_percent)
+		report_measure(&report->into.profile.wanted, path);
 	report->old = report->recording;
 	report->recording = allocate(sizeof *report->recording);
 	report->recording->sink = &report->into.sink;
@@ -20593,6 +21470,8 @@ static int report_main(char **words)
 	const struct view *view = report_choose_view();
 	report_choose_shape(view);
 	report_choose_filters();
+	script_choose_fields();
+	report->newline = "\n";
 	output_open(output_path, false, false);
 	profile_sink_start(&report->into, &reporting.wanted);
 	report->sample = view->sample ? view->sample : report->into.sink.sample;
@@ -20608,6 +21487,9 @@ static int report_main(char **words)
 	EACH (other, report->recording->model.series)
 		if (view->one_event && *other != series && (*other)->samples)
 			note("this shows %s; for %s, use -e", series->name, (*other)->name);
+	if (view == views && !reporting.children && !json &&
+	    (report->recording->off_cpu || equal(series->name, "wall-clock")))
+		*PUSH(report->hints) = "for where the threads wait, use -g or --children";
 	view->print(report, series);
 	return finish(0, false);
 }
@@ -20618,7 +21500,325 @@ static int script_main(char **words)
 	return report_main(words);
 }
 
-/* ==== 90. main ===========================================================
+/* perf annotate takes its symbol as an argument, or with -s. */
+static int annotate_main(char **words)
+{
+	NEED(BINUTILS, "annotate");
+	reporting.annotate = *words ? *words++ : reporting.sort ? reporting.sort : "";
+	reporting.sort = NULL;
+	EACH (flag, options_given)
+		*flag = equal(*flag, "sort") ? "stdio" : *flag;
+	*PUSH(options_given) = "annotate";
+	return report_main(words);
+}
+
+static int diff_main(char **words)
+{
+	reporting.diff = *words ? *words++ : "perf.data.old";
+	reporting.input = *words ? *words++ : reporting.input;
+	*PUSH(options_given) = "diff";
+	return report_main(words);
+}
+
+/* ==== 95. The terminal ===================================================
+ * A screen of its own, in plain escape codes, that is left as it was found. */
+
+static struct {
+	bool taken, has_keys;
+	struct termios modes;
+	struct winsize size;
+} terminal;
+
+static void terminal_take(void)
+{
+	terminal.has_keys = tcgetattr(STDIN_FILENO, &terminal.modes) == 0;
+	struct termios modes = terminal.modes;
+
+	modes.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
+	modes.c_cc[VMIN] = modes.c_cc[VTIME] = 0;
+	tcsetattr(STDIN_FILENO, TCSANOW, &modes);
+	terminal.taken = true;
+	terminal.size.ws_row = USHRT_MAX;
+	print("\033[?1049h\033[?25l\033[?7l"); /* another screen, no cursor, no wrapping */
+}
+
+__attribute__((destructor)) static void terminal_leave(void)
+{
+	const char *leave = "\033[?7h\033[?25h\033[?1049l";
+
+	if (!PMU_WITH_TOP || !terminal.taken)
+		return;
+	terminal.taken = false;
+	write_all(STDOUT_FILENO, leave, strlen(leave));
+	tcsetattr(STDIN_FILENO, TCSAFLUSH, &terminal.modes);
+}
+
+/* Obeys Ctrl-Z, and returns whether the screen wants drawing anew. A serial line tells no size. */
+static bool terminal_changed(void)
+{
+	struct winsize size = { 0 };
+
+	if (signal_came(SIGTSTP)) {
+		terminal_leave();
+		kill(getpid(), SIGSTOP);
+		terminal_take();
+	}
+	ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+	size = (struct winsize){ .ws_row = size.ws_row ? size.ws_row : 24,
+		                 .ws_col = size.ws_col ? size.ws_col : 80 };
+	bool changed = memcmp(&size, &terminal.size, sizeof size) != 0;
+	terminal.size = size;
+	output.width = size.ws_col - 1U;
+	return changed;
+}
+
+/* ==== 96. top ============================================================
+ * Wires a recorder to the table. Each table is of the time since the last. */
+
+static struct {
+	double seconds;
+	uint64_t iterations, entries;
+} topping = { .seconds = 1 };
+
+static const struct option top_options[] = {
+	OPTION('e', "event", "EVENTS", "what to sample; cycles, else cpu-clock", event_lists),
+	OPTION('F', "freq", "HZ", "samples a second; 999 by default", sampling.frequency),
+	OPTION('c', "count", "N", "a sample every N events", sampling.period),
+	OPTION_WITH(WAITS, 0, "wall", "", "sample by stopping threads; no perf_event",
+	            sampling.wall),
+	OPTION('s', "sort", "KEYS", "of comm pid tid cpu dso sym addr", reporting.sort),
+	OPTION('n', "show-nr-samples", "", "show numbers of samples", reporting.samples),
+	OPTION('d', "delay", "SECONDS", "between tables; 1 by default", topping.seconds),
+	OPTION('E', "entries", "N", "show only that many rows", topping.entries),
+	OPTION(0, "iterations", "N", "stop after N tables", topping.iterations),
+	OPTION('j', "json", "", "one report object a line", json),
+	OPTION('m', "mmap-pages", "SIZE", "each CPU's buffer, in pages or as in 4M",
+	       sampling.pages),
+	OPTION(0, "stdio", "", "", ignored),
+	{ 0 },
+};
+
+struct top {
+	struct report report;
+	uint64_t since, tables;
+	uint64_t running;  /* under --wall, the time of the samples that were */
+	uint64_t ticks[2]; /* of the target's CPUs: busy, and all */
+	bool ended;        /* by top itself */
+};
+
+/* An idle CPU and a blocked thread have no row. A runnable thread is shown where it stands. */
+static void top_sample(struct sink *sink, const struct sighting *seen)
+{
+	struct top *top = (struct top *)sink;
+	struct pmu__sample sample = *seen->sample;
+	struct sighting shown = { seen->series, &sample, seen->task, NULL, seen->mode, seen->misc };
+
+	top->running += seen->mode == MODE_USER ? sample.period : 0;
+	if (sampling.wall && seen->mode == MODE_OTHER) {
+		if (sample.ip != ACTIVITY_RUNNABLE || seen->chain->count < 4)
+			return;
+		sample.ip = seen->chain->items[3];
+		shown.mode = MODE_USER;
+	}
+	if (sample.tid || seen->series->attr.type == PMU__TYPE_TRACEPOINT)
+		profile_add(&top->report.into.profile, &shown);
+}
+
+static void top_begin(struct sink *sink)
+{
+	jits_refresh(sink->model, NULL, false);
+}
+
+/* The share of the CPUs' time that the target took; below 0 if nothing tells. */
+static double top_busy(struct top *top, struct recorder *recorder, uint64_t elapsed)
+{
+	const struct target *target = &recorder->session.target;
+	uint64_t ticks[2] = { 0 }, number;
+	struct lines lines;
+
+	if (!target->whole_cpus || target->cgroup)
+		return percent(sampling.wall ? top->running
+		                             : event_total(target, recorder->clock).raw,
+		               elapsed * target->cpus.count);
+	lines_open(&lines, kernel_file("stat"));
+	for (const char *at; (at = lines_next(&lines)) && pmu__starts(at, "cpu");) {
+		at += strlen("cpu");
+		if (!pmu__number(&at, 10, &number) ||
+		    (target->cpu_list && !pmu__listed(target->cpu_list, 10, number)))
+			continue;
+		for (int column = 0; column < 8 && *at++ == ' ' && pmu__number(&at, 10, &number);
+		     column++) {
+			ticks[0] += column == 3 || column == 4 || column == 7
+			                    ? 0
+			                    : number; /* idle, waiting for I/O, stolen */
+			ticks[1] += number;
+		}
+	}
+	lines_close(&lines);
+	double busy = ticks[1] > top->ticks[1] ? percent(ticks[0] - MIN(ticks[0], top->ticks[0]),
+	                                                 ticks[1] - top->ticks[1])
+	                                       : -1;
+	memcpy(top->ticks, ticks, sizeof ticks);
+	return busy;
+}
+
+/* Notes what each event has missed, and returns that of them all as words. */
+static const char *top_losses(struct top *top, struct recorder *recorder)
+{
+	struct recording *recording = top->report.recording;
+	const struct target *target = &recorder->session.target;
+	uint64_t lost = 0, throttles = 0;
+	bool took_turns = false;
+
+	EACH (item, recording->model.series) {
+		struct series *series = *item;
+		struct pmu__count total =
+		        sampling.wall ? (struct pmu__count){ 0 }
+		                      : event_total(target,
+		                                    recorder->session.events.items[series->index]);
+
+		total.lost +=
+		        recorder->twin.event ? event_total(target, recorder->twin.event).lost : 0;
+		lost += series->lost =
+		        total.lost + recorder->tallies[series->index].lost_in_records;
+		throttles += series->throttles = recorder->tallies[series->index].throttles;
+		took_turns |= series->attr.type != PMU__TYPE_SOFTWARE &&
+		              total.running < total.enabled - total.enabled / 100;
+	}
+	const char *text = lost         ? brief("%s samples lost; raise -m", grouped(lost))
+	                   : throttles  ? "throttled; lower -F"
+	                   : took_turns ? "off the PMU for part of the time"
+	                   : recorder->doubts > recorder->doubts_told
+	                           ? "mappings lost; raise -m"
+	                           : recorder->waits.unseen_cause;
+	recording->messages.count = 0;
+	if ((recording->damaged = text))
+		remark(recording, true, text);
+	return text ? recording->messages.items->text : "no loss";
+}
+
+/* So that memory stays flat, nothing outlasts its table. */
+static void top_reset(struct top *top, struct recorder *recorder)
+{
+	struct profile *profile = &top->report.into.profile;
+
+	EACH (node, profile->in_order)
+		for (size_t i = 0; (*node)->row && i < profile->wanted.key_count; i++)
+			if (sort_keys[profile->wanted.keys[i]].is_number ||
+			    profile->wanted.keys[i] == KEY_ADDR)
+				unintern((*node)->row->texts[i]);
+	dict_clear(&top->report.rows);
+	dict_clear(&profile->nodes);
+	dict_clear(&profile->contexts);
+	dict_clear(&profile->frames);
+	profile->in_order.count = top->running = 0;
+	profile->last_root = NULL;
+	recorder->model->origin.names_version++;
+	EACH (series, recorder->model->series)
+		(*series)->samples = (*series)->period = (*series)->named =
+		        (*series)->named_period = 0;
+	recorder->waits.unseen_cause = NULL;
+	recorder_rebase(recorder);
+}
+
+static void top_print(struct top *top, struct recorder *recorder)
+{
+	struct report *report = &top->report;
+	const struct series *first = *recorder->model->series.items;
+	uint64_t elapsed = now() - top->since;
+	double busy = top_busy(top, recorder, elapsed);
+	const char *losses = top_losses(top, recorder);
+	size_t cpus = recorder->session.target.cpus.count,
+	       above = 2 + recorder->model->series.count;
+
+	top->since += elapsed;
+	report->most_rows =
+	        terminal.taken ? MAX(terminal.size.ws_row, above + 2) - above - 1 : SIZE_MAX;
+	report->most_rows =
+	        (size_t)MIN(report->most_rows, topping.entries ? topping.entries : SIZE_MAX);
+	if (json) {
+		field_decimal("seconds", (double)elapsed / 1e9, 6);
+		field_count("cpus", cpus);
+		field_number("busy", busy < 0 ? NULL : brief("%.2f", busy));
+	} else {
+		print("%s%s: %s samples in %s; %zu CPU%s %s; %s%s",
+		      terminal.taken ? "\033[H"
+		      : top->tables  ? "\n"
+		                     : "",
+		      plain(first->name), grouped(first->samples), time_text(elapsed), cpus,
+		      cpus > 1 ? "s" : "",
+		      busy < 0 ? "of unknown load"
+		               : brief(recorder->session.target.whole_cpus &&
+		                                       !recorder->session.target.cgroup
+		                               ? "%.1f%% busy, %.1f%% idle"
+		                               : "%.1f%% busy with the target",
+		                       busy, 100 - busy),
+		      plain(losses), report->newline);
+	}
+	view_table(report, first);
+	print(terminal.taken ? "\033[J" : "");
+	flush();
+	top_reset(top, recorder);
+	top->ended |= ++top->tables == topping.iterations;
+}
+
+static void top_round(struct recorder *recorder)
+{
+	struct top *top = recorder->owner;
+	bool changed = terminal.taken && terminal_changed();
+	char key;
+
+	while (terminal.taken && terminal.has_keys && read(STDIN_FILENO, &key, 1) == 1)
+		top->ended |= pmu__fold(key) == 'q';
+	/* Rounds come each tenth of a second. */
+	if (!top->ended && (changed || now() + 50 * MILLISECOND >=
+	                                       top->since + scaled_by(SECOND, topping.seconds))) {
+		recorder_catch_up(recorder);
+		top_print(top, recorder);
+	}
+	recorder->session.run.over |= top->ended;
+}
+
+static int top_main(char **words)
+{
+	struct top *top = allocate(sizeof *top);
+	struct report *report = &top->report;
+
+	target_wanted.all_cpus |= !*words && !target_wanted.pids && !target_wanted.tids;
+	refuse_if(topping.seconds < 0.1, "-d is at least 0.1 seconds");
+	report_choose_shape(views);
+	report_choose_filters();
+	refuse_if(reporting.wanted.key_set & (1 << KEY_DADDR | 1 << KEY_SRCLINE),
+	          "top has no daddr or srcline; record, and report");
+	report->recording = allocate(sizeof *report->recording);
+	struct recorder *recorder = recorder_new(words, &report->recording->model);
+	profile_sink_start(&report->into, &reporting.wanted);
+	report->into.sink.model = report->into.profile.model = recorder->model;
+	report->into.sink.sample = top_sample;
+	report->into.sink.begin = top_begin;
+	recorder->round_ends = top_round;
+	recorder->owner = top;
+	recorder->session.command.output = json ? STDERR_FILENO : 0;
+	recorder_open(recorder, &report->into.sink);
+	if (recorder->session.target.whole_cpus)
+		kernel_load(&recorder->model->origin, kernel_image(&recorder->model->origin));
+	recorder_run(recorder);
+	top_busy(top, recorder, 0);
+	top->since = now();
+	if (!json && isatty(STDOUT_FILENO) && !(getenv("TERM") && equal(getenv("TERM"), "dumb"))) {
+		terminal_take();
+		terminal_changed();
+	}
+	report->newline = json ? "" : terminal.taken ? "\033[K\n" : "\n";
+	int status = record_follow(recorder);
+	bool was_drawn = terminal.taken;
+	terminal_leave();
+	if (!top->ended && !was_drawn && (*recorder->model->series.items)->samples)
+		top_print(top, recorder);
+	return finish(top->ended ? 0 : status, false);
+}
+
+/* ==== 97. main ===========================================================
  * Chooses the subcommand. */
 
 /* clang-format off */
@@ -20635,6 +21835,12 @@ static const struct subcommand subcommands[] = {
 	                "show where the samples fell", report_options, NULL, report_main),
 	SUBCOMMAND_WITH(REPORT, "script", "[OPTION...]",
 	                "print each sample, as report --script does", report_options, NULL, script_main),
+	SUBCOMMAND_WITH(REPORT, "annotate", "[OPTION...] [SYMBOL]",
+	                "as report --annotate", report_options, NULL, annotate_main),
+	SUBCOMMAND_WITH(REPORT, "diff", "[OPTION...] [OLD [NEW]]",
+	                "as report --diff", report_options, NULL, diff_main),
+	SUBCOMMAND_WITH(TOP, "top", "[OPTION...] [--] [COMMAND...]",
+	                "show where the time goes, as it goes", top_options, target_options, top_main),
 	SUBCOMMAND_WITH(LIST, "list", "[OPTION...] [PATTERN]",
 	                "show the events, and what this machine permits", list_options, NULL, list_main),
 };
@@ -20644,7 +21850,15 @@ static int subcommand_run(const struct subcommand *subcommand, char **words)
 {
 	if (!subcommand->run)
 		refuse_switched_off(subcommand->name, subcommand->with);
-	return subcommand->run(options_parse(subcommand, words));
+	char **rest = options_parse(subcommand, words);
+	VECTOR(char *) arguments = { 0 };
+
+	if (subcommand->options[1]) /* what follows is a command */
+		return subcommand->run(rest);
+	for (; *rest; rest = options_parse(subcommand, rest + 1))
+		*PUSH(arguments) = *rest;
+	PUSH(arguments);
+	return subcommand->run(arguments.items);
 }
 
 #define SWITCH_NAME(name, needed) PMU_WITH_##name ? "" : " " #name,
@@ -20697,7 +21911,7 @@ int main(int count, char **words)
 	print("usage: pmu SUBCOMMAND [OPTION...]\n\n");
 	EACH_OF (subcommand, subcommands)
 		if (subcommand->run)
-			print("  %-8s%s\n", subcommand->name, subcommand->summary);
+			print("  %-10s%s\n", subcommand->name, subcommand->summary);
 	print("\n`pmu SUBCOMMAND --help` lists the options, and `pmu --version` the version.\n");
 	return finish(*name ? 0 : EXIT_PMU, false);
 }

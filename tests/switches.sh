@@ -19,9 +19,12 @@ STARTS
 GO
 JITDUMP
 WAITS record --wall true
+FLIGHT record --switch-output true
 REPORT report -i $SAMPLE
 DEMANGLE
 FLAME report -i $SAMPLE --flame
+PPROF report -i $SAMPLE --pprof
+TOP top
 BINUTILS report -i $SAMPLE -s srcline
 LIST list
 PROBE list --verify
