@@ -209,6 +209,9 @@
 #ifndef PMU_WITH_LIST /* pmu list, and the nearest names to an unknown event */
 #define PMU_WITH_LIST (PRESET >= PRESET_BOARD)
 #endif
+#ifndef PMU_WITH_HELP /* the sentence beside each flag in --help */
+#define PMU_WITH_HELP (PRESET != PRESET_BOARD)
+#endif
 #ifndef PMU_WITH_PROBE /* list --probe and --verify */
 #define PMU_WITH_PROBE (PRESET >= PRESET_FULL && PMU_WITH_LIST)
 #endif
@@ -236,10 +239,10 @@
 #ifndef PMU_WITH_METRICS /* stat -M and --topdown, and list --metrics */
 #define PMU_WITH_METRICS (PRESET >= PRESET_FULL && PMU_WITH_TABLES)
 #endif
-#ifndef PMU_WITH_RERUNS /* stat -r, --warmup, --exact, --pre and --post */
+#ifndef PMU_WITH_RERUNS /* stat -r, --warmup and --exact */
 #define PMU_WITH_RERUNS (PRESET >= PRESET_BOARD)
 #endif
-#ifndef PMU_WITH_COMPARE /* stat --compare and --baseline */
+#ifndef PMU_WITH_COMPARE /* stat --compare, --baseline, --pre, --post and --stdout */
 #define PMU_WITH_COMPARE (PRESET >= PRESET_FULL && PMU_WITH_RERUNS)
 #endif
 
@@ -250,7 +253,7 @@
 	X(GO, GO) X(JITDUMP, JITDUMP) X(WAITS, DECODERS) X(FLIGHT, RECORD) \
 	X(REPORT, REPORT) X(DEMANGLE, REPORT) X(FLAME, REPORT) X(PPROF, REPORT) X(TOP, REPORT) \
 	X(BINUTILS, REPORT) \
-	X(LIST, LIST) X(PROBE, LIST) X(TABLES, TABLES) X(FOREIGN_TABLES, TABLES) \
+	X(LIST, LIST) X(HELP, HELP) X(PROBE, LIST) X(TABLES, TABLES) X(FOREIGN_TABLES, TABLES) \
 	X(DESCRIPTIONS, TABLES) X(TRACEPOINTS, TRACEPOINTS) X(ATTACH, ATTACH) X(CONTROL, CONTROL) \
 	X(SPLIT, SPLIT) X(METRICS, TABLES) X(RERUNS, RERUNS) X(COMPARE, RERUNS)
 /* clang-format on */
@@ -414,8 +417,15 @@ static size_t format_list(char *to, size_t size, const char *pattern, va_list li
 
 #undef vsnprintf
 #define vsnprintf format_list
+#if !PMU_WITH_REPORT /* the small builds trade the last of their speed for bytes */
+#define PMU__HOT
+#endif
 #define PMU_IMPLEMENTATION
 #include "pmu.h"
+#if !PMU_WITH_REPORT
+#undef PMU__INLINE
+#define PMU__INLINE static inline
+#endif
 
 /* ==== 3. Allocator =======================================================
  * With -DPMU_SMALL_ALLOCATOR, as by `make static`, this takes the place of libc's, which is a tenth of
@@ -1640,11 +1650,11 @@ enum option_kind {
 	OPTION_SWITCHED_OFF /* the value is the name of its switch */
 };
 
-struct option {
+struct __attribute__((packed)) option {
 	const char *words; /* the long name, the argument and the help, each ending in a NUL */
 	void *value;
 	char letter;
-	enum option_kind kind;
+	uint8_t kind;
 };
 
 /* The variable's type says how the argument is read. An [ARGUMENT] may be left out, and is then "";
@@ -1655,11 +1665,13 @@ struct option {
 	_Generic(variable, bool: OPTION_FLAG, int: OPTION_TALLY, uint64_t: OPTION_COUNT, \
 	         struct tries: OPTION_TRIES, double: OPTION_SECONDS, \
 	         struct percentage: OPTION_PERCENTAGE, const char *: OPTION_TEXT, texts: OPTION_TEXTS)
+#define OPTION_WORDS(name, argument, help) \
+	(PMU_WITH_HELP || sizeof help == 1 ? name "\0" argument "\0" help : name "\0" argument "\0 ")
 #define OPTION(letter, name, argument, help, variable) \
-	{ name "\0" argument "\0" help, &(variable), letter, OPTION_KIND(variable) }
+	{ OPTION_WORDS(name, argument, help), &(variable), letter, OPTION_KIND(variable) }
 /* One that is switched off stays out of --help, and is refused by name. */
 #define OPTION_WITH(with, letter, name, argument, help, variable) \
-	{ PMU_WITH_##with ? name "\0" argument "\0" help : name "\0[]\0", \
+	{ PMU_WITH_##with ? OPTION_WORDS(name, argument, help) : name "\0[]\0", \
 	  PMU_WITH_##with ? (void *)&(variable) : #with, letter, \
 	  PMU_WITH_##with ? OPTION_KIND(variable) : OPTION_SWITCHED_OFF }
 /* clang-format on */
@@ -1714,7 +1726,7 @@ static void option_set(const struct option *option, const char *text)
 	const char *name = option->words, *rest = text;
 	double amount = 0;
 
-	switch (option->kind) {
+	switch ((enum option_kind)option->kind) {
 	case OPTION_FLAG:
 		*(bool *)option->value = true;
 		break;
@@ -8450,8 +8462,7 @@ static int run_end(struct session *session)
 	command_check(command);
 	command_end(command);
 	if (command->killed_by && !ends && !run->interrupted)
-		note("%s was killed by signal %d (%s)", *command->words, command->killed_by,
-		     strsignal(command->killed_by));
+		note("%s was killed by signal %d", *command->words, command->killed_by);
 	run->overtime = ends ? now() - run->on_since : 0;
 	if (session->target.gated && !run->elapsed)
 		warn("measuring was never switched on; see -D and --control");
@@ -9154,7 +9165,7 @@ static void cell_fold(struct cell *cell)
 
 	if (!cell->runs++)
 		cell->first = cell->min = cell->max = value;
-	if (PMU_WITH_RERUNS && (rerunning.repeat || comparing.baseline) && !counting.interval)
+	if (PMU_WITH_COMPARE && (rerunning.repeat || comparing.baseline) && !counting.interval)
 		*PUSH(cell->values) = (double)value + cell->last.real;
 	double offset = (double)(int64_t)(value - cell->first) + cell->last.real,
 	       step = offset - cell->shift;
@@ -10378,7 +10389,12 @@ struct origin {
 	struct {
 		VECTOR(struct kernel_symbol) symbols;
 		VECTOR(char) text;
-		uint64_t shift; /* from a recorded address to the table's, after a reboot */
+		struct lines lines; /* open while there is more */
+		const char *module; /* of the last symbol */
+		uint32_t modules;
+		bool unsorted;
+		uint64_t anchored; /* the address of the symbol that anchors the table, or 0 */
+		uint64_t shift;    /* from a recorded address to the table's, after a reboot */
 		bool modules_moved;
 	} kallsyms;
 };
@@ -10820,13 +10836,22 @@ static struct range *file_function(struct origin *origin, struct image *image, u
 }
 
 /* Reads a number of kallsyms or a JIT map, and the space after it. */
-static bool read_hex(const char **text, uint64_t *value)
+HOT static bool read_hex(const char **text, uint64_t *value)
 {
-	if (!pmu__number(text, 16, value) || (**text != ' ' && **text != '\t'))
-		return false;
-	while (**text == ' ' || **text == '\t')
-		++*text;
-	return true;
+	const char *first = *text + (**text == '0' && pmu__fold((*text)[1]) == 'x' ? 2 : 0),
+	           *at = first;
+	uint64_t sum = 0;
+
+	for (unsigned digit; (digit = (uint8_t)*at - '0') < 10 ||
+	                     (digit = ((uint8_t)*at | 32U) - 'a' + 10) - 10 < 6;
+	     at++)
+		sum = sum << 4 | digit;
+	bool valid = at > first && at - first <= 16 && (*at == ' ' || *at == '\t');
+	while (*at == ' ' || *at == '\t')
+		at++;
+	*text = at;
+	*value = sum;
+	return valid;
 }
 
 static int by_kernel_address(const void *one, const void *other)
@@ -10842,46 +10867,53 @@ static const char *kernel_file(const char *name)
 	return brief("%s/%s", access(proc(0), X_OK) == 0 ? proc(0) : "/proc", name);
 }
 
-/* Reads the table, and returns the address of the symbol that anchors it, or 0. */
-static uint64_t kallsyms_read(struct origin *origin, const char *path, const char *anchor)
+/* The kernel takes a microsecond to print each line, and its own symbols come first, in order. So this
+ * reads only until it passes the address, or for 0 the end of the kernel's code. */
+HOT static void kallsyms_read(struct origin *origin, uint64_t wanted)
 {
-	uint64_t address, anchored = 0;
-	const char *module = "";
-	uint32_t modules = 0;
-	bool sorted = true;
-	struct lines lines;
+	__typeof__(&origin->kallsyms) table = &origin->kallsyms;
+	const char *anchor = origin->kernel_anchor ? origin->kernel_anchor : "_stext", *at;
+	uint64_t address;
 
-	if (!lines_open(&lines, path) && kallsyms_path)
-		fail_to("read", path);
-	for (const char *at; (at = lines_next(&lines));) {
+	while ((kallsyms_path || table->modules || !table->anchored ||
+	        wanted < table->symbols.items->address ||
+	        wanted >= LAST(table->symbols)->address) &&
+	       (at = lines_next(&table->lines))) {
 		if (!read_hex(&at, &address) || (pmu__fold(*at) != 't' && pmu__fold(*at) != 'w') ||
 		    !at[1])
 			continue;
 		if (!address && !kallsyms_path)
-			break;
-		at += 1 + strspn(at + 1, " \t");
+			lines_close(&table->lines);
+		if (!address)
+			continue;
+		for (at++; *at == ' ' || *at == '\t';)
+			at++;
 		const char *end = at;
 		while ((uint8_t)*end > ' ')
 			end++;
-		if (*at == '$' || !address || origin->kallsyms.text.count > INT32_MAX)
+		if (*at == '$' || table->text.count > INT32_MAX)
 			continue;
-		if (*end && !equal(end, module)) {
-			module = intern(end);
-			modules++;
+		if (*end && !(table->module && equal(end, table->module))) {
+			table->module = intern(end);
+			table->modules++;
 		}
-		sorted = sorted && (!origin->kallsyms.symbols.count ||
-		                    LAST(origin->kallsyms.symbols)->address <= address);
-		*PUSH(origin->kallsyms.symbols) =
-		        (struct kernel_symbol){ address, (uint32_t)origin->kallsyms.text.count,
-			                        *end ? modules : 0 };
-		char *name = APPEND(origin->kallsyms.text, at, (size_t)(end - at) + 1);
+		table->unsorted |= table->symbols.count && LAST(table->symbols)->address > address;
+		*(struct kernel_symbol *)vector_grow(&table->symbols, sizeof(struct kernel_symbol),
+		                                     1) =
+		        (struct kernel_symbol){ address, (uint32_t)table->text.count,
+			                        *end ? table->modules : 0 };
+		char *name = vector_grow(&table->text, 1, (size_t)(end - at) + 1);
+		copy_short(name, at, (size_t)(end - at));
 		name[end - at] = '\0';
-		anchored = !anchored && equal(name, anchor) ? address : anchored;
+		table->anchored =
+		        !table->anchored && equal(name, anchor) ? address : table->anchored;
+		if (!wanted && !kallsyms_path && table->anchored && end - at == 6 &&
+		    equal(name, "_etext"))
+			break;
 	}
-	lines_close(&lines);
-	if (!sorted)
-		SORT(origin->kallsyms.symbols, by_kernel_address);
-	return anchored;
+	if (table->unsorted)
+		SORT(table->symbols, by_kernel_address);
+	table->unsorted = false;
 }
 
 static const char *running_kernel_build_id(void)
@@ -10936,9 +10968,12 @@ static void kernel_load(struct origin *origin, struct image *kernel)
 		                  "with --kallsyms or --vmlinux";
 		return;
 	}
-	uint64_t anchored =
-	        kallsyms_read(origin, kallsyms_path ? kallsyms_path : kernel_file("kallsyms"),
-	                      origin->kernel_anchor ? origin->kernel_anchor : "_stext");
+	if (!lines_open(&origin->kallsyms.lines,
+	                kallsyms_path ? kallsyms_path : kernel_file("kallsyms")) &&
+	    kallsyms_path)
+		fail_to("read", kallsyms_path);
+	kallsyms_read(origin, 0);
+	uint64_t anchored = origin->kallsyms.anchored;
 	if (origin->live)
 		origin->kernel_anchor_address = anchored;
 	if (anchored && origin->kernel_anchor_address)
@@ -10952,6 +10987,7 @@ static void kernel_load(struct origin *origin, struct image *kernel)
 	                          : "there is no /proc/kallsyms; mount /proc";
 	if (!kallsyms_path && !*recorded && !kernel->problem &&
 	    (origin->kallsyms.shift || !anchored) && !origin->live) {
+		lines_close(&origin->kallsyms.lines);
 		origin->kallsyms.symbols.count = 0;
 		kernel->problem = "the kernel has moved since; give its symbols with --kallsyms";
 	}
@@ -10978,6 +11014,8 @@ static struct range *kernel_function(struct origin *origin, uint64_t address)
 		                          name_new(origin, kernel, function.name, function.start,
 		                                   function.size),
 		                          address);
+	if (origin->kallsyms.lines.buffer && address >= origin->kernel_anchor_address / 2)
+		kallsyms_read(origin, address + origin->kallsyms.shift);
 	const struct kernel_symbol *symbols = origin->kallsyms.symbols.items;
 	size_t low = 0, high = origin->kallsyms.symbols.count;
 	while (low < high) {
@@ -11051,7 +11089,15 @@ static const char *name_shown(struct name *name, const struct image *image)
 /* ==== 50. JIT names ======================================================
  * From a runtime's perf-PID.map or jit-PID.dump, which is read as it grows. */
 
+struct jit_line {
+	uint64_t start;
+	uint32_t size, name; /* an offset into the text */
+};
+
 struct jit_map {
+	/* Of a map that is read once: the lines that overlap no other, in order, which become names on demand. */
+	VECTOR(struct jit_line) lines;
+	VECTOR(char) text;
 	int root, pid; /* as the process sees them */
 	int tmp;       /* held open, since a container's mounts go when it ends; else -1 */
 	int dump;      /* likewise; it is read in place of the map */
@@ -11131,6 +11177,69 @@ static void jit_read_dump(struct origin *origin, struct image *image)
 	}
 }
 
+static int by_jit_start(const void *one, const void *other)
+{
+	return ORDER(((const struct jit_line *)one)->start,
+	             ((const struct jit_line *)other)->start);
+}
+
+static int by_jit_place(const void *one, const void *other)
+{
+	return ORDER(((const struct jit_line *)one)->name, ((const struct jit_line *)other)->name);
+}
+
+static void jit_name_line(struct origin *origin, struct image *image, const struct jit_line *line)
+{
+	ranges_put(&image->names, line->start, line->size, line->start,
+	           name_new(origin, image, image->jit->text.items + line->name, line->start,
+	                    line->size),
+	           NULL);
+}
+
+/* Where lines overlap, the later one holds. */
+static void jit_settle(struct origin *origin, struct image *image)
+{
+	struct jit_map *map = image->jit;
+	__typeof__(map->lines) overlapping = { 0 };
+	uint64_t reach = 0;
+	size_t kept = 0;
+
+	SORT(map->lines, by_jit_start);
+	EACH (line, map->lines) {
+		uint64_t end = line->start + MIN(line->size, ~line->start);
+
+		if (line->start < reach || (line < LAST(map->lines) && line[1].start < end))
+			*PUSH(overlapping) = *line;
+		else
+			map->lines.items[kept++] = *line;
+		reach = MAX(reach, end);
+	}
+	map->lines.count = kept;
+	SORT(overlapping, by_jit_place);
+	EACH (line, overlapping)
+		jit_name_line(origin, image, line);
+	free(overlapping.items);
+}
+
+static struct range *jit_function(struct origin *origin, struct image *image, uint64_t address)
+{
+	const struct jit_map *map = image->jit;
+	size_t low = 0,
+	       high = PMU_WITH_REPORT && !range_find(image->names, address) ? map->lines.count : 0;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (map->lines.items[middle].start <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (low && address - map->lines.items[low - 1].start < map->lines.items[low - 1].size)
+		jit_name_line(origin, image, &map->lines.items[low - 1]);
+	return range_find(image->names, address);
+}
+
 static void jit_read_map(struct origin *origin, struct image *image, int fd)
 {
 	struct jit_map *map = image->jit;
@@ -11141,11 +11250,22 @@ static void jit_read_map(struct origin *origin, struct image *image, int fd)
 	jit_tail(map, fd, tail);
 	lseek(fd, memcmp(tail, map->tail, sizeof tail) == 0 ? map->offset : 0, SEEK_SET);
 	lines_start(&lines, fcntl(fd, F_DUPFD_CLOEXEC, 0));
-	for (const char *at; (at = lines_next(&lines));)
-		if ((map->ended || !lines.unfinished) && read_hex(&at, &start) &&
-		    read_hex(&at, &size))
+	for (const char *at; (at = lines_next(&lines));) {
+		if ((!map->ended && lines.unfinished) || !read_hex(&at, &start) ||
+		    !read_hex(&at, &size) || !size)
+			continue;
+		if (PMU_WITH_REPORT && !origin->live && map->text.count < INT32_MAX) {
+			*PUSH(map->lines) =
+			        (struct jit_line){ start, (uint32_t)MIN(size, UINT32_MAX),
+				                   (uint32_t)map->text.count };
+			APPEND(map->text, at, strlen(at) + 1);
+		} else {
 			ranges_put(&image->names, start, size, start,
 			           name_new(origin, image, at, start, size), NULL);
+		}
+	}
+	if (PMU_WITH_REPORT)
+		jit_settle(origin, image);
 	origin->names_version++;
 	map->offset = lseek(fd, 0, SEEK_CUR) - (off_t)lines.unfinished;
 	jit_tail(map, fd, map->tail);
@@ -11674,7 +11794,7 @@ static struct range *name_from_jit_map(struct model *model, struct place *place,
 		                                              : 0);
 	if (PMU_WITH_JITDUMP && !model->origin.live)
 		jit_catch_up(&model->origin);
-	return range_find(place->image->names, place->offset);
+	return jit_function(&model->origin, place->image, place->offset);
 }
 
 static struct range *name_from_symbols(struct model *model, struct place *place,
@@ -13057,7 +13177,7 @@ static void store_name(struct writer *writer, struct image *image, struct range 
 	function->stored = writer->serial;
 }
 
-/* The pass over kallsyms takes a tenth of a second, so it waits until it is needed. */
+/* The pass over kallsyms takes tens of milliseconds, so it waits until it is needed. */
 static void store_kernel(struct writer *writer, struct image *kernel)
 {
 	struct origin *origin = &writer->sink.model->origin;
@@ -14252,8 +14372,9 @@ static const char *accounts_close(struct recorder *recorder)
 		struct event *event = PMU_WITH_WAITS && series == recorder->waits.series
 		                              ? NULL
 		                              : recorder->session.events.items[i];
-		struct accounts accounts =
-		        event ? accounts_judge(recorder, event) : waits_judge(recorder);
+		struct accounts accounts = PMU_WITH_WAITS && !event
+		                                   ? waits_judge(recorder)
+		                                   : accounts_judge(recorder, event);
 		const struct tally *tally = &recorder->tallies[i];
 
 		accounts.complete = accounts.complete && whole;
@@ -16673,7 +16794,7 @@ static struct range *name_from_later(struct model *model, struct place *place,
 	if (!later->jit)
 		jit_start(model, later, process, symfs ? 0 : model->origin.written + SECOND);
 	jit_catch_up(&model->origin);
-	return range_find(later->names, place->offset);
+	return jit_function(&model->origin, later, place->offset);
 }
 
 static struct range *name_from_recording(struct model *model, struct place *place,
@@ -17696,11 +17817,11 @@ static const struct option stat_options[] = {
 	            rerunning.repeat),
 	OPTION_WITH(RERUNS, 0, "warmup", "N", "first run N times without counting",
 	            rerunning.warmup),
-	OPTION_WITH(RERUNS, 0, "pre", "COMMAND", "run by sh before each run, uncounted",
+	OPTION_WITH(COMPARE, 0, "pre", "COMMAND", "run by sh before each run, uncounted",
 	            rerunning.pre),
-	OPTION_WITH(RERUNS, 0, "post", "COMMAND", "the same after each run", rerunning.post),
-	OPTION(0, "stdout", "FILE", "where the command's own output goes",
-	       counting.commands_output),
+	OPTION_WITH(COMPARE, 0, "post", "COMMAND", "the same after each run", rerunning.post),
+	OPTION_WITH(COMPARE, 0, "stdout", "FILE", "where the command's own output goes",
+	            counting.commands_output),
 	OPTION('I', "interval-print", "MS", "print the counts this often", counting.interval),
 	OPTION(0, "interval-count", "N", "stop after N intervals", counting.interval_count),
 	OPTION(0, "timeout", "MS", "stop after this long", counting.timeout),
@@ -18444,11 +18565,11 @@ static uint64_t stat_watch(struct job *job, struct results *results)
 
 static void hook_run(const struct command *command, const char *flag, const char *script)
 {
-	pid_t pid = PMU_WITH_RERUNS && script ? fork() : -1;
 	int status = 0;
 
-	if (!PMU_WITH_RERUNS || !script)
+	if (!PMU_WITH_COMPARE || !script)
 		return;
+	pid_t pid = fork();
 	if (!pid) {
 		prlimit(0, RLIMIT_NOFILE, &command->inherited.files, NULL);
 		sigprocmask(SIG_SETMASK, &command->inherited.mask, NULL);
@@ -20193,7 +20314,8 @@ static void table_print(const struct report *report, struct series *const *serie
 		                         !has_key(profile, KEY_COMM) };
 
 	if (json) {
-		print(first ? "" : ",%s ", report->newline);
+		if (!first)
+			print(",%s ", report->newline);
 		print_accounts_json(report->recording, series[count - 1]);
 		if (reporting.diff)
 			field_count("old_period", (*series)->period);
@@ -20430,11 +20552,12 @@ static void view_tree(struct report *report, const struct series *series)
 
 	tree_build(profile, &top, series, by_total);
 	print_accounts(report);
-	print(reporting.quiet ? "" : "   total %7s %s\n",
-	      reporting.samples ? "samples"
-	      : from_leaf       ? ""
-	                        : "self",
-	      from_leaf ? "function, then its callers" : "caller, then what it calls");
+	if (!reporting.quiet)
+		print("   total %7s %s\n",
+		      reporting.samples ? "samples"
+		      : from_leaf       ? ""
+		                        : "self",
+		      from_leaf ? "function, then its callers" : "caller, then what it calls");
 	tree_print(profile, from_leaf && top.child ? top.child : &top, series->period, 0);
 }
 

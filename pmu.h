@@ -432,7 +432,7 @@ int pmu_control(bool on);
 
 #define PMU__COUNT(array) (sizeof(array) / sizeof *(array))
 /* For what runs once a sample: compiled for speed, even in a build for size. */
-#if defined(__clang__) || !defined(__OPTIMIZE_SIZE__)
+#if defined(PMU__HOT) || defined(__clang__) || !defined(__OPTIMIZE_SIZE__)
 #define PMU__HOT
 #elif defined(__x86_64__) /* without a tuning, gcc would still copy structs by rep movs */
 #define PMU__HOT __attribute__((optimize("O2"), target("tune=generic")))

@@ -27,6 +27,7 @@ PPROF report -i $SAMPLE --pprof
 TOP top
 BINUTILS report -i $SAMPLE -s srcline
 LIST list
+HELP
 PROBE list --verify
 TABLES stat -e l1d_cache_refill true
 FOREIGN_TABLES list --cpu $([ "$(uname -m)" = x86_64 ] && echo cortex-a53 || echo skylake)
