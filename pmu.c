@@ -1042,7 +1042,7 @@ static const char *grouped(uint64_t value)
 
 static unsigned screen_width(void)
 {
-	const char *columns = getenv("COLUMNS");
+	const char *columns = output.width ? NULL : getenv("COLUMNS");
 	struct winsize size;
 	uint64_t width;
 
@@ -1473,24 +1473,28 @@ PMU__INLINE uint64_t key_word(const void *key, size_t at, size_t size)
 
 static uint64_t hash_seed = 0x9e3779b97f4a7c15; /* so that no file can choose keys that collide */
 
-/* The second multiplier is the secret. With known ones alone, a flip of a word's top bit could be
- * undone by the next word. */
-PMU__INLINE uint64_t hash_mix(uint64_t hash, uint64_t word)
+/* Both factors hold a secret, so that no word can be chosen to undo another. */
+PMU__INLINE uint64_t hash_mix(uint64_t one, uint64_t other)
 {
-	hash = (hash ^ word) * 0x9e3779b97f4a7c15;
-	hash = (hash ^ hash >> 32) * (hash_seed | 1);
-	return hash ^ hash >> 29;
+#ifdef __SIZEOF_INT128__
+	unsigned __int128 product = (unsigned __int128)one * other;
+
+	return (uint64_t)product ^ (uint64_t)(product >> 64);
+#else
+	one = (one ^ one >> 32) * (hash_seed | 1);
+	other = (other ^ one ^ (other ^ one) >> 32) * (hash_seed | 1);
+	return other ^ other >> 29;
+#endif
 }
 
 PMU__INLINE uint32_t key_hash(const void *key, size_t size)
 {
-	uint64_t hash = hash_seed + size;
+	uint64_t hash = hash_seed * 0x9e3779b97f4a7c15 + size;
 
-	/* No word waits for the mixing of the last, since a stack's key is long. */
-	for (size_t at = 0; at < size; at += 8)
-		hash = (hash << 23 | hash >> 41) +
-		       hash_mix(hash_seed + at, key_word(key, at, size));
-	return (uint32_t)(hash >> 32);
+	for (size_t at = 0; at < size; at += 16)
+		hash = hash_mix(key_word(key, at, size) ^ hash_seed,
+		                (at + 8 < size ? key_word(key, at + 8, size) : 0) ^ hash);
+	return (uint32_t)(hash * 0x9e3779b97f4a7c15 >> 32);
 }
 
 /* The slot that holds the key, or the empty one where it belongs. */
@@ -20021,19 +20025,31 @@ static const struct sort_key {
 	[KEY_SRCLINE] = { "srcline", false, true },
 };
 
+/* There may be very many, so one has only as many texts and weights as the table. */
 struct row {
-	uint64_t start,
-	        group; /* functions of one name stay apart; the group is of COLUMNS events */
-	const char *texts[KEYS + 1]; /* they end with NULL */
+	uint64_t start;      /* functions of one name stay apart */
+	uintptr_t group;     /* of COLUMNS events */
+	const char *texts[]; /* they end with NULL, and the figures follow */
+};
 
+struct figures {
+	const char *owner;
+	uint8_t columns, sort_column;
+	bool has_twin; /* another function's row looks the same */
 	struct weight {
 		uint64_t period, samples, total;
 		const struct node *last; /* so that recursion counts once */
-	} weights[COLUMNS];
-	unsigned sort_column;
-	const char *owner;
-	bool has_twin; /* another function's row looks the same */
+	} weights[];
 };
+
+static struct figures *row_figures(const struct row *row)
+{
+	const char *const *end = row->texts;
+
+	while (*end++)
+		continue;
+	return (struct figures *)(((uintptr_t)end + 7) / 8 * 8);
+}
 
 struct layout {
 	size_t widths[KEYS];
@@ -20066,18 +20082,25 @@ static const char *key_text(struct origin *origin, enum key key, const struct co
 static struct row *node_row(struct report *report, struct node *node, const struct context *context)
 {
 	const struct profile *profile = &report->into.profile;
-	struct row key;
+	size_t size = offsetof(struct row, texts) + profile->wanted.key_count * sizeof(char *);
+	union {
+		struct row row;
+		uint64_t room[2 + KEYS];
+	} key;
 
 	if (node->row)
 		return node->row;
-	memset(&key, 0, sizeof key);
-	key.start = has_key(profile, KEY_SYM) ? node_frame(node)->start : 0;
-	key.group = context->series->column / COLUMNS;
+	key.row.start = has_key(profile, KEY_SYM) ? node_frame(node)->start : 0;
+	key.row.group = context->series->column / COLUMNS;
 	for (size_t i = 0; i < profile->wanted.key_count; i++)
-		key.texts[i] = key_text(&report->recording->model.origin, profile->wanted.keys[i],
-		                        context, node_frame(node));
-	node->row = dict_get(&report->rows, &key, offsetof(struct row, weights), sizeof key);
-	node->row->owner = context->owner;
+		key.row.texts[i] = key_text(&report->recording->model.origin,
+		                            profile->wanted.keys[i], context, node_frame(node));
+	uint8_t columns = (uint8_t)(report->old ? 2 : MIN(profile->model->series.count, COLUMNS));
+	node->row = dict_get(&report->rows, &key, size,
+	                     size / 8 * 8 + 8 + sizeof(struct figures) +
+	                             columns * sizeof(struct weight));
+	row_figures(node->row)->owner = context->owner;
+	row_figures(node->row)->columns = columns;
 	return node->row;
 }
 
@@ -20093,7 +20116,7 @@ static void rows_build(struct report *report)
 			if (node_frame(node)->hidden)
 				continue;
 			struct weight *weight =
-			        &node_row(report, node, context)
+			        &row_figures(node_row(report, node, context))
 			                 ->weights[context->series->column % COLUMNS];
 
 			weight->period += node == leaf ? leaf->period : 0;
@@ -20104,20 +20127,21 @@ static void rows_build(struct report *report)
 	}
 }
 
-static uint64_t row_change(const struct row *row)
+static uint64_t row_change(const struct weight *pair)
 {
-	return MAX(row->weights[0].total, row->weights[1].total) -
-	       MIN(row->weights[0].total, row->weights[1].total);
+	return MAX(pair[0].total, pair[1].total) - MIN(pair[0].total, pair[1].total);
 }
 
 static int by_weight(const void *one, const void *other)
 {
 	const struct row *a = *(struct row *const *)one, *b = *(struct row *const *)other;
-	int order = reporting.diff ? ORDER(row_change(b), row_change(a)) : 0;
+	const struct figures *of_a = row_figures(a), *of_b = row_figures(b);
+	int order =
+	        reporting.diff ? ORDER(row_change(of_b->weights), row_change(of_a->weights)) : 0;
 
-	for (unsigned i = 0; !order && i < COLUMNS; i++)
-		order = ORDER(b->weights[(a->sort_column + i) % COLUMNS].total,
-		              a->weights[(a->sort_column + i) % COLUMNS].total);
+	for (unsigned i = 0; !order && i < of_a->columns; i++)
+		order = ORDER(of_b->weights[(of_a->sort_column + i) % of_a->columns].total,
+		              of_a->weights[(of_a->sort_column + i) % of_a->columns].total);
 	for (size_t i = 0; !order && a->texts[i]; i++)
 		order = strcmp(a->texts[i], b->texts[i]);
 	return order ? order : ORDER(a->start, b->start);
@@ -20133,9 +20157,10 @@ static pointers rows_of(const struct report *report, struct series *const *serie
 		struct row *row = *item;
 		bool shown = false;
 
-		row->sort_column = (*series)->column % COLUMNS;
+		row_figures(row)->sort_column = (*series)->column % COLUMNS;
 		for (size_t i = 0; i < count && row->group == (*series)->column / COLUMNS; i++) {
-			const struct weight *weight = &row->weights[series[i]->column % COLUMNS];
+			const struct weight *weight =
+			        &row_figures(row)->weights[series[i]->column % COLUMNS];
 
 			shown = shown ||
 			        (weight->last && percent(weight->total, series[i]->period) >=
@@ -20186,20 +20211,21 @@ static bool rows_find_twins(const struct profile *profile, pointers rows, const 
 
 	for (size_t n = 0; n < rows.count && has_key(profile, KEY_SYM); n++) {
 		struct row *row = rows.items[n];
-		struct {
-			uintptr_t group;
-			const char *texts[KEYS];
-			struct row *first;
-		} key = { .group = (uintptr_t)row->group }, *look;
+		const void *key[1 + KEYS] = { (void *)row->group };
+		size_t count = 1;
 
 		for (size_t i = 0; row->texts[i]; i++)
-			key.texts[i] = widths && sort_keys[profile->wanted.keys[i]].is_long
+			key[count++] = widths && sort_keys[profile->wanted.keys[i]].is_long
 			                       ? intern(fitted(row->texts[i], widths[i]))
 			                       : row->texts[i];
-		look = dict_get(&looks, &key, sizeof key - sizeof(void *), sizeof key);
-		row->has_twin = look->first;
-		look->first = look->first ? look->first : row;
-		any |= look->first->has_twin = row->has_twin;
+		struct figures **first =
+		                       (struct figures **)dict_get(&looks, key, count * sizeof *key,
+		                                                   (count + 1) * sizeof *key) +
+		                       count,
+		               *own = row_figures(row);
+		own->has_twin = *first;
+		*first = *first ? *first : own;
+		any |= (*first)->has_twin = own->has_twin;
 	}
 	dict_clear(&looks);
 	return any;
@@ -20222,7 +20248,7 @@ static void keys_print(const struct report *report, const struct row *row,
 			field(key->name, value, key->is_number ? FIELD_NUMBER : FIELD_TEXT, 0);
 			continue;
 		}
-		if (row && row->has_twin && wanted->keys[i] == KEY_SYM)
+		if (row && row_figures(row)->has_twin && wanted->keys[i] == KEY_SYM)
 			value = brief("%s (%s)",
 			              fitted(value, width - MIN(width, strlen(start) + 3)), start);
 		else
@@ -20234,7 +20260,7 @@ static void keys_print(const struct report *report, const struct row *row,
 	}
 	if (layout->has_owners) {
 		print(text ? "  " : "");
-		field_text("comm", row ? row->owner : "");
+		field_text("comm", row ? row_figures(row)->owner : "");
 	}
 	if (layout->has_twins && !text)
 		field_text("start", start);
@@ -20264,8 +20290,8 @@ static const char *diff_amount(const char *sign, uint64_t amount, struct series 
 
 static void figures_print(const struct row *row, struct series *const *series, size_t count)
 {
-	static const struct row blank;
-	const struct weight *weights = (row ? row : &blank)->weights;
+	const struct weight *weights =
+	        row ? row_figures(row)->weights : (const struct weight[COLUMNS]){ { 0 } };
 	bool text = !json && !separator;
 
 	fields.started = false;
@@ -20277,8 +20303,7 @@ static void figures_print(const struct row *row, struct series *const *series, s
 
 		field("old", diff_amount("", weights[0].total, series), FIELD_NUMBER, 8);
 		field("new", diff_amount("", weights[1].total, series), FIELD_NUMBER, 8);
-		field("change", diff_amount(sign, row_change(row ? row : &blank), series),
-		      FIELD_NUMBER, 9);
+		field("change", diff_amount(sign, row_change(weights), series), FIELD_NUMBER, 9);
 		field_share(text ? "was" : "old_percent", weights[0].total, series[0]);
 		field_share(text ? "is" : "percent", weights[1].total, series[1]);
 		return;

@@ -1,7 +1,8 @@
 /* synthesize FILE SAMPLES THREADS MAPPINGS SYMBOLS STACKS
  * Writes a recording as perf would on two CPUs, with stacks of depth 11, so that large ones need
  * not be sampled. With 0 symbols, the frames are this program's own functions, mapped that many
- * times. Otherwise they are JIT code, and tmp/perf-4242.map is written too. */
+ * times. Otherwise they are JIT code, and tmp/perf-4242.map is written too. With a further
+ * argument, each thread is a process. */
 #define PMU_IMPLEMENTATION
 #include "pmu.h"
 
@@ -22,6 +23,7 @@ static int (*const functions[])(volatile int *) = { ALL(NAME) };
 
 extern const char __executable_start[];
 static FILE *file;
+static bool forks;
 static uint64_t samples, threads, mappings, symbols, stacks;
 
 static uint64_t mixed(uint64_t value)
@@ -77,6 +79,9 @@ static void write_tasks(const char *self)
 		       (uint64_t[]){ pair(PID, PID), mapping_start(n),
 		                     symbols ? symbols * 64 : CODE_SIZE, 0 },
 		       4, symbols ? "//anon" : self);
+	for (uint64_t n = 1; forks && n < threads; n++)
+		record(PMU__RECORD_FORK,
+		       (uint64_t[]){ pair(PID + n, PID), pair(PID + n, PID), 0, 0, 0 }, 5, NULL);
 	FILE *map = symbols ? fopen("tmp/perf-4242.map", "w") : NULL;
 	for (uint64_t n = 0; map && n < symbols; n++)
 		fprintf(map, "%llx 40 compiled_method_%llu\n",
@@ -91,7 +96,8 @@ static void write_samples(void)
 		uint64_t stack = mixed(n) % stacks, mapping = mixed(~n) % mappings;
 		uint64_t time = n / ROUND / 2 * 2 * ROUND + n % ROUND * 2 + n / ROUND % 2;
 		uint64_t words[6 + DEPTH] = { frame(stack, 0, mapping),
-			                      pair(PID, PID + n / 16 % threads),
+			                      pair(PID + forks * n / 16 % threads,
+			                           PID + n / 16 % threads),
 			                      1000000000 + time * 1000,
 			                      1000,
 			                      DEPTH + 1,
@@ -113,7 +119,8 @@ int main(int count, char **words)
 	struct pmu__attr attr = pmu__plain(PMU__TYPE_SOFTWARE, PMU__SAMPLE_ID_ALL);
 	char self[256] = "";
 
-	if (count != 7 || readlink("/proc/self/exe", self, sizeof self - 1) < 0 ||
+	forks = count == 8;
+	if (count < 7 || readlink("/proc/self/exe", self, sizeof self - 1) < 0 ||
 	    !(file = fopen(words[1], "w")))
 		return 2;
 	for (int i = 0; i < 5; i++)
