@@ -176,7 +176,8 @@ if [ "$(uname -m)" = x86_64 ]; then
 	boot_at 0xffffffff9a200000
 	expect_output "also where the kernel was moved at boot" "$NAMED" rows kernel.data --vmlinux vmlinux
 	expect_match "and its source lines" 'program\.c:[0-9]' rows kernel.data --vmlinux vmlinux -s srcline
-	expect_match "and its code" "${LINKED#0x}:.*mov" pmu report -i kernel.data --vmlinux vmlinux --annotate alpha
+	expect_match "and its code" "100.00% .* $(address vmlinux alpha | cut -c 3-):.*mov" \
+		pmu report -i kernel.data --vmlinux vmlinux --annotate alpha
 	run pmu report -i kernel.data --vmlinux vmlinux-other
 	cat "$OUT" "$ERR" >refusal
 	expect_no_match "another build's vmlinux gives no names" 'wrong|beta' cat refusal
@@ -239,7 +240,7 @@ expect_output "or in JSON" 4 query '.events[0].rows | map(del(.percent, .samples
 expect_output "-S takes the name that both have" 12 query '[.events[0].rows[].period] | add' -i names.data -S helper
 expect_output "or a mangled one" 1 query '[.events[0].rows[].period] | add' -i names.data -S _ZN5space4overEl
 expect_output "or the one that its row shows" 4 query '[.events[0].rows[].period] | add' -i names.data \
-	-S "$(query '.events[0].rows[1].sym' -i names.data)"
+	-S "$(pmu report -i names.data -s sym | sed -n 's/^ *26.67% *//p')"
 
 forge processes.data <<'END'
 event e

@@ -7,7 +7,7 @@
 . "$TESTS/report/lib.sh"
 # shellcheck source=tests/record/lib.sh
 . "$TESTS/record/lib.sh"
-need python3 jq gcc nm objdump addr2line || exit 0
+need python3 jq gcc nm readelf objdump addr2line || exit 0
 export COLUMNS=300
 
 # ---- Every view against every flag
@@ -15,7 +15,7 @@ export COLUMNS=300
 # Three programs, each of which has its name in its command, its file and one function.
 for name in wanted spare extra; do
 	echo "static void OWN(void) {} void shared(void) { OWN(); } int main(void) { shared(); }" |
-		gcc -DOWN="_ZN${#name}${name}3ownEv" -fPIC -shared -o $name.so -x c -
+		gcc -DOWN="_ZN${#name}${name}3ownEv" -g -fPIC -shared -o $name.so -x c -
 done
 mkdir empty
 printf 'ffffffff81000000 T _text\nffffffff81000100 T in_kernel\nffffffff81000200 T _etext\n' >symbols
@@ -36,6 +36,13 @@ forge extra.data <second
 echo 'lost 5' | cat first second - | forge lossy.data
 printf '%s\n' 'buildid [kernel.kallsyms] 0123456789' 'kernel 0xffffffff81000000' 'sample 1000 0xffffffff81000100' |
 	cat first - second | forge kernel.data
+echo 'void _text(void) {} void in_vmlinux(void) {}' | gcc -nostdlib -fPIC -shared -o vmlinux -x c -
+printf '%s\n' "buildid [kernel.kallsyms] $(build_id vmlinux)" 'kernel 0xffffffff81000000' \
+	"sample 1000 0xffffffff81000000+$(address vmlinux in_vmlinux)-$(address vmlinux _text)" |
+	cat first - second | forge linked.data
+echo 'static volatile int sink; static inline void tucked(void) { sink = 1; } void around(void) { tucked(); }' |
+	gcc -O1 -g -fcf-protection=none -fPIC -shared -o inlined.so -x c -
+printf 'load 0 inlined.so\nsample 1000 %s\n' "$(address inlined.so around)" | cat first - second | forge inlined.data
 
 # What a flag must do. Each judges $OUT, beside the same view without the flag in $plain.
 has() { grep -Eq -e "$1" "${2:-$OUT}"; }
@@ -80,7 +87,7 @@ judge() {
 cat >matrix <<'END'
 --input            extra.data  yyyyyyyyyy  whole   0    keeps extra 'wanted|first-event'
 --output           saved       yyyyyyyyyy  whole   0    saves
---sort             tid         yxxxxxxyxx  whole   0    adds '% +101$'
+--sort             tid         yxxxxxxyxx  whole   0    adds '% +101 +wanted$'
 --show-nr-samples  .           yyyy------  whole   0    adds '% +7 .*wanted::own|wanted::own 7$'
 --children         .           y------y--  whole   0    adds 'wanted.so +main$'
 --no-children      .           y------y--  whole   0    undoes_children
@@ -99,13 +106,15 @@ cat >matrix <<'END'
 --event            extra-event yyyyyyyy--  whole   0    keeps extra 'wanted|first-event'
 --comms            wanted      yyyyyyyy--  whole   0    keeps wanted spare
 --dsos             wanted.so   yyyyyyyy--  whole   0    keeps wanted spare
---symbols          wanted::own yyyyyy0y--  whole   0    keeps wanted spare
+--symbols          wanted::own yyyyyy-y--  whole   0    keeps wanted spare
 --pid              100         yyyyyyyy--  whole   0    keeps wanted spare
 --tid              201         yyyyyyyy--  whole   0    keeps spare wanted
 --cpu              2           yyyyyyyy--  whole   0    keeps spare wanted
 --time             15,25       yyyyyyyy--  whole   0    keeps wanted spare
 --symfs            empty       yyyyyy0y--  whole   124  adds 'have no name|\[wanted.so\]|\[unknown\]' && ! has 'wanted::own'
 --kallsyms         symbols     yyyyyyyy--  kernel  0    adds 'in_kernel|first-event.* 100.0% named'
+--vmlinux          vmlinux     yyyyyyyy--  linked  0    adds 'in_vmlinux|first-event.* 100.0% named'
+--inline           .           yyyyyy-y--  inlined 0    adds 'tucked'
 --no-demangle      .           yyyyyyyy--  whole   0    keeps _ZN6wanted3ownEv 'wanted::own'
 --strict           .           yyyyyyyyyy  lossy   124  as_plain
 END
@@ -115,7 +124,7 @@ expect_equal "the matrix has a row for each flag of report" \
 
 before=''
 for view in '' '-g caller' '-g callee' --folded --flame --script '--annotate shared' '--diff old.data' -T --header-only; do
-	for recording in whole lossy kernel; do
+	for recording in whole lossy kernel linked inlined; do
 		expect "${view:-the table} shows $recording.data" view
 		cp "$OUT" $recording.plain
 	done
@@ -190,7 +199,7 @@ expect_output "a sign further in needs nothing" 'a=-1,100.00,2,4,a=-1' csv -x, -
 forge_named '# x'
 expect_match "report: no row looks like a message" '^"# x",100.00,2,4,' csv -x, -s comm
 printf 'event e\ntask 2**32-1\nsample 1 0x1000\n' | forge named.data
-expect_output "an id of -1 stays a number" 'e,100.00,1,1,-1,-1' csv -x, -s pid,tid
+expect_output "an id of -1 stays a number" 'e,100.00,1,1,-1,-1,:-1' csv -x, -s pid,tid
 expect_match "so does a fall" '^first-event,14000,7000,-7000,' pmu report -i whole.data --diff old.data -x,
 
 # ---- Keys that collide

@@ -45,13 +45,18 @@ SCRIPT="name 100 [003] 10.00: 5 two:|1000 inner+0x0 $JIT|1110 outer+0x10 $JIT|\
 name 100 [003] 11.00: 7 one:|ffffffff81000104 entry+0x4 ([kernel.kallsyms])|1004 inner+0x4 $JIT|1110 outer+0x10 $JIT|\
 name 100 [003] 12.00: 8589934592 two:|1100 outer+0x0 $JIT"
 each_sample() {
-	pmu script --symfs root --kallsyms symbols --strict -i "$1" >script.out &&
+	pmu script --symfs root --kallsyms symbols -i "$1" >script.out 2>script.err &&
 		awk 'NF { sub(/[0-9][0-9][0-9][0-9]:/, ":"); $1 = $1; print }' script.out | paste -s -d '|' -
 }
 for form in '' pipe big 'big pipe' attr=64 attr=136 'attr=256 pipe' fields 'fields big' extras 'extras big pipe'; do
 	# shellcheck disable=SC2086 # a list of options
 	forge form.data $form <script
 	expect_output "the form '$form'" "$SCRIPT" each_sample form.data
+	# Every field includes the values of :S, which are not shown.
+	case $form in
+	fields*) expect_output "has one warning for each event" ':S :S' sh -c "sed 's/.* //' script.err | xargs" ;;
+	*) expect "the form '$form' is whole" pmu script --symfs root --kallsyms symbols --strict -i form.data ;;
+	esac
 done
 if need perf; then
 	periods() { perf script -i form.data -F period | awk '{ print $1 }' | paste -s -d ' ' -; }
@@ -97,10 +102,12 @@ from_perf() { perf_record -o - split 100 | query '.events[0].rows[0].sym' -i -; 
 expect_output "perf record -o -" heavy from_perf
 
 # Prints how many of perf's first ten named rows pmu has too, within 0.1 point. perf shortens
-# std::basic_ostream and its kin, which c++filt does not, and miscounts the stubs of libc's PLT.
+# std::basic_ostream and its kin, which c++filt does not, miscounts the stubs of libc's PLT, and keeps
+# glibc's __GI_.
 agreeing_rows() {
 	perf report -i "$1" --stdio --no-children -g none -s dso,sym -t '	' 2>/dev/null |
-		grep -v -e '^#' -e '^$' -e '\] 0x' -e '\] 0000' -e 'std::[io]*stream' -e @plt | head -n 10 >theirs
+		grep -v -e '^#' -e '^$' -e '\] 0x' -e '\] 0000' -e 'std::[io]*stream' -e @plt | sed 's/ __GI_/ /' |
+		head -n 10 >theirs
 	pmu report -i "$1" -s dso,sym -x '\t' | awk -F '\t' '
 		function trim(text) { sub(/^ *(\[.\] )?/, "", text); sub(/ *$/, "", text); return text }
 		NR == FNR { share[FNR] = $1 + 0; key[FNR] = trim($2) FS trim($3); next }

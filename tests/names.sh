@@ -64,13 +64,13 @@ sample 4 $sized+16
 sample 2 $sized+64+31
 sample 1 $sized+64+32
 END
-expect_output "a gap has no name; a symbol without a size reaches to the next" \
-	'8 sized|4 [unknown]|2 sizeless|1 last' rows gaps.data
+GAPS="8 sized|4 full+$(printf 0x%x $((sized + 16)))|2 sizeless|1 last"
+expect_output "a gap has no name; a symbol without a size reaches to the next" "$GAPS" rows gaps.data
 three full $BASE
 cp full whole
 objcopy --only-keep-debug full full.debug
 strip -p full
-expect_output "but not in .dynsym" '8 sized|6 [unknown]|1 last' rows gaps.data
+expect_output "in .dynsym too, where its code runs on that far" "$GAPS" rows gaps.data
 beta=$(printf '0x%x' "$(address whole beta)")
 STRIPPED="3 alpha|2 full+$beta|1 gamma_"
 expect_output "stripped code is shown by its function's start" "$STRIPPED" rows full.data
@@ -316,5 +316,5 @@ else
 fi
 
 pmu record -q -e cpu-clock:u -o clock.data ./host clock -
-expect_match "the vDSO's functions are told apart" '^(__(vdso|kernel)_clock_gettime|\[vdso\]\+0x)' \
+expect_match "the vDSO's functions are told apart" '^((__kernel_)?clock_gettime$|\[vdso\]\+0x)' \
 	query '.events[0].rows[0].sym' -i clock.data -d '[vdso]'

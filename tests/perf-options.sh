@@ -4,6 +4,8 @@
 
 # shellcheck source=tests/report/lib.sh
 . "$TESTS/report/lib.sh"
+# shellcheck source=tests/runtimes/conda.sh
+. "$TESTS/runtimes/conda.sh"
 need python3 jq zstd || exit 0
 
 totals() { query '.events[] | [.samples, .period, .complete]' "$@"; }
@@ -246,7 +248,7 @@ for file in traced-own.file traced-own.stream; do
 		query '.events[0] | "\(.name) \(.samples)"' -i $file
 done
 expect_match "perf reads a killed recording of tracepoints" 'sched_process_exec' perf_on traced-killed.file script
-# Debian has no samply.
-if have samply; then
-	expect "samply imports pmu's tracepoints" samply import --save-only -o samply.json traced-own.file
+if need_conda samply 0.13; then
+	expect "samply imports pmu's tracepoints" env HOME="$PWD" "$CONDA/samply" import --save-only -o samply.json traced-own.file
+	expect_match "and has a marker by its name" '^syscalls:sys_enter_exit_group$' jq -r '.. | strings' samply.json
 fi

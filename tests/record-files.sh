@@ -84,7 +84,7 @@ expect_equal "with -p, SIGTERM is the normal end" "0 true" "$? $(accounts comple
 expect "and the process lives on" kill "$held"
 
 # ---- Streams
-expect_match "a stream reports, with names" '^page-faults:u,.*,1000,1000,touch$' \
+expect_match "a stream reports, with names" '^page-faults:u,.*,1000,1000,touch(,|$)' \
 	sh -c 'pmu record -e page-faults:u -c 1 -o - -- sh -c "echo noise; touch-pages 1000" | pmu report -i - -x, -s sym'
 cp "$ERR" said
 expect "the command's output goes to standard error" grep -qx noise said

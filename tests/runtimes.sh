@@ -1,36 +1,17 @@
 # shellcheck shell=sh
-# tags: no-sanitize timeout=480
+# tags: full no-sanitize timeout=480
 # Names and stacks for what containers and boards run: each runtime itself, on a program that splits
 # its time 3:1. The first run also downloads runtimes, and compiles Go's library for each target.
 
 # shellcheck source=tests/report/lib.sh
 . "$TESTS/report/lib.sh"
+# shellcheck source=tests/runtimes/conda.sh
+. "$TESTS/runtimes/conda.sh"
 # shellcheck source=tests/runtimes/checks.sh
 . "$TESTS/runtimes/checks.sh"
 SOURCES=$TESTS/runtimes
-CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/pmu
 NO_TABLES='-fno-asynchronous-unwind-tables -fno-unwind-tables'
 need python3 jq gcc nm strip && need_events || exit 0
-
-# PACKAGE VERSION: as `need`, for a package of conda-forge. Its programs are then in $CONDA.
-need_conda() {
-	prefix=$CACHE/conda/$1-$2
-	CONDA=$prefix/bin
-	[ ! -e "$prefix/installed" ] || return 0
-	if ! have micromamba; then
-		skip_unavoidable "checks that use $1 $2" "it comes from conda-forge, and micromamba is not installed"
-		return 1
-	fi
-	mkdir -p "$CACHE/conda"
-	(
-		flock 9
-		[ ! -e "$prefix/installed" ] || exit 0
-		rm -rf "$prefix"
-		micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "$1=$2" && : >"$prefix/installed"
-	) 9>"$prefix.lock" >conda.log 2>&1 && return
-	skip_unavoidable "checks that use $1 $2" "micromamba could not install it: $(tail -n 1 conda.log)"
-	return 1
-}
 
 # COMMAND...: as `profile`, and removes the map that the runtime leaves in /tmp.
 profile_jit() {
@@ -78,9 +59,10 @@ check_against_pprof() {
 # VERSION: each release lays out the table of functions in its own way.
 check_go_release() {
 	native=$("$GO" env GOHOSTARCH)
-	build_go "go$1" "$native" && check_go_names "go$1"
-	build_go "go$1-pie" "$native" -buildmode=pie -ldflags='-s -w' &&
-		check_go "Go $1, stripped PIE" "./go$1-pie" 200000000
+	build_go "go$1" "$native" -buildmode=pie -ldflags=-w || return
+	check_go_names "go$1"
+	check_go "Go $1, stripped PIE" "./go$1.stripped" 200000000
+	check_go_detours "Go $1" "./go$1.stripped" 200000000
 	build_go "go$1-cgo" "$native" -buildmode=pie -ldflags='-s -w -linkmode=external' "$SOURCES/cgo.go" &&
 		check_go "Go $1, stripped and linked by gcc" "./go$1-cgo" 200000000
 }
@@ -89,10 +71,10 @@ if need go; then
 	GO=go version=$(go env GOVERSION | cut -c 3-)
 	check_go_release "$version"
 	check_go "Go $version" "./go$version" 200000000
-	build_go go-stripped "$native" -ldflags='-s -w'
-	check_go "Go $version, stripped" ./go-stripped 800000000 own.pprof
+	build_go go-stripped "$native" -ldflags='-s -w' "$SOURCES/pprof.go"
+	check_go "Go $version, stripped" ./go-stripped 800000000
 	check_against_pprof "Go $version" own.pprof
-	! need arm-linux-gnueabihf-nm || { build_go go-arm arm && check_go_names go-arm arm-linux-gnueabihf-; }
+	! need arm-linux-gnueabihf-nm || { build_go go-arm arm -ldflags=-w && check_go_names go-arm arm-linux-gnueabihf-; }
 fi
 # The oldest release is a large download.
 for version in 1.26 ${EVERY_CELL:+1.16}; do
@@ -210,10 +192,13 @@ inlined() { pmu report -i stacks.data --inline "$@"; }
 inlined_field() {
 	function=$1 field=$2
 	shift 2
-	inlined -s sym -x '\t' "$@" | awk -F '\t' -v name="(^|::)$function( |\$)" -v field="$field" '$NF ~ name { print $field }'
+	inlined -s sym -x '\t' "$@" | awk -F '\t' -v name="(^|::)$function( |\$)" -v field="$field" '
+		NR == 1 { while ($++sym != "sym" && sym < NF); }
+		$sym ~ name { print $field }'
 }
 # OPTION...: the first percentage on the first line that names heavy.
 heavy_in() { inlined "$@" | grep -m 1 'heavy' | grep -o '[0-9.]*%' | sed 's/%//; q'; }
+heavy_in_flame() { inlined --flame | sed -n 's/.*<title>heavy (.* \([0-9.]*\)%).*/\1/p'; }
 heavy_in_script() {
 	inlined --script | awk -v RS= '{ heavy += /heavy/ } END { print 100 * heavy / NR }'
 }
@@ -237,7 +222,7 @@ check_inlined_views() {
 		-i stacks.data --inline
 	expect_near "--inline in the callers' tree" 75 5 heavy_in -g caller
 	expect_near "--inline in the callees' tree" 75 5 heavy_in -g callee
-	expect_near "--inline in the flame graph" 75 5 heavy_in --flame
+	expect_near "--inline in the flame graph" 75 5 heavy_in_flame
 	expect_near "--inline in the script" 75 5 heavy_in_script
 	heavy=$(query '.events[0].rows[0].sym' -i stacks.data --inline)
 	expect_near "--inline with -S" 75 5 query '[.events[0].rows[].percent] | add' -i stacks.data --inline -S "$heavy"
@@ -245,6 +230,11 @@ check_inlined_views() {
 	expect_near "--inline in a recording with no stacks" 75 5 heavy_in -i flat.data
 	expect_match "--inline in a difference, on both sides" ',[1-9][0-9]*,[1-9][0-9]*,.*heavy' inlined --diff flat.data -x,
 	expect_match "--inline says that it needs addr2line" addr2line env PATH=/nowhere "$PMU" report -i stacks.data --inline
+	# The first instruction of outer is also that of both, which GNU addr2line then renames for good.
+	start=$(address inlined-cpp _ZN4work5outerEj)
+	printf 'event e\nload 0 inlined-cpp\nsample 1 %s\n' "$start" | forge first.data
+	expect_match "--inline at a function's first instruction" ';work::outer;both(;heavy)? 1$' \
+		pmu report -i first.data --inline --folded
 	strip -g inlined-cpp
 	inlined --folded >stacks 2>/dev/null
 	expect_between "--inline without debug information keeps the frames" 95 100 share ';main;work::outer$'
@@ -276,7 +266,7 @@ check_arm64() {
 	expect_match "the SVE frame is described by DW_OP_bregx" DW_OP_bregx readelf -wf board/sve
 	build_stripped aarch64-linux-gnu stripped
 	GO=go
-	build_go board/go arm64 -ldflags='-s -w'
+	build_go board/go arm64 -ldflags='-s -w' "$SOURCES/pprof.go"
 	on_board arm64 --cpu max,pauth-impdef=on --put board --get own.pprof --get go.stacks --get stripped.data \
 		<"$SOURCES/board.sh" || return
 	cp go.stacks stacks

@@ -146,13 +146,12 @@ check_symbols() {
 	shift
 	"${prefix}gcc" -shared -nostdlib -Wl,-Ttext=0x10000 "$@" "$SOURCES/symbols.s" -o symbols.so
 	printf '%s\n' 10000 1001f 10020 1004f 1005f 10060 >addresses
-	expect_output "${prefix}gcc $*: names follow the full symbol table" \
-		"$(printf '%s\n' '10000 chosen' '10000 chosen' none '10030 bare' '10050 last' none)" \
-		./inspect names symbols.so <addresses
+	wanted=$(printf '%s\n' '10000 chosen' '10000 chosen' '10020 -' '10030 bare' '10050 last' none)
+	expect_output "${prefix}gcc $*: names follow the full symbol table" "$wanted" ./inspect names symbols.so <addresses
 	"${prefix}strip" symbols.so
-	expect_output "${prefix}gcc $*: a dynamic symbol needs a size" \
-		"$(printf '%s\n' '10000 chosen' '10000 chosen' none none '10050 last' none)" \
-		./inspect names symbols.so <addresses
+	# Now only its code says how far a symbol with no size reaches, and this has none.
+	sed -i s/1004f/10030/ addresses
+	expect_output "${prefix}gcc $*: and the dynamic one" "$wanted" ./inspect names symbols.so <addresses
 }
 
 # PREFIX NAME FLAGS...

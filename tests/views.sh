@@ -53,8 +53,8 @@ while read -r keys wanted; do
 	expect_output "-s $keys" "$wanted" table -s "$keys"
 done <<END
 comm 70 one|30 two
-pid 70 100|30 200
-tid 50 100|30 200|20 101
+pid 70 100 one|30 200 two
+tid 50 100 one|30 200 two|20 101 one
 cpu 50 0|50 1
 dso 88 lib.so|12 [JIT] tid 200
 symbol 50 alpha|20 beta|18 gamma_|12 jitted<a, b>
@@ -194,7 +194,7 @@ if need aarch64-linux-gnu-gcc; then
 	printf 'event e\nload 0 arm.so\nsample 1 %s\n' "$(address arm.so alpha)" | forge arm.data
 	expect_match "CROSS_COMPILE chooses objdump" '100.00% .*adrp' env CROSS_COMPILE=aarch64-linux-gnu- pmu report -i arm.data --annotate alpha
 fi
-expect_match "and addr2line" 'source lines need' env CROSS_COMPILE=absent- pmu report -s srcline
+expect_match "a missing addr2line is named" 'source lines need addr2line' env PATH=/nowhere "$PMU" report -s srcline
 
 # Differences
 

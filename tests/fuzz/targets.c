@@ -132,7 +132,7 @@ static void fuzz_unwind(const uint8_t *data, size_t size)
 	};
 	for (int turn = 0; turn < 2; turn++) {
 		registers[arm ? 32 : 8] += words[REGISTERS] % 1024 + 37; /* the pc */
-		unwind(cache, architecture, architecture_registers(architecture), &sample,
+		unwind(cache, architecture, architecture->registers, &sample,
 		       size % 8 == 1, find_anywhere, binary, stack);
 		insist(stack->count >= 1 && stack->count <= STACK_LIMIT,
 		       "a stack has no such depth");

@@ -11,8 +11,9 @@ aarch64)
 	check_nested SVE board/sve 2000000
 	check_starts "stripped, with no tables" board/stripped 2000000
 	cp stacks.data stripped.data
-	check_stripped busybox busybox awk 'BEGIN { for (i = 0; i < 40000; i++) seen[i % 997] += length(i "") }'
-	check_go "stripped Go" board/go 150000000 own.pprof
+	check_stripped busybox busybox 50 awk 'BEGIN { for (i = 0; i < 40000; i++) seen[i % 997] += length(i "") }'
+	check_go_detours Go board/go 20000000
+	check_go "stripped Go" board/go 150000000
 	cp stacks go.stacks
 	;;
 riscv64)
@@ -22,9 +23,11 @@ riscv64)
 *)
 	check_starts "stripped Thumb code" board/thumb 2000000
 	check_starts "stripped ARM code" board/arm 2000000
-	check_stripped sqlite3 libsqlite3 sqlite3 :memory: 'create table t(a, b);
+	check_stripped sqlite3 libsqlite3 15 sqlite3 :memory: 'create table t(a, b);
 		with recursive c(x) as (select 1 union all select x + 1 from c where x < 15000)
 		insert into t select x, hex(x * 2654435761 % 1000003) from c; create index i on t(b);'
-	expect_between "sqlite3: stacks are whole" 50 100 accounted whole_stacks
+	expect_between "sqlite3: stacks are whole" 95 100 accounted whole_stacks
+	expect_between "sqlite3: its interpreter has its one caller" 99 100 \
+		share ';__libc_start_main;.*;sqlite3_step;sqlite3VdbeExec' ';sqlite3VdbeExec'
 	;;
 esac

@@ -31,7 +31,7 @@ check_split() {
 	expect_near "$1: it splits 3:1" 75 5 share "$2" "$2|$3"
 }
 
-# NAME PROGRAM TURNS [PROFILE], a build of split.go. The compiler wraps a `go` statement from 1.17 on,
+# NAME PROGRAM TURNS, a build of split.go. The compiler wraps a `go` statement from 1.17 on,
 # and a goroutine is sometimes stopped by a call that a signal handler makes up.
 check_go() {
 	label=$1
@@ -45,6 +45,15 @@ check_go() {
 		'^[^;]*;(runtime[.]goexit[^;]*;)?(runtime[.]main;main[.]main|(main[.]main[^;]+;)?main[.]worker);main[.]outer;main[.]inner;main[.](heavy|light)(;main[.]leaf)?$' \
 		';main[.](heavy|light|leaf)$'
 	expect_no_match "$label: no advice about C compilers" '-funwind-tables|-fno-omit' pmu report -i stacks.data
+}
+
+# NAME PROGRAM TURNS, likewise
+check_go_detours() {
+	profile "$2" "$3" detours
+	expect_between "$1: the collector is at work" 5 95 share ';runtime[.]gcDrain'
+	expect_between "$1: its stacks are whole" 95 100 complete ';runtime[.]gcDrain'
+	expect_between "$1: a panic leads back to the fault and its callers" 99 100 \
+		share ';main[.]main;main[.]survive;main[.]fault;runtime[.]sigpanic;' ';main[.]leaf$'
 }
 
 # NAME PROGRAM TURNS, a build of nested.c
@@ -63,13 +72,14 @@ check_starts() {
 	expect_near "$1: so is light" 25 5 self "^${2##*/}[+]$light\$"
 }
 
-# NAME FILE COMMAND...: a program of many functions, which spends its time in that stripped file.
+# NAME FILE PERCENT COMMAND...: a program of many functions, which spends at least that much of its
+# time where that file has no symbols.
 check_stripped() {
-	label=$1 file=$2
-	shift 2
+	label=$1 file=$2 least=$3
+	shift 3
 	profile "$@"
 	expect_between "$label: little is unknown" 0 3 self '^[[]unknown[]]$'
-	expect_between "$label: rows have the file and an address" 50 100 self "^${file}[^+]*[+]0x"
+	expect_between "$label: rows have the file and an address" "$least" 100 self "^${file}[^+]*[+]0x"
 	pmu report -i stacks.data -s sym -x '\t' | cut -f 5 | grep -c "^${file}[^+]*+0x" >rows
 	expect_between "$label: they are functions, not one lump or single addresses" 8 150 cat rows
 }

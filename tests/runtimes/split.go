@@ -1,15 +1,16 @@
-// split TURNS [PROFILE]: 75% of the work is under heavy and 25% under light, each half in the
+// split TURNS [detours]: 75% of the work is under heavy and 25% under light, each half in the
 // function itself and half in leaf, which has no frame. The main goroutine does half of the rounds,
-// and others the rest. PROFILE receives the runtime's own CPU profile.
+// and others the rest. With `detours`, it collects garbage and recovers from a fault instead.
 package main
 
 import (
 	"os"
-	"runtime/pprof"
+	"runtime"
 	"strconv"
 )
 
 var sink uint32
+var rounds, finish = 20, func() {}
 
 //go:noinline
 func leaf(x uint32, turns int) uint32 {
@@ -53,23 +54,45 @@ func worker(round, turns int, done chan bool) {
 	done <- true
 }
 
+// The collector runs on the scheduler's stack.
+func collect(turns int) {
+	type link struct{ next *link }
+	var list *link
+	for i := 0; i < turns/1000; i++ {
+		list = &link{list}
+	}
+	for i := 0; i < 4; i++ {
+		runtime.GC()
+	}
+	runtime.KeepAlive(list)
+}
+
+//go:noinline
+func fault(nowhere *uint32) uint32 {
+	return *nowhere
+}
+
+// The deferred work runs under a call that the signal handler makes up, in a function with no frame.
+//
+//go:noinline
+func survive(turns int) {
+	defer func() {
+		recover()
+		sink = leaf(sink, turns/4)
+	}()
+	sink = fault(nil)
+}
+
 func main() {
 	total, err := strconv.Atoi(os.Args[1])
 	if err != nil {
 		panic(err)
 	}
-	rounds := 20
+	defer finish()
 	if len(os.Args) > 2 {
-		// That profile has 100 samples a second, and each change of function can misplace one.
-		rounds = 2
-		file, err := os.Create(os.Args[2])
-		if err != nil {
-			panic(err)
-		}
-		if err := pprof.StartCPUProfile(file); err != nil {
-			panic(err)
-		}
-		defer pprof.StopCPUProfile()
+		collect(total)
+		survive(total)
+		return
 	}
 	turns, done := total/rounds/8, make(chan bool)
 	for round := 0; round < rounds; round += 2 {

@@ -148,7 +148,7 @@ static size_t unwind_at_random(struct binary *binary, const struct unwind_cpu *c
 		                              pmu__cursor_of(registers, sizeof registers, false),
 		                      .stack = pmu__cursor_of(copy, sizeof copy, false) };
 	static struct unwind_cache cache;
-	unwind(&cache, architecture, architecture_registers(architecture), &sample, false,
+	unwind(&cache, architecture, architecture->registers, &sample, false,
 	       find_anywhere, binary, &stack);
 	for (size_t i = 0; i < stack.count; i++)
 		if (binary_function(binary, stack.frames[i], &function) && function.name)
