@@ -3549,6 +3549,11 @@ static bool elf_section_named(const struct elf *elf, const char *name, struct el
 	return false;
 }
 
+static bool elf_has(const struct elf *elf, const char *name)
+{
+	return elf_section_named(elf, name, &(struct elf_part){ 0 });
+}
+
 /* False for a separate debug file. */
 static bool elf_has_code(const struct elf *elf)
 {
@@ -4582,7 +4587,7 @@ static void go_table_read(struct go_table *table, const struct elf *elf)
 {
 	static const char sections[][23] = { ".gopclntab", ".data.rel.ro.gopclntab",
 		                             ".data.rel.ro" };
-	bool is_go = elf_section(elf, ".go.buildinfo").at;
+	bool is_go = elf_has(elf, ".go.buildinfo");
 
 	table->unit = 4;
 	EACH_OF (section, sections)
@@ -5355,6 +5360,7 @@ struct prologue_reader {
 	uint64_t pc;
 	uint64_t end; /* of the function, if known */
 	bool thumb, exact;
+	bool in_case; /* the pc is taken to have the frame of the function's first switch */
 };
 
 static void prologue_start(const struct prologue_reader *reader, struct prologue_path *path,
@@ -5515,7 +5521,10 @@ static bool prologue_explore(const struct prologue_reader *reader, struct prolog
 		bool leaves = next->flow == PROLOGUE_RETURN || next->flow == PROLOGUE_INDIRECT;
 
 		*mark |= bit;
-		if (runs && leaves && !to_pc && prologue_returned(reader->cpu, next)) {
+		if (runs && leaves &&
+		    (to_pc ? reader->in_case && next->flow == PROLOGUE_INDIRECT &&
+		                     next->now.places[sp].offset < 0
+		           : prologue_returned(reader->cpu, next))) {
 			*path = *next;
 			return true;
 		}
@@ -5898,6 +5907,7 @@ enum { UNWIND_CACHE_BITS = 12 };
 /* Starts as zeros. Sites are used in turn, so that few of them take few pages. */
 struct unwind_cache {
 	uint32_t serials, turn;
+	uint32_t vector_length;        /* for samples that lack it; or 0 */
 	struct unwind_site unreadable; /* stands for all code that has no file */
 	uint16_t slots[4 << UNWIND_CACHE_BITS];
 	struct unwind_site sites[1 << UNWIND_CACHE_BITS];
@@ -5910,7 +5920,8 @@ struct unwinder {
 	code_finder *find;
 	void *context;
 	uint64_t bottom;        /* the address of the copy */
-	uint64_t vector_length; /* 0 if the sample lacks it */
+	uint64_t vector_length; /* 0 if it is not known */
+	bool scaled;            /* a rule has used it, and the task may have chosen another */
 	bool copy_ended;        /* the last step needed what lies beyond it */
 	bool rooted;            /* it found that there is no caller */
 	bool elsewhere;         /* the frames go on in another stack */
@@ -5938,8 +5949,11 @@ static enum unwind_kind unwind_read_code(struct binary *binary, struct prologue_
 		return UNWIND_EPILOGUE;
 	/* The cold part of a function is entered with the frame already made. */
 	named = named && !find_text(function.name, ".cold");
-	if (!(named ? prologue_from(reader, function.start, false, &made)
-	            : prologue_guess(reader, &made)))
+	bool found = named ? prologue_from(reader, function.start, false, &made)
+	                   : prologue_guess(reader, &made);
+	/* In an interpreter's loop, every way to the pc and from it leads through a jump table. */
+	reader->in_case = named && !found && !returns && !reader->cpu->pushes;
+	if (!found && !(reader->in_case && prologue_from(reader, function.start, false, &made)))
 		/* On i386 a callee may pop its arguments, which only the other reading can show. */
 		return returns && reader->cpu->machine != ELF_I386 ? UNWIND_READ : UNWIND_NO_RULE;
 	/* After a call that does not return come constants, which may lead anywhere if read as code. */
@@ -6000,6 +6014,7 @@ static bool unwind_is_framed(const struct unwind_cpu *cpu, const struct unwind_s
 static bool unwind_study_go(struct binary *binary, const struct prologue_reader *reader,
                             struct unwind_site *site)
 {
+	const struct unwind_cpu *cpu = reader->cpu;
 	struct function function;
 	int32_t depth = go_function(binary, site->address, &function);
 
@@ -6008,16 +6023,22 @@ static bool unwind_study_go(struct binary *binary, const struct prologue_reader 
 	int role = pmu__starts(function.name, "runtime.")
 	                   ? pmu__word_index(
 	                             "systemstack asmcgocall nanotime1 walltime* goexit mstart "
-	                             "rt0_go mcall morestack",
+	                             "rt0_go mcall morestack asyncPreempt sigpanic",
 	                             function.name + strlen("runtime."))
-	           : equal(function.name, "time.now") && reader->cpu->machine == ELF_X86_64 ? 0
-	                                                                                    : -1;
+	           : equal(function.name, "time.now") && cpu->machine == ELF_X86_64 ? 0
+	                                                                            : -1;
 	bool switches = role >= 0 && role < 4;
 
-	go_rule(reader->cpu, (uint32_t)depth, &site->rule);
-	site->kind = switches && depth                           ? UNWIND_SWITCH
-	             : role >= 4 || (switches && !reader->exact) ? UNWIND_ROOT
-	                                                         : UNWIND_TABLE;
+	go_rule(cpu, (uint32_t)depth, &site->rule);
+	/* A signal handler made up the call, and first pushed the link register. */
+	site->interrupts = role >= 9;
+	if (site->interrupts && !cpu->pushes) {
+		unwind_load(&site->rule, cpu->link, cpu->sp, (uint32_t)depth);
+		site->rule.places[UNWIND_CFA].offset += cpu->machine == ELF_ARM64 ? 16 : cpu->word;
+	}
+	site->kind = switches && depth                                         ? UNWIND_SWITCH
+	             : (role >= 4 && role < 9) || (switches && !reader->exact) ? UNWIND_ROOT
+	                                                                       : UNWIND_TABLE;
 	site->framed = depth;
 	site->follows_call = true;
 	return true;
@@ -6215,7 +6236,7 @@ static bool unwind_compute(struct unwinder *unwinder, const struct unwind_state 
 
 			top++;
 			valid = which == UNWIND_VECTOR_LENGTH
-			                ? (*top = unwinder->vector_length) != 0
+			                ? (unwinder->scaled = (*top = unwinder->vector_length))
 			                : which < UNWIND_CFA && unwind_value(state, which, top);
 			*top += cfi_leb(&program, true);
 		} else if (operation - CONST_1 < 8) {
@@ -6372,7 +6393,7 @@ static bool unwind_step(struct unwinder *unwinder, struct unwind_state *state)
 		}
 		moved = (caller.exact || caller.values[cpu->sp] > sp ||
 		         (caller.values[cpu->sp] == sp && (pc ^ state->values[UNWIND_PC]) > 1)) &&
-		        unwind_lands(unwinder, &caller, kind == UNWIND_TABLE);
+		        unwind_lands(unwinder, &caller, kind == UNWIND_TABLE && !unwinder->scaled);
 	}
 	if (!moved && kind != UNWIND_TABLE && kind != UNWIND_SIGNAL && !unwinder->copy_ended &&
 	    !unframed)
@@ -6436,7 +6457,8 @@ static bool unwind_start(struct unwinder *unwinder, struct unwind_state *state, 
 		unwind_set(state, i < cpu->count ? i : UNWIND_PC,
 		           cpu->word == 4 ? (uint32_t)value : value, known);
 	}
-	unwind_sampled(unwinder, mask, UNWIND_VECTOR_LENGTH, &unwinder->vector_length);
+	if (!unwind_sampled(unwinder, mask, UNWIND_VECTOR_LENGTH, &unwinder->vector_length))
+		unwinder->vector_length = unwinder->cache->vector_length;
 	unwinder->bottom = state->values[cpu->sp];
 	return unwind_locate(unwinder, state);
 }
@@ -6525,6 +6547,9 @@ static void unwind(struct unwind_cache *cache, const struct architecture *archit
 			         unwind_join(&unwinder, first_fp, state.values[cpu->fp], &chain)) ||
 			        (PMU_WITH_GO && kind == UNWIND_SWITCH &&
 			         unwind_join_at(&unwinder, state.values[UNWIND_PC], &chain));
+			/* On arm64 the kernel's chain ends with the scheduler's stack, which is then whole. */
+			if (PMU_WITH_GO && kind == UNWIND_SWITCH && moved && !pmu__left(&chain))
+				stack->end = STACK_COMPLETE;
 		}
 		if (chained) {
 			state.values[UNWIND_PC] = elf_number(&chain, 8);
@@ -9547,8 +9572,8 @@ static void copies_find(struct origin *origin, const char *path, int depth, size
 
 			if (elf_has_code(&elf))
 				copies->with_code = intern(entry);
-			if (elf_section(&elf, ".symtab").at &&
-			    (!copies->with_symbols || elf_section(&elf, ".debug_line").at))
+			if (elf_has(&elf, ".symtab") &&
+			    (!copies->with_symbols || elf_has(&elf, ".debug_line")))
 				copies->with_symbols = intern(entry);
 		}
 		elf_unmap(&elf);
@@ -9586,8 +9611,8 @@ static void image_find_debug(struct origin *origin, struct image *image, int roo
 
 	pmu__take(&section, 3 - strlen(link) % 4);
 	uint32_t crc = pmu__u32(&section);
-	bool searches = PMU_WITH_REPORT && symfs && *id &&
-	                !elf_section(&image->binary.elf, ".debug_line").at;
+	bool searches =
+	        PMU_WITH_REPORT && symfs && *id && !elf_has(&image->binary.elf, ".debug_line");
 	for (int place = !*id; place < 4 + searches && !debug->file.at; place++) {
 		const char *path =
 		        place == 4 ? copy_path(origin, id, false)
@@ -10806,8 +10831,13 @@ HOT static void chain_build(struct model *model, struct chain *chain,
 	if (!unwinds)
 		return;
 	NEED(UNWIND, "the unwinder, which this recording needs");
-	if (!model->unwind_cache)
+	if (!model->unwind_cache) {
+		/* A clock cannot sample SVE's length, but a program starts with the same as pmu. */
+		int bytes = model->origin.live ? prctl(51 /* PR_SVE_GET_VL */, 0L, 0L, 0L, 0L) : 0;
+
 		model->unwind_cache = allocate(sizeof *model->unwind_cache);
+		model->unwind_cache->vector_length = (uint16_t)MAX(bytes, 0) / 8U;
+	}
 	unwind(model->unwind_cache, architecture, registers, sample, by_kernel, find_code,
 	       &(struct code_search){ model, process }, &stack);
 	chain->items[chain->count++] = PMU__CONTEXT_USER;
@@ -10871,7 +10901,7 @@ static bool stacks_are_poor(const struct stack_tally *tally)
 	return tally->samples - tally->whole - tally->gone > tally->samples / 10 + 10;
 }
 
-/* The share of whole stacks, and the reasons for the rest. */
+/* The share of whole stacks, and the reasons for the rest; with its fix, from 1% on. */
 static const char *stacks_text(const struct stack_tally *tally, bool with_reason)
 {
 	const char *reason =
@@ -10891,8 +10921,12 @@ static const char *stacks_text(const struct stack_tally *tally, bool with_reason
 	for (int end = STACK_COPY_ENDED; with_reason && end < STACK_ENDS;
 	     end++, reason = after(reason))
 		if (tally->weights[end])
-			text = brief("%s; %.1f%% %s", text,
-			             percent(tally->weights[end], tally->weight), reason);
+			text = brief("%s; %.1f%% %.*s", text,
+			             percent(tally->weights[end], tally->weight),
+			             (int)strcspn(reason, tally->weights[end] < tally->weight / 100
+			                                          ? ";"
+			                                          : ""),
+			             reason);
 	return text;
 }
 
@@ -11094,6 +11128,7 @@ static bool is_function_listed(const char *list, const struct name *name, struct
 		elf_spans_sort(&image->chosen);
 	}
 	return (*name->raw && is_listed(list, name->raw)) ||
+	       is_listed(list, brief("%s (0x%" PRIx64 ")", name->shown, name->address)) ||
 	       elf_span_around(&image->chosen, name->address);
 }
 
@@ -14148,7 +14183,8 @@ static void play_verdict(struct recording *recording)
 		remark(recording, true,
 		       "JIT code was replaced, and its times are on another clock, so names may be "
 		       "wrong; perf needs -k mono");
-	if (vmlinux && !recording->model.origin.kernel_anchor_address)
+	if (vmlinux && kernel_image(&recording->model.origin)->loaded &&
+	    !recording->model.origin.kernel_anchor_address)
 		remark(recording, true,
 		       "the recording lacks the kernel's address, so names from --vmlinux are "
 		       "wrong unless it was booted with nokaslr");
@@ -15920,11 +15956,6 @@ static void record_choose_fields(struct recorder *recorder)
 	copy = recorder->by_kernel ? LEAF_STACK_COPY : copy;
 	recorder->attr.sample_type |= PMU__SAMPLE_REGS_USER | PMU__SAMPLE_STACK_USER;
 	recorder->attr.sample_regs_user = recorder->architecture->registers;
-	struct pmu__attr sve = pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY);
-	sve.sample_type = PMU__SAMPLE_REGS_USER;
-	sve.sample_regs_user = UINT64_C(1) << UNWIND_VECTOR_LENGTH;
-	if (recorder->attr.sample_regs_user >> 32 && !pmu__try(sve, 0, -1, 0))
-		recorder->attr.sample_regs_user |= sve.sample_regs_user;
 	recorder->attr.sample_stack_user = (uint32_t)(copy + 7) / 8 * 8;
 }
 
@@ -16648,30 +16679,57 @@ static void print_messages_json(const struct report *report)
 
 #define SOURCE_NEEDS "addr2line (or CROSS_COMPILE) and the recorded files, built with -g"
 
-/* Starts one of binutils on an image's file, which takes the place of the argument "". Under --symfs it
- * goes as a descriptor, since the tool would follow links out of there. */
-static void binutil_start(struct origin *origin, const struct image *image, const char *file,
-                          const char **arguments, struct lines *lines)
+/* GNU addr2line calls an inlined function that has no linkage name after the symbol around it: the first
+ * time, and for good if both start at one address. Returns a copy with blank symbols, or -1. */
+static int copy_without_symbols(const struct elf *elf)
 {
-	const char *given = getenv("CROSS_COMPILE"), **place = arguments;
+	struct pmu__cursor link = elf_section(elf, ".gnu_debugaltlink");
+	size_t size = pmu__left(&elf->file);
+	int fd = (int)syscall(SYS_memfd_create, "pmu", 0);
+	struct elf_part table;
+
+	if (size >> 30 || (pmu__left(&link) && *pmu__string(&link) != '/') ||
+	    write_all(fd, elf->file.at, size) < size) {
+		close(fd);
+		return -1;
+	}
+	for (int full = 0; full < 2; full++)
+		if (elf_section_named(elf, full ? ".symtab" : ".dynsym", &table))
+			fallocate(fd, 3 /* a hole */, (off_t)table.offset,
+			          (off_t)pmu__left(&table.bytes));
+	return fd;
+}
+
+static const char *binutil_prefixes(const struct image *image)
+{
+	const char *given = getenv("CROSS_COMPILE");
 	unsigned machine = image->binary.elf.machine;
-	int fd = symfs && file != vmlinux ? open_beneath(own_root(origin), file, 0) : -1;
 	struct elf own;
+
+	elf_open(&own, (const void *)getauxval(AT_SYSINFO_EHDR),
+	         getauxval(AT_SYSINFO_EHDR) ? 64 : 0);
+	return given                                ? given
+	       : !machine || machine == own.machine ? ""
+	       : machine == ELF_ARM64               ? "aarch64-linux-gnu-"
+	       : machine == ELF_ARM                 ? "arm-linux-gnueabihf-:arm-linux-gnueabi-"
+	       : machine == ELF_RISCV               ? "riscv64-linux-gnu-"
+	                                            : "x86_64-linux-gnu-";
+}
+
+/* Starts one of binutils on `fd`, or else on an image's file, in the place of the argument "". Under
+ * --symfs that goes as a descriptor too, since the tool would follow links out of there. */
+static void binutil_start(struct origin *origin, const struct image *image, const char *file,
+                          int fd, const char **arguments, struct lines *lines)
+{
+	const char **place = arguments;
+	bool beneath = fd < 0 && symfs && file != vmlinux;
 
 	while (**place)
 		place++;
-	*place = symfs && file != vmlinux ? brief("/proc/self/fd/%d", fd) : file;
+	fd = beneath ? open_beneath(own_root(origin), file, 0) : fd;
+	*place = beneath || fd >= 0 ? brief("/proc/self/fd/%d", fd) : file;
 	fcntl(fd, F_SETFD, 0);
-	elf_open(&own, (const void *)getauxval(AT_SYSINFO_EHDR),
-	         getauxval(AT_SYSINFO_EHDR) ? 64 : 0);
-	lines_start(lines,
-	            tool_start(given                    ? given
-	                       : machine == own.machine ? ""
-	                       : machine == ELF_ARM64   ? "aarch64-linux-gnu-"
-	                       : machine == ELF_ARM     ? "arm-linux-gnueabihf-:arm-linux-gnueabi-"
-	                       : machine == ELF_RISCV   ? "riscv64-linux-gnu-"
-	                                                : "x86_64-linux-gnu-",
-	                       arguments, -1, &(pid_t){ 0 }));
+	lines_start(lines, tool_start(binutil_prefixes(image), arguments, -1, &(pid_t){ 0 }));
 	close(fd);
 }
 
@@ -16679,29 +16737,31 @@ static void binutil_start(struct origin *origin, const struct image *image, cons
 static texts source_at(struct origin *origin, struct image *image, uint64_t address)
 {
 	const struct elf *elf = image->debug ? &image->binary.debug : &image->binary.elf;
-	/* The answer to the second shows where the first ends. */
-	const char *question = intern(brief("%" PRIx64 "\n%" PRIx64 "\n", address, address));
+	/* The second answer is surer than the first, and the third shows where it ends. */
+	const char *once = brief("%" PRIx64 "\n", address),
+	           *question = intern(brief("%s%s%s", once, once, once));
 	texts answer = { 0 };
 	int headings = 0;
 
 	if (!image->source) {
 		image->source = allocate(sizeof *image->source);
-		if (image->file && elf_section_named(elf, ".debug_line", &(struct elf_part){ 0 }))
+		if (image->file && elf_has(elf, ".debug_line"))
 			binutil_start(origin, image, image->debug ? image->debug : image->file,
+			              reporting.inlines ? copy_without_symbols(elf) : -1,
 			              (const char *[]){ "addr2line", "-afise", "", NULL },
 			              image->source);
 	}
 	if (image->source->buffer)
 		send(image->source->fd, question, strlen(question), MSG_NOSIGNAL);
 	unintern(question);
-	for (char *line; headings < 2 && (line = lines_next(image->source));) {
+	for (char *line; headings < 3 && (line = lines_next(image->source));) {
 		char *remark_start = find_text(line, " (discriminator");
 
 		if (remark_start)
 			*remark_start = '\0';
 		if (pmu__starts(line, "0x") && pmu__whole_number(line, 16, &address))
 			headings++;
-		else if (headings)
+		else if (headings == 2)
 			*PUSH(answer) = intern(line);
 	}
 	origin->has_source |= answer.count;
@@ -16807,7 +16867,7 @@ static void annotate_function(struct origin *origin, struct node *const *nodes, 
 	print_comment(brief("%s in %s: %.2f%% of %s", first->sym, first->image->path,
 	                    percent(total, series->period), series->name));
 	if (first->image->file && first->size)
-		binutil_start(origin, first->image, first->image->file,
+		binutil_start(origin, first->image, first->image->file, -1,
 		              (const char *[]){ "objdump", "-dSl", no_demangle ? "-d" : "-C",
 		                                "--inlines", "--no-show-raw-insn",
 		                                brief("--start-address=0x%" PRIx64, first->start),
@@ -16838,8 +16898,11 @@ static void annotate_function(struct origin *origin, struct node *const *nodes, 
 		annotate_line(nodes[next], total,
 		              brief("%" PRIx64 ": +0x%" PRIx64, node_frame(nodes[next])->address,
 		                    node_frame(nodes[next])->address - first->start));
+	const char *prefixes = binutil_prefixes(first->image);
 	if (!listed)
-		print_comment("disassembly needs objdump (or CROSS_COMPILE) and the recorded file");
+		print_comment(brief(
+		        "disassembly needs %.*sobjdump (or CROSS_COMPILE) and the recorded file",
+		        (int)strcspn(prefixes, ":"), prefixes));
 }
 
 static void view_annotate(struct report *report, const struct series *series)
