@@ -177,7 +177,7 @@
 #define PMU_WITH_STARTS (PRESET >= PRESET_FULL && PMU_WITH_DECODERS)
 #endif
 #ifndef PMU_WITH_GO /* names and stacks from Go's own tables */
-#define PMU_WITH_GO (PMU_WITH_RECORD || PMU_WITH_REPORT)
+#define PMU_WITH_GO (PRESET >= PRESET_FULL)
 #endif
 #ifndef PMU_WITH_JITDUMP /* names from jit-PID.dump */
 #define PMU_WITH_JITDUMP (PRESET >= PRESET_FULL)
@@ -227,6 +227,12 @@
 #ifndef PMU_WITH_TRACEPOINTS /* tracepoints and breakpoints as events */
 #define PMU_WITH_TRACEPOINTS (PRESET >= PRESET_BOARD)
 #endif
+#ifndef PMU_WITH_FIELDS /* a tracepoint's fields in a recording, and --filter */
+#define PMU_WITH_FIELDS (PRESET >= PRESET_FULL && PMU_WITH_TRACEPOINTS)
+#endif
+#ifndef PMU_WITH_EXTRAS /* perf's --all-user, --all-kernel, stat -n and record -k */
+#define PMU_WITH_EXTRAS (PRESET >= PRESET_FULL)
+#endif
 #ifndef PMU_WITH_ATTACH /* -p, -t and -G */
 #define PMU_WITH_ATTACH (PRESET >= PRESET_BOARD)
 #endif
@@ -254,7 +260,8 @@
 	X(REPORT, REPORT) X(DEMANGLE, REPORT) X(FLAME, REPORT) X(PPROF, REPORT) X(TOP, REPORT) \
 	X(BINUTILS, REPORT) \
 	X(LIST, LIST) X(HELP, HELP) X(PROBE, LIST) X(TABLES, TABLES) X(FOREIGN_TABLES, TABLES) \
-	X(DESCRIPTIONS, TABLES) X(TRACEPOINTS, TRACEPOINTS) X(ATTACH, ATTACH) X(CONTROL, CONTROL) \
+	X(DESCRIPTIONS, TABLES) X(TRACEPOINTS, TRACEPOINTS) X(FIELDS, TRACEPOINTS) \
+	X(EXTRAS, EXTRAS) X(ATTACH, ATTACH) X(CONTROL, CONTROL) \
 	X(SPLIT, SPLIT) X(METRICS, TABLES) X(RERUNS, RERUNS) X(COMPARE, RERUNS)
 /* clang-format on */
 #define SWITCH_CHECK(name, needed) \
@@ -7071,7 +7078,7 @@ static struct event *event_append(struct session *session, const struct pmu__eve
 		fail("more than %d events; ask for fewer", EVENT_LIMIT);
 	*event = (struct event){ .is = *parsed, .index = session->events.count, .added = added };
 	event->attr.flags = PMU__DISABLED;
-	if (!added && !parsed->levels_given &&
+	if (PMU_WITH_EXTRAS && !added && !parsed->levels_given &&
 	    (session->target.all_user || session->target.all_kernel)) {
 		event->is.flags |= PMU__EXCLUDE_HV | (session->target.all_user ? PMU__EXCLUDE_KERNEL
 		                                                               : PMU__EXCLUDE_USER);
@@ -7118,7 +7125,7 @@ static void events_add_given(struct session *session)
 			last = strrchr(*list, ',') ? strrchr(*list, ',') + 1 : *list;
 			events_add(session, *list++, false);
 		}
-		if (!PMU_WITH_TRACEPOINTS || !equal(*flag, "filter"))
+		if (!PMU_WITH_FIELDS || !equal(*flag, "filter"))
 			continue;
 		refuse_if(!last || (*LAST(session->events))->is.parts[0].type !=
 		                           PMU__TYPE_TRACEPOINT,
@@ -7154,6 +7161,11 @@ static struct event *event_aside(struct pmu__machine *machine, struct event *eve
 	return pmu__parse(&parser, name) == 0 ? event : NULL;
 }
 
+static bool is_metric(const struct event *event)
+{
+	return PMU_WITH_METRICS && event->metric;
+}
+
 static bool is_own(const struct event *event)
 {
 	return event->is.parts[0].type == PMU__TYPE_OWN;
@@ -7175,8 +7187,8 @@ static enum measure event_measure(const struct event *event)
 {
 	if (pmu__is(&event->is, PMU__TYPE_OWN, OWN_PEAK_RSS))
 		return MEASURE_SIZE;
-	return (is_own(event) && !event->metric) || pmu__is_clock(&event->is) ? MEASURE_TIME
-	                                                                      : MEASURE_COUNT;
+	return (is_own(event) && !is_metric(event)) || pmu__is_clock(&event->is) ? MEASURE_TIME
+	                                                                         : MEASURE_COUNT;
 }
 
 /* A count of user mode alone says so in its name. Clocks count kernel mode regardless. */
@@ -7731,11 +7743,13 @@ static const struct option target_options[] = {
 	       target_wanted.delay),
 	OPTION('i', "no-inherit", "", "leave out new threads and children",
 	       target_wanted.no_inherit),
-	OPTION_WITH(TRACEPOINTS, 0, "filter", "EXPRESSION",
-	            "on the fields of the tracepoint before it", filters),
+	OPTION_WITH(FIELDS, 0, "filter", "EXPRESSION", "on the fields of the tracepoint before it",
+	            filters),
 	OPTION(0, "inherit", "", "", ignored),
-	OPTION(0, "all-user", "", "only user mode, as with :u", target_wanted.all_user),
-	OPTION(0, "all-kernel", "", "only kernel mode, as with :k", target_wanted.all_kernel),
+	OPTION_WITH(EXTRAS, 0, "all-user", "", "only user mode, as with :u",
+	            target_wanted.all_user),
+	OPTION_WITH(EXTRAS, 0, "all-kernel", "", "only kernel mode, as with :k",
+	            target_wanted.all_kernel),
 	OPTION_WITH(CONTROL, 0, "control", "[CHANNEL]",
 	            "obey pmu_control(), fd:N[,ACK] or fifo:PATH[,ACK]", target_wanted.control),
 	OPTION(0, "strict", "", "exit with 124 unless every figure is exact", strict),
@@ -7962,7 +7976,7 @@ static void target_choose(struct session *session, char **words)
 	refuse_if(tasks && target->whole_cpus, "-p and -t cannot be combined with -a, -C or -G");
 	refuse_if(target->is_command && !*words,
 	          "nothing to measure: give a command, -p, -t, -a, -C or -G");
-	refuse_if(target->all_user && target->all_kernel,
+	refuse_if(PMU_WITH_EXTRAS && target->all_user && target->all_kernel,
 	          "choose one of --all-user and --all-kernel");
 	refuse_if(target->descendants && !target->pids, "--descendants needs -p");
 	if (PMU_WITH_ATTACH && target->pids)
@@ -8051,7 +8065,7 @@ static int part_open(struct session *session, struct event *event, int part, siz
 			continue; /* the thread has just ended */
 		if (fd < 0)
 			return fd;
-		if (PMU_WITH_TRACEPOINTS && event->filter &&
+		if (PMU_WITH_FIELDS && event->filter &&
 		    syscall(SYS_ioctl, fd, _IOW('$', 6, char *), event->filter) != 0)
 			fail("%s: the kernel refuses the filter '%s'; its fields are in the "
 			     "event's `format` in tracefs",
@@ -9342,14 +9356,14 @@ static double expansion_name(struct formula *formula, const char *name)
 	struct pmu__machine *machine = &to->session->machine;
 	struct event *event = &(struct event){ 0 };
 	struct metric_row row = { 0 };
-	bool is_metric = false, found;
+	bool in_table = false, found;
 	char width[16];
 
 	APPEND(to->text, to->copied, (size_t)(formula->at - to->copied));
 	to->copied = formula->at + strlen(name);
-	while (!is_metric && metric_row_next(&row))
-		is_metric = pmu__match(row.name, name) && (*row.groups || !to->is_users);
-	if (is_metric) {
+	while (!in_table && metric_row_next(&row))
+		in_table = pmu__match(row.name, name) && (*row.groups || !to->is_users);
+	if (in_table) {
 		*PUSH(to->text) = '(';
 		found = metric_expand(to, name).name;
 		name = ")";
@@ -9377,7 +9391,7 @@ static double expansion_name(struct formula *formula, const char *name)
 		found = pmu__core_event(machine, name, &event->is,
 		                        pmu__new_part(&event->is, to->core), 0);
 	}
-	to->lacks = to->lacks || found ? to->lacks : is_metric ? NULL : name;
+	to->lacks = to->lacks || found ? to->lacks : in_table ? NULL : name;
 	formula->error = formula->error || found ? formula->error
 	                                         : "this core lacks an event of that metric";
 	APPEND(to->text, name, strlen(name));
@@ -12908,7 +12922,7 @@ static void put_attr(struct sink *sink, const struct series *series, bool with_f
 static const char *tracing_text(const char *path)
 {
 	struct pmu__directory systems;
-	const char *root = PMU_WITH_TRACEPOINTS ? pmu__tracing_open(&systems) : NULL;
+	const char *root = PMU_WITH_FIELDS ? pmu__tracing_open(&systems) : NULL;
 	size_t size = 0;
 
 	if (!root)
@@ -12928,8 +12942,8 @@ static uint32_t format_count_of(const struct model *model)
 {
 	uint32_t count = 0;
 
-	EACH (series, model->series)
-		count += PMU_WITH_TRACEPOINTS && (*series)->format;
+	for (size_t i = 0; PMU_WITH_FIELDS && i < model->series.count; i++)
+		count += model->series.items[i]->format != NULL;
 	return count;
 }
 
@@ -12976,7 +12990,7 @@ static void put_feature(struct writer *writer, enum feature feature)
 	uname(&system);
 	EACH (cpu, writer->session->target.cpus)
 		cpus = MAX(cpus, (uint32_t)*cpu + 1);
-	if (PMU_WITH_TRACEPOINTS && feature == FEATURE_TRACING) {
+	if (PMU_WITH_FIELDS && feature == FEATURE_TRACING) {
 		put_tracing_data(sink);
 	} else if (feature == FEATURE_CPUS) {
 		put_pair(sink, cpus, (uint32_t)writer->session->target.cpus.count);
@@ -13078,11 +13092,11 @@ static void writer_finish(struct writer *writer)
 		fail_to("write to", writer->path);
 	writer->written += sink->buffer.count;
 	writer_patch(writer, &bits, sizeof bits, FEATURE_MAP);
-	EACH (series, sink->model->series) {
-		struct pmu__attr attr = stored_attr(*series, true);
+	for (size_t i = 0; format_count_of(sink->model) && i < sink->model->series.count; i++) {
+		struct pmu__attr attr = stored_attr(sink->model->series.items[i], true);
 
 		writer_patch(writer, &attr, STORED_ATTR,
-		             (off_t)(FILE_HEADER + (*series)->index * (STORED_ATTR + 16)));
+		             (off_t)(FILE_HEADER + i * (STORED_ATTR + 16)));
 	}
 	if (PMU_WITH_FLIGHT && writer->in_parts &&
 	    renameat(writer->home, output.temporary, writer->home, writer->path) != 0)
@@ -13339,7 +13353,7 @@ HOT static void file_sink_sample(struct sink *sink, const struct sighting *seen)
 		name_address(writer, seen->task->process, step.address - step.is_return, step.mode);
 
 	/* Word by word, in place: every record so far has been padded to a whole word. */
-	size_t raw = PMU_WITH_TRACEPOINTS && seen->series->format ? 4 + pmu__left(&sample->raw) : 0;
+	size_t raw = PMU_WITH_FIELDS && seen->series->format ? 4 + pmu__left(&sample->raw) : 0;
 	size_t size = 8 * (7U + has_address + !!chain + depth) + raw;
 	uint64_t *word = vector_grow(&sink->buffer, 1, size);
 
@@ -15572,7 +15586,7 @@ static bool record_open_fields(struct session *session, struct event *event, str
 {
 	char system[PMU__NAME_SIZE], name[PMU__NAME_SIZE];
 
-	if (!PMU_WITH_TRACEPOINTS || event->is.parts[0].type != PMU__TYPE_TRACEPOINT)
+	if (!PMU_WITH_FIELDS || event->is.parts[0].type != PMU__TYPE_TRACEPOINT)
 		return false;
 	pmu__word(name, sizeof name, pmu__word(system, sizeof system, event->is.name, ":"), ":/");
 	attr.sample_type |= PMU__SAMPLE_RAW;
@@ -15761,7 +15775,7 @@ static void record_start(struct recorder *recorder, uint64_t room)
 		recorder->waits.series->attr.config = PMU__COUNT_SW_BPF_OUTPUT;
 	}
 	bool has_clock = recorder->tracker->attr.flags & PMU__USE_CLOCKID;
-	refuse_if(sampling.clock && !has_clock, "-k needs Linux 4.1");
+	refuse_if(PMU_WITH_EXTRAS && sampling.clock && !has_clock, "-k needs Linux 4.1");
 	recorder->model->origin.monotonic = has_clock && run_clock == CLOCK_MONOTONIC;
 	if (has_clock)
 		recorder->model->origin.boot = clock_now(CLOCK_REALTIME) - now() + 1;
@@ -15867,7 +15881,7 @@ static struct recorder *recorder_new(char **words, struct model *model)
 	struct recorder *recorder = allocate(sizeof *recorder);
 	struct session *session = &recorder->session;
 
-	if (sampling.clock)
+	if (PMU_WITH_EXTRAS && sampling.clock)
 		record_choose_clock(sampling.clock);
 	recorder->model = model;
 	model_start(model);
@@ -17358,7 +17372,7 @@ static struct rate rate_of(const struct session *session, const struct scope *sc
 
 static const char *event_unit(const struct event *event)
 {
-	if (PMU_WITH_METRICS && event->metric)
+	if (is_metric(event))
 		return event->metric->unit;
 	if (is_own(event))
 		return pmu__is(&event->is, PMU__TYPE_OWN, OWN_PEAK_RSS) ? "bytes" : "ns";
@@ -17402,7 +17416,7 @@ static const char *count_shown(const struct event *event, uint64_t count, bool c
 
 static const char *line_value(const struct line *line, bool commas)
 {
-	if (PMU_WITH_METRICS && line->event->metric && cell_counted(line->cell))
+	if (is_metric(line->event) && cell_counted(line->cell))
 		return brief("%.*f", commas ? 3 : 6, cell_mean(line->cell));
 	if (cell_counted(line->cell))
 		return count_shown(line->event, cell_count(line->cell), commas);
@@ -17435,7 +17449,7 @@ static const char *line_label(const struct line *line)
 /* With the kind of core, for a metric that has a row for each. */
 static const char *row_name(const struct cell *cell, const struct event *event)
 {
-	return intern(PMU_WITH_METRICS && event->metric && event->metric->kind
+	return intern(is_metric(event) && event->metric->kind
 	                      ? brief("%s (%s)", event->is.name, event->metric->kind)
 	                      : cell_name(cell, event));
 }
@@ -17559,7 +17573,7 @@ static void line_print_count(const struct line *line)
 	      : scale > 0 || cell->runs > 1
 	              ? brief("%.6f", cell_mean(cell) * (scale > 0 ? scale : 1))
 	              : brief("%" PRIu64 ".000000", cell->first),
-	      line->event->metric ? FIELD_NUMBER : FIELD_TEXT, 0);
+	      is_metric(line->event) ? FIELD_NUMBER : FIELD_TEXT, 0);
 	field_text("unit", event_unit(line->event));
 	field_text("event", line->name);
 	if (rerunning.repeat > 1)
@@ -17577,11 +17591,11 @@ static void line_print_count(const struct line *line)
 static void line_print_fields(const struct line *line)
 {
 	const struct cell *cell = line->cell;
-	bool is_metric = PMU_WITH_METRICS && line->event->metric;
+	bool of_metric = is_metric(line->event);
 
-	fields.as_perf = !is_metric;
+	fields.as_perf = !of_metric;
 	line_print_place(line);
-	if (is_metric && json)
+	if (of_metric && json)
 		line_print_metric(line);
 	else
 		line_print_count(line);
@@ -17593,7 +17607,7 @@ static void line_print_fields(const struct line *line)
 		field_count("runs", cell->runs);
 		field_decimal("stddev", square_root(cell_variance(cell)), 6);
 	}
-	if (json && rerunning.repeat && cell_counted(cell) && !is_metric) {
+	if (json && rerunning.repeat && cell_counted(cell) && !of_metric) {
 		field_count("min", cell->min);
 		field_count("max", cell->max);
 	}
@@ -17652,9 +17666,9 @@ static void line_print_text(const struct line *line)
 	                            ? brief(line->rate.percentage ? " # %7.2f%% %s" : " # %8.3f %s",
 	                                    line->rate.value, line->rate.unit)
 	                            : "";
-	bool commas = !counting.no_commas, is_metric = PMU_WITH_METRICS && event->metric;
+	bool commas = !counting.no_commas, of_metric = is_metric(event);
 
-	notes = is_metric && strlen(event_unit(event)) > 1 ? brief(" # %s", event_unit(event))
+	notes = of_metric && strlen(event_unit(event)) > 1 ? brief(" # %s", event_unit(event))
 	                                                   : notes;
 	if (PMU_WITH_RERUNS && cell->runs > 1 && cell_counted(cell))
 		notes = brief("%-*s +- %5.2f%%", is_footer(event) ? 25 : 28, notes,
@@ -17666,10 +17680,10 @@ static void line_print_text(const struct line *line)
 		print("%-*s", splitting.per_thread ? 24 : 12,
 		      is_footer(event) ? "" : plain(line_label(line)));
 	if (!is_footer(event))
-		print("%16s %-4s %-*s%s\n", line_value(line, commas || is_metric),
-		      is_metric && strlen(event_unit(event)) > 1 ? "" : plain(event_unit(event)),
+		print("%16s %-4s %-*s%s\n", line_value(line, commas || of_metric),
+		      of_metric && strlen(event_unit(event)) > 1 ? "" : plain(event_unit(event)),
 		      !*notes     ? 0
-		      : is_metric ? 26
+		      : of_metric ? 26
 		                  : 19,
 		      plain(line->name), notes);
 	else if (event_measure(event) == MEASURE_SIZE)
@@ -17755,7 +17769,7 @@ static void compared_print(const struct event *event, struct estimate estimate, 
 	                ? brief("%s%s", rounded(value / (value < 1e9 ? 1e6 : 1e9)),
 	                        value < 1e9 ? " M" : " G")
 	                : brief("%s%s%s",
-	                        measure == MEASURE_COUNT && !event->metric && scale == 1 &&
+	                        measure == MEASURE_COUNT && !is_metric(event) && scale == 1 &&
 	                                        (value >= 10 || estimate.variance == 0)
 	                                ? grouped(scaled_by(1, value + 0.5))
 	                                : rounded(value),
@@ -17846,7 +17860,7 @@ static const struct option stat_options[] = {
 	OPTION_WITH(METRICS, 'M', "metrics", "METRICS",
 	            "as in ipc,cache or NAME=FORMULA; see `pmu list --metrics`", counting.metrics),
 	OPTION_WITH(METRICS, 0, "topdown", "", "where the core's time goes", counting.topdown),
-	OPTION('n', "null", "", "count nothing; only take the time", counting.nothing),
+	OPTION_WITH(EXTRAS, 'n', "null", "", "count nothing; only take the time", counting.nothing),
 	OPTION('v', "verbose", "", "also show the events that a text leaves out", verbose),
 	OPTION('d', "detailed", "", "add cache events; up to three times", counting.detail),
 	OPTION_WITH(RERUNS, 'r', "repeat", "N", "run N times; print mean and spread",
@@ -17929,12 +17943,12 @@ static void stat_check_options(struct session *session)
 
 	refuse_if(json + !!separator + counting.value > 1, "choose one of -x, --json and --value");
 	fields_choose();
-	if (splitting.no_merge && !is_split() &&
+	if (PMU_WITH_SPLIT && splitting.no_merge && !is_split() &&
 	    !splitting.per_socket) { /* nothing else is ever merged */
 		pmu__discover(&session->machine);
 		splitting.per_core_type = session->machine.core_count > 1;
 	}
-	refuse_if(counting.nothing && (!has_defaults() || counting.detail),
+	refuse_if(PMU_WITH_EXTRAS && counting.nothing && (!has_defaults() || counting.detail),
 	          "-n counts nothing, so it takes no -e, -d or -M");
 	refuse_if(splitting.per_cpu + splitting.per_core + splitting.per_socket +
 	                          splitting.per_thread + splitting.per_core_type >
@@ -17958,7 +17972,8 @@ static void stat_check_options(struct session *session)
 	          "choose one of --compare, --baseline, --value and -I");
 	refuse_if(comparing.limits.count && !is_comparison(),
 	          "--max-regression needs --compare or --baseline");
-	refuse_if(counting.commands_output && !session->command.words, "--stdout needs a command");
+	refuse_if(PMU_WITH_COMPARE && counting.commands_output && !session->command.words,
+	          "--stdout needs a command");
 	refuse_if(output_path && counting.log_fd, "choose one of -o and --log-fd");
 	refuse_if(counting.interval > INT_MAX || counting.timeout > INT_MAX,
 	          "-I and --timeout reach 24 days at most");
@@ -18208,7 +18223,7 @@ static void stat_open(void *context)
 
 		if (!is_in_pass(job, event) || event->error == PMU_TOO_MANY)
 			continue;
-		if (PMU_WITH_METRICS && event->metric) {
+		if (is_metric(event)) {
 			event->problem = NULL;
 			EACH (input, event->metric->inputs)
 				if (input->event->problem && !is_open(input->event) &&
@@ -18255,9 +18270,9 @@ static void budgets_check(struct job *job, struct results *totals)
 		const struct cell *cell = &scope_get(&job->session, totals, 0)->cells[event->index];
 		const char *name = row_name(cell, event);
 		double amount = cell_mean(cell) * (event->is.scale > 0 ? event->is.scale : 1);
-		int places = event->metric ? 3 : event->is.scale > 0 || cell->runs > 1 ? 2 : 0;
+		int places = is_metric(event) ? 3 : event->is.scale > 0 || cell->runs > 1 ? 2 : 0;
 
-		if (PMU_WITH_METRICS && event->metric && event->metric->kind && !cell->runs)
+		if (is_metric(event) && event->metric->kind && !cell->runs)
 			continue; /* the target was never on that kind of core */
 		if (!cell_counted(cell))
 			note("%s was not counted, so its budget cannot be met", name);
@@ -18444,8 +18459,8 @@ static void lines_print(const struct target *target, const struct line *lines, s
 			line_print_text(line);
 		else if (!text && whole)
 			print("%s%s",
-			      line->event->metric ? line_value(line, false)
-			                          : decimal(cell_count(line->cell)),
+			      is_metric(line->event) ? line_value(line, false)
+			                             : decimal(cell_count(line->cell)),
 			      line == lines + count - 1 ? "\n" : " ");
 	}
 	print(text && !lines->time ? "\n" : "%s", "");
@@ -19473,8 +19488,8 @@ static const struct option record_options[] = {
 	            sampling.most_files),
 	OPTION_WITH(WAITS, 0, "switch-events", "", "store each context switch, for perf",
 	            sampling.switch_events),
-	OPTION('k', "clockid", "CLOCK", "that of the samples; monotonic by default",
-	       sampling.clock),
+	OPTION_WITH(EXTRAS, 'k', "clockid", "CLOCK", "that of the samples; monotonic by default",
+	            sampling.clock),
 	OPTION('q', "quiet", "", "print only warnings", sampling.quiet),
 	OPTION('z', "compression-level", "[=N]", "", ignored_text),
 	OPTION(0, "aio", "[=N]", "", ignored_text),
@@ -19497,7 +19512,7 @@ static int record_main(char **words)
 	                                      output_path ? output_path : "perf.data", limit);
 
 	recorder->model->without_comms = true;
-	refuse_if(sampling.most_files && !sampling.switch_output,
+	refuse_if(PMU_WITH_FLIGHT && sampling.most_files && !sampling.switch_output,
 	          "--switch-max-files needs --switch-output");
 	if (PMU_WITH_FLIGHT && sampling.switch_output)
 		flight_start(recorder, writer, sampling.switch_output);

@@ -33,6 +33,8 @@ TABLES stat -e l1d_cache_refill true
 FOREIGN_TABLES list --cpu $([ "$(uname -m)" = x86_64 ] && echo cortex-a53 || echo skylake)
 DESCRIPTIONS
 TRACEPOINTS stat -e sched:sched_switch true
+FIELDS stat -e cs --filter x true
+EXTRAS stat -n true
 ATTACH stat -p 1
 CONTROL stat --control -- true
 SPLIT stat --per-thread true
