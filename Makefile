@@ -41,8 +41,9 @@ MUSL_SPECS ?= $(if $(CLANG)$(findstring musl,$(CC)),,$(firstword $(wildcard \
 # gcc has -Oz from version 12. Each of the others was measured to save bytes with it.
 GCC_OPTIMIZE = -Oz -fno-move-loop-invariants -fno-tree-loop-im -fno-shrink-wrap -fno-thread-jumps \
 	-fno-align-functions -fno-align-jumps -fno-align-loops -fno-align-labels -fmerge-all-constants \
+	-fno-guess-branch-probability -fno-tree-pre --param=uninlined-function-insns=0 -fno-caller-saves \
 	$(if $(findstring x86_64,$(TRIPLET)),-fno-inline-functions-called-once -fno-jump-tables \
-	-fno-caller-saves -fcf-protection=none -malign-data=abi)
+	-fcf-protection=none -malign-data=abi)
 OPTIMIZE ?= $(if $(shell echo __GNUC__ | $(CC) -E -P - | grep -E '^(1[2-9]|[2-9][0-9])$$'),$(GCC_OPTIMIZE),-Os)
 
 # The tiny model needs code, data and bss to fit in 1 MiB. musl's specs drop the linker's fix for a

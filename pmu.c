@@ -1,8 +1,9 @@
 /* pmu: count and sample performance events on Linux. `cc -O2 -static -o pmu pmu.c` builds it.
  *
- *	stat    names -> session -> readings -> scopes -> text, CSV, JSON
+ *	stat    names -> session -> readings -> scopes -> metrics -> text, CSV, JSON
  *	record  rings -> time order -> model -> unwind -> file sink
  *	report  perf.data -> time order -> model -> profile sink -> a view
+ *	top     rings -> time order -> model -> profile sink -> the table
  *
  * pmu.h talks to perf_event; this file talks to people and files. A section has one job and uses
  * only those above it. Helpers that fail exit, so the main paths run straight.

@@ -435,9 +435,9 @@ int pmu_control(bool on);
 #if defined(PMU__HOT) || defined(__clang__) || !defined(__OPTIMIZE_SIZE__)
 #define PMU__HOT
 #elif defined(__x86_64__) /* without a tuning, gcc would still copy structs by rep movs */
-#define PMU__HOT __attribute__((optimize("O2"), target("tune=generic")))
+#define PMU__HOT __attribute__((optimize("O2", "guess-branch-probability"), target("tune=generic")))
 #else
-#define PMU__HOT __attribute__((optimize("O2")))
+#define PMU__HOT __attribute__((optimize("O2", "guess-branch-probability")))
 #endif
 #define PMU__PRINTF(at) __attribute__((format(printf, at, (at) + 1)))
 
