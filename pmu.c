@@ -7364,10 +7364,15 @@ static bool group_fits(struct session *session, const struct event *event, bool 
 /* Dissolves each weak group that does not fit. */
 static void weak_groups_fit(struct session *session)
 {
+	int tried = 0;
+
 	EACH (event, session->events) {
 		int group = (*event)->is.group;
 
-		if (group && (*event)->is.weak && !group_fits(session, *event, true))
+		if (!group || !(*event)->is.weak || group == tried)
+			continue;
+		tried = group;
+		if (!group_fits(session, *event, true))
 			EACH (other, session->events)
 				(*other)->is.group =
 				        (*other)->is.group == group ? 0 : (*other)->is.group;
@@ -17289,15 +17294,15 @@ static const char ratio_table[] =
 static const char *ratio_base(const struct event *event, uint64_t *base)
 {
 	const struct pmu__part *part = event->is.parts;
-	uint64_t config;
 
 	*base = part->config[0] & 0xffff;
 	if (part->type == PMU__TYPE_HW_CACHE && part->config[0] & 0x10000)
 		return "of all accesses";
-	for (const char *row = ratio_table; *row && part->type == PMU__TYPE_HARDWARE;
+	for (const char *row = ratio_table;
+	     *row && part->type == PMU__TYPE_HARDWARE &&
+	     (uint32_t)part->config[0] <= PMU__COUNT_HW_REF_CPU_CYCLES;
 	     row = after(after(after(row))))
-		if (pmu__find_name(pmu__hardware_events, row, &config) &&
-		    pmu__is(&event->is, PMU__TYPE_HARDWARE, (uint32_t)config) &&
+		if (pmu__word_index(pmu__hardware_events[*base], row) >= 0 &&
 		    pmu__find_name(pmu__hardware_events, after(row), base))
 			return after(after(row));
 	return NULL;
@@ -17674,7 +17679,7 @@ static void line_print_text(const struct line *line)
 	if (PMU_WITH_RERUNS && cell->runs > 1 && cell_counted(cell))
 		notes = brief("%-*s +- %5.2f%%", is_footer(event) ? 25 : 28, notes,
 		              line_spread(line));
-	notes = intern(brief("%s%s", notes, line_mark(line)));
+	notes = cell->worst.status == EXACT ? notes : brief("%s%s", notes, line_mark(line));
 	if (line->time)
 		print("%14s ", line->time);
 	if (is_split())
@@ -17693,7 +17698,6 @@ static void line_print_text(const struct line *line)
 	else
 		print("%16.9f seconds %-*s%s\n", cell_mean(cell) / 1e9, *notes ? 19 : 0,
 		      footer_name(event), notes);
-	unintern(notes);
 }
 
 /* Times and memory come with the default events, and as a footer with any text. */

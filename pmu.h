@@ -186,7 +186,7 @@
 extern "C" {
 #endif
 
-#define PMU_VERSION "0.1.0"
+#define PMU_VERSION "0.2.0"
 #define PMU_MAX_COUNTERS 32
 #define PMU_MESSAGE_SIZE 512
 #define PMU__MAX_CORES 4 /* kinds of core in one machine */
@@ -827,12 +827,15 @@ static bool pmu__match(const char *pattern, const char *name)
 /* The position of a name among space-separated words, which end at | or with the string; or -1. */
 static int pmu__word_index(const char *words, const char *name)
 {
+	int first = pmu__fold(*name);
+
 	for (int index = 0; *words && *words != '|'; index++) {
 		const char *word = words;
 
-		while (*words && *words != ' ' && *words != '|')
+		while ((unsigned char)(*words - '!') < '|' - '!' ||
+		       (*words && *words != ' ' && *words != '|'))
 			words++;
-		if (pmu__match_until(word, words, name))
+		if ((*word < 'a' || *word == first) && pmu__match_until(word, words, name))
 			return index;
 		words += *words == ' ';
 	}
