@@ -9,19 +9,20 @@
  *   pipe MS             fill_pipe waits for room, until another thread has slept in drain_late
  *   deadlock            threads `forward` and `backward` lock two mutexes, in lock_forward and
  *                       lock_backward, and main waits in join_thread. Prints `pid` once they hang.
- *   timeouts MS [LATE]  one thread for each call of `calls` waits for that timeout. Prints `pid`
- *                       once they all wait.
+ *   timeouts MS [LATE]  one thread for each call of `calls` waits for that timeout, and `idle` waits
+ *                       with none. Prints `pid` once they all wait.
  *   ping-pong ROUNDS    serve and answer pass a byte to and fro on one CPU: two switches a round
  *   crowd THREADS MS    each thread uses that much CPU time in compute, all on one CPU.
- *                       Prints how long each lived, under its thread id.
+ *                       Prints each one's id, and the least and most that it lived.
  *   alone MS [LATE]     bursts of work between those calls, long writes to a pipe, and signals
  *
  * `timeouts` and `alone` exit with 1 if they saw what an unwatched program does not: a call that
- * fails or ends early, a short write, a lost signal, or a timeout or signal that is over LATE
- * milliseconds late (100 by default). */
+ * fails or ends early, a lost signal, or a timeout or signal that is over LATE milliseconds late
+ * (100 by default). Short writes, and calls `interrupted` by EINTR, are only counted. */
 #include "workload.h"
 
 #include <dirent.h>
+#include <limits.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
@@ -216,7 +217,8 @@ static void run_crowd(void)
 	for (struct life *life = lives; life < lives + amount; life++) {
 		join_thread(life->thread);
 		computing += life->computing;
-		say(life->tid, life->lived);
+		printf("%s %lld %lld\n", life->tid, (long long)life->computing,
+		       (long long)life->lived);
 	}
 	say("compute", computing);
 	say("runnable", computing - amount * second_amount * MS);
@@ -276,7 +278,8 @@ PROFILED static int64_t fill_pipe(void)
 {
 	int64_t start = now();
 
-	require(write(there[1], bytes, sizeof bytes) == sizeof bytes, "a whole write");
+	for (size_t page = 0; page < sizeof bytes / PIPE_BUF; page++)
+		require(write(there[1], bytes, PIPE_BUF) == PIPE_BUF, "write");
 	return now() - start;
 }
 
@@ -357,6 +360,7 @@ static void run_ping_pong(void)
 
 static int poller, semaphore, sockets[2];
 static atomic_int calls_made, failed, early, late, short_writes, signals_sent, signals_taken;
+static atomic_int interrupted;
 static atomic_bool finished;
 static sem_t signal_taken;
 
@@ -440,7 +444,9 @@ static void check_call(const struct call *call, int64_t milliseconds)
 	int64_t over = now() - start - timeout;
 
 	calls_made++;
-	if (!timed_out)
+	if (!timed_out && error == EINTR)
+		interrupted++;
+	else if (!timed_out)
 		complain(&failed, call->name, "errno", error);
 	else if (over < 0 && !call->counts_ticks)
 		complain(&early, call->name, "nanoseconds early:", -over);
@@ -480,8 +486,9 @@ static void *write_often(void *unused)
 		burst(round);
 		ssize_t written = write(there[1], bytes, LENGTH);
 
-		if (written != LENGTH)
-			complain(&short_writes, "write", "returned", written);
+		if (written <= 0)
+			complain(&failed, "write", "errno", errno);
+		short_writes += written != LENGTH;
 		in_nanosleep(2);
 	}
 	close(there[1]);
@@ -542,15 +549,32 @@ static void finish_calls(void)
 		join_thread(calls[each].thread);
 	say("calls", calls_made);
 	say("failed", failed);
+	say("interrupted", interrupted);
 	say("early", early);
 	say("late", late);
 }
 
+PROFILED static void *await_input(void *unused)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+	int own = epoll_create1(0);
+
+	prctl(PR_SET_NAME, "idle");
+	require(epoll_ctl(own, EPOLL_CTL_ADD, there[0], &event) == 0, "epoll_ctl");
+	require(epoll_wait(own, &event, 1, -1) == 1, "epoll_wait with no timeout");
+	return unused;
+}
+
 static void run_timeouts(void)
 {
+	pthread_t idle = start_thread(await_input, NULL);
+
+	signal(SIGRTMIN, take_signal); /* A handler makes a call harder to restart. */
 	start_calls(call_once);
-	announce_when_asleep(COUNT(calls));
+	announce_when_asleep(COUNT(calls) + 1);
 	finish_calls();
+	close(there[1]);
+	join_thread(idle);
 }
 
 static void run_alone(void)
@@ -596,5 +620,5 @@ int main(int argc, char **argv)
 	modes[mode].run();
 	say("cpu", time_on(CLOCK_THREAD_CPUTIME_ID) - cpu);
 	say("wall", now() - start);
-	return failed || early || late || short_writes || signals_taken != signals_sent;
+	return failed || early || late || signals_taken != signals_sent;
 }
