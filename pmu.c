@@ -6378,7 +6378,8 @@ static uint64_t unwind_sole_caller(const struct prologue_reader *leaf)
 			caller = 1;
 		}
 	}
-	return caller;
+	return prologue_search(leaf, start, true, &path) ? caller
+	                                                 : 1; /* else it is a neighbour's */
 }
 
 /* Of a sleeping thread, /proc gives only the pc and sp. A frame pointer then follows from the prologue;
@@ -12364,7 +12365,7 @@ struct watched {
 	uint64_t born, since, gap; /* --off-cpu, in the time of the run */
 
 	/* What has been read from outside. The registers are as ptrace gives them. */
-	struct call call, unstoppable;
+	struct call call;
 	const struct unwind_cpu *stopped_as; /* NULL unless the registers hold for the copy */
 	uint64_t registers[34];
 	uint32_t top; /* a hash of where it slept, when they were read */
@@ -12529,14 +12530,16 @@ static struct accounts waits_judge(struct recorder *recorder)
 		              : waits->sums.unseen ? "switches were lost; raise -m"
 		                                   : "the clocks disagree about so many switches");
 	else if (waits->sums.gap_tid)
-		store_message(
-		        sink, true,
-		        "%s: the accounts of thread %u have a gap, as switches were lost; raise -m",
-		        name, waits->sums.gap_tid);
+		store_message(sink, true,
+		              waits->event ? "%s: the accounts of thread %u have a gap, as "
+		                             "switches were lost; raise -m"
+		                           : "%s: thread %u worked mostly between looks, which "
+		                             "shows as waiting; change -F, or give pmu another CPU",
+		              name, waits->sums.gap_tid);
 	if (waits->sums.late > lived / 10)
 		store_message(sink, true,
 		              "%s: the sampler was held up, so late samples stand for %.1f%% of "
-		              "the time; lower -F",
+		              "the time; record for longer, or lower -F",
 		              name, percent(waits->sums.late, lived));
 	if (waits->sums.cost > ran / 50 + MILLISECOND)
 		store_message(sink, false,
@@ -12544,8 +12547,7 @@ static struct accounts waits_judge(struct recorder *recorder)
 		              grouped(waits->sums.switches), percent(waits->sums.cost, ran));
 	if (waits->sums.disturbed)
 		store_message(sink, false,
-		              "%s stops came just as a call began, and may have cut it short, as "
-		              "Ctrl-Z would",
+		              "stops cut short up to %s of the target's calls, as Ctrl-Z would",
 		              grouped(waits->sums.disturbed));
 	if (throttled > waits->throttled)
 		store_message(sink, false,
@@ -12587,9 +12589,13 @@ static enum activity call_read(const struct watched *thread, struct call *call)
 	return ACTIVITY_BLOCKED;
 }
 
+#ifndef SYS_clock_nanosleep /* in 32-bit musl */
+#define SYS_clock_nanosleep SYS_clock_nanosleep_time32
+#endif
+
 /* Whether a stop is sure to go unnoticed. Most other calls would fail, start their timeout anew, or
  * return what they had done so far. */
-static bool call_restarts(const struct call *call)
+static bool call_restarts(const struct watched *thread)
 {
 	static const uint16_t exact[] = {
 		SYS_futex, SYS_nanosleep, SYS_clock_nanosleep, SYS_ppoll,           SYS_pselect6,
@@ -12598,14 +12604,21 @@ static bool call_restarts(const struct call *call)
 		SYS_poll,  SYS_pause,
 #endif
 	};
+	const struct call *call = &thread->call;
+	struct stat file;
 
 	if (sizeof(long) == 8 && !(call->sp >> 32)) /* a 32-bit program has other numbers */
 		return false;
 	EACH_OF (number, exact)
 		if (call->number == *number)
 			return true;
-	return call->number == UINT64_MAX ||
-	       (call->number == SYS_epoll_pwait && (int)call->arguments[3] < 0);
+	if (call->number == SYS_read ||
+	    (call->number == SYS_write && call->arguments[2] <= PIPE_BUF))
+		return stat(brief("%s/fd/%d", proc((int)thread->tid), (int)*call->arguments),
+		            &file) == 0 &&
+		       S_ISFIFO(file.st_mode);
+	return call->number == UINT64_MAX || (call->number == SYS_epoll_pwait &&
+	                                      (int)call->arguments[3] < 0 && !call->arguments[4]);
 }
 
 static size_t thread_read(const struct watched *thread, void *to, uint64_t address, size_t size)
@@ -12687,30 +12700,32 @@ static void thread_mend_call(struct waits *waits, struct watched *thread, size_t
 	                             : ON_RISCV          ? 17
 	                             : sizeof(long) == 8 ? 8
 	                                                 : 7];
-	bool cut = number == SYS_write &&
+	bool cut = (number == SYS_write || number == SYS_sendto) &&
 	           words[result] - 1 < thread_register(thread, ON_RISCV                      ? 12
 	                                                       : ON_X86 && sizeof(long) == 8 ? 1
 	                                                                                     : 2) -
 	                                       1 &&
 	           (long)words[result] >= PIPE_BUF;
-	size_t length = cpu->machine == ELF_ARM && words[16] & 0x20 ? 2 : 4;
+	size_t length = ON_X86 ? 0 : cpu->machine == ELF_ARM && words[16] & 0x20 ? 2 : 4;
 	uint32_t code = 0;
-	struct call call;
+	struct call call = { 0 };
 
+	waits->sums.disturbed +=
+	        cpu->word != sizeof(long) && (int)thread_register(thread, 0) == -EINTR;
 	if (cpu->word != sizeof(long) || (long)number < 0 || number == SYS_close ||
 	    (!cut && (long)words[result] != -EINTR))
 		return;
-	if (!ON_X86 && (!thread_read(thread, &code, words[pc] - length, length) ||
-	                code != (length == 2         ? 0xdf00
-	                         : ON_RISCV          ? 0x73
-	                         : sizeof(long) == 8 ? 0xd4000001
-	                                             : 0xef000000)))
+	if (length && (!thread_read(thread, &code, words[pc] - length, length) ||
+	               code != (length == 2         ? 0xdf00
+	                        : ON_RISCV          ? 0x73
+	                        : sizeof(long) == 8 ? 0xd4000001
+	                                            : 0xef000000)))
 		return;
 	waits->sums.disturbed += cut;
 	if (cut)
 		return;
 	words[result] = (unsigned long)-RESTART;
-	if (!ON_X86) {
+	if (length) {
 		uint64_t caught = thread_signals(thread, "SigCgt:") &
 		                  ~(UINT64_C(7) << 31); /* but for libc's own */
 
@@ -12718,12 +12733,13 @@ static void thread_mend_call(struct waits *waits, struct watched *thread, size_t
 		     (delivered ? UINT64_C(1) << (delivered - 1) : 0)) &
 		    caught & ~thread_signals(thread, "SigBlk:"))
 			return;
-		/* arm64 has forgotten the call, and shows its first argument only while it is reminded. */
+		/* arm64 has forgotten the call. Reminded, it shows the first argument, or lately -EINTR. */
 		thread_registers(thread, TRACE_SET, ARM64_CALL, &(int){ (int)number }, sizeof(int));
-		bool known = call_read(thread, &call) == ACTIVITY_BLOCKED &&
-		             call.number == number &&
-		             (!caught || cpu->machine == ELF_ARM ||
-		              !memcmp(&call, &thread->unstoppable, 16));
+		bool known = call_read(thread, &call) == ACTIVITY_BLOCKED && call.number == number;
+		if (thread->top && thread->call.number == number) /* it was stopped asleep */
+			call = thread->call;
+		known = known && (long)call.arguments[0] != -EINTR &&
+		        (!caught || cpu->machine == ELF_ARM || !memcmp(&call, &thread->call, 16));
 		thread_registers(thread, TRACE_SET, ARM64_CALL, &(int){ -1 }, sizeof(int));
 		waits->sums.disturbed += !known;
 		if (!known)
@@ -12750,9 +12766,12 @@ static pid_t stops_wait(void *tracer, int *status)
 	if (size) {
 		thread->stopped_as =
 		        size > 100 ? recorder->architecture->wide : recorder->architecture->narrow;
+		uint64_t sp = thread_register(thread, thread->stopped_as->sp);
+
+		thread->top = sp == thread->call.sp ? thread->top : 0; /* it may have woken */
 		thread_mend_call(waits, thread, size, delivered);
 		if (!waits->event) /* else the stop has switched it, and so brought a sample */
-			thread_copy(waits, thread, thread_register(thread, thread->stopped_as->sp));
+			thread_copy(waits, thread, sp);
 	}
 	if (stopped)
 		trace(TRACE_DETACH, tid, delivered);
@@ -12799,7 +12818,7 @@ static void thread_unwind(struct recorder *recorder, struct watched *thread)
 	if (thread->stopped_as || (thread->end != STACK_NO_RULE && thread->end != STACK_IN_JIT))
 		return;
 	thread->end = STACK_ASLEEP;
-	if (call_restarts(&thread->call) && call_read(thread, &again) == ACTIVITY_BLOCKED &&
+	if (call_restarts(thread) && call_read(thread, &again) == ACTIVITY_BLOCKED &&
 	    !memcmp(&again, &thread->call, sizeof again))
 		thread_stop(&recorder->waits, thread);
 }
@@ -12860,7 +12879,7 @@ static void off_cpu_settle(struct recorder *recorder, struct watched *thread, ui
 	thread->since += length;
 	waits->sums.lived += length;
 	recorder->sink->time = MAX(recorder->sink->time, time);
-	if (thread->activity != ACTIVITY_UNKNOWN &&
+	if (thread->activity != ACTIVITY_UNKNOWN && thread->since > length && /* else from /proc */
 	    was_off == (thread->activity == ACTIVITY_RUNNING)) {
 		thread->gap += length;
 		waits->sums.unseen += length;
@@ -12905,6 +12924,10 @@ static void off_cpu_task(struct recorder *recorder, const struct pmu__header *he
 	uint32_t pid = (uint32_t)elf_peek(&body, 0, 4), tid = (uint32_t)elf_peek(&body, 8, 4);
 
 	folds_deliver(recorder, true);
+	if (header->type == PMU__RECORD_COMM && !recorder->waits.threads.count &&
+	    recorder->session.target.is_command) /* the exec */
+		watched_get(&recorder->waits, pid, pid)->since =
+		        run_time_at(&recorder->session.run, time);
 	if (header->type != PMU__RECORD_EXIT &&
 	    (header->type != PMU__RECORD_FORK || recorder->session.target.no_inherit))
 		return;
@@ -12938,7 +12961,9 @@ static void off_cpu_attach(struct recorder *recorder)
 			continue;
 		thread->activity = activity;
 		thread_copy_asleep(waits, thread);
-		thread_unwind(recorder, thread);
+	}
+	EACH (thread, waits->copied) { /* only now, as the first may take long */
+		thread_unwind(recorder, *thread);
 		command_reap(&recorder->session.command);
 	}
 	if (waits->unseen_cause)
@@ -13941,7 +13966,10 @@ static void wall_find_children(struct recorder *recorder, int pid, int tid, poin
 	uint64_t id;
 
 	for (const char *at = children; pmu__number(&at, 10, &id) && *at++ == ' ';)
-		wall_know(&recorder->waits, (int)id, !recorder->waits.looks, queue);
+		wall_know(&recorder->waits, (int)id,
+		          !recorder->waits.looks &&
+		                  (!recorder->session.target.is_command || pid == getpid()),
+		          queue);
 	free(children);
 }
 
@@ -14020,9 +14048,12 @@ static void wall_look_at(struct recorder *recorder, struct wall_process *process
 	enum activity activity = call_read(thread, &call);
 	bool pending = thread->stopping || thread->copy;
 
+	if (pending)
+		command_reap(&recorder->session.command);
+	if (pending && !thread->stopping) /* what looked blocked may have been pmu's own stop */
+		activity = thread->activity;
 	if (activity == ACTIVITY_BLOCKED && !pending && (moved || thread->activity != activity)) {
 		thread->call = call;
-		thread->unstoppable = call_restarts(&call) ? thread->unstoppable : call;
 		thread_copy_asleep(waits, thread);
 	} else if (activity == ACTIVITY_RUNNING && !pending &&
 	           (moved || thread->activity != ACTIVITY_BLOCKED)) {
@@ -14080,6 +14111,10 @@ static void wall_forget(struct recorder *recorder, bool all)
 
 		if ((!all && thread->look == recorder->waits.looks) || thread->copy)
 			continue;
+		if (thread->ran - thread->ran_before >
+		    2 * (thread->given[ACTIVITY_RUNNING] + thread->given[ACTIVITY_RUNNABLE]) +
+		            20 * SECOND / recorder->frequency)
+			recorder->waits.sums.gap_tid = thread->tid;
 		wall_pay(recorder, thread);
 		folds_deliver(recorder, true);
 		if (all)
@@ -14158,6 +14193,7 @@ static void wall_until_end(struct recorder *recorder)
 		while (now() < next && !run->over)
 			run_wait(&recorder->session, next);
 		last = run->over || sink->full;
+		wall_unwind(recorder);
 		wall_look(recorder);
 		if (last)
 			run_stop(&recorder->session);
