@@ -962,7 +962,8 @@ static void output_renew(void)
 
 	if (fd < 0 && output.replaceable && (errno == ENOSPC || errno == EDQUOT))
 		fail_to("write to", output.name);
-	if (fd >= 0 && fchown(fd, old.st_uid, old.st_gid) == 0 && fchmod(fd, old.st_mode) == 0) {
+	if (fd >= 0 && fchownat(fd, "", old.st_uid, old.st_gid, AT_EMPTY_PATH) == 0 &&
+	    syscall(SYS_fchmod, fd, old.st_mode) == 0) {
 		output.fd = fd;
 		return;
 	}
@@ -6481,7 +6482,7 @@ static bool unwind_compute(struct unwinder *unwinder, const struct unwind_state 
 			uint64_t which =
 			        operation == BASED_ANY ? cfi_unsigned(&program) : operation - BASED;
 
-			top++;
+			*++top = 0;
 			valid = which == UNWIND_VECTOR_LENGTH
 			                ? (unwinder->scaled = (*top = unwinder->vector_length))
 			                : which < UNWIND_CFA && unwind_value(state, which, top);
@@ -9512,7 +9513,7 @@ static bool metric_fits(struct session *session, const struct metric *metric, in
 static bool metric_add(struct session *session, const char *name, struct metric made)
 {
 	struct pmu__machine *machine = &session->machine;
-	struct metric *metric = memcpy(allocate(sizeof made), &made, sizeof made);
+	struct metric *metric = &made;
 	char bare[PMU__NAME_SIZE];
 	int group = 1;
 
@@ -9558,7 +9559,7 @@ static bool metric_add(struct session *session, const char *name, struct metric 
 	                .parts = { { PMU__TYPE_OWN, .config = { OWN_METRIC }, .core = -1 } } },
 	        false);
 	pmu__word(event->is.name, sizeof event->is.name, name, "");
-	event->metric = metric;
+	event->metric = memcpy(allocate(sizeof made), &made, sizeof made);
 	return true;
 }
 
@@ -9582,19 +9583,21 @@ static void metrics_add_formula(struct session *session, const char *name, const
 			fail("-M: %s is defined twice", name);
 	for (int core = 0; core < session->machine.core_count && !(any && expansion.unsplit);
 	     core++) {
+		free(expansion.text.items);
 		expansion =
 		        (struct expansion){ .session = session, .core = core, .is_users = true };
 		if (!expansion_run(&expansion, formula))
 			continue;
 		PUSH(expansion.text);
 		any |= metric_add(session, name,
-		                  (struct metric){ .formula = expansion.text.items,
+		                  (struct metric){ .formula = intern(expansion.text.items),
 		                                   .unit = "",
 		                                   .core = core,
 		                                   .kind = expansion.unsplit
 		                                                   ? NULL
 		                                                   : metric_kind(session, core) });
 	}
+	free(expansion.text.items);
 	if (any)
 		return;
 	note("-M %s: %s", name, expansion.formula.error ? expansion.formula.error : cause);
@@ -12935,8 +12938,10 @@ static const char *tracing_text(const char *path)
 	if (!root)
 		return NULL;
 	pmu__directory_close(&systems);
-	const char *text = file_text(brief("%s/%s", root, path), &size);
-	return size ? text : NULL;
+	char *text = file_text(brief("%s/%s", root, path), &size);
+	const char *kept = size ? intern(text) : NULL;
+	free(text);
+	return kept;
 }
 
 static void put_long_text(struct sink *sink, const char *text)
@@ -13191,7 +13196,7 @@ static void proc_provide(void)
 		return;
 	long context = syscall(FSOPEN, "proc", (long)CLOSE_ON_EXEC);
 	syscall(FSCONFIG, context, (long)CREATE, NULL, NULL, 0L);
-	if (fchdir((int)syscall(FSMOUNT, context, (long)CLOSE_ON_EXEC, 0L)) == 0)
+	if (syscall(SYS_fchdir, syscall(FSMOUNT, context, (long)CLOSE_ON_EXEC, 0L)) == 0)
 		proc_root = ".";
 }
 
@@ -13333,7 +13338,7 @@ static void jits_refresh(struct model *model, struct writer *writer, bool last_t
 		model->origin.time = UINT64_MAX;
 		if (writer)
 			store_jit(writer, image, fresh);
-		else if (PMU_WITH_TOP && PMU_WITH_JITDUMP)
+		else if (PMU_WITH_TOP)
 			jit_catch_up(&model->origin);
 		model->origin.loads.count = model->origin.loads_due.count = 0;
 		if (map->ended) {
@@ -18642,7 +18647,7 @@ static uint64_t stat_watch(struct job *job, struct results *results)
 	EACH (event, job->session.events)
 		next_read = may_wrap(*event) ? run->start + before_wrap : next_read;
 	while (!run->over && run_wait(&job->session, MIN(next, next_read))) {
-		if (now() >= next) {
+		if (step && now() >= next) {
 			stat_print_interval(job, results);
 			next += (now() - next) / step * step + step;
 			run->over = ++intervals == counting.interval_count;
