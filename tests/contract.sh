@@ -171,7 +171,7 @@ expect_near "the standard deviation" 2646 1% values stddev counts
 expect_between "the minimum" 1000 1300 values min counts
 expect_between "the maximum" 6000 6300 values max counts
 expect_between "and perf's spread, the error of the mean" 46 51 values variance counts
-expect_match "so does the text" '\+- (4[6-9]|50)\.[0-9]+%, from 1,[0-9]{3} to 6,[0-9]{3}$' repeat
+expect_match "so does the text" '\+- (4[6-9]|50)\.[0-9]+%$' repeat
 expect_match "--value gives the mean" '^3[0-2][0-9]{2}$' repeat --value
 
 # ---- Output is the same in every locale, and parses whatever things are called

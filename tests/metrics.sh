@@ -68,8 +68,22 @@ expect_match "and exact" '^ipc .* exact$' metric -M ipc -- run-instructions 2000
 expect_match "the metric of a dead event is withheld" '^l1d_cache_mpki null not-(counted|supported)$' \
 	metric -M ipc,l1d_cache_mpki -- run-instructions 20000000
 END
-on_board arm64 --put common.sh <<'END'
+on_board arm64 --pmus big-little --put common.sh <<'END'
+# The command starts on the first kind of core. Both kinds have the same id here.
+pmu() { taskset 1 "$(which pmu)" "$@"; }
 . ./common.sh
+# KEY OPTION...: that value of each metric, after its kind of core.
+kinds() { stat_values "metric core $@" | awk '$1 == "ipc" { print $2, $3 ~ /^[a-z]/ ? $3 : sprintf("%.2f", $3) }' | xargs; }
+MOVING='run-steps spin 5 cpu 2 spin 5'
+expect_output "a task that moves has a row for each kind of core" "armv8_cortex_a53 1.00 armv8_cortex_a72 1.00" \
+	kinds value -M ipc -- $MOVING
+expect_error "the second is held to a floor too" 124 'a72.*floor' pmu stat --min ipc=1.1 -M ipc -- $MOVING
+expect "but not if the task was never there" pmu stat --strict --min ipc=0.9 -M ipc -- run-steps spin 5
+pmu stat -j -r 3 -M ipc -o saved -- $MOVING
+expect_output "a baseline has each kind" "armv8_cortex_a53 pass armv8_cortex_a72 pass" \
+	kinds verdict -r 3 -M ipc --baseline saved --max-regression 1 -- $MOVING
+expect_output "-a has each kind" "armv8_cortex_a53 1.00 armv8_cortex_a72 1.00" \
+	kinds value -a -M 'ipc=instructions:u/cycles:u' -- $MOVING
 END
 on_board armv7 --put common.sh <<'END'
 . ./common.sh
@@ -98,6 +112,10 @@ min($F,2)+max(3,$F/$F)|5
 max(min(7,$F),0)|7
 END
 expect_between "a formula counts its events" 2 2.3 pmu stat --value -M "k=$F/1000" -- touch-pages 2000
+expect_between "a small value keeps its digits" 2e-9 2.3e-9 pmu stat --value -M "k=$F/1e12" -- touch-pages 2000
+expect_match "in the text too" '^ +0\.000002[0-2][0-9] +k$' pmu stat -M "k=$F/1e9" -- touch-pages 2000
+expect_output "blanks, CRLF and letter case do not matter" "a 1;b 2" \
+	hosted 'metric value' -M "$(printf ' a = MIN(Page_Faults:u, 1)\r\n, b=2*%s\r\n/%s\r' $F $F)" true
 expect_output "a list is not split at a function's comma" "a 1;b 2" \
 	hosted 'metric value' -M "a=min($F,1),b=min($F,2)" true
 expect_output "-M may be repeated" "a 1;b 2" hosted 'metric value' -M "a=$F/$F" -M "b=2*$F/$F" true
@@ -145,6 +163,8 @@ expect_match "--compare gives a metric's change" '^k;k 9[0-9]' \
 expect "a baseline is saved" pmu stat -j -o saved -r 2 -M "$K" -- touch-pages 2000
 expect_match "--baseline gives a metric's change" '^k 9[0-9]' \
 	hosted 'metric change' -r 2 -M "$K" --baseline saved -- touch-pages 4000
+expect_status "a metric's growth fails a gate" 124 \
+	pmu stat -r 2 -M "$K" --baseline saved --max-regression k=50 -- touch-pages 4000
 echo 1000 3000 >sizes
 expect_between "-r gives the mean" 2 2.4 pmu stat --value -r 2 -M "$K" -- \
 	sh -c 'read -r size rest <sizes; echo "$rest" >sizes; exec touch-pages "$size"'
@@ -239,8 +259,8 @@ expect_output "a formula may use a metric" 3 faked "$N2" value -M 'twice=2*ipc'
 
 weigh cortex-a53
 expect_match "a group gives what the core has of it" '^l1d_tlb_mpki;l1i_tlb_mpki$' faked "$A53" metric -M tlb
-expect_error "a metric that it lacks names the event" 125 br_mis_pred_retired on "$A53" stat -M branch_mpki true
-expect "and offers the nearest" grep -Eq 'branch_spec_miss_ratio|-M branch\>' "$ERR"
+expect_error "a metric that it lacks names the event, and the nearest" 125 'br_mis_pred_retired.*-M branch$' \
+	on "$A53" stat -M branch_mpki true
 expect_error "in place of top-down, it offers stalls" 125 '\<stalls\>' on "$A53" stat --topdown true
 
 # ---- Groups and statuses
@@ -287,6 +307,10 @@ expect_output "each kind of core has its own row" "1.5;2.5" faked 'weighted bigl
 expect_match "which names it" 'a53.*;.*a72' metrics core
 expect_match "a metric of one kind has a value only there" '^[^;]*a53 2.684(;[^;]*a72 null)?$' \
 	faked 'weighted biglittle' 'core value' -M load_stalls
+weigh cortex-a53
+expect_output "a kind that the task never ran on has no row" "1.5 exact" faked 'weighted biglittle stays' 'value status' -M ipc
+expect_error "but a metric that no other kind has is not passed over" 124 'never ran on that kind' \
+	on 'weighted biglittle stays' stat -M 'x=l1d_cache_rd/cpu_cycles' --max x=9 true
 
 # ---- Top-down
 
@@ -331,6 +355,17 @@ expect_equal "as wide as an event's" 7 "$(awk -F , '$3 == "ipc" { print NF }' "$
 expect_near "--value prints only the metric" 1.5 0.001 on "$A76" stat --value -M ipc true
 expect_match "-e counts beside -M" "\"event\" *: \"$F\"" on "$A76" stat -j -e $F -M ipc true
 expect_output "-r gives one row" "ipc 1.5" faked "$A76" 'metric value' -r 3 -M ipc
+
+for saved in 2:124 1.2:0; do
+	echo "{\"metric\": \"ipc\", \"value\": ${saved%:*}, \"runs\": 9, \"stddev\": 0}" >saved
+	expect_status "ipc of 1.5 against ${saved%:*}: only a fall is a regression" "${saved#*:}" \
+		on "$A76" stat -r 2 -M ipc --baseline saved --max-regression 10 true
+done
+on "$A76" stat -j -r 2 -o saved --min ipc=1 true
+expect_no_match "a metric's events are not missed in a baseline" 'cannot be compared' \
+	on "$A76" stat -r 2 --min ipc=1 --baseline saved true
+spread_columns() { on "$A76" stat -r 2 -o text -M ipc,cache,branch true && awk '/[+]-/ { print index($0, "+-") }' text | sort -u; }
+expect_output "-r keeps the spreads in one column of 80" 71 spread_columns
 
 # OPTION...
 ticked() { ticking "$A76 cpus=8" 3 "$@" && metrics value; }

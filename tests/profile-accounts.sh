@@ -7,12 +7,12 @@ COVERAGE='warning: .*cover'
 EXCESS='warning: .*add up to'
 OUTSIZED='warning: .*one sample'
 
-header() { COLUMNS=1000 pmu report 2>/dev/null | head -n 1; }
+header() { pmu report -v 2>/dev/null | sed -n 2p; }
 
 # The header's percentage, less the one that its two figures give.
 header_gap() {
 	header | tee /dev/stderr | tr -d , |
-		sed -n 's/.* for \([0-9]*\) of [^0-9]*\([0-9]*\) [^%]*[^0-9.]\([0-9.]*\)% coverage.*/\1 \2 \3/p' |
+		sed -n 's/^# \([0-9]*\) of [^0-9]*\([0-9]*\) [^%]*[^0-9.]\([0-9.]*\)% coverage.*/\1 \2 \3/p' |
 		awk '{ print $3 - 100 * $1 / $2 }'
 }
 

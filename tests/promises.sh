@@ -122,8 +122,8 @@ done <<END
 -e $F -r 3 --|$count,$spread,$rest
 -e $F -I 100000 --|[0-9]+\.[0-9]{9},$count,$rest
 -e $F --per-thread --|touch-pages-[0-9]+,$count,$rest
--e $F --baseline baseline.json --|$count,$spread,$rest(,-?[01]\.[0-9]{3}){3}
--e $F -r 3 --compare -- touch-pages 10000 :::|2,$count,$spread,$rest(,9[7-9]\.[0-9]{3}){3}
+-e $F --baseline baseline.json --|$count,$spread,$rest(,-?[01]\.[0-9]{3}){3}(,.*)?
+-e $F -r 3 --compare -- touch-pages 10000 :::|2,$count,$spread,$rest(,9[7-9]\.[0-9]{3}){3}(,.*)?
 -e task-clock --|[0-9]+\.[0-9]{2},msec,task-clock,[0-9]+,100\.00,[0-9]+\.[0-9]{3},CPUs utilized
 END
 expect_match "--value gives integers on one line" '^20[0-3][0-9]{2} 0$' pmu stat --value -e $F,dummy:u -- touch-pages 20000

@@ -86,7 +86,7 @@ expect_output "and shows what is missing" 6 grep -c not-counted counts
 
 # ---- Comparisons
 pmu stat -j -r 3 -e $I -o saved -- run-instructions 10000000
-expect_error "a 2% rise fails --max-regression 1" 124 'grew by more than 1.00%: \+2\.00%' \
+expect_error "a 2% rise fails --max-regression 1" 124 'grew by more than 1.00%: \+2\.0% \(\+2\.0\.\.\+2\.0\)' \
 	pmu stat -e $I --baseline saved --max-regression 1 -- run-instructions 10200000
 expect "a 0.5% rise passes" pmu stat -e $I --baseline saved --max-regression 1 -- run-instructions 10050000
 expect_status "so with --compare" 124 pmu stat -e $I -r 3 --max-regression 1 --compare -- \

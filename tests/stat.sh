@@ -14,8 +14,12 @@ while IFS='|' read -r arguments message; do
 	expect_error "stat $arguments is refused" 125 "^pmu: .*$message" pmu stat $arguments
 done <<'END'
 |nothing to measure
---topdown true|no option --topdown
--v true|no option -v
+--td-level 2 true|no option --td-level
+-T true|no option -T
+-n -e faults true|counts nothing
+-n --value true|counts nothing
+--max-time 1 true|needs --max-regression
+--stdout file -p 1|needs a command
 -e|needs a value
 -r 0 true|whole number
 -r 2.5 true|whole number
@@ -33,8 +37,8 @@ done <<'END'
 -r 2 -I 10 true|no -I
 --interval-count 2 true|needs -I
 -D soon true|milliseconds
---max faults true|EVENT=N
---max faults=lots true|EVENT=N
+--max faults true|NAME=N
+--max faults=lots true|NAME=N
 --max-regression 1 true|needs --compare or --baseline
 --log-fd 99 true|descriptor 99
 -o absent/file true|cannot write to absent/file
@@ -73,13 +77,18 @@ expect_error "a kernel event in user mode is no false 0" 125 'false 0' \
 expect_match "text has commas" '^ +2,[0-9]{3} +page-faults:u$' pmu stat -e $F -- touch-pages 2000
 expect_match "unless they are turned off" '^ +2[0-9]{3} +page-faults:u$' \
 	pmu stat --no-big-num -e $F -- touch-pages 2000
-run pmu stat -- true
+run pmu stat -v -- true
 cp "$ERR" default
 for figure in 'msec task-clock .*CPUs utilized' context-switches cpu-migrations page-faults cycles \
 	instructions branches branch-misses 'seconds time elapsed' 'seconds user' 'seconds sys' \
 	'KiB peak RSS'; do
-	expect "the default text has $figure" grep -Eq "^ *[0-9<].* $figure" default
+	expect "the default text with -v has $figure" grep -Eq "^ *[0-9<].* $figure" default
 done
+expect_no_match "without -v, a default event that the machine lacks has no row" '<not supported>' pmu stat -- true
+cp "$ERR" default
+expect_output "but is named once" 1 grep -c branch-misses default
+expect_error "a command that a signal kills gets a message" 137 '^pmu: sh was killed by signal 9' \
+	pmu stat -e $F -- sh -c 'kill -9 $$'
 expect_output "results stay off standard output" mine pmu stat -e $F -- echo mine
 expect_match "CSV has perf's columns" \
 	'^2[0-9]{3},,page-faults:u,[0-9]+,100\.00,[0-9.]+,[KM]/sec$' \
@@ -120,6 +129,22 @@ expect_output "and it holds just that" "0
 0 0" cat file
 expect_output "-o - is standard output" 0,,dummy:u sh -c 'pmu stat -x, -e dummy:u -o - true | cut -d, -f1-3'
 expect_output "--log-fd" 0 sh -c 'pmu stat --value -e dummy:u --log-fd 7 true 7>log >&2 && cat log'
+
+# ---- Around each run
+
+expect_output "--pre and --post surround each run" "$(printf '%s\n' pre run post pre run post)" \
+	pmu stat -e $F --warmup 1 --pre 'echo pre' --post 'echo post' -- echo run
+expect_between "their work is not counted" 1000 1200 \
+	pmu stat --value -r 2 -e $F --pre 'touch-pages 3000' --post 'touch-pages 3000' -- touch-pages 1000
+expect_between "nor their memory" 1 $((resident / 2)) pmu stat --value -e peak_rss --pre 'touch-pages 5000' -- true
+expect_output "their output stays out of --value" 0 pmu stat --value -e dummy:u --pre 'echo pre' -- true
+expect_error "one that fails stops pmu" 125 '--pre failed with status 3' pmu stat -e $F --pre 'exit 3' -- touch ran
+expect "before the command" test ! -e ran
+echo 'an older and longer output' >theirs
+expect_output "--stdout takes the command's output" "" pmu stat -e $F -r 2 --stdout theirs -- echo mine
+expect_output "from every run" "mine
+mine" cat theirs
+expect_output "--stdout - leaves it on standard output" mine pmu stat -e $F --stdout - -- echo mine
 
 # ---- Time
 

@@ -47,14 +47,22 @@ shape() { pmu report --symfs root "$@" >text.out && sed '1,/^   total/d' text.ou
 
 expect_output "the default table is by comm, dso and sym, and weighted by period" \
 	'self comm dso sym|50.00% one lib.so alpha|20.00% one lib.so beta|18.00% two lib.so gamma_|12.00% two [JIT] tid 200 jitted<a, b>' text
-expect_match "the accounts come first" '^# work: 6 samples, for 100; 100.0% named' pmu report --symfs root
+forge_profile ms.data 10**6
+expect_output "a healthy report has three lines above its rows, with times in ms and s" \
+	'# work: 6 samples, for 100 ms; recorded over 10.0 s
+# 100.0% named
+    self  comm
+  70.00%  one
+  30.00%  two' pmu report -i ms.data --symfs root -s comm
+expect_output "-q leaves only the rows" '  70.00%  one
+  30.00%  two' pmu report --symfs root -s comm -q
 expect_output "-n" 'self samples comm|70.00% 3 one|30.00% 3 two' text -n -s comm
 while read -r keys wanted; do
 	expect_output "-s $keys" "$wanted" table -s "$keys"
 done <<END
 comm 70 one|30 two
-pid 70 100|30 200
-tid 50 100|30 200|20 101
+pid 70 100 one|30 200 two
+tid 50 100 one|30 200 two|20 101 one
 cpu 50 0|50 1
 dso 88 lib.so|12 [JIT] tid 200
 symbol 50 alpha|20 beta|18 gamma_|12 jitted<a, b>
@@ -118,10 +126,10 @@ done
 expect_match "a view of one event says so" 'shows first; for second, use -e' pmu report -i events.data --folded
 expect_error "--strict fails on a loss" 124 '7 samples were lost' pmu report -i events.data --strict
 
-printf 'event e\nload 0 lib.so\nsample 1000004 %s\nsample 1 %s\nlost 7\nlost-samples 7\n' "$alpha" "$beta" | forge round.data
-expect_match "commas keep their zeros" '^# e: 2 samples, for 1,000,005;' pmu report -i round.data
+printf 'event a\nevent b\nevent e\nload 0 lib.so\nsample 1000004 %s\nsample 1 %s\nlost 7\nlost-samples 7\n' "$alpha" "$beta" | forge round.data
+expect_match "commas keep their zeros" '^# e: 2 samples, for 1,000,005;' pmu report -i round.data -e e
 expect_output "rounding carries" 'self sym|100.00% alpha|0.00% beta' text -i round.data -s sym
-expect_output "a loss that perf stores in both its forms counts once" 7 query '.events[0].lost' -i round.data
+expect_output "a loss that perf stores in both its forms counts once" 7 query '[.events[].lost] | add' -i round.data
 printf 'event e\ncomm c\ncount 30\ncount 12\n' | forge counts.data
 expect_output "-T adds up a thread's count from each CPU" 'count tid comm event|42 100 c e' text -i counts.data -T
 
@@ -194,21 +202,24 @@ if need aarch64-linux-gnu-gcc; then
 	printf 'event e\nload 0 arm.so\nsample 1 %s\n' "$(address arm.so alpha)" | forge arm.data
 	expect_match "CROSS_COMPILE chooses objdump" '100.00% .*adrp' env CROSS_COMPILE=aarch64-linux-gnu- pmu report -i arm.data --annotate alpha
 fi
-expect_match "and addr2line" 'source lines need' env CROSS_COMPILE=absent- pmu report -s srcline
+expect_match "where it names no tool, the host's serves" ' program.c:[0-9]+' env CROSS_COMPILE=absent- pmu report -s srcline
 
 # Differences
 
 forge_profile slower.data 3
+forge_profile slower-ms.data 3*10**6
 expect_output "--diff sees a program that is slower everywhere" \
-	'old new change was is sym|50 150 +100 50.00% 50.00% alpha|20 60 +40 20.00% 20.00% beta' text -i slower.data --diff perf.data -s sym -S alpha,beta
-expect_match "and gives the total first" '^# work in all: from 100 to 300, \+200.0%' pmu report -i slower.data --diff perf.data
+	'old new change was is sym|50 ms 150 ms +100 ms 50.00% 50.00% alpha|20 ms 60 ms +40 ms 20.00% 20.00% beta' \
+	text -i slower-ms.data --diff ms.data -s sym -S alpha,beta
+expect_match "and gives the total first" '^# work in all: from 100 ms to 300 ms, \+200.0%' pmu report -i slower-ms.data --diff ms.data
 expect_output "--diff as JSON" '[300,100,150,50,-100]' query '.events[0] | [.old_period, .period, (.rows[0] | .old, .new, .change)]' --diff slower.data
 forge_profile huge.data 10**9
-expect_output "large amounts take a unit" 'old new change was is sym|50000M 0M -50000M 50.00% 50.00% alpha' text --diff huge.data -s sym -S alpha
+expect_output "large amounts take a unit" 'old new change was is sym|50.0 s 0.0 s -50.0 s 50.00% 50.00% alpha' text --diff huge.data -s sym -S alpha
 expect_match "but not in CSV" '^work,50000000000,50,-49999999950,' pmu report --diff huge.data -x,
-printf 'event work\ntask 300\nmap 0xa000 0x1000 0 //anon\nsample 5 0xa000\n' | forge again.data
+printf 'event work\ntask 300\nmap 0xa000 0x1000 0 //anon\nsample 5*10**5 0xa000\n' | forge again.data
+forge_profile brief.data 10**5
 cp root/tmp/perf-200.map root/tmp/perf-300.map
-expect_match "JIT code is paired across pids" '\|12 5 -7 .* \[JIT\] jitted' text -i again.data --diff perf.data
+expect_match "JIT code is paired across pids" '\|1.2 ms 0.5 ms -0.7 ms .* \[JIT\] jitted' text -i again.data --diff brief.data
 expect_error "recordings of different events are not compared" 125 'no event in common' pmu report --diff events.data
 
 # The screen
@@ -222,19 +233,31 @@ event third
 comm fifteen-letters
 map 0x1000 0x1000 0 //anon
 map 0x2000 0x1000 0 /a/library-with-a-long-name.so.1
-sample 10**15 0x1000 $(for _ in $(seq 60); do printf '0x1001 '; done)
+sample 10**12 0x1000 $(for _ in $(seq 60); do printf '0x1001 '; done)
 use 0
-$(for depth in $(seq 40); do echo "sample 10**15 $(for _ in $(seq "$depth"); do printf '0x1001 '; done)"; done)
-sample 10**15 0x2000
+$(for depth in $(seq 40); do echo "sample 10**12 $(for _ in $(seq "$depth"); do printf '0x1001 '; done)"; done)
+sample 10**12 0x2000
 lost 1
 END
-widest() { pmu report -i long.data --symfs root "$@" >wide.out && awk '{ most = length > most ? length : most } END { print most }' wide.out; }
+# A comment is one line, whatever its length.
+widest() { pmu report -i long.data --symfs root "$@" >wide.out && awk '!/^#/ { most = length > most ? length : most } END { print most }' wide.out; }
 for view in '' '-n --children' '-g caller' '-g callee' '--diff long.data' --header '-s pid,tid,cpu,dso,sym,addr' '-s srcline' "--annotate $long"; do
+	case $view in
+	*srcline | --annotate*) least=20 ;; # their rows have no long name
+	*) least=70 ;;
+	esac
 	# shellcheck disable=SC2086 # a list of options
-	expect_between "80 columns: $(echo "$view" | cut -c 1-30)" 60 80 widest $view
+	expect_between "80 columns: $(echo "$view" | cut -c 1-30)" "$least" 80 widest $view
 done
-expect_match "a name is cut only if its own row lacks room" ' library-with-a-long-name.so.1 +\[unknown\]' \
-	pmu report -i long.data --symfs root -e 'long*'
+# WIDTH: the number of different places at which the last column starts
+starts() {
+	COLUMNS=$1 pmu report -i long.data --symfs root -e 'long*' >wide.out &&
+		awk '!/^#/ { print length - length($NF) }' wide.out | sort -u | wc -l
+}
+expect_output "long names stay in their columns at 80" 1 starts 80
+expect_output "and at 200" 1 starts 200
+expect_match "where a file's name is whole" ' library-with-a-long-name.so.1 +\[unknown\]' cat wide.out
+expect_between "and the rows fill the screen" 180 200 eval 'export COLUMNS=200; widest'
 expect_match "COLUMNS widens it" "$long\$" env COLUMNS=500 pmu report -i long.data --symfs root
 expect_match "CSV cuts nothing" ",$long\$" pmu report -i long.data --symfs root -x,
 

@@ -25,21 +25,21 @@ function command_of(board, workload, way,    events, steps) {
 }
 
 function json(line, key) {
-	if (!match(line, "\"" key "\" : (\"[^\"]*\"|[^,}]*)"))
+	if (!match(line, "\"" key "\" ?: (\"[^\"]*\"|[^,}]*)"))
 		return ""
-	line = substr(line, RSTART + length(key) + 5, RLENGTH - length(key) - 5)
-	gsub(/"/, "", line)
+	line = substr(line, RSTART + length(key) + 3, RLENGTH - length(key) - 3)
+	gsub(/^[: ]*|"/, "", line)
 	return line
 }
 
 # A figure is the sum over intervals or threads, and is marked or withheld if any part is. Copies of
-# one event come in the order asked for.
-function read_figures(way,    count, at, event, copies, place, seen, figure, status) {
+# one event come in the order asked for. A metric is in thousandths, and is the row farthest from 1.
+function read_figures(way,    count, at, event, copies, place, seen, figure, status, ratio) {
 	count = split(events_of(way), name, ",")
 	for (figure = 1; figure <= count; figure++)
 		place[name[figure], copies[name[figure]]++] = figure
 	for (at = 1; at <= line_count; at++) {
-		event = json(lines[at], "event")
+		event = json(lines[at], "event") json(lines[at], "metric")
 		if (is("board", board, "all-modes") && (event ":u") in copies)
 			event = event ":u"
 		if (!(event in copies))
@@ -48,8 +48,11 @@ function read_figures(way,    count, at, event, copies, place, seen, figure, sta
 		status = json(lines[at], "status")
 		if (!(figure in mark) || mark[figure] == "exact" || status ~ /^not-/)
 			mark[figure] = status
-		if (json(lines[at], "count") == "null")
+		ratio = json(lines[at], "value")
+		if (json(lines[at], "count") ratio == "null")
 			withheld[figure] = 1
+		if (ratio != "" && (!(figure in value) || (ratio - 1) ^ 2 > (value[figure] / 1000 - 1) ^ 2))
+			value[figure] = ratio * 1000
 		value[figure] += json(lines[at], "count")
 		watched[figure] += json(lines[at], "event-runtime")
 	}
@@ -67,7 +70,11 @@ function bound(board, workload, way, figure,    all, work, kernel, slack) {
 	work = is("way", way, "own-thread") ? column["workload", workload, "own"] * 1e6 : all
 	kernel = column["workload", workload, "kernel"] * 1e6
 	slack = all * (way == "multiplexed" ? 0.05 : 0.01)
-	if (figure == "peak_rss") {
+	if (figure == "ipc") {
+		work = 1000
+		slack = 10
+		kernel = 0
+	} else if (figure == "peak_rss") {
 		# The program itself is resident too, and the kernel adds up pages in batches.
 		work = column["workload", workload, "peak"] * 2 ^ 20
 		slack = 2 * 2 ^ 20
