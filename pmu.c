@@ -1,8 +1,9 @@
 /* pmu: count and sample performance events on Linux. `cc -O2 -static -o pmu pmu.c` builds it.
  *
- *	stat    names -> session -> readings -> scopes -> text, CSV, JSON
+ *	stat    names -> session -> readings -> scopes -> metrics -> text, CSV, JSON
  *	record  rings -> time order -> model -> unwind -> file sink
  *	report  perf.data -> time order -> model -> profile sink -> a view
+ *	top     rings -> time order -> model -> profile sink -> the table
  *
  * pmu.h talks to perf_event; this file talks to people and files. A section has one job and uses
  * only those above it. Helpers that fail exit, so the main paths run straight.
@@ -177,7 +178,7 @@
 #define PMU_WITH_STARTS (PRESET >= PRESET_FULL && PMU_WITH_DECODERS)
 #endif
 #ifndef PMU_WITH_GO /* names and stacks from Go's own tables */
-#define PMU_WITH_GO (PMU_WITH_RECORD || PMU_WITH_REPORT)
+#define PMU_WITH_GO (PRESET >= PRESET_FULL)
 #endif
 #ifndef PMU_WITH_JITDUMP /* names from jit-PID.dump */
 #define PMU_WITH_JITDUMP (PRESET >= PRESET_FULL)
@@ -209,6 +210,9 @@
 #ifndef PMU_WITH_LIST /* pmu list, and the nearest names to an unknown event */
 #define PMU_WITH_LIST (PRESET >= PRESET_BOARD)
 #endif
+#ifndef PMU_WITH_HELP /* the sentence beside each flag in --help */
+#define PMU_WITH_HELP (PRESET != PRESET_BOARD)
+#endif
 #ifndef PMU_WITH_PROBE /* list --probe and --verify */
 #define PMU_WITH_PROBE (PRESET >= PRESET_FULL && PMU_WITH_LIST)
 #endif
@@ -224,6 +228,12 @@
 #ifndef PMU_WITH_TRACEPOINTS /* tracepoints and breakpoints as events */
 #define PMU_WITH_TRACEPOINTS (PRESET >= PRESET_BOARD)
 #endif
+#ifndef PMU_WITH_FIELDS /* a tracepoint's fields in a recording, and --filter */
+#define PMU_WITH_FIELDS (PRESET >= PRESET_FULL && PMU_WITH_TRACEPOINTS)
+#endif
+#ifndef PMU_WITH_EXTRAS /* perf's --all-user, --all-kernel, stat -n and record -k */
+#define PMU_WITH_EXTRAS (PRESET >= PRESET_FULL)
+#endif
 #ifndef PMU_WITH_ATTACH /* -p, -t and -G */
 #define PMU_WITH_ATTACH (PRESET >= PRESET_BOARD)
 #endif
@@ -236,10 +246,10 @@
 #ifndef PMU_WITH_METRICS /* stat -M and --topdown, and list --metrics */
 #define PMU_WITH_METRICS (PRESET >= PRESET_FULL && PMU_WITH_TABLES)
 #endif
-#ifndef PMU_WITH_RERUNS /* stat -r, --warmup, --exact, --pre and --post */
+#ifndef PMU_WITH_RERUNS /* stat -r, --warmup and --exact */
 #define PMU_WITH_RERUNS (PRESET >= PRESET_BOARD)
 #endif
-#ifndef PMU_WITH_COMPARE /* stat --compare and --baseline */
+#ifndef PMU_WITH_COMPARE /* stat --compare, --baseline, --pre, --post and --stdout */
 #define PMU_WITH_COMPARE (PRESET >= PRESET_FULL && PMU_WITH_RERUNS)
 #endif
 
@@ -250,8 +260,9 @@
 	X(GO, GO) X(JITDUMP, JITDUMP) X(WAITS, DECODERS) X(FLIGHT, RECORD) \
 	X(REPORT, REPORT) X(DEMANGLE, REPORT) X(FLAME, REPORT) X(PPROF, REPORT) X(TOP, REPORT) \
 	X(BINUTILS, REPORT) \
-	X(LIST, LIST) X(PROBE, LIST) X(TABLES, TABLES) X(FOREIGN_TABLES, TABLES) \
-	X(DESCRIPTIONS, TABLES) X(TRACEPOINTS, TRACEPOINTS) X(ATTACH, ATTACH) X(CONTROL, CONTROL) \
+	X(LIST, LIST) X(HELP, HELP) X(PROBE, LIST) X(TABLES, TABLES) X(FOREIGN_TABLES, TABLES) \
+	X(DESCRIPTIONS, TABLES) X(TRACEPOINTS, TRACEPOINTS) X(FIELDS, TRACEPOINTS) \
+	X(EXTRAS, EXTRAS) X(ATTACH, ATTACH) X(CONTROL, CONTROL) \
 	X(SPLIT, SPLIT) X(METRICS, TABLES) X(RERUNS, RERUNS) X(COMPARE, RERUNS)
 /* clang-format on */
 #define SWITCH_CHECK(name, needed) \
@@ -414,8 +425,15 @@ static size_t format_list(char *to, size_t size, const char *pattern, va_list li
 
 #undef vsnprintf
 #define vsnprintf format_list
+#if !PMU_WITH_REPORT /* the small builds trade the last of their speed for bytes */
+#define PMU__HOT
+#endif
 #define PMU_IMPLEMENTATION
 #include "pmu.h"
+#if !PMU_WITH_REPORT
+#undef PMU__INLINE
+#define PMU__INLINE static inline
+#endif
 
 /* ==== 3. Allocator =======================================================
  * With -DPMU_SMALL_ALLOCATOR, as by `make static`, this takes the place of libc's, which is a tenth of
@@ -1032,7 +1050,7 @@ static const char *grouped(uint64_t value)
 
 static unsigned screen_width(void)
 {
-	const char *columns = getenv("COLUMNS");
+	const char *columns = output.width ? NULL : getenv("COLUMNS");
 	struct winsize size;
 	uint64_t width;
 
@@ -1463,24 +1481,28 @@ PMU__INLINE uint64_t key_word(const void *key, size_t at, size_t size)
 
 static uint64_t hash_seed = 0x9e3779b97f4a7c15; /* so that no file can choose keys that collide */
 
-/* The second multiplier is the secret. With known ones alone, a flip of a word's top bit could be
- * undone by the next word. */
-PMU__INLINE uint64_t hash_mix(uint64_t hash, uint64_t word)
+/* Both factors hold a secret, so that no word can be chosen to undo another. */
+PMU__INLINE uint64_t hash_mix(uint64_t one, uint64_t other)
 {
-	hash = (hash ^ word) * 0x9e3779b97f4a7c15;
-	hash = (hash ^ hash >> 32) * (hash_seed | 1);
-	return hash ^ hash >> 29;
+#ifdef __SIZEOF_INT128__
+	unsigned __int128 product = (unsigned __int128)one * other;
+
+	return (uint64_t)product ^ (uint64_t)(product >> 64);
+#else
+	one = (one ^ one >> 32) * (hash_seed | 1);
+	other = (other ^ one ^ (other ^ one) >> 32) * (hash_seed | 1);
+	return other ^ other >> 29;
+#endif
 }
 
 PMU__INLINE uint32_t key_hash(const void *key, size_t size)
 {
-	uint64_t hash = hash_seed + size;
+	uint64_t hash = hash_seed * 0x9e3779b97f4a7c15 + size;
 
-	/* No word waits for the mixing of the last, since a stack's key is long. */
-	for (size_t at = 0; at < size; at += 8)
-		hash = (hash << 23 | hash >> 41) +
-		       hash_mix(hash_seed + at, key_word(key, at, size));
-	return (uint32_t)(hash >> 32);
+	for (size_t at = 0; at < size; at += 16)
+		hash = hash_mix(key_word(key, at, size) ^ hash_seed,
+		                (at + 8 < size ? key_word(key, at + 8, size) : 0) ^ hash);
+	return (uint32_t)(hash * 0x9e3779b97f4a7c15 >> 32);
 }
 
 /* The slot that holds the key, or the empty one where it belongs. */
@@ -1640,11 +1662,11 @@ enum option_kind {
 	OPTION_SWITCHED_OFF /* the value is the name of its switch */
 };
 
-struct option {
+struct __attribute__((packed)) option {
 	const char *words; /* the long name, the argument and the help, each ending in a NUL */
 	void *value;
 	char letter;
-	enum option_kind kind;
+	uint8_t kind;
 };
 
 /* The variable's type says how the argument is read. An [ARGUMENT] may be left out, and is then "";
@@ -1655,11 +1677,13 @@ struct option {
 	_Generic(variable, bool: OPTION_FLAG, int: OPTION_TALLY, uint64_t: OPTION_COUNT, \
 	         struct tries: OPTION_TRIES, double: OPTION_SECONDS, \
 	         struct percentage: OPTION_PERCENTAGE, const char *: OPTION_TEXT, texts: OPTION_TEXTS)
+#define OPTION_WORDS(name, argument, help) \
+	(PMU_WITH_HELP || sizeof help == 1 ? name "\0" argument "\0" help : name "\0" argument "\0 ")
 #define OPTION(letter, name, argument, help, variable) \
-	{ name "\0" argument "\0" help, &(variable), letter, OPTION_KIND(variable) }
+	{ OPTION_WORDS(name, argument, help), &(variable), letter, OPTION_KIND(variable) }
 /* One that is switched off stays out of --help, and is refused by name. */
 #define OPTION_WITH(with, letter, name, argument, help, variable) \
-	{ PMU_WITH_##with ? name "\0" argument "\0" help : name "\0[]\0", \
+	{ PMU_WITH_##with ? OPTION_WORDS(name, argument, help) : name "\0[]\0", \
 	  PMU_WITH_##with ? (void *)&(variable) : #with, letter, \
 	  PMU_WITH_##with ? OPTION_KIND(variable) : OPTION_SWITCHED_OFF }
 /* clang-format on */
@@ -1714,7 +1738,7 @@ static void option_set(const struct option *option, const char *text)
 	const char *name = option->words, *rest = text;
 	double amount = 0;
 
-	switch (option->kind) {
+	switch ((enum option_kind)option->kind) {
 	case OPTION_FLAG:
 		*(bool *)option->value = true;
 		break;
@@ -3765,6 +3789,11 @@ static bool elf_section_named(const struct elf *elf, const char *name, struct el
 	return false;
 }
 
+static bool elf_has(const struct elf *elf, const char *name)
+{
+	return elf_section_named(elf, name, &(struct elf_part){ 0 });
+}
+
 /* False for a separate debug file. */
 static bool elf_has_code(const struct elf *elf)
 {
@@ -4801,7 +4830,7 @@ static void go_table_read(struct go_table *table, const struct elf *elf)
 {
 	static const char sections[][23] = { ".gopclntab", ".data.rel.ro.gopclntab",
 		                             ".data.rel.ro" };
-	bool is_go = elf_section(elf, ".go.buildinfo").at;
+	bool is_go = elf_has(elf, ".go.buildinfo");
 
 	table->unit = 4;
 	EACH_OF (section, sections)
@@ -5574,6 +5603,7 @@ struct prologue_reader {
 	uint64_t pc;
 	uint64_t end; /* of the function, if known */
 	bool thumb, exact;
+	bool in_case; /* the pc is taken to have the frame of the function's first switch */
 };
 
 static void prologue_start(const struct prologue_reader *reader, struct prologue_path *path,
@@ -5734,7 +5764,10 @@ static bool prologue_explore(const struct prologue_reader *reader, struct prolog
 		bool leaves = next->flow == PROLOGUE_RETURN || next->flow == PROLOGUE_INDIRECT;
 
 		*mark |= bit;
-		if (runs && leaves && !to_pc && prologue_returned(reader->cpu, next)) {
+		if (runs && leaves &&
+		    (to_pc ? reader->in_case && next->flow == PROLOGUE_INDIRECT &&
+		                     next->now.places[sp].offset < 0
+		           : prologue_returned(reader->cpu, next))) {
 			*path = *next;
 			return true;
 		}
@@ -6120,6 +6153,7 @@ enum { UNWIND_CACHE_BITS = 12 };
 /* Starts as zeros. Sites are used in turn, so that few of them take few pages. */
 struct unwind_cache {
 	uint32_t serials, turn;
+	uint32_t vector_length;        /* for samples that lack it; or 0 */
 	struct unwind_site unreadable; /* stands for all code that has no file */
 	uint16_t slots[4 << UNWIND_CACHE_BITS];
 	struct unwind_site sites[1 << UNWIND_CACHE_BITS];
@@ -6132,7 +6166,8 @@ struct unwinder {
 	code_finder *find;
 	void *context;
 	uint64_t bottom;        /* the address of the copy */
-	uint64_t vector_length; /* 0 if the sample lacks it */
+	uint64_t vector_length; /* 0 if it is not known */
+	bool scaled;            /* a rule has used it, and the task may have chosen another */
 	bool copy_ended;        /* the last step needed what lies beyond it */
 	bool rooted;            /* it found that there is no caller */
 	bool elsewhere;         /* the frames go on in another stack */
@@ -6160,8 +6195,11 @@ static enum unwind_kind unwind_read_code(struct binary *binary, struct prologue_
 		return UNWIND_EPILOGUE;
 	/* The cold part of a function is entered with the frame already made. */
 	named = named && !find_text(function.name, ".cold");
-	if (!(named ? prologue_from(reader, function.start, false, &made)
-	            : prologue_guess(reader, &made)))
+	bool found = named ? prologue_from(reader, function.start, false, &made)
+	                   : prologue_guess(reader, &made);
+	/* In an interpreter's loop, every way to the pc and from it leads through a jump table. */
+	reader->in_case = named && !found && !returns && !reader->cpu->pushes;
+	if (!found && !(reader->in_case && prologue_from(reader, function.start, false, &made)))
 		/* On i386 a callee may pop its arguments, which only the other reading can show. */
 		return returns && reader->cpu->machine != ELF_I386 ? UNWIND_READ : UNWIND_NO_RULE;
 	/* After a call that does not return come constants, which may lead anywhere if read as code. */
@@ -6222,6 +6260,7 @@ static bool unwind_is_framed(const struct unwind_cpu *cpu, const struct unwind_s
 static bool unwind_study_go(struct binary *binary, const struct prologue_reader *reader,
                             struct unwind_site *site)
 {
+	const struct unwind_cpu *cpu = reader->cpu;
 	struct function function;
 	int32_t depth = go_function(binary, site->address, &function);
 
@@ -6230,16 +6269,22 @@ static bool unwind_study_go(struct binary *binary, const struct prologue_reader 
 	int role = pmu__starts(function.name, "runtime.")
 	                   ? pmu__word_index(
 	                             "systemstack asmcgocall nanotime1 walltime* goexit mstart "
-	                             "rt0_go mcall morestack",
+	                             "rt0_go mcall morestack asyncPreempt sigpanic",
 	                             function.name + strlen("runtime."))
-	           : equal(function.name, "time.now") && reader->cpu->machine == ELF_X86_64 ? 0
-	                                                                                    : -1;
+	           : equal(function.name, "time.now") && cpu->machine == ELF_X86_64 ? 0
+	                                                                            : -1;
 	bool switches = role >= 0 && role < 4;
 
-	go_rule(reader->cpu, (uint32_t)depth, &site->rule);
-	site->kind = switches && depth                           ? UNWIND_SWITCH
-	             : role >= 4 || (switches && !reader->exact) ? UNWIND_ROOT
-	                                                         : UNWIND_TABLE;
+	go_rule(cpu, (uint32_t)depth, &site->rule);
+	/* A signal handler made up the call, and first pushed the link register. */
+	site->interrupts = role >= 9;
+	if (site->interrupts && !cpu->pushes) {
+		unwind_load(&site->rule, cpu->link, cpu->sp, (uint32_t)depth);
+		site->rule.places[UNWIND_CFA].offset += cpu->machine == ELF_ARM64 ? 16 : cpu->word;
+	}
+	site->kind = switches && depth                                         ? UNWIND_SWITCH
+	             : (role >= 4 && role < 9) || (switches && !reader->exact) ? UNWIND_ROOT
+	                                                                       : UNWIND_TABLE;
 	site->framed = depth;
 	site->follows_call = true;
 	return true;
@@ -6438,7 +6483,7 @@ static bool unwind_compute(struct unwinder *unwinder, const struct unwind_state 
 
 			top++;
 			valid = which == UNWIND_VECTOR_LENGTH
-			                ? (*top = unwinder->vector_length) != 0
+			                ? (unwinder->scaled = (*top = unwinder->vector_length))
 			                : which < UNWIND_CFA && unwind_value(state, which, top);
 			*top += cfi_leb(&program, true);
 		} else if (operation - CONST_1 < 8) {
@@ -6658,7 +6703,7 @@ static bool unwind_step(struct unwinder *unwinder, struct unwind_state *state)
 		}
 		moved = (caller.exact || caller.values[cpu->sp] > sp ||
 		         (caller.values[cpu->sp] == sp && (pc ^ state->values[UNWIND_PC]) > 1)) &&
-		        unwind_lands(unwinder, &caller, kind == UNWIND_TABLE);
+		        unwind_lands(unwinder, &caller, kind == UNWIND_TABLE && !unwinder->scaled);
 	}
 	if (!moved && kind != UNWIND_TABLE && kind != UNWIND_SIGNAL && !unwinder->copy_ended &&
 	    !unframed)
@@ -6722,7 +6767,8 @@ static bool unwind_start(struct unwinder *unwinder, struct unwind_state *state, 
 		unwind_set(state, i < cpu->count ? i : UNWIND_PC,
 		           cpu->word == 4 ? (uint32_t)value : value, known);
 	}
-	unwind_sampled(unwinder, mask, UNWIND_VECTOR_LENGTH, &unwinder->vector_length);
+	if (!unwind_sampled(unwinder, mask, UNWIND_VECTOR_LENGTH, &unwinder->vector_length))
+		unwinder->vector_length = unwinder->cache->vector_length;
 	unwinder->bottom = state->values[cpu->sp];
 	return unwind_locate(unwinder, state);
 }
@@ -6813,6 +6859,9 @@ static void unwind(struct unwind_cache *cache, const struct architecture *archit
 			         unwind_join(&unwinder, first_fp, state.values[cpu->fp], &chain)) ||
 			        (PMU_WITH_GO && kind == UNWIND_SWITCH &&
 			         unwind_join_at(&unwinder, state.values[UNWIND_PC], &chain));
+			/* On arm64 the kernel's chain ends with the scheduler's stack, which is then whole. */
+			if (PMU_WITH_GO && kind == UNWIND_SWITCH && moved && !pmu__left(&chain))
+				stack->end = STACK_COMPLETE;
 		}
 		if (chained) {
 			state.values[UNWIND_PC] = elf_number(&chain, 8);
@@ -7030,7 +7079,7 @@ static struct event *event_append(struct session *session, const struct pmu__eve
 		fail("more than %d events; ask for fewer", EVENT_LIMIT);
 	*event = (struct event){ .is = *parsed, .index = session->events.count, .added = added };
 	event->attr.flags = PMU__DISABLED;
-	if (!added && !parsed->levels_given &&
+	if (PMU_WITH_EXTRAS && !added && !parsed->levels_given &&
 	    (session->target.all_user || session->target.all_kernel)) {
 		event->is.flags |= PMU__EXCLUDE_HV | (session->target.all_user ? PMU__EXCLUDE_KERNEL
 		                                                               : PMU__EXCLUDE_USER);
@@ -7077,7 +7126,7 @@ static void events_add_given(struct session *session)
 			last = strrchr(*list, ',') ? strrchr(*list, ',') + 1 : *list;
 			events_add(session, *list++, false);
 		}
-		if (!PMU_WITH_TRACEPOINTS || !equal(*flag, "filter"))
+		if (!PMU_WITH_FIELDS || !equal(*flag, "filter"))
 			continue;
 		refuse_if(!last || (*LAST(session->events))->is.parts[0].type !=
 		                           PMU__TYPE_TRACEPOINT,
@@ -7113,6 +7162,11 @@ static struct event *event_aside(struct pmu__machine *machine, struct event *eve
 	return pmu__parse(&parser, name) == 0 ? event : NULL;
 }
 
+static bool is_metric(const struct event *event)
+{
+	return PMU_WITH_METRICS && event->metric;
+}
+
 static bool is_own(const struct event *event)
 {
 	return event->is.parts[0].type == PMU__TYPE_OWN;
@@ -7134,8 +7188,8 @@ static enum measure event_measure(const struct event *event)
 {
 	if (pmu__is(&event->is, PMU__TYPE_OWN, OWN_PEAK_RSS))
 		return MEASURE_SIZE;
-	return (is_own(event) && !event->metric) || pmu__is_clock(&event->is) ? MEASURE_TIME
-	                                                                      : MEASURE_COUNT;
+	return (is_own(event) && !is_metric(event)) || pmu__is_clock(&event->is) ? MEASURE_TIME
+	                                                                         : MEASURE_COUNT;
 }
 
 /* A count of user mode alone says so in its name. Clocks count kernel mode regardless. */
@@ -7310,10 +7364,15 @@ static bool group_fits(struct session *session, const struct event *event, bool 
 /* Dissolves each weak group that does not fit. */
 static void weak_groups_fit(struct session *session)
 {
+	int tried = 0;
+
 	EACH (event, session->events) {
 		int group = (*event)->is.group;
 
-		if (group && (*event)->is.weak && !group_fits(session, *event, true))
+		if (!group || !(*event)->is.weak || group == tried)
+			continue;
+		tried = group;
+		if (!group_fits(session, *event, true))
 			EACH (other, session->events)
 				(*other)->is.group =
 				        (*other)->is.group == group ? 0 : (*other)->is.group;
@@ -7690,11 +7749,13 @@ static const struct option target_options[] = {
 	       target_wanted.delay),
 	OPTION('i', "no-inherit", "", "leave out new threads and children",
 	       target_wanted.no_inherit),
-	OPTION_WITH(TRACEPOINTS, 0, "filter", "EXPRESSION",
-	            "on the fields of the tracepoint before it", filters),
+	OPTION_WITH(FIELDS, 0, "filter", "EXPRESSION", "on the fields of the tracepoint before it",
+	            filters),
 	OPTION(0, "inherit", "", "", ignored),
-	OPTION(0, "all-user", "", "only user mode, as with :u", target_wanted.all_user),
-	OPTION(0, "all-kernel", "", "only kernel mode, as with :k", target_wanted.all_kernel),
+	OPTION_WITH(EXTRAS, 0, "all-user", "", "only user mode, as with :u",
+	            target_wanted.all_user),
+	OPTION_WITH(EXTRAS, 0, "all-kernel", "", "only kernel mode, as with :k",
+	            target_wanted.all_kernel),
 	OPTION_WITH(CONTROL, 0, "control", "[CHANNEL]",
 	            "obey pmu_control(), fd:N[,ACK] or fifo:PATH[,ACK]", target_wanted.control),
 	OPTION(0, "strict", "", "exit with 124 unless every figure is exact", strict),
@@ -7921,7 +7982,7 @@ static void target_choose(struct session *session, char **words)
 	refuse_if(tasks && target->whole_cpus, "-p and -t cannot be combined with -a, -C or -G");
 	refuse_if(target->is_command && !*words,
 	          "nothing to measure: give a command, -p, -t, -a, -C or -G");
-	refuse_if(target->all_user && target->all_kernel,
+	refuse_if(PMU_WITH_EXTRAS && target->all_user && target->all_kernel,
 	          "choose one of --all-user and --all-kernel");
 	refuse_if(target->descendants && !target->pids, "--descendants needs -p");
 	if (PMU_WITH_ATTACH && target->pids)
@@ -8010,7 +8071,7 @@ static int part_open(struct session *session, struct event *event, int part, siz
 			continue; /* the thread has just ended */
 		if (fd < 0)
 			return fd;
-		if (PMU_WITH_TRACEPOINTS && event->filter &&
+		if (PMU_WITH_FIELDS && event->filter &&
 		    syscall(SYS_ioctl, fd, _IOW('$', 6, char *), event->filter) != 0)
 			fail("%s: the kernel refuses the filter '%s'; its fields are in the "
 			     "event's `format` in tracefs",
@@ -8450,8 +8511,7 @@ static int run_end(struct session *session)
 	command_check(command);
 	command_end(command);
 	if (command->killed_by && !ends && !run->interrupted)
-		note("%s was killed by signal %d (%s)", *command->words, command->killed_by,
-		     strsignal(command->killed_by));
+		note("%s was killed by signal %d", *command->words, command->killed_by);
 	run->overtime = ends ? now() - run->on_since : 0;
 	if (session->target.gated && !run->elapsed)
 		warn("measuring was never switched on; see -D and --control");
@@ -9154,7 +9214,7 @@ static void cell_fold(struct cell *cell)
 
 	if (!cell->runs++)
 		cell->first = cell->min = cell->max = value;
-	if (PMU_WITH_RERUNS && (rerunning.repeat || comparing.baseline) && !counting.interval)
+	if (PMU_WITH_COMPARE && (rerunning.repeat || comparing.baseline) && !counting.interval)
 		*PUSH(cell->values) = (double)value + cell->last.real;
 	double offset = (double)(int64_t)(value - cell->first) + cell->last.real,
 	       step = offset - cell->shift;
@@ -9302,14 +9362,14 @@ static double expansion_name(struct formula *formula, const char *name)
 	struct pmu__machine *machine = &to->session->machine;
 	struct event *event = &(struct event){ 0 };
 	struct metric_row row = { 0 };
-	bool is_metric = false, found;
+	bool in_table = false, found;
 	char width[16];
 
 	APPEND(to->text, to->copied, (size_t)(formula->at - to->copied));
 	to->copied = formula->at + strlen(name);
-	while (!is_metric && metric_row_next(&row))
-		is_metric = pmu__match(row.name, name) && (*row.groups || !to->is_users);
-	if (is_metric) {
+	while (!in_table && metric_row_next(&row))
+		in_table = pmu__match(row.name, name) && (*row.groups || !to->is_users);
+	if (in_table) {
 		*PUSH(to->text) = '(';
 		found = metric_expand(to, name).name;
 		name = ")";
@@ -9337,7 +9397,7 @@ static double expansion_name(struct formula *formula, const char *name)
 		found = pmu__core_event(machine, name, &event->is,
 		                        pmu__new_part(&event->is, to->core), 0);
 	}
-	to->lacks = to->lacks || found ? to->lacks : is_metric ? NULL : name;
+	to->lacks = to->lacks || found ? to->lacks : in_table ? NULL : name;
 	formula->error = formula->error || found ? formula->error
 	                                         : "this core lacks an event of that metric";
 	APPEND(to->text, name, strlen(name));
@@ -10378,7 +10438,12 @@ struct origin {
 	struct {
 		VECTOR(struct kernel_symbol) symbols;
 		VECTOR(char) text;
-		uint64_t shift; /* from a recorded address to the table's, after a reboot */
+		struct lines lines; /* open while there is more */
+		const char *module; /* of the last symbol */
+		uint32_t modules;
+		bool unsorted;
+		uint64_t anchored; /* the address of the symbol that anchors the table, or 0 */
+		uint64_t shift;    /* from a recorded address to the table's, after a reboot */
 		bool modules_moved;
 	} kallsyms;
 };
@@ -10587,8 +10652,8 @@ static void copies_find(struct origin *origin, const char *path, int depth, size
 
 			if (elf_has_code(&elf))
 				copies->with_code = intern(entry);
-			if (elf_section(&elf, ".symtab").at &&
-			    (!copies->with_symbols || elf_section(&elf, ".debug_line").at))
+			if (elf_has(&elf, ".symtab") &&
+			    (!copies->with_symbols || elf_has(&elf, ".debug_line")))
 				copies->with_symbols = intern(entry);
 		}
 		elf_unmap(&elf);
@@ -10626,8 +10691,8 @@ static void image_find_debug(struct origin *origin, struct image *image, int roo
 
 	pmu__take(&section, 3 - strlen(link) % 4);
 	uint32_t crc = pmu__u32(&section);
-	bool searches = PMU_WITH_REPORT && symfs && *id &&
-	                !elf_section(&image->binary.elf, ".debug_line").at;
+	bool searches =
+	        PMU_WITH_REPORT && symfs && *id && !elf_has(&image->binary.elf, ".debug_line");
 	for (int place = !*id; place < 4 + searches && !debug->file.at; place++) {
 		const char *path =
 		        place == 4 ? copy_path(origin, id, false)
@@ -10820,13 +10885,22 @@ static struct range *file_function(struct origin *origin, struct image *image, u
 }
 
 /* Reads a number of kallsyms or a JIT map, and the space after it. */
-static bool read_hex(const char **text, uint64_t *value)
+HOT static bool read_hex(const char **text, uint64_t *value)
 {
-	if (!pmu__number(text, 16, value) || (**text != ' ' && **text != '\t'))
-		return false;
-	while (**text == ' ' || **text == '\t')
-		++*text;
-	return true;
+	const char *first = *text + (**text == '0' && pmu__fold((*text)[1]) == 'x' ? 2 : 0),
+	           *at = first;
+	uint64_t sum = 0;
+
+	for (unsigned digit; (digit = (uint8_t)*at - '0') < 10 ||
+	                     (digit = ((uint8_t)*at | 32U) - 'a' + 10) - 10 < 6;
+	     at++)
+		sum = sum << 4 | digit;
+	bool valid = at > first && at - first <= 16 && (*at == ' ' || *at == '\t');
+	while (*at == ' ' || *at == '\t')
+		at++;
+	*text = at;
+	*value = sum;
+	return valid;
 }
 
 static int by_kernel_address(const void *one, const void *other)
@@ -10842,46 +10916,53 @@ static const char *kernel_file(const char *name)
 	return brief("%s/%s", access(proc(0), X_OK) == 0 ? proc(0) : "/proc", name);
 }
 
-/* Reads the table, and returns the address of the symbol that anchors it, or 0. */
-static uint64_t kallsyms_read(struct origin *origin, const char *path, const char *anchor)
+/* The kernel takes a microsecond to print each line, and its own symbols come first, in order. So this
+ * reads only until it passes the address, or for 0 the end of the kernel's code. */
+HOT static void kallsyms_read(struct origin *origin, uint64_t wanted)
 {
-	uint64_t address, anchored = 0;
-	const char *module = "";
-	uint32_t modules = 0;
-	bool sorted = true;
-	struct lines lines;
+	__typeof__(&origin->kallsyms) table = &origin->kallsyms;
+	const char *anchor = origin->kernel_anchor ? origin->kernel_anchor : "_stext", *at;
+	uint64_t address;
 
-	if (!lines_open(&lines, path) && kallsyms_path)
-		fail_to("read", path);
-	for (const char *at; (at = lines_next(&lines));) {
+	while ((kallsyms_path || table->modules || !table->anchored ||
+	        wanted < table->symbols.items->address ||
+	        wanted >= LAST(table->symbols)->address) &&
+	       (at = lines_next(&table->lines))) {
 		if (!read_hex(&at, &address) || (pmu__fold(*at) != 't' && pmu__fold(*at) != 'w') ||
 		    !at[1])
 			continue;
 		if (!address && !kallsyms_path)
-			break;
-		at += 1 + strspn(at + 1, " \t");
+			lines_close(&table->lines);
+		if (!address)
+			continue;
+		for (at++; *at == ' ' || *at == '\t';)
+			at++;
 		const char *end = at;
 		while ((uint8_t)*end > ' ')
 			end++;
-		if (*at == '$' || !address || origin->kallsyms.text.count > INT32_MAX)
+		if (*at == '$' || table->text.count > INT32_MAX)
 			continue;
-		if (*end && !equal(end, module)) {
-			module = intern(end);
-			modules++;
+		if (*end && !(table->module && equal(end, table->module))) {
+			table->module = intern(end);
+			table->modules++;
 		}
-		sorted = sorted && (!origin->kallsyms.symbols.count ||
-		                    LAST(origin->kallsyms.symbols)->address <= address);
-		*PUSH(origin->kallsyms.symbols) =
-		        (struct kernel_symbol){ address, (uint32_t)origin->kallsyms.text.count,
-			                        *end ? modules : 0 };
-		char *name = APPEND(origin->kallsyms.text, at, (size_t)(end - at) + 1);
+		table->unsorted |= table->symbols.count && LAST(table->symbols)->address > address;
+		*(struct kernel_symbol *)vector_grow(&table->symbols, sizeof(struct kernel_symbol),
+		                                     1) =
+		        (struct kernel_symbol){ address, (uint32_t)table->text.count,
+			                        *end ? table->modules : 0 };
+		char *name = vector_grow(&table->text, 1, (size_t)(end - at) + 1);
+		copy_short(name, at, (size_t)(end - at));
 		name[end - at] = '\0';
-		anchored = !anchored && equal(name, anchor) ? address : anchored;
+		table->anchored =
+		        !table->anchored && equal(name, anchor) ? address : table->anchored;
+		if (!wanted && !kallsyms_path && table->anchored && end - at == 6 &&
+		    equal(name, "_etext"))
+			break;
 	}
-	lines_close(&lines);
-	if (!sorted)
-		SORT(origin->kallsyms.symbols, by_kernel_address);
-	return anchored;
+	if (table->unsorted)
+		SORT(table->symbols, by_kernel_address);
+	table->unsorted = false;
 }
 
 static const char *running_kernel_build_id(void)
@@ -10936,9 +11017,12 @@ static void kernel_load(struct origin *origin, struct image *kernel)
 		                  "with --kallsyms or --vmlinux";
 		return;
 	}
-	uint64_t anchored =
-	        kallsyms_read(origin, kallsyms_path ? kallsyms_path : kernel_file("kallsyms"),
-	                      origin->kernel_anchor ? origin->kernel_anchor : "_stext");
+	if (!lines_open(&origin->kallsyms.lines,
+	                kallsyms_path ? kallsyms_path : kernel_file("kallsyms")) &&
+	    kallsyms_path)
+		fail_to("read", kallsyms_path);
+	kallsyms_read(origin, 0);
+	uint64_t anchored = origin->kallsyms.anchored;
 	if (origin->live)
 		origin->kernel_anchor_address = anchored;
 	if (anchored && origin->kernel_anchor_address)
@@ -10952,6 +11036,7 @@ static void kernel_load(struct origin *origin, struct image *kernel)
 	                          : "there is no /proc/kallsyms; mount /proc";
 	if (!kallsyms_path && !*recorded && !kernel->problem &&
 	    (origin->kallsyms.shift || !anchored) && !origin->live) {
+		lines_close(&origin->kallsyms.lines);
 		origin->kallsyms.symbols.count = 0;
 		kernel->problem = "the kernel has moved since; give its symbols with --kallsyms";
 	}
@@ -10978,6 +11063,8 @@ static struct range *kernel_function(struct origin *origin, uint64_t address)
 		                          name_new(origin, kernel, function.name, function.start,
 		                                   function.size),
 		                          address);
+	if (origin->kallsyms.lines.buffer && address >= origin->kernel_anchor_address / 2)
+		kallsyms_read(origin, address + origin->kallsyms.shift);
 	const struct kernel_symbol *symbols = origin->kallsyms.symbols.items;
 	size_t low = 0, high = origin->kallsyms.symbols.count;
 	while (low < high) {
@@ -11051,7 +11138,15 @@ static const char *name_shown(struct name *name, const struct image *image)
 /* ==== 50. JIT names ======================================================
  * From a runtime's perf-PID.map or jit-PID.dump, which is read as it grows. */
 
+struct jit_line {
+	uint64_t start;
+	uint32_t size, name; /* an offset into the text */
+};
+
 struct jit_map {
+	/* Of a map that is read once: the lines that overlap no other, in order, which become names on demand. */
+	VECTOR(struct jit_line) lines;
+	VECTOR(char) text;
 	int root, pid; /* as the process sees them */
 	int tmp;       /* held open, since a container's mounts go when it ends; else -1 */
 	int dump;      /* likewise; it is read in place of the map */
@@ -11131,6 +11226,69 @@ static void jit_read_dump(struct origin *origin, struct image *image)
 	}
 }
 
+static int by_jit_start(const void *one, const void *other)
+{
+	return ORDER(((const struct jit_line *)one)->start,
+	             ((const struct jit_line *)other)->start);
+}
+
+static int by_jit_place(const void *one, const void *other)
+{
+	return ORDER(((const struct jit_line *)one)->name, ((const struct jit_line *)other)->name);
+}
+
+static void jit_name_line(struct origin *origin, struct image *image, const struct jit_line *line)
+{
+	ranges_put(&image->names, line->start, line->size, line->start,
+	           name_new(origin, image, image->jit->text.items + line->name, line->start,
+	                    line->size),
+	           NULL);
+}
+
+/* Where lines overlap, the later one holds. */
+static void jit_settle(struct origin *origin, struct image *image)
+{
+	struct jit_map *map = image->jit;
+	__typeof__(map->lines) overlapping = { 0 };
+	uint64_t reach = 0;
+	size_t kept = 0;
+
+	SORT(map->lines, by_jit_start);
+	EACH (line, map->lines) {
+		uint64_t end = line->start + MIN(line->size, ~line->start);
+
+		if (line->start < reach || (line < LAST(map->lines) && line[1].start < end))
+			*PUSH(overlapping) = *line;
+		else
+			map->lines.items[kept++] = *line;
+		reach = MAX(reach, end);
+	}
+	map->lines.count = kept;
+	SORT(overlapping, by_jit_place);
+	EACH (line, overlapping)
+		jit_name_line(origin, image, line);
+	free(overlapping.items);
+}
+
+static struct range *jit_function(struct origin *origin, struct image *image, uint64_t address)
+{
+	const struct jit_map *map = image->jit;
+	size_t low = 0,
+	       high = PMU_WITH_REPORT && !range_find(image->names, address) ? map->lines.count : 0;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (map->lines.items[middle].start <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (low && address - map->lines.items[low - 1].start < map->lines.items[low - 1].size)
+		jit_name_line(origin, image, &map->lines.items[low - 1]);
+	return range_find(image->names, address);
+}
+
 static void jit_read_map(struct origin *origin, struct image *image, int fd)
 {
 	struct jit_map *map = image->jit;
@@ -11141,11 +11299,22 @@ static void jit_read_map(struct origin *origin, struct image *image, int fd)
 	jit_tail(map, fd, tail);
 	lseek(fd, memcmp(tail, map->tail, sizeof tail) == 0 ? map->offset : 0, SEEK_SET);
 	lines_start(&lines, fcntl(fd, F_DUPFD_CLOEXEC, 0));
-	for (const char *at; (at = lines_next(&lines));)
-		if ((map->ended || !lines.unfinished) && read_hex(&at, &start) &&
-		    read_hex(&at, &size))
+	for (const char *at; (at = lines_next(&lines));) {
+		if ((!map->ended && lines.unfinished) || !read_hex(&at, &start) ||
+		    !read_hex(&at, &size) || !size)
+			continue;
+		if (PMU_WITH_REPORT && !origin->live && map->text.count < INT32_MAX) {
+			*PUSH(map->lines) =
+			        (struct jit_line){ start, (uint32_t)MIN(size, UINT32_MAX),
+				                   (uint32_t)map->text.count };
+			APPEND(map->text, at, strlen(at) + 1);
+		} else {
 			ranges_put(&image->names, start, size, start,
 			           name_new(origin, image, at, start, size), NULL);
+		}
+	}
+	if (PMU_WITH_REPORT)
+		jit_settle(origin, image);
 	origin->names_version++;
 	map->offset = lseek(fd, 0, SEEK_CUR) - (off_t)lines.unfinished;
 	jit_tail(map, fd, map->tail);
@@ -11674,7 +11843,7 @@ static struct range *name_from_jit_map(struct model *model, struct place *place,
 		                                              : 0);
 	if (PMU_WITH_JITDUMP && !model->origin.live)
 		jit_catch_up(&model->origin);
-	return range_find(place->image->names, place->offset);
+	return jit_function(&model->origin, place->image, place->offset);
 }
 
 static struct range *name_from_symbols(struct model *model, struct place *place,
@@ -11862,8 +12031,13 @@ HOT static void chain_build(struct model *model, struct chain *chain,
 	if (!unwinds)
 		return;
 	NEED(UNWIND, "the unwinder, which this recording needs");
-	if (!model->unwind_cache)
+	if (!model->unwind_cache) {
+		/* A clock cannot sample SVE's length, but a program starts with the same as pmu. */
+		int bytes = model->origin.live ? prctl(51 /* PR_SVE_GET_VL */, 0L, 0L, 0L, 0L) : 0;
+
 		model->unwind_cache = allocate(sizeof *model->unwind_cache);
+		model->unwind_cache->vector_length = (uint16_t)MAX(bytes, 0) / 8U;
+	}
 	unwind(model->unwind_cache, architecture, registers, sample, by_kernel, find_code,
 	       &(struct code_search){ model, process }, &stack);
 	chain->items[chain->count++] = PMU__CONTEXT_USER;
@@ -11927,7 +12101,7 @@ static bool stacks_are_poor(const struct stack_tally *tally)
 	return tally->samples - tally->whole - tally->gone > tally->samples / 10 + 10;
 }
 
-/* The share of whole stacks, and the reasons for the rest. */
+/* The share of whole stacks, and the reasons for the rest; with its fix, from 1% on. */
 static const char *stacks_text(const struct stack_tally *tally, bool with_reason)
 {
 	const char *reason =
@@ -11950,8 +12124,12 @@ static const char *stacks_text(const struct stack_tally *tally, bool with_reason
 	for (int end = STACK_COPY_ENDED; with_reason && end < STACK_ENDS;
 	     end++, reason = after(reason))
 		if (tally->weights[end])
-			text = brief("%s; %.1f%% %s", text,
-			             percent(tally->weights[end], tally->weight), reason);
+			text = brief("%s; %.1f%% %.*s", text,
+			             percent(tally->weights[end], tally->weight),
+			             (int)strcspn(reason, tally->weights[end] < tally->weight / 100
+			                                          ? ";"
+			                                          : ""),
+			             reason);
 	return text;
 }
 
@@ -12155,6 +12333,7 @@ static bool is_function_listed(const char *list, const struct name *name, struct
 		elf_spans_sort(&image->chosen);
 	}
 	return (*name->raw && is_listed(list, name->raw)) ||
+	       is_listed(list, brief("%s (0x%" PRIx64 ")", name->shown, name->address)) ||
 	       elf_span_around(&image->chosen, name->address);
 }
 
@@ -12749,7 +12928,7 @@ static void put_attr(struct sink *sink, const struct series *series, bool with_f
 static const char *tracing_text(const char *path)
 {
 	struct pmu__directory systems;
-	const char *root = PMU_WITH_TRACEPOINTS ? pmu__tracing_open(&systems) : NULL;
+	const char *root = PMU_WITH_FIELDS ? pmu__tracing_open(&systems) : NULL;
 	size_t size = 0;
 
 	if (!root)
@@ -12769,8 +12948,8 @@ static uint32_t format_count_of(const struct model *model)
 {
 	uint32_t count = 0;
 
-	EACH (series, model->series)
-		count += PMU_WITH_TRACEPOINTS && (*series)->format;
+	for (size_t i = 0; PMU_WITH_FIELDS && i < model->series.count; i++)
+		count += model->series.items[i]->format != NULL;
 	return count;
 }
 
@@ -12817,7 +12996,7 @@ static void put_feature(struct writer *writer, enum feature feature)
 	uname(&system);
 	EACH (cpu, writer->session->target.cpus)
 		cpus = MAX(cpus, (uint32_t)*cpu + 1);
-	if (PMU_WITH_TRACEPOINTS && feature == FEATURE_TRACING) {
+	if (PMU_WITH_FIELDS && feature == FEATURE_TRACING) {
 		put_tracing_data(sink);
 	} else if (feature == FEATURE_CPUS) {
 		put_pair(sink, cpus, (uint32_t)writer->session->target.cpus.count);
@@ -12919,11 +13098,11 @@ static void writer_finish(struct writer *writer)
 		fail_to("write to", writer->path);
 	writer->written += sink->buffer.count;
 	writer_patch(writer, &bits, sizeof bits, FEATURE_MAP);
-	EACH (series, sink->model->series) {
-		struct pmu__attr attr = stored_attr(*series, true);
+	for (size_t i = 0; format_count_of(sink->model) && i < sink->model->series.count; i++) {
+		struct pmu__attr attr = stored_attr(sink->model->series.items[i], true);
 
 		writer_patch(writer, &attr, STORED_ATTR,
-		             (off_t)(FILE_HEADER + (*series)->index * (STORED_ATTR + 16)));
+		             (off_t)(FILE_HEADER + i * (STORED_ATTR + 16)));
 	}
 	if (PMU_WITH_FLIGHT && writer->in_parts &&
 	    renameat(writer->home, output.temporary, writer->home, writer->path) != 0)
@@ -13057,7 +13236,7 @@ static void store_name(struct writer *writer, struct image *image, struct range 
 	function->stored = writer->serial;
 }
 
-/* The pass over kallsyms takes a tenth of a second, so it waits until it is needed. */
+/* The pass over kallsyms takes tens of milliseconds, so it waits until it is needed. */
 static void store_kernel(struct writer *writer, struct image *kernel)
 {
 	struct origin *origin = &writer->sink.model->origin;
@@ -13180,7 +13359,7 @@ HOT static void file_sink_sample(struct sink *sink, const struct sighting *seen)
 		name_address(writer, seen->task->process, step.address - step.is_return, step.mode);
 
 	/* Word by word, in place: every record so far has been padded to a whole word. */
-	size_t raw = PMU_WITH_TRACEPOINTS && seen->series->format ? 4 + pmu__left(&sample->raw) : 0;
+	size_t raw = PMU_WITH_FIELDS && seen->series->format ? 4 + pmu__left(&sample->raw) : 0;
 	size_t size = 8 * (7U + has_address + !!chain + depth) + raw;
 	uint64_t *word = vector_grow(&sink->buffer, 1, size);
 
@@ -14252,8 +14431,9 @@ static const char *accounts_close(struct recorder *recorder)
 		struct event *event = PMU_WITH_WAITS && series == recorder->waits.series
 		                              ? NULL
 		                              : recorder->session.events.items[i];
-		struct accounts accounts =
-		        event ? accounts_judge(recorder, event) : waits_judge(recorder);
+		struct accounts accounts = PMU_WITH_WAITS && !event
+		                                   ? waits_judge(recorder)
+		                                   : accounts_judge(recorder, event);
 		const struct tally *tally = &recorder->tallies[i];
 
 		accounts.complete = accounts.complete && whole;
@@ -15243,11 +15423,7 @@ static void record_choose_fields(struct recorder *recorder)
 	copy = recorder->by_kernel ? LEAF_STACK_COPY : copy;
 	recorder->attr.sample_type |= PMU__SAMPLE_REGS_USER | PMU__SAMPLE_STACK_USER;
 	recorder->attr.sample_regs_user = recorder->architecture->registers;
-	struct pmu__attr sve = pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY);
-	sve.sample_type = PMU__SAMPLE_REGS_USER;
-	sve.sample_regs_user = UINT64_C(1) << UNWIND_VECTOR_LENGTH;
-	if (recorder->attr.sample_regs_user >> 32 && !sampling.wall && !pmu__try(sve, 0, -1, 0))
-		recorder->attr.sample_regs_user |= sve.sample_regs_user;
+
 	recorder->attr.sample_stack_user = (uint32_t)(copy + 7) / 8 * 8;
 }
 
@@ -15416,7 +15592,7 @@ static bool record_open_fields(struct session *session, struct event *event, str
 {
 	char system[PMU__NAME_SIZE], name[PMU__NAME_SIZE];
 
-	if (!PMU_WITH_TRACEPOINTS || event->is.parts[0].type != PMU__TYPE_TRACEPOINT)
+	if (!PMU_WITH_FIELDS || event->is.parts[0].type != PMU__TYPE_TRACEPOINT)
 		return false;
 	pmu__word(name, sizeof name, pmu__word(system, sizeof system, event->is.name, ":"), ":/");
 	attr.sample_type |= PMU__SAMPLE_RAW;
@@ -15605,7 +15781,7 @@ static void record_start(struct recorder *recorder, uint64_t room)
 		recorder->waits.series->attr.config = PMU__COUNT_SW_BPF_OUTPUT;
 	}
 	bool has_clock = recorder->tracker->attr.flags & PMU__USE_CLOCKID;
-	refuse_if(sampling.clock && !has_clock, "-k needs Linux 4.1");
+	refuse_if(PMU_WITH_EXTRAS && sampling.clock && !has_clock, "-k needs Linux 4.1");
 	recorder->model->origin.monotonic = has_clock && run_clock == CLOCK_MONOTONIC;
 	if (has_clock)
 		recorder->model->origin.boot = clock_now(CLOCK_REALTIME) - now() + 1;
@@ -15711,7 +15887,7 @@ static struct recorder *recorder_new(char **words, struct model *model)
 	struct recorder *recorder = allocate(sizeof *recorder);
 	struct session *session = &recorder->session;
 
-	if (sampling.clock)
+	if (PMU_WITH_EXTRAS && sampling.clock)
 		record_choose_clock(sampling.clock);
 	recorder->model = model;
 	model_start(model);
@@ -16673,7 +16849,7 @@ static struct range *name_from_later(struct model *model, struct place *place,
 	if (!later->jit)
 		jit_start(model, later, process, symfs ? 0 : model->origin.written + SECOND);
 	jit_catch_up(&model->origin);
-	return range_find(later->names, place->offset);
+	return jit_function(&model->origin, later, place->offset);
 }
 
 static struct range *name_from_recording(struct model *model, struct place *place,
@@ -17024,7 +17200,8 @@ static void play_verdict(struct recording *recording)
 		remark(recording, true,
 		       "JIT code was replaced, and its times are on another clock, so names may be "
 		       "wrong; perf needs -k mono");
-	if (vmlinux && !recording->model.origin.kernel_anchor_address)
+	if (vmlinux && kernel_image(&recording->model.origin)->loaded &&
+	    !recording->model.origin.kernel_anchor_address)
 		remark(recording, true,
 		       "the recording lacks the kernel's address, so names from --vmlinux are "
 		       "wrong unless it was booted with nokaslr");
@@ -17117,15 +17294,15 @@ static const char ratio_table[] =
 static const char *ratio_base(const struct event *event, uint64_t *base)
 {
 	const struct pmu__part *part = event->is.parts;
-	uint64_t config;
 
 	*base = part->config[0] & 0xffff;
 	if (part->type == PMU__TYPE_HW_CACHE && part->config[0] & 0x10000)
 		return "of all accesses";
-	for (const char *row = ratio_table; *row && part->type == PMU__TYPE_HARDWARE;
+	for (const char *row = ratio_table;
+	     *row && part->type == PMU__TYPE_HARDWARE &&
+	     (uint32_t)part->config[0] <= PMU__COUNT_HW_REF_CPU_CYCLES;
 	     row = after(after(after(row))))
-		if (pmu__find_name(pmu__hardware_events, row, &config) &&
-		    pmu__is(&event->is, PMU__TYPE_HARDWARE, (uint32_t)config) &&
+		if (pmu__word_index(pmu__hardware_events[*base], row) >= 0 &&
 		    pmu__find_name(pmu__hardware_events, after(row), base))
 			return after(after(row));
 	return NULL;
@@ -17201,7 +17378,7 @@ static struct rate rate_of(const struct session *session, const struct scope *sc
 
 static const char *event_unit(const struct event *event)
 {
-	if (PMU_WITH_METRICS && event->metric)
+	if (is_metric(event))
 		return event->metric->unit;
 	if (is_own(event))
 		return pmu__is(&event->is, PMU__TYPE_OWN, OWN_PEAK_RSS) ? "bytes" : "ns";
@@ -17245,7 +17422,7 @@ static const char *count_shown(const struct event *event, uint64_t count, bool c
 
 static const char *line_value(const struct line *line, bool commas)
 {
-	if (PMU_WITH_METRICS && line->event->metric && cell_counted(line->cell))
+	if (is_metric(line->event) && cell_counted(line->cell))
 		return brief("%.*f", commas ? 3 : 6, cell_mean(line->cell));
 	if (cell_counted(line->cell))
 		return count_shown(line->event, cell_count(line->cell), commas);
@@ -17278,7 +17455,7 @@ static const char *line_label(const struct line *line)
 /* With the kind of core, for a metric that has a row for each. */
 static const char *row_name(const struct cell *cell, const struct event *event)
 {
-	return intern(PMU_WITH_METRICS && event->metric && event->metric->kind
+	return intern(is_metric(event) && event->metric->kind
 	                      ? brief("%s (%s)", event->is.name, event->metric->kind)
 	                      : cell_name(cell, event));
 }
@@ -17402,7 +17579,7 @@ static void line_print_count(const struct line *line)
 	      : scale > 0 || cell->runs > 1
 	              ? brief("%.6f", cell_mean(cell) * (scale > 0 ? scale : 1))
 	              : brief("%" PRIu64 ".000000", cell->first),
-	      line->event->metric ? FIELD_NUMBER : FIELD_TEXT, 0);
+	      is_metric(line->event) ? FIELD_NUMBER : FIELD_TEXT, 0);
 	field_text("unit", event_unit(line->event));
 	field_text("event", line->name);
 	if (rerunning.repeat > 1)
@@ -17420,11 +17597,11 @@ static void line_print_count(const struct line *line)
 static void line_print_fields(const struct line *line)
 {
 	const struct cell *cell = line->cell;
-	bool is_metric = PMU_WITH_METRICS && line->event->metric;
+	bool of_metric = is_metric(line->event);
 
-	fields.as_perf = !is_metric;
+	fields.as_perf = !of_metric;
 	line_print_place(line);
-	if (is_metric && json)
+	if (of_metric && json)
 		line_print_metric(line);
 	else
 		line_print_count(line);
@@ -17436,7 +17613,7 @@ static void line_print_fields(const struct line *line)
 		field_count("runs", cell->runs);
 		field_decimal("stddev", square_root(cell_variance(cell)), 6);
 	}
-	if (json && rerunning.repeat && cell_counted(cell) && !is_metric) {
+	if (json && rerunning.repeat && cell_counted(cell) && !of_metric) {
 		field_count("min", cell->min);
 		field_count("max", cell->max);
 	}
@@ -17495,24 +17672,24 @@ static void line_print_text(const struct line *line)
 	                            ? brief(line->rate.percentage ? " # %7.2f%% %s" : " # %8.3f %s",
 	                                    line->rate.value, line->rate.unit)
 	                            : "";
-	bool commas = !counting.no_commas, is_metric = PMU_WITH_METRICS && event->metric;
+	bool commas = !counting.no_commas, of_metric = is_metric(event);
 
-	notes = is_metric && strlen(event_unit(event)) > 1 ? brief(" # %s", event_unit(event))
+	notes = of_metric && strlen(event_unit(event)) > 1 ? brief(" # %s", event_unit(event))
 	                                                   : notes;
 	if (PMU_WITH_RERUNS && cell->runs > 1 && cell_counted(cell))
 		notes = brief("%-*s +- %5.2f%%", is_footer(event) ? 25 : 28, notes,
 		              line_spread(line));
-	notes = intern(brief("%s%s", notes, line_mark(line)));
+	notes = cell->worst.status == EXACT ? notes : brief("%s%s", notes, line_mark(line));
 	if (line->time)
 		print("%14s ", line->time);
 	if (is_split())
 		print("%-*s", splitting.per_thread ? 24 : 12,
 		      is_footer(event) ? "" : plain(line_label(line)));
 	if (!is_footer(event))
-		print("%16s %-4s %-*s%s\n", line_value(line, commas || is_metric),
-		      is_metric && strlen(event_unit(event)) > 1 ? "" : plain(event_unit(event)),
+		print("%16s %-4s %-*s%s\n", line_value(line, commas || of_metric),
+		      of_metric && strlen(event_unit(event)) > 1 ? "" : plain(event_unit(event)),
 		      !*notes     ? 0
-		      : is_metric ? 26
+		      : of_metric ? 26
 		                  : 19,
 		      plain(line->name), notes);
 	else if (event_measure(event) == MEASURE_SIZE)
@@ -17521,7 +17698,6 @@ static void line_print_text(const struct line *line)
 	else
 		print("%16.9f seconds %-*s%s\n", cell_mean(cell) / 1e9, *notes ? 19 : 0,
 		      footer_name(event), notes);
-	unintern(notes);
 }
 
 /* Times and memory come with the default events, and as a footer with any text. */
@@ -17598,7 +17774,7 @@ static void compared_print(const struct event *event, struct estimate estimate, 
 	                ? brief("%s%s", rounded(value / (value < 1e9 ? 1e6 : 1e9)),
 	                        value < 1e9 ? " M" : " G")
 	                : brief("%s%s%s",
-	                        measure == MEASURE_COUNT && !event->metric && scale == 1 &&
+	                        measure == MEASURE_COUNT && !is_metric(event) && scale == 1 &&
 	                                        (value >= 10 || estimate.variance == 0)
 	                                ? grouped(scaled_by(1, value + 0.5))
 	                                : rounded(value),
@@ -17689,18 +17865,18 @@ static const struct option stat_options[] = {
 	OPTION_WITH(METRICS, 'M', "metrics", "METRICS",
 	            "as in ipc,cache or NAME=FORMULA; see `pmu list --metrics`", counting.metrics),
 	OPTION_WITH(METRICS, 0, "topdown", "", "where the core's time goes", counting.topdown),
-	OPTION('n', "null", "", "count nothing; only take the time", counting.nothing),
+	OPTION_WITH(EXTRAS, 'n', "null", "", "count nothing; only take the time", counting.nothing),
 	OPTION('v', "verbose", "", "also show the events that a text leaves out", verbose),
 	OPTION('d', "detailed", "", "add cache events; up to three times", counting.detail),
 	OPTION_WITH(RERUNS, 'r', "repeat", "N", "run N times; print mean and spread",
 	            rerunning.repeat),
 	OPTION_WITH(RERUNS, 0, "warmup", "N", "first run N times without counting",
 	            rerunning.warmup),
-	OPTION_WITH(RERUNS, 0, "pre", "COMMAND", "run by sh before each run, uncounted",
+	OPTION_WITH(COMPARE, 0, "pre", "COMMAND", "run by sh before each run, uncounted",
 	            rerunning.pre),
-	OPTION_WITH(RERUNS, 0, "post", "COMMAND", "the same after each run", rerunning.post),
-	OPTION(0, "stdout", "FILE", "where the command's own output goes",
-	       counting.commands_output),
+	OPTION_WITH(COMPARE, 0, "post", "COMMAND", "the same after each run", rerunning.post),
+	OPTION_WITH(COMPARE, 0, "stdout", "FILE", "where the command's own output goes",
+	            counting.commands_output),
 	OPTION('I', "interval-print", "MS", "print the counts this often", counting.interval),
 	OPTION(0, "interval-count", "N", "stop after N intervals", counting.interval_count),
 	OPTION(0, "timeout", "MS", "stop after this long", counting.timeout),
@@ -17772,12 +17948,12 @@ static void stat_check_options(struct session *session)
 
 	refuse_if(json + !!separator + counting.value > 1, "choose one of -x, --json and --value");
 	fields_choose();
-	if (splitting.no_merge && !is_split() &&
+	if (PMU_WITH_SPLIT && splitting.no_merge && !is_split() &&
 	    !splitting.per_socket) { /* nothing else is ever merged */
 		pmu__discover(&session->machine);
 		splitting.per_core_type = session->machine.core_count > 1;
 	}
-	refuse_if(counting.nothing && (!has_defaults() || counting.detail),
+	refuse_if(PMU_WITH_EXTRAS && counting.nothing && (!has_defaults() || counting.detail),
 	          "-n counts nothing, so it takes no -e, -d or -M");
 	refuse_if(splitting.per_cpu + splitting.per_core + splitting.per_socket +
 	                          splitting.per_thread + splitting.per_core_type >
@@ -17801,7 +17977,8 @@ static void stat_check_options(struct session *session)
 	          "choose one of --compare, --baseline, --value and -I");
 	refuse_if(comparing.limits.count && !is_comparison(),
 	          "--max-regression needs --compare or --baseline");
-	refuse_if(counting.commands_output && !session->command.words, "--stdout needs a command");
+	refuse_if(PMU_WITH_COMPARE && counting.commands_output && !session->command.words,
+	          "--stdout needs a command");
 	refuse_if(output_path && counting.log_fd, "choose one of -o and --log-fd");
 	refuse_if(counting.interval > INT_MAX || counting.timeout > INT_MAX,
 	          "-I and --timeout reach 24 days at most");
@@ -18051,7 +18228,7 @@ static void stat_open(void *context)
 
 		if (!is_in_pass(job, event) || event->error == PMU_TOO_MANY)
 			continue;
-		if (PMU_WITH_METRICS && event->metric) {
+		if (is_metric(event)) {
 			event->problem = NULL;
 			EACH (input, event->metric->inputs)
 				if (input->event->problem && !is_open(input->event) &&
@@ -18098,9 +18275,9 @@ static void budgets_check(struct job *job, struct results *totals)
 		const struct cell *cell = &scope_get(&job->session, totals, 0)->cells[event->index];
 		const char *name = row_name(cell, event);
 		double amount = cell_mean(cell) * (event->is.scale > 0 ? event->is.scale : 1);
-		int places = event->metric ? 3 : event->is.scale > 0 || cell->runs > 1 ? 2 : 0;
+		int places = is_metric(event) ? 3 : event->is.scale > 0 || cell->runs > 1 ? 2 : 0;
 
-		if (PMU_WITH_METRICS && event->metric && event->metric->kind && !cell->runs)
+		if (is_metric(event) && event->metric->kind && !cell->runs)
 			continue; /* the target was never on that kind of core */
 		if (!cell_counted(cell))
 			note("%s was not counted, so its budget cannot be met", name);
@@ -18287,8 +18464,8 @@ static void lines_print(const struct target *target, const struct line *lines, s
 			line_print_text(line);
 		else if (!text && whole)
 			print("%s%s",
-			      line->event->metric ? line_value(line, false)
-			                          : decimal(cell_count(line->cell)),
+			      is_metric(line->event) ? line_value(line, false)
+			                             : decimal(cell_count(line->cell)),
 			      line == lines + count - 1 ? "\n" : " ");
 	}
 	print(text && !lines->time ? "\n" : "%s", "");
@@ -18444,11 +18621,11 @@ static uint64_t stat_watch(struct job *job, struct results *results)
 
 static void hook_run(const struct command *command, const char *flag, const char *script)
 {
-	pid_t pid = PMU_WITH_RERUNS && script ? fork() : -1;
 	int status = 0;
 
-	if (!PMU_WITH_RERUNS || !script)
+	if (!PMU_WITH_COMPARE || !script)
 		return;
+	pid_t pid = fork();
 	if (!pid) {
 		prlimit(0, RLIMIT_NOFILE, &command->inherited.files, NULL);
 		sigprocmask(SIG_SETMASK, &command->inherited.mask, NULL);
@@ -19316,8 +19493,8 @@ static const struct option record_options[] = {
 	            sampling.most_files),
 	OPTION_WITH(WAITS, 0, "switch-events", "", "store each context switch, for perf",
 	            sampling.switch_events),
-	OPTION('k', "clockid", "CLOCK", "that of the samples; monotonic by default",
-	       sampling.clock),
+	OPTION_WITH(EXTRAS, 'k', "clockid", "CLOCK", "that of the samples; monotonic by default",
+	            sampling.clock),
 	OPTION('q', "quiet", "", "print only warnings", sampling.quiet),
 	OPTION('z', "compression-level", "[=N]", "", ignored_text),
 	OPTION(0, "aio", "[=N]", "", ignored_text),
@@ -19340,7 +19517,7 @@ static int record_main(char **words)
 	                                      output_path ? output_path : "perf.data", limit);
 
 	recorder->model->without_comms = true;
-	refuse_if(sampling.most_files && !sampling.switch_output,
+	refuse_if(PMU_WITH_FLIGHT && sampling.most_files && !sampling.switch_output,
 	          "--switch-max-files needs --switch-output");
 	if (PMU_WITH_FLIGHT && sampling.switch_output)
 		flight_start(recorder, writer, sampling.switch_output);
@@ -19663,30 +19840,57 @@ static void print_messages_json(const struct report *report)
 
 #define SOURCE_NEEDS "addr2line (or CROSS_COMPILE) and the recorded files, built with -g"
 
-/* Starts one of binutils on an image's file, which takes the place of the argument "". Under --symfs it
- * goes as a descriptor, since the tool would follow links out of there. */
-static void binutil_start(struct origin *origin, const struct image *image, const char *file,
-                          const char **arguments, struct lines *lines)
+/* GNU addr2line calls an inlined function that has no linkage name after the symbol around it: the first
+ * time, and for good if both start at one address. Returns a copy with blank symbols, or -1. */
+static int copy_without_symbols(const struct elf *elf)
 {
-	const char *given = getenv("CROSS_COMPILE"), **place = arguments;
+	struct pmu__cursor link = elf_section(elf, ".gnu_debugaltlink");
+	size_t size = pmu__left(&elf->file);
+	int fd = (int)syscall(SYS_memfd_create, "pmu", 0);
+	struct elf_part table;
+
+	if (size >> 30 || (pmu__left(&link) && *pmu__string(&link) != '/') ||
+	    write_all(fd, elf->file.at, size) < size) {
+		close(fd);
+		return -1;
+	}
+	for (int full = 0; full < 2; full++)
+		if (elf_section_named(elf, full ? ".symtab" : ".dynsym", &table))
+			fallocate(fd, 3 /* a hole */, (off_t)table.offset,
+			          (off_t)pmu__left(&table.bytes));
+	return fd;
+}
+
+static const char *binutil_prefixes(const struct image *image)
+{
+	const char *given = getenv("CROSS_COMPILE");
 	unsigned machine = image->binary.elf.machine;
-	int fd = symfs && file != vmlinux ? open_beneath(own_root(origin), file, 0) : -1;
 	struct elf own;
+
+	elf_open(&own, (const void *)getauxval(AT_SYSINFO_EHDR),
+	         getauxval(AT_SYSINFO_EHDR) ? 64 : 0);
+	return given                                ? given
+	       : !machine || machine == own.machine ? ""
+	       : machine == ELF_ARM64               ? "aarch64-linux-gnu-"
+	       : machine == ELF_ARM                 ? "arm-linux-gnueabihf-:arm-linux-gnueabi-"
+	       : machine == ELF_RISCV               ? "riscv64-linux-gnu-"
+	                                            : "x86_64-linux-gnu-";
+}
+
+/* Starts one of binutils on `fd`, or else on an image's file, in the place of the argument "". Under
+ * --symfs that goes as a descriptor too, since the tool would follow links out of there. */
+static void binutil_start(struct origin *origin, const struct image *image, const char *file,
+                          int fd, const char **arguments, struct lines *lines)
+{
+	const char **place = arguments;
+	bool beneath = fd < 0 && symfs && file != vmlinux;
 
 	while (**place)
 		place++;
-	*place = symfs && file != vmlinux ? brief("/proc/self/fd/%d", fd) : file;
+	fd = beneath ? open_beneath(own_root(origin), file, 0) : fd;
+	*place = beneath || fd >= 0 ? brief("/proc/self/fd/%d", fd) : file;
 	fcntl(fd, F_SETFD, 0);
-	elf_open(&own, (const void *)getauxval(AT_SYSINFO_EHDR),
-	         getauxval(AT_SYSINFO_EHDR) ? 64 : 0);
-	lines_start(lines,
-	            tool_start(given                    ? given
-	                       : machine == own.machine ? ""
-	                       : machine == ELF_ARM64   ? "aarch64-linux-gnu-"
-	                       : machine == ELF_ARM     ? "arm-linux-gnueabihf-:arm-linux-gnueabi-"
-	                       : machine == ELF_RISCV   ? "riscv64-linux-gnu-"
-	                                                : "x86_64-linux-gnu-",
-	                       arguments, -1, &(pid_t){ 0 }));
+	lines_start(lines, tool_start(binutil_prefixes(image), arguments, -1, &(pid_t){ 0 }));
 	close(fd);
 }
 
@@ -19694,29 +19898,31 @@ static void binutil_start(struct origin *origin, const struct image *image, cons
 static texts source_at(struct origin *origin, struct image *image, uint64_t address)
 {
 	const struct elf *elf = image->debug ? &image->binary.debug : &image->binary.elf;
-	/* The answer to the second shows where the first ends. */
-	const char *question = intern(brief("%" PRIx64 "\n%" PRIx64 "\n", address, address));
+	/* The second answer is surer than the first, and the third shows where it ends. */
+	const char *once = brief("%" PRIx64 "\n", address),
+	           *question = intern(brief("%s%s%s", once, once, once));
 	texts answer = { 0 };
 	int headings = 0;
 
 	if (!image->source) {
 		image->source = allocate(sizeof *image->source);
-		if (image->file && elf_section_named(elf, ".debug_line", &(struct elf_part){ 0 }))
+		if (image->file && elf_has(elf, ".debug_line"))
 			binutil_start(origin, image, image->debug ? image->debug : image->file,
+			              reporting.inlines ? copy_without_symbols(elf) : -1,
 			              (const char *[]){ "addr2line", "-afise", "", NULL },
 			              image->source);
 	}
 	if (image->source->buffer)
 		send(image->source->fd, question, strlen(question), MSG_NOSIGNAL);
 	unintern(question);
-	for (char *line; headings < 2 && (line = lines_next(image->source));) {
+	for (char *line; headings < 3 && (line = lines_next(image->source));) {
 		char *remark_start = find_text(line, " (discriminator");
 
 		if (remark_start)
 			*remark_start = '\0';
 		if (pmu__starts(line, "0x") && pmu__whole_number(line, 16, &address))
 			headings++;
-		else if (headings)
+		else if (headings == 2)
 			*PUSH(answer) = intern(line);
 	}
 	origin->has_source |= answer.count;
@@ -19824,7 +20030,7 @@ static void annotate_function(struct origin *origin, struct node *const *nodes, 
 	print_comment(brief("%s in %s: %.2f%% of %s", first->sym, first->image->path,
 	                    percent(total, series->period), series->name));
 	if (first->image->file && first->size)
-		binutil_start(origin, first->image, first->image->file,
+		binutil_start(origin, first->image, first->image->file, -1,
 		              (const char *[]){ "objdump", "-dSl", no_demangle ? "-d" : "-C",
 		                                "--inlines", "--no-show-raw-insn",
 		                                brief("--start-address=0x%" PRIx64, first->start),
@@ -19855,8 +20061,11 @@ static void annotate_function(struct origin *origin, struct node *const *nodes, 
 		annotate_line(nodes[next], total,
 		              brief("%" PRIx64 ": +0x%" PRIx64, node_frame(nodes[next])->address,
 		                    node_frame(nodes[next])->address - first->start));
+	const char *prefixes = binutil_prefixes(first->image);
 	if (!listed)
-		print_comment("disassembly needs objdump (or CROSS_COMPILE) and the recorded file");
+		print_comment(brief(
+		        "disassembly needs %.*sobjdump (or CROSS_COMPILE) and the recorded file",
+		        (int)strcspn(prefixes, ":"), prefixes));
 }
 
 static void view_annotate(struct report *report, const struct series *series)
@@ -19900,19 +20109,31 @@ static const struct sort_key {
 	[KEY_SRCLINE] = { "srcline", false, true },
 };
 
+/* There may be very many, so one has only as many texts and weights as the table. */
 struct row {
-	uint64_t start,
-	        group; /* functions of one name stay apart; the group is of COLUMNS events */
-	const char *texts[KEYS + 1]; /* they end with NULL */
+	uint64_t start;      /* functions of one name stay apart */
+	uintptr_t group;     /* of COLUMNS events */
+	const char *texts[]; /* they end with NULL, and the figures follow */
+};
 
+struct figures {
+	const char *owner;
+	uint8_t columns, sort_column;
+	bool has_twin; /* another function's row looks the same */
 	struct weight {
 		uint64_t period, samples, total;
 		const struct node *last; /* so that recursion counts once */
-	} weights[COLUMNS];
-	unsigned sort_column;
-	const char *owner;
-	bool has_twin; /* another function's row looks the same */
+	} weights[];
 };
+
+static struct figures *row_figures(const struct row *row)
+{
+	const char *const *end = row->texts;
+
+	while (*end++)
+		continue;
+	return (struct figures *)(((uintptr_t)end + 7) / 8 * 8);
+}
 
 struct layout {
 	size_t widths[KEYS];
@@ -19945,18 +20166,25 @@ static const char *key_text(struct origin *origin, enum key key, const struct co
 static struct row *node_row(struct report *report, struct node *node, const struct context *context)
 {
 	const struct profile *profile = &report->into.profile;
-	struct row key;
+	size_t size = offsetof(struct row, texts) + profile->wanted.key_count * sizeof(char *);
+	union {
+		struct row row;
+		uint64_t room[2 + KEYS];
+	} key;
 
 	if (node->row)
 		return node->row;
-	memset(&key, 0, sizeof key);
-	key.start = has_key(profile, KEY_SYM) ? node_frame(node)->start : 0;
-	key.group = context->series->column / COLUMNS;
+	key.row.start = has_key(profile, KEY_SYM) ? node_frame(node)->start : 0;
+	key.row.group = context->series->column / COLUMNS;
 	for (size_t i = 0; i < profile->wanted.key_count; i++)
-		key.texts[i] = key_text(&report->recording->model.origin, profile->wanted.keys[i],
-		                        context, node_frame(node));
-	node->row = dict_get(&report->rows, &key, offsetof(struct row, weights), sizeof key);
-	node->row->owner = context->owner;
+		key.row.texts[i] = key_text(&report->recording->model.origin,
+		                            profile->wanted.keys[i], context, node_frame(node));
+	uint8_t columns = (uint8_t)(report->old ? 2 : MIN(profile->model->series.count, COLUMNS));
+	node->row = dict_get(&report->rows, &key, size,
+	                     size / 8 * 8 + 8 + sizeof(struct figures) +
+	                             columns * sizeof(struct weight));
+	row_figures(node->row)->owner = context->owner;
+	row_figures(node->row)->columns = columns;
 	return node->row;
 }
 
@@ -19972,7 +20200,7 @@ static void rows_build(struct report *report)
 			if (node_frame(node)->hidden)
 				continue;
 			struct weight *weight =
-			        &node_row(report, node, context)
+			        &row_figures(node_row(report, node, context))
 			                 ->weights[context->series->column % COLUMNS];
 
 			weight->period += node == leaf ? leaf->period : 0;
@@ -19983,20 +20211,21 @@ static void rows_build(struct report *report)
 	}
 }
 
-static uint64_t row_change(const struct row *row)
+static uint64_t row_change(const struct weight *pair)
 {
-	return MAX(row->weights[0].total, row->weights[1].total) -
-	       MIN(row->weights[0].total, row->weights[1].total);
+	return MAX(pair[0].total, pair[1].total) - MIN(pair[0].total, pair[1].total);
 }
 
 static int by_weight(const void *one, const void *other)
 {
 	const struct row *a = *(struct row *const *)one, *b = *(struct row *const *)other;
-	int order = reporting.diff ? ORDER(row_change(b), row_change(a)) : 0;
+	const struct figures *of_a = row_figures(a), *of_b = row_figures(b);
+	int order =
+	        reporting.diff ? ORDER(row_change(of_b->weights), row_change(of_a->weights)) : 0;
 
-	for (unsigned i = 0; !order && i < COLUMNS; i++)
-		order = ORDER(b->weights[(a->sort_column + i) % COLUMNS].total,
-		              a->weights[(a->sort_column + i) % COLUMNS].total);
+	for (unsigned i = 0; !order && i < of_a->columns; i++)
+		order = ORDER(of_b->weights[(of_a->sort_column + i) % of_a->columns].total,
+		              of_a->weights[(of_a->sort_column + i) % of_a->columns].total);
 	for (size_t i = 0; !order && a->texts[i]; i++)
 		order = strcmp(a->texts[i], b->texts[i]);
 	return order ? order : ORDER(a->start, b->start);
@@ -20012,9 +20241,10 @@ static pointers rows_of(const struct report *report, struct series *const *serie
 		struct row *row = *item;
 		bool shown = false;
 
-		row->sort_column = (*series)->column % COLUMNS;
+		row_figures(row)->sort_column = (*series)->column % COLUMNS;
 		for (size_t i = 0; i < count && row->group == (*series)->column / COLUMNS; i++) {
-			const struct weight *weight = &row->weights[series[i]->column % COLUMNS];
+			const struct weight *weight =
+			        &row_figures(row)->weights[series[i]->column % COLUMNS];
 
 			shown = shown ||
 			        (weight->last && percent(weight->total, series[i]->period) >=
@@ -20065,20 +20295,21 @@ static bool rows_find_twins(const struct profile *profile, pointers rows, const 
 
 	for (size_t n = 0; n < rows.count && has_key(profile, KEY_SYM); n++) {
 		struct row *row = rows.items[n];
-		struct {
-			uintptr_t group;
-			const char *texts[KEYS];
-			struct row *first;
-		} key = { .group = (uintptr_t)row->group }, *look;
+		const void *key[1 + KEYS] = { (void *)row->group };
+		size_t count = 1;
 
 		for (size_t i = 0; row->texts[i]; i++)
-			key.texts[i] = widths && sort_keys[profile->wanted.keys[i]].is_long
+			key[count++] = widths && sort_keys[profile->wanted.keys[i]].is_long
 			                       ? intern(fitted(row->texts[i], widths[i]))
 			                       : row->texts[i];
-		look = dict_get(&looks, &key, sizeof key - sizeof(void *), sizeof key);
-		row->has_twin = look->first;
-		look->first = look->first ? look->first : row;
-		any |= look->first->has_twin = row->has_twin;
+		struct figures **first =
+		                       (struct figures **)dict_get(&looks, key, count * sizeof *key,
+		                                                   (count + 1) * sizeof *key) +
+		                       count,
+		               *own = row_figures(row);
+		own->has_twin = *first;
+		*first = *first ? *first : own;
+		any |= (*first)->has_twin = own->has_twin;
 	}
 	dict_clear(&looks);
 	return any;
@@ -20101,7 +20332,7 @@ static void keys_print(const struct report *report, const struct row *row,
 			field(key->name, value, key->is_number ? FIELD_NUMBER : FIELD_TEXT, 0);
 			continue;
 		}
-		if (row && row->has_twin && wanted->keys[i] == KEY_SYM)
+		if (row && row_figures(row)->has_twin && wanted->keys[i] == KEY_SYM)
 			value = brief("%s (%s)",
 			              fitted(value, width - MIN(width, strlen(start) + 3)), start);
 		else
@@ -20113,7 +20344,7 @@ static void keys_print(const struct report *report, const struct row *row,
 	}
 	if (layout->has_owners) {
 		print(text ? "  " : "");
-		field_text("comm", row ? row->owner : "");
+		field_text("comm", row ? row_figures(row)->owner : "");
 	}
 	if (layout->has_twins && !text)
 		field_text("start", start);
@@ -20143,8 +20374,8 @@ static const char *diff_amount(const char *sign, uint64_t amount, struct series 
 
 static void figures_print(const struct row *row, struct series *const *series, size_t count)
 {
-	static const struct row blank;
-	const struct weight *weights = (row ? row : &blank)->weights;
+	const struct weight *weights =
+	        row ? row_figures(row)->weights : (const struct weight[COLUMNS]){ { 0 } };
 	bool text = !json && !separator;
 
 	fields.started = false;
@@ -20156,8 +20387,7 @@ static void figures_print(const struct row *row, struct series *const *series, s
 
 		field("old", diff_amount("", weights[0].total, series), FIELD_NUMBER, 8);
 		field("new", diff_amount("", weights[1].total, series), FIELD_NUMBER, 8);
-		field("change", diff_amount(sign, row_change(row ? row : &blank), series),
-		      FIELD_NUMBER, 9);
+		field("change", diff_amount(sign, row_change(weights), series), FIELD_NUMBER, 9);
 		field_share(text ? "was" : "old_percent", weights[0].total, series[0]);
 		field_share(text ? "is" : "percent", weights[1].total, series[1]);
 		return;
@@ -20193,7 +20423,8 @@ static void table_print(const struct report *report, struct series *const *serie
 		                         !has_key(profile, KEY_COMM) };
 
 	if (json) {
-		print(first ? "" : ",%s ", report->newline);
+		if (!first)
+			print(",%s ", report->newline);
 		print_accounts_json(report->recording, series[count - 1]);
 		if (reporting.diff)
 			field_count("old_period", (*series)->period);
@@ -20430,11 +20661,12 @@ static void view_tree(struct report *report, const struct series *series)
 
 	tree_build(profile, &top, series, by_total);
 	print_accounts(report);
-	print(reporting.quiet ? "" : "   total %7s %s\n",
-	      reporting.samples ? "samples"
-	      : from_leaf       ? ""
-	                        : "self",
-	      from_leaf ? "function, then its callers" : "caller, then what it calls");
+	if (!reporting.quiet)
+		print("   total %7s %s\n",
+		      reporting.samples ? "samples"
+		      : from_leaf       ? ""
+		                        : "self",
+		      from_leaf ? "function, then its callers" : "caller, then what it calls");
 	tree_print(profile, from_leaf && top.child ? top.child : &top, series->period, 0);
 }
 

@@ -202,7 +202,7 @@ if need aarch64-linux-gnu-gcc; then
 	printf 'event e\nload 0 arm.so\nsample 1 %s\n' "$(address arm.so alpha)" | forge arm.data
 	expect_match "CROSS_COMPILE chooses objdump" '100.00% .*adrp' env CROSS_COMPILE=aarch64-linux-gnu- pmu report -i arm.data --annotate alpha
 fi
-expect_match "where it names no tool, the host's serves" ' program.c:[0-9]+' env CROSS_COMPILE=absent- pmu report -s srcline
+expect_match "a missing addr2line is named" 'source lines need addr2line' env PATH=/nowhere "$PMU" report -s srcline
 
 # Differences
 
