@@ -1077,6 +1077,14 @@ static const char *fitted(const char *text, size_t width)
 	return brief("%.*s..%s", (int)head, text, text + tail);
 }
 
+/* A small value gets more places, so that a rare miss does not read as none. */
+static const char *precise(double value, int places)
+{
+	for (double size = MAX(value, -value); size > 1e-12 && size < 0.1; size *= 10)
+		places++;
+	return brief("%.*f", places, value);
+}
+
 /* With three significant digits, or all of the whole part. */
 static const char *rounded(double value)
 {
@@ -1084,13 +1092,10 @@ static const char *rounded(double value)
 
 	return size >= 999.5
 	               ? brief("%s%s", value < 0 ? "-" : "", grouped(scaled_by(1, size + 0.5)))
-	               : brief("%.*f",
-	                       size >= 99.95 || size == 0 ? 0
-	                       : size >= 9.995            ? 1
-	                       : size >= 0.9995           ? 2
-	                       : size >= 0.01             ? 3
-	                                                  : 6,
-	                       value);
+	               : precise(value, size >= 99.95 || size == 0 ? 0
+	                                : size >= 9.995            ? 1
+	                                : size >= 0.9995           ? 2
+	                                                           : 3);
 }
 
 static const char *time_text(uint64_t time)
@@ -6916,7 +6921,7 @@ struct event {
 	const char *starved;   /* stat: why it does not get on the PMU, once that is known */
 	struct metric *metric; /* stat: NULL unless it is no event, but a formula over others */
 	bool feeds;            /* stat: it was added for a metric */
-	bool gated;            /* stat: by --max-regression, to grow by at most `limit` percent */
+	bool gated, by_name;   /* stat: by --max-regression, to grow by at most `limit` percent */
 	double limit;
 	struct saved *saved; /* stat: what the baseline has for it, once that has been looked up */
 };
@@ -9386,7 +9391,7 @@ static double expansion_name(struct formula *formula, const char *name)
 			                ? intern(brief("%s (a minus needs spaces around it)",
 			                               cause))
 			                : intern(cause);
-	} else if (machine->foreign && pmu__word_index("slots topdown-*", name) >= 0) {
+	} else if (machine->foreign && (equal(name, "slots") || pmu__starts(name, "topdown-"))) {
 		found = true; /* only that machine's kernel has these */
 	} else if (equal(name, "slots")) {
 		pmu__file(width, sizeof width, PMU__DEVICES "/%s/caps/slots",
@@ -9456,8 +9461,8 @@ struct metric {
 	const char *formula, *unit;
 	const char *kind; /* of core, where there are several; else NULL */
 	int core;
-	const char *whole; /* NULL, or the group of top-down shares that was asked for */
-	bool is_share;
+	const char *whole;  /* NULL, or the group of top-down shares that was asked for */
+	bool is_share, ran; /* the second: on its kind of core, when it was last read */
 	VECTOR(struct input_event) inputs;
 	struct scope *scopes[2]; /* being evaluated, and that of what cannot be split */
 };
@@ -9561,9 +9566,16 @@ static bool metric_add(struct session *session, const char *name, struct metric 
 	return true;
 }
 
+/* Two clusters of one core may each have a PMU, and then go by its name. */
 static const char *metric_kind(struct session *session, int core)
 {
-	return session->machine.core_count > 1 ? intern(core_name(&session->machine, core)) : NULL;
+	struct pmu__machine *machine = &session->machine;
+	const char *name = intern(core_name(machine, core));
+
+	for (int other = 0; other < machine->core_count; other++)
+		if (other != core && equal(core_name(machine, other), name))
+			return machine->cores[core].device;
+	return machine->core_count > 1 ? name : NULL;
 }
 
 static void metrics_add_formula(struct session *session, const char *name, const char *formula)
@@ -9706,11 +9718,12 @@ static double metric_worth(struct formula *formula, const char *name)
 	                : 1);
 }
 
-/* False if the scope has not counted its events, or the target has not been on its kind of core. */
+/* False if the scope has not counted its events. */
 static bool metric_read(struct metric *metric, struct reading *reading)
 {
-	bool here = false, ran = !metric->kind;
+	bool here = false;
 
+	metric->ran = !metric->kind;
 	*reading = (struct reading){ 0 };
 	EACH (input, metric->inputs) {
 		const struct reading *fed = metric_input(metric, input->event);
@@ -9718,7 +9731,7 @@ static bool metric_read(struct metric *metric, struct reading *reading)
 		if (!fed)
 			return false;
 		here = here || metric->scopes[0]->cells[input->event->index].seen;
-		ran = ran || fed->enabled || fed->status != EXACT;
+		metric->ran |= fed->enabled || fed->status != EXACT;
 		reading_lower(reading, fed->status, fed->reason);
 		if (!reading->enabled ||
 		    ratio(fed->running, fed->enabled) < ratio(reading->running, reading->enabled)) {
@@ -9737,7 +9750,9 @@ static bool metric_read(struct metric *metric, struct reading *reading)
 	if (metric->is_share && reading->real < -1e-9)
 		reading_lower(reading, SUSPECT,
 		              "the share is negative, so the core's counts do not fit the formula");
-	return here && ran;
+	reading_lower(reading, NOT_COUNTED,
+	              metric->ran ? NULL : "the target never ran on that kind of core");
+	return here;
 }
 
 /* Ends a run or an interval, once all events have been folded. */
@@ -9763,6 +9778,12 @@ static void metrics_fold(const struct session *session, struct results *results)
 			const struct metric *metric = (*event)->metric;
 			double sum = 0;
 
+			/* A kind of core that went unused has no row, if another has one. */
+			EACH (other, session->events)
+				if (metric && !metric->ran && (*other)->metric &&
+				    (*other)->metric->ran &&
+				    equal((*other)->is.name, (*event)->is.name))
+					cells[(*event)->index].seen = false;
 			if (!metric || !cells[(*event)->index].seen)
 				continue;
 			for (size_t i = 0; metric->whole && i < session->events.count; i++) {
@@ -10037,7 +10058,7 @@ static enum verdict_kind change_verdict(const struct change *change, const struc
  * The counts that an earlier `stat --json` has saved, pmu's or perf's. */
 
 struct saved {
-	const char *name, *command, *machine; /* the last two are NULL in older files */
+	const char *name, *command, *machine, *status; /* all but the first may be NULL */
 	struct estimate all, trimmed;
 	bool used, in_units; /* the mean is in the event's unit, and not a count */
 };
@@ -10078,12 +10099,13 @@ enum saved_field {
 	SAVED_NUMBER,
 	SAVED_HOST,
 	SAVED_MODEL,
+	SAVED_STATUS,
 	SAVED_CORE,
 	SAVED_FIELDS
 };
 #define SAVED_KEYS \
 	"count counter-value value runs stddev trimmed-mean trimmed-stddev event metric unit " \
-	"command-line command host cpu-model core interval cpu thread core-type socket"
+	"command-line command host cpu-model status core interval cpu thread core-type socket"
 
 /* Below 0 if there is none. */
 static double saved_number(const char *text)
@@ -10122,6 +10144,7 @@ static void baseline_keep(struct baseline *baseline, const char *const *fields, 
 		fields[SAVED_HOST] && fields[SAVED_MODEL]
 		        ? intern(brief("%s (%s)", fields[SAVED_HOST], fields[SAVED_MODEL]))
 		        : NULL,
+		fields[SAVED_STATUS],
 		{ mean, spread * spread, mean < 0 ? 0 : runs },
 		{ trimmed, trimmed_spread * trimmed_spread,
 		  trimmed < 0 || trimmed_spread < 0 ? 0 : runs - 2 * (double)(uint64_t)(runs / 5) },
@@ -10219,17 +10242,20 @@ static void baseline_load(struct baseline *baseline, const char *path, const cha
 	baseline_choose(baseline, path, command);
 }
 
-/* `scale` leads from a count to the event's unit, or is 0. */
+/* The last of that name, as --append leaves the newest there. `scale` leads from a count to the
+ * event's unit, or is 0. */
 static struct saved *baseline_take(const struct baseline *baseline, const char *name, double scale)
 {
+	struct saved *last = NULL;
+
 	EACH (saved, baseline->counts) {
-		if (!saved->used && pmu__match(name, saved->name)) {
-			saved->used = true;
-			saved->all.mean /= saved->in_units && scale > 0 ? scale : 1;
-			return saved;
-		}
+		if (!pmu__match(name, saved->name))
+			continue;
+		saved->all.mean /= !saved->used && saved->in_units && scale > 0 ? scale : 1;
+		saved->used = true;
+		last = saved;
 	}
-	return NULL;
+	return last;
 }
 
 /* ######## MODEL ####################################################### */
@@ -17423,7 +17449,7 @@ static const char *count_shown(const struct event *event, uint64_t count, bool c
 static const char *line_value(const struct line *line, bool commas)
 {
 	if (is_metric(line->event) && cell_counted(line->cell))
-		return brief("%.*f", commas ? 3 : 6, cell_mean(line->cell));
+		return precise(cell_mean(line->cell), commas ? 3 : 6);
 	if (cell_counted(line->cell))
 		return count_shown(line->event, cell_count(line->cell), commas);
 	return line->cell->worst.status == UNDEFINED     ? "<undefined>"
@@ -17496,11 +17522,11 @@ static void line_print_place(const struct line *line)
 
 static void line_print_change(const struct change *change)
 {
-	bool has_change = change->known && change->base > 0;
+	bool has_change = change->known && change->old.mean != 0;
 	const char *key = "change\0change-low\0change-high";
 
 	if (json && change->known) {
-		field_decimal("baseline", change->base, 6);
+		field_number("baseline", precise(change->base, 6));
 		field_number("significant", !change->has_interval ? NULL
 		                            : change->significant ? "true"
 		                                                  : "false");
@@ -17530,19 +17556,20 @@ static void line_print_record(const struct line *line)
 {
 	const struct cell *cell = line->cell;
 	bool has_runs = cell_counted(cell) && cell->values.count;
+	double scale = event_scale(line->event);
 
 	if (is_comparison())
 		line_print_change(&line->change);
 	if (json ? has_runs : is_comparison())
-		field_number("median",
-		             has_runs ? brief("%.6f", cell_median(cell) *
-		                                              (event_scale(line->event) > 0 && !json
-		                                                       ? event_scale(line->event)
-		                                                       : 1))
-		                      : NULL);
+		field_number(
+		        "median",
+		        has_runs ? precise(cell_median(cell) * (scale > 0 && !json ? scale : 1), 6)
+		                 : NULL);
 	if (json && has_runs) {
-		field_decimal("trimmed-mean", cell_trimmed(cell, NULL).mean, 6);
-		field_decimal("trimmed-stddev", square_root(cell_trimmed(cell, NULL).variance), 6);
+		struct estimate trimmed = cell_trimmed(cell, NULL);
+
+		field_number("trimmed-mean", precise(trimmed.mean, 6));
+		field_number("trimmed-stddev", precise(square_root(trimmed.variance), 6));
 	}
 	if (json ? line->change.verdict : is_comparison())
 		field_text("verdict", verdict_name(line->change.verdict));
@@ -17611,7 +17638,7 @@ static void line_print_fields(const struct line *line)
 		field_text("reason", cell->worst.reason);
 	if (json && rerunning.repeat && cell_counted(cell)) {
 		field_count("runs", cell->runs);
-		field_decimal("stddev", square_root(cell_variance(cell)), 6);
+		field_number("stddev", precise(square_root(cell_variance(cell)), 6));
 	}
 	if (json && rerunning.repeat && cell_counted(cell) && !of_metric) {
 		field_count("min", cell->min);
@@ -17672,32 +17699,30 @@ static void line_print_text(const struct line *line)
 	                            ? brief(line->rate.percentage ? " # %7.2f%% %s" : " # %8.3f %s",
 	                                    line->rate.value, line->rate.unit)
 	                            : "";
-	bool commas = !counting.no_commas, of_metric = is_metric(event);
+	bool commas = !counting.no_commas, of_metric = is_metric(event),
+	     spreads = PMU_WITH_RERUNS && cell->runs > 1 && cell_counted(cell);
 
 	notes = of_metric && strlen(event_unit(event)) > 1 ? brief(" # %s", event_unit(event))
 	                                                   : notes;
-	if (PMU_WITH_RERUNS && cell->runs > 1 && cell_counted(cell))
-		notes = brief("%-*s +- %5.2f%%", is_footer(event) ? 25 : 28, notes,
-		              line_spread(line));
-	notes = cell->worst.status == EXACT ? notes : brief("%s%s", notes, line_mark(line));
 	if (line->time)
 		print("%14s ", line->time);
 	if (is_split())
 		print("%-*s", splitting.per_thread ? 24 : 12,
 		      is_footer(event) ? "" : plain(line_label(line)));
-	if (!is_footer(event))
-		print("%16s %-4s %-*s%s\n", line_value(line, commas || of_metric),
-		      of_metric && strlen(event_unit(event)) > 1 ? "" : plain(event_unit(event)),
-		      !*notes     ? 0
-		      : of_metric ? 26
-		                  : 19,
-		      plain(line->name), notes);
-	else if (event_measure(event) == MEASURE_SIZE)
-		print("%16s KiB %-*s%s\n", count_shown(event, cell_count(cell) / 1024, commas),
-		      *notes ? 23 : 0, footer_name(event), notes);
-	else
-		print("%16.9f seconds %-*s%s\n", cell_mean(cell) / 1e9, *notes ? 19 : 0,
-		      footer_name(event), notes);
+	const char *text =
+	        !is_footer(event) ? brief("%16s %-4s %-*s%s", line_value(line, commas || of_metric),
+	                                  of_metric && *notes ? "" : plain(event_unit(event)),
+	                                  !*notes      ? 0
+	                                  : !of_metric ? 19
+	                                  : spreads    ? 23
+	                                               : 26,
+	                                  plain(line->name), notes)
+	        : event_measure(event) == MEASURE_SIZE
+	                ? brief("%16s KiB %s", count_shown(event, cell_count(cell) / 1024, commas),
+	                        footer_name(event))
+	                : brief("%16.9f seconds %s", cell_mean(cell) / 1e9, footer_name(event));
+	print("%s%s\n", spreads ? brief("%-69s +- %5.2f%%", text, line_spread(line)) : text,
+	      line_mark(line));
 }
 
 /* Times and memory come with the default events, and as a footer with any text. */
@@ -17754,7 +17779,7 @@ static void lines_explain(const struct session *session, const struct line *line
 /* ==== 78. Printing conclusions ===========================================
  * What the counts come to: a table against the first command or the baseline, and the largest loss. */
 
-enum { COMPARED_WIDTH = 20 };
+enum { COMPARED_WIDTH = 18 };
 
 /* The robust mean and its standard error. All times of a table have one unit. */
 static void compared_print(const struct event *event, struct estimate estimate, bool in_seconds)
@@ -17953,8 +17978,10 @@ static void stat_check_options(struct session *session)
 		pmu__discover(&session->machine);
 		splitting.per_core_type = session->machine.core_count > 1;
 	}
-	refuse_if(PMU_WITH_EXTRAS && counting.nothing && (!has_defaults() || counting.detail),
-	          "-n counts nothing, so it takes no -e, -d or -M");
+	refuse_if(
+	        PMU_WITH_EXTRAS && counting.nothing &&
+	                (!has_defaults() || counting.detail || counting.interval || counting.value),
+	        "-n counts nothing, so it takes no -e, -d, -M, -I or --value");
 	refuse_if(splitting.per_cpu + splitting.per_core + splitting.per_socket +
 	                          splitting.per_thread + splitting.per_core_type >
 	                  1,
@@ -17977,6 +18004,10 @@ static void stat_check_options(struct session *session)
 	          "choose one of --compare, --baseline, --value and -I");
 	refuse_if(comparing.limits.count && !is_comparison(),
 	          "--max-regression needs --compare or --baseline");
+	EACH (flag, options_given)
+		refuse_if(PMU_WITH_COMPARE && equal(*flag, "max-time") &&
+		                  (!comparing.limits.count || rerunning.repeat),
+		          "--max-time needs --max-regression, and no -r");
 	refuse_if(PMU_WITH_COMPARE && counting.commands_output && !session->command.words,
 	          "--stdout needs a command");
 	refuse_if(output_path && counting.log_fd, "choose one of -o and --log-fd");
@@ -18053,6 +18084,7 @@ static void limit_add(struct session *session, const char *text, bool by_name)
 		       pmu__word_index("context-switches cpu-migrations user_time system_time",
 		                       event->is.name) >= 0))) {
 			event->gated = true;
+			event->by_name = by_name;
 			event->limit = limit;
 			event->added = event->added && !sign;
 		}
@@ -18335,9 +18367,10 @@ static struct change event_change(struct job *job, struct subject *subject, stru
 	                  job->risk / MAX(tests * (double)MAX(job->subjects.count - 1, 1), 1));
 	change.base = base;
 	change.verdict = change_verdict(&change, event);
-	/* What was not seen may have grown. */
+	/* One run proves nothing, and what was not seen may have grown. */
 	if (change.verdict == VERDICT_PASS &&
-	    (cell->worst.status == PARTIAL || cell->worst.status == SUSPECT))
+	    (!change.has_interval || cell->worst.status == PARTIAL ||
+	     cell->worst.status == SUSPECT))
 		change.verdict = VERDICT_INCONCLUSIVE;
 	return change;
 }
@@ -18370,7 +18403,8 @@ static void lines_judge(struct job *job, const struct line *lines, size_t count)
 		const struct event *event = line->event;
 		const struct change *change = &line->change;
 
-		if (!change->known && !event->added && (!has_defaults() || change->old.runs > 0))
+		if (!change->known && !event->added &&
+		    (!has_defaults() || event->by_name || change->old.runs > 0))
 			cannot_compare(job, line->name, event->gated,
 			               cell_counted(line->cell)
 			                       ? "the baseline has no count by that name"
@@ -18378,6 +18412,10 @@ static void lines_judge(struct job *job, const struct line *lines, size_t count)
 		if (!change->known || !is_shown(event, false) || event->feeds)
 			continue;
 		any = any || change->verdict || !comparing.limits.count;
+		if (event->saved && event->saved->status &&
+		    pmu__word_index("partial suspect", event->saved->status) >= 0)
+			warn("the baseline's %s is %s; save it anew", line->name,
+			     event->saved->status);
 		if (event->saved && event_measure(event) == MEASURE_TIME) {
 			machine = event->saved->machine;
 			drifts = drifts || change->significant || event->gated;
@@ -18391,9 +18429,7 @@ static void lines_judge(struct job *job, const struct line *lines, size_t count)
 		job->check_failed = job->check_failed || change->verdict == VERDICT_FAIL;
 	}
 	if (*unsure)
-		warn("%s: inconclusive, as the interval spans the limit; allow more runs "
-		     "(--max-time, -r)",
-		     unsure + 2);
+		warn("%s: inconclusive; allow more runs with --max-time or -r", unsure + 2);
 	if (machine && machine != here)
 		warn("the baseline's times are from another machine, %s; use --compare", machine);
 	else if (drifts)
@@ -18431,12 +18467,12 @@ static bool is_quiet(const struct line *line)
 
 static const char *subject_name(const struct target *target, const struct results *results)
 {
-	return target->is_command ? joined(results->words)
-	       : target->cgroup   ? target->cgroup
-	                          : intern(target->cpu_list     ? brief("CPUs %s", target->cpu_list)
-	                                   : target->whole_cpus ? "all CPUs"
-	                                   : target->pids       ? brief("process %s", target->pids)
-	                                                        : brief("thread %s", target->tids));
+	return target->is_command || comparing.compare ? joined(results->words)
+	       : target->cgroup                        ? target->cgroup
+	                        : intern(target->cpu_list     ? brief("CPUs %s", target->cpu_list)
+	                                 : target->whole_cpus ? "all CPUs"
+	                                 : target->pids       ? brief("process %s", target->pids)
+	                                                      : brief("thread %s", target->tids));
 }
 
 static void lines_print(const struct target *target, const struct line *lines, size_t count)
@@ -18489,17 +18525,18 @@ static void stat_print(struct job *job, struct subject *subject, const char *tim
 		EACH (item, scopes) {
 			const struct scope *scope = *item;
 			const struct cell *cell = &scope->cells[(*event)->index];
+			/* One that is not shown still claims its count in a baseline. */
+			struct change change = compared && cell->runs
+			                               ? event_change(job, subject, *event)
+			                               : (struct change){ 0 };
 
 			if (!cell->runs || !is_shown(*event, text))
 				continue;
 			*PUSH(lines) = (struct line){
-				*event, scope,
-				cell,   row_name(cell, *event),
-				time,   number,
-				name,   .rate = rate_of(session, scope, *event, elapsed)
+				*event, scope,  cell, row_name(cell, *event),
+				time,   number, name, rate_of(session, scope, *event, elapsed),
+				change
 			};
-			if (compared)
-				LAST(lines)->change = event_change(job, subject, *event);
 			whole = whole && cell_counted(cell);
 		}
 	}
@@ -18724,10 +18761,10 @@ static void stat_choose_output(struct command *command)
 	}
 	output_open(output_path, counting.append, counting.interval);
 	output.messages_are_comments = separator && output.fd == STDERR_FILENO;
-	command->output = counting.commands_output
-	                          ? open_for_writing(counting.commands_output, O_CREAT | O_TRUNC)
-	                  : counting.value && output.fd == STDOUT_FILENO ? STDERR_FILENO
-	                                                                 : 0;
+	if (!counting.commands_output)
+		command->output = counting.value && output.fd == STDOUT_FILENO ? STDERR_FILENO : 0;
+	else if (!equal(counting.commands_output, "-"))
+		command->output = open_for_writing(counting.commands_output, O_CREAT | O_TRUNC);
 }
 
 /* Commands take turns in the order A B B A, so that a steady drift favours neither. A gate that chooses
@@ -18812,9 +18849,8 @@ static int stat_main(char **words)
 	if (PMU_WITH_COMPARE && comparing.baseline)
 		baseline_load(&job->baseline, comparing.baseline,
 		              subject_name(&session->target, &job->subjects.items->results));
-	bool chooses_runs =
-	        PMU_WITH_COMPARE && !rerunning.repeat &&
-	        (comparing.compare || (job->baseline.runs > 1 && session->command.words));
+	bool chooses_runs = PMU_WITH_COMPARE && !rerunning.repeat && session->command.words &&
+	                    (comparing.compare || comparing.limits.count || job->baseline.runs > 1);
 	if (chooses_runs)
 		rerunning.repeat = comparing.compare || comparing.limits.count
 		                           ? 10
@@ -19038,7 +19074,8 @@ static void list_print_metric(struct catalog *catalog, const struct metric_row *
                               const struct expansion *tried)
 {
 	struct pmu__machine *machine = &catalog->session.machine;
-	const char *core = intern(core_name(machine, tried->core)),
+	const char *kind = metric_kind(&catalog->session, tried->core),
+	           *core = kind ? kind : intern(core_name(machine, tried->core)),
 	           *group = intern(brief("%.*s", (int)strcspn(row->groups, " "), row->groups));
 	const char *heading = intern(brief("%s (%s), in %s", row->groups, core, row->unit));
 
@@ -20360,14 +20397,15 @@ static void field_share(const char *key, uint64_t part, const struct series *ser
 static const char *diff_amount(const char *sign, uint64_t amount, struct series *const *pair)
 {
 	const char *unit = " kMGTP";
-	bool in_seconds = MAX(pair[0]->period, pair[1]->period) >= 10 * SECOND;
+	uint64_t most = MAX(pair[0]->period, pair[1]->period);
+	bool in_seconds = most >= 10 * SECOND;
 
 	if (!json && !separator && is_time(*pair))
-		return brief(in_seconds ? "%s%.1f s" : "%s%.0f ms", sign,
+		return brief(in_seconds ? "%s%.*f s" : "%s%.*f ms", sign,
+		             most < (in_seconds ? 1000 * SECOND : SECOND / 10),
 		             (double)amount / (in_seconds ? 1e9 : 1e6));
 
-	for (uint64_t most = MAX(pair[0]->period, pair[1]->period);
-	     !json && !separator && most >= 1000000; most /= 1000, unit++)
+	for (; !json && !separator && most >= 1000000; most /= 1000, unit++)
 		amount = amount / 1000 + (amount % 1000 >= 500);
 	return brief("%s%" PRIu64 "%.*s", sign, amount, *unit != ' ', unit);
 }
@@ -21431,8 +21469,8 @@ static const struct view {
 	  .least = 0.5F, .grain = GRAIN_NAME, .stacks = true, .one_event = true },
 	{ "folded", NULL, "comm", NOT_A_TABLE " header", "children no-children", view_folded,
 	  .grain = GRAIN_NAME, .stacks = true, .one_event = true },
-	{ "call-graph", "folded", "comm", NOT_A_TABLE " header", "children no-children",
-	  view_folded, .least = 0.5F, .grain = GRAIN_NAME, .stacks = true, .one_event = true },
+	{ "call-graph", "folded", "comm", NOT_A_TABLE " header", "children", view_folded,
+	  .least = 0.5F, .grain = GRAIN_NAME, .stacks = true, .one_event = true },
 	{ "pprof", NULL, "comm,pid,tid,addr", NOT_A_TABLE " header", NO_SHARES,
 	  PMU_WITH_PPROF ? view_pprof : NULL, .grain = GRAIN_FUNCTION, .stacks = true },
 	{ "flame", NULL, "comm", NOT_A_TABLE " header", "children no-children show-nr-samples",
@@ -21476,6 +21514,9 @@ static const char *report_choose_tree(const char *list)
 	reporting.in_samples = given[COUNTS];
 	reporting.in_periods = given[PERIODS];
 	reporting.samples |= given[COUNTS] && !given[FOLDED];
+	/* perf's own layout has perf's own default. */
+	given[CALLEE] |=
+	        given[FOLDED] && reporting.no_children && !given[CALLER] && !reporting.inverted;
 	reporting.wanted.from_leaf = given[CALLEE] && !given[NONE];
 	return given[NONE]     ? "none"
 	       : given[FOLDED] ? "folded"
