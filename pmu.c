@@ -20443,7 +20443,8 @@ static const char *diff_amount(const char *sign, uint64_t amount, struct series 
 
 	if (!json && !separator && is_time(*pair))
 		return brief(in_seconds ? "%s%.*f s" : "%s%.*f ms", sign,
-		             most < (in_seconds ? 1000 * SECOND : SECOND / 10),
+		             most < MILLISECOND ? 3
+		                                : most < (in_seconds ? 1000 * SECOND : SECOND / 10),
 		             (double)amount / (in_seconds ? 1e9 : 1e6));
 
 	for (; !json && !separator && most >= 1000000; most /= 1000, unit++)
@@ -21524,7 +21525,7 @@ static const struct view {
 	{ "threads", NULL, "comm", NOT_A_TABLE " wall",
 	  NO_SHARES " comms dsos symbols pid tid cpu time event no-demangle inline", view_threads,
 	  .grain = GRAIN_NAME },
-	{ "header-only", NULL, "comm", NOT_A_TABLE,
+	{ "header-only", NULL, "comm", NOT_A_TABLE " quiet",
 	  NO_SHARES " comms dsos symbols pid tid cpu time event no-demangle symfs root kallsyms "
 	            "vmlinux inline",
 	  view_header, .grain = GRAIN_NAME },
@@ -22025,7 +22026,7 @@ static void top_reset(struct top *top, struct recorder *recorder)
 	dict_clear(&profile->nodes);
 	dict_clear(&profile->contexts);
 	dict_clear(&profile->frames);
-	profile->in_order.count = top->running = 0;
+	top->running = profile->in_order.count = 0;
 	profile->last_root = NULL;
 	recorder->model->origin.names_version++;
 	EACH (series, recorder->model->series)

@@ -33,6 +33,7 @@ program() {
 cat first second | forge whole.data
 sed 's/^sample /&2*/' first second | forge old.data
 forge extra.data <second
+sed 's/first-event/wall-clock/' first | cat - second | forge waits.data
 echo 'lost 5' | cat first second - | forge lossy.data
 printf '%s\n' 'buildid [kernel.kallsyms] 0123456789' 'kernel 0xffffffff81000000' 'sample 1000 0xffffffff81000100' |
 	cat first - second | forge kernel.data
@@ -56,7 +57,7 @@ undoes_children() { as_plain && view --children >children && ! as_plain children
 
 # shellcheck disable=SC2086 # a list of options
 view() { pmu report -i "$recording.data" $view "$@"; }
-without_accounts() { grep -Ev '^# ([a-z]+-event|warning|note|/[^ ]*|\[[^ ]*):|has no effect' "$1"; }
+without_accounts() { grep -Ev '^# ([a-z]+-event|warning|note|/[^ ]*|\[[^ ]*):|% named$|has no effect' "$1"; }
 
 # CELL: prints what is wrong with the last run, if anything.
 judge() {
@@ -97,7 +98,7 @@ cat >matrix <<'END'
 --flame            .           yxxx.xxxxx  whole   0    adds '<title>wanted::own \(7 samples, 79.55%\)'
 --script           .           yxxxx.xxxx  whole   0    adds '^spare +201 \[002\] +30\.00[0-9]+: +100 first-event'
 --annotate         shared      yxxxxx.xxx  whole   0    adds 'shared in .*wanted.so: 11.36%'
---diff             old.data    yxxxxxx.xx  whole   0    adds '14000 +7000 +-7000 .*wanted::own'
+--diff             old.data    yxxxxxx.xx  whole   0    adds '0\.014 ms +0\.007 ms +-0\.007 ms .*wanted::own'
 --threads          .           yxxxxxxx.x  whole   0    adds '^ +800 +201 +spare +first-event'
 --header-only      .           yxxxxxxxx.  whole   0    keeps '^# event: extra-event' wanted
 --field-separator  ,           yxxxxxxyxx  whole   0    adds '^first-event,.*,7000,.*wanted::own$'
@@ -115,6 +116,12 @@ cat >matrix <<'END'
 --kallsyms         symbols     yyyyyyyy--  kernel  0    adds 'in_kernel|first-event.* 100.0% named'
 --vmlinux          vmlinux     yyyyyyyy--  linked  0    adds 'in_vmlinux|first-event.* 100.0% named'
 --inline           .           yyyyyy-y--  inlined 0    adds 'tucked'
+--inverted         .           yy---y----  whole   0    adds 'caller, then|first-event: .*wanted::own' || as_plain
+--fields           comm,sym,ip xxxxxyxxxx  whole   0    keeps wanted::own first-event
+--pprof            .           yxxxxxxxxx  whole   0    adds nanoseconds
+--wall             .           yyyyyyy.xy  waits   0    has 'wanted|wall-clock' && ! has extra
+--quiet            .           yyyyyyyyyx  whole   0    has wanted && ! has '^# '
+--verbose          .           yyyyyyyyyy  whole   0    as_plain
 --no-demangle      .           yyyyyyyy--  whole   0    keeps _ZN6wanted3ownEv 'wanted::own'
 --strict           .           yyyyyyyyyy  lossy   124  as_plain
 END
@@ -124,7 +131,7 @@ expect_equal "the matrix has a row for each flag of report" \
 
 before=''
 for view in '' '-g caller' '-g callee' --folded --flame --script '--annotate shared' '--diff old.data' -T --header-only; do
-	for recording in whole lossy kernel linked inlined; do
+	for recording in whole lossy kernel linked inlined waits; do
 		expect "${view:-the table} shows $recording.data" view
 		cp "$OUT" $recording.plain
 	done
@@ -256,7 +263,7 @@ for text in '=1+1' '+1' '-1' '@SUM(1)' '# x'; do
 	esac
 done
 echo '{"event": "page-faults:u", "count": 1000000000}' >baseline
-expect_match "stat: a fall stays a number" ',-100\.000,,$' stat_csv -e page-faults:u --baseline baseline -- true
+expect_match "stat: a fall stays a number" ',-100\.000,,,' stat_csv -e page-faults:u --baseline baseline -- true
 
 # ---- Terms
 
