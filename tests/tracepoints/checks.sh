@@ -1,0 +1,52 @@
+# shellcheck shell=sh
+# Checks that run on the host and on a 32-bit board, with tracefs mounted.
+
+enter=raw_syscalls:sys_enter
+reads=syscalls:sys_enter_read
+writes=syscalls:sys_enter_write
+count() { pmu stat --value -o value "$@" 2>/dev/null && cat value; }
+count_copy() { count "$@" -- dd if=/dev/zero of=/dev/null bs=7 count=100; }
+
+cp "$(command -v sleep-often)" ./napper
+pmu record -q -e sched:sched_process_exec,sched:sched_switch,$enter -o own.data -- ./napper 5 1000
+pmu script -i own.data -F pid,event,trace >own
+pid=$(awk '{ print $1; exit }' own)
+expect_match "a dynamic string, and a number" "exec: filename=./napper pid=$pid old_pid=$pid \$" cat own
+expect_between "a fixed string, in each sleep" 4 5 grep -c "prev_comm=napper prev_pid=$pid .*prev_state=1 " own
+expect_match "an array" 'sys_enter: id=[0-9]+ args=[{]([0-9]+,){5}[0-9]+[}] $' cat own
+expect_no_match "-F -trace leaves them out" = pmu script -i own.data -F -trace
+
+pmu record -q -e raw_syscalls:sys_exit --filter 'ret < 0' -o failed.data -- sh -c 'cd /none; cd /none' 2>/dev/null
+pmu script -i failed.data -F trace >failed
+expect_match "a negative word" ' ret=-2 $' cat failed
+expect_no_match "record keeps only what passes a filter" 'ret=[0-9]' cat failed
+
+expect_output "stat counts only what passes" 200 count_copy -e raw_syscalls:sys_exit --filter 'ret == 7'
+expect_output "two filters must both hold" 0 \
+	count_copy -e raw_syscalls:sys_exit --filter 'ret == 7' --filter 'ret != 7'
+expect_output "a filter on a string" 2 \
+	count -e sched:sched_process_exec --filter 'filename ~ "*napper"' -- sh -c './napper 1; ./napper 1; :'
+if [ -d /sys/kernel/tracing/events/syscalls ]; then
+	expect_output "as in perf, a filter is for each event of its -e" '100 100' \
+		count_copy -e $reads,$writes --filter 'count == 7'
+	expect_output "and for no other" '0 100' \
+		count_copy -e $reads --filter 'count == 9' -e $writes --filter 'count == 7'
+fi
+expect_error "an unknown field is refused" 125 "refuses the filter 'none == 1'" \
+	pmu stat -e $enter --filter 'none == 1' -- true
+for events in '' '-e page-faults' "-e page-faults,$enter"; do
+	# shellcheck disable=SC2086 # a list of words
+	expect_error "a filter after '$events' is refused" 125 'filter must follow' \
+		pmu stat $events --filter 'id == 1' -- true
+done
+
+all=$(cd /sys/kernel/tracing/events && echo sched/sched_process_exe* signal/signal_* | wc -w)
+glob='sched:sched_process_exe*,signal:*'
+expect_match "those of a pattern that counted zero take one line" \
+	"^ +0 +each of $((all - 1)) other tracepoints" pmu stat -e "$glob" -- ./napper 1
+expect_match "also in an interval" "^ +0 +each of $((all - 1)) other tracepoints" \
+	pmu stat -I 5000 -e "$glob" -- ./napper 1
+expect_match "one that was named has its own" '^ +0 +signal:signal_deliver' \
+	pmu stat -e signal:signal_deliver -- ./napper 1
+expect_output "and JSON has them all" "$all" \
+	sh -c "pmu stat --json -e '$glob' -- ./napper 1 2>&1 | grep -c '\"event\" : \"s[a-z]*:'"
