@@ -2,7 +2,7 @@
 # tags: full no-sanitize timeout=7200
 # Runs each libFuzzer target under ASan and UBSan. docs/fuzzing.md lists the variables.
 
-need clang || exit 0
+need clang python3 zstd || exit 0
 need_events || exit 0
 # shellcheck source=tests/fuzz/seeds.sh
 . "$TESTS/fuzz/seeds.sh"
@@ -15,13 +15,20 @@ expect "the targets build" clang -O$level -g -fsanitize=fuzzer,address,undefined
 
 # TARGET. libFuzzer's last lines name a finding, or count the executions.
 fuzz() {
+	case ${FUZZ_SECONDS:+timed}$1 in
+	compressed) runs=60 ;;
+	formulas) runs=1000 ;;
+	go | jitdump | tracepoints | baseline) runs=3000 ;;
+	*) runs=-1 ;;
+	esac
 	FUZZ_TARGET=$1 UBSAN_OPTIONS=print_stacktrace=1 ../fuzzer -seed="${FUZZ_SEED:-1}" \
-		-max_total_time="$seconds" -timeout=20 -detect_leaks=0 -verbosity=0 \
+		-runs=$runs -max_total_time="$seconds" -timeout=20 -detect_leaks=0 -verbosity=0 \
 		-print_funcs=0 -print_final_stats=1 -artifact_prefix="$BUILD/fuzz-$1-" seeds
 }
 
 mkdir -p "$BUILD"
-for target in ${FUZZ_TARGETS:-recording elf unwind demangle events maps baseline}; do
+for target in ${FUZZ_TARGETS:-recording elf unwind demangle events maps baseline \
+	compressed go jitdump tracepoints formulas}; do
 	mkdir -p "$target/seeds"
 	cd "$target" || exit
 	"seed_$target"

@@ -248,7 +248,8 @@ static void check_read(void)
 	model_make();
 	recording.sink = &sink;
 	play(&recording, file);
-	CHECK(samples_read == SAMPLES && !recording.damaged && equal(recording.command, "model"));
+	CHECK(samples_read == SAMPLES && !recording.damaged &&
+	      equal(recording.model.origin.command, "model"));
 	CHECK(recording.messages.count == 1 && equal(recording.messages.items->text, made.warning));
 	CHECK(!memcmp(&recording.model.series.items[0]->accounts, &made.accounts,
 	              sizeof made.accounts));

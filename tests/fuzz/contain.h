@@ -1,6 +1,6 @@
 /* Includes pmu.c so that it can run many times in one process. After each input its memory is freed,
- * its descriptors are closed and its static variables are put back. It sees the current directory
- * as the root of the file system, and what it prints is checked and dropped. */
+ * its descriptors are closed, its children are reaped and its static variables are put back. It sees
+ * the current directory as the root of the file system, and what it prints is checked and dropped. */
 #define _GNU_SOURCE
 #define _FILE_OFFSET_BITS 64
 
@@ -13,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define UNWATCHED __attribute__((no_sanitize("address", "undefined", "coverage"), no_builtin))
@@ -87,7 +88,10 @@ static void *contained_mmap(size_t size, int fd)
 
 static int contained_open(const char *path, int flags)
 {
-	return open(strstr(path, "..") ? "" : path + strspn(path, "/"), flags, 0600);
+	return open(strstr(path, "..")  ? ""
+	            : strcmp(path, "/") ? path + strspn(path, "/")
+	                                : ".",
+	            flags, 0600);
 }
 
 UNWATCHED static ssize_t contained_write(int fd, const void *data, size_t size)
@@ -154,6 +158,8 @@ UNWATCHED static void contain(void (*target)(const uint8_t *, size_t), const uin
 		contained_free(blocks.next + 1);
 	for (int fd = first_free; fd < first_free + DESCRIPTORS; fd++)
 		close(fd);
+	while (wait(NULL) > 0)
+		continue;
 	copy_section(__start_pmu_data, first_data, data_size);
 	copy_section(__start_pmu_bss, NULL, (size_t)(__stop_pmu_bss - __start_pmu_bss));
 }

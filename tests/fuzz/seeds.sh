@@ -7,6 +7,8 @@ random_bytes() {
 		'BEGIN { srand(seed); while (count--) printf "%c", 1 + int(rand() * 255) }'
 }
 
+make_seed() { python3 -S "$TESTS/fuzz/seeds.py" "$@"; }
+
 kernel_symbols() {
 	printf '%s\n' 'ffffffff81000000 T _stext' 'ffffffff81000400 t handle_fault' \
 		'ffffffff81000800 D data' 'ffffffff81001000 T _etext' \
@@ -27,6 +29,11 @@ make_binaries() {
 			-Wl,--build-id=none -o $out-debug-frame
 		$triplet-objcopy -S -R .eh_frame_hdr --add-gnu-debuglink=$out-tables $out-debug-frame \
 			$out-bare
+		case $triplet in *64*) word=8 ;; *) word=4 ;; esac
+		make_seed go 0xfffffff1 '<' $word \
+			"0x$($triplet-objdump -h $out-tables | awk '$2 == ".text" { print $4 }')" >go-table
+		$triplet-objcopy -S --add-section .gopclntab=go-table --add-section .go.buildinfo=go-table \
+			$out-tables $out-go
 	done
 }
 
@@ -49,11 +56,49 @@ seed_recording() {
 		perf record "$@" -o made/perf --sample-cpu -d --call-graph dwarf,256 -- touch-pages 64
 		perf record "$@" -o - -e minor-faults:u -s -g -- touch-pages 16 >made/perf-stream
 	fi
+	pmu record -q --wall -o made/wall -- sleep-often 2 25000 2>/dev/null
+	python3 -S "$TESTS/tracepoints/forge.py" big 4 >made/tracepoint
+	seed_views a b c d e f g h i j k l m n o p q
+}
+
+# LETTER...: each recording in made/, after each of those first bytes
+seed_views() {
 	for file in made/*; do
-		for view in a b c d e f g h i j k l m n; do
-			printf %s $view | cat - "$file" >"seeds/${file#*/}-$view"
+		for view; do
+			printf %s "$view" | cat - "$file" >"seeds/${file#*/}-$view"
 		done
 	done
+}
+
+seed_compressed() {
+	mkdir root made
+	kernel_symbols >kallsyms
+	pmu record -q -e page-faults:u -c 32 -g -o - -- touch-pages 64 >plain
+	for form in 81-stored 83-stored 81-packed; do
+		make_seed compressed ${form%-*} ${form#*-} <plain >made/$form
+	done
+	seed_views a b c
+}
+
+seed_go() {
+	for layout in 0xfffffffa 0xfffffff0 0xfffffff1; do
+		for form in '< 8' '< 4' '> 8'; do
+			# shellcheck disable=SC2086 # two words
+			make_seed go $layout $form 0x1000 >"seeds/$layout-$(echo $form | tr '<> ' lb-)"
+		done
+	done
+}
+
+seed_jitdump() {
+	mkdir root
+	make_seed jitdump '<' >seeds/little
+	make_seed jitdump '>' >seeds/big
+}
+
+seed_tracepoints() {
+	python3 -S "$TESTS/tracepoints/forge.py" little 8 data >seeds/little
+	python3 -S "$TESTS/tracepoints/forge.py" big 4 data >seeds/big
+	{ head -c 128 seeds/little && grep -a field: seeds/little; } >seeds/format
 }
 
 seed_elf() {
@@ -84,13 +129,17 @@ seed_demangle() {
 	} | sed 's/@.*//' | seed_lines
 }
 
-seed_events() {
+fake_sysfs() {
 	# shellcheck source=tests/fake/lib.sh
 	. "$TESTS/fake/lib.sh"
 	for machine in biglittle ''; do
 		# shellcheck disable=SC2016 # the inner shell expands it
 		fake "$machine" sh -c 'cp -R "$FAKE_ROOT"/* .'
 	done
+}
+
+seed_events() {
+	fake_sysfs
 	mkdir -p sys/kernel/tracing/events/sched/sched_switch
 	echo 300 >sys/kernel/tracing/events/sched/sched_switch/id
 	seed_lines <<-'END'
@@ -108,6 +157,17 @@ seed_events() {
 	END
 }
 
+seed_formulas() {
+	fake_sysfs
+	seed_lines <<-'END'
+		instructions / cycles
+		100 * (1 - min(branch-misses, 2.5e3) / max(branches:u, -1))
+		ipc * 2 + page-faults
+		cpu@event=0x3c,umask=1@ / duration_time
+		((((-task-clock)))) / 0
+	END
+}
+
 seed_maps() {
 	mkdir -p root/tmp
 	kernel_symbols >seeds/kallsyms
@@ -116,6 +176,8 @@ seed_maps() {
 
 seed_baseline() {
 	pmu stat --json -e page-faults,task-clock -o seeds/once -- touch-pages 1
-	pmu stat --json -e page-faults,cycles -r 3 -o seeds/repeated -- touch-pages 1 2>/dev/null
+	pmu stat --json -e page-faults,cycles -M each=page-faults/2 -r 5 -o seeds/repeated -- \
+		touch-pages 1 2>/dev/null
+	pmu stat --json -e page-faults -r 2 -o seeds/compared --compare -- touch-pages 1 ::: touch-pages 2
 	! need perf || perf stat -j -e page-faults:u,task-clock -r 2 -o seeds/perf -- touch-pages 1
 }

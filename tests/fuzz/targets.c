@@ -35,6 +35,9 @@ static void fuzz_recording(const uint8_t *data, size_t size)
 		{ "--header-only" },
 		{ "-s", "daddr,sym", "--no-demangle" },
 		{ "--children", "-Stouch,main", "-ctouch-pages", "--time=1," },
+		{ "--pprof", "-oprofile" },
+		{ "--wall", "--folded" },
+		{ "--script", "-F+pid,-sym", "--time=10%-90%" },
 	};
 	const char *words[16] = { "pmu", "report", "-iinput", "--symfs=root",
 		                  "--kallsyms=kallsyms" };
@@ -72,7 +75,7 @@ static void fuzz_elf(const uint8_t *data, size_t size)
 		return;
 	image->build_id = intern(build_id_text(elf_build_id(&binary->elf)));
 	symfs = "root";
-	image_find_debug(image, own_root(origin));
+	image_find_debug(origin, image, own_root(origin));
 	for (uint64_t offset = 0; offset < size; offset += size / 64 + 1)
 		name_offset(origin, image, offset);
 	EACH_OF (stubs, binary->stubs)
@@ -132,8 +135,8 @@ static void fuzz_unwind(const uint8_t *data, size_t size)
 	};
 	for (int turn = 0; turn < 2; turn++) {
 		registers[arm ? 32 : 8] += words[REGISTERS] % 1024 + 37; /* the pc */
-		unwind(cache, architecture, architecture_registers(architecture), &sample,
-		       size % 8 == 1, find_anywhere, binary, stack);
+		unwind(cache, architecture, architecture->registers, &sample, size % 8 == 1,
+		       find_anywhere, binary, stack);
 		insist(stack->count >= 1 && stack->count <= STACK_LIMIT,
 		       "a stack has no such depth");
 	}
@@ -212,18 +215,133 @@ static void fuzz_maps(const uint8_t *data, size_t size)
 	flush();
 }
 
+/* The table alone, in either byte order and word size. The seeds of `elf` and `unwind` have whole files. */
+static void fuzz_go(const uint8_t *data, size_t size)
+{
+	struct binary *binary = allocate(sizeof *binary);
+	struct function function;
+
+	binary->elf.word = size > 7 && data[7] == 4 ? 4 : 8;
+	if (!go_table_at(&binary->go, &binary->elf,
+	                 pmu__cursor_of(data, size, size && *data == 0xff)))
+		return;
+	for (uint64_t i = 0; i < 64; i++) {
+		unsigned unit = binary->go.unit;
+		uint64_t address = binary->go.text +
+		                   elf_peek(&binary->go.functions, i / 8 * 2 * unit, unit) +
+		                   i % 8 * 5 - 1;
+
+		if (go_function(binary, address, &function) < 0)
+			continue;
+		insist(address - function.start < function.size, "a function lacks its address");
+		print("%s\n", plain(function.name));
+	}
+	flush();
+}
+
+/* Read while it grows, and then played through time. */
+static void fuzz_jitdump(const uint8_t *data, size_t size)
+{
+	static const char path[] = "root/jit-1.dump";
+	struct model *model = model_new();
+	struct origin *origin = &model->origin;
+	struct process *process = task_get(model, 1, 1)->process;
+
+	symfs = "root";
+	origin->live = true;
+	origin->monotonic = size % 4;
+	process_map(model, process, 0, 4096, 0, NULL);
+	process_map(model, process, 4096, 4096, 0,
+	            image_get(origin, IMAGE_FILE, path + strlen(symfs), ""));
+	process_set_root(process, NULL);
+	struct place *place = locate(model, process, 0, MODE_USER);
+	struct image *image = place->image;
+
+	save(path, data, size / 2);
+	place_function(model, place, process);
+	insist(image->jit->dump >= 0, "the dump was not opened");
+	save(path, data, size);
+	image->jit->ended = true;
+	jit_read(origin, image);
+	EACH (load, origin->loads) {
+		origin->time = load->time;
+		jit_catch_up(origin);
+		struct range *function = range_find(image->names, load->name->address);
+
+		if (function)
+			print("%s\n", plain(name_shown(function->value, image)));
+	}
+	flush();
+}
+
+/* A sample's raw data, and then what is taken both as a format and as a recording's tracing data. */
+static void fuzz_tracepoints(const uint8_t *data, size_t size)
+{
+	enum { RAW = 128 };
+
+	if (size < RAW)
+		return;
+	bool swap = size > RAW + 14 && data[RAW + 14] == 1;
+	size_t length = RAW - MIN(*data >> 1, RAW) * (size % 2);
+	struct pmu__cursor raw =
+	        pmu__cursor_of(memcpy(allocate(length), data, length), length, swap);
+	struct model *model = allocate(sizeof *model);
+	struct pmu__attr attr = { .type = PMU__TYPE_TRACEPOINT, .config = 77 };
+	struct series *series = series_new(model, &attr, attr_name(&attr));
+
+	read_tracing_data(model, pmu__cursor_of(data + RAW, size - RAW, swap));
+	print("%s: ", plain(series->name));
+	fields_print(series->format ? series->format : as_text(data + RAW, size - RAW), raw);
+	flush();
+}
+
+static double worth_its_length(struct formula *formula, const char *name)
+{
+	(void)formula;
+	return (double)strlen(name) - 6;
+}
+
+/* As -M takes it: written out in the fake machine's events, and then evaluated. */
+static void fuzz_formulas(const uint8_t *data, size_t size)
+{
+	char *text = as_text(data, MIN(size, FORMULA_LENGTH));
+	struct formula alone = { text, worth_its_length, FORMULA_DEPTH, NULL, false };
+	struct expansion expansion = { .session = allocate(sizeof(struct session)),
+		                       .is_users = true };
+
+	print("%.3f\n", formula_value(&alone));
+	insist(alone.at >= text && alone.at <= text + strlen(text),
+	       "an error lies outside the formula");
+	if (alone.error)
+		return;
+	session_start(expansion.session);
+	pmu__discover(&expansion.session->machine);
+	if (!expansion_run(&expansion, text))
+		return;
+	PUSH(expansion.text);
+	struct formula expanded = { expansion.text.items, worth_its_length, INT_MAX, NULL, false };
+	print("%.3f\n", formula_value(&expanded));
+	insist(!expanded.error, "a formula that was accepted cannot be evaluated");
+	flush();
+}
+
 static void fuzz_baseline(const uint8_t *data, size_t size)
 {
-	char *text = as_text(data, size);
 	struct baseline baseline = { 0 };
 
-	baseline_parse(&baseline, trimmed(text, text + strlen(text)), "input");
-	struct estimate old = baseline_take(&baseline, "page-faults", size % 2 ? 1e-6 : 0);
-	if (!old.runs)
+	save("input", data, size);
+	baseline_load(&baseline, "input", "touch-pages 1");
+	const struct saved *saved =
+	        baseline_take(&baseline, size % 4 ? "page-faults" : "each", size % 2 ? 1e-6 : 0);
+	if (!saved)
+		return;
+	struct estimate old = size % 3 && saved->trimmed.runs > 0 ? saved->trimmed : saved->all;
+	if (old.runs <= 0)
 		return;
 	struct change change =
-	        change_of(old, (struct estimate){ .mean = 50, .variance = 4, .runs = 3 }, 2);
-	print("%.6f %+.2f %+.2f %+.2f\n", change.base, change.percent, change.low, change.high);
+	        change_of(old, (struct estimate){ .mean = 50, .variance = 4, .runs = 3 },
+	                  (struct estimate){ 0 }, 0.05);
+	print("%.6f %+.2f %+.2f %+.2f\n", old.mean, change.percent, change.low, change.high);
 	flush();
 }
 
@@ -233,10 +351,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		const char *name;
 		void (*run)(const uint8_t *data, size_t size);
 	} targets[] = {
-		{ "recording", fuzz_recording }, { "elf", fuzz_elf },
-		{ "unwind", fuzz_unwind },       { "demangle", fuzz_demangle },
-		{ "events", fuzz_events },       { "maps", fuzz_maps },
+		{ "recording", fuzz_recording },
+		{ "elf", fuzz_elf },
+		{ "unwind", fuzz_unwind },
+		{ "demangle", fuzz_demangle },
+		{ "events", fuzz_events },
+		{ "maps", fuzz_maps },
 		{ "baseline", fuzz_baseline },
+		{ "compressed", fuzz_recording },
+		{ "go", fuzz_go },
+		{ "jitdump", fuzz_jitdump },
+		{ "tracepoints", fuzz_tracepoints },
+		{ "formulas", fuzz_formulas },
 	};
 	const char *name = getenv("FUZZ_TARGET");
 
