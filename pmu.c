@@ -7065,33 +7065,30 @@ static struct event *events_add(struct session *session, const char *list, bool 
 	return *LAST(session->events);
 }
 
-/* Those of -e. A --filter is for the last event before it, or all that the last pattern gave. */
+/* Those of -e. As in perf, a --filter is for every event of the -e before it. */
 static void events_add_given(struct session *session)
 {
-	const char **list = event_lists.items, **filter = filters.items, *last = NULL;
+	const char **list = event_lists.items, **filter = filters.items;
 	size_t first = 0;
 
 	EACH (flag, options_given) {
 		if (equal(*flag, "event")) {
 			first = session->events.count;
-			last = strrchr(*list, ',') ? strrchr(*list, ',') + 1 : *list;
 			events_add(session, *list++, false);
 		}
 		if (!PMU_WITH_TRACEPOINTS || !equal(*flag, "filter"))
 			continue;
-		refuse_if(!last || (*LAST(session->events))->is.parts[0].type !=
-		                           PMU__TYPE_TRACEPOINT,
-		          "--filter must follow the -e of a tracepoint");
-		for (struct event **event = LAST(session->events);
-		     event >= session->events.items + first; event--) {
-			if (event != LAST(session->events) &&
-			    !(strpbrk(last, "*?") &&
-			      pmu__match(last + strspn(last, " "), (*event)->is.name)))
-				break;
-			(*event)->filter = (*event)->filter ? text_of("(%s) && (%s)",
-			                                              (*event)->filter, *filter)
-			                                    : *filter;
-		}
+		size_t at = first;
+		do {
+			struct event *event =
+			        at < session->events.count ? session->events.items[at] : NULL;
+
+			refuse_if(!event || event->is.parts[0].type != PMU__TYPE_TRACEPOINT,
+			          "--filter must follow an -e that has only tracepoints");
+			event->filter = event->filter
+			                        ? text_of("(%s) && (%s)", event->filter, *filter)
+			                        : *filter;
+		} while (++at < session->events.count);
 		filter++;
 	}
 }
@@ -7690,8 +7687,8 @@ static const struct option target_options[] = {
 	       target_wanted.delay),
 	OPTION('i', "no-inherit", "", "leave out new threads and children",
 	       target_wanted.no_inherit),
-	OPTION_WITH(TRACEPOINTS, 0, "filter", "EXPRESSION",
-	            "on the fields of the tracepoint before it", filters),
+	OPTION_WITH(TRACEPOINTS, 0, "filter", "EXPRESSION", "on the fields of the -e before it",
+	            filters),
 	OPTION(0, "inherit", "", "", ignored),
 	OPTION(0, "all-user", "", "only user mode, as with :u", target_wanted.all_user),
 	OPTION(0, "all-kernel", "", "only kernel mode, as with :k", target_wanted.all_kernel),
@@ -8413,7 +8410,7 @@ static bool run_wait(struct session *session, uint64_t until)
 		run_switch(session, true);
 	}
 	if (PMU_WITH_ATTACH && time >= run->next_look) {
-		run->next_look = time + 20 * MILLISECOND;
+		run->next_look = time + (session->rings.count ? 100 : 20) * MILLISECOND;
 		run->over = run->over || !target_lives(&session->target);
 	}
 	run->over = run->over || time >= run->end_at;
@@ -11004,13 +11001,19 @@ static struct range *kernel_function(struct origin *origin, uint64_t address)
 	                address);
 }
 
+static void image_forget_names(struct image *image)
+{
+	ranges_free(image->names);
+	image->names = NULL;
+	for (struct name *name; (name = image->last_name); free(name))
+		image->last_name = name->earlier;
+}
+
 /* For an image that nothing holds any more. */
 static void image_drop(struct origin *origin, struct image *image)
 {
 	image_unload(image);
-	ranges_free(image->names);
-	for (struct name *name; (name = image->last_name); free(name))
-		image->last_name = name->earlier;
+	image_forget_names(image);
 	free(image->jit);
 	const char *strings[] = { image->path, image->identity, image->name, image->build_id };
 	dict_remove(&origin->images, image);
@@ -12784,6 +12787,7 @@ static void put_tracing_data(struct sink *sink)
 	put(sink, &(uint32_t){ (uint32_t)pmu__page_size() }, 4);
 	put(sink, "header_page", 12);
 	put_long_text(sink, page ? page : "");
+	free((char *)page);
 	put(sink, "header_event", 13);
 	put_word(sink, 0);
 	put_pair(sink, 0, format_count_of(sink->model));
@@ -13153,7 +13157,7 @@ static void jits_refresh(struct model *model, struct writer *writer, bool last_t
 		model->origin.time = UINT64_MAX;
 		if (writer)
 			store_jit(writer, image, fresh);
-		else if (PMU_WITH_TOP && PMU_WITH_JITDUMP)
+		else if (PMU_WITH_TOP)
 			jit_catch_up(&model->origin);
 		model->origin.loads.count = model->origin.loads_due.count = 0;
 		if (map->ended) {
@@ -13564,6 +13568,9 @@ static enum activity call_read(const struct watched *thread, struct call *call)
  * return what they had done so far. */
 static bool call_restarts(const struct call *call)
 {
+#ifndef SYS_clock_nanosleep /* as in musl for 32 bits */
+#define SYS_clock_nanosleep SYS_clock_nanosleep_time32
+#endif
 	static const uint16_t exact[] = {
 		SYS_futex, SYS_nanosleep, SYS_clock_nanosleep, SYS_ppoll,           SYS_pselect6,
 		SYS_wait4, SYS_waitid,    SYS_rt_sigsuspend,   SYS_restart_syscall,
@@ -14931,7 +14938,10 @@ static void wall_find_children(struct recorder *recorder, int pid, int tid, poin
 	uint64_t id;
 
 	for (const char *at = children; pmu__number(&at, 10, &id) && *at++ == ' ';)
-		wall_know(&recorder->waits, (int)id, !recorder->waits.looks, queue);
+		wall_know(&recorder->waits, (int)id,
+		          !recorder->waits.looks &&
+		                  (!recorder->session.target.is_command || pid == getpid()),
+		          queue);
 	free(children);
 }
 
@@ -15894,8 +15904,10 @@ static void retell_model(struct sink *sink)
 
 		image->number = 0;
 		image->problem_stored = false;
-		if (image->jit && image->jit->dump >= 0)
+		if (image->jit && image->jit->dump >= 0) { /* it is read again */
 			image->jit->offset = image->jit->size = 0;
+			image_forget_names(image);
+		}
 	}
 	model->origin.names_version++;
 	free(processes.items);
@@ -15950,7 +15962,8 @@ static void recording_begin(struct recorder *recorder)
 	writer_start((struct writer *)recorder->sink,
 	             recorder->architecture && !recorder->by_kernel);
 	/* perf complains of a file with none. */
-	describe_kernel_part(recorder->sink, kernel_mapping, 0, 0, 0);
+	describe_kernel_part(recorder->sink, kernel_mapping, 0, 0,
+	                     recorder->model->origin.kernel_anchor_address);
 }
 
 static void recording_end(struct recorder *recorder, bool last_time)
@@ -16000,6 +16013,8 @@ static void flight_round(struct recorder *recorder)
 		put_own(&writer->sink, OWN_MESSAGE, &(uint64_t){ false }, 1, *text, "", "");
 	if (recorder->left_out)
 		store_message(&writer->sink, true, "%s", recorder->left_out);
+	/* Else a file would be full before its first sample. */
+	flight->size = flight->size ? MAX(flight->size, 2 * writer->sink.buffer.count) : 0;
 }
 
 /* As in perf, m is for minutes and M for mebibytes. */
@@ -18291,7 +18306,8 @@ static void lines_print(const struct target *target, const struct line *lines, s
 			                          : decimal(cell_count(line->cell)),
 			      line == lines + count - 1 ? "\n" : " ");
 	}
-	print(text && !lines->time ? "\n" : "%s", "");
+	if (text && (!lines->time || quiet))
+		print(lines->time ? "%31d      each of %zu other tracepoints\n" : "\n", 0, quiet);
 }
 
 static void stat_print(struct job *job, struct subject *subject, const char *time)
@@ -20193,7 +20209,7 @@ static void table_print(const struct report *report, struct series *const *serie
 		                         !has_key(profile, KEY_COMM) };
 
 	if (json) {
-		print(first ? "" : ",%s ", report->newline);
+		print(first ? "%.0s" : ",%s ", report->newline);
 		print_accounts_json(report->recording, series[count - 1]);
 		if (reporting.diff)
 			field_count("old_period", (*series)->period);
@@ -20430,11 +20446,12 @@ static void view_tree(struct report *report, const struct series *series)
 
 	tree_build(profile, &top, series, by_total);
 	print_accounts(report);
-	print(reporting.quiet ? "" : "   total %7s %s\n",
-	      reporting.samples ? "samples"
-	      : from_leaf       ? ""
-	                        : "self",
-	      from_leaf ? "function, then its callers" : "caller, then what it calls");
+	if (!reporting.quiet)
+		print("   total %7s %s\n",
+		      reporting.samples ? "samples"
+		      : from_leaf       ? ""
+		                        : "self",
+		      from_leaf ? "function, then its callers" : "caller, then what it calls");
 	tree_print(profile, from_leaf && top.child ? top.child : &top, series->period, 0);
 }
 
@@ -20813,8 +20830,8 @@ static void field_print(const char *line, struct pmu__cursor raw)
 	print("%s=", plain(brief("%.*s", length, name)));
 	if (value.failed)
 		print("?");
-	else if ((dynamic || bracket) && step == 1 && find_text(line, "char") &&
-	         !find_text(line, "unsigned char"))
+	else if ((dynamic || bracket) && step == 1 &&
+	         pmu__word_index("char* const?char* *_loc?char*", line) >= 0)
 		print("%s", plain(brief("%.*s", (int)pmu__left(&value),
 		                        value.at ? (const char *)value.at : "")));
 	else
@@ -21337,7 +21354,7 @@ static uint64_t time_option(const char **text, uint64_t otherwise, char *kind)
 	bool valid = pmu__decimal(text, &seconds);
 	own = **text == '%' ? *(*text)++ : own;
 	*text += strspn(*text, "s ");
-	if (!valid || (*kind && *kind != own) || !strchr(own == '%' ? ",-" : ",", **text))
+	if (!valid || (*kind && *kind != own) || !strchr(own == '%' ? "-" : ",", **text))
 		fail("--time takes START,STOP in seconds, as in 12.5,13; +2.5,+4 from the start; "
 		     "or 10%%-20%%; not '%s'",
 		     reporting.time);
@@ -21352,6 +21369,7 @@ static void report_choose_filters(void)
 	char kind = 0;
 
 	reporting.wanted.from = time_option(&time, 0, &kind);
+	refuse_if(kind == '%' && !*time, "--time takes percentages as a range, as in 0%-10%");
 	time += *time == ',' || *time == '-';
 	reporting.wanted.until = time_option(&time, UINT64_MAX, &kind);
 	reporting.wanted.from_start = kind == '+' || kind == '%';
@@ -21535,11 +21553,11 @@ static void terminal_take(void)
 	struct termios modes = terminal.modes;
 
 	modes.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
-	modes.c_cc[VMIN] = modes.c_cc[VTIME] = 0;
 	tcsetattr(STDIN_FILENO, TCSANOW, &modes);
 	terminal.taken = true;
 	terminal.size.ws_row = USHRT_MAX;
 	print("\033[?1049h\033[?25l\033[?7l"); /* another screen, no cursor, no wrapping */
+	flush();
 }
 
 __attribute__((destructor)) static void terminal_leave(void)
@@ -21559,8 +21577,11 @@ static bool terminal_changed(void)
 	struct winsize size = { 0 };
 
 	if (signal_came(SIGTSTP)) {
+		signal_came(SIGCONT);
 		terminal_leave();
-		kill(getpid(), SIGSTOP);
+		/* If a shell has taken the terminal back already, that has stopped pmu until now. */
+		if (!signal_came(SIGCONT))
+			kill(getpid(), SIGSTOP);
 		terminal_take();
 	}
 	ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
@@ -21600,10 +21621,10 @@ static const struct option top_options[] = {
 
 struct top {
 	struct report report;
-	uint64_t since, tables;
-	uint64_t running;  /* under --wall, the time of the samples that were */
-	uint64_t ticks[2]; /* of the target's CPUs: busy, and all */
-	bool ended;        /* by top itself */
+	uint64_t since, tables, step; /* the last in units of -d */
+	uint64_t running;             /* under --wall, the time of the samples that were */
+	uint64_t ticks[2];            /* of the target's CPUs: busy, and all */
+	bool ended;                   /* by top itself */
 };
 
 /* An idle CPU and a blocked thread have no row. A runnable thread is shown where it stands. */
@@ -21666,31 +21687,29 @@ static double top_busy(struct top *top, struct recorder *recorder, uint64_t elap
 static const char *top_losses(struct top *top, struct recorder *recorder)
 {
 	struct recording *recording = top->report.recording;
-	const struct target *target = &recorder->session.target;
 	uint64_t lost = 0, throttles = 0;
-	bool took_turns = false;
+	bool took_turns = false, biased = false;
 
-	EACH (item, recording->model.series) {
-		struct series *series = *item;
-		struct pmu__count total =
-		        sampling.wall ? (struct pmu__count){ 0 }
-		                      : event_total(target,
-		                                    recorder->session.events.items[series->index]);
+	for (size_t i = 0; i < recording->model.series.count && !sampling.wall; i++) {
+		struct series *series = recording->model.series.items[i];
+		const struct event *event = recorder->session.events.items[i];
+		struct verdict verdict = accounts_reconcile(recorder, event);
+		const uint64_t *shares = verdict.accounts.shares;
 
-		total.lost +=
-		        recorder->twin.event ? event_total(target, recorder->twin.event).lost : 0;
-		lost += series->lost =
-		        total.lost + recorder->tallies[series->index].lost_in_records;
-		throttles += series->throttles = recorder->tallies[series->index].throttles;
-		took_turns |= series->attr.type != PMU__TYPE_SOFTWARE &&
-		              total.running < total.enabled - total.enabled / 100;
+		lost += series->lost = verdict.accounts.lost;
+		throttles += series->throttles = verdict.accounts.throttles;
+		took_turns |= shares[SHARE_MULTIPLEXED] != 0;
+		/* A clock may not sample an idle CPU. */
+		biased |= !(pmu__is_clock(&event->is) && recorder->session.target.whole_cpus) &&
+		          shares[SHARE_REMAINDER] + shares[SHARE_UNEXPLAINED] >
+		                  MAX(shares[SHARE_KEPT] / 4, 10 * verdict.period);
 	}
 	const char *text = lost         ? brief("%s samples lost; raise -m", grouped(lost))
 	                   : throttles  ? "throttled; lower -F"
 	                   : took_turns ? "off the PMU for part of the time"
-	                   : recorder->doubts > recorder->doubts_told
-	                           ? "mappings lost; raise -m"
-	                           : recorder->waits.unseen_cause;
+	                   : recorder->doubts > recorder->doubts_told ? "mappings lost; raise -m"
+	                   : biased ? "much went unsampled; record says why"
+	                            : recorder->waits.unseen_cause;
 	recording->messages.count = 0;
 	if ((recording->damaged = text))
 		remark(recording, true, text);
@@ -21711,7 +21730,7 @@ static void top_reset(struct top *top, struct recorder *recorder)
 	dict_clear(&profile->nodes);
 	dict_clear(&profile->contexts);
 	dict_clear(&profile->frames);
-	profile->in_order.count = top->running = 0;
+	top->running = profile->in_order.count = 0;
 	profile->last_root = NULL;
 	recorder->model->origin.names_version++;
 	EACH (series, recorder->model->series)
@@ -21728,12 +21747,14 @@ static void top_print(struct top *top, struct recorder *recorder)
 	uint64_t elapsed = now() - top->since;
 	double busy = top_busy(top, recorder, elapsed);
 	const char *losses = top_losses(top, recorder);
-	size_t cpus = recorder->session.target.cpus.count,
-	       above = 2 + recorder->model->series.count;
+	size_t cpus = recorder->session.target.cpus.count, events = recorder->model->series.count,
+	       tables = (events - 1) / (reporting.samples ? 2 : COLUMNS) + 1,
+	       other = events + 2 * tables + 1;
 
 	top->since += elapsed;
-	report->most_rows =
-	        terminal.taken ? MAX(terminal.size.ws_row, above + 2) - above - 1 : SIZE_MAX;
+	report->most_rows = terminal.taken
+	                            ? (MAX(terminal.size.ws_row, other + tables) - other) / tables
+	                            : SIZE_MAX;
 	report->most_rows =
 	        (size_t)MIN(report->most_rows, topping.entries ? topping.entries : SIZE_MAX);
 	if (json) {
@@ -21742,7 +21763,7 @@ static void top_print(struct top *top, struct recorder *recorder)
 		field_number("busy", busy < 0 ? NULL : brief("%.2f", busy));
 	} else {
 		print("%s%s: %s samples in %s; %zu CPU%s %s; %s%s",
-		      terminal.taken ? "\033[H"
+		      terminal.taken ? (events > 1 ? "\033[H\033[J" : "\033[H")
 		      : top->tables  ? "\n"
 		                     : "",
 		      plain(first->name), grouped(first->samples), time_text(elapsed), cpus,
@@ -21766,13 +21787,15 @@ static void top_round(struct recorder *recorder)
 {
 	struct top *top = recorder->owner;
 	bool changed = terminal.taken && terminal_changed();
+	uint64_t step = (now() - recorder->session.run.start) / scaled_by(SECOND, topping.seconds);
 	char key;
 
-	while (terminal.taken && terminal.has_keys && read(STDIN_FILENO, &key, 1) == 1)
+	while (terminal.taken && terminal.has_keys &&
+	       poll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1, 0) > 0 &&
+	       read(STDIN_FILENO, &key, 1) == 1)
 		top->ended |= pmu__fold(key) == 'q';
-	/* Rounds come each tenth of a second. */
-	if (!top->ended && (changed || now() + 50 * MILLISECOND >=
-	                                       top->since + scaled_by(SECOND, topping.seconds))) {
+	if (!top->ended && (changed || step > top->step)) {
+		top->step = step;
 		recorder_catch_up(recorder);
 		top_print(top, recorder);
 	}
