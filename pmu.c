@@ -281,6 +281,10 @@ SWITCHES(SWITCH_CHECK)
 #define ON_RISCV 0
 #endif
 
+/* Only `report` meets the code of another architecture. */
+#define READS_X86 (PMU_WITH_REPORT || ON_X86)
+#define READS_RISCV (PMU_WITH_REPORT || ON_RISCV)
+
 #define PMU__WITH_TRACEPOINTS PMU_WITH_TRACEPOINTS
 #define PMU__WITH_GUESSES PMU_WITH_LIST
 
@@ -4250,6 +4254,8 @@ static unsigned symbol_stub(const struct binary *binary, struct pmu__cursor *cod
 	switch (binary->elf.machine) {
 	case ELF_I386:
 	case ELF_X86_64:
+		if (!READS_X86)
+			return 0;
 		at += (one & 255) == 0xf2; /* bnd */
 		one = (uint32_t)elf_peek(code, at, 2);
 		*slot = (uint64_t)(int32_t)elf_peek(code, at + 2, 4);
@@ -4278,7 +4284,7 @@ static unsigned symbol_stub(const struct binary *binary, struct pmu__cursor *cod
 	case ELF_RISCV: /* auipc t3, high; ld t3, low(t3) */
 		*slot = address + (uint64_t)(int32_t)(one & ~4095U) +
 		        (uint64_t)((int32_t)two >> 20);
-		return (one & 4095) == 0xe17 ? 16 : 0;
+		return READS_RISCV && (one & 4095) == 0xe17 ? 16 : 0;
 	default:
 		return 0;
 	}
@@ -4369,6 +4375,7 @@ struct unwind_cpu {
 };
 
 // clang-format off
+#if READS_X86
 static const struct unwind_cpu unwind_x86_64 = {
 	ELF_X86_64, 8, 16, 7, 6, 16, true, 40,
 	{ 0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8 },
@@ -4381,15 +4388,18 @@ static const struct unwind_cpu unwind_i386 = {
 	{ 11, 10, 9, 8, 7, 6, 5, 4, 14 },
 	{ 6, 1, 2, 0, 15, 5, 3, 4, 12 },
 };
+#endif
 static const struct unwind_cpu unwind_arm64 = {
 	ELF_ARM64, 8, 32, 31, 29, 30, false, 312, { 0 }, { 0 }, { 0 },
 };
 static const struct unwind_cpu unwind_arm = {
 	ELF_ARM, 4, 15, 13, 11, 14, false, 160, { 0 }, { 0 }, { 0 },
 };
+#if READS_RISCV
 static const struct unwind_cpu unwind_riscv = { /* the kernel keeps the pc in the place of x0 */
 	ELF_RISCV, 8, 32, 2, 8, 1, false, 304, { 0 }, { 0 }, { 0 },
 };
+#endif
 // clang-format on
 
 struct architecture {
@@ -4399,12 +4409,16 @@ struct architecture {
 };
 
 static const struct architecture architectures[] = {
+#if READS_X86
 	{ { "x86", "amd64" }, 0xff01ff, &unwind_i386, &unwind_x86_64 },
 	{ { "i386", "i486" }, 0x1ff, &unwind_i386, &unwind_x86_64 },
 	{ { "i586", "i686" }, 0x1ff, &unwind_i386, &unwind_x86_64 },
+#endif
 	{ { "aarch64", "arm64" }, 0x1ffffffff, &unwind_arm, &unwind_arm64 },
 	{ { "arm", "arm" }, 0xffff, &unwind_arm, &unwind_arm64 },
+#if READS_RISCV
 	{ { "riscv64", "riscv64" }, 0xffffffff, &unwind_riscv, &unwind_riscv },
+#endif
 };
 
 /* The length of SVE's vectors, in DWARF's numbers and in the kernel's. */
@@ -4425,7 +4439,9 @@ static const struct unwind_cpu *unwind_cpu_of(const struct elf *elf)
 /* Where the kernel keeps a register, or for cpu->count the pc, given one of the lists. */
 static unsigned unwind_slot(const struct unwind_cpu *cpu, const uint8_t *list, unsigned which)
 {
-	return cpu->pushes ? list[which] : cpu->machine == ELF_RISCV ? which % 32 : which;
+	return READS_X86 && cpu->pushes                   ? list[which]
+	       : READS_RISCV && cpu->machine == ELF_RISCV ? which % 32
+	                                                  : which;
 }
 
 static const struct architecture *architecture_of(const char *machine)
@@ -5631,7 +5647,6 @@ static void prologue_step(const struct prologue_reader *reader, struct prologue_
 	path->flow = PROLOGUE_NEXT;
 	path->condition = PROLOGUE_ALWAYS;
 	path->distance = 0;
-	/* Only `report` meets the code of another architecture. */
 	if (PMU_WITH_REPORT ? reader->cpu->pushes : ON_X86)
 		prologue_x86(path, &code, reader->cpu);
 	else if (PMU_WITH_REPORT ? reader->cpu->machine == ELF_RISCV : ON_RISCV)
@@ -5717,7 +5732,7 @@ static bool prologue_returned(const struct unwind_cpu *cpu, struct prologue_path
 	if (path->flow == PROLOGUE_INDIRECT &&
 	    (freed <= 0 || (cpu->pushes && (!called || (freed + cpu->word) % 16))))
 		return false;
-	if (cpu->pushes) {
+	if (READS_X86 && cpu->pushes) {
 		unwind_load(rule, cpu->link, cpu->sp, 0);
 		unwind_move(rule, cpu->sp, cpu->sp, cpu->word);
 	}
@@ -5823,7 +5838,7 @@ static bool prologue_from(const struct prologue_reader *reader, uint64_t start, 
 	if (unwind_sum(&path.now, base, 0).how != UNWIND_SUM)
 		base = reader->thumb ? 7 : cpu->fp;
 	struct unwind_place depth = unwind_sum(&path.now, base, 0);
-	uint32_t size = -(uint32_t)depth.offset, pushed = cpu->pushes ? cpu->word : 0;
+	uint32_t size = -(uint32_t)depth.offset, pushed = READS_X86 && cpu->pushes ? cpu->word : 0;
 	if (depth.how != UNWIND_SUM || depth.base != cpu->sp || depth.offset > 0)
 		return false;
 	memset(rule, 0, sizeof *rule);
@@ -6131,11 +6146,13 @@ static const struct {
 	uint8_t machine, kind, size;
 	char code[9];
 } unwind_landmarks[] = {
+#if READS_X86
 	{ ELF_X86_64, UNWIND_SIGNAL, 9, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05" },
 	{ ELF_X86_64, UNWIND_ROOT, 8, "\x89\xc7\x31\xc0\xb0\x3c\x0f\x05" },
 	{ ELF_I386, UNWIND_SIGNAL, 8, "\x58\xb8\x77\0\0\0\xcd\x80" },
 	{ ELF_I386, UNWIND_SIGNAL, 7, "\xb8\xad\0\0\0\xcd\x80" },
 	{ ELF_I386, UNWIND_ROOT, 7, "\x89\xc3\x31\xc0\x40\xcd\x80" },
+#endif
 	{ ELF_ARM64, UNWIND_SIGNAL, 8, "\x68\x11\x80\xd2\x01\0\0\xd4" },
 	{ ELF_ARM64, UNWIND_ROOT, 8, "\xa8\x0b\x80\xd2\x01\0\0\xd4" },
 	{ ELF_ARM, UNWIND_SIGNAL, 8, "\x77\x70\xa0\xe3\0\0\0\xef" },
@@ -6377,7 +6394,7 @@ static bool unwind_locate(const struct unwinder *unwinder, struct unwind_state *
 			return false;
 		*pc &= (UINT64_C(1) << address_bits[i]) - 1;
 	}
-	if (cpu->pushes) { /* expressions read the pc under this number */
+	if (READS_X86 && cpu->pushes) { /* expressions read the pc under this number */
 		state->values[cpu->link] = *pc;
 		state->known |= 1U << cpu->link;
 	}
@@ -6599,7 +6616,8 @@ static bool unwind_by_signal(struct unwinder *unwinder, const struct unwind_stat
 
 	if (cpu->machine == ELF_ARM && unwind_read(unwinder, sp, &word) && word == 0x5ac3c35a)
 		context = sp + 32;
-	if (cpu->machine == ELF_I386 && unwind_read(unwinder, sp + 4, &word) && word != sp + 12)
+	if (READS_X86 && cpu->machine == ELF_I386 && unwind_read(unwinder, sp + 4, &word) &&
+	    word != sp + 12)
 		context = sp + 4;
 	for (unsigned i = 0; i <= cpu->count && known; i++) {
 		known = unwind_read(
