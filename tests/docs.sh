@@ -25,7 +25,7 @@ for page in "$ROOT"/docs/*; do
 	expect "the README lists docs/${page##*/}" grep -q "docs/${page##*/} " "$ROOT/README"
 done
 
-need_events && need gzip || exit 0
+need_events && need gzip python3 || exit 0
 unset CC
 mkdir source
 (cd "$ROOT" && cp -R Makefile pmu.c pmu.h events tests "$OLDPWD/source")
