@@ -1085,8 +1085,10 @@ static const char *fitted(const char *text, size_t width)
 /* A small value gets more places, so that a rare miss does not read as none. */
 static const char *precise(double value, int places)
 {
-	for (double size = MAX(value, -value); size > 1e-12 && size < 0.1; size *= 10)
-		places++;
+	double size = MAX(value, -value);
+
+	for (; size > 1e-12 && size < 0.1; places++)
+		size *= 10;
 	return brief("%.*f", places, value);
 }
 
@@ -13016,7 +13018,6 @@ static void put_tracing_data(struct sink *sink)
 	put(sink, &(uint32_t){ (uint32_t)pmu__page_size() }, 4);
 	put(sink, "header_page", 12);
 	put_long_text(sink, page ? page : "");
-	free((char *)page);
 	put(sink, "header_event", 13);
 	put_word(sink, 0);
 	put_pair(sink, 0, format_count_of(sink->model));
@@ -20470,10 +20471,15 @@ static const char *diff_amount(const char *sign, uint64_t amount, struct series 
 	bool in_seconds = most >= 10 * SECOND;
 
 	if (!json && !separator && is_time(*pair))
-		return brief(in_seconds ? "%s%.*f s" : "%s%.*f ms", sign,
-		             most < MILLISECOND ? 3
-		                                : most < (in_seconds ? 1000 * SECOND : SECOND / 10),
-		             (double)amount / (in_seconds ? 1e9 : 1e6));
+		return brief("%s%.*f %s", sign,
+		             most >= MILLISECOND &&
+		                     most < (in_seconds ? 1000 * SECOND : SECOND / 10),
+		             (double)amount / (in_seconds            ? 1e9
+		                               : most >= MILLISECOND ? 1e6
+		                                                     : 1e3),
+		             in_seconds            ? "s"
+		             : most >= MILLISECOND ? "ms"
+		                                   : "us");
 
 	for (; !json && !separator && most >= 1000000; most /= 1000, unit++)
 		amount = amount / 1000 + (amount % 1000 >= 500);

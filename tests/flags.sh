@@ -98,7 +98,7 @@ cat >matrix <<'END'
 --flame            .           yxxx.xxxxx  whole   0    adds '<title>wanted::own \(7 samples, 79.55%\)'
 --script           .           yxxxx.xxxx  whole   0    adds '^spare +201 \[002\] +30\.00[0-9]+: +100 first-event'
 --annotate         shared      yxxxxx.xxx  whole   0    adds 'shared in .*wanted.so: 11.36%'
---diff             old.data    yxxxxxx.xx  whole   0    adds '0\.014 ms +0\.007 ms +-0\.007 ms .*wanted::own'
+--diff             old.data    yxxxxxx.xx  whole   0    adds '14 us +7 us +-7 us .*wanted::own'
 --threads          .           yxxxxxxx.x  whole   0    adds '^ +800 +201 +spare +first-event'
 --header-only      .           yxxxxxxxx.  whole   0    keeps '^# event: extra-event' wanted
 --field-separator  ,           yxxxxxxyxx  whole   0    adds '^first-event,.*,7000,.*wanted::own$'

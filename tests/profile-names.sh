@@ -16,7 +16,7 @@ profile() {
 	rm -f perf.data
 	pmu record -e "$EVENT" "$@" >/dev/null 2>said
 	pmu report --folded >stacks 2>/dev/null
-	COLUMNS=1000 pmu report 2>&1 | grep -E '^(#|pmu:)' >>said
+	pmu report -v 2>&1 | grep -E '^(#|pmu:)' >>said
 }
 
 # KEY VALUE: its percentage, which is 0 if it has no row.

@@ -151,7 +151,7 @@ on_board armv7 --fault wrong-interrupt --put common.sh <<'EOF'
 expect_match "with a miswired interrupt, the default falls back, and says why" \
 	'cpu-clock in place of cycles: .*interrupt never comes' pmu record -- split 200
 expect_near "the profile is useful" 75 3 row percent sym heavy
-expect_match "and keeps the reason" 'interrupt' pmu report
+expect_match "and keeps the reason" 'interrupt' pmu report -v
 for arguments in 'split 50' '-c 100000 split 50' 'fork-many 100'; do
 	expect_error "-e cycles $arguments is not swapped, and says what it missed" 124 \
 		'warning: cycles: (9[5-9]|100)\..% were counted but never sampled.*interrupt' pmu record --strict -e cycles $arguments

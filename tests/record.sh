@@ -26,8 +26,8 @@ if grep -q '^\([6-9]\|[1-9][0-9]\)\.' /proc/sys/kernel/osrelease; then
 	expect_near "the share is of both" "$(accounts 'samples counted' | awk '{ print 100 - 100 * $1 / $2 }')" 0.1 cat share
 	expect_between "nearly all of the pause is lost" 4800 - accounts lost
 	expect_output "the recording is not complete" false accounts complete
-	expect_match "report opens with the loss" '^# page-faults:u: .* counted; .* lost' \
-		sh -c 'COLUMNS=200 pmu report | head -n 1'
+	expect_match "report opens with the loss" '^# warning: page-faults:u: .* were lost' \
+		sh -c 'pmu report | head -n 3'
 	expect_status "report --strict fails on it" 124 pmu report --strict
 	expect_match "loss at the very end is reported" 'were lost: a buffer was full' \
 		lose_the_end -e page-faults:u -c 1 -m 1
@@ -178,7 +178,7 @@ done <<'END'
 -e duration_time true|not sampled
 -e context-switches:u true|only in the kernel
 -s -a true|-s needs a command
--z true|no option -z
+-b true|no option -b
 END
 
 # ---- Whole CPUs, and other namespaces

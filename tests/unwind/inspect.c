@@ -148,8 +148,8 @@ static size_t unwind_at_random(struct binary *binary, const struct unwind_cpu *c
 		                              pmu__cursor_of(registers, sizeof registers, false),
 		                      .stack = pmu__cursor_of(copy, sizeof copy, false) };
 	static struct unwind_cache cache;
-	unwind(&cache, architecture, architecture->registers, &sample, false,
-	       find_anywhere, binary, &stack);
+	unwind(&cache, architecture, architecture->registers, &sample, false, find_anywhere, binary,
+	       &stack);
 	for (size_t i = 0; i < stack.count; i++)
 		if (binary_function(binary, stack.frames[i], &function) && function.name)
 			draw(strlen(function.name));
