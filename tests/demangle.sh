@@ -1,4 +1,5 @@
 # shellcheck shell=sh
+# tags: full
 # The demanglers: agreement with c++filt on real symbols, and refusal of hostile names.
 
 expect "the filter builds" compile demangle "$TESTS/demangle.c" -O1 || exit 0

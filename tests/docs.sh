@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# tags: no-sanitize timeout=300
+# tags: full no-sanitize timeout=300
 # The manual names every flag, the README every page, and the commands that they show work.
 
 MANUAL=$ROOT/docs/pmu.1

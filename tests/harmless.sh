@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# tags: timeout=400
+# tags: full timeout=400
 # pmu does no harm: it fits a small board, holds on to nothing, ends on time, and destroys no file.
 
 # shellcheck source=tests/record/lib.sh

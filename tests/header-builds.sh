@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# tags: no-sanitize
+# tags: full no-sanitize
 # pmu.h, copied alone into a project: every dialect, its examples, and its copy of the kernel's ABI.
 
 # shellcheck source=tests/fake/lib.sh

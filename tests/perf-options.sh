@@ -1,4 +1,5 @@
 # shellcheck shell=sh
+# tags: full
 # Whatever options made a recording, its report has perf's figures, or is marked or refused with the
 # cause. And perf reads pmu's tracepoints as its own.
 

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# tags: alone timeout=500
+# tags: full alone timeout=500
 # Where a program waits: record --off-cpu, record --wall and report --wall.
 
 # shellcheck source=tests/waits/checks.sh
