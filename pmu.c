@@ -8647,7 +8647,8 @@ static uint64_t span_missed(const struct session *session, const struct event *e
 		 * the clock is switched apart from the PMU, and gains microseconds on it for each child; so
 		 * a small lead counts only where an event is known to have waited, or cannot wait. */
 		uint64_t ran = tap_at(witness->clock, place, 0)->now.enabled;
-		uint64_t lead = witness->contended              ? ran / 1024
+		uint64_t lead = witness->contended           ? ran / 1024
+		                : event == witness->presence ? MIN(ran / 8, MILLISECOND + ran / 32)
 		                : event->is.flags & PMU__PINNED ? MIN(ran / 8, MILLISECOND)
 		                                                : ran / 8;
 
@@ -17787,7 +17788,8 @@ static void line_print_text(const struct line *line)
 	                                               : 26,
 	                                  plain(line->name), notes)
 	        : event_measure(event) == MEASURE_SIZE
-	                ? brief("%16s KiB %s", count_shown(event, cell_count(cell) / 1024, commas),
+	                ? brief("%16s KiB %s of the largest process",
+	                        count_shown(event, cell_count(cell) / 1024, commas),
 	                        footer_name(event))
 	                : brief("%16.9f seconds %s", cell_mean(cell) / 1e9, footer_name(event));
 	print("%s%s\n", spreads ? brief("%-69s +- %5.2f%%", text, line_spread(line)) : text,

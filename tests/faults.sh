@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# tags: full no-sanitize
+# tags: no-sanitize
 # Each subcommand ends cleanly when memory, descriptors or the disk run out, when calls are
 # interrupted or cut short, and when its pipe closes: no child is left, and no earlier file is lost.
 

@@ -1,5 +1,4 @@
 # shellcheck shell=sh
-# tags: full
 # Whole call stacks from `record -g`, in programs that keep no frame pointers.
 
 # shellcheck source=tests/unwind/checks.sh
