@@ -12333,10 +12333,14 @@ struct node {
 	struct node *parent;
 	const void *what; /* a root's context; else a frame */
 
-	uint64_t period, samples, total, total_samples;
-	uint64_t waiting; /* of the total */
-	struct node *child, *sibling;
+	uint64_t period, samples;
+	struct node *child;
 	struct row *row;
+
+	/* Only in a profile with stacks */
+	uint64_t total, total_samples;
+	uint64_t waiting; /* of the total */
+	struct node *sibling;
 };
 
 struct profile {
@@ -12449,7 +12453,9 @@ PMU__INLINE struct node *node_get(struct profile *profile, struct node *parent, 
 		return parent->child;
 	const void *key[] = { parent, what };
 	size_t known = profile->nodes.count;
-	struct node *node = dict_get(&profile->nodes, key, sizeof key, sizeof *node);
+	struct node *node =
+	        dict_get(&profile->nodes, key, sizeof key,
+	                 profile->wanted.stacks ? sizeof *node : offsetof(struct node, total));
 
 	if (profile->nodes.count > known)
 		*PUSH(profile->in_order) = node;
@@ -20396,21 +20402,35 @@ static void keys_measure(const struct profile *profile, pointers rows, size_t us
 	widths[profile->wanted.key_count - 1] += has_owners ? 0 : screen_width() - used;
 }
 
-/* Finds the rows that only their function's address tells apart, at these widths. */
+/* Finds the rows that only their function's address tells apart, at these widths. A first pass finds the
+ * few names that could be such, so that the other rows need no entry. */
 static bool rows_find_twins(const struct profile *profile, pointers rows, const size_t *widths)
 {
-	struct dict looks = { 0 };
+	struct dict names = { 0 }, looks = { 0 };
 	bool any = false;
 
-	for (size_t n = 0; n < rows.count && has_key(profile, KEY_SYM); n++) {
-		struct row *row = rows.items[n];
+	for (size_t n = 0; n < 2 * rows.count && has_key(profile, KEY_SYM); n++) {
+		struct row *row = rows.items[n % rows.count];
 		const void *key[1 + KEYS] = { (void *)row->group };
-		size_t count = 1;
+		size_t count = 1, sym = 0;
 
-		for (size_t i = 0; row->texts[i]; i++)
-			key[count++] = widths && sort_keys[profile->wanted.keys[i]].is_long
+		for (size_t i = 0; row->texts[i]; i++) {
+			sym = profile->wanted.keys[i] == KEY_SYM ? i : sym;
+			key[count++] = widths && profile->wanted.keys[i] == KEY_SYM &&
+			                               strlen(row->texts[i]) > widths[i]
 			                       ? intern(fitted(row->texts[i], widths[i]))
 			                       : row->texts[i];
+		}
+		struct {
+			const void *text;
+			const struct row *row;
+			bool shared;
+		} *name = dict_get(&names, &key[1 + sym], sizeof *key, sizeof *name);
+		name->row = name->row ? name->row : row;
+		name->shared |=
+		        name->row->start != row->start || name->row->texts[sym] != row->texts[sym];
+		if (n < rows.count || !name->shared)
+			continue;
 		struct figures **first =
 		                       (struct figures **)dict_get(&looks, key, count * sizeof *key,
 		                                                   (count + 1) * sizeof *key) +
@@ -20420,6 +20440,7 @@ static bool rows_find_twins(const struct profile *profile, pointers rows, const 
 		*first = *first ? *first : own;
 		any |= (*first)->has_twin = own->has_twin;
 	}
+	dict_clear(&names);
 	dict_clear(&looks);
 	return any;
 }
