@@ -33,6 +33,10 @@ cd source || exit
 sed -n -e 's/^    \$ //p' -e 's/\\-/-/g' -e 's/^\.Dl \$ //p' "$ROOT/README" "$MANUAL" >../shown
 expect_between "the documents show commands" 10 - grep -c . ../shown
 
+# The optimised objects are those that other subjects compile.
+export LAUNCHER=tests/compile-once
+cc() { shift && tests/compile-once cc -O2 -g "$@"; }
+
 # The board is the emulated one: scp puts the file there, and ssh brings back standard output.
 scp() { cp "$1" "../${2#board:}"; }
 ssh() {

@@ -93,12 +93,13 @@ unaided() {
 	marked "$1" "$2" || query '.events[0] | .complete and .rows[0].sym == "heavy"' -s sym -i "$2" | grep -x true
 }
 
-# The frames in the program's own functions, which both tools can name.
+# The frames in the program's own functions, which both tools can name. pmu finishes the rare stack
+# that perf gives up on.
 stacks() {
 	same "$1" || return
 	perf script --no-inline -i "$1" | grep -Eo ' (heavy|light|main)\+0x[0-9a-f]+' >theirs
 	pmu script -i "$1" | grep -Eo ' (heavy|light|main)\+0x[0-9a-f]+' >ours
-	grep -q ' main+' ours && diff theirs ours
+	grep -q ' main+' theirs && diff theirs ours | awk '{ print } /^</ || (/^>/ && ++more > 3) { exit 1 }'
 }
 
 # FILE: each part that --switch-output made of it, if it holds samples.

@@ -3,6 +3,7 @@
 # Each switch can be turned off alone. What it leaves out is then refused by name, and the rest works.
 
 SAMPLE=$(find "$TESTS/samples" -name '*.data' | sort | head -n 1)
+! have clang || CC=clang # it takes half the time
 build() { "$CC" -O0 -Wall -Wextra -Wconversion -Werror "$@" -o without "$ROOT/pmu.c"; }
 
 expect_no_match "a full build has nothing switched off" off pmu --version

@@ -188,17 +188,23 @@ static void run_busy(void)
 
 struct life {
 	pthread_t thread;
-	int64_t born, computing, lived;
+	int64_t born, computing, ran, lived;
 	char tid[16];
 };
 
+/* None ends while another computes, or it could wait a whole tick after it has read the clock. */
 static void *jostle(void *argument)
 {
+	static atomic_int finished;
 	struct life *life = argument;
+	int64_t start = now();
 
 	prctl(PR_SET_NAME, "busy");
 	snprintf(life->tid, sizeof life->tid, "%ld", syscall(SYS_gettid));
 	life->computing = compute(second_amount);
+	for (finished++; finished < amount;)
+		sched_yield();
+	life->ran = now() - start;
 	life->lived = now() - life->born;
 	return NULL;
 }
@@ -217,8 +223,7 @@ static void run_crowd(void)
 	for (struct life *life = lives; life < lives + amount; life++) {
 		join_thread(life->thread);
 		computing += life->computing;
-		printf("%s %lld %lld\n", life->tid, (long long)life->computing,
-		       (long long)life->lived);
+		printf("%s %lld %lld\n", life->tid, (long long)life->ran, (long long)life->lived);
 	}
 	say("compute", computing);
 	say("runnable", computing - amount * second_amount * MS);
