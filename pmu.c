@@ -17173,11 +17173,11 @@ HOT static void play_round(struct recording *recording, bool last)
 		struct stretch *stretch = &recording->playback.stretches.items[heads.items->source];
 		const struct queued *record = stretch_head(recording, stretch);
 
-		play_record(recording, &record->header, (const uint8_t *)(record + 1),
-		            record->series);
 		stretch->at += queued_size(&record->header);
 		bool more = stretch->at < stretch->end;
 		heap_advance(&heads, more, more ? stretch_head(recording, stretch)->time : 0);
+		play_record(recording, &record->header, (const uint8_t *)(record + 1),
+		            record->series);
 	}
 	EACH (stretch, recording->playback.stretches)
 		if (stretch->at < stretch->end)
