@@ -1,4 +1,5 @@
 /* Demangles each line of standard input. A line that is refused comes out as it went in. */
+static __attribute__((unused)) int pmu_main(int, char **); /* and so is not compiled */
 #define main pmu_main
 #include "../pmu.c"
 #undef main

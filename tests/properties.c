@@ -2,6 +2,7 @@
 #ifndef __SANITIZE_ADDRESS__
 #define PMU_SMALL_ALLOCATOR
 #endif
+static __attribute__((unused)) int pmu_main(int, char **); /* and so is not compiled */
 #define main pmu_main
 #include "../pmu.c"
 #undef main

@@ -5,6 +5,7 @@
  *	                      prints the percentages of rules that agree with the tables and that differ
  *	inspect damage FILE   unwinds random stacks through damaged copies; prints the frames found
  */
+static __attribute__((unused)) int pmu_main(int, char **); /* and so is not compiled */
 #define main pmu_main
 #include "pmu.c"
 #undef main
