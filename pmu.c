@@ -14378,7 +14378,9 @@ static void accounts_judge_weight(const struct recorder *recorder, const struct 
 		store_message(recorder->sink, true,
 		              "%s: one sample carries %.1f%% of the profile; %s", name,
 		              percent(tally->largest_period, tally->period), fix);
-	} else if (tally->period < due - due / 5) {
+	} else if (tally->period < due - due / 5 ||
+	           /* What short tasks leave is not spread evenly: it is how each of them ends. */
+	           shares[SHARE_REMAINDER] > MAX(due / 10, FEWEST_SAMPLES * verdict->period)) {
 		if (by_clock && event->is.narrowed &&
 		    shares[SHARE_REMAINDER] < due - tally->period) {
 			pmu__refuse_level(cause, "sampling the kernel", 1);

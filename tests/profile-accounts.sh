@@ -82,6 +82,12 @@ on_board arm64 --put common.sh <<'EOF'
 check_coverage
 check_headers
 
+# The children have a seventh of the faults, and no sample.
+expect_strict_fails "short tasks" -e page-faults:u -c 200 -- \
+	sh -c 'touch-pages 24000; for _ in $(seq 30); do touch-pages 90; done'
+expect_between "short tasks: over four fifths are covered" 81 89 weight
+expect_doubt "short tasks" "$COVERAGE.*short tasks"
+
 # QEMU delivers few of the interrupts of this event, which stays in the kernel's frequency mode.
 expect_strict_fails "instructions" -e instructions:u -- run-instructions 50000000
 expect_between "instructions: few are sampled" 0 70 weight

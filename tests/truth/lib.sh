@@ -15,8 +15,9 @@ run_cells() {
 	_of=$1 _board=$2
 	shift 2
 	# QEMU's CPUs share a clock, so that a busy one counts the others' work: all stays on one CPU.
-	on_board "$@" --timeout 500 --sysctl kernel.perf_event_paranoid=2 --put "$_board.cells" \
-		--get "$_board.log" <<-END || return
+	# An interrupt can seem long for the same reason, and the kernel would lower its rate for good.
+	on_board "$@" --timeout 500 --sysctl kernel.perf_event_paranoid=2 \
+		--sysctl kernel.perf_cpu_time_max_percent=0 --put "$_board.cells" --get "$_board.log" <<-END || return
 		taskset 1 sh -c '. "\$TESTS/lib.sh"; . "\$TESTS/truth/$_of.sh"; . ./$_board.cells' >$_board.log
 	END
 	table_awk "$_of" judge.awk "$_board.log" >verdicts
