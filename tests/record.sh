@@ -118,6 +118,7 @@ fi
 expect_match "-D leaves out the start" 'warning: measuring was never switched on' faults_in_touch -D 60000 -- touch-pages 700
 expect_output "and neither samples nor counts it" "0 0" accounts 'samples counted'
 expect_near "what was mapped during -D has its names" 75 15 share_of heavy -e cpu-clock:u -D 100 -- split 500
+rm perf.data # or the command may find the last one's samples, which stay until its own exec has succeeded
 expect_output "-D takes what follows" 700 faults_in_touch -D 10 -- \
 	sh -c 'until pmu report --json | grep -q "\"sym\""; do sleep 0.02; done 2>/dev/null; touch-pages 700'
 mkfifo control ack

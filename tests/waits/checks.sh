@@ -62,7 +62,8 @@ check_sleeps() {
 	expect_near "$TITLE: 30 ms and 10 ms come out 3:1" "$(calculate "$(saw long_nap) / $(saw short_nap)")" 10% \
 		ratio ';main;.*long_nap;' ';main;.*short_nap;'
 	expect_near "$TITLE: they add up to the wall time" "$(saw wall)" "$SLACK%" spent ';main;.*(long|short)_nap;'
-	expect_between "$TITLE: and are blocked" $((ROUNDS * 36 * MS)) "$(saw wall)" spent "_nap;.*$BLOCKED"
+	# A look stands for the whole millisecond before it, which may pass the workload's own ends.
+	expect_between "$TITLE: and are blocked" $((ROUNDS * 36 * MS)) $(($(saw wall) + 2 * MS)) spent "_nap;.*$BLOCKED"
 	keep_for_perf sleeps
 }
 
