@@ -14617,6 +14617,13 @@ static void spill_put(struct pmu__ring *to, const struct pmu__ring *from, size_t
 	to->page->data_head += size;
 }
 
+static void spill_patch(const struct pmu__ring *ring, size_t at, const void *word)
+{
+	for (size_t i = 0; i < 8; i++)
+		((char *)ring->page)[ring->page_size + ((at + i) & (ring->size - 1))] =
+		        ((const char *)word)[i];
+}
+
 static struct recorder *spilling; /* for the timer's handler */
 
 /* A record leaves its slack behind, and notes how much that was beside its last word. */
@@ -14638,7 +14645,6 @@ static void spill_rings(int number)
 			continue;
 		while (pmu__ring_peek(from, head, &header) &&
 		       header.size <= to->size - ring_waiting(to)) {
-			char *data = (char *)to->page + to->page_size;
 			size_t at = (size_t)to->page->data_head, size = header.size;
 
 			pmu__ring_word(from, size - 8, &used);
@@ -14651,8 +14657,8 @@ static void spill_rings(int number)
 			header.size = (uint16_t)(size - slack);
 			header.misc |= SPILL_SQUEEZED;
 			used |= (uint64_t)slack << 32;
-			memcpy(data + (at & (to->size - 1)), &header, 8);
-			memcpy(data + ((at + header.size - 8) & (to->size - 1)), &used, 8);
+			spill_patch(to, at, &header);
+			spill_patch(to, at + header.size - 8, &used);
 		}
 	}
 }
@@ -15043,7 +15049,7 @@ PMU__INLINE void source_take(struct pmu__ring *ring, struct pmu__header *header,
 		slack = copy ? sample_slack(header, copy, last) : 0;
 	}
 	pmu__ring_copy(ring, sizeof *header, words, header->size - slack - sizeof *header);
-	words[MAX(header->size / 8, 2) - 2] = last;
+	__builtin_memcpy((char *)words + MAX(header->size, 16) - 16, &last, 8);
 	pmu__ring_skip(ring, size);
 }
 

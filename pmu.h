@@ -3575,12 +3575,16 @@ static void pmu__ring_copy(const struct pmu__ring *ring, size_t offset, void *to
 		memcpy((char *)to + first, data, size - first);
 }
 
-/* One word, from a multiple of 8 bytes past the oldest record. No such word is split by the end. */
+/* One word of the same. Even that may be split by the end: the kernel shortens a stack copy that would
+ * pass the top of the address space, and leaves the record's size as ragged as the stack pointer. */
 PMU__INLINE void pmu__ring_word(const struct pmu__ring *ring, size_t offset, void *to)
 {
-	size_t at = ((size_t)ring->page->data_tail + offset) & (ring->size - 8);
+	size_t at = ((size_t)ring->page->data_tail + offset) & (ring->size - 1);
 
-	__builtin_memcpy(to, (const char *)ring->page + ring->page_size + at, 8);
+	if (at <= ring->size - 8)
+		__builtin_memcpy(to, (const char *)ring->page + ring->page_size + at, 8);
+	else
+		pmu__ring_copy(ring, offset, to, 8);
 }
 
 /* The header of the oldest record before `head`. False if there is none. */

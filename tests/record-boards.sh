@@ -27,6 +27,13 @@ check_sampling() {
 		pmu record -g -o home.data -- sh -c 'split 50; dd if=/dev/zero of=/dev/null bs=64k count=300'
 	pmu report -i home.data --folded >home.folded
 
+	# The stack is then at the very top, where the kernel cuts its copy to a size that is no multiple of 8.
+	sysctl -qw kernel.randomize_va_space=0
+	expect_near "without ASLR, stacks are sampled to the end" 75 3 \
+		share_of heavy --strict -g -e cycles:u -c 200000 -m 1M -- split 100
+	expect_match "and are whole" '^true ([0-9]+) \1$' accounts 'complete samples whole_stacks'
+	sysctl -qw kernel.randomize_va_space=2
+
 	mkdir jail
 	cp /bin/pmu /workloads/split jail
 	expect_match "in a bare chroot, stat counts" '^[0-9]{8}$' chroot jail /pmu stat --value -e instructions /split 20

@@ -23,7 +23,7 @@ static size_t make_records(uint8_t *stream)
 	size_t largest = random_below(2) ? 8 : MOST_RECORDS - 1, used = 0;
 
 	for (;;) {
-		struct pmu__header header = { 9, 0, (uint16_t)(8 + 8 * random_below(largest)) };
+		struct pmu__header header = { 9, 0, (uint16_t)(8 + random_below(8 * largest)) };
 
 		if (used + header.size >= RING)
 			return used;
@@ -64,11 +64,9 @@ static void all(void)
 	struct pmu__header header;
 
 	state = number(events);
-	for (uint64_t position = 0; position < RING; position += 8) {
-		for (int round = 0; round < 4; round++) {
-			write_and_read(position);
-			write_and_read(((uint64_t)1 << 32) - RING + position);
-		}
+	for (uint64_t position = 0; position < RING; position++) {
+		write_and_read(position);
+		write_and_read(((uint64_t)1 << 32) - RING + position);
 	}
 	/* A record of size 0 would never be stepped over. */
 	memset(&memory, 0, sizeof memory);
