@@ -44,11 +44,15 @@ install_packages() {
 	[ $# -gt 0 ] || return 0
 	echo "installing: $*"
 	apt='env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600'
+	apt="$apt -o DPkg::Options::=--force-unsafe-io"
+	# apt uses one CPU. What cannot be built yet is built afterwards, with its errors shown.
+	make -s -k -C "$ROOT" BUILD="$BUILD" CC="$CC" "$BUILD/sanitized/pmu" "$BUILD/host/pmu" workloads >/dev/null 2>&1 &
 	[ "$(id -u)" = 0 ] || apt="sudo $apt"
 	if ! { $apt update && $apt install -y --no-install-recommends "$@"; } >"$run/apt.log" 2>&1; then
 		tail -n 20 "$run/apt.log"
 		die "could not install the packages"
 	fi
+	wait
 }
 
 # A failed build is one failure: the subjects that do not need the broken program still run.

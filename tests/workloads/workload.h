@@ -54,16 +54,32 @@ static inline int become(char **command)
 	return 127;
 }
 
+/* Spelt out, since the compiler takes the size of assembly from its lines. */
+#define FIVE_TIMES(text) text text text text text
+#define SIXTY_NOPS FIVE_TIMES(FIVE_TIMES("nop\nnop\n") "nop\nnop\n")
+
 /* Runs exactly two instructions a turn on x86, Arm and RISC-V, and touches no memory. The alignment
- * keeps every copy of the loop equally fast. `turns` is at least 1. */
+ * keeps every copy of the loop equally fast. `turns` is at least 1.
+ *
+ * An emulator takes its time over each branch and none over a nop, so the boards take 32 turns in
+ * one stride, for a few more instructions a call. */
 static inline __attribute__((always_inline)) void spin(unsigned long turns)
 {
 #if defined(__x86_64__) || defined(__i386__)
 	__asm__ volatile(".p2align 4\n1: dec %0\n jnz 1b" : "+r"(turns) : : "cc");
 #elif defined(__aarch64__) || defined(__arm__)
-	__asm__ volatile(".p2align 4\n1: subs %0, %0, #1\n bne 1b" : "+r"(turns) : : "cc");
+	__asm__ volatile("b 2f\n1:" SIXTY_NOPS "nop\n sub %0, %0, #32\n"
+	                 "2: cmp %0, #32\n bhi 1b\n"
+	                 "3: subs %0, %0, #1\n bne 3b"
+	                 : "+r"(turns)
+	                 :
+	                 : "cc");
 #elif defined(__riscv)
-	__asm__ volatile(".p2align 4\n1: addi %0, %0, -1\n bnez %0, 1b" : "+r"(turns));
+	__asm__ volatile("j 2f\n1:" SIXTY_NOPS "nop\n nop\n addi %0, %0, -32\n"
+	                 "2: bgtu %0, %1, 1b\n"
+	                 "3: addi %0, %0, -1\n bnez %0, 3b"
+	                 : "+&r"(turns)
+	                 : "r"(32UL));
 #else
 	while (--turns)
 		__asm__ volatile("" : "+r"(turns));
