@@ -2,7 +2,7 @@
 #include "check.h"
 
 /* Nothing else that a thread runs lies this near the start of its working function. */
-enum { FUNCTION_SIZE = 256 };
+enum { FUNCTION_SIZE = 320 };
 
 struct tally {
 	pthread_t thread;

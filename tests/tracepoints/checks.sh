@@ -40,8 +40,9 @@ for events in '' '-e page-faults' "-e page-faults,$enter"; do
 		pmu stat $events --filter 'id == 1' -- true
 done
 
-all=$(cd /sys/kernel/tracing/events && echo sched/sched_process_exe* signal/signal_* | wc -w)
-glob='sched:sched_process_exe*,signal:*'
+# None of these can fire in an interrupt, which would count for whichever task it came upon.
+glob='sched:sched_process_exe*,sched:sched_process_for*,signal:signal_del*'
+all=$(cd /sys/kernel/tracing/events && echo sched/sched_process_exe* sched/sched_process_for* signal/signal_del* | wc -w)
 expect_match "those of a pattern that counted zero take one line" \
 	"^ +0 +each of $((all - 1)) other tracepoints" pmu stat -e "$glob" -- ./napper 1
 expect_match "also in an interval" "^ +0 +each of $((all - 1)) other tracepoints" \
