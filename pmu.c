@@ -560,6 +560,7 @@ static void *block_resize(void *old, size_t size)
 #define COUNT PMU__COUNT
 #define PRINTF PMU__PRINTF
 #define HOT PMU__HOT
+#define RARELY PMU__RARELY
 /* -1, 0 or 1, for SORT. */
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
@@ -606,21 +607,24 @@ static void *allocate(size_t size)
 #define APPEND(vector, from, count) \
 	memcpy(vector_grow(&(vector), sizeof *(vector).items, count), from, \
 	       (count) * sizeof *(vector).items)
+#define SHIFT(vector, count) vector_shift(&(vector), sizeof *(vector).items, count)
 #define LAST(vector) (&(vector).items[(vector).count - 1])
 #define EACH(item, vector) \
 	for (__typeof__(&*(vector).items) item = (vector).items; \
-	     item && item < (vector).items + (vector).count; item++)
+	     (uintptr_t)item < (uintptr_t)(vector).items + (vector).count * sizeof *item; item++)
 #define EACH_OF(item, array) \
 	for (__typeof__(&*(array)) item = (array); item < (array) + COUNT(array); item++)
 #define SORT(vector, compare) \
 	sort((char *)(vector).items, (vector).count, sizeof *(vector).items, compare)
 
+struct __attribute__((may_alias)) any_vector {
+	char *items;
+	size_t count, capacity;
+};
+
 static void *vector_grow(void *any, size_t size, size_t count)
 {
-	struct __attribute__((may_alias)) {
-		char *items;
-		size_t count, capacity;
-	} *vector = any;
+	struct any_vector *vector = any;
 
 	if (!vector->items || count > vector->capacity - vector->count) {
 		vector->capacity += vector->capacity / 2 + count + 3;
@@ -633,6 +637,16 @@ static void *vector_grow(void *any, size_t size, size_t count)
 static void *vector_add(void *any, size_t size, size_t count)
 {
 	return memset(vector_grow(any, size, count), 0, count * size);
+}
+
+/* Takes items off the front. */
+static void vector_shift(void *any, size_t size, size_t count)
+{
+	struct any_vector *vector = any;
+
+	vector->count -= count;
+	if (count)
+		memmove(vector->items, vector->items + count * size, vector->count * size);
 }
 
 /* A merge sort: a seventh of the size of musl's qsort, and faster. */
@@ -994,28 +1008,15 @@ static void flush(void)
 	output.used = 0;
 }
 
-/* For a line or a record, which takes less time to copy than musl's memcpy takes to start. */
-PMU__INLINE void copy_short(void *to, const void *from, size_t size)
-{
-	if (size < 16) {
-		while (size--)
-			((char *)to)[size] = ((const char *)from)[size];
-		return;
-	}
-	for (size_t at = 0; at < size - 16; at += 16)
-		__builtin_memcpy((char *)to + at, (const char *)from + at, 16);
-	__builtin_memcpy((char *)to + size - 16, (const char *)from + size - 16, 16);
-}
-
-HOT __attribute__((noinline)) static void print_bytes(const char *bytes, size_t size)
+static void print_bytes(const char *bytes, size_t size)
 {
 	if (size > sizeof output_buffer - output.used) {
 		flush();
 		output_write(bytes, size);
 		return;
 	}
+	memcpy(output_buffer + output.used, bytes, size);
 	output.used += size;
-	copy_short(output_buffer + output.used - size, bytes, size);
 }
 
 PRINTF(1) static void print(const char *pattern, ...)
@@ -1479,15 +1480,23 @@ struct dict {
 
 typedef VECTOR(void *) pointers;
 
-PMU__INLINE uint64_t key_word(const void *key, size_t at, size_t size)
+PMU__INLINE uint64_t key_word(const void *key, size_t at)
+{
+	uint64_t word;
+
+	__builtin_memcpy(&word, (const char *)key + at, 8);
+	return word;
+}
+
+/* The last eight bytes, or all of a shorter key. */
+PMU__INLINE uint64_t key_end(const void *key, size_t size)
 {
 	uint64_t word = 0;
 
-	if (__builtin_expect(size - at >= 8, 1))
-		__builtin_memcpy(&word, (const char *)key + at, 8);
-	else
-		while (at < size)
-			word = word << 8 | ((const uint8_t *)key)[at++];
+	if (size >= 8)
+		return key_word(key, size - 8);
+	while (size)
+		word = word << 8 | ((const uint8_t *)key)[--size];
 	return word;
 }
 
@@ -1510,10 +1519,12 @@ PMU__INLINE uint64_t hash_mix(uint64_t one, uint64_t other)
 PMU__INLINE uint32_t key_hash(const void *key, size_t size)
 {
 	uint64_t hash = hash_seed * 0x9e3779b97f4a7c15 + size;
+	size_t at = 0;
 
-	for (size_t at = 0; at < size; at += 16)
-		hash = hash_mix(key_word(key, at, size) ^ hash_seed,
-		                (at + 8 < size ? key_word(key, at + 8, size) : 0) ^ hash);
+	for (; at + 16 < size; at += 16)
+		hash = hash_mix(key_word(key, at) ^ hash_seed, key_word(key, at + 8) ^ hash);
+	hash = hash_mix((at + 8 < size ? key_word(key, at) : 0) ^ hash_seed,
+	                key_end(key, size) ^ hash);
 	return (uint32_t)(hash * 0x9e3779b97f4a7c15 >> 32);
 }
 
@@ -1529,9 +1540,9 @@ PMU__INLINE struct dict_header **dict_slot(const struct dict *dict, uint32_t has
 			return slot;
 		if ((*slot)->hash != hash || (*slot)->key_size != size)
 			continue;
-		while (at < size && key_word(key, at, size) == key_word(*slot + 1, at, size))
+		while (at + 8 < size && key_word(key, at) == key_word(*slot + 1, at))
 			at += 8;
-		if (at >= size)
+		if (at + 8 >= size && key_end(key, size) == key_end(*slot + 1, size))
 			return slot;
 	}
 }
@@ -11000,7 +11011,7 @@ HOT static void kallsyms_read(struct origin *origin, uint64_t wanted)
 		        (struct kernel_symbol){ address, (uint32_t)table->text.count,
 			                        *end ? table->modules : 0 };
 		char *name = vector_grow(&table->text, 1, (size_t)(end - at) + 1);
-		copy_short(name, at, (size_t)(end - at));
+		memcpy(name, at, (size_t)(end - at));
 		name[end - at] = '\0';
 		table->anchored =
 		        !table->anchored && equal(name, anchor) ? address : table->anchored;
@@ -11831,8 +11842,8 @@ PMU__INLINE struct place *locate(struct model *model, struct process *process, u
 	        &model->cache[(uint32_t)((ip + process->version) * 0x9e3779b97f4a7c15 >> 40) %
 	                      PLACE_CACHE];
 
-	if (place->ip != ip || place->process_version != process->version ||
-	    place->names_version != model->origin.names_version)
+	if (RARELY(place->ip != ip || place->process_version != process->version ||
+	           place->names_version != model->origin.names_version))
 		place_fill(model, place, process, ip);
 	return place;
 }
@@ -12071,16 +12082,15 @@ HOT static void chain_build(struct model *model, struct chain *chain,
 {
 	bool unwinds = architecture && sample->abi;
 	struct stack stack;
-	size_t count = MIN(pmu__left(&sample->chain) / 8, unwinds ? STACK_LIMIT : CHAIN_LIMIT),
-	       kept = 0;
+	size_t count = MIN(pmu__left(&sample->chain) / 8, unwinds ? STACK_LIMIT : CHAIN_LIMIT);
 
-	for (uint64_t item; kept < count; kept++) {
-		__builtin_memcpy(&item, sample->chain.at + 8 * kept, 8);
-		chain->items[kept] = sample->chain.swap ? __builtin_bswap64(item) : item;
-		if (unwinds && chain->items[kept] == PMU__CONTEXT_USER)
-			break;
-	}
-	chain->count = kept;
+	for (size_t i = 0; i < count; i++)
+		chain->items[i] = key_word(sample->chain.at, 8 * i);
+	for (size_t i = 0; sample->chain.swap && i < count; i++)
+		chain->items[i] = __builtin_bswap64(chain->items[i]);
+	for (size_t i = 0; unwinds && i < count; i++)
+		count = chain->items[i] == PMU__CONTEXT_USER ? i : count;
+	chain->count = count;
 	chain->end = chain->count == CHAIN_LIMIT ? STACK_TOO_DEEP : STACK_COMPLETE;
 	if (!unwinds)
 		return;
@@ -12114,7 +12124,7 @@ PMU__INLINE bool chain_step(const struct chain *chain, struct step *step)
 	while (step->next < chain->count) {
 		uint64_t item = chain->items[step->next++];
 
-		if (item < PMU__CONTEXT_MAX) {
+		if (!RARELY(item >= PMU__CONTEXT_MAX)) {
 			step->address = item;
 			step->is_return = !step->exact_next;
 			step->exact_next = false;
@@ -12345,6 +12355,7 @@ struct node {
 
 struct profile {
 	struct profile_wanted wanted;
+	bool filtered;       /* by anything but files and functions */
 	struct model *model; /* of the samples that are coming */
 	struct dict frames, contexts, nodes;
 	VECTOR(struct node *) in_order; /* parents first */
@@ -12471,21 +12482,33 @@ static const struct context *node_context(const struct node *node)
 	return node->what;
 }
 
-/* Adds a sample to its event's totals, and returns its frame if it passes the filters. Time and CPUs
- * choose what the shares are of; the others only hide. */
-HOT static struct frame *profile_admit(struct profile *profile, const struct sighting *seen)
+/* Time, CPUs and the event choose what the shares are of. */
+static bool is_chosen(const struct profile *profile, const struct sighting *seen)
 {
 	const struct profile_wanted *wanted = &profile->wanted;
+	uint64_t time = seen->sample->time;
+
+	time -= wanted->from_start ? MIN(profile->model->origin.first_time, time) : 0;
+	return time >= wanted->from && time <= wanted->until &&
+	       (!wanted->cpus || pmu__listed(wanted->cpus, 10, seen->sample->cpu)) &&
+	       (!wanted->event || pmu__match(wanted->event, seen->series->name));
+}
+
+/* The other filters only hide. */
+static bool is_task_shown(const struct profile_wanted *wanted, const struct sighting *seen)
+{
+	return (!wanted->comms || is_listed(wanted->comms, task_comm(seen->task))) &&
+	       (!wanted->pids || pmu__listed(wanted->pids, 10, seen->sample->pid)) &&
+	       (!wanted->tids || pmu__listed(wanted->tids, 10, seen->sample->tid));
+}
+
+/* Adds a sample to its event's totals, and returns its frame if it passes the filters. */
+PMU__INLINE struct frame *profile_admit(struct profile *profile, const struct sighting *seen)
+{
 	const struct pmu__sample *sample = seen->sample;
 	struct series *series = seen->series;
 
-	uint64_t time =
-	        sample->time -
-	        (wanted->from_start ? MIN(profile->model->origin.first_time, sample->time) : 0);
-
-	if (time < wanted->from || time > wanted->until ||
-	    (wanted->cpus && !pmu__listed(wanted->cpus, 10, sample->cpu)) ||
-	    (wanted->event && !pmu__match(wanted->event, series->name)))
+	if (RARELY(profile->filtered) && !is_chosen(profile, seen))
 		return NULL;
 	struct place *place = locate(profile->model, seen->task->process, sample->ip, seen->mode);
 	struct frame *frame =
@@ -12502,11 +12525,9 @@ HOT static struct frame *profile_admit(struct profile *profile, const struct sig
 	}
 	if (seen->chain)
 		stack_tally_add(&series->ends, seen->chain->end, sample->period);
-	if ((wanted->comms && !is_listed(wanted->comms, task_comm(seen->task))) ||
-	    (wanted->pids && !pmu__listed(wanted->pids, 10, sample->pid)) ||
-	    (wanted->tids && !pmu__listed(wanted->tids, 10, sample->tid)))
+	if (RARELY(profile->filtered) && !is_task_shown(&profile->wanted, seen))
 		return NULL;
-	return wanted->hidden_leaves || !frame->hidden ? frame : NULL;
+	return profile->wanted.hidden_leaves || !frame->hidden ? frame : NULL;
 }
 
 static struct node *root_of(struct profile *profile, const struct sighting *seen)
@@ -12600,6 +12621,9 @@ HOT static struct node *stack_node_again(struct profile *profile, struct node *r
 		dict_clear(&profile->stacks);
 		profile->stack_bytes = 0;
 	}
+	if (profile->stacks.count * 8 >
+	    profile->stacks.size) /* a second probe is a wait for memory */
+		dict_grow(&profile->stacks);
 	size_t size = 8 * (HEAD + chain->count);
 	char *entry = dict_get(&profile->stacks, key, size, size + sizeof root);
 	struct node **node = (struct node **)(void *)(entry + size);
@@ -12610,7 +12634,7 @@ HOT static struct node *stack_node_again(struct profile *profile, struct node *r
 	return *node;
 }
 
-HOT static void profile_add(struct profile *profile, const struct sighting *seen)
+PMU__INLINE void profile_add(struct profile *profile, const struct sighting *seen)
 {
 	struct frame *frame = profile_admit(profile, seen);
 
@@ -12805,9 +12829,7 @@ struct profile_sink {
 
 HOT static void profile_sink_sample(struct sink *sink, const struct sighting *seen)
 {
-	struct profile *profile = &((struct profile_sink *)sink)->profile;
-
-	profile_add(profile, seen);
+	profile_add(&((struct profile_sink *)sink)->profile, seen);
 }
 
 static void profile_sink_flush(struct sink *sink, bool round_ends)
@@ -12823,6 +12845,8 @@ static void profile_sink_start(struct profile_sink *into, const struct profile_w
 		                    .wants_stacks = wanted->stacks,
 		                    .batch = SINK_BATCH };
 	into->profile.wanted = *wanted;
+	into->profile.filtered = wanted->from || ~wanted->until || wanted->cpus || wanted->event ||
+	                         wanted->comms || wanted->pids || wanted->tids;
 }
 
 /* ==== 59. Writing a recording ============================================
@@ -16254,8 +16278,7 @@ static void recording_end(struct recorder *recorder, bool last_time)
 		return;
 	unlinkat(writer->home, *flight->files.items, 0);
 	free((char *)*flight->files.items);
-	memmove(flight->files.items, flight->files.items + 1,
-	        --flight->files.count * sizeof(char *));
+	SHIFT(flight->files, 1);
 }
 
 static void flight_round(struct recorder *recorder)
@@ -16318,7 +16341,7 @@ static void flight_start(struct recorder *recorder, struct writer *writer, const
 /* ==== 74. Input ==========================================================
  * A recording's bytes, from a file or a pipe, a record at a time. */
 
-enum { INPUT_BUFFER = 4 * RECORD_LIMIT, SECTION_LIMIT = 16 << 20 };
+enum { INPUT_WINDOW = 4 * RECORD_LIMIT, SECTION_LIMIT = 16 << 20 };
 
 struct input {
 	int fd;
@@ -16328,22 +16351,45 @@ struct input {
 	        end; /* in the file: of the next byte to take, and of the end of the records */
 	uint64_t size;
 	size_t at, filled;
-	uint8_t *buffer, *section;
+	uint8_t *window, *section;
+	bool lent;     /* records in the window are still needed, and must stay where they are */
+	pointers full; /* earlier windows that were lent, oldest first */
+	size_t spare;  /* how many of those have been given back */
 	const char *fault; /* why the records ended early */
 	int packed;        /* 0, or a file of the compressed records so far */
 	pid_t unpacker;
 };
 
+/* Moves the bytes that are waiting to the start of a window: another one, if this one is lent. */
+static void input_move(struct input *input)
+{
+	uint8_t *old = input->window;
+
+	if (input->lent)
+		*PUSH(input->full) = old;
+	if (input->lent && input->spare) {
+		input->window = *input->full.items;
+		input->spare--;
+		SHIFT(input->full, 1);
+	} else if (input->lent) {
+		input->window = allocate(INPUT_WINDOW);
+	}
+	memmove(input->window, old + input->at, input->filled -= input->at);
+	input->at = 0;
+	input->lent = false;
+}
+
 /* Reads until that many bytes are waiting. False if the input ends first. */
 static bool input_fill(struct input *input, size_t size)
 {
-	memmove(input->buffer, input->buffer + input->at, input->filled -= input->at);
-	for (input->at = 0; input->filled < size;) {
-		uint8_t *to = input->buffer + input->filled;
-		size_t room = INPUT_BUFFER - input->filled;
-		ssize_t got = input->seekable ? pread(input->fd, to, room,
-		                                      (off_t)(input->offset + input->filled))
-		                              : read(input->fd, to, room);
+	if (!input->lent || input->at + size > INPUT_WINDOW)
+		input_move(input);
+	for (size_t waiting; (waiting = input->filled - input->at) < size;) {
+		uint8_t *to = input->window + input->filled;
+		size_t room = INPUT_WINDOW - input->filled;
+		ssize_t got = input->seekable
+		                      ? pread(input->fd, to, room, (off_t)(input->offset + waiting))
+		                      : read(input->fd, to, room);
 
 		if (got < 0 && errno != EINTR)
 			fail_to("read", input->path);
@@ -16359,7 +16405,7 @@ static struct pmu__cursor input_peek(struct input *input, size_t size)
 {
 	if (input->filled - input->at < size && !input_fill(input, size))
 		return (struct pmu__cursor){ .failed = true };
-	return pmu__cursor_of(input->buffer + input->at, size, input->swap);
+	return pmu__cursor_of(input->window + input->at, size, input->swap);
 }
 
 /* Copies to `to`, unless that is NULL. False if the input ends first. */
@@ -16368,7 +16414,7 @@ static bool input_take(struct input *input, uint64_t size, uint8_t *to)
 	while (size && !input_peek(input, 1).failed) {
 		size_t step = (size_t)MIN(size, input->filled - input->at);
 
-		to = to ? mempcpy(to, input->buffer + input->at, step) : NULL;
+		to = to ? mempcpy(to, input->window + input->at, step) : NULL;
 		input->at += step;
 		input->offset += step;
 		size -= step;
@@ -16413,7 +16459,7 @@ static void input_make_seekable(struct input *input)
 
 	input_hold(input, &fd, piece, 0);
 	lseek(fd, (off_t)input->offset, SEEK_SET);
-	input_hold(input, &fd, input->buffer + input->at, (ssize_t)(input->filled - input->at));
+	input_hold(input, &fd, input->window + input->at, (ssize_t)(input->filled - input->at));
 	for (ssize_t got; (got = read_some(input->fd, piece, RECORD_LIMIT));)
 		input_hold(input, &fd, piece, got);
 	free(piece);
@@ -16446,14 +16492,14 @@ static inline struct pmu__header header_read(struct pmu__cursor *from)
 	return header;
 }
 
-/* Takes the next record. `body` lasts until the next call. */
+/* Takes the next record. `body` lasts until the next call, unless its window is lent. */
 PMU__INLINE bool input_next(struct input *input, struct pmu__header *header,
                             struct pmu__cursor *body)
 {
 	if (input->offset >= input->end || input->fault)
 		return false;
 	if (!input->swap && input->filled - input->at >= sizeof *header) {
-		__builtin_memcpy(header, input->buffer + input->at, sizeof *header);
+		__builtin_memcpy(header, input->window + input->at, sizeof *header);
 		body->failed = false;
 	} else {
 		*body = input_peek(input, sizeof *header);
@@ -16470,7 +16516,7 @@ PMU__INLINE bool input_next(struct input *input, struct pmu__header *header,
 		                       : "it ends early";
 		return false;
 	}
-	*body = pmu__cursor_of(input->buffer + input->at + sizeof *header,
+	*body = pmu__cursor_of(input->window + input->at + sizeof *header,
 	                       header->size - sizeof *header, input->swap);
 	input->at += header->size;
 	input->offset += header->size;
@@ -16489,12 +16535,11 @@ static int input_start_zstd(const struct input *input, const char *flag, pid_t *
 static void input_unpack(struct input *input)
 {
 	input_hold(input, &input->packed, "\1\0", 3);
-	*input = (struct input){ .path = input->path,
-		                 .swap = input->swap,
-		                 .end = UINT64_MAX,
-		                 .buffer = input->buffer,
-		                 .section = input->section,
-		                 .packed = input->packed };
+	input->seekable = false;
+	input->offset = 0;
+	input->end = UINT64_MAX;
+	input->at = input->filled = INPUT_WINDOW;
+	input->fault = NULL;
 	input->fd = input_start_zstd(input, "-dc", &input->unpacker);
 }
 
@@ -16530,16 +16575,12 @@ struct message {
 	bool is_warning;
 };
 
+/* A record that waits for its turn. */
 struct queued {
-	uint64_t time;
+	uint64_t time; /* 0 after the last of a round */
 	struct series *series;
+	const uint8_t *bytes; /* in one of the input's windows */
 	struct pmu__header header;
-};
-
-/* A stretch of a round in which time does not go back. */
-struct stretch {
-	size_t at, end;
-	int round;
 };
 
 /* The source that reads a file or a stream. */
@@ -16558,9 +16599,9 @@ struct recording {
 	bool unwound, ended, damaged, looked_ahead;
 	uint64_t unreadable; /* records */
 	struct {
-		VECTOR(uint8_t) rounds[2];
-		VECTOR(struct stretch) stretches;
-		int current;
+		VECTOR(struct queued) queue;
+		heap heads; /* the next of each stretch of the queue in which time does not go back */
+		size_t earlier, earlier_windows; /* how many are of the round before this */
 		uint64_t last_time, newest, limit;
 	} playback;
 	struct chain chain;
@@ -16825,7 +16866,7 @@ static void recording_open(struct recording *recording, const char *path)
 		                                        : open(path, O_RDONLY | O_CLOEXEC),
 		                 .path = equal(path, "-") ? "standard input" : path,
 		                 .end = UINT64_MAX,
-		                 .buffer = reallocate(NULL, INPUT_BUFFER, 1) };
+		                 .window = allocate(INPUT_WINDOW) };
 	if (input->fd < 0 || fstat(input->fd, &status) != 0)
 		fail("cannot read %s: %s%s", path, strerror(errno),
 		     errno == ENOENT ? "; make one with `pmu record`" : "");
@@ -16934,13 +16975,14 @@ static void look_ahead(struct recording *recording)
 	input_make_seekable(&recording->input);
 	struct input ahead = recording->input;
 
-	ahead.buffer = reallocate(NULL, INPUT_BUFFER, 1);
+	ahead.window = allocate(INPUT_WINDOW);
 	ahead.section = NULL;
+	ahead.lent = false;
 	ahead.at = ahead.filled = 0;
 	while (input_next(&ahead, &header, &body))
 		if (header.type == RECORD_OWN)
 			read_own(recording, body, true);
-	free(ahead.buffer);
+	free(ahead.window);
 	free(ahead.section);
 	jit_catch_up(&recording->model.origin);
 }
@@ -17157,44 +17199,41 @@ HOT __attribute__((flatten)) static void play_record(struct recording *recording
 	}
 }
 
-PMU__INLINE struct queued *stretch_head(const struct recording *recording,
-                                        const struct stretch *stretch)
+/* The memory that the round under way is holding. */
+static size_t round_bytes(const struct recording *recording)
 {
-	return (struct queued *)(void *)(recording->playback.rounds[stretch->round].items +
-	                                 stretch->at);
+	__typeof__(&recording->playback) playback = &recording->playback;
+	const struct input *input = &recording->input;
+
+	return (input->full.count - input->spare - playback->earlier_windows) * INPUT_WINDOW +
+	       (playback->queue.count - playback->earlier) * sizeof(struct queued);
 }
 
-PMU__INLINE size_t queued_size(const struct pmu__header *header)
-{
-	return (sizeof(struct queued) + header->size - sizeof *header + 7) / 8 * 8;
-}
-
+/* Ends a round, and so plays what is no newer than the one before. */
 HOT static void play_round(struct recording *recording, bool last)
 {
-	heap heads = { 0 };
-	size_t kept = 0;
+	__typeof__(&recording->playback) playback = &recording->playback;
+	struct input *input = &recording->input;
+	uint64_t limit = last ? UINT64_MAX : playback->limit;
+	heap heads = playback->heads;
 
-	EACH (stretch, recording->playback.stretches)
-		heap_add(&heads, stretch_head(recording, stretch)->time,
-		         (size_t)(stretch - recording->playback.stretches.items));
-	while (heads.count && (last || heads.items->time <= recording->playback.limit)) {
-		struct stretch *stretch = &recording->playback.stretches.items[heads.items->source];
-		const struct queued *record = stretch_head(recording, stretch);
+	PUSH(playback->queue);
+	for (const struct queued *queue = playback->queue.items;
+	     heads.count && heads.items->time <= limit;) {
+		const struct queued *record = queue + heads.items->source++;
 
-		stretch->at += queued_size(&record->header);
-		bool more = stretch->at < stretch->end;
-		heap_advance(&heads, more, more ? stretch_head(recording, stretch)->time : 0);
-		play_record(recording, &record->header, (const uint8_t *)(record + 1),
-		            record->series);
+		heap_advance(&heads, record[1].time >= record->time, record[1].time);
+		play_record(recording, &record->header, record->bytes, record->series);
 	}
-	EACH (stretch, recording->playback.stretches)
-		if (stretch->at < stretch->end)
-			recording->playback.stretches.items[kept++] = *stretch;
-	free(heads.items);
-	recording->playback.stretches.count = kept;
-	recording->playback.limit = recording->playback.newest;
-	recording->playback.current = !recording->playback.current;
-	recording->playback.rounds[recording->playback.current].count = 0;
+	EACH (head, heads)
+		head->source -= playback->earlier;
+	playback->heads = heads;
+	SHIFT(playback->queue, playback->earlier);
+	playback->earlier = playback->queue.count;
+	input->spare += playback->earlier_windows;
+	playback->earlier_windows = input->full.count - input->spare;
+	playback->limit = playback->newest;
+	playback->last_time = 0;
 }
 
 PMU__INLINE uint64_t record_time(const struct pmu__header *header, const struct pmu__cursor *body,
@@ -17215,25 +17254,23 @@ PMU__INLINE uint64_t record_time(const struct pmu__header *header, const struct 
 PMU__INLINE void play_later(struct recording *recording, const struct pmu__header *header,
                             const struct pmu__cursor *body, struct series *series)
 {
-	__typeof__(&*recording->playback.rounds) round =
-	        &recording->playback.rounds[recording->playback.current];
+	__typeof__(&recording->playback) playback = &recording->playback;
 	uint64_t time = record_time(header, body, series);
+	size_t count = playback->queue.count;
 
 	if (!time || time == UINT64_MAX) {
 		play_record(recording, header, body->at, series);
 		return;
 	}
-	if (!round->count || time < recording->playback.last_time)
-		*PUSH(recording->playback.stretches) =
-		        (struct stretch){ round->count, 0, recording->playback.current };
-	struct queued *record = vector_grow(round, 1, queued_size(header));
-	*record = (struct queued){ time, series, *header };
-	copy_short(record + 1, body->at, pmu__left(body));
-	LAST(recording->playback.stretches)->end = round->count;
-	recording->playback.last_time = time;
-	recording->playback.newest = MAX(recording->playback.newest, time);
-	if (round->count > ROUND_LIMIT)
-		play_round(recording, false);
+	if (time < playback->last_time || !playback->last_time)
+		heap_add(&playback->heads, time, count);
+	if (count == playback->queue.capacity)
+		PUSH(playback->queue);
+	playback->queue.items[count] = (struct queued){ time, series, body->at, *header };
+	playback->queue.count = count + 1;
+	recording->input.lent = true;
+	playback->last_time = time;
+	playback->newest = MAX(playback->newest, time);
 }
 
 static uint64_t series_lost(const struct series *series)
@@ -17350,7 +17387,9 @@ HOT static void play_input(struct recording *recording)
 			play_later(recording, &header, &body, series);
 		if (input->offset < next_look)
 			continue;
-		next_look = input->offset + (4 << 20);
+		next_look = input->offset + (1 << 20);
+		if (round_bytes(recording) > ROUND_LIMIT)
+			play_round(recording, false);
 		if (input->seekable && now() > started + SECOND / 2)
 			progress(brief("read %.0f%%", percent(input->offset, input->size)));
 	}
@@ -19689,6 +19728,7 @@ struct report {
 	struct recording *recording, *old; /* the second is NULL without --diff */
 	void (*sample)(struct sink *sink, const struct sighting *seen); /* the view's */
 	struct dict rows;
+	pointers row_list;   /* at first in the order of their memory, which sorts fastest */
 	bool has_twins;      /* two of them differ only in their function's address */
 	texts hints;         /* on what would name more samples */
 	const char *newline; /* in a table */
@@ -20306,8 +20346,11 @@ static struct row *node_row(struct report *report, struct node *node, const stru
 	node->row = dict_get(&report->rows, &key, size,
 	                     size / 8 * 8 + 8 + sizeof(struct figures) +
 	                             columns * sizeof(struct weight));
-	row_figures(node->row)->owner = context->owner;
-	row_figures(node->row)->columns = columns;
+	struct figures *figures = row_figures(node->row);
+	if (!figures->columns)
+		*PUSH(report->row_list) = node->row;
+	figures->owner = context->owner;
+	figures->columns = columns;
 	return node->row;
 }
 
@@ -20350,14 +20393,14 @@ static int by_weight(const void *one, const void *other)
 		order = ORDER(of_b->weights[(of_a->sort_column + i) % of_a->columns].total,
 		              of_a->weights[(of_a->sort_column + i) % of_a->columns].total);
 	for (size_t i = 0; !order && a->texts[i]; i++)
-		order = strcmp(a->texts[i], b->texts[i]);
+		order = a->texts[i] == b->texts[i] ? 0 : strcmp(a->texts[i], b->texts[i]);
 	return order ? order : ORDER(a->start, b->start);
 }
 
 /* The rows in which one of these neighbouring events reaches the limit, heaviest first. */
 static pointers rows_of(const struct report *report, struct series *const *series, size_t count)
 {
-	pointers rows = dict_entries(&report->rows);
+	pointers rows = report->row_list;
 	size_t kept = 0;
 
 	EACH (item, rows) {
@@ -20373,8 +20416,10 @@ static pointers rows_of(const struct report *report, struct series *const *serie
 			        (weight->last && percent(weight->total, series[i]->period) >=
 			                                 reporting.percent_limit.value);
 		}
-		if (shown)
-			rows.items[kept++] = *item;
+		if (shown) {
+			*item = rows.items[kept];
+			rows.items[kept++] = row;
+		}
 	}
 	rows.count = kept;
 	SORT(rows, by_weight);
@@ -20388,9 +20433,12 @@ static void keys_measure(const struct profile *profile, pointers rows, size_t us
 	used += has_owners ? 17 : 0;
 	for (size_t i = 0; i < profile->wanted.key_count; i++) {
 		widths[i] = strlen(sort_keys[profile->wanted.keys[i]].name);
-		EACH (row, rows)
-			widths[i] = MAX(widths[i], strnlen(plain(((struct row *)*row)->texts[i]),
-			                                   screen_width()));
+		EACH (row, rows) {
+			size_t width =
+			        strnlen(plain(((struct row *)*row)->texts[i]), screen_width());
+
+			widths[i] = MAX(widths[i], width);
+		}
 		used += widths[i] + 2;
 	}
 	for (; used > screen_width(); used--) {
@@ -20612,7 +20660,6 @@ static void table_print(const struct report *report, struct series *const *serie
 	}
 	if (json)
 		print("]}");
-	free(rows.items);
 }
 
 /* The events of an older recording are paired with these by name. */
@@ -20654,9 +20701,8 @@ static void view_table(struct report *report, const struct series *first)
 		fail("%s and %s have no event in common", old->input.path,
 		     report->recording->input.path);
 	rows_build(report);
-	pointers rows = dict_entries(&report->rows);
-	report->has_twins = for_programs && rows_find_twins(&report->into.profile, rows, NULL);
-	free(rows.items);
+	report->has_twins =
+	        for_programs && rows_find_twins(&report->into.profile, report->row_list, NULL);
 	if (has_key(&report->into.profile, KEY_SRCLINE) &&
 	    !report->recording->model.origin.has_source)
 		*PUSH(report->hints) = "source lines need " SOURCE_NEEDS;
@@ -21263,6 +21309,31 @@ static void script_choose_fields(void)
 	}
 }
 
+/* A line takes less time to copy in strides than memcpy takes to start. So each text is followed by a
+ * stride that may be read. */
+enum { SCRIPT_STRIDE = 32 };
+static const char script_newline[SCRIPT_STRIDE] = "\n";
+
+static char *script_padded(char *text)
+{
+	return reallocate(text, strlen(text) + SCRIPT_STRIDE, 1);
+}
+
+PMU__INLINE void script_print(const char *text, size_t length)
+{
+	size_t used = output.used, at = 0;
+
+	if (RARELY(used + length + SCRIPT_STRIDE > sizeof output_buffer)) {
+		flush();
+		print_bytes(text, length);
+		return;
+	}
+	do
+		__builtin_memcpy(output_buffer + used + at, text + at, SCRIPT_STRIDE);
+	while ((at += SCRIPT_STRIDE) < length);
+	output.used = used + length;
+}
+
 /* An inlined function has a line of its own in a chain, marked as perf marks it. */
 static __attribute__((noinline)) void script_describe(struct model *model, struct place *place,
                                                       struct process *process, bool is_return,
@@ -21296,6 +21367,7 @@ static __attribute__((noinline)) void script_describe(struct model *model, struc
 		                script_has(SCRIPT_DSO) ? ")" : "");
 		free(before);
 	} while (name && in_chain && (name = name->outer));
+	place->text = script_padded(place->text);
 	place->length = (uint32_t)strlen(place->text);
 }
 
@@ -21303,14 +21375,14 @@ static __attribute__((noinline)) void script_describe(struct model *model, struc
 PMU__INLINE void script_place(struct model *model, struct process *process, uint64_t address,
                               enum mode mode, bool is_return, bool in_chain)
 {
-	struct place *place = locate(model, process, address - is_return, mode);
+	struct place *place = locate(model, process, address, mode);
 	uint8_t form = (uint8_t)(1 + is_return + 2 * in_chain);
 
-	if (place->form != form) {
+	if (RARELY(place->form != form)) {
 		script_describe(model, place, process, is_return, in_chain);
 		place->form = form;
 	}
-	print_bytes(place->text, place->length);
+	script_print(place->text, place->length);
 }
 
 /* Writes backwards from `at`, as format_digits does, but without dividing by a variable. */
@@ -21355,6 +21427,7 @@ static __attribute__((noinline)) void script_label(struct report *report, struct
 		                 0,
 		                 text_of(script_has(SCRIPT_EVENT) ? "%s%*s: " : "%s", before,
 		                         (int)report->name_width, plain(series->name)) };
+	label->text = script_padded(label->text);
 	label->length = strlen(label->text);
 }
 
@@ -21364,7 +21437,7 @@ PMU__INLINE void script_heading(struct report *report, const struct sighting *se
 	const struct series *series = seen->series;
 	const struct pmu__sample *sample = seen->sample;
 	struct label *label = &report->labels[(sample->tid + 7 * series->index) % RECENT_TASKS];
-	char numbers[80], *end = numbers + sizeof numbers, *at = end;
+	char numbers[80 + SCRIPT_STRIDE], *end = numbers + 80, *at = end;
 
 	if (label->series != series || label->name != series->name ||
 	    label->comm != seen->task->comm || label->tid != sample->tid ||
@@ -21385,23 +21458,25 @@ PMU__INLINE void script_heading(struct report *report, const struct sighting *se
 		at = script_number(at, sample->cpu, 3, '0');
 		*--at = '[';
 	}
-	print_bytes(label->text, label->before);
-	print_bytes(at, (size_t)(end - at));
-	print_bytes(label->text + label->before, label->length - label->before);
+	script_print(label->text, label->before);
+	script_print(at, (size_t)(end - at));
+	script_print(label->text + label->before, label->length - label->before);
 	if (series->format && series->attr.sample_type & PMU__SAMPLE_RAW &&
 	    script_has(SCRIPT_TRACE))
 		fields_print(series->format, sample->raw);
 	if (script_has(SCRIPT_ADDR))
 		print("%16" PRIx64, sample->address);
 	if (has_chain || !script_has(SCRIPT_IP))
-		print_bytes("\n", 1);
+		script_print(script_newline, 1);
 }
 
 HOT static void script_sample(struct sink *sink, const struct sighting *seen)
 {
 	struct report *report = (struct report *)sink;
 	const struct pmu__sample *sample = seen->sample;
-	struct task *task = seen->task;
+	const struct chain *chain = seen->chain;
+	struct process *process = seen->task->process;
+	struct model *model = sink->model;
 	struct step step = { .mode = seen->mode, .exact_next = true };
 	bool has_chain = seen->series->attr.sample_type & PMU__SAMPLE_CALLCHAIN &&
 	                 script_has(SCRIPT_IP) && !reporting.inverted;
@@ -21416,18 +21491,15 @@ HOT static void script_sample(struct sink *sink, const struct sighting *seen)
 		          "the recording has no data addresses; record with -d");
 	script_heading(report, seen, has_chain);
 	if (!has_chain && script_has(SCRIPT_IP))
-		script_place(sink->model, task->process, sample->ip, seen->mode, false, false);
-	while (has_chain && chain_step(seen->chain, &step)) {
-		bool in_call = step.is_return && sample->abi &&
-		               step.mode == MODE_USER; /* as perf unwinds */
-
-		script_place(sink->model, task->process, step.address - in_call, step.mode,
-		             step.is_return && !in_call, true);
-	}
-	if (has_chain && seen->chain->end != STACK_COMPLETE)
+		script_place(model, process, sample->ip, seen->mode, false, false);
+	/* perf shows the call itself where it has unwound the stack, and else the return address. */
+	for (bool unwound = sample->abi; has_chain && chain_step(chain, &step);)
+		script_place(model, process, step.address - step.is_return, step.mode,
+		             step.is_return && !(unwound && step.mode == MODE_USER), true);
+	if (has_chain && chain->end != STACK_COMPLETE)
 		print("\t%16d [truncated] ([unknown])\n", 0);
 	if (has_chain)
-		print_bytes("\n", 1);
+		script_print(script_newline, 1);
 }
 
 static void view_script(struct report *report, const struct series *first)
@@ -22005,7 +22077,7 @@ static void top_sample(struct sink *sink, const struct sighting *seen)
 		shown.mode = MODE_USER;
 	}
 	if (sample.tid || seen->series->attr.type == PMU__TYPE_TRACEPOINT)
-		profile_add(&top->report.into.profile, &shown);
+		profile_sink_sample(&top->report.into.sink, &shown);
 }
 
 static void top_begin(struct sink *sink)
@@ -22090,6 +22162,7 @@ static void top_reset(struct top *top, struct recorder *recorder)
 			    profile->wanted.keys[i] == KEY_ADDR)
 				unintern((*node)->row->texts[i]);
 	dict_clear(&top->report.rows);
+	top->report.row_list.count = 0;
 	dict_clear(&profile->nodes);
 	dict_clear(&profile->contexts);
 	dict_clear(&profile->frames);

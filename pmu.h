@@ -432,13 +432,18 @@ int pmu_control(bool on);
 
 #define PMU__COUNT(array) (sizeof(array) / sizeof *(array))
 /* For what runs once a sample: compiled for speed, even in a build for size. */
+#define PMU__FOR_SPEED \
+	optimize("O2", "guess-branch-probability", "no-tree-vectorize", "shrink-wrap", \
+	         "thread-jumps", "tree-pre", "move-loop-invariants", "tree-loop-im", \
+	         "caller-saves", "align-loops", "align-functions")
 #if defined(PMU__HOT) || defined(__clang__) || !defined(__OPTIMIZE_SIZE__)
 #define PMU__HOT
 #elif defined(__x86_64__) /* without a tuning, gcc would still copy structs by rep movs */
-#define PMU__HOT __attribute__((optimize("O2", "guess-branch-probability"), target("tune=generic")))
+#define PMU__HOT __attribute__((PMU__FOR_SPEED, target("tune=generic")))
 #else
-#define PMU__HOT __attribute__((optimize("O2", "guess-branch-probability")))
+#define PMU__HOT __attribute__((PMU__FOR_SPEED))
 #endif
+#define PMU__RARELY(condition) __builtin_expect(!!(condition), 0)
 #define PMU__PRINTF(at) __attribute__((format(printf, at, (at) + 1)))
 
 /* ==== 2. Kernel ABI ======================================================
@@ -3704,13 +3709,13 @@ PMU__INLINE uint64_t pmu__field(struct pmu__cursor *body, uint64_t type, uint64_
 
 	if (!(type & bit))
 		return 0;
-	if (pmu__left(body) < sizeof value) {
+	if (PMU__RARELY(pmu__left(body) < sizeof value)) {
 		body->failed = true;
 		return 0;
 	}
 	__builtin_memcpy(&value, body->at, sizeof value);
 	body->at += sizeof value;
-	return body->swap ? __builtin_bswap64(value) : value;
+	return PMU__RARELY(body->swap) ? __builtin_bswap64(value) : value;
 }
 
 /* The first or second of two 32-bit fields that were read as one word. */
