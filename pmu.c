@@ -9694,11 +9694,15 @@ static bool metrics_add_known(struct session *session, const char *name)
 
 	if (metrics_add_named(session, name, true, &row, &lacks) || !row.name)
 		return row.name;
-	const char *nearest = find_text(row.groups, "opdown") ? "stalls"
-	                      : strrchr(row.groups, ' ')      ? strrchr(row.groups, ' ') + 1
-	                                                      : "ipc";
-	fail("%s needs the event %s, which this core (%s) lacks; the nearest is -M %s", name,
-	     lacks ? lacks : "stall_slot", intern(core_name(&session->machine, 0)),
+	bool is_share = find_text(row.groups, "opdown");
+	const char *nearest = is_share                   ? "stalls"
+	                      : strrchr(row.groups, ' ') ? strrchr(row.groups, ' ') + 1
+	                                                 : "ipc";
+	/* The rows that serve any core are Arm's, whose names mean nothing to other makers. */
+	if (!lacks || (is_share && !pmu__starts(session->machine.cores->device, "armv")))
+		lacks = "for stalled issue slots";
+	fail("%s needs the event %s, which this core (%s) lacks; the nearest is -M %s", name, lacks,
+	     intern(core_name(&session->machine, 0)),
 	     metrics_add_named(session, nearest, false, &row, &(const char *){ "" }) ? nearest
 	                                                                             : "ipc");
 }

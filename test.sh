@@ -140,7 +140,7 @@ run_subjects() {
 			alone="$alone $subject"
 		elif tagged "$subject" late; then
 			late="$late $subject"
-		elif tagged "$subject" full; then
+		elif tagged "$subject" full || tagged "$subject" early; then
 			first="$first $subject"
 		else
 			rest="$rest $subject"

@@ -1,4 +1,5 @@
 # shellcheck shell=sh
+# tags: early
 # stat -M, --topdown, --min and list --metrics. The answers come from the evaluator in tests/metrics,
 # or were worked out by hand. metrics-table.sh checks the table itself.
 
@@ -262,6 +263,7 @@ expect_match "a group gives what the core has of it" '^l1d_tlb_mpki;l1i_tlb_mpki
 expect_error "a metric that it lacks names the event, and the nearest" 125 'br_mis_pred_retired.*-M branch$' \
 	on "$A53" stat -M branch_mpki true
 expect_error "in place of top-down, it offers stalls" 125 '\<stalls\>' on "$A53" stat --topdown true
+expect_error "on Zen 3 it names no event of Arm's" 125 'for stalled issue slots.*zen3' on 'zen=0xa00f11 no-slots' stat --topdown true
 
 # ---- Groups and statuses
 

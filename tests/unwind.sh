@@ -1,4 +1,5 @@
 # shellcheck shell=sh
+# tags: early
 # Whole call stacks from `record -g`, in programs that keep no frame pointers.
 
 # shellcheck source=tests/unwind/checks.sh
