@@ -12625,8 +12625,8 @@ HOT static struct node *stack_node_again(struct profile *profile, struct node *r
 		dict_clear(&profile->stacks);
 		profile->stack_bytes = 0;
 	}
-	if (profile->stacks.count * 8 >
-	    profile->stacks.size) /* a second probe is a wait for memory */
+	/* Kept sparse, as a second probe is a wait for memory. */
+	if (profile->stacks.count * 8 > profile->stacks.size)
 		dict_grow(&profile->stacks);
 	size_t size = 8 * (HEAD + chain->count);
 	char *entry = dict_get(&profile->stacks, key, size, size + sizeof root);
