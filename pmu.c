@@ -1577,13 +1577,14 @@ HOT static void *dict_get(struct dict *dict, const void *key, size_t key_size, s
 	uint32_t hash = key_hash(key, key_size);
 	struct dict_header **slot = dict_slot(dict, hash, key, key_size);
 
-	if (!*slot && entry_size) {
-		*slot = allocate(sizeof **slot + entry_size);
-		**slot = (struct dict_header){ hash, (uint32_t)key_size };
-		memcpy(*slot + 1, key, key_size);
-		dict->count++;
-	}
-	return *slot ? *slot + 1 : NULL;
+	if (*slot)
+		return *slot + 1;
+	if (!entry_size)
+		return NULL;
+	*slot = allocate(sizeof **slot + entry_size);
+	**slot = (struct dict_header){ hash, (uint32_t)key_size };
+	dict->count++;
+	return memcpy(*slot + 1, key, key_size);
 }
 
 /* A new vector of the entries, in no fixed order. */
@@ -4170,15 +4171,14 @@ static void symbols_settle(struct binary *binary)
 static void symbols_read(struct binary *binary)
 {
 	struct symbol_table *table = &binary->named;
-	bool full = symbol_table_open(table, &binary->elf, true) ||
-	            symbol_table_open(table, &binary->debug, true);
 	struct elf_part section = { .flags = 0 };
 	unsigned last_section = 0;
 	struct symbol symbol;
 
 	symbol_table_open(&binary->dynamic, &binary->elf, false);
-	if (!full)
-		symbol_table_open(table, &binary->elf, false);
+	if (!symbol_table_open(table, &binary->elf, true) &&
+	    !symbol_table_open(table, &binary->debug, true))
+		*table = binary->dynamic;
 	for (size_t i = 0; symbol_at(table, i, &symbol); i++) {
 		bool function = symbol.type == SYMBOL_FUNCTION || symbol.type == SYMBOL_INDIRECT;
 		/* $a, $t, $x and $d mark kinds of code and data, and .L the assembler's own labels. */

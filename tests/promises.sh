@@ -90,12 +90,13 @@ need_events || exit 0
 awk '/#define PMU_IMPLEMENTATION$/ { file = "example-" ++count ".c" }
 	/^ \* / { file = "" }
 	file { print substr($0, 4) >file }' "$RELEASE/header"
+# A buffered puts can take less than the clock varies, so the best of example 2 may be 0.
 while read -r number printed; do
 	expect "example $number compiles" compile example -O0 -std=c99 -pedantic -Werror "example-$number.c" &&
 		expect_match "example $number measures" "$printed" ./example
 done <<'END'
 1 ^[1-9][0-9]* ns$
-2 ^at best [1-9][0-9]* ns$
+2 ^at best [0-9]{1,6} ns$
 3 ^[1-9][0-9]* delivered, 0 lost$
 END
 
