@@ -40,78 +40,79 @@
  *  27. RISC-V instructions       the same for RV64
  *  28. Reading code              rules where no table has one
  *  29. Functions of a binary     from symbols, tables and code
- *  30. Unwinding                 from a stack copy to return addresses
+ *  30. Unwind sites              the rule at an address, by the best source
+ *  31. Unwinding                 from a stack copy to return addresses
  * SESSION: knows nothing of output formats
- *  31. The session               struct session
- *  32. Event tables              built-in names, and the events asked for
- *  33. Known work                a loop of known size
- *  34. Trials                    what the PMU really does
- *  35. The command               the child, from fork to reaping
- *  36. Targets                   threads and CPUs, and the taps on them
- *  37. Rings                     buffers within the locked-memory limit
- *  38. The run                   signals, control, delay and duration
- *  39. Witnesses                 what each counter is held against
- *  40. Readings                  a value and its status
- *  41. Scopes                    readings by CPU, core or thread, over runs
- *  42. The table of metrics      from a name to a formula over events
- *  43. Metrics                   their groups and their values
- *  44. Threads of a command      ptrace, for --per-thread
- *  45. Comparisons               a change, its interval and its verdict
- *  46. Baselines                 saved counts
+ *  32. The session               struct session
+ *  33. Event tables              built-in names, and the events asked for
+ *  34. Known work                a loop of known size
+ *  35. Trials                    what the PMU really does
+ *  36. The command               the child, from fork to reaping
+ *  37. Targets                   threads and CPUs, and the taps on them
+ *  38. Rings                     buffers within the locked-memory limit
+ *  39. The run                   signals, control, delay and duration
+ *  40. Witnesses                 what each counter is held against
+ *  41. Readings                  a value and its status
+ *  42. Scopes                    readings by CPU, core or thread, over runs
+ *  43. The table of metrics      from a name to a formula over events
+ *  44. Metrics                   their groups and their values
+ *  45. Threads of a command      ptrace, for --per-thread
+ *  46. Comparisons               a change, its interval and its verdict
+ *  47. Baselines                 saved counts
  * MODEL: knows nothing of who feeds it
- *  47. Strangers' files          opening a path beneath a root
- *  48. Images                    the files that code was mapped from
- *  49. Function names            from ELF and kallsyms
- *  50. JIT names                 from perf-PID.map and jitdump
- *  51. Tasks and mappings        struct model
- *  52. Name sources              where a name is looked for
- *  53. Letting go                of what no live process needs
- *  54. Call chains               one sample's stack
- *  55. Accounts                  an event's samples, and the rest of its count
- *  56. The profile               struct profile
+ *  48. Strangers' files          opening a path beneath a root
+ *  49. Images                    the files that code was mapped from
+ *  50. Function names            from ELF and kallsyms
+ *  51. JIT names                 from perf-PID.map and jitdump
+ *  52. Tasks and mappings        struct model
+ *  53. Name sources              where a name is looked for
+ *  54. Letting go                of what no live process needs
+ *  55. Call chains               one sample's stack
+ *  56. Accounts                  an event's samples, and the rest of its count
+ *  57. The profile               struct profile
  * STREAMS: sources and sinks
- *  57. perf.data                 the format
- *  58. Sinks                     struct sink, and the profile as one
- *  59. Writing a recording       headers and whole records
- *  60. What was there before     records made up from /proc
- *  61. The file sink             samples, and the names that they need
- *  62. The recorder              the live source
- *  63. Waits                     what --off-cpu and --wall share
- *  64. Stopping and looking      a thread's registers and stack, from outside
- *  65. Time off the CPU          from switches, for --off-cpu
- *  66. Reconciling               samples against the counter's total
- *  67. Spilling                  room for the rings while a record takes long
- *  68. Taking records            from the kernel, through the model
- *  69. Draining                  the rings, in time order
- *  70. The wall clock            the source that needs no perf_event
- *  71. Choosing samples          fields, events and rates
- *  72. Running a recorder        from opening to the end of the target
- *  73. Switching files           the flight recorder
- *  74. Input                     a recording's bytes
- *  75. Reading a recording       headers, features and pmu's own records
- *  76. Playing it back           the file source
+ *  58. perf.data                 the format
+ *  59. Sinks                     struct sink, and the profile as one
+ *  60. Writing a recording       headers and whole records
+ *  61. What was there before     records made up from /proc
+ *  62. The file sink             samples, and the names that they need
+ *  63. The recorder              the live source
+ *  64. Waits                     what --off-cpu and --wall share
+ *  65. Stopping and looking      a thread's registers and stack, from outside
+ *  66. Time off the CPU          from switches, for --off-cpu
+ *  67. Reconciling               samples against the counter's total
+ *  68. Spilling                  room for the rings while a record takes long
+ *  69. Taking records            from the kernel, through the model
+ *  70. Draining                  the rings, in time order
+ *  71. The wall clock            the source that needs no perf_event
+ *  72. Choosing samples          fields, events and rates
+ *  73. Running a recorder        from opening to the end of the target
+ *  74. Switching files           the flight recorder
+ *  75. Input                     a recording's bytes
+ *  76. Reading a recording       headers, features and pmu's own records
+ *  77. Playing it back           the file source
  * APPLETS: know nothing of each other
- *  77. Printing counts           text, CSV, JSON and bare values
- *  78. Printing conclusions      comparisons, and the largest loss
- *  79. Planning counts           budgets, groups and passes
- *  80. Checks                    budgets and the gate
- *  81. stat                      runs, prints and checks
- *  82. list                      events and their encodings
- *  83. Probe                     what this machine permits
- *  84. Verification              counters against the known work
- *  85. record                    wires the recorder to the file sink
- *  86. Headings                  what comes before every view
- *  87. Binutils                  source lines, inlined calls and disassembly
- *  88. Table view                the profile by sort keys
- *  89. Stack views               trees, folded stacks and the flame graph
- *  90. pprof                     profile.proto
- *  91. Tracepoint fields         name=value, from a format
- *  92. Each sample               --script
- *  93. Time on the wall          CPU time and waiting as one event
- *  94. report                    wires a recording to a view
- *  95. The terminal              a screen that is left as it was found
- *  96. top                       wires the recorder to the table
- *  97. main                      chooses the subcommand
+ *  78. Printing counts           text, CSV, JSON and bare values
+ *  79. Printing conclusions      comparisons, and the largest loss
+ *  80. Planning counts           budgets, groups and passes
+ *  81. Checks                    budgets and the gate
+ *  82. stat                      runs, prints and checks
+ *  83. list                      events and their encodings
+ *  84. Probe                     what this machine permits
+ *  85. Verification              counters against the known work
+ *  86. record                    wires the recorder to the file sink
+ *  87. Headings                  what comes before every view
+ *  88. Binutils                  source lines, inlined calls and disassembly
+ *  89. Table view                the profile by sort keys
+ *  90. Stack views               trees, folded stacks and the flame graph
+ *  91. pprof                     profile.proto
+ *  92. Tracepoint fields         name=value, from a format
+ *  93. Each sample               --script
+ *  94. Time on the wall          CPU time and waiting as one event
+ *  95. report                    wires a recording to a view
+ *  96. The terminal              a screen that is left as it was found
+ *  97. top                       wires the recorder to the table
+ *  98. main                      chooses the subcommand
  */
 
 #define _GNU_SOURCE
@@ -6079,9 +6080,8 @@ static void binary_free(struct binary *binary)
 		free(table->index.items);
 }
 
-/* ==== 30. Unwinding ======================================================
- * From a sample's registers and its copy of the stack to a chain of return addresses. A rule that
- * no table gave counts only if it leads to just after a call. The stack is never searched. */
+/* ==== 30. Unwind sites ==================================================
+ * Finds how to leave one address, from tables, landmarks or the code itself, and remembers it. */
 
 struct code {
 	struct binary *binary; /* NULL if the code cannot be read */
@@ -6090,34 +6090,6 @@ struct code {
 	bool missing;
 	bool jit;      /* then the binary is empty, and the code is read from the process */
 	bool unframed; /* its runtime is not known to keep frame pointers */
-};
-
-/* False if the address is in no executable mapping. */
-typedef bool code_finder(void *context, uint64_t address, struct code *code);
-
-/* Recordings hold these numbers. */
-enum stack_end {
-	STACK_COMPLETE,
-	STACK_COPY_ENDED,
-	STACK_NO_RULE,
-	STACK_NO_FILE,
-	STACK_TOO_DEEP,
-	STACK_NOT_COPIED, /* the kernel stops at a page that is not in memory */
-	STACK_ELSEWHERE,  /* a signal handler has a stack of its own */
-	STACK_GONE,       /* there was none to copy, as in exec and exit */
-	STACK_IN_JIT,
-	STACK_ASLEEP, /* it needs a register that only a stop would give */
-	STACK_LOST,   /* the wait is known, but not its sample */
-	STACK_ENDS
-};
-enum { STACK_LIMIT = 1024 };
-
-/* Innermost first. The first address is exact; each of the others is one past what it stands for. */
-struct stack {
-	uint64_t frames[STACK_LIMIT];
-	size_t count;
-	enum stack_end end;
-	uint64_t copy_end; /* the first address that was not copied */
 };
 
 enum unwind_kind {
@@ -6178,12 +6150,6 @@ static const struct {
 	{ ELF_RISCV, UNWIND_ROOT, 8, "\x93\x08\xd0\x05\x73\0\0\0" },
 };
 
-struct unwind_state {
-	uint64_t values[UNWIND_REGISTERS], known;
-	const struct unwind_site *site;
-	bool exact;
-};
-
 enum { UNWIND_CACHE_BITS = 12 };
 
 /* Starts as zeros. Sites are used in turn, so that few of them take few pages. */
@@ -6193,20 +6159,6 @@ struct unwind_cache {
 	struct unwind_site unreadable; /* stands for all code that has no file */
 	uint16_t slots[4 << UNWIND_CACHE_BITS];
 	struct unwind_site sites[1 << UNWIND_CACHE_BITS];
-};
-
-struct unwinder {
-	struct unwind_cache *cache;
-	const struct unwind_cpu *cpu;
-	const struct pmu__sample *sample;
-	code_finder *find;
-	void *context;
-	uint64_t bottom;        /* the address of the copy */
-	uint64_t vector_length; /* 0 if it is not known */
-	bool scaled;            /* a rule has used it, and the task may have chosen another */
-	bool copy_ended;        /* the last step needed what lies beyond it */
-	bool rooted;            /* it found that there is no caller */
-	bool elsewhere;         /* the frames go on in another stack */
 };
 
 static enum unwind_kind unwind_read_code(struct binary *binary, struct prologue_reader *reader,
@@ -6348,12 +6300,11 @@ static void unwind_study_jit(pid_t pid, struct prologue_reader reader, struct un
 }
 
 /* The result lasts until the next call. */
-static const struct unwind_site *unwind_site_in(const struct unwinder *unwinder,
+static const struct unwind_site *unwind_site_in(struct unwind_cache *cache,
+                                                const struct unwind_cpu *cpu, pid_t pid,
                                                 const struct code *code, bool exact, bool thumb)
 {
 	enum { BITS = UNWIND_CACHE_BITS };
-	const struct unwind_cpu *cpu = unwinder->cpu;
-	struct unwind_cache *cache = unwinder->cache;
 	struct binary *binary = code->binary;
 
 	if (!binary->serial)
@@ -6378,7 +6329,7 @@ static const struct unwind_site *unwind_site_in(const struct unwinder *unwinder,
 	site->jit = code->jit;
 	site->unframed = code->unframed;
 	if (PMU_WITH_RECORD && code->jit) {
-		unwind_study_jit((pid_t)unwinder->sample->pid, reader, site);
+		unwind_study_jit(pid, reader, site);
 	} else if (!unwind_study_go(binary, &reader, site)) {
 		site->follows_call = PMU_WITH_DECODERS && !exact && prologue_follows_call(&reader);
 		site->kind = (uint8_t)unwind_study(binary, &reader, site);
@@ -6389,6 +6340,58 @@ static const struct unwind_site *unwind_site_in(const struct unwinder *unwinder,
 		site->restores |= (uint32_t)(site->rule.places[i].how != UNWIND_SAME) << i;
 	return site;
 }
+
+/* ==== 31. Unwinding ======================================================
+ * From a sample's registers and its copy of the stack to a chain of return addresses. A rule that
+ * no table gave counts only if it leads to just after a call. The stack is never searched. */
+
+/* False if the address is in no executable mapping. */
+typedef bool code_finder(void *context, uint64_t address, struct code *code);
+
+/* Recordings hold these numbers. */
+enum stack_end {
+	STACK_COMPLETE,
+	STACK_COPY_ENDED,
+	STACK_NO_RULE,
+	STACK_NO_FILE,
+	STACK_TOO_DEEP,
+	STACK_NOT_COPIED, /* the kernel stops at a page that is not in memory */
+	STACK_ELSEWHERE,  /* a signal handler has a stack of its own */
+	STACK_GONE,       /* there was none to copy, as in exec and exit */
+	STACK_IN_JIT,
+	STACK_ASLEEP, /* it needs a register that only a stop would give */
+	STACK_LOST,   /* the wait is known, but not its sample */
+	STACK_ENDS
+};
+enum { STACK_LIMIT = 1024 };
+
+/* Innermost first. The first address is exact; each of the others is one past what it stands for. */
+struct stack {
+	uint64_t frames[STACK_LIMIT];
+	size_t count;
+	enum stack_end end;
+	uint64_t copy_end; /* the first address that was not copied */
+};
+
+struct unwind_state {
+	uint64_t values[UNWIND_REGISTERS], known;
+	const struct unwind_site *site;
+	bool exact;
+};
+
+struct unwinder {
+	struct unwind_cache *cache;
+	const struct unwind_cpu *cpu;
+	const struct pmu__sample *sample;
+	code_finder *find;
+	void *context;
+	uint64_t bottom;        /* the address of the copy */
+	uint64_t vector_length; /* 0 if it is not known */
+	bool scaled;            /* a rule has used it, and the task may have chosen another */
+	bool copy_ended;        /* the last step needed what lies beyond it */
+	bool rooted;            /* it found that there is no caller */
+	bool elsewhere;         /* the frames go on in another stack */
+};
 
 /* Cleans a state's pc and finds its site. False if it is not in code. */
 static bool unwind_locate(const struct unwinder *unwinder, struct unwind_state *state)
@@ -6413,7 +6416,9 @@ static bool unwind_locate(const struct unwinder *unwinder, struct unwind_state *
 	}
 	if (code.binary && (code.jit || (code.binary->elf.machine == cpu->machine &&
 	                                 code.binary->elf.word == cpu->word))) {
-		state->site = unwind_site_in(unwinder, &code, state->exact, thumb);
+		state->site =
+		        unwind_site_in(unwinder->cache, unwinder->cpu, (pid_t)unwinder->sample->pid,
+		                       &code, state->exact, thumb);
 		return true;
 	}
 	/* The vDSO of another word size cannot be had. Only a signal handler returns to it from
@@ -6916,7 +6921,7 @@ static void unwind(struct unwind_cache *cache, const struct architecture *archit
 
 /* ######## SESSION ##################################################### */
 
-/* ==== 31. The session ====================================================
+/* ==== 32. The session ====================================================
  * What is measured, on what, and for how long. stat, list and record each own one. */
 
 /* One descriptor: an event's part, for one thread and CPU. */
@@ -7052,7 +7057,7 @@ struct session {
 	struct pmu__machine machine;
 };
 
-/* ==== 32. Event tables ===================================================
+/* ==== 33. Event tables ===================================================
  * The built-in names, and the events that the user asked for. */
 
 #if !PMU_WITH_DESCRIPTIONS
@@ -7237,7 +7242,7 @@ static const char *event_name(const struct event *event, bool narrowed)
 	return narrowed ? brief(modified ? "%su" : "%s:u", name) : name;
 }
 
-/* ==== 33. Known work =====================================================
+/* ==== 34. Known work =====================================================
  * A loop whose instructions, branches, loads, stores and misses are known beforehand. */
 
 /* 128 bytes apart, no two cells share a cache line; together they pass every first-level cache. */
@@ -7299,7 +7304,7 @@ static void work_run(void *cells, size_t turns)
 #endif
 }
 
-/* ==== 34. Trials =========================================================
+/* ==== 35. Trials =========================================================
  * What the PMU really does, found by using it on this thread. */
 
 static const char dead_counter[] =
@@ -7528,7 +7533,7 @@ static const char *trial_interrupt(struct pmu__machine *machine)
 	return why;
 }
 
-/* ==== 35. The command ====================================================
+/* ==== 36. The command ====================================================
  * A child that waits for its counters, inherits nothing of pmu's doing, and is never left behind. */
 
 enum {
@@ -7765,7 +7770,7 @@ __attribute__((destructor)) static void clean_up(void)
 		command_end(command);
 }
 
-/* ==== 36. Targets ========================================================
+/* ==== 37. Targets ========================================================
  * The threads and CPUs to measure, and the counters on them. */
 
 static struct target target_wanted;
@@ -8245,7 +8250,7 @@ static void event_read(struct event *event)
 		tap_read(tap);
 }
 
-/* ==== 37. Rings ==========================================================
+/* ==== 38. Rings ==========================================================
  * The buffers that events write to, within the locked-memory limit. */
 
 /* Gives each CPU of an open event a ring, unless one from `first` on serves it. */
@@ -8285,7 +8290,7 @@ static void rings_map(const struct session *session)
 	}
 }
 
-/* ==== 38. The run ========================================================
+/* ==== 39. The run ========================================================
  * From start to end: signals, the control channel, the delay and the duration. */
 
 static int control_descriptor(const char *name, bool fifo)
@@ -8554,7 +8559,7 @@ static int run_end(struct session *session)
 	return run->status = cut_short && !session->target.is_command ? 0 : command->status;
 }
 
-/* ==== 39. Witnesses ======================================================
+/* ==== 40. Witnesses ======================================================
  * A counter's own account of itself is not enough: kernels lose its time, CPUs leave, and PMUs open
  * events that they cannot count. So each is held against something that does not share its faults. */
 
@@ -8833,7 +8838,7 @@ static const char *command_escape(struct session *session, uint64_t seen)
 	       "program, run pmu as root";
 }
 
-/* ==== 40. Readings =======================================================
+/* ==== 41. Readings =======================================================
  * Turns what the kernel returned into a value, and into the status that the witnesses allow it. */
 
 enum status {
@@ -9101,7 +9106,7 @@ static void reading_judge(struct session *session, struct reading *reading, stru
 	reading_lower(reading, USER_ONLY, narrowed ? witness->narrowing : NULL);
 }
 
-/* ==== 41. Scopes =========================================================
+/* ==== 42. Scopes =========================================================
  * Readings by CPU, core or thread, and over repeated runs. */
 
 typedef VECTOR(double) numbers;
@@ -9312,7 +9317,7 @@ static const char *cell_name(const struct cell *cell, const struct event *event)
 	                                 cell->worst.status != RUSAGE);
 }
 
-/* ==== 42. The table of metrics ===========================================
+/* ==== 43. The table of metrics ===========================================
  * From a metric's name to a formula over the events of one kind of core. docs/metrics.md has the rules. */
 
 #define PMU_GROUP(names, unit) "[" names "\0" unit "\0"
@@ -9479,7 +9484,7 @@ static bool metric_row_wins(const struct metric_row *row, struct session *sessio
 	return wins;
 }
 
-/* ==== 43. Metrics ========================================================
+/* ==== 44. Metrics ========================================================
  * A metric stands among the events, after those that feed it, and has cells as they do. */
 
 struct input_event {
@@ -9843,7 +9848,7 @@ static void metrics_fold(const struct session *session, struct results *results)
 	free(scopes.items);
 }
 
-/* ==== 44. Threads of a command ===========================================
+/* ==== 45. Threads of a command ===========================================
  * Under --per-thread, ptrace holds each new thread or child until it has counters of its own.
  * Inherited counters will not do: Linux 6.1, for one, never reports them thread by thread. */
 
@@ -9951,7 +9956,7 @@ static void threads_name(const struct session *session, struct results *results)
 			scope_name_thread(session, results, thread);
 }
 
-/* ==== 45. Comparisons ====================================================
+/* ==== 46. Comparisons ====================================================
  * Whether a change stands out from the noise, and whether it lies within a limit. */
 
 struct estimate {
@@ -10091,7 +10096,7 @@ static enum verdict_kind change_verdict(const struct change *change, const struc
 	                                                               : VERDICT_INCONCLUSIVE;
 }
 
-/* ==== 46. Baselines ======================================================
+/* ==== 47. Baselines ======================================================
  * The counts that an earlier `stat --json` has saved, pmu's or perf's. */
 
 struct saved {
@@ -10297,7 +10302,7 @@ static struct saved *baseline_take(const struct baseline *baseline, const char *
 
 /* ######## MODEL ####################################################### */
 
-/* ==== 47. Strangers' files ===============================================
+/* ==== 48. Strangers' files ===============================================
  * Opens a path that came from a recording or another process: only a regular file, only beneath
  * its root, and unharmed if it shrinks. */
 
@@ -10430,7 +10435,7 @@ static bool same_build(const char *recorded, const char *found)
 	       !recorded[strlen(found) + strspn(recorded + strlen(found), "0")];
 }
 
-/* ==== 48. Images =========================================================
+/* ==== 49. Images =========================================================
  * The files that code was mapped from. One that is not the file recorded is never used. */
 
 enum image_kind { IMAGE_FILE, IMAGE_VDSO, IMAGE_JIT, IMAGE_KERNEL, IMAGE_NONE, IMAGE_WAIT };
@@ -10890,7 +10895,7 @@ static bool image_is_intact(struct image *image, struct stat *status)
 	return false;
 }
 
-/* ==== 49. Function names =================================================
+/* ==== 50. Function names =================================================
  * From ELF files and kallsyms into each image's ranges. */
 
 /* Longer names are cut, and then shown mangled. */
@@ -11204,7 +11209,7 @@ static const char *name_shown(struct name *name, const struct image *image)
 	return name->shown;
 }
 
-/* ==== 50. JIT names ======================================================
+/* ==== 51. JIT names ======================================================
  * From a runtime's perf-PID.map or jit-PID.dump, which is read as it grows. */
 
 struct jit_line {
@@ -11436,7 +11441,7 @@ static bool jit_read(struct origin *origin, struct image *image)
 	return fresh;
 }
 
-/* ==== 51. Tasks and mappings =============================================
+/* ==== 52. Tasks and mappings =============================================
  * Who ran what, and where, as of the record being handled. */
 
 /* A forked child shares its parent's until one of them maps something. */
@@ -11859,7 +11864,7 @@ static void place_load(struct origin *origin, const struct place *place,
 	           &(struct vantage){ process_root(process), (int)process->pid, place->mapping });
 }
 
-/* ==== 52. Name sources ===================================================
+/* ==== 53. Name sources ===================================================
  * Where the function at a place is looked for. Whoever starts a model gives it a list of these. */
 
 /* A map that is older than `born`, a time of day, is not used. */
@@ -11969,7 +11974,7 @@ static void model_start(struct model *model)
 	model->origin.owner = geteuid();
 }
 
-/* ==== 53. Letting go =====================================================
+/* ==== 54. Letting go =====================================================
  * What no live process needs is given up, so that a long recording neither grows in memory nor keeps
  * deleted files on the target's disk. */
 
@@ -12041,7 +12046,7 @@ static void images_release(struct origin *origin, bool thorough)
 	free(images.items);
 }
 
-/* ==== 54. Call chains ====================================================
+/* ==== 55. Call chains ====================================================
  * One sample's chain as the kernel lays it out, with the user part unwound if there is a stack copy.
  * One that could not be finished ends in its enum stack_end, where no code can be. */
 
@@ -12201,7 +12206,7 @@ static const char *stacks_text(const struct stack_tally *tally, bool with_reason
 	return text;
 }
 
-/* ==== 55. Accounts =======================================================
+/* ==== 56. Accounts =======================================================
  * What the samples of each event add up to, and where the rest of its count went. */
 
 /* Where an event's total went, in its own unit. */
@@ -12283,7 +12288,7 @@ struct sighting {
 	uint16_t misc; /* of its record */
 };
 
-/* ==== 56. The profile ====================================================
+/* ==== 57. The profile ====================================================
  * One tree of interned frames, which every view walks. It grows with distinct stacks, not samples. */
 
 enum key {
@@ -12657,7 +12662,7 @@ PMU__INLINE void profile_add(struct profile *profile, const struct sighting *see
 
 /* ######## STREAMS ##################################################### */
 
-/* ==== 57. perf.data ======================================================
+/* ==== 58. perf.data ======================================================
  * The format, and pmu's own records in it. docs/format.md describes those. */
 
 #define FILE_MAGIC UINT64_C(0x32454c4946524550) /* PERFILE2 */
@@ -12711,7 +12716,7 @@ enum own_kind {
 	OWN_LOAD
 };
 
-/* ==== 58. Sinks ==========================================================
+/* ==== 59. Sinks ==========================================================
  * Where a source delivers. A sink is this struct at the start of its own, and three functions. Samples
  * come as sightings; a live source puts all else into `buffer`, as records of perf.data. */
 
@@ -12853,7 +12858,7 @@ static void profile_sink_start(struct profile_sink *into, const struct profile_w
 	                         wanted->comms || wanted->pids || wanted->tids;
 }
 
-/* ==== 59. Writing a recording ============================================
+/* ==== 60. Writing a recording ============================================
  * Only whole records reach the file, and the header always tells how many, so that it can be read
  * whenever the recorder dies. */
 
@@ -13205,7 +13210,7 @@ static void writer_finish(struct writer *writer)
 		     writer->path, own.st_nlink ? "renamed" : "deleted");
 }
 
-/* ==== 60. What was there before ==========================================
+/* ==== 61. What was there before ==========================================
  * The kernel reports only what happens from now on. The rest is made up from /proc. */
 
 /* Ends a task's record, and takes it in just as a reader will. */
@@ -13296,7 +13301,7 @@ static void describe_kernel_part(struct sink *sink, const char *name, uint64_t s
 	task_record_end(sink, &(struct pmu__sample){ .pid = UINT32_MAX, .time = sink->time });
 }
 
-/* ==== 61. The file sink ==================================================
+/* ==== 62. The file sink ==================================================
  * Writes each sample, and before it the name of each function that it is the first to meet. */
 
 static void store_image(struct writer *writer, struct image *image)
@@ -13509,7 +13514,7 @@ static struct writer *file_sink_new(struct session *session, struct model *model
 	return writer;
 }
 
-/* ==== 62. The recorder ===================================================
+/* ==== 63. The recorder ===================================================
  * The live source: from a session's rings, through a model, into a sink. It costs more for each
  * sample than copying the rings unread would, and so the recording needs nothing from this machine. */
 
@@ -13590,7 +13595,7 @@ struct recorder {
 	struct chain chain;
 };
 
-/* ==== 63. Waits ==========================================================
+/* ==== 64. Waits ==========================================================
  * What --off-cpu and --wall share: each thread's state and stack, and samples that weigh time. */
 
 /* A line of /proc/TID/syscall. */
@@ -13800,7 +13805,7 @@ static struct accounts waits_judge(struct recorder *recorder)
 	return accounts;
 }
 
-/* ==== 64. Stopping and looking ===========================================
+/* ==== 65. Stopping and looking ===========================================
  * A thread's registers and stack, from outside. A sleeper is read through /proc and never feels it.
  * Others are traced only from the stop until the copy, so signals and job control stay their own. */
 
@@ -14088,7 +14093,7 @@ static const char *stop_refusal(int pid)
 	                        pid));
 }
 
-/* ==== 65. Time off the CPU ===============================================
+/* ==== 66. Time off the CPU ===============================================
  * A sample at each switch out gives the stack. The times come from the switch records, which have a
  * ring of their own, so that they outlast the loss of a sample. */
 
@@ -14227,7 +14232,7 @@ static void off_cpu_end(struct recorder *recorder, uint64_t time)
 	folds_deliver(recorder, true);
 }
 
-/* ==== 66. Reconciling ====================================================
+/* ==== 67. Reconciling ====================================================
  * Reconciles each event's samples with its counter's own total. docs/statuses.md has the rules. */
 
 static const char *sampled_name(const struct event *event)
@@ -14591,7 +14596,7 @@ static const char *accounts_close(struct recorder *recorder)
 	return line;
 }
 
-/* ==== 67. Spilling =======================================================
+/* ==== 68. Spilling =======================================================
  * While one record takes long (a symbol table, a slow pipe), a timer moves the rings' contents to
  * larger rings of pmu's own. Those take memory only while they hold something. */
 
@@ -14749,7 +14754,7 @@ static void spill_release(struct recorder *recorder)
 	recorder->spill.used = used;
 }
 
-/* ==== 68. Taking records =================================================
+/* ==== 69. Taking records =================================================
  * Applies each of the kernel's records to the model, and passes it on to the sink. */
 
 struct event_id {
@@ -15041,7 +15046,7 @@ static void take_record(struct recorder *recorder, const struct pmu__header *hea
 	record_end_with(sink, &sample, id);
 }
 
-/* ==== 69. Draining =======================================================
+/* ==== 70. Draining =======================================================
  * Moves records from the rings to the sink, in time order. */
 
 /* The ring that holds a source's oldest record, or NULL. */
@@ -15209,7 +15214,7 @@ static void drain_until_end(struct recorder *recorder)
 	}
 }
 
-/* ==== 70. The wall clock =================================================
+/* ==== 71. The wall clock =================================================
  * The source that needs no perf_event. At each look, every thread is owed the time since the last. */
 
 struct wall_process {
@@ -15481,7 +15486,7 @@ static void wall_until_end(struct recorder *recorder)
 	}
 }
 
-/* ==== 71. Choosing samples ===============================================
+/* ==== 72. Choosing samples ===============================================
  * From the options to the fields, events and rates that a recorder asks for. */
 
 /* Faults come faster than stacks can be unwound. A prime period keeps step with few loops. */
@@ -15717,7 +15722,7 @@ static void record_choose_events(struct recorder *recorder)
 	recorder->tallies = allocate(session->events.count * sizeof *recorder->tallies);
 }
 
-/* ==== 72. Running a recorder =============================================
+/* ==== 73. Running a recorder =============================================
  * Opens its events and rings, and follows the target to its end. */
 
 /* Opens a tracepoint with its fields, if their format is known and this user may see them. */
@@ -16108,7 +16113,7 @@ static int record_follow(struct recorder *recorder)
 	return status;
 }
 
-/* ==== 73. Switching files ================================================
+/* ==== 74. Switching files ================================================
  * The flight recorder: each file starts with all that the model knows, and has accounts of its own. */
 
 struct flight {
@@ -16342,7 +16347,7 @@ static void flight_start(struct recorder *recorder, struct writer *writer, const
 	signal_came(SIGUSR2);
 }
 
-/* ==== 74. Input ==========================================================
+/* ==== 75. Input ==========================================================
  * A recording's bytes, from a file or a pipe, a record at a time. */
 
 enum { INPUT_WINDOW = 4 * RECORD_LIMIT, SECTION_LIMIT = 16 << 20 };
@@ -16364,19 +16369,25 @@ struct input {
 	pid_t unpacker;
 };
 
+static uint8_t *input_fresh_window(struct input *input)
+{
+	if (!input->spare)
+		return allocate(INPUT_WINDOW);
+	uint8_t *window = *input->full.items;
+
+	input->spare--;
+	SHIFT(input->full, 1);
+	return window;
+}
+
 /* Moves the bytes that are waiting to the start of a window: another one, if this one is lent. */
 static void input_move(struct input *input)
 {
 	uint8_t *old = input->window;
 
-	if (input->lent)
+	if (input->lent) {
 		*PUSH(input->full) = old;
-	if (input->lent && input->spare) {
-		input->window = *input->full.items;
-		input->spare--;
-		SHIFT(input->full, 1);
-	} else if (input->lent) {
-		input->window = allocate(INPUT_WINDOW);
+		input->window = input_fresh_window(input);
 	}
 	memmove(input->window, old + input->at, input->filled -= input->at);
 	input->at = 0;
@@ -16564,7 +16575,7 @@ static bool input_was_unpacked(struct input *input)
 	return !status;
 }
 
-/* ==== 75. Reading a recording ============================================
+/* ==== 76. Reading a recording ============================================
  * Headers, features and pmu's own records: all that is not a sample or a task's doing. */
 
 enum { ID_LIMIT = 1 << 21, MESSAGE_LIMIT = 1000 };
@@ -17077,7 +17088,7 @@ static void read_file_record(struct recording *recording, const struct pmu__head
 	}
 }
 
-/* ==== 76. Playing it back ================================================
+/* ==== 77. Playing it back ================================================
  * Hands each sample over in time order, with the tasks and mappings as they were then. */
 
 /* perf writes one CPU's records after another's. A round's records are no older than those of the
@@ -17421,7 +17432,7 @@ static void play(struct recording *recording, const char *path)
 
 /* ######## APPLETS ##################################################### */
 
-/* ==== 77. Printing counts ================================================
+/* ==== 78. Printing counts ================================================
  * Text, CSV, JSON and bare values. None of them decides a status. */
 
 /* What is shown beside an event. */
@@ -17904,7 +17915,7 @@ static void lines_explain(const struct session *session, const struct line *line
 	}
 }
 
-/* ==== 78. Printing conclusions ===========================================
+/* ==== 79. Printing conclusions ===========================================
  * What the counts come to: a table against the first command or the baseline, and the largest loss. */
 
 enum { COMPARED_WIDTH = 18 };
@@ -18010,7 +18021,7 @@ static void topdown_print_advice(struct session *session, const struct line *lin
 	}
 }
 
-/* ==== 79. Planning counts ================================================
+/* ==== 80. Planning counts ================================================
  * From the options to open events: budgets, groups, and the runs of --exact. */
 
 static const struct option stat_options[] = {
@@ -18425,7 +18436,7 @@ static void stat_open(void *context)
 	     session->command.words ? ", so the command was not started" : "");
 }
 
-/* ==== 80. Checks =========================================================
+/* ==== 81. Checks =========================================================
  * Budgets, and the gate on regressions. */
 
 static void budgets_check(struct job *job, struct results *totals)
@@ -18572,7 +18583,7 @@ static void lines_judge(struct job *job, const struct line *lines, size_t count)
 		               "no event has a count on both sides");
 }
 
-/* ==== 81. stat ===========================================================
+/* ==== 82. stat ===========================================================
  * Runs the target, and prints and checks the results. */
 
 static int by_key(const void *one, const void *other)
@@ -19004,7 +19015,7 @@ static int stat_main(char **words)
 	return finish(status, job->check_failed);
 }
 
-/* ==== 82. list ===========================================================
+/* ==== 83. list ===========================================================
  * The events of this machine or of a named core, and their encodings. */
 
 static struct {
@@ -19329,7 +19340,7 @@ static void list_encode(struct pmu__machine *machine, const struct event *event)
 	}
 }
 
-/* ==== 83. Probe ==========================================================
+/* ==== 84. Probe ==========================================================
  * What this machine permits, each answer found by trying it. */
 
 /* `detail` is the cause and the fix of a "no", or else more to know. */
@@ -19496,7 +19507,7 @@ static void probe(struct pmu__machine *machine)
 	fields_end(json ? "\n" : "");
 }
 
-/* ==== 84. Verification ===================================================
+/* ==== 85. Verification ===================================================
  * Holds the portable events against the known work, on each kind of core. */
 
 /* What a turn of the work must count, in hundredths. The kernel's interrupts add a little to each. */
@@ -19633,7 +19644,7 @@ static int list_main(char **words)
 	return finish(0, false);
 }
 
-/* ==== 85. record =========================================================
+/* ==== 86. record =========================================================
  * Wires a recorder to the file sink. */
 
 static const struct option record_options[] = {
@@ -19701,7 +19712,7 @@ static int record_main(char **words)
 	return finish(status, false);
 }
 
-/* ==== 86. Headings =======================================================
+/* ==== 87. Headings =======================================================
  * What comes before every view: how whole the recording is, and how much of it has names. */
 
 #define KEY_NAMES "comm pid tid cpu daddr dso sym addr srcline"
@@ -20002,7 +20013,7 @@ static void print_messages_json(const struct report *report)
 	print("]}\n");
 }
 
-/* ==== 87. Binutils =======================================================
+/* ==== 88. Binutils =======================================================
  * Source lines, inlined functions and disassembly, where the host has the tools. */
 
 #define SOURCE_NEEDS "addr2line (or CROSS_COMPILE) and the recorded files, built with -g"
@@ -20260,7 +20271,7 @@ static void view_annotate(struct report *report, const struct series *series)
 	free(nodes.items);
 }
 
-/* ==== 88. Table view =====================================================
+/* ==== 89. Table view =====================================================
  * The profile by sort keys: as text, CSV or JSON, and against an older one. */
 
 enum { COLUMNS = 4 }; /* events side by side */
@@ -20751,7 +20762,7 @@ static void view_threads(struct report *report, const struct series *first)
 	free(totals.items);
 }
 
-/* ==== 89. Stack views ====================================================
+/* ==== 90. Stack views ====================================================
  * Call trees, folded stacks and the flame graph. */
 
 static const char *node_name(const struct node *node)
@@ -21024,7 +21035,7 @@ static void view_flame(struct report *report, const struct series *series)
 	say_messages(recording);
 }
 
-/* ==== 90. pprof ==========================================================
+/* ==== 91. pprof ==========================================================
  * The profile as profile.proto. Its fields may come in any order, so each thing is written when it is
  * first met. The numbers beside the calls are those of the fields. */
 
@@ -21196,7 +21207,7 @@ static void view_pprof(struct report *report, const struct series *first)
 	say_messages(report->recording);
 }
 
-/* ==== 91. Tracepoint fields ==============================================
+/* ==== 92. Tracepoint fields ==============================================
  * A sample's raw data as name=value, by lines such as "field:char comm[16]; offset:8; size:16; signed:0;". */
 
 static uint64_t format_number(const char *line, const char *key)
@@ -21268,7 +21279,7 @@ static __attribute__((noinline)) void fields_print(const char *format, struct pm
 	}
 }
 
-/* ==== 92. Each sample ====================================================
+/* ==== 93. Each sample ====================================================
  * --script is a sink of its own, which prints as it goes. */
 
 #define SCRIPT_FIELDS "comm pid tid cpu time period event trace addr ip sym symoff dso"
@@ -21512,7 +21523,7 @@ static void view_script(struct report *report, const struct series *first)
 	say_messages(report->recording);
 }
 
-/* ==== 93. Time on the wall ===============================================
+/* ==== 94. Time on the wall ===============================================
  * --wall hands the view one event, wall-clock: the first clock and the time off the CPU together. */
 
 static void wall_join(struct recording *recording)
@@ -21567,7 +21578,7 @@ static void wall_close(struct recording *recording)
 		sum->shares[share] += off->accounts.shares[share];
 }
 
-/* ==== 94. report =========================================================
+/* ==== 95. report =========================================================
  * Chooses the view, and plays the recording into it. */
 
 static const struct option report_options[] = {
@@ -21977,7 +21988,7 @@ static int diff_main(char **words)
 	return report_main(words);
 }
 
-/* ==== 95. The terminal ===================================================
+/* ==== 96. The terminal ===================================================
  * A screen of its own, in plain escape codes, that is left as it was found. */
 
 static struct {
@@ -22032,7 +22043,7 @@ static bool terminal_changed(void)
 	return changed;
 }
 
-/* ==== 96. top ============================================================
+/* ==== 97. top ============================================================
  * Wires a recorder to the table. Each table is of the time since the last. */
 
 static struct {
@@ -22281,7 +22292,7 @@ static int top_main(char **words)
 	return finish(top->ended ? 0 : status, false);
 }
 
-/* ==== 97. main ===========================================================
+/* ==== 98. main ===========================================================
  * Chooses the subcommand. */
 
 /* clang-format off */

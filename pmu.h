@@ -431,11 +431,11 @@ int pmu_control(bool on);
 #endif
 
 #define PMU__COUNT(array) (sizeof(array) / sizeof *(array))
-/* For what runs once a sample: compiled for speed, even in a build for size. */
 #define PMU__FOR_SPEED \
 	optimize("O2", "guess-branch-probability", "no-tree-vectorize", "shrink-wrap", \
 	         "thread-jumps", "tree-pre", "move-loop-invariants", "tree-loop-im", \
 	         "caller-saves", "align-loops", "align-functions")
+/* For what runs once a sample: compiled for speed, even in a build for size. */
 #if defined(PMU__HOT) || defined(__clang__) || !defined(__OPTIMIZE_SIZE__)
 #define PMU__HOT
 #elif defined(__x86_64__) /* without a tuning, gcc would still copy structs by rep movs */
@@ -2965,14 +2965,14 @@ PMU__INLINE bool pmu__read_page(const volatile struct pmu__page *page, uint64_t 
 		lock = page->lock;
 		uint32_t index = page->index;
 
-		if (__builtin_expect(!index || !(page->capabilities & PMU__CAP_USER_RDPMC), 0))
+		if (PMU__RARELY(!index || !(page->capabilities & PMU__CAP_USER_RDPMC)))
 			return false;
 		/* A counter starts negative, so its top bit is a sign. */
 		unsigned shift = (0U - page->pmc_width) & 63;
 		int64_t signed_count = (int64_t)(pmu__hardware_counter(index) << shift) >> shift;
 
 		*value = (uint64_t)page->offset + (uint64_t)signed_count;
-	} while (__builtin_expect(page->lock != lock, 0));
+	} while (PMU__RARELY(page->lock != lock));
 	return true;
 }
 
