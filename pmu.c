@@ -9699,12 +9699,12 @@ static bool metrics_add_known(struct session *session, const char *name)
 
 	if (metrics_add_named(session, name, true, &row, &lacks) || !row.name)
 		return row.name;
-	bool is_share = find_text(row.groups, "opdown");
-	const char *nearest = is_share                   ? "stalls"
-	                      : strrchr(row.groups, ' ') ? strrchr(row.groups, ' ') + 1
-	                                                 : "ipc";
-	/* The rows that serve any core are Arm's, whose names mean nothing to other makers. */
-	if (!lacks || (is_share && !pmu__starts(session->machine.cores->device, "armv")))
+	const char *nearest = find_text(row.groups, "opdown") ? "stalls"
+	                      : strrchr(row.groups, ' ')      ? strrchr(row.groups, ' ') + 1
+	                                                      : "ipc";
+	/* Of the names that all makers share, the first rows are Arm's, and so is what they lack. */
+	if (!lacks ||
+	    (equal(row.groups, "topdown") && !pmu__starts(session->machine.cores->device, "armv")))
 		lacks = "for stalled issue slots";
 	fail("%s needs the event %s, which this core (%s) lacks; the nearest is -M %s", name, lacks,
 	     intern(core_name(&session->machine, 0)),
@@ -16617,7 +16617,8 @@ struct recording {
 		VECTOR(struct queued) queue;
 		heap heads; /* the next of each stretch of the queue in which time does not go back */
 		size_t earlier, earlier_windows; /* how many are of the round before this */
-		uint64_t last_time, newest, limit;
+		uint64_t last_time, newest, limit, played;
+		bool cut; /* a round was ended early, so more may have been played than was safe */
 	} playback;
 	struct chain chain;
 };
@@ -17247,6 +17248,7 @@ HOT static void play_round(struct recording *recording, bool last)
 	playback->earlier = playback->queue.count;
 	input->spare += playback->earlier_windows;
 	playback->earlier_windows = input->full.count - input->spare;
+	playback->played = limit;
 	playback->limit = playback->newest;
 	playback->last_time = 0;
 }
@@ -17277,8 +17279,14 @@ PMU__INLINE void play_later(struct recording *recording, const struct pmu__heade
 		play_record(recording, header, body->at, series);
 		return;
 	}
-	if (time < playback->last_time || !playback->last_time)
+	if (time < playback->last_time || !playback->last_time) {
 		heap_add(&playback->heads, time, count);
+		if (playback->cut && time < playback->played)
+			remark(recording, true,
+			       "some records could not be put in time order, so names may be "
+			       "wrong; "
+			       "record with a smaller -m, and without -z");
+	}
 	if (count == playback->queue.capacity)
 		PUSH(playback->queue);
 	playback->queue.items[count] = (struct queued){ time, series, body->at, *header };
@@ -17403,8 +17411,10 @@ HOT static void play_input(struct recording *recording)
 		if (input->offset < next_look)
 			continue;
 		next_look = input->offset + (1 << 20);
-		if (round_bytes(recording) > ROUND_LIMIT)
+		if (round_bytes(recording) > ROUND_LIMIT) {
+			recording->playback.cut = true;
 			play_round(recording, false);
+		}
 		if (input->seekable && now() > started + SECOND / 2)
 			progress(brief("read %.0f%%", percent(input->offset, input->size)));
 	}

@@ -264,6 +264,7 @@ expect_error "a metric that it lacks names the event, and the nearest" 125 'br_m
 	on "$A53" stat -M branch_mpki true
 expect_error "in place of top-down, it offers stalls" 125 '\<stalls\>' on "$A53" stat --topdown true
 expect_error "on Zen 3 it names no event of Arm's" 125 'for stalled issue slots.*zen3' on 'zen=0xa00f11 no-slots' stat --topdown true
+expect_error "a maker's own group names that maker's event" 125 'event topdown-fe-bound' on 'zen=0xa00f11 no-slots' stat -M TopdownL1 true
 
 # ---- Groups and statuses
 

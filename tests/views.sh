@@ -178,6 +178,17 @@ sample 1 0x1000
 END
 expect_output "it follows an event that is renamed" 'old: new:' \
 	sh -c 'pmu script -i renamed.data 2>/dev/null | grep -oE "(old|new):" | xargs'
+# COUNT LINE: that many samples of 8 KB with no round between them, and then the line.
+roundless() {
+	printf 'event e\ncomm before\ntime 12*10**9\nsample 1 %s\nagain %s\n%b\n' \
+		"$(yes 0x1000 | head -n 1000 | xargs)" $(($1 - 1)) "$2" | forge /dev/stdout pipe |
+		pmu report -i - -s comm -x, --strict
+}
+LATE='time 11*10**9\ncomm after'
+expect_match "a record that comes 8 MB late takes its place" ',1000,after$' roundless 1000 "$LATE"
+expect_error "one that comes 112 MB late is warned of" 124 'could not be put in time order' roundless 14000 "$LATE"
+expect_error "as is one in the round after a round that was cut" 124 'could not be put in time order' roundless 7000 "round\n$LATE"
+expect_match "as much in order needs no warning" ',14000,before$' roundless 14000 'comm after'
 expect_error "two views are refused" 125 'choose one' pmu report --folded --flame
 
 # Source and disassembly

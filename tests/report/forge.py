@@ -29,6 +29,7 @@ Time passes by a millisecond a record, from 10 seconds.
     lost COUNT
     lost-samples COUNT          the total that perf adds as it ends
     round
+    again COUNT                 the last record, that many more times
 """
 import os
 import shlex
@@ -198,6 +199,8 @@ for line in sys.stdin:
         add(13, 0, pack("Q", int(words[0])))
     elif command == "round":
         records.append(record(68, 0, b""))
+    elif command == "again":
+        records.append(records[-1] * int(words[0]))
     elif command:
         sys.exit("forge.py: no command " + command)
     if "extras" in options and records:
