@@ -68,8 +68,9 @@ EOF
 
 on_board arm64 --kernel newest --put common.sh --build "$TESTS/stat/careless.c" <<'EOF'
 . ./common.sh
+# With only a few hundred children, the kernel may never give some event its turn.
 expect_output "short children that take turns scale to within 5%" 12 \
-	counts_within scaled 570e6 630e6 -e "$(list_of $I 12)" -- fork-many 300 2000000
+	counts_within scaled 570e6 630e6 -e "$(list_of $I 12)" -- fork-many 1200 500000
 expect_output "and six that fit are exact" 6 counts_within exact 600e6 601e6 -e "$(list_of $I 6)" -- fork-many 300 2000000
 expect_output "--verify finds this PMU sound" "0 instructions right loads absent" verdicts 'instructions|loads'
 expect_between "in under two seconds" 1 2e9 sh -c 'pmu stat --value -e duration_time -- pmu list --verify 2>/dev/null'
