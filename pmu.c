@@ -16618,7 +16618,6 @@ struct recording {
 		heap heads; /* the next of each stretch of the queue in which time does not go back */
 		size_t earlier, earlier_windows; /* how many are of the round before this */
 		uint64_t last_time, newest, limit, played;
-		bool cut; /* a round was ended early, so more may have been played than was safe */
 	} playback;
 	struct chain chain;
 };
@@ -17281,11 +17280,10 @@ PMU__INLINE void play_later(struct recording *recording, const struct pmu__heade
 	}
 	if (time < playback->last_time || !playback->last_time) {
 		heap_add(&playback->heads, time, count);
-		if (playback->cut && time < playback->played)
+		if (time < playback->played)
 			remark(recording, true,
 			       "some records could not be put in time order, so names may be "
-			       "wrong; "
-			       "record with a smaller -m, and without -z");
+			       "wrong; try pmu record, or perf with a smaller -m and no -z");
 	}
 	if (count == playback->queue.capacity)
 		PUSH(playback->queue);
@@ -17411,10 +17409,8 @@ HOT static void play_input(struct recording *recording)
 		if (input->offset < next_look)
 			continue;
 		next_look = input->offset + (1 << 20);
-		if (round_bytes(recording) > ROUND_LIMIT) {
-			recording->playback.cut = true;
+		if (round_bytes(recording) > ROUND_LIMIT)
 			play_round(recording, false);
-		}
 		if (input->seekable && now() > started + SECOND / 2)
 			progress(brief("read %.0f%%", percent(input->offset, input->size)));
 	}

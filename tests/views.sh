@@ -188,6 +188,8 @@ LATE='time 11*10**9\ncomm after'
 expect_match "a record that comes 8 MB late takes its place" ',1000,after$' roundless 1000 "$LATE"
 expect_error "one that comes 112 MB late is warned of" 124 'could not be put in time order' roundless 14000 "$LATE"
 expect_error "as is one in the round after a round that was cut" 124 'could not be put in time order' roundless 7000 "round\n$LATE"
+expect_match "a record that comes one round late takes its place" ',1000,after$' roundless 1000 "round\n$LATE"
+expect_error "one that comes two rounds late is warned of" 124 'could not be put in time order' roundless 1000 "round\nround\n$LATE"
 expect_match "as much in order needs no warning" ',14000,before$' roundless 14000 'comm after'
 expect_error "two views are refused" 125 'choose one' pmu report --folded --flame
 
