@@ -46,6 +46,7 @@ expect_equal "but are all in the accounts" "0 $(accounts counted)" "$(accounts '
 expect_error "unless they leave too little to go by" 124 'warning: .*cover only .*short tasks' \
 	pmu record --strict -e page-faults:u -c 100 -- fork-many 500
 
+# A task must last many periods on the fastest core, or its remainder rightly gets a warning.
 while read -r workload; do
 	expect_no_match "healthy: $workload" warning sh -c "pmu record $workload >/dev/null"
 done <<'END'
@@ -59,7 +60,7 @@ done <<'END'
 -e page-faults:u fork-many 500
 -e page-faults:u -c 100 equal-threads 16 1000000 500
 -e cpu-clock:u,page-faults:u touch-pages 2000 10
-equal-threads 16 20000000
+equal-threads 16 200000000
 END
 
 # ---- Threads and processes
