@@ -101,18 +101,25 @@ fi
 from_perf() { perf_record -o - split 100 | query '.events[0].rows[0].sym' -i -; }
 expect_output "perf record -o -" heavy from_perf
 
+# Of the names that libc has for one function, perf may show an internal one; so those go by address.
+libc=$(ldd "$PYTHON" | awk '$1 ~ /^libc\.so/ { print $3 }')
+nm -D "$libc" >libc.symbols
+nm "$(readelf -n "$libc" | sed -n 's,.*Build ID: \(..\)\(.*\),/usr/lib/debug/.build-id/\1/\2.debug,p')" \
+	>>libc.symbols 2>/dev/null
+
 # Prints how many of perf's first ten named rows pmu has too, within 0.1 point. perf shortens
-# std::basic_ostream and its kin, which c++filt does not, miscounts the stubs of libc's PLT, and keeps
-# glibc's __GI_.
+# std::basic_ostream and its kin, which c++filt does not, and miscounts the stubs of libc's PLT.
 agreeing_rows() {
 	perf report -i "$1" --stdio --no-children -g none -s dso,sym -t '	' 2>/dev/null |
-		grep -v -e '^#' -e '^$' -e '\] 0x' -e '\] 0000' -e 'std::[io]*stream' -e @plt | sed 's/ __GI_/ /' |
-		head -n 10 >theirs
+		grep -v -e '^#' -e '^$' -e '\] 0x' -e '\] 0000' -e 'std::[io]*stream' -e @plt | head -n 10 >theirs
 	pmu report -i "$1" -s dso,sym -x '\t' | awk -F '\t' '
 		function trim(text) { sub(/^ *(\[.\] )?/, "", text); sub(/ *$/, "", text); return text }
-		NR == FNR { share[FNR] = $1 + 0; key[FNR] = trim($2) FS trim($3); next }
-		{ for (i in key) if (key[i] == $5 FS $6 && ($2 - share[i]) ^ 2 <= 0.01) agreed[i] }
-		END { for (i in key) if (i in agreed) count++; else print "missing: " key[i] >"/dev/stderr"; print count }' theirs -
+		function row(file, name) { sub(/@.*/, "", name); return file FS (file ~ /^libc\.so/ && name in address ? address[name] : name) }
+		FILENAME == "libc.symbols" { if (split($0, word, "[ @]") > 2 && word[1]) address[word[3]] = word[1]; next }
+		FILENAME == "theirs" { share[FNR] = $1 + 0; key[FNR] = row(trim($2), trim($3)); next }
+		{ for (i in key) if (key[i] == row($5, $6) && ($2 - share[i]) ^ 2 <= 0.01) agreed[i] }
+		END { for (i in key) if (i in agreed) count++; else print "missing: " key[i] >"/dev/stderr"; print count }' \
+		libc.symbols theirs -
 }
 
 # NAME COMMAND...
