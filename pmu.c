@@ -10449,11 +10449,10 @@ struct image {
 	const char *problem;      /* why it cannot name its code */
 	const char *file, *debug; /* where those were found under the root, for binutils */
 	bool loaded, problem_stored;
-	bool missed;        /* some frame in it has no name */
-	uint64_t mapped_at; /* the time of day, if known */
-	uint64_t number;    /* in the recording being written; 0 until stored */
-	uint64_t unnamed;   /* samples; of a single event, their weight */
-	struct binary binary;
+	bool missed;         /* some frame in it has no name */
+	uint64_t mapped_at;  /* the time of day, if known */
+	uint64_t number;     /* in the recording being written; 0 until stored */
+	uint64_t unnamed;    /* samples; of a single event, their weight */
 	struct range *names; /* by file offset; for the kernel and JIT code, by address */
 	struct range *late_names;
 	struct range *inlined;  /* by the offset of one instruction */
@@ -10470,6 +10469,8 @@ struct image {
 	uint64_t held_at; /* when it last had one */
 	int pid;          /* that it was loaded for, and where that has it */
 	uint64_t start, end;
+
+	struct binary binary; /* last, so that the rest has short offsets */
 };
 
 struct kernel_symbol {
@@ -12257,16 +12258,16 @@ static const char *scarcity_text(const struct pmu__attr *attr, uint64_t samples)
 
 /* The samples of one event. */
 struct series {
-	struct pmu__attr attr;
 	const char *name;
 	const char *format; /* of a tracepoint's fields, as tracefs gives it; or NULL */
 	size_t index;
 	uint64_t time_offset; /* in a sample */
-	struct accounts accounts;
 	bool has_accounts;
 	uint64_t samples, period, lost, lost_samples, throttles, named, named_period;
-	struct stack_tally ends;
 	unsigned column; /* among those that have samples */
+	struct accounts accounts;
+	struct stack_tally ends;
+	struct pmu__attr attr;
 };
 
 static struct series *series_new(struct model *model, const struct pmu__attr *attr,
@@ -13931,6 +13932,43 @@ static uint64_t thread_signals(const struct watched *thread, const char *key)
 	return set;
 }
 
+/* The second, third or fourth argument of a stopped thread's call, for 1, 2 or 3. */
+static uint64_t call_argument(const struct watched *thread, unsigned n)
+{
+	const uint8_t x86[][4] = { { 3, 1, 2, 6 }, { 5, 4, 1, 10 } };
+
+	return thread_register(thread, ON_X86 ? x86[sizeof(long) == 8][n] : ON_RISCV ? 10 + n : n);
+}
+
+/* Whether a call that would have waited to move all of its bytes has moved only some. */
+static bool call_fell_short(const struct watched *thread, unsigned long number, unsigned long moved)
+{
+	uint64_t address = call_argument(thread, 1), wanted = call_argument(thread, 2);
+	bool has_message = number == SYS_sendmsg || number == SYS_recvmsg;
+	struct msghdr message = { 0 };
+	struct iovec parts[IOV_MAX];
+
+	if (number == SYS_recvfrom || number == SYS_recvmsg
+	            ? (long)moved <= 0 || !(call_argument(thread, 3U - has_message) & MSG_WAITALL)
+	            : (long)moved < PIPE_BUF || !(number == SYS_write || number == SYS_writev ||
+	                                          number == SYS_sendto || has_message))
+		return false;
+	if (has_message) {
+		thread_read(thread, &message, address, sizeof message);
+		address = (uintptr_t)message.msg_iov;
+		wanted = (uint64_t)message.msg_iovlen;
+	}
+	if (has_message || number == SYS_writev) {
+		size_t size = thread_read(thread, parts, address,
+		                          (size_t)MIN(wanted, COUNT(parts)) * sizeof *parts);
+
+		wanted = 0;
+		for (size_t i = 0; i < size / sizeof *parts; i++)
+			wanted += parts[i].iov_len;
+	}
+	return moved < wanted;
+}
+
 /* A thread that was running may have just begun a call that the stop then fails with EINTR. On x86 the
  * kernel can be told to restart it. Elsewhere that is done by hand, unless a handler is about to run;
  * and only with a first argument that is known not to be a handler's, as it would be just after one. */
@@ -13946,12 +13984,7 @@ static void thread_mend_call(struct waits *waits, struct watched *thread, size_t
 	                             : ON_RISCV          ? 17
 	                             : sizeof(long) == 8 ? 8
 	                                                 : 7];
-	bool cut = (number == SYS_write || number == SYS_sendto) &&
-	           words[result] - 1 < thread_register(thread, ON_RISCV                      ? 12
-	                                                       : ON_X86 && sizeof(long) == 8 ? 1
-	                                                                                     : 2) -
-	                                       1 &&
-	           (long)words[result] >= PIPE_BUF;
+	bool cut = call_fell_short(thread, number, words[result]);
 	size_t length = ON_X86 ? 0 : cpu->machine == ELF_ARM && words[16] & 0x20 ? 2 : 4;
 	uint32_t code = 0;
 	struct call call = { 0 };
@@ -16578,7 +16611,7 @@ static bool input_was_unpacked(struct input *input)
 /* ==== 76. Reading a recording ============================================
  * Headers, features and pmu's own records: all that is not a sample or a task's doing. */
 
-enum { ID_LIMIT = 1 << 21, MESSAGE_LIMIT = 1000 };
+enum { ID_LIMIT = 1 << 21, FORMAT_LIMIT = 1 << 14, MESSAGE_LIMIT = 1000 };
 
 struct series_id {
 	uint64_t id;
@@ -16604,7 +16637,7 @@ struct recording {
 	struct sink *sink;
 	struct input input;
 	struct dict ids, thread_totals;
-	size_t id_count;
+	size_t id_count, format_count;
 	VECTOR(struct image *) images; /* by number, from 1 */
 	VECTOR(struct message) messages;
 	const struct architecture *architecture;
@@ -16740,7 +16773,7 @@ static void read_build_id(struct origin *origin, const struct pmu__header *heade
 }
 
 /* Gives each tracepoint its format, and its name if it has no other. */
-static void read_tracing_data(struct model *model, struct pmu__cursor from)
+static void read_tracing_data(struct recording *recording, struct pmu__cursor from)
 {
 	pmu__string(&from);
 	pmu__take(&from, 6);
@@ -16762,7 +16795,10 @@ static void read_tracing_data(struct model *model, struct pmu__cursor from)
 			                          ? number_or(id + 5, UINT64_MAX)
 			                          : UINT64_MAX;
 
-			EACH (item, model->series) {
+			if (++recording->format_count > FORMAT_LIMIT)
+				refuse_recording(recording,
+				                 "it has more than 16,384 formats of tracepoints");
+			EACH (item, recording->model.series) {
 				struct series *series = *item;
 
 				if (series->attr.type != PMU__TYPE_TRACEPOINT ||
@@ -16788,7 +16824,7 @@ static void read_feature(struct recording *recording, uint64_t feature, struct p
 		refuse_recording(recording, "its samples are in other files (perf record "
 		                            "--threads); record without --threads");
 	if (feature == FEATURE_TRACING)
-		read_tracing_data(&recording->model, from);
+		read_tracing_data(recording, from);
 	if (feature == FEATURE_HOST)
 		origin->host = sized_text(&from);
 	if (feature == FEATURE_RELEASE)
@@ -17065,7 +17101,7 @@ static void read_file_record(struct recording *recording, const struct pmu__head
 		                            "samples; read it with perf");
 	recording->traced |= header->type == RECORD_AUXTRACE_INFO;
 	if (header->type == RECORD_TRACING_DATA)
-		read_tracing_data(&recording->model, whole);
+		read_tracing_data(recording, whole);
 	if (header->type == RECORD_OWN)
 		read_own(recording, whole, false);
 	if (origin->has_names)

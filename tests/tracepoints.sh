@@ -14,6 +14,10 @@ if need python3; then
 				pmu script -i forged.data -F event,trace
 		done
 	done
+	"$PYTHON" -S "$TESTS/tracepoints/forge.py" little 8 16384 >forged.data
+	expect_output "16,384 formats are read" "test:probe: $wanted" pmu script -i forged.data -F event,trace
+	"$PYTHON" -S "$TESTS/tracepoints/forge.py" little 8 16385 >forged.data
+	expect_error "one more is refused" 125 'more than 16,384 formats' pmu script -i forged.data
 fi
 
 # The fields that both print under one name.

@@ -83,6 +83,7 @@ check_wall
 check_views
 check_statuses
 check_alone 1000 999
+check_transfers 600
 check_job_control
 check_refusals
 check_that_perf_reads "the host"

@@ -285,11 +285,12 @@ static void fuzz_tracepoints(const uint8_t *data, size_t size)
 	size_t length = RAW - MIN(*data >> 1, RAW) * (size % 2);
 	struct pmu__cursor raw =
 	        pmu__cursor_of(memcpy(allocate(length), data, length), length, swap);
-	struct model *model = allocate(sizeof *model);
+	struct recording *recording = allocate(sizeof *recording);
 	struct pmu__attr attr = { .type = PMU__TYPE_TRACEPOINT, .config = 77 };
-	struct series *series = series_new(model, &attr, attr_name(&attr));
+	struct series *series = series_new(&recording->model, &attr, attr_name(&attr));
 
-	read_tracing_data(model, pmu__cursor_of(data + RAW, size - RAW, swap));
+	recording->input.path = "input";
+	read_tracing_data(recording, pmu__cursor_of(data + RAW, size - RAW, swap));
 	print("%s: ", plain(series->name));
 	fields_print(series->format ? series->format : as_text(data + RAW, size - RAW), raw);
 	flush();

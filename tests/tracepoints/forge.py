@@ -1,10 +1,12 @@
-"""forge.py ORDER WORD [data]: prints a recording of one tracepoint, as a machine with that byte order
+"""forge.py ORDER WORD [data|FORMATS]: prints a recording of one tracepoint, as a machine with that byte order
 (little or big) and word size (4 or 8) would stream it. With `data`, prints only the sample's raw data,
-in 128 bytes, and then the tracing data."""
+in 128 bytes, and then the tracing data. With a number, it has that many formats."""
 import struct
 import sys
 
 ORDER, WORD = {"little": "<", "big": ">"}[sys.argv[1]], int(sys.argv[2])
+BARE = sys.argv[3:] == ["data"]
+FORMATS = int(sys.argv[3]) if sys.argv[3:] and not BARE else 1
 LONG = "i" if WORD == 4 else "q"
 
 
@@ -51,11 +53,12 @@ text += '\nprint fmt: "wide=%llu word=%ld negative=%d path=%s", '
 text += "REC->wide, REC->word, REC->negative, __get_str(path)\n"
 tracing = b"\x17\x08Dtracing0.6\0" + bytes([ORDER == ">", WORD]) + pack("I", 4096)
 tracing += b"header_page\0" + sized(b"") + b"header_event\0" + sized(b"")
-tracing = padded(tracing + pack("II", 0, 1) + b"test\0" + pack("I", 1) + sized(text.encode()) + bytes(16))
+tracing = padded(tracing + pack("II", 0, 1) + b"test\0" + pack("I", FORMATS)
+                 + sized(text.encode()) + sized(b"") * (FORMATS - 1) + bytes(16))
 
 # The samples have IP, TID, TIME, PERIOD and RAW.
 attr = pack("IIQQQ", 2, 96, 77, 1, 0x507).ljust(96, b"\0")
 whole = pack("QQ", int.from_bytes(b"PERFILE2", "little"), 16) + record(64, 0, attr + pack("Q", 1))
 whole += record(66, 0, pack("II", len(tracing), 0)) + tracing
 whole += record(9, 2, pack("QIIQQI", 0x1000, 100, 100, 10**10, 1, len(raw)) + raw)
-sys.stdout.buffer.write(raw.ljust(128, b"\0") + tracing if sys.argv[3:] else whole)
+sys.stdout.buffer.write(raw.ljust(128, b"\0") + tracing if BARE else whole)

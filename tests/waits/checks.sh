@@ -206,11 +206,20 @@ check_filtered() {
 
 calls_noted() { tr -d , <said | awk '/cut short up to/ { calls = $7 } END { print calls + 0 }'; }
 
+# ROUNDS
+check_transfers() {
+	expect "$TITLE: long transfers arrive whole" record -F 999 -- waits transfers "$1"
+	cp "$ERR" said
+	expect_between "$TITLE: stops cut some of their calls short" 1 $(($1 * 256)) saw short_transfers
+	_cut=$(saw short_transfers)
+	expect_between "$TITLE: and a note counts those" "$_cut" $((_cut * 4)) calls_noted
+}
+
 # MILLISECONDS RATE
 check_alone() {
 	expect "$TITLE: the target behaves as it does alone" record -F "$2" -- waits alone "$1" "$LATE"
 	cp "$ERR" said
-	_cut=$(($(saw short_writes) + $(saw interrupted)))
+	_cut=$(($(saw short_transfers) + $(saw interrupted)))
 	# A second stop may find the same call, and count it again.
 	expect_between "$TITLE: but for calls cut short, which a note counts" $_cut $((_cut * 4)) calls_noted
 	[ "$MODE $(uname -m)" = '--wall aarch64' ] || expect_output "$TITLE: none fails with EINTR" 0 saw interrupted
@@ -411,6 +420,8 @@ check_board() {
 	check_attach_at_work
 	check_wall
 	check_alone 1000 49
+	# ARMv7's kernel does not let the sampler in during such a call.
+	[ "$(uname -m)" != aarch64 ] || check_transfers 48
 	check_flood
 	check_cost
 	# Neither depends on the architecture, so each board takes one.

@@ -15,10 +15,11 @@
  *   crowd THREADS MS    each thread uses that much CPU time in compute, all on one CPU.
  *                       Prints each one's id, and the least and most that it lived.
  *   alone MS [LATE]     bursts of work between those calls, long writes to a pipe, and signals
+ *   transfers ROUNDS    long transfers over a socket, by each call that waits for all of one
  *
  * `timeouts` and `alone` exit with 1 if they saw what an unwatched program does not: a call that
  * fails or ends early, a lost signal, or a timeout or signal that is over LATE milliseconds late
- * (100 by default). Short writes, and calls `interrupted` by EINTR, are only counted. */
+ * (100 by default). Short transfers, and calls `interrupted` by EINTR, are only counted. */
 #include "workload.h"
 
 #include <dirent.h>
@@ -35,6 +36,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <sys/uio.h>
 #include <time.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -364,7 +366,7 @@ static void run_ping_pong(void)
 /* ---- What a tracer can disturb. Each call returns whether it timed out, as it should. */
 
 static int poller, semaphore, sockets[2];
-static atomic_int calls_made, failed, early, late, short_writes, signals_sent, signals_taken;
+static atomic_int calls_made, failed, early, late, short_transfers, signals_sent, signals_taken;
 static atomic_int interrupted;
 static atomic_bool finished;
 static sem_t signal_taken;
@@ -493,7 +495,7 @@ static void *write_often(void *unused)
 
 		if (written <= 0)
 			complain(&failed, "write", "errno", errno);
-		short_writes += written != LENGTH;
+		short_transfers += written != LENGTH;
 		in_nanosleep(2);
 	}
 	close(there[1]);
@@ -595,9 +597,51 @@ static void run_alone(void)
 	for (size_t each = 0; each < COUNT(others); each++)
 		join_thread(others[each]);
 	finish_calls();
-	say("short_writes", short_writes);
+	say("short_transfers", short_transfers);
 	say("signals_sent", signals_sent);
 	say("signals_taken", signals_taken);
+}
+
+enum { TRANSFER = 1 << 20, WRITEV = 0, SENDMSG, RECV, RECVMSG, TRANSFER_CALLS };
+
+/* In pieces that no stop can shorten. */
+static void *mirror_transfers(void *unused)
+{
+	char piece[PIPE_BUF] = "";
+
+	for (int64_t round = 0; round < amount; round++) {
+		for (ssize_t left = TRANSFER, moved; left; left -= moved) {
+			size_t size = left < PIPE_BUF ? (size_t)left : PIPE_BUF;
+
+			moved = round % TRANSFER_CALLS < RECV ? read(there[0], piece, size)
+			                                      : write(there[0], piece, size);
+			require(moved > 0, "a piece");
+		}
+	}
+	return unused;
+}
+
+static void run_transfers(void)
+{
+	require(socketpair(AF_UNIX, SOCK_STREAM, 0, there) == 0, "socketpair");
+	pthread_t mirror = start_thread(mirror_transfers, NULL);
+
+	for (int64_t round = 0; round < amount; round++) {
+		for (size_t left = TRANSFER; left; short_transfers += left > 0) {
+			struct iovec parts[] = { { bytes, left / 2 }, { bytes, left - left / 2 } };
+			struct msghdr message = { .msg_iov = parts, .msg_iovlen = COUNT(parts) };
+			int64_t call = round % TRANSFER_CALLS;
+			ssize_t moved = call == WRITEV    ? writev(there[1], parts, COUNT(parts))
+			                : call == SENDMSG ? sendmsg(there[1], &message, 0)
+			                : call == RECV    ? recv(there[1], bytes, left, MSG_WAITALL)
+			                               : recvmsg(there[1], &message, MSG_WAITALL);
+
+			require(moved > 0, "a transfer");
+			left -= (size_t)moved;
+		}
+	}
+	join_thread(mirror);
+	say("short_transfers", short_transfers);
 }
 
 int main(int argc, char **argv)
@@ -611,6 +655,7 @@ int main(int argc, char **argv)
 		{ "deadlock", run_deadlock },   { "timeouts", run_timeouts },
 		{ "ping-pong", run_ping_pong }, { "crowd", run_crowd },
 		{ "alone", run_alone },         { "busy", run_busy },
+		{ "transfers", run_transfers },
 	};
 	int64_t start = now(), cpu = time_on(CLOCK_THREAD_CPUTIME_ID);
 	size_t mode = 0;
