@@ -640,6 +640,15 @@ static void *vector_add(void *any, size_t size, size_t count)
 	return memset(vector_grow(any, size, count), 0, count * size);
 }
 
+/* Gives an empty vector of bytes that much room, in huge pages where the kernel has them. */
+static void vector_reserve_huge(void *any, size_t size)
+{
+	uintptr_t room = (uintptr_t)vector_grow(any, 1, size);
+
+	((struct any_vector *)any)->count = 0;
+	madvise((void *)(room - room % pmu__page_size()), size, MADV_HUGEPAGE);
+}
+
 /* Takes items off the front. */
 static void vector_shift(void *any, size_t size, size_t count)
 {
@@ -10475,7 +10484,9 @@ struct image {
 
 struct kernel_symbol {
 	uint64_t address;
-	uint32_t name, module; /* an offset into the text; a number, 0 outside modules */
+	uint32_t
+	        name; /* an offset into the text; the next string there has any lines that follow */
+	uint32_t module; /* a number; 0 outside modules */
 };
 
 /* JIT code that has its name from that time on. */
@@ -10985,49 +10996,70 @@ static const char *kernel_file(const char *name)
 	return brief("%s/%s", access(proc(0), X_OK) == 0 ? proc(0) : "/proc", name);
 }
 
+/* The name on a line of kallsyms, if that is a function's; else NULL. */
+static const char *kallsyms_line(const char *at, uint64_t *address)
+{
+	if (!read_hex(&at, address) || (pmu__fold(*at) != 't' && pmu__fold(*at) != 'w') || !at[1])
+		return NULL;
+	at += 1 + strspn(at + 1, " \t");
+	return *at == '$' ? NULL : at;
+}
+
+/* How many of the bytes that have been read are lines of the kernel's own, just past an address: all
+ * or none. */
+static size_t kallsyms_neighbours(const struct lines *lines, uint64_t address)
+{
+	const char *rest = lines->buffer + lines->at;
+	size_t size = lines->end - lines->at;
+	const char *last = size ? memrchr(rest, '\n', size - 1) : NULL;
+	uint64_t reach;
+
+	return last && rest[size - 1] == '\n' && rest[size - 2] != ']' &&
+	                       kallsyms_line(last + 1, &reach) && reach - address < 1 << 19
+	               ? size
+	               : 0;
+}
+
 /* The kernel takes a microsecond to print each line, and its own symbols come first, in order. So this
- * reads only until it passes the address, or for 0 the end of the kernel's code. */
-HOT static void kallsyms_read(struct origin *origin, uint64_t wanted)
+ * reads only until it passes the address, or for 0 the end of the kernel's code; and most of those
+ * lines are kept as they come, to be looked at only if a sample falls among them. */
+static void kallsyms_read(struct origin *origin, uint64_t wanted)
 {
 	__typeof__(&origin->kallsyms) table = &origin->kallsyms;
 	const char *anchor = origin->kernel_anchor ? origin->kernel_anchor : "_stext", *at;
+	struct lines *lines = &table->lines;
 	uint64_t address;
 
-	while ((kallsyms_path || table->modules || !table->anchored ||
-	        wanted < table->symbols.items->address ||
-	        wanted >= LAST(table->symbols)->address) &&
-	       (at = lines_next(&table->lines))) {
-		if (!read_hex(&at, &address) || (pmu__fold(*at) != 't' && pmu__fold(*at) != 'w') ||
-		    !at[1])
+	for (bool ended = false;
+	     !ended &&
+	     (kallsyms_path || table->modules || !table->anchored ||
+	      wanted < table->symbols.items->address || wanted >= LAST(table->symbols)->address) &&
+	     (at = lines_next(lines));) {
+		if (!(at = kallsyms_line(at, &address)) || table->text.count > INT32_MAX)
 			continue;
 		if (!address && !kallsyms_path)
-			lines_close(&table->lines);
+			lines_close(lines);
 		if (!address)
 			continue;
-		for (at++; *at == ' ' || *at == '\t';)
-			at++;
-		const char *end = at;
-		while ((uint8_t)*end > ' ')
-			end++;
-		if (*at == '$' || table->text.count > INT32_MAX)
-			continue;
-		if (*end && !(table->module && equal(end, table->module))) {
-			table->module = intern(end);
+		size_t length = strcspn(at, " \t"), start = table->text.count;
+		const char *module = at + length;
+
+		if (*module && !(table->module && equal(module, table->module))) {
+			table->module = intern(module);
 			table->modules++;
 		}
 		table->unsorted |= table->symbols.count && LAST(table->symbols)->address > address;
-		*(struct kernel_symbol *)vector_grow(&table->symbols, sizeof(struct kernel_symbol),
-		                                     1) =
-		        (struct kernel_symbol){ address, (uint32_t)table->text.count,
-			                        *end ? table->modules : 0 };
-		char *name = vector_grow(&table->text, 1, (size_t)(end - at) + 1);
-		memcpy(name, at, (size_t)(end - at));
-		name[end - at] = '\0';
+		*PUSH(table->symbols) = (struct kernel_symbol){ address, (uint32_t)start,
+			                                        *module ? table->modules : 0 };
+		const char *name = memcpy(vector_add(&table->text, 1, length + 1), at, length);
 		table->anchored =
 		        !table->anchored && equal(name, anchor) ? address : table->anchored;
-		if (!wanted && !kallsyms_path && table->anchored && end - at == 6 &&
-		    equal(name, "_etext"))
-			break;
+		bool in_order = !kallsyms_path && table->anchored && !table->modules;
+		ended = in_order && !wanted && equal(name, "_etext");
+		size_t kept = in_order && !ended ? kallsyms_neighbours(lines, address) : 0;
+		APPEND(table->text, lines->buffer + lines->at, kept);
+		PUSH(table->text);
+		lines->at += kept;
 	}
 	if (table->unsorted)
 		SORT(table->symbols, by_kernel_address);
@@ -11090,6 +11122,8 @@ static void kernel_load(struct origin *origin, struct image *kernel)
 	                kallsyms_path ? kallsyms_path : kernel_file("kallsyms")) &&
 	    kallsyms_path)
 		fail_to("read", kallsyms_path);
+	if (PMU_WITH_REPORT) /* page faults would be most of what pmu adds to the kernel's own time */
+		vector_reserve_huge(&origin->kallsyms.text, 8 << 20);
 	kallsyms_read(origin, 0);
 	uint64_t anchored = origin->kallsyms.anchored;
 	if (origin->live)
@@ -11146,14 +11180,26 @@ static struct range *kernel_function(struct origin *origin, uint64_t address)
 	}
 	if (!low || (origin->kallsyms.modules_moved && symbols[low - 1].module))
 		return NULL;
-	/* The last function of the kernel or of a module is trusted to the end of its page. */
 	const struct kernel_symbol *symbol = &symbols[low - 1];
 	const char *raw = origin->kallsyms.text.items + symbol->name;
-	uint64_t size = low < origin->kallsyms.symbols.count && symbol[1].module == symbol->module
-	                        ? symbol[1].address - symbol->address
-	                        : UINT64_MAX;
-	uint64_t start = symbol->address - origin->kallsyms.shift;
-	size = size < 1 << 20 ? size : 4096 - symbol->address % 4096;
+	uint64_t start = symbol->address, next;
+	uint64_t end = low < origin->kallsyms.symbols.count && symbol[1].module == symbol->module
+	                       ? symbol[1].address
+	                       : start - 1;
+	for (const char *line = after(raw); *line; line = pmu__next_line(line)) {
+		const char *name = kallsyms_line(line, &next);
+
+		if (name && next > address + origin->kallsyms.shift) {
+			end = next;
+			break;
+		}
+		raw = name ? name : raw;
+		start = name ? next : start;
+	}
+	raw = brief("%.*s", (int)strcspn(raw, "\n"), raw);
+	/* The last function of the kernel or of a module is trusted to the end of its page. */
+	uint64_t size = end - start < 1 << 20 ? end - start : 4096 - start % 4096;
+	start -= origin->kallsyms.shift;
 	if (address - start >= size || pmu__word_index("_etext _einittext", raw) >= 0)
 		return NULL;
 	return name_put(origin, &kernel->names, start, name_new(origin, kernel, raw, start, size),

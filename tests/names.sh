@@ -192,6 +192,12 @@ case $text in
 ffff*)
 	forge_schedule here.data ''
 	expect_output "this machine's kernel is named" '1 schedule' rows here.data
+	# The first and the last byte of every 29th function, up to the end of the kernel's own code.
+	"$PYTHON" -S "$TESTS/report/kernel-functions.py" 29 </proc/kallsyms >functions
+	expect_between "it has many functions" 500 100000 grep -c . functions
+	{ printf 'event e\nkernel 0x%s\n' "$text" && sed 's/ .*//; s/^/sample 1 0x/' functions; } | forge all-over.data
+	pmu script -i all-over.data -F ip,sym 2>/dev/null | awk 'NF { print $1, $2 }' >named
+	expect "and each has its name from end to end" diff functions named
 	forge_schedule there.data "host elsewhere $(uname -r)"
 	expect_output "another machine's is not, even at the same addresses" '1 [unknown]' rows there.data
 	expect_match "and the report says what to do" '\-\-kallsyms' query '.warnings[]' -i there.data
