@@ -20500,7 +20500,7 @@ static int by_weight(const void *one, const void *other)
 	return order ? order : ORDER(a->start, b->start);
 }
 
-/* The rows in which one of these neighbouring events reaches the limit, heaviest first. */
+/* The rows in which one of these neighbouring events reaches the limit, as far as there is room. */
 static pointers rows_of(const struct report *report, struct series *const *series, size_t count)
 {
 	pointers rows = report->row_list;
@@ -20525,7 +20525,10 @@ static pointers rows_of(const struct report *report, struct series *const *serie
 		}
 	}
 	rows.count = kept;
-	SORT(rows, by_weight);
+	if (report->most_rows) {
+		SORT(rows, by_weight);
+		rows.count = MIN(kept, report->most_rows);
+	}
 	return rows;
 }
 
@@ -20741,7 +20744,6 @@ static void table_print(const struct report *report, struct series *const *serie
 			                      ? percent(series[1]->period, series[0]->period) - 100
 			                      : 0));
 	}
-	rows.count = report->most_rows ? MIN(rows.count, report->most_rows) : rows.count;
 	if (!json && (first || !separator)) {
 		keys_measure(profile, rows,
 		             reporting.diff ? 41
@@ -20755,7 +20757,9 @@ static void table_print(const struct report *report, struct series *const *serie
 	}
 	if (!json && !separator)
 		rows_find_twins(profile, rows, layout.widths);
+	SORT(rows, by_weight); /* only now, as a walk in this order waits for memory */
 	EACH (row, rows) {
+		__builtin_prefetch(row[MIN(2, LAST(rows) - row)]);
 		if (json)
 			print(row == rows.items ? "%s  " : ",%s  ", report->newline);
 		figures_print(*row, series, count);
