@@ -13577,6 +13577,7 @@ struct tally {
 	        stopped_time;
 	uint64_t threads_reported; /* under -s */
 	uint64_t carried;          /* counted for an earlier file, and not sampled by its end */
+	uint64_t advance, repaid;  /* of the next file's count, sampled in this one; the reverse */
 	double throttled_events;   /* each throttle's length, at the pace that led to it */
 };
 
@@ -14377,6 +14378,10 @@ static struct verdict accounts_reconcile(const struct recorder *recorder, const 
 	struct accounts *accounts = &verdict.accounts;
 	uint64_t *shares = accounts->shares, left = clock ? time : total.raw;
 
+	if (PMU_WITH_FLIGHT || PMU_WITH_TOP) {
+		left += tally->advance;
+		spend(&left, tally->repaid);
+	}
 	*accounts = (struct accounts){ event->index,
 		                       true,
 		                       left,
@@ -14634,10 +14639,14 @@ static const char *accounts_close(struct recorder *recorder)
 		struct accounts accounts = PMU_WITH_WAITS && !event
 		                                   ? waits_judge(recorder)
 		                                   : accounts_judge(recorder, event);
-		const struct tally *tally = &recorder->tallies[i];
+		struct tally *tally = &recorder->tallies[i];
 
 		accounts.complete = accounts.complete && whole;
-		recorder->tallies[i].carried += accounts.shares[SHARE_REMAINDER];
+		if (PMU_WITH_FLIGHT) {
+			tally->carried += accounts.shares[SHARE_REMAINDER];
+			spend(&tally->carried,
+			      tally->period - MIN(tally->period, accounts.counted));
+		}
 		inexact = inexact || (event && event->is.narrowed);
 		if (event && event->is.narrowed)
 			put_own(sink, OWN_MESSAGE, &(uint64_t){ false }, 1,
@@ -16311,7 +16320,8 @@ static void recorder_rebase(struct recorder *recorder)
 		}
 	}
 	for (size_t i = 0; i < recorder->model->series.count; i++)
-		recorder->tallies[i] = (struct tally){ .carried = recorder->tallies[i].carried };
+		recorder->tallies[i] = (struct tally){ .carried = recorder->tallies[i].carried,
+			                               .repaid = recorder->tallies[i].advance };
 	memset(&recorder->waits.sums, 0, sizeof recorder->waits.sums);
 	recorder->ends = (struct stack_tally){ 0 };
 	recorder->forks = recorder->model->tasks.count; /* each may have begun a period */
@@ -16322,6 +16332,26 @@ static void recorder_rebase(struct recorder *recorder)
 	recorder->ring_was_full = false;
 }
 
+/* Samples go on coming after the counters were read. The count grows to cover those, and only those. */
+static void drain_to_counts(struct recorder *recorder)
+{
+	size_t count = recorder->model->series.count;
+	uint64_t *before = allocate(count * sizeof *before);
+
+	for (size_t i = 0; i < count; i++)
+		before[i] = recorder->tallies[i].period;
+	drain(recorder, false);
+	for (size_t i = 0; i < count; i++) {
+		struct tally *tally = &recorder->tallies[i];
+		uint64_t counted = tally->carried +
+		                   accounts_reconcile(recorder, recorder->session.events.items[i])
+		                           .accounts.counted;
+
+		tally->advance = tally->period - MIN(tally->period, MAX(before[i], counted));
+	}
+	free(before);
+}
+
 /* Brings the sink and the counts up to this moment, while the run goes on. */
 static void recorder_catch_up(struct recorder *recorder)
 {
@@ -16330,7 +16360,7 @@ static void recorder_catch_up(struct recorder *recorder)
 	EACH (event, recorder->session.events)
 		event_read(*event);
 	if (recorder->tracker) {
-		drain(recorder, false);
+		drain_to_counts(recorder);
 		recorder->tracker_lost =
 		        MAX(recorder->tracker_lost,
 		            event_total(&recorder->session.target, recorder->tracker).lost);

@@ -6,7 +6,7 @@
 need_events || exit 0
 expect "the supervisor builds" compile supervise "$TESTS/faults/supervise.c" || exit 0
 expect "pmu builds with faults" compile faulty "$ROOT/pmu.c" "$TESTS/faults/inject.c" -O0 \
-	-U_FORTIFY_SOURCE "-Wl$(printf ',--wrap=%s' calloc realloc mmap64 read write ppoll)" || exit 0
+	-U_FORTIFY_SOURCE "-Wl$(printf ',--wrap=%s' calloc realloc mmap64 read write ppoll clock_gettime)" || exit 0
 expect_status "the supervisor sees a child that is left" 99 ./supervise sh -c 'true & exec true'
 
 STAT='stat -e page-faults:u,task-clock -r 2 --json -o out -- touch-pages 300'
@@ -102,6 +102,18 @@ done
 for fault in interrupt=2 short=13; do
 	expect_match "a stream passes $fault" 'main;touch [23][0-9]0$' stream_unharmed_by $fault
 done
+
+# The target works on between the reading of its counts and the end of a file.
+if need jq; then
+	mkdir ring
+	FAULT=late=3 ./faulty record -q --switch-output=0.02s -o ring/r -e page-faults:u -c 100 -- touch-pages 500 1000
+	each() { for file in ring/*; do pmu report "$@" -i "$file" || return; done; }
+	expect "a recorder that is held up at each seam leaves whole files" each --strict
+	surplus() { each --json | jq -s 'map(.events[0] | .samples * 100 - .counted) | max'; }
+	expect_between "none with more sampled than counted, but for a period on each CPU" -100 $((100 * $(nproc))) surplus
+	counted() { each --json | jq -s 'map(.events[0].counted) | add'; }
+	expect_between "whose counts add up" 500000 500300 counted
+fi
 
 # The commands would outlast the subject, were they not ended.
 expect_error "stat: a closed pipe ends the command" 125 'Broken pipe' \

@@ -111,7 +111,7 @@ _fail_command() {
 	printf '%s\n' "$_command" | sed 's/^/     $ /'
 	for _stream in "out:$OUT" "err:$ERR"; do
 		awk -v label="${_stream%%:*}" '
-			NR <= 40 { print "     " label "| " substr($0, 1, 300) }
+			NR <= 40 || /warning/ && ++warnings <= 5 { print "     " label "| " substr($0, 1, 300) }
 			END { if (NR > 40) print "     " label "| ... " NR - 40 " more lines" }
 		' "${_stream#*:}"
 	done

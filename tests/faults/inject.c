@@ -5,6 +5,7 @@
  *	disk=N        the Nth write to a file fails with ENOSPC, and all after it
  *	interrupt=N   every Nth call that can block fails with EINTR
  *	short=N       a write, or a read from a pipe, moves at most N bytes
+ *	late=N        pmu loses its CPU for 10 ms before every Nth look at the clock
  */
 #define _FILE_OFFSET_BITS 64
 #include "../workloads/workload.h"
@@ -13,6 +14,7 @@
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #define WRAP(name) \
 	__typeof__(name) __real_##name; \
@@ -24,6 +26,7 @@ WRAP(mmap64);
 WRAP(read);
 WRAP(write);
 WRAP(ppoll);
+WRAP(clock_gettime);
 
 /* N, or 0 if the fault is of another kind. */
 static size_t setting(const char *kind)
@@ -113,4 +116,13 @@ int __wrap_ppoll(struct pollfd *fds, nfds_t count, const struct timespec *time,
                  const sigset_t *mask)
 {
 	return is_interrupted() ? -1 : __real_ppoll(fds, count, time, mask);
+}
+
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
+{
+	static size_t calls;
+
+	if (setting("late") && ++calls % setting("late") == 0 && strike(0))
+		usleep(10000);
+	return __real_clock_gettime(clock, time);
 }
