@@ -66,8 +66,8 @@ build() {
 prepare() {
 	mkdir "$run/workloads" "$run/plain" "$run/sanitized"
 	set --
-	[ -n "${WORKLOADS-}" ] || set -- workloads
-	[ -n "${PMU-}" ] || set -- "$@" "$BUILD/host/pmu" ${sanitize:+"$BUILD/sanitized/pmu"}
+	[ -n "${PMU-}" ] || set -- ${sanitize:+"$BUILD/sanitized/pmu"} "$BUILD/host/pmu"
+	[ -n "${WORKLOADS-}" ] || set -- "$@" workloads
 	[ $# = 0 ] || build "$@"
 	cp "${WORKLOADS:-$BUILD/host/workloads}"/* "$run/workloads" || die "no workloads"
 	cp "${PMU:-$BUILD/host/pmu}" "$run/plain/pmu"

@@ -20,7 +20,11 @@ fake_compile() {
 		"-Wl$(printf ',--wrap=%s' syscall read ioctl mmap64 munmap close open64 access geteuid)"
 }
 
-fake_compile_pmu() { fake_compile pmu-fake "$ROOT/pmu.c" -O0; }
+# The first subject of a pass leaves it for the others, beside the pmu under test.
+fake_compile_pmu() {
+	cp "$PMU-fake" . 2>/dev/null && return
+	fake_compile pmu-fake "$ROOT/pmu.c" -O0 && cp pmu-fake whole && mv whole "$PMU-fake"
+}
 
 # DIRECTORY NAME=TEXT...
 _fake_files() {
