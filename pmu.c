@@ -14376,12 +14376,9 @@ static struct verdict accounts_reconcile(const struct recorder *recorder, const 
 	bool clock = pmu__is_clock(&event->is), user_only = event->attr.flags & PMU__EXCLUDE_KERNEL;
 	struct verdict verdict = { .time = time, .user_time = time, .period = rate };
 	struct accounts *accounts = &verdict.accounts;
-	uint64_t *shares = accounts->shares, left = clock ? time : total.raw;
+	uint64_t *shares = accounts->shares, left = (clock ? time : total.raw) + tally->advance;
 
-	if (PMU_WITH_FLIGHT || PMU_WITH_TOP) {
-		left += tally->advance;
-		spend(&left, tally->repaid);
-	}
+	spend(&left, tally->repaid);
 	*accounts = (struct accounts){ event->index,
 		                       true,
 		                       left,
