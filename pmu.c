@@ -16085,7 +16085,8 @@ static void record_first_threads(struct recorder *recorder, const struct event *
 	            (target->no_inherit ? 0 : recorder->forks)) {
 		store_message(recorder->sink, true,
 		              "%s: -s leaves out the first thread, and those that the kernel did "
-		              "not report as they ended; use `pmu stat --per-thread`",
+		              "not report as they ended, and may have cost samples; use `pmu stat "
+		              "--per-thread`",
 		              sampled_name(event));
 		return;
 	}
