@@ -16330,24 +16330,21 @@ static void recorder_rebase(struct recorder *recorder)
 	recorder->ring_was_full = false;
 }
 
-/* Samples go on coming after the counters were read. The count grows to cover those, and only those. */
-static void drain_to_counts(struct recorder *recorder)
+/* Samples go on coming after the counters were read. The count grows to cover those, but never past
+ * a second reading: in frequency mode, samples may stand for more than was counted. */
+static void count_advance(const struct recorder *recorder, const struct event *event)
 {
-	size_t count = recorder->model->series.count;
-	uint64_t *before = allocate(count * sizeof *before);
+	struct tally *tally = &recorder->tallies[event->index];
+	const struct event *counter = pmu__is_clock(&event->is) ? recorder->clock : event;
+	uint64_t surplus = tally->period;
 
-	for (size_t i = 0; i < count; i++)
-		before[i] = recorder->tallies[i].period;
-	drain(recorder, false);
-	for (size_t i = 0; i < count; i++) {
-		struct tally *tally = &recorder->tallies[i];
-		uint64_t counted = tally->carried +
-		                   accounts_reconcile(recorder, recorder->session.events.items[i])
-		                           .accounts.counted;
+	spend(&surplus, tally->carried + accounts_reconcile(recorder, event).accounts.counted);
+	for (size_t i = 0; surplus && i < counter->taps.count; i++) {
+		struct tap again = counter->taps.items[i];
 
-		tally->advance = tally->period - MIN(tally->period, MAX(before[i], counted));
+		tap_read(&again);
+		tally->advance += spend(&surplus, again.now.raw - counter->taps.items[i].now.raw);
 	}
-	free(before);
 }
 
 /* Brings the sink and the counts up to this moment, while the run goes on. */
@@ -16358,7 +16355,9 @@ static void recorder_catch_up(struct recorder *recorder)
 	EACH (event, recorder->session.events)
 		event_read(*event);
 	if (recorder->tracker) {
-		drain_to_counts(recorder);
+		drain(recorder, false);
+		for (size_t i = 0; i < recorder->model->series.count; i++)
+			count_advance(recorder, recorder->session.events.items[i]);
 		recorder->tracker_lost =
 		        MAX(recorder->tracker_lost,
 		            event_total(&recorder->session.target, recorder->tracker).lost);

@@ -113,6 +113,10 @@ if need jq; then
 	expect_between "none with more sampled than counted, but for a period on each CPU" -100 $((100 * $(nproc))) surplus
 	counted() { each --json | jq -s 'map(.events[0].counted) | add'; }
 	expect_between "whose counts add up" 500000 500300 counted
+	rm ring/*
+	FAULT=late=3 ./faulty record -q --switch-output=0.02s -o ring/r -e page-faults:u -F 1000 -- \
+		sh -c 'for _ in 1 2 3 4; do touch-pages 500 100; sleep 0.12; done' 2>/dev/null
+	expect_between "also in frequency mode, whose samples may stand for too much" 200000 201000 counted
 fi
 
 # The commands would outlast the subject, were they not ended.

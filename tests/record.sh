@@ -74,7 +74,7 @@ expect_output "--no-inherit leaves them out" 1000 faults_in_touch --no-inherit -
 thread_counts() { pmu report -T | awk '$4 == "page-faults:u" { print int($1 / 500 + 0.5) * 500 }' | sort -n | xargs; }
 
 compile reports-exits "$TESTS/record/reports-exits.c"
-# On one CPU: a report that races another CPU's samples can stall their buffer, as the manual says.
+# On one CPU: on several, the kernel now and then loses reports, as the manual says.
 record_threads() {
 	taskset -c "$(awk '/^Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status)" \
 		pmu record -s -e page-faults:u,task-clock:u -- equal-threads 4 10000000 1000
