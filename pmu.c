@@ -47,72 +47,75 @@
  *  33. Event tables              built-in names, and the events asked for
  *  34. Known work                a loop of known size
  *  35. Trials                    what the PMU really does
- *  36. The command               the child, from fork to reaping
- *  37. Targets                   threads and CPUs, and the taps on them
- *  38. Rings                     buffers within the locked-memory limit
- *  39. The run                   signals, control, delay and duration
- *  40. Witnesses                 what each counter is held against
- *  41. Readings                  a value and its status
- *  42. Scopes                    readings by CPU, core or thread, over runs
- *  43. The table of metrics      from a name to a formula over events
- *  44. Metrics                   their groups and their values
- *  45. Threads of a command      ptrace, for --per-thread
- *  46. Comparisons               a change, its interval and its verdict
- *  47. Baselines                 saved counts
+ *  36. Signals                   what pmu is sent, and whether the command was too
+ *  37. The command               the child, from fork to reaping
+ *  38. Targets                   threads and CPUs, and the taps on them
+ *  39. Rings                     buffers within the locked-memory limit
+ *  40. Switching                 measuring on and off
+ *  41. Control                   --control and pmu_control()
+ *  42. The run                   signals, delay and duration, and the end
+ *  43. Witnesses                 what each counter is held against
+ *  44. Readings                  a value and its status
+ *  45. Scopes                    readings by CPU, core or thread, over runs
+ *  46. The table of metrics      from a name to a formula over events
+ *  47. Metrics                   their groups and their values
+ *  48. Threads of a command      ptrace, for --per-thread
+ *  49. Comparisons               a change, its interval and its verdict
+ *  50. Baselines                 saved counts
  * MODEL: knows nothing of who feeds it
- *  48. Strangers' files          opening a path beneath a root
- *  49. Images                    the files that code was mapped from
- *  50. Function names            from ELF and kallsyms
- *  51. JIT names                 from perf-PID.map and jitdump
- *  52. Tasks and mappings        struct model
- *  53. Name sources              where a name is looked for
- *  54. Letting go                of what no live process needs
- *  55. Call chains               one sample's stack
- *  56. Accounts                  an event's samples, and the rest of its count
- *  57. The profile               struct profile
+ *  51. Strangers' files          opening a path beneath a root
+ *  52. Images                    the files that code was mapped from
+ *  53. Function names            from ELF and kallsyms
+ *  54. JIT names                 from perf-PID.map and jitdump
+ *  55. Tasks and mappings        struct model
+ *  56. Name sources              where a name is looked for
+ *  57. Letting go                of what no live process needs
+ *  58. Call chains               one sample's stack
+ *  59. Accounts                  an event's samples, and the rest of its count
+ *  60. The profile               struct profile
  * STREAMS: sources and sinks
- *  58. perf.data                 the format
- *  59. Sinks                     struct sink, and the profile as one
- *  60. Writing a recording       headers and whole records
- *  61. What was there before     records made up from /proc
- *  62. The file sink             samples, and the names that they need
- *  63. The recorder              the live source
- *  64. Waits                     what --off-cpu and --wall share
- *  65. Stopping and looking      a thread's registers and stack, from outside
- *  66. Time off the CPU          from switches, for --off-cpu
- *  67. Reconciling               samples against the counter's total
- *  68. Spilling                  room for the rings while a record takes long
- *  69. Taking records            from the kernel, through the model
- *  70. Draining                  the rings, in time order
- *  71. The wall clock            the source that needs no perf_event
- *  72. Choosing samples          fields, events and rates
- *  73. Running a recorder        from opening to the end of the target
- *  74. Switching files           the flight recorder
- *  75. Input                     a recording's bytes
- *  76. Reading a recording       headers, features and pmu's own records
- *  77. Playing it back           the file source
+ *  61. perf.data                 the format
+ *  62. Sinks                     struct sink, and the profile as one
+ *  63. Writing a recording       headers and whole records
+ *  64. What was there before     records made up from /proc
+ *  65. The file sink             samples, and the names that they need
+ *  66. The recorder              the live source
+ *  67. Waits                     what --off-cpu and --wall share
+ *  68. Stopping and looking      a thread's registers and stack, from outside
+ *  69. Time off the CPU          from switches, for --off-cpu
+ *  70. Reconciling               samples against the counter's total
+ *  71. Spilling                  room for the rings while a record takes long
+ *  72. Taking records            from the kernel, through the model
+ *  73. Draining                  the rings, in time order
+ *  74. The wall clock            the source that needs no perf_event
+ *  75. Choosing samples          fields, events and rates
+ *  76. Running a recorder        from opening to the end of the target
+ *  77. Switching files           the flight recorder
+ *  78. Input                     a recording's bytes
+ *  79. Reading a recording       headers, features and pmu's own records
+ *  80. Playing it back           the file source
  * APPLETS: know nothing of each other
- *  78. Printing counts           text, CSV, JSON and bare values
- *  79. Printing conclusions      comparisons, and the largest loss
- *  80. Planning counts           budgets, groups and passes
- *  81. Checks                    budgets and the gate
- *  82. stat                      runs, prints and checks
- *  83. list                      events and their encodings
- *  84. Probe                     what this machine permits
- *  85. Verification              counters against the known work
- *  86. record                    wires the recorder to the file sink
- *  87. Headings                  what comes before every view
- *  88. Binutils                  source lines, inlined calls and disassembly
- *  89. Table view                the profile by sort keys
- *  90. Stack views               trees, folded stacks and the flame graph
- *  91. pprof                     profile.proto
- *  92. Tracepoint fields         name=value, from a format
- *  93. Each sample               --script
- *  94. Time on the wall          CPU time and waiting as one event
- *  95. report                    wires a recording to a view
- *  96. The terminal              a screen that is left as it was found
- *  97. top                       wires the recorder to the table
- *  98. main                      chooses the subcommand
+ *  81. Printing counts           text, CSV, JSON and bare values
+ *  82. Printing conclusions      comparisons, and the largest loss
+ *  83. Planning counts           budgets, groups and passes
+ *  84. Checks                    budgets and the gate
+ *  85. stat                      runs, prints and checks
+ *  86. list                      events and their encodings
+ *  87. Probe                     what this machine permits
+ *  88. Verification              counters against the known work
+ *  89. record                    wires the recorder to the file sink
+ *  90. Headings                  what comes before every view
+ *  91. Binutils                  source lines, inlined calls and disassembly
+ *  92. Table view                the profile by sort keys
+ *  93. Stack views               trees, folded stacks and the flame graph
+ *  94. pprof                     profile.proto
+ *  95. Tracepoint fields         name=value, from a format
+ *  96. Each sample               --script
+ *  97. Time on the wall          CPU time and waiting as one event
+ *  98. report                    wires a recording to a view
+ *  99. The terminal              a screen that is left as it was found
+ * 100. top                       wires the recorder to the table
+ * 101. main                      chooses the subcommand
  */
 
 #define _GNU_SOURCE
@@ -143,7 +146,7 @@
 
 /* ######## CONFIG ###################################################### */
 
-/* ==== 1. Switches ========================================================
+/* ==== 1. Switches =======================================================
  * Each feature is in or out by -DPMU_WITH_X=1 or 0; else as the preset has it. `make size` prints the
  * prices. Code tests a switch with `if`, so that every configuration is type-checked. */
 
@@ -291,7 +294,7 @@ SWITCHES(SWITCH_CHECK)
 
 /* ######## BASE ######################################################## */
 
-/* ==== 2. Formatting ======================================================
+/* ==== 2. Formatting =====================================================
  * The part of printf that pmu uses. libc's costs a tenth of the size budget on arm64, where it
  * brings 128-bit floating point, and would be most of the time of `report --script`. */
 
@@ -440,7 +443,7 @@ static size_t format_list(char *to, size_t size, const char *pattern, va_list li
 #define PMU__INLINE static inline
 #endif
 
-/* ==== 3. Allocator =======================================================
+/* ==== 3. Allocator ======================================================
  * With -DPMU_SMALL_ALLOCATOR, as by `make static`, this takes the place of libc's, which is a tenth of
  * the smallest build. Sanitizers and debuggers are better served by libc's. */
 
@@ -553,7 +556,7 @@ static void *block_resize(void *old, size_t size)
 #define free block_free
 #endif
 
-/* ==== 4. Basics ==========================================================
+/* ==== 4. Basics =========================================================
  * Failure, memory, vectors, strings and time. */
 
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
@@ -773,7 +776,7 @@ static uint64_t spend(uint64_t *left, uint64_t amount)
 	return amount;
 }
 
-/* ==== 5. Output ==========================================================
+/* ==== 5. Output =========================================================
  * Checked writes, messages, and escapes that keep a stranger's text mere text. */
 
 /* The length of the printable UTF-8 character, beyond ASCII, at `at`; or 0. */
@@ -874,6 +877,24 @@ static char output_buffer[1 << 16];
 static void to_standard_error(const char *text)
 {
 	write_all(STDERR_FILENO, text, strlen(text));
+}
+
+/* The screen, while `top` has taken it. */
+static struct {
+	bool taken, has_keys;
+	struct termios modes;
+	struct winsize size;
+} terminal;
+
+static void terminal_leave(void)
+{
+	const char *leave = "\033[?7h\033[?25h\033[?1049l";
+
+	if (!PMU_WITH_TOP || !terminal.taken)
+		return;
+	terminal.taken = false;
+	write_all(STDOUT_FILENO, leave, strlen(leave));
+	tcsetattr(STDIN_FILENO, TCSAFLUSH, &terminal.modes);
 }
 
 static bool is_terminal(void)
@@ -1122,7 +1143,7 @@ static const char *time_text(uint64_t time)
 	                     : brief("%s s", rounded((double)time / 1e9));
 }
 
-/* ==== 6. Fields ==========================================================
+/* ==== 6. Fields =========================================================
  * One writer for the values of a line, as JSON, as CSV, or in columns of text. */
 
 static bool json;
@@ -1208,7 +1229,7 @@ static void fields_choose(void)
 	separator = separator && equal(separator, "\\t") ? "\t" : separator;
 }
 
-/* ==== 7. Files ===========================================================
+/* ==== 7. Files ==========================================================
  * Text files by the line, what /proc says of a task, safe creation, and other programs' output. */
 
 enum { LINE_LIMIT = 1 << 16 };
@@ -1370,10 +1391,23 @@ static uint64_t number_or(const char *text, uint64_t otherwise)
 static const char hidden_symbols[] =
         "the kernel hides its addresses; run as root, with `sysctl kernel.kptr_restrict=1` or 0";
 
-/* Fails if the path leads through a link that another user made where anyone can write. */
-static void refuse_planted_links(const char *path, int *followed)
+/* Whether another user can have put this file in the way of pmu's output. As under fs.protected_regular,
+ * a regular file is suspect only in a sticky directory. */
+static bool is_planted(const struct stat *file, const struct stat *directory)
 {
-	struct stat link, directory;
+	if (!(directory->st_mode & S_IWOTH) || S_ISDIR(file->st_mode))
+		return false;
+	if (file->st_uid && file->st_uid != geteuid())
+		return !S_ISREG(file->st_mode) || directory->st_mode & S_ISVTX;
+	return file->st_nlink > 1 && !pmu__sysctl("../fs/protected_hardlinks", 1);
+}
+
+/* Fails if the path leads to or through something that another user made where anyone can write: a
+ * symbolic or hard link, a FIFO, or a file. */
+static void refuse_planted(const char *path, int *links_followed)
+{
+	enum { MOST_LINKS = 256 };
+	struct stat file, directory;
 	char to[PATH_MAX];
 
 	for (const char *name = path; *(name += strspn(name, "/")); name += strcspn(name, "/")) {
@@ -1381,17 +1415,20 @@ static void refuse_planted_links(const char *path, int *followed)
 		const char *part = brief("%.*s", before + (int)strcspn(name, "/"), path);
 		ssize_t length = readlink(part, to, sizeof to);
 
-		if (length < 0 || lstat(part, &link) != 0)
-			continue;
-		if (link.st_uid && link.st_uid != geteuid() &&
+		if (lstat(part, &file) == 0 &&
 		    stat(brief("%.*s.", before, path), &directory) == 0 &&
-		    directory.st_mode & S_IWOTH)
-			fail("%s is another user's symbolic link; write somewhere else", part);
-		if (++*followed > 256)
+		    is_planted(&file, &directory))
+			fail("%s %s, in a shared directory; write somewhere else", part,
+			     length >= 0 ? "is another user's symbolic link"
+			                 : "may have been planted by another user");
+		if (length < 0)
+			continue;
+		if (++*links_followed > MOST_LINKS)
 			fail("%s: too many symbolic links", part);
-		refuse_planted_links(
-		        text_of("%.*s%.*s", *to == '/' ? 0 : before, path, (int)length, to),
-		        followed);
+		char *next = text_of("%.*s%.*s", *to == '/' ? 0 : before, path, (int)length, to);
+
+		refuse_planted(next, links_followed);
+		free(next);
 	}
 }
 
@@ -1399,7 +1436,7 @@ static int open_for_writing(const char *path, int flags)
 {
 	struct stat link;
 
-	refuse_planted_links(path, &(int){ 0 });
+	refuse_planted(path, &(int){ 0 });
 	bool is_link =
 	        lstat(path, &link) == 0 && S_ISLNK(link.st_mode); /* and none may appear now */
 	int fd = open(
@@ -1410,6 +1447,7 @@ static int open_for_writing(const char *path, int flags)
 
 	if (fd < 0)
 		fail_to("write to", path);
+	refuse_planted(path, &(int){ 0 }); /* one that came between the check and the open */
 	return fd;
 }
 
@@ -1423,7 +1461,7 @@ static void output_open(const char *path, bool append, bool live)
 	bool is_new = lstat(path, &file) != 0;
 	output.fd = open_for_writing(path, O_CREAT | (append ? O_APPEND : 0));
 	output.name = path;
-	output.stale = !append && !pmu__starts(path, "/dev/std");
+	output.stale = !append && !is_new && !pmu__starts(path, "/dev/std");
 	output.replaceable =
 	        !live && !is_new && S_ISREG(file.st_mode) && file.st_nlink == 1 && file.st_size;
 	output.temporary = is_new && !append && !live ? path : NULL;
@@ -1476,7 +1514,7 @@ static int tool_start(const char *prefixes, const char **arguments, int input, p
 	_exit(EXIT_NOT_FOUND);
 }
 
-/* ==== 8. Dictionaries ====================================================
+/* ==== 8. Dictionaries ===================================================
  * Hash tables of entries that start with their key, and never move. */
 
 struct dict_header {
@@ -1671,7 +1709,7 @@ static void dict_clear(struct dict *dict)
 	*dict = (struct dict){ 0 };
 }
 
-/* ==== 9. Options =========================================================
+/* ==== 9. Options ========================================================
  * One row for each flag, from which both the parser and --help work. */
 
 typedef VECTOR(const char *) texts;
@@ -1910,7 +1948,7 @@ static const char *number_list(const char *text, const char *flag)
 	fail("%s takes numbers such as 1,4-6, not '%s'", flag, text);
 }
 
-/* ==== 10. Formulas =======================================================
+/* ==== 10. Formulas ======================================================
  * Evaluates numbers, names, + - * /, brackets, min and max. Its caller says what a name is worth. */
 
 enum { FORMULA_LENGTH = 1000, FORMULA_DEPTH = 16 };
@@ -2013,7 +2051,7 @@ static double formula_value(struct formula *formula)
 	return value;
 }
 
-/* ==== 11. Ranges =========================================================
+/* ==== 11. Ranges ========================================================
  * A map from addresses in which a new range replaces what it overlaps, as mappings and JIT code
  * do. It is a treap, so that 50,000 mappings in any order cost no more than sorting them. */
 
@@ -2127,7 +2165,7 @@ static bool ranges_put(struct range **tree, uint64_t start, uint64_t size, uint6
 	return replaces;
 }
 
-/* ==== 12. Time order =====================================================
+/* ==== 12. Time order ====================================================
  * Merges sequences of records, each in order already. */
 
 struct head {
@@ -2170,7 +2208,7 @@ PMU__INLINE void heap_advance(heap *heads, bool more, uint64_t time)
 
 /* ######## BINARIES #################################################### */
 
-/* ==== 13. Demangling =====================================================
+/* ==== 13. Demangling ====================================================
  * What the demanglers of C++ and Rust share. They show a name as `c++filt -p` does, or refuse it.
  *
  * Names come from files that anyone may have written, so each is limited to 256 levels of nesting,
@@ -2335,7 +2373,7 @@ static void demangle_print_number(uint64_t value)
 	demangle_write(first, (size_t)(end - first));
 }
 
-/* ==== 14. The graph of a C++ name ========================================
+/* ==== 14. The graph of a C++ name =======================================
  * Its nodes, and how they are printed. A type is written around what it declares, as in
  * `int (*name)[3]`, so it is printed in two halves.
  *
@@ -2688,7 +2726,7 @@ static void cxx_print(const struct cxx_node *node)
 	}
 }
 
-/* ==== 15. Reading C++ names ==============================================
+/* ==== 15. Reading C++ names =============================================
  * The mangling of the Itanium C++ ABI, read into a graph. */
 
 /* Rules are rows of a code, its operands (see cxx_operand) and a pattern. */
@@ -3318,7 +3356,7 @@ static void cxx_symbol(bool old_scopes)
 	cxx_print(name->kind == CXX_METHOD && !name->number ? name->child[0] : name);
 }
 
-/* ==== 16. Rust names =====================================================
+/* ==== 16. Rust names ====================================================
  * Both manglings are printed as they are read. The legacy one is a nested C++ name that ends in a
  * hash, with escapes for punctuation; v0 is that of Rust's RFC 2603. */
 
@@ -3708,7 +3746,7 @@ static bool demangle(const char *name, char *out, size_t size)
 	return false;
 }
 
-/* ==== 17. ELF ============================================================
+/* ==== 17. ELF ===========================================================
  * Segments, sections and notes of a file in memory, of either word size and byte order. */
 
 enum { ELF_I386 = 3, ELF_ARM = 40, ELF_X86_64 = 62, ELF_ARM64 = 183, ELF_RISCV = 243 };
@@ -3962,7 +4000,7 @@ static struct pmu__cursor elf_build_id(const struct elf *elf)
 	}
 }
 
-/* ==== 18. Symbols ========================================================
+/* ==== 18. Symbols =======================================================
  * One name and one size for each function, from a binary's symbol tables. */
 
 /* Addresses, and the number or offset of what describes them. */
@@ -4209,7 +4247,7 @@ static void symbols_read(struct binary *binary)
 	symbols_settle(binary);
 }
 
-/* ==== 19. Stubs ==========================================================
+/* ==== 19. Stubs =========================================================
  * Names the stubs of the PLT, which no symbol table lists, after the functions they lead to. */
 
 /* The item of a slot is a dynamic symbol. In a slot of size 2, it is an ifunc's own symbol. */
@@ -4360,7 +4398,7 @@ static bool symbol_around(struct binary *binary, uint64_t address, struct functi
 	return true;
 }
 
-/* ==== 20. Unwind rules ===================================================
+/* ==== 20. Unwind rules ==================================================
  * A rule says where the caller's registers are, in terms of the callee's. Call frame information,
  * ARM's index and the reading of code all give the same kind of rule. */
 
@@ -4521,7 +4559,7 @@ static void unwind_load(struct unwind_rule *rule, unsigned to, unsigned from, ui
 	rule->places[to].how = rule->places[to].how == UNWIND_SUM ? UNWIND_LOAD : UNWIND_UNKNOWN;
 }
 
-/* ==== 21. Call frame information =========================================
+/* ==== 21. Call frame information ========================================
  * Finds the entry of .eh_frame or .debug_frame for an address, and runs it to get a rule. */
 
 enum { CFI_RELATIVE = 0x10, CFI_SEARCHABLE = 0x3b };
@@ -4838,7 +4876,7 @@ static bool cfi_rule(struct cfi_entry *entry, uint64_t address, struct unwind_ru
 	return true;
 }
 
-/* ==== 22. Go's tables ====================================================
+/* ==== 22. Go's tables ===================================================
  * Even a stripped Go program has the name of each function, and the depth of its stack at each
  * instruction. This reads the layouts from Go 1.16 on. */
 
@@ -4946,7 +4984,7 @@ static void go_rule(const struct unwind_cpu *cpu, uint32_t depth, struct unwind_
 		                     cpu->sp, depth - 8);
 }
 
-/* ==== 23. ARM's exception index ==========================================
+/* ==== 23. ARM's exception index =========================================
  * .ARM.exidx describes a function only at its calls. The linker merges equal neighbours. */
 
 enum { EXIDX_CANNOT_UNWIND = 1, EXIDX_SP = 13, EXIDX_LR = 14, EXIDX_PC = 15 };
@@ -5051,7 +5089,7 @@ static bool exidx_rule(const struct elf *elf, uint64_t address, struct unwind_ru
 	return !words.failed && exidx_run(&program, rule);
 }
 
-/* ==== 24. Instructions ===================================================
+/* ==== 24. Instructions ==================================================
  * What one instruction does to the stack, to the registers that point into it, and to the flow of
  * control. Other effects do not matter: a function restores its caller's registers from the stack,
  * and its stack pointer by a constant or from a frame pointer. */
@@ -5119,7 +5157,7 @@ static void prologue_transfer(struct prologue_path *path, bool load, unsigned wh
 	}
 }
 
-/* ==== 25. x86 instructions ===============================================
+/* ==== 25. x86 instructions ==============================================
  * The size of any instruction, and the effect of those that matter. */
 
 /* What follows each one-byte opcode: m a ModRM byte, b w z a constant of 1, 2 or 4 bytes, B Z both,
@@ -5285,7 +5323,7 @@ static void prologue_x86(struct prologue_path *path, struct pmu__cursor *code,
 	unwind_move(&path->now, sp, sp, change);
 }
 
-/* ==== 26. ARM instructions ===============================================
+/* ==== 26. ARM instructions ==============================================
  * The same for arm64, ARM and Thumb. */
 
 static void prologue_arm64(struct prologue_path *path, uint32_t code)
@@ -5548,7 +5586,7 @@ static void prologue_thumb(struct prologue_path *path, struct pmu__cursor *bytes
 		path->flow = PROLOGUE_PADDING;
 }
 
-/* ==== 27. RISC-V instructions ============================================
+/* ==== 27. RISC-V instructions ===========================================
  * The same for RV64GC. */
 
 /* Gathers a constant from bit `top` down. Each letter says which bit that is, from a; the sign is in
@@ -5638,7 +5676,7 @@ static void prologue_riscv(struct prologue_path *path, struct pmu__cursor *bytes
 		prologue_forget(path, to);
 }
 
-/* ==== 28. Reading code ===================================================
+/* ==== 28. Reading code ==================================================
  * A rule for code that has no table. The surest way is to follow the code on to a return, which
  * needs no symbol. If it never returns, its prologue is followed from the function's start. */
 
@@ -5951,7 +5989,7 @@ static bool prologue_at_entry(const struct prologue_reader *reader, uint64_t ent
 	return path.at == reader->pc && (!reader->exact || path.flow < PROLOGUE_CALL);
 }
 
-/* ==== 29. Functions of a binary ==========================================
+/* ==== 29. Functions of a binary =========================================
  * The function around an address, by the best evidence. In stripped code with no tables, one starts
  * where a call leads, and ends where no branch of its own leads further. */
 
@@ -6350,7 +6388,7 @@ static const struct unwind_site *unwind_site_in(struct unwind_cache *cache,
 	return site;
 }
 
-/* ==== 31. Unwinding ======================================================
+/* ==== 31. Unwinding =====================================================
  * From a sample's registers and its copy of the stack to a chain of return addresses. A rule that
  * no table gave counts only if it leads to just after a call. The stack is never searched. */
 
@@ -6930,7 +6968,7 @@ static void unwind(struct unwind_cache *cache, const struct architecture *archit
 
 /* ######## SESSION ##################################################### */
 
-/* ==== 32. The session ====================================================
+/* ==== 32. The session ===================================================
  * What is measured, on what, and for how long. stat, list and record each own one. */
 
 /* One descriptor: an event's part, for one thread and CPU. */
@@ -6992,27 +7030,37 @@ struct target {
 	VECTOR(struct thread) threads;
 };
 
+/* A process of pmu's that only tells which signals it has been sent. */
+struct sentinel {
+	pid_t pid;      /* 0 if it could not be started */
+	int sockets[2]; /* pmu's end, and its own */
+};
+
+struct signals {
+	int fd; /* a signalfd */
+	struct sentinel in_group, apart;
+	/* What pmu was given, and changes for itself. */
+	sigset_t inherited_mask;
+	void (*inherited_on_child)(int);
+};
+
 struct command {
 	char **words;
 	pid_t pid;   /* 0 unless it has yet to be reaped */
 	int channel; /* lets it start; brings back its usage before exec, and why exec failed */
-	int status, signalled, killed_by;
+	int status, killed_by;
 	int output;                       /* its standard output; 0 for pmu's */
 	bool has_elders;                  /* pmu has children that are not the command's */
 	bool outlived;                    /* some of its children still ran when it ended */
 	struct rusage usage, before_exec; /* `usage` has the orphans' too */
 	struct dict children;
 	const char *cleared; /* the last one that was found not to be set-id */
-	int signal_fd, control_socket;
+	int control_socket;
+	struct signals signals;
+	struct rlimit inherited_files;
 	/* In place of wait4, while it is traced. */
-	pid_t (*wait)(void *tracer, int *status);
+	pid_t (*wait)(void *tracer, int *status, struct rusage *usage);
 	void *tracer;
-	/* What pmu was given, and changes for itself. */
-	struct {
-		sigset_t mask;
-		void (*on_child)(int);
-		struct rlimit files;
-	} inherited;
 };
 
 struct ring {
@@ -7033,8 +7081,12 @@ struct run {
 	uint64_t overtime; /* for which the command ran on after measuring stopped */
 	bool on, over, ended;
 	int interrupted, status;
+	int own_signal; /* 0, or one that is pmu's own, and not for the command */
+	bool own_signal_came;
+	unsigned holders; /* calls of pmu_control(true) that are still in force */
 	struct channel {
 		int from, ack;
+		int reply; /* 0, or a socket that came with this line, for its ack */
 		size_t used;
 		char text[64];
 	} channels[2];
@@ -7066,7 +7118,7 @@ struct session {
 	struct pmu__machine machine;
 };
 
-/* ==== 33. Event tables ===================================================
+/* ==== 33. Event tables ==================================================
  * The built-in names, and the events that the user asked for. */
 
 #if !PMU_WITH_DESCRIPTIONS
@@ -7251,7 +7303,7 @@ static const char *event_name(const struct event *event, bool narrowed)
 	return narrowed ? brief(modified ? "%su" : "%s:u", name) : name;
 }
 
-/* ==== 34. Known work =====================================================
+/* ==== 34. Known work ====================================================
  * A loop whose instructions, branches, loads, stores and misses are known beforehand. */
 
 /* 128 bytes apart, no two cells share a cache line; together they pass every first-level cache. */
@@ -7313,7 +7365,7 @@ static void work_run(void *cells, size_t turns)
 #endif
 }
 
-/* ==== 35. Trials =========================================================
+/* ==== 35. Trials ========================================================
  * What the PMU really does, found by using it on this thread. */
 
 static const char dead_counter[] =
@@ -7542,8 +7594,124 @@ static const char *trial_interrupt(struct pmu__machine *machine)
 	return why;
 }
 
-/* ==== 36. The command ====================================================
- * A child that waits for its counters, inherits nothing of pmu's doing, and is never left behind. */
+/* ==== 36. Signals =======================================================
+ * A signal that is sent to pmu is meant for the command, which must get it exactly once. So pmu passes
+ * it on, unless it went to the whole process group.
+ *
+ * The kernel does not tell which of the two it was. Two sentinel processes do: one in pmu's group, and
+ * one apart. A signal to the group reaches only the first, and does so before it reaches pmu. One that
+ * is sent by name, as by killall, reaches both, or neither. */
+
+/* Holds a signal back from the first call on, and says whether it has come since the last. */
+static bool signal_came(int number)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, number);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	return sigtimedwait(&set, NULL, &(struct timespec){ 0 }) == number;
+}
+
+/* Answers, for each signal's number, whether that has come. It shares pmu's memory, and so errno; but
+ * it works only while pmu waits for the answer. */
+static int sentinel_serve(void *context)
+{
+	const struct sentinel *sentinel = context;
+
+	prctl(PR_SET_PDEATHSIG, (long)SIGKILL, 0L, 0L, 0L);
+	prctl(PR_SET_NAME, "signal-sentinel", 0L, 0L, 0L);
+	close(sentinel->sockets[0]);
+	for (uint8_t byte; read(sentinel->sockets[1], &byte, 1) == 1;) {
+		byte = signal_came(byte);
+		send(sentinel->sockets[1], &byte, 1, MSG_NOSIGNAL);
+	}
+	return 0;
+}
+
+/* With no exit signal, wait4 takes it for no child. Sharing memory makes it a fifth as costly as a fork. */
+static void sentinel_start(struct sentinel *sentinel)
+{
+	enum { STACK_SIZE = 64 << 10 };
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sentinel->sockets) != 0)
+		return;
+	pid_t pid = clone(sentinel_serve,
+	                  (void *)(((uintptr_t)allocate(STACK_SIZE) + STACK_SIZE) & ~(uintptr_t)15),
+	                  CLONE_VM, sentinel);
+
+	sentinel->pid = MAX(pid, 0);
+	close(sentinel->sockets[1]);
+}
+
+static bool sentinel_was_sent(const struct sentinel *sentinel, int number)
+{
+	uint8_t byte = (uint8_t)number;
+
+	if (!sentinel->pid)
+		return false;
+	kill(sentinel->pid, SIGCONT); /* SIGSTOP may have reached the group, and SIGCONT only pmu */
+	return send(sentinel->sockets[0], &byte, 1, MSG_NOSIGNAL) == 1 &&
+	       read_some(sentinel->sockets[0], &byte, 1) == 1 && byte;
+}
+
+static void sentinel_end(const struct sentinel *sentinel)
+{
+	if (sentinel->pid && kill(sentinel->pid, SIGKILL) == 0)
+		waitpid(sentinel->pid, NULL, (int)__WCLONE);
+}
+
+/* For a signal that pmu has just received. */
+static bool signal_went_to_group(const struct signals *signals, int number)
+{
+	bool in_group = sentinel_was_sent(&signals->in_group, number);
+
+	return !sentinel_was_sent(&signals->apart, number) && in_group;
+}
+
+/* Whether the signal asks pmu to finish. Any other only passes through it. */
+static bool signal_interrupts(int number)
+{
+	return number == SIGINT || number == SIGTERM || number == SIGQUIT || number == SIGHUP;
+}
+
+/* Every signal that would end pmu is blocked and read from a descriptor, which works for PID 1 too. */
+static void signals_take(struct signals *signals, bool has_command)
+{
+	static const uint8_t left_alone[] = { SIGSEGV, SIGBUS,   SIGILL,  SIGFPE,  SIGTRAP,
+		                              SIGABRT, SIGSYS,   SIGTSTP, SIGTTIN, SIGTTOU,
+		                              SIGCONT, SIGWINCH, SIGURG };
+	sigset_t set;
+
+	sigfillset(&set);
+	sigprocmask(SIG_BLOCK, &set, &signals->inherited_mask);
+	if (has_command) { /* in this order, so that killall cannot reach the second alone */
+		sentinel_start(&signals->apart);
+		sentinel_start(&signals->in_group);
+	}
+	if (signals->apart.pid)
+		setpgid(signals->apart.pid, 0);
+	EACH_OF (number, left_alone)
+		sigdelset(&set, *number);
+	sigprocmask(SIG_SETMASK, &set, NULL);
+	sigdelset(&set, SIGPIPE); /* a write fails instead */
+	sigdelset(&set, SIGXFSZ);
+	signals->fd = (int)syscall(SYS_signalfd4, -1, &set, _NSIG / 8, O_CLOEXEC | O_NONBLOCK);
+	if (signals->fd < 0)
+		fail_to("watch", "signals");
+	signals->inherited_on_child = signal(SIGCHLD, SIG_DFL);
+}
+
+/* The next signal that has come, or 0. */
+static int signals_next(const struct signals *signals)
+{
+	uint32_t info[32]; /* struct signalfd_siginfo, which starts with the number */
+
+	return read_some(signals->fd, info, sizeof info) > 0 ? (int)*info : 0;
+}
+
+/* ==== 37. The command ===================================================
+ * A child that waits for its counters, and inherits nothing of pmu's doing. */
 
 enum {
 	TRACE_CONTINUE = 7,
@@ -7569,8 +7737,9 @@ struct child {
 /* In place of a signal: the child is not the command's, such as a shell's 2> >(tee log). */
 enum { CHILD_ELDER = -1 };
 
-/* Sends a signal, once, to each child that pmu has adopted; false if there are none. */
-static bool orphans_signal(struct command *command, int number)
+/* Sends a signal, once, to each child that pmu has adopted and that is in that process group, or for 0
+ * in any. False if there are none. */
+static bool orphans_signal(struct command *command, pid_t group, int number)
 {
 	char children[4096];
 	bool any = false;
@@ -7581,7 +7750,8 @@ static bool orphans_signal(struct command *command, int number)
 		pid_t pid = (pid_t)id;
 		struct child *child = dict_get(&command->children, &pid, sizeof pid, sizeof *child);
 
-		if (child->sent == CHILD_ELDER)
+		if (child->sent == CHILD_ELDER || pid == command->signals.apart.pid ||
+		    pid == command->signals.in_group.pid || (group && getpgid(pid) != group))
 			continue;
 		if (number > 0 && child->sent != number)
 			kill(pid, number);
@@ -7591,51 +7761,35 @@ static bool orphans_signal(struct command *command, int number)
 	return any;
 }
 
-/* Signals are blocked and read from a descriptor, which works for PID 1 too. */
-static void signals_take(struct command *command)
+/* For a child that is about to exec: undoes what pmu has changed for itself. */
+static void command_restore_inherited(const struct command *command)
 {
-	struct sigaction hangup;
-	sigset_t set;
-
-	sigemptyset(&set);
-	sigaddset(&set, SIGCHLD);
-	sigaddset(&set, SIGINT);
-	sigaddset(&set, SIGTERM);
-	sigaddset(&set, SIGQUIT);
-	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* as by nohup */
-		sigaddset(&set, SIGHUP);
-	command->signal_fd =
-	        (int)syscall(SYS_signalfd4, -1, &set, _NSIG / 8, O_CLOEXEC | O_NONBLOCK);
-	if (command->signal_fd < 0)
-		fail_to("watch", "signals");
-	sigaddset(&set, SIGPIPE);
-	sigaddset(&set, SIGXFSZ);
-	sigprocmask(SIG_BLOCK, &set, &command->inherited.mask);
-	command->inherited.on_child = signal(SIGCHLD, SIG_DFL);
-	getrlimit(RLIMIT_NOFILE, &command->inherited.files);
-	prlimit(0, RLIMIT_NOFILE,
-	        &(struct rlimit){ command->inherited.files.rlim_max,
-	                          command->inherited.files.rlim_max },
-	        NULL);
+	signal(SIGCHLD, command->signals.inherited_on_child);
+	prlimit(0, RLIMIT_NOFILE, &command->inherited_files, NULL);
+	sigprocmask(SIG_SETMASK, &command->signals.inherited_mask, NULL);
 }
 
-/* Holds a signal back from the first call on, and says whether it has come since the last. */
-static bool signal_came(int number)
+/* Returns why it failed. A script with no #! line is run by the shell, which musl's execvp leaves undone. */
+static int command_exec(char **words)
 {
-	sigset_t set;
+	static const char *const shell[] = { "/bin/sh", "-c", "exec \"$0\" \"$@\"" };
+	VECTOR(const char *) arguments = { 0 };
 
-	sigemptyset(&set);
-	sigaddset(&set, number);
-	sigprocmask(SIG_BLOCK, &set, NULL);
-	return sigtimedwait(&set, NULL, &(struct timespec){ 0 }) == number;
+	execvp(*words, words);
+	if (errno != ENOEXEC)
+		return errno;
+	APPEND(arguments, shell, COUNT(shell));
+	do
+		*PUSH(arguments) = *words;
+	while (*words++);
+	execvp(*shell, (char **)(void *)arguments.items);
+	return ENOEXEC;
 }
 
 static _Noreturn void command_become(struct command *command, int channel)
 {
 	char go;
 
-	signal(SIGCHLD, command->inherited.on_child);
-	prlimit(0, RLIMIT_NOFILE, &command->inherited.files, NULL);
 	if (command->output)
 		dup2(command->output, STDOUT_FILENO);
 	if (command->control_socket >= 0)
@@ -7644,9 +7798,8 @@ static _Noreturn void command_become(struct command *command, int channel)
 		_exit(EXIT_PMU);
 	getrusage(RUSAGE_SELF, &command->before_exec);
 	write_all(channel, &command->before_exec, sizeof command->before_exec);
-	sigprocmask(SIG_SETMASK, &command->inherited.mask, NULL);
-	execvp(*command->words, command->words);
-	int error = errno;
+	command_restore_inherited(command);
+	int error = command_exec(command->words);
 	write_all(channel, &error, sizeof error);
 	_exit(EXIT_CANNOT_RUN);
 }
@@ -7674,7 +7827,7 @@ static bool command_reap(struct command *command)
 	int status;
 	pid_t pid;
 
-	while ((pid = command->wait ? command->wait(command->tracer, &status)
+	while ((pid = command->wait ? command->wait(command->tracer, &status, &usage)
 	                            : wait4(-1, &status, WNOHANG, &usage)) > 0) {
 		struct child *child = dict_get(&command->children, &pid, sizeof pid, 0);
 
@@ -7694,7 +7847,7 @@ static bool command_reap(struct command *command)
 
 static bool command_has_orphans(struct command *command)
 {
-	return command_reap(command) && (!command->has_elders || orphans_signal(command, 0));
+	return command_reap(command) && (!command->has_elders || orphans_signal(command, 0, 0));
 }
 
 static void command_prepare(struct command *command)
@@ -7705,7 +7858,7 @@ static void command_prepare(struct command *command)
 	prctl(PR_SET_CHILD_SUBREAPER, 1L, 0L, 0L, 0L);
 	command->has_elders = command_reap(command);
 	if (command->has_elders)
-		orphans_signal(command, CHILD_ELDER);
+		orphans_signal(command, 0, CHILD_ELDER);
 	command->usage = (struct rusage){ 0 };
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
 		fail_to("start", *command->words);
@@ -7735,51 +7888,7 @@ static void command_check(struct command *command)
 	command->channel = 0;
 }
 
-static void command_signal(struct command *command, int number)
-{
-	if (!command->pid)
-		return;
-	kill(command->pid, number);
-	command->signalled = number;
-}
-
-/* Ends the command if it still runs. A shell that a signal killed does not pass it on, so its
- * orphans are ended from here. All have two seconds before SIGKILL. */
-static void command_end(struct command *command)
-{
-	uint64_t deadline = now() + 2 * SECOND;
-
-	if (command->channel)
-		shutdown(command->channel, SHUT_WR);
-	command_signal(command, SIGTERM);
-	while (command->signalled && command_reap(command)) {
-		bool late = now() >= deadline;
-
-		if (command->pid && late)
-			kill(command->pid, SIGKILL);
-		if (!command->pid && (!orphans_signal(command, late ? SIGKILL : SIGTERM) ||
-		                      now() >= deadline + SECOND))
-			break;
-		poll(NULL, 0, 2);
-	}
-	command->signalled = 0;
-}
-
-static struct command *command_at_exit;
-
-/* No exit leaves a temporary file or the command behind. Ending the command may itself fail, and so
- * comes last, and once. */
-__attribute__((destructor)) static void clean_up(void)
-{
-	struct command *command = command_at_exit;
-
-	output_abandon();
-	command_at_exit = NULL;
-	if (command)
-		command_end(command);
-}
-
-/* ==== 37. Targets ========================================================
+/* ==== 38. Targets =======================================================
  * The threads and CPUs to measure, and the counters on them. */
 
 static struct target target_wanted;
@@ -8259,7 +8368,7 @@ static void event_read(struct event *event)
 		tap_read(tap);
 }
 
-/* ==== 38. Rings ==========================================================
+/* ==== 39. Rings =========================================================
  * The buffers that events write to, within the locked-memory limit. */
 
 /* Gives each CPU of an open event a ring, unless one from `first` on serves it. */
@@ -8299,76 +8408,8 @@ static void rings_map(const struct session *session)
 	}
 }
 
-/* ==== 39. The run ========================================================
- * From start to end: signals, the control channel, the delay and the duration. */
-
-static int control_descriptor(const char *name, bool fifo)
-{
-	uint64_t number = 0;
-	struct stat status;
-	int fd = fifo ? open(name, O_RDWR | O_CLOEXEC)
-	         : pmu__whole_number(name, 10, &number) && number <= INT_MAX ? (int)number
-	                                                                     : -1;
-
-	if (fstat(fd, &status) != 0 || (fifo && !S_ISFIFO(status.st_mode)))
-		fail("--control: '%s' is not %s", name,
-		     fifo ? "a FIFO that can be opened; make it with mkfifo"
-		          : "an open descriptor");
-	return fd;
-}
-
-static void control_open(struct session *session)
-{
-	struct run *run = &session->run;
-	struct target *target = &session->target;
-	bool fifo = pmu__starts(target->control, "fifo:");
-	struct stat status;
-	int ends[2];
-
-	if (fifo || pmu__starts(target->control, "fd:")) {
-		const char *list = strchr(target->control, ':') + 1;
-
-		run->channels[0].from = control_descriptor(*list ? next_item(&list) : "", fifo);
-		run->channels[0].ack = *list ? control_descriptor(list, fifo) : -1;
-	} else if (*target->control) {
-		fail("--control takes fd:N[,ACK], fifo:PATH[,ACK] or nothing, not '%s'; put -- "
-		     "before the command",
-		     target->control);
-	} else {
-		refuse_if(!session->command.words, "--control with no channel needs a command");
-		target->delay = target->delay ? target->delay : "-1";
-	}
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 ||
-	    fstat(ends[1], &status) != 0)
-		fail_to("open", "the control channel");
-	run->channels[1].from = run->channels[1].ack = ends[0];
-	session->command.control_socket = ends[1];
-	/* setenv would bring in libc's allocator. */
-	VECTOR(char *) variables = { 0 };
-	for (char **variable = environ; variable && *variable; variable++)
-		if (!pmu__starts(*variable, "PMU_CONTROL="))
-			*PUSH(variables) = *variable;
-	*PUSH(variables) = text_of("PMU_CONTROL=fd:%d,%" PRIu64, ends[1], (uint64_t)status.st_ino);
-	PUSH(variables);
-	environ = variables.items;
-}
-
-static void run_prepare(struct session *session)
-{
-	const struct target *target = &session->target;
-	uint64_t delay;
-
-	session->run.channels[0].from = session->run.channels[1].from = -1;
-	if (PMU_WITH_CONTROL && target->control)
-		control_open(session);
-	if (target->delay &&
-	    (equal(target->delay, "-1")
-	             ? !target->control
-	             : !pmu__whole_number(target->delay, 10, &delay) || delay > INT_MAX))
-		fail("-D takes milliseconds, or -1 with --control; not '%s'", target->delay);
-	signals_take(&session->command);
-	command_at_exit = &session->command;
-}
+/* ==== 40. Switching =====================================================
+ * Turns measuring on and off, and keeps the time for which it was on. */
 
 /* Off goes in the reverse order of on, here and among the events. So whatever was opened later
  * counts within the time of what was opened earlier, and can be its witness. */
@@ -8405,32 +8446,104 @@ static void run_switch(struct session *session, bool on)
 	run->on_since = now();
 }
 
-static void run_start(struct session *session)
+/* ==== 41. Control =======================================================
+ * Obeys the lines of --control's channel, and the command's calls of pmu_control(). */
+
+enum { CHANNEL_GIVEN, CHANNEL_LIBRARY };
+
+static int control_descriptor(const char *name, bool fifo)
+{
+	uint64_t number = 0;
+	struct stat status;
+
+	if (fifo)
+		refuse_planted(name, &(int){ 0 });
+	int fd = fifo ? open(name, O_RDWR | O_CLOEXEC)
+	         : pmu__whole_number(name, 10, &number) && number <= INT_MAX ? (int)number
+	                                                                     : -1;
+
+	if (fstat(fd, &status) != 0 || (fifo && !S_ISFIFO(status.st_mode)))
+		fail("--control: '%s' is not %s", name,
+		     fifo ? "a FIFO that can be opened; make it with mkfifo"
+		          : "an open descriptor");
+	return fd;
+}
+
+static void control_open(struct session *session)
 {
 	struct run *run = &session->run;
-	const struct target *target = &session->target;
-	uint64_t delay = target->delay ? number_or(target->delay, UINT64_MAX) : 0;
+	struct target *target = &session->target;
+	bool fifo = pmu__starts(target->control, "fifo:");
+	struct stat status;
+	int ends[2];
 
-	run->elapsed = 0;
-	run->on = target_flags(target) & PMU__ENABLE_ON_EXEC;
-	run->over = run->ended = session->command.outlived = false;
-	if (!delay)
-		run_switch(session, true);
-	run->start = run->on_since = now();
-	run->start_at =
-	        delay && delay != UINT64_MAX ? run->start + delay * MILLISECOND : UINT64_MAX;
-	run->end_at =
-	        target->duration > 0 ? run->start + (uint64_t)(target->duration * 1e9) : UINT64_MAX;
-	run->next_look = target->pids || target->tids || target->cgroup ? run->start : UINT64_MAX;
-	if (session->command.pid)
-		send(session->command.channel, "", 1, MSG_NOSIGNAL);
+	if (fifo || pmu__starts(target->control, "fd:")) {
+		const char *list = strchr(target->control, ':') + 1;
+
+		run->channels[CHANNEL_GIVEN].from =
+		        control_descriptor(*list ? next_item(&list) : "", fifo);
+		run->channels[CHANNEL_GIVEN].ack = *list ? control_descriptor(list, fifo) : -1;
+	} else if (*target->control) {
+		fail("--control takes fd:N[,ACK], fifo:PATH[,ACK] or nothing, not '%s'; put -- "
+		     "before the command",
+		     target->control);
+	} else {
+		refuse_if(!session->command.words, "--control with no channel needs a command");
+		target->delay = target->delay ? target->delay : "-1";
+	}
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 ||
+	    fstat(ends[1], &status) != 0)
+		fail_to("open", "the control channel");
+	run->channels[CHANNEL_LIBRARY].from = run->channels[CHANNEL_LIBRARY].ack = ends[0];
+	session->command.control_socket = ends[1];
+	/* setenv would bring in libc's allocator. */
+	VECTOR(char *) variables = { 0 };
+	for (char **variable = environ; variable && *variable; variable++)
+		if (!pmu__starts(*variable, "PMU_CONTROL="))
+			*PUSH(variables) = *variable;
+	*PUSH(variables) = text_of("PMU_CONTROL=fd:%d,%" PRIu64, ends[1], (uint64_t)status.st_ino);
+	PUSH(variables);
+	environ = variables.items;
+}
+
+/* Takes one byte. pmu_control() sends a socket along, so that each caller gets its own ack. */
+static bool control_read(struct session *session, struct channel *channel, char *byte)
+{
+	struct pmu__parcel parcel;
+
+	if (channel != &session->run.channels[CHANNEL_LIBRARY])
+		return read_some(channel->from, byte, 1) == 1;
+	struct cmsghdr *header = pmu__parcel_start(&parcel, byte, 1);
+
+	if (recvmsg(channel->from, &parcel.message, MSG_CMSG_CLOEXEC) != 1)
+		return false;
+	if (parcel.message.msg_controllen)
+		memcpy(&channel->reply, CMSG_DATA(header), sizeof channel->reply);
+	return true;
+}
+
+/* Calls of pmu_control() nest: measuring is on while any caller has it on. */
+static void control_switch(struct session *session, const struct channel *channel, bool on)
+{
+	struct run *run = &session->run;
+
+	if (channel == &run->channels[CHANNEL_LIBRARY]) {
+		if (on)
+			run->holders++;
+		else if (run->holders)
+			run->holders--;
+		on = run->holders;
+	}
+	if (!run->over)
+		run_switch(session, on);
 }
 
 static void control_obey(struct session *session, struct channel *channel)
 {
+	enum { DISABLE, ENABLE, STOP };
 	char letter, word[sizeof channel->text];
 
-	if (read_some(channel->from, &letter, 1) != 1) {
+	if (!control_read(session, channel, &letter)) {
 		channel->from = -1;
 		letter = '\n';
 	}
@@ -8444,34 +8557,100 @@ static void control_obey(struct session *session, struct channel *channel)
 	pmu__word(word, sizeof word, channel->text, "");
 	if (!*word)
 		return;
-	int which = pmu__word_index("disable enable stop ping", word);
-	if (which < 0)
+	int order = pmu__word_index("disable enable stop ping", word);
+
+	if (order < 0)
 		warn("--control knows enable, disable, stop and ping, not '%s'", word);
-	else if (which < 2)
-		run_switch(session, which == 1);
-	session->run.over = session->run.over || which == 2;
-	write_all(channel->ack, "ack\n", 4);
+	else if (order == STOP)
+		session->run.over = true;
+	else if (order == ENABLE || order == DISABLE)
+		control_switch(session, channel, order == ENABLE);
+	write_all(channel->reply ? channel->reply : channel->ack, "ack\n", strlen("ack\n"));
+	if (channel->reply)
+		close(channel->reply);
+	channel->reply = 0;
+}
+
+/* ==== 42. The run =======================================================
+ * From start to end. With a command, the run lasts as long as that does, whatever becomes of another
+ * target. pmu ends the command only when it is asked to, as by --duration. */
+
+static struct session *session_at_exit;
+
+static void run_prepare(struct session *session)
+{
+	const struct target *target = &session->target;
+	struct rlimit *files = &session->command.inherited_files;
+	uint64_t delay;
+
+	signals_take(&session->command.signals, session->command.words);
+	session_at_exit = session;
+	getrlimit(RLIMIT_NOFILE, files);
+	prlimit(0, RLIMIT_NOFILE, &(struct rlimit){ files->rlim_max, files->rlim_max }, NULL);
+	EACH_OF (channel, session->run.channels)
+		channel->from = -1;
+	if (PMU_WITH_CONTROL && target->control)
+		control_open(session);
+	if (target->delay &&
+	    (equal(target->delay, "-1")
+	             ? !target->control
+	             : !pmu__whole_number(target->delay, 10, &delay) || delay > INT_MAX))
+		fail("-D takes milliseconds, or -1 with --control; not '%s'", target->delay);
+}
+
+static void run_start(struct session *session)
+{
+	struct run *run = &session->run;
+	const struct target *target = &session->target;
+	uint64_t delay = target->delay ? number_or(target->delay, UINT64_MAX) : 0;
+
+	run->elapsed = run->holders = 0;
+	run->on = target_flags(target) & PMU__ENABLE_ON_EXEC;
+	run->over = run->ended = session->command.outlived = false;
+	if (!delay)
+		run_switch(session, true);
+	run->start = run->on_since = now();
+	run->start_at =
+	        delay && delay != UINT64_MAX ? run->start + delay * MILLISECOND : UINT64_MAX;
+	run->end_at =
+	        target->duration > 0 ? run->start + (uint64_t)(target->duration * 1e9) : UINT64_MAX;
+	run->next_look = session->command.words ? UINT64_MAX : run->start;
+	if (target->whole_cpus && !target->cgroup)
+		run->next_look = UINT64_MAX;
+	if (session->command.pid)
+		send(session->command.channel, "", 1, MSG_NOSIGNAL);
+}
+
+/* Whether pmu was started with the signal ignored, as by nohup. A shell ignores SIGINT and SIGQUIT in
+ * every background job, and a script that then sends one means it. */
+static bool signal_is_ignored(int number)
+{
+	struct sigaction action;
+
+	return number != SIGINT && number != SIGQUIT && sigaction(number, NULL, &action) == 0 &&
+	       action.sa_handler == SIG_IGN;
 }
 
 static void run_take_signals(struct session *session)
 {
 	struct run *run = &session->run;
 	struct command *command = &session->command;
-	struct {
-		int32_t number, error, code;
-		char rest[116];
-	} info; /* struct signalfd_siginfo */
 
-	while (read_some(command->signal_fd, &info, sizeof info) > 0) {
-		if (info.number == SIGCHLD) {
+	for (int number; (number = signals_next(&command->signals));) {
+		if (number == SIGCHLD) {
 			command_reap(command);
 			continue;
 		}
-		run->interrupted = info.number;
-		/* A key at the terminal has already signalled the whole process group. */
-		if (info.code != SI_KERNEL || info.number == SIGHUP ||
-		    (command->pid && getpgid(command->pid) != getpgrp()))
-			command_signal(command, info.number);
+		if (PMU_WITH_FLIGHT && number == run->own_signal) {
+			run->own_signal_came = true;
+			continue;
+		}
+		bool to_group = signal_went_to_group(&command->signals, number);
+
+		if (command->pid && !(to_group && getpgid(command->pid) == getpgid(0)))
+			kill(command->pid, number);
+		if (!signal_is_ignored(number) && (signal_interrupts(number) || !command->words))
+			run->interrupted = number;
 	}
 	run->over = run->over || (command->words ? !command->pid : run->interrupted);
 }
@@ -8490,25 +8669,24 @@ static bool target_lives(const struct target *target)
 	       fstatat(target->cgroup_fd, "cgroup.procs", &(struct stat){ 0 }, 0) == 0;
 }
 
-/* Sleeps until that time, or until a ring wants reading. False once the run is over. */
-static bool run_wait(struct session *session, uint64_t until)
+/* Sleeps until that time, or until a ring wants reading. Meanwhile it serves signals and --control. */
+static void run_sleep(struct session *session, uint64_t until)
 {
 	struct run *run = &session->run;
-	uint64_t time = now(),
-	         wake = MIN(MIN(until, run->next_look), MIN(run->start_at, run->end_at));
-	uint64_t left = wake > time ? MIN(wake - time, 1000 * SECOND) : 0;
+	uint64_t time = now(), left = until > time ? MIN(until - time, 1000 * SECOND) : 0;
 
 	run->watched.count = 0;
-	*PUSH(run->watched) = (struct pollfd){ session->command.signal_fd, POLLIN, 0 };
+	*PUSH(run->watched) = (struct pollfd){ session->command.signals.fd, POLLIN, 0 };
 	EACH_OF (channel, run->channels)
 		*PUSH(run->watched) = (struct pollfd){ channel->from, POLLIN, 0 };
 	EACH (ring, session->rings)
-		*PUSH(run->watched) =
-		        (struct pollfd){ ring->hung_up || ring->muted ? -1 : ring->tap->fd, POLLIN,
-			                 0 };
+		*PUSH(run->watched) = (struct pollfd){
+			ring->hung_up || ring->muted || run->over ? -1 : ring->tap->fd, POLLIN, 0
+		};
 	ppoll(run->watched.items, run->watched.count,
 	      &(struct timespec){ (time_t)(left / SECOND), (long)(left % SECOND) }, NULL);
 	const struct pollfd *result = run->watched.items;
+
 	if (result++->revents)
 		run_take_signals(session);
 	EACH_OF (channel, run->channels)
@@ -8516,9 +8694,17 @@ static bool run_wait(struct session *session, uint64_t until)
 			control_obey(session, channel);
 	EACH (ring, session->rings)
 		ring->hung_up |= (result++->revents & ~POLLIN) != 0;
+}
 
-	time = now();
-	if (time >= run->start_at) {
+/* The same, and it keeps to the delay and the duration. False once the run is over. */
+static bool run_wait(struct session *session, uint64_t until)
+{
+	struct run *run = &session->run;
+
+	run_sleep(session, MIN(MIN(until, run->next_look), MIN(run->start_at, run->end_at)));
+	uint64_t time = now();
+
+	if (time >= run->start_at && !run->over) {
 		run->start_at = UINT64_MAX;
 		run_switch(session, true);
 	}
@@ -8539,12 +8725,33 @@ static void run_stop(struct session *session)
 	uint64_t elapsed = run_elapsed(&session->run);
 
 	if (session->run.on && session->target.is_command && !session->target.no_inherit &&
-	    !command->pid && !command->signalled && command_has_orphans(command)) {
+	    !command->pid && command_has_orphans(command)) {
 		poll(NULL, 0, 2); /* for one that the command has just killed */
 		command->outlived = command_has_orphans(command);
 	}
 	run_switch(session, false);
 	session->run.elapsed = elapsed;
+	session->run.over = true;
+}
+
+/* Ends the command and, as timeout(1) does, those of its children that are still in its process group.
+ * A daemon has left that. All have two seconds before SIGKILL. */
+static void run_end_command(struct session *session)
+{
+	struct command *command = &session->command;
+	uint64_t deadline = now() + 2 * SECOND;
+	pid_t group = getpgid(command->pid);
+
+	kill(command->pid, SIGTERM);
+	while (command_reap(command) && now() < deadline + SECOND) {
+		bool late = now() >= deadline;
+
+		if (command->pid && late)
+			kill(command->pid, SIGKILL);
+		if (!command->pid && !orphans_signal(command, group, late ? SIGKILL : SIGTERM))
+			break;
+		run_sleep(session, now() + 2 * MILLISECOND);
+	}
 }
 
 /* Ends the command, once measuring has stopped, and returns the exit status. */
@@ -8552,23 +8759,67 @@ static int run_end(struct session *session)
 {
 	struct run *run = &session->run;
 	struct command *command = &session->command;
-	bool cut_short = command->pid, ends = cut_short || command->signalled;
+	bool cut_short = command->pid;
 
 	if (run->ended)
 		return run->status;
 	run->ended = true;
 	command_check(command);
-	command_end(command);
-	if (command->killed_by && !ends && !run->interrupted)
+	if (cut_short)
+		run_end_command(session);
+	if (command->killed_by && !cut_short && !run->interrupted)
 		note("%s was killed by signal %d", *command->words, command->killed_by);
-	run->overtime = ends ? now() - run->on_since : 0;
+	run->overtime = cut_short ? now() - run->on_since : 0;
 	if (session->target.gated && !run->elapsed)
 		warn("measuring was never switched on; see -D and --control");
 	/* Beside another target, the command only sets the duration. */
 	return run->status = cut_short && !session->target.is_command ? 0 : command->status;
 }
 
-/* ==== 40. Witnesses ======================================================
+/* The signal that pmu is to die of, or 0. A shell leaves a loop only if its child died of SIGINT; and
+ * with no command, a signal that is no request to finish does what it would have done. */
+static int run_fatal_signal(const struct session *session)
+{
+	int number = session->run.interrupted;
+
+	if (!session->command.words)
+		return signal_interrupts(number) ? 0 : number;
+	return number == SIGINT && session->command.killed_by == SIGINT ? SIGINT : 0;
+}
+
+/* Every exit comes through here. If pmu itself has failed, the command runs on to its end unmeasured. */
+__attribute__((destructor)) static void clean_up(void)
+{
+	struct session *session = session_at_exit;
+
+	output_abandon();
+	terminal_leave();
+	if (!session)
+		return;
+	session_at_exit = NULL;
+	struct command *command = &session->command;
+	int fatal = run_fatal_signal(session);
+
+	if (command->channel) /* one that has not been let go then exits */
+		shutdown(command->channel, SHUT_WR);
+	if (command->pid)
+		run_stop(session);
+	uint64_t end_at = session->run.start ? session->run.end_at : UINT64_MAX;
+
+	while (command->pid && now() < end_at)
+		run_sleep(session, end_at);
+	if (command->pid)
+		run_end_command(session);
+	sentinel_end(&command->signals.in_group);
+	sentinel_end(&command->signals.apart);
+	if (!fatal)
+		return;
+	signal(fatal, SIG_DFL);
+	sigprocmask(SIG_SETMASK, &command->signals.inherited_mask, NULL);
+	kill(getpid(), fatal);
+}
+
+/* ==== 43. Witnesses =====================================================
  * A counter's own account of itself is not enough: kernels lose its time, CPUs leave, and PMUs open
  * events that they cannot count. So each is held against something that does not share its faults. */
 
@@ -8847,7 +9098,7 @@ static const char *command_escape(struct session *session, uint64_t seen)
 	       "program, run pmu as root";
 }
 
-/* ==== 41. Readings =======================================================
+/* ==== 44. Readings ======================================================
  * Turns what the kernel returned into a value, and into the status that the witnesses allow it. */
 
 enum status {
@@ -9115,7 +9366,7 @@ static void reading_judge(struct session *session, struct reading *reading, stru
 	reading_lower(reading, USER_ONLY, narrowed ? witness->narrowing : NULL);
 }
 
-/* ==== 42. Scopes =========================================================
+/* ==== 45. Scopes ========================================================
  * Readings by CPU, core or thread, and over repeated runs. */
 
 typedef VECTOR(double) numbers;
@@ -9326,7 +9577,7 @@ static const char *cell_name(const struct cell *cell, const struct event *event)
 	                                 cell->worst.status != RUSAGE);
 }
 
-/* ==== 43. The table of metrics ===========================================
+/* ==== 46. The table of metrics ==========================================
  * From a metric's name to a formula over the events of one kind of core. docs/metrics.md has the rules. */
 
 #define PMU_GROUP(names, unit) "[" names "\0" unit "\0"
@@ -9493,7 +9744,7 @@ static bool metric_row_wins(const struct metric_row *row, struct session *sessio
 	return wins;
 }
 
-/* ==== 44. Metrics ========================================================
+/* ==== 47. Metrics =======================================================
  * A metric stands among the events, after those that feed it, and has cells as they do. */
 
 struct input_event {
@@ -9857,7 +10108,7 @@ static void metrics_fold(const struct session *session, struct results *results)
 	free(scopes.items);
 }
 
-/* ==== 45. Threads of a command ===========================================
+/* ==== 48. Threads of a command ==========================================
  * Under --per-thread, ptrace holds each new thread or child until it has counters of its own.
  * Inherited counters will not do: Linux 6.1, for one, never reports them thread by thread. */
 
@@ -9918,11 +10169,12 @@ static bool thread_replaced(const struct session *session, struct thread *first)
 }
 
 /* It asks for no rusage, which the kernel would add up over every thread at each stop. */
-static pid_t threads_wait(void *tracer, int *status)
+static pid_t threads_wait(void *tracer, int *status, struct rusage *usage)
 {
 	struct session *session = tracer;
 	siginfo_t next = { 0 };
 
+	(void)usage;
 	/* A look before reaping, while a thread still has its name. It fails before Linux 4.7. */
 	if (waitid(P_ALL, 0, &next, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 && !next.si_pid)
 		return 0;
@@ -9965,7 +10217,7 @@ static void threads_name(const struct session *session, struct results *results)
 			scope_name_thread(session, results, thread);
 }
 
-/* ==== 46. Comparisons ====================================================
+/* ==== 49. Comparisons ===================================================
  * Whether a change stands out from the noise, and whether it lies within a limit. */
 
 struct estimate {
@@ -10105,7 +10357,7 @@ static enum verdict_kind change_verdict(const struct change *change, const struc
 	                                                               : VERDICT_INCONCLUSIVE;
 }
 
-/* ==== 47. Baselines ======================================================
+/* ==== 50. Baselines =====================================================
  * The counts that an earlier `stat --json` has saved, pmu's or perf's. */
 
 struct saved {
@@ -10311,7 +10563,7 @@ static struct saved *baseline_take(const struct baseline *baseline, const char *
 
 /* ######## MODEL ####################################################### */
 
-/* ==== 48. Strangers' files ===============================================
+/* ==== 51. Strangers' files ==============================================
  * Opens a path that came from a recording or another process: only a regular file, only beneath
  * its root, and unharmed if it shrinks. */
 
@@ -10444,7 +10696,7 @@ static bool same_build(const char *recorded, const char *found)
 	       !recorded[strlen(found) + strspn(recorded + strlen(found), "0")];
 }
 
-/* ==== 49. Images =========================================================
+/* ==== 52. Images ========================================================
  * The files that code was mapped from. One that is not the file recorded is never used. */
 
 enum image_kind { IMAGE_FILE, IMAGE_VDSO, IMAGE_JIT, IMAGE_KERNEL, IMAGE_NONE, IMAGE_WAIT };
@@ -10907,7 +11159,7 @@ static bool image_is_intact(struct image *image, struct stat *status)
 	return false;
 }
 
-/* ==== 50. Function names =================================================
+/* ==== 53. Function names ================================================
  * From ELF files and kallsyms into each image's ranges. */
 
 /* Longer names are cut, and then shown mangled. */
@@ -11256,7 +11508,7 @@ static const char *name_shown(struct name *name, const struct image *image)
 	return name->shown;
 }
 
-/* ==== 51. JIT names ======================================================
+/* ==== 54. JIT names =====================================================
  * From a runtime's perf-PID.map or jit-PID.dump, which is read as it grows. */
 
 struct jit_line {
@@ -11488,7 +11740,7 @@ static bool jit_read(struct origin *origin, struct image *image)
 	return fresh;
 }
 
-/* ==== 52. Tasks and mappings =============================================
+/* ==== 55. Tasks and mappings ============================================
  * Who ran what, and where, as of the record being handled. */
 
 /* A forked child shares its parent's until one of them maps something. */
@@ -11911,7 +12163,7 @@ static void place_load(struct origin *origin, const struct place *place,
 	           &(struct vantage){ process_root(process), (int)process->pid, place->mapping });
 }
 
-/* ==== 53. Name sources ===================================================
+/* ==== 56. Name sources ==================================================
  * Where the function at a place is looked for. Whoever starts a model gives it a list of these. */
 
 /* A map that is older than `born`, a time of day, is not used. */
@@ -12021,7 +12273,7 @@ static void model_start(struct model *model)
 	model->origin.owner = geteuid();
 }
 
-/* ==== 54. Letting go =====================================================
+/* ==== 57. Letting go ====================================================
  * What no live process needs is given up, so that a long recording neither grows in memory nor keeps
  * deleted files on the target's disk. */
 
@@ -12093,7 +12345,7 @@ static void images_release(struct origin *origin, bool thorough)
 	free(images.items);
 }
 
-/* ==== 55. Call chains ====================================================
+/* ==== 58. Call chains ===================================================
  * One sample's chain as the kernel lays it out, with the user part unwound if there is a stack copy.
  * One that could not be finished ends in its enum stack_end, where no code can be. */
 
@@ -12253,7 +12505,7 @@ static const char *stacks_text(const struct stack_tally *tally, bool with_reason
 	return text;
 }
 
-/* ==== 56. Accounts =======================================================
+/* ==== 59. Accounts ======================================================
  * What the samples of each event add up to, and where the rest of its count went. */
 
 /* Where an event's total went, in its own unit. */
@@ -12335,7 +12587,7 @@ struct sighting {
 	uint16_t misc; /* of its record */
 };
 
-/* ==== 57. The profile ====================================================
+/* ==== 60. The profile ===================================================
  * One tree of interned frames, which every view walks. It grows with distinct stacks, not samples. */
 
 enum key {
@@ -12709,7 +12961,7 @@ PMU__INLINE void profile_add(struct profile *profile, const struct sighting *see
 
 /* ######## STREAMS ##################################################### */
 
-/* ==== 58. perf.data ======================================================
+/* ==== 61. perf.data =====================================================
  * The format, and pmu's own records in it. docs/format.md describes those. */
 
 #define FILE_MAGIC UINT64_C(0x32454c4946524550) /* PERFILE2 */
@@ -12763,7 +13015,7 @@ enum own_kind {
 	OWN_LOAD
 };
 
-/* ==== 59. Sinks ==========================================================
+/* ==== 62. Sinks =========================================================
  * Where a source delivers. A sink is this struct at the start of its own, and three functions. Samples
  * come as sightings; a live source puts all else into `buffer`, as records of perf.data. */
 
@@ -12905,7 +13157,7 @@ static void profile_sink_start(struct profile_sink *into, const struct profile_w
 	                         wanted->comms || wanted->pids || wanted->tids;
 }
 
-/* ==== 60. Writing a recording ============================================
+/* ==== 63. Writing a recording ===========================================
  * Only whole records reach the file, and the header always tells how many, so that it can be read
  * whenever the recorder dies. */
 
@@ -13015,7 +13267,7 @@ static void writer_open(struct writer *writer, const char *path)
 		          "a recording is not for a terminal; pipe it, or name a file");
 		return;
 	}
-	refuse_planted_links(path, &(int){ 0 });
+	refuse_planted(path, &(int){ 0 });
 	writer->home = open(".", O_PATH | O_CLOEXEC);
 	refuse_second_recorder(writer);
 	writer->fd = create_beside(writer->home, path);
@@ -13257,7 +13509,7 @@ static void writer_finish(struct writer *writer)
 		     writer->path, own.st_nlink ? "renamed" : "deleted");
 }
 
-/* ==== 61. What was there before ==========================================
+/* ==== 64. What was there before =========================================
  * The kernel reports only what happens from now on. The rest is made up from /proc. */
 
 /* Ends a task's record, and takes it in just as a reader will. */
@@ -13348,7 +13600,7 @@ static void describe_kernel_part(struct sink *sink, const char *name, uint64_t s
 	task_record_end(sink, &(struct pmu__sample){ .pid = UINT32_MAX, .time = sink->time });
 }
 
-/* ==== 62. The file sink ==================================================
+/* ==== 65. The file sink =================================================
  * Writes each sample, and before it the name of each function that it is the first to meet. */
 
 static void store_image(struct writer *writer, struct image *image)
@@ -13561,7 +13813,7 @@ static struct writer *file_sink_new(struct session *session, struct model *model
 	return writer;
 }
 
-/* ==== 63. The recorder ===================================================
+/* ==== 66. The recorder ==================================================
  * The live source: from a session's rings, through a model, into a sink. It costs more for each
  * sample than copying the rings unread would, and so the recording needs nothing from this machine. */
 
@@ -13632,6 +13884,7 @@ struct recorder {
 	struct event_id *last_id;
 	struct {
 		struct pmu__ring *rings;
+		int timer;
 		volatile sig_atomic_t allowed, used;
 	} spill;
 	/* After a loss of task records, any mapping may have been replaced unseen. So a process's mappings
@@ -13643,7 +13896,7 @@ struct recorder {
 	struct chain chain;
 };
 
-/* ==== 64. Waits ==========================================================
+/* ==== 67. Waits =========================================================
  * What --off-cpu and --wall share: each thread's state and stack, and samples that weigh time. */
 
 /* A line of /proc/TID/syscall. */
@@ -13853,7 +14106,7 @@ static struct accounts waits_judge(struct recorder *recorder)
 	return accounts;
 }
 
-/* ==== 65. Stopping and looking ===========================================
+/* ==== 68. Stopping and looking ==========================================
  * A thread's registers and stack, from outside. A sleeper is read through /proc and never feels it.
  * Others are traced only from the stop until the copy, so signals and job control stay their own. */
 
@@ -14077,11 +14330,11 @@ static void thread_mend_call(struct waits *waits, struct watched *thread, size_t
 }
 
 /* In place of wait4. It may come at any time, so it only copies. */
-static pid_t stops_wait(void *tracer, int *status)
+static pid_t stops_wait(void *tracer, int *status, struct rusage *usage)
 {
 	struct recorder *recorder = tracer;
 	struct waits *waits = &recorder->waits;
-	pid_t tid = wait4(-1, status, WNOHANG | __WALL, NULL);
+	pid_t tid = wait4(-1, status, WNOHANG, usage);
 	struct watched *thread = tid > 0 ? dict_get(&waits->threads, &tid, sizeof tid, 0) : NULL;
 	bool stopped = tid > 0 && WIFSTOPPED(*status);
 	int delivered = stopped && !(*status >> 16) ? WSTOPSIG(*status) : 0;
@@ -14089,6 +14342,8 @@ static pid_t stops_wait(void *tracer, int *status)
 	                                                   sizeof thread->registers)
 	                                : 0;
 
+	if (stopped || tid != recorder->session.command.pid)
+		*usage = (struct rusage){ 0 };
 	if (size) {
 		thread->stopped_as =
 		        size > 100 ? recorder->architecture->wide : recorder->architecture->narrow;
@@ -14173,7 +14428,7 @@ static const char *stop_refusal(int pid)
 	                        pid));
 }
 
-/* ==== 66. Time off the CPU ===============================================
+/* ==== 69. Time off the CPU ==============================================
  * A sample at each switch out gives the stack. The times come from the switch records, which have a
  * ring of their own, so that they outlast the loss of a sample. */
 
@@ -14312,7 +14567,7 @@ static void off_cpu_end(struct recorder *recorder, uint64_t time)
 	folds_deliver(recorder, true);
 }
 
-/* ==== 67. Reconciling ====================================================
+/* ==== 70. Reconciling ===================================================
  * Reconciles each event's samples with its counter's own total. docs/statuses.md has the rules. */
 
 static const char *sampled_name(const struct event *event)
@@ -14681,7 +14936,7 @@ static const char *accounts_close(struct recorder *recorder)
 	return line;
 }
 
-/* ==== 68. Spilling =======================================================
+/* ==== 71. Spilling ======================================================
  * While one record takes long (a symbol table, a slow pipe), a timer moves the rings' contents to
  * larger rings of pmu's own. Those take memory only while they hold something. */
 
@@ -14803,19 +15058,24 @@ static void spill_start(struct recorder *recorder, uint64_t room)
 			*ring = (struct pmu__ring){ .page = allocate(sizeof *ring->page) };
 	}
 	spilling = recorder;
-	sigset_t alarm;
-	sigemptyset(&alarm);
-	sigaddset(&alarm, SIGALRM);
-	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = spill_rings, .sa_flags = SA_RESTART },
+	/* Not SIGALRM, which is passed on to the command. libc's timers would bring in threads. */
+	sigaction(SIGURG, &(struct sigaction){ .sa_handler = spill_rings, .sa_flags = SA_RESTART },
 	          NULL);
-	sigprocmask(SIG_UNBLOCK, &alarm, NULL);
+	syscall(SYS_timer_create, (long)CLOCK_MONOTONIC,
+	        &(struct sigevent){ .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGURG },
+	        &recorder->spill.timer);
 }
 
-static void spill_timer(bool on)
-{
-	struct timeval every = { 0, on ? 2000 : 0 };
+#ifndef SYS_timer_settime /* in 32-bit musl */
+#define SYS_timer_settime SYS_timer_settime32
+#endif
 
-	setitimer(ITIMER_REAL, &(struct itimerval){ every, every }, NULL);
+static void spill_timer(const struct recorder *recorder, bool on)
+{
+	long every = on ? 2 * (long)MILLISECOND : 0;
+
+	syscall(SYS_timer_settime, (long)recorder->spill.timer, 0L, (long[]){ 0, every, 0, every },
+	        NULL);
 }
 
 static inline void spill_allow(struct recorder *recorder, bool allowed)
@@ -14839,7 +15099,7 @@ static void spill_release(struct recorder *recorder)
 	recorder->spill.used = used;
 }
 
-/* ==== 69. Taking records =================================================
+/* ==== 72. Taking records ================================================
  * Applies each of the kernel's records to the model, and passes it on to the sink. */
 
 struct event_id {
@@ -15131,7 +15391,7 @@ static void take_record(struct recorder *recorder, const struct pmu__header *hea
 	record_end_with(sink, &sample, id);
 }
 
-/* ==== 70. Draining =======================================================
+/* ==== 73. Draining ======================================================
  * Moves records from the rings to the sink, in time order. */
 
 /* The ring that holds a source's oldest record, or NULL. */
@@ -15187,7 +15447,7 @@ static bool drain(struct recorder *recorder, bool last_time)
 
 	if (origin->boot) /* the time of day may have been set */
 		origin->boot = clock_now(CLOCK_REALTIME) - now() + 1;
-	spill_timer(true);
+	spill_timer(recorder, true);
 	for (size_t i = 0; i < recorder->session.rings.count; i++) {
 		const struct ring *ring = &recorder->session.rings.items[i];
 
@@ -15228,7 +15488,7 @@ static bool drain(struct recorder *recorder, bool last_time)
 	folds_deliver(recorder, false);
 	sink->flush(sink, true);
 	spill_allow(recorder, false);
-	spill_timer(false);
+	spill_timer(recorder, false);
 	spill_release(recorder);
 	free(heads.items);
 	return active;
@@ -15299,7 +15559,7 @@ static void drain_until_end(struct recorder *recorder)
 	}
 }
 
-/* ==== 71. The wall clock =================================================
+/* ==== 74. The wall clock ================================================
  * The source that needs no perf_event. At each look, every thread is owed the time since the last. */
 
 struct wall_process {
@@ -15571,7 +15831,7 @@ static void wall_until_end(struct recorder *recorder)
 	}
 }
 
-/* ==== 72. Choosing samples ===============================================
+/* ==== 75. Choosing samples ==============================================
  * From the options to the fields, events and rates that a recorder asks for. */
 
 /* Faults come faster than stacks can be unwound. A prime period keeps step with few loops. */
@@ -15807,7 +16067,7 @@ static void record_choose_events(struct recorder *recorder)
 	recorder->tallies = allocate(session->events.count * sizeof *recorder->tallies);
 }
 
-/* ==== 73. Running a recorder =============================================
+/* ==== 76. Running a recorder ============================================
  * Opens its events and rings, and follows the target to its end. */
 
 /* Opens a tracepoint with its fields, if their format is known and this user may see them. */
@@ -16199,7 +16459,7 @@ static int record_follow(struct recorder *recorder)
 	return status;
 }
 
-/* ==== 74. Switching files ================================================
+/* ==== 77. Switching files ===============================================
  * The flight recorder: each file starts with all that the model knows, and has accounts of its own. */
 
 struct flight {
@@ -16402,7 +16662,10 @@ static void flight_round(struct recorder *recorder)
 	struct flight *flight = recorder->owner;
 	uint64_t time = now() - recorder->session.run.start;
 
-	if (!signal_came(SIGUSR2) && (!flight->every || time < flight->due) &&
+	bool signalled = recorder->session.run.own_signal_came;
+
+	recorder->session.run.own_signal_came = false;
+	if (!signalled && (!flight->every || time < flight->due) &&
 	    (!flight->size || writer->written < flight->size))
 		return;
 	flight->due = flight->every ? (time / flight->every + 1) * flight->every : 0;
@@ -16450,10 +16713,10 @@ static void flight_start(struct recorder *recorder, struct writer *writer, const
 	writer->in_parts = true;
 	recorder->model->without_comms = false;
 	recorder->round_ends = flight_round;
-	signal_came(SIGUSR2);
+	recorder->session.run.own_signal = SIGUSR2;
 }
 
-/* ==== 75. Input ==========================================================
+/* ==== 78. Input =========================================================
  * A recording's bytes, from a file or a pipe, a record at a time. */
 
 enum { INPUT_WINDOW = 4 * RECORD_LIMIT, SECTION_LIMIT = 16 << 20 };
@@ -16681,7 +16944,7 @@ static bool input_was_unpacked(struct input *input)
 	return !status;
 }
 
-/* ==== 76. Reading a recording ============================================
+/* ==== 79. Reading a recording ===========================================
  * Headers, features and pmu's own records: all that is not a sample or a task's doing. */
 
 enum { ID_LIMIT = 1 << 21, FORMAT_LIMIT = 1 << 14, MESSAGE_LIMIT = 1000 };
@@ -17197,7 +17460,7 @@ static void read_file_record(struct recording *recording, const struct pmu__head
 	}
 }
 
-/* ==== 77. Playing it back ================================================
+/* ==== 80. Playing it back ===============================================
  * Hands each sample over in time order, with the tasks and mappings as they were then. */
 
 /* perf writes one CPU's records after another's. A round's records are no older than those of the
@@ -17547,7 +17810,7 @@ static void play(struct recording *recording, const char *path)
 
 /* ######## APPLETS ##################################################### */
 
-/* ==== 78. Printing counts ================================================
+/* ==== 81. Printing counts ===============================================
  * Text, CSV, JSON and bare values. None of them decides a status. */
 
 /* What is shown beside an event. */
@@ -18030,7 +18293,7 @@ static void lines_explain(const struct session *session, const struct line *line
 	}
 }
 
-/* ==== 79. Printing conclusions ===========================================
+/* ==== 82. Printing conclusions ==========================================
  * What the counts come to: a table against the first command or the baseline, and the largest loss. */
 
 enum { COMPARED_WIDTH = 18 };
@@ -18136,7 +18399,7 @@ static void topdown_print_advice(struct session *session, const struct line *lin
 	}
 }
 
-/* ==== 80. Planning counts ================================================
+/* ==== 83. Planning counts ===============================================
  * From the options to open events: budgets, groups, and the runs of --exact. */
 
 static const struct option stat_options[] = {
@@ -18551,7 +18814,7 @@ static void stat_open(void *context)
 	     session->command.words ? ", so the command was not started" : "");
 }
 
-/* ==== 81. Checks =========================================================
+/* ==== 84. Checks ========================================================
  * Budgets, and the gate on regressions. */
 
 static void budgets_check(struct job *job, struct results *totals)
@@ -18698,7 +18961,7 @@ static void lines_judge(struct job *job, const struct line *lines, size_t count)
 		               "no event has a count on both sides");
 }
 
-/* ==== 82. stat ===========================================================
+/* ==== 85. stat ==========================================================
  * Runs the target, and prints and checks the results. */
 
 static int by_key(const void *one, const void *other)
@@ -18919,8 +19182,7 @@ static void hook_run(const struct command *command, const char *flag, const char
 		return;
 	pid_t pid = fork();
 	if (!pid) {
-		prlimit(0, RLIMIT_NOFILE, &command->inherited.files, NULL);
-		sigprocmask(SIG_SETMASK, &command->inherited.mask, NULL);
+		command_restore_inherited(command);
 		if (output.fd == STDOUT_FILENO)
 			dup2(STDERR_FILENO, STDOUT_FILENO);
 		execvp("sh", (char **)(void *)(const char *[]){ "sh", "-c", script, NULL });
@@ -19130,7 +19392,7 @@ static int stat_main(char **words)
 	return finish(status, job->check_failed);
 }
 
-/* ==== 83. list ===========================================================
+/* ==== 86. list ==========================================================
  * The events of this machine or of a named core, and their encodings. */
 
 static struct {
@@ -19455,7 +19717,7 @@ static void list_encode(struct pmu__machine *machine, const struct event *event)
 	}
 }
 
-/* ==== 84. Probe ==========================================================
+/* ==== 87. Probe =========================================================
  * What this machine permits, each answer found by trying it. */
 
 /* `detail` is the cause and the fix of a "no", or else more to know. */
@@ -19622,7 +19884,7 @@ static void probe(struct pmu__machine *machine)
 	fields_end(json ? "\n" : "");
 }
 
-/* ==== 85. Verification ===================================================
+/* ==== 88. Verification ==================================================
  * Holds the portable events against the known work, on each kind of core. */
 
 /* What a turn of the work must count, in hundredths. The kernel's interrupts add a little to each. */
@@ -19759,7 +20021,7 @@ static int list_main(char **words)
 	return finish(0, false);
 }
 
-/* ==== 86. record =========================================================
+/* ==== 89. record ========================================================
  * Wires a recorder to the file sink. */
 
 static const struct option record_options[] = {
@@ -19827,7 +20089,7 @@ static int record_main(char **words)
 	return finish(status, false);
 }
 
-/* ==== 87. Headings =======================================================
+/* ==== 90. Headings ======================================================
  * What comes before every view: how whole the recording is, and how much of it has names. */
 
 #define KEY_NAMES "comm pid tid cpu daddr dso sym addr srcline"
@@ -20128,7 +20390,7 @@ static void print_messages_json(const struct report *report)
 	print("]}\n");
 }
 
-/* ==== 88. Binutils =======================================================
+/* ==== 91. Binutils ======================================================
  * Source lines, inlined functions and disassembly, where the host has the tools. */
 
 #define SOURCE_NEEDS "addr2line (or CROSS_COMPILE) and the recorded files, built with -g"
@@ -20386,7 +20648,7 @@ static void view_annotate(struct report *report, const struct series *series)
 	free(nodes.items);
 }
 
-/* ==== 89. Table view =====================================================
+/* ==== 92. Table view ====================================================
  * The profile by sort keys: as text, CSV or JSON, and against an older one. */
 
 enum { COLUMNS = 4 }; /* events side by side */
@@ -20881,7 +21143,7 @@ static void view_threads(struct report *report, const struct series *first)
 	free(totals.items);
 }
 
-/* ==== 90. Stack views ====================================================
+/* ==== 93. Stack views ===================================================
  * Call trees, folded stacks and the flame graph. */
 
 static const char *node_name(const struct node *node)
@@ -21154,7 +21416,7 @@ static void view_flame(struct report *report, const struct series *series)
 	say_messages(recording);
 }
 
-/* ==== 91. pprof ==========================================================
+/* ==== 94. pprof =========================================================
  * The profile as profile.proto. Its fields may come in any order, so each thing is written when it is
  * first met. The numbers beside the calls are those of the fields. */
 
@@ -21326,7 +21588,7 @@ static void view_pprof(struct report *report, const struct series *first)
 	say_messages(report->recording);
 }
 
-/* ==== 92. Tracepoint fields ==============================================
+/* ==== 95. Tracepoint fields =============================================
  * A sample's raw data as name=value, by lines such as "field:char comm[16]; offset:8; size:16; signed:0;". */
 
 static uint64_t format_number(const char *line, const char *key)
@@ -21398,7 +21660,7 @@ static __attribute__((noinline)) void fields_print(const char *format, struct pm
 	}
 }
 
-/* ==== 93. Each sample ====================================================
+/* ==== 96. Each sample ===================================================
  * --script is a sink of its own, which prints as it goes. */
 
 #define SCRIPT_FIELDS "comm pid tid cpu time period event trace addr ip sym symoff dso"
@@ -21642,7 +21904,7 @@ static void view_script(struct report *report, const struct series *first)
 	say_messages(report->recording);
 }
 
-/* ==== 94. Time on the wall ===============================================
+/* ==== 97. Time on the wall ==============================================
  * --wall hands the view one event, wall-clock: the first clock and the time off the CPU together. */
 
 static void wall_join(struct recording *recording)
@@ -21697,7 +21959,7 @@ static void wall_close(struct recording *recording)
 		sum->shares[share] += off->accounts.shares[share];
 }
 
-/* ==== 95. report =========================================================
+/* ==== 98. report ========================================================
  * Chooses the view, and plays the recording into it. */
 
 static const struct option report_options[] = {
@@ -22107,14 +22369,8 @@ static int diff_main(char **words)
 	return report_main(words);
 }
 
-/* ==== 96. The terminal ===================================================
+/* ==== 99. The terminal ==================================================
  * A screen of its own, in plain escape codes, that is left as it was found. */
-
-static struct {
-	bool taken, has_keys;
-	struct termios modes;
-	struct winsize size;
-} terminal;
 
 static void terminal_take(void)
 {
@@ -22127,17 +22383,6 @@ static void terminal_take(void)
 	terminal.size.ws_row = USHRT_MAX;
 	print("\033[?1049h\033[?25l\033[?7l"); /* another screen, no cursor, no wrapping */
 	flush();
-}
-
-__attribute__((destructor)) static void terminal_leave(void)
-{
-	const char *leave = "\033[?7h\033[?25h\033[?1049l";
-
-	if (!PMU_WITH_TOP || !terminal.taken)
-		return;
-	terminal.taken = false;
-	write_all(STDOUT_FILENO, leave, strlen(leave));
-	tcsetattr(STDIN_FILENO, TCSAFLUSH, &terminal.modes);
 }
 
 /* Obeys Ctrl-Z, and returns whether the screen wants drawing anew. A serial line tells no size. */
@@ -22162,7 +22407,7 @@ static bool terminal_changed(void)
 	return changed;
 }
 
-/* ==== 97. top ============================================================
+/* ==== 100. top ==========================================================
  * Wires a recorder to the table. Each table is of the time since the last. */
 
 static struct {
@@ -22411,7 +22656,7 @@ static int top_main(char **words)
 	return finish(top->ended ? 0 : status, false);
 }
 
-/* ==== 98. main ===========================================================
+/* ==== 101. main =========================================================
  * Chooses the subcommand. */
 
 /* clang-format off */

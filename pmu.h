@@ -389,7 +389,8 @@ int pmu_sampler_drain(struct pmu_sampler *sampler);
 int pmu_sampler_close(struct pmu_sampler *sampler);
 
 /* Under `pmu stat --control` or `pmu record --control`, switches measurement on or off, and returns
- * once that is done. Does nothing in a program that runs alone. */
+ * once that is done. Calls nest, within a thread and among threads and processes: measuring is on while
+ * more have switched it on than off. Does nothing in a program that runs alone. */
 int pmu_control(bool on);
 
 #ifdef __cplusplus
@@ -3511,26 +3512,71 @@ int pmu_open(struct pmu_counters *counters, const char *events)
 	return pmu_open_with(counters, events, NULL);
 }
 
+/* A message of some bytes and one descriptor, for sendmsg and recvmsg. */
+struct pmu__parcel {
+	struct msghdr message;
+	struct iovec bytes;
+	union {
+		char room[CMSG_SPACE(sizeof(int))];
+		size_t alignment;
+	} control;
+};
+
+/* Returns the header of the descriptor's room. */
+static struct cmsghdr *pmu__parcel_start(struct pmu__parcel *parcel, const char *bytes, size_t size)
+{
+	memset(parcel, 0, sizeof *parcel);
+	parcel->bytes.iov_base = (void *)(uintptr_t)bytes;
+	parcel->bytes.iov_len = size;
+	parcel->message.msg_iov = &parcel->bytes;
+	parcel->message.msg_iovlen = 1;
+	parcel->message.msg_control = &parcel->control;
+	parcel->message.msg_controllen = sizeof parcel->control.room;
+	return (struct cmsghdr *)(void *)&parcel->control;
+}
+
+/* Sends a line to pmu, and with it the socket on which to answer. Callers share no state, so none can
+ * take another's ack or wait for another's lock. */
+static int pmu__control_ask(int channel, const char *line)
+{
+	struct pmu__parcel parcel;
+	struct cmsghdr *header = pmu__parcel_start(&parcel, line, strlen(line));
+	char ack[8];
+	int ends[2];
+	ssize_t done;
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | PMU__O_CLOEXEC, 0, ends) != 0)
+		return PMU_NO_RESOURCES;
+	header->cmsg_len = CMSG_LEN(sizeof(int));
+	header->cmsg_level = SOL_SOCKET;
+	header->cmsg_type = SCM_RIGHTS;
+	memcpy(CMSG_DATA(header), &ends[1], sizeof(int));
+	do
+		done = sendmsg(channel, &parcel.message, MSG_NOSIGNAL);
+	while (done < 0 && errno == EINTR);
+	close(ends[1]);
+	do
+		done = read(ends[0], ack, sizeof ack);
+	while (done < 0 && errno == EINTR);
+	close(ends[0]);
+	return done > 0 ? 0 : PMU_NO_TARGET;
+}
+
 /* PMU_CONTROL is fd:SOCKET,INODE. The inode shows that the descriptor is still that socket. */
 int pmu_control(bool on)
 {
-	const char *channel = getenv("PMU_CONTROL"), *command = on ? "enable\n" : "disable\n";
+	const char *channel = getenv("PMU_CONTROL");
 	uint64_t fd, inode;
 	struct stat status;
-	char ack[8];
-	ssize_t got;
 
 	if (!channel || !*channel)
 		return 0;
 	channel += pmu__starts(channel, "fd:") ? 3 : 0;
 	if (!pmu__number(&channel, 10, &fd) || *channel != ',' ||
 	    !pmu__whole_number(channel + 1, 10, &inode) || fstat((int)fd, &status) != 0 ||
-	    status.st_ino != inode || send((int)fd, command, strlen(command), MSG_NOSIGNAL) < 0)
+	    status.st_ino != inode)
 		return PMU_NO_TARGET;
-	do
-		got = read((int)fd, ack, sizeof ack);
-	while (got < 0 && errno == EINTR);
-	return got > 0 ? 0 : PMU_NO_TARGET;
+	return pmu__control_ask((int)fd, on ? "enable\n" : "disable\n");
 }
 
 /* ==== 14. Ring buffer ====================================================
