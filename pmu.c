@@ -16,106 +16,112 @@
  *   4. Basics                    memory, vectors, sorting, strings and time
  *   5. Output                    checked writes, messages and escapes
  *   6. Fields                    one writer for text, CSV and JSON
- *   7. Files                     lines, /proc and safe creation
- *   8. Dictionaries              hash tables and interned strings
- *   9. Options                   one row a flag, for the parser and --help
- *  10. Formulas                  one evaluator
- *  11. Ranges                    maps from addresses
- *  12. Time order                merges sorted sequences
+ *   7. Files                     text, whole or by the line
+ *   8. Tasks in /proc            state, accounts, children and memory
+ *   9. Creating files            outputs that no other user can redirect
+ *  10. Helper programs           addr2line, objdump and zstd
+ *  11. Dictionaries              hash tables and interned strings
+ *  12. Options                   one row a flag, for the parser and --help
+ *  13. Formulas                  one evaluator
+ *  14. Ranges                    maps from addresses
+ *  15. Time order                merges sorted sequences
  * BINARIES: knows nothing of processes or recordings
- *  13. Demangling                what both demanglers share
- *  14. The graph of a C++ name   its nodes, and their printing
- *  15. Reading C++ names         the Itanium grammar
- *  16. Rust names                legacy and v0
- *  17. ELF                       sections, segments and notes
- *  18. Symbols                   the function around an address
- *  19. Stubs                     names for the PLT
- *  20. Unwind rules              where a caller's registers are
- *  21. Call frame information    rules from .eh_frame and .debug_frame
- *  22. Go's tables               names and frames from .gopclntab
- *  23. ARM's exception index     rules from .ARM.exidx
- *  24. Instructions              what the decoders share
- *  25. x86 instructions          their effect on the stack
- *  26. ARM instructions          the same for A64, A32 and Thumb
- *  27. RISC-V instructions       the same for RV64
- *  28. Reading code              rules where no table has one
- *  29. Functions of a binary     from symbols, tables and code
- *  30. Unwind sites              the rule at an address, by the best source
- *  31. Unwinding                 from a stack copy to return addresses
+ *  16. Demangling                what both demanglers share
+ *  17. The graph of a C++ name   its nodes, and their printing
+ *  18. Reading C++ names         the Itanium grammar
+ *  19. Rust names                legacy and v0
+ *  20. ELF                       sections, segments and notes
+ *  21. Symbols                   the function around an address
+ *  22. Stubs                     names for the PLT
+ *  23. Unwind rules              where a caller's registers are
+ *  24. Call frame information    rules from .eh_frame and .debug_frame
+ *  25. Go's tables               names and frames from .gopclntab
+ *  26. ARM's exception index     rules from .ARM.exidx
+ *  27. Instructions              what the decoders share
+ *  28. x86 instructions          their effect on the stack
+ *  29. ARM instructions          the same for A64, A32 and Thumb
+ *  30. RISC-V instructions       the same for RV64
+ *  31. Reading code              rules where no table has one
+ *  32. Functions of a binary     from symbols, tables and code
+ *  33. Unwind sites              the rule at an address, by the best source
+ *  34. Unwinding                 one step, from a frame to its caller
+ *  35. Missing registers         what the code proves of a sleeping thread
+ *  36. Walking a stack           from a snapshot to return addresses
  * SESSION: knows nothing of output formats
- *  32. The session               struct session
- *  33. Event tables              built-in names, and the events asked for
- *  34. Known work                a loop of known size
- *  35. Trials                    what the PMU really does
- *  36. Signals                   what pmu is sent, and whether the command was too
- *  37. The command               the child, from fork to reaping
- *  38. Targets                   threads and CPUs, and the taps on them
- *  39. Rings                     buffers within the locked-memory limit
- *  40. Switching                 measuring on and off
- *  41. Control                   --control and pmu_control()
- *  42. The run                   signals, delay and duration, and the end
- *  43. Witnesses                 what each counter is held against
- *  44. Readings                  a value and its status
- *  45. Scopes                    readings by CPU, core or thread, over runs
- *  46. The table of metrics      from a name to a formula over events
- *  47. Metrics                   their groups and their values
- *  48. Threads of a command      ptrace, for --per-thread
- *  49. Comparisons               a change, its interval and its verdict
- *  50. Baselines                 saved counts
+ *  37. The session               struct session
+ *  38. Event tables              built-in names, and the events asked for
+ *  39. Known work                a loop of known size
+ *  40. Trials                    what the PMU really does
+ *  41. Signals                   what pmu is sent, and whether the command was too
+ *  42. The command               the child, from fork to reaping
+ *  43. Targets                   threads and CPUs, and the taps on them
+ *  44. Rings                     buffers within the locked-memory limit
+ *  45. Switching                 measuring on and off
+ *  46. Control                   --control and pmu_control()
+ *  47. The run                   signals, delay and duration, and the end
+ *  48. Witnesses                 what each counter is held against
+ *  49. Readings                  a value and its status
+ *  50. Scopes                    readings by CPU, core or thread, over runs
+ *  51. The table of metrics      from a name to a formula over events
+ *  52. Metrics                   their groups and their values
+ *  53. Threads of a command      ptrace, for --per-thread
+ *  54. Comparisons               a change, its interval and its verdict
+ *  55. Baselines                 saved counts
  * MODEL: knows nothing of who feeds it
- *  51. Strangers' files          opening a path beneath a root
- *  52. Images                    the files that code was mapped from
- *  53. Function names            from ELF and kallsyms
- *  54. JIT names                 from perf-PID.map and jitdump
- *  55. Tasks and mappings        struct model
- *  56. Name sources              where a name is looked for
- *  57. Letting go                of what no live process needs
- *  58. Call chains               one sample's stack
- *  59. Accounts                  an event's samples, and the rest of its count
- *  60. The profile               struct profile
+ *  56. Strangers' files          opening a path beneath a root
+ *  57. Images                    the files that code was mapped from
+ *  58. Function names            from ELF and kallsyms
+ *  59. JIT names                 from perf-PID.map and jitdump
+ *  60. Tasks and mappings        struct model
+ *  61. Name sources              where a name is looked for
+ *  62. Letting go                of what no live process needs
+ *  63. Call chains               one sample's stack
+ *  64. Accounts                  an event's samples, and the rest of its count
+ *  65. The profile               struct profile
  * STREAMS: sources and sinks
- *  61. perf.data                 the format
- *  62. Sinks                     struct sink, and the profile as one
- *  63. Writing a recording       headers and whole records
- *  64. What was there before     records made up from /proc
- *  65. The file sink             samples, and the names that they need
- *  66. The recorder              the live source
- *  67. Waits                     what --off-cpu and --wall share
- *  68. Stopping and looking      a thread's registers and stack, from outside
- *  69. Time off the CPU          from switches, for --off-cpu
- *  70. Reconciling               samples against the counter's total
- *  71. Spilling                  room for the rings while a record takes long
- *  72. Taking records            from the kernel, through the model
- *  73. Draining                  the rings, in time order
- *  74. The wall clock            the source that needs no perf_event
- *  75. Choosing samples          fields, events and rates
- *  76. Running a recorder        from opening to the end of the target
- *  77. Switching files           the flight recorder
- *  78. Input                     a recording's bytes
- *  79. Reading a recording       headers, features and pmu's own records
- *  80. Playing it back           the file source
+ *  66. perf.data                 the format
+ *  67. Sinks                     struct sink, and the profile as one
+ *  68. Writing a recording       headers and whole records
+ *  69. What was there before     records made up from /proc
+ *  70. The file sink             samples, and the names that they need
+ *  71. The recorder              the live source
+ *  72. Waits                     what --off-cpu and --wall share
+ *  73. Sleeping threads          a call and a stack, through /proc
+ *  74. Stopping threads          ptrace, for --stop-threads
+ *  75. Time off the CPU          from switches, for --off-cpu
+ *  76. The wall clock            from the scheduler's accounts, for --wall
+ *  77. Reconciling               samples against the counter's total
+ *  78. Spilling                  room for the rings while a record takes long
+ *  79. Taking records            from the kernel, through the model
+ *  80. Draining                  the rings, in time order
+ *  81. Choosing samples          fields, events and rates
+ *  82. Running a recorder        from opening to the end of the target
+ *  83. Switching files           the flight recorder
+ *  84. Input                     a recording's bytes
+ *  85. Reading a recording       headers, features and pmu's own records
+ *  86. Playing it back           the file source
  * APPLETS: know nothing of each other
- *  81. Printing counts           text, CSV, JSON and bare values
- *  82. Printing conclusions      comparisons, and the largest loss
- *  83. Planning counts           budgets, groups and passes
- *  84. Checks                    budgets and the gate
- *  85. stat                      runs, prints and checks
- *  86. list                      events and their encodings
- *  87. Probe                     what this machine permits
- *  88. Verification              counters against the known work
- *  89. record                    wires the recorder to the file sink
- *  90. Headings                  what comes before every view
- *  91. Binutils                  source lines, inlined calls and disassembly
- *  92. Table view                the profile by sort keys
- *  93. Stack views               trees, folded stacks and the flame graph
- *  94. pprof                     profile.proto
- *  95. Tracepoint fields         name=value, from a format
- *  96. Each sample               --script
- *  97. Time on the wall          CPU time and waiting as one event
- *  98. report                    wires a recording to a view
- *  99. The terminal              a screen that is left as it was found
- * 100. top                       wires the recorder to the table
- * 101. main                      chooses the subcommand
+ *  87. Printing counts           text, CSV, JSON and bare values
+ *  88. Printing conclusions      comparisons, and the largest loss
+ *  89. Planning counts           budgets, groups and passes
+ *  90. Checks                    budgets and the gate
+ *  91. stat                      runs, prints and checks
+ *  92. list                      events and their encodings
+ *  93. Probe                     what this machine permits
+ *  94. Verification              counters against the known work
+ *  95. record                    wires the recorder to the file sink
+ *  96. Headings                  what comes before every view
+ *  97. Binutils                  source lines, inlined calls and disassembly
+ *  98. Table view                the profile by sort keys
+ *  99. Stack views               trees, folded stacks and the flame graph
+ * 100. pprof                     profile.proto
+ * 101. Tracepoint fields         name=value, from a format
+ * 102. Each sample               --script
+ * 103. Time on the wall          CPU time and waiting as one event
+ * 104. report                    wires a recording to a view
+ * 105. The terminal              a screen that is left as it was found
+ * 106. top                       wires the recorder to the table
+ * 107. main                      chooses the subcommand
  */
 
 #define _GNU_SOURCE
@@ -1230,7 +1236,7 @@ static void fields_choose(void)
 }
 
 /* ==== 7. Files ==========================================================
- * Text files by the line, what /proc says of a task, safe creation, and other programs' output. */
+ * Reads text files, whole or by the line. */
 
 enum { LINE_LIMIT = 1 << 16 };
 
@@ -1321,21 +1327,6 @@ static char *lines_next(struct lines *lines)
 	return NULL;
 }
 
-static const char *proc_root;
-
-/* The directory of a task, or for 0 that of them all. A /proc of another pid namespace would tell of
- * other tasks under the same numbers, so then the path leads nowhere. */
-static const char *proc(int id)
-{
-	char self[16] = "";
-
-	if (!proc_root) {
-		(void)!readlink("/proc/self", self, sizeof self - 1);
-		proc_root = equal(self, decimal((uint64_t)getpid())) ? "/proc" : "/dev/null";
-	}
-	return id ? brief("%s/%d", proc_root, id) : proc_root;
-}
-
 /* What follows a key at the start of a line, or "". */
 static const char *file_field(const char *path, const char *key)
 {
@@ -1374,12 +1365,6 @@ static char *file_text(const char *path, size_t *size)
 	return descriptor_text(open(path, O_RDONLY | O_CLOEXEC), size);
 }
 
-/* A field of /proc/TID/status, such as "Tgid:"; or "". */
-static const char *task_status(int tid, const char *key)
-{
-	return file_field(brief("%s/status", proc(tid)), key);
-}
-
 /* The number that a text starts with, or `otherwise`. */
 static uint64_t number_or(const char *text, uint64_t otherwise)
 {
@@ -1388,8 +1373,124 @@ static uint64_t number_or(const char *text, uint64_t otherwise)
 	return pmu__number(&text, 10, &value) ? value : otherwise;
 }
 
+/* ==== 8. Tasks in /proc =================================================
+ * What the kernel tells of a thread or a process without perf_event. */
+
+static const char *proc_root;
+
+/* The directory of a task, or for 0 that of them all. A /proc of another pid namespace would tell of
+ * other tasks under the same numbers, so then the path leads nowhere. */
+static const char *proc(int id)
+{
+	char self[16] = "";
+
+	if (!proc_root) {
+		(void)!readlink("/proc/self", self, sizeof self - 1);
+		proc_root = equal(self, decimal((uint64_t)getpid())) ? "/proc" : "/dev/null";
+	}
+	return id ? brief("%s/%d", proc_root, id) : proc_root;
+}
+
+/* A field of /proc/TID/status, such as "Tgid:"; or "". */
+static const char *task_status(int tid, const char *key)
+{
+	return file_field(brief("%s/status", proc(tid)), key);
+}
+
+/* A file of /proc that is not about tasks, and so is the same in any pid namespace. */
+static const char *kernel_file(const char *name)
+{
+	return brief("%s/%s", access(proc(0), X_OK) == 0 ? proc(0) : "/proc", name);
+}
+
 static const char hidden_symbols[] =
         "the kernel hides its addresses; run as root, with `sysctl kernel.kptr_restrict=1` or 0";
+
+/* The number in a column, counted from 0, of a line whose columns are set apart by spaces; or 0. */
+static uint64_t column_number(const char *line, unsigned column)
+{
+	char word[24];
+
+	pmu__nth_word(word, sizeof word, line, column);
+	return number_or(word, 0);
+}
+
+/* The scheduler's accounts of a thread, in ns. The first lags by up to a tick while the thread runs, and
+ * the second grows only when a wait ends. Both are 0 without CONFIG_SCHED_INFO. */
+struct schedstat {
+	uint64_t ran, waited;
+};
+
+static struct schedstat task_schedstat(int tid)
+{
+	char text[80];
+
+	pmu__file(text, sizeof text, "%s/task/%d/schedstat", proc(tid), tid);
+	return (struct schedstat){ column_number(text, 0), column_number(text, 1) };
+}
+
+struct task_stat {
+	char comm[16];
+	char state;
+	uint32_t cpu;
+	uint64_t faults;
+};
+
+/* Reads a thread's `stat`. False if the thread is gone. */
+static bool task_stat(int tid, struct task_stat *into)
+{
+	enum {
+		MINOR_FAULTS = 7,
+		MAJOR_FAULTS = 9,
+		PROCESSOR = 36
+	}; /* columns, from the state on */
+	char text[1024] = "";
+	int fd = open(brief("%s/task/%d/stat", proc(tid), tid), O_RDONLY | O_CLOEXEC);
+
+	read_some(fd, text, sizeof text - 1);
+	close(fd);
+	const char *name = strchr(text, '('), *name_end = strrchr(text, ')');
+
+	if (!name || name_end < name || !name_end[1])
+		return false;
+	const char *columns = name_end + strlen(") ");
+
+	*into = (struct task_stat){
+		.state = *columns,
+		.cpu = (uint32_t)column_number(columns, PROCESSOR),
+		.faults =
+		        column_number(columns, MINOR_FAULTS) + column_number(columns, MAJOR_FAULTS),
+	};
+	memcpy(into->comm, name + 1, MIN((size_t)(name_end - name - 1), sizeof into->comm - 1));
+	return true;
+}
+
+typedef VECTOR(pid_t) pid_list;
+
+/* A new list of the processes that a thread has started. It is empty without CONFIG_PROC_CHILDREN. */
+static pid_list task_children(int tid)
+{
+	char *text = file_text(brief("%s/task/%d/children", proc(tid), tid), &(size_t){ 0 });
+	pid_list children = { 0 };
+	uint64_t pid;
+
+	for (const char *at = text; pmu__number(&at, 10, &pid) && *at++ == ' ';)
+		*PUSH(children) = (pid_t)pid;
+	free(text);
+	return children;
+}
+
+/* Reads another process's memory, and returns how much there was. */
+static size_t task_read_memory(int tid, void *to, uint64_t address, size_t size)
+{
+	ssize_t got = process_vm_readv(tid, &(struct iovec){ to, size }, 1,
+	                               &(struct iovec){ (void *)(uintptr_t)address, size }, 1, 0);
+
+	return (size_t)MAX(got, 0);
+}
+
+/* ==== 9. Creating files =================================================
+ * Opens pmu's outputs so that no other user can redirect them, and no earlier result is lost. */
 
 /* Whether another user can have put this file in the way of pmu's output. As under fs.protected_regular,
  * a regular file is suspect only in a sticky directory. */
@@ -1487,6 +1588,9 @@ static void output_close(bool failed)
 		fail_to("write to", output.name);
 }
 
+/* ==== 10. Helper programs ===============================================
+ * Runs addr2line, objdump and zstd. */
+
 /* Starts a program, under the first of some prefixes that it has. Returns the socket of its output,
  * which is also its input unless that is given. No word passes through a shell. */
 static int tool_start(const char *prefixes, const char **arguments, int input, pid_t *pid)
@@ -1514,7 +1618,7 @@ static int tool_start(const char *prefixes, const char **arguments, int input, p
 	_exit(EXIT_NOT_FOUND);
 }
 
-/* ==== 8. Dictionaries ===================================================
+/* ==== 11. Dictionaries ==================================================
  * Hash tables of entries that start with their key, and never move. */
 
 struct dict_header {
@@ -1635,6 +1739,11 @@ HOT static void *dict_get(struct dict *dict, const void *key, size_t key_size, s
 	return memcpy(*slot + 1, key, key_size);
 }
 
+static size_t dict_key_size(const void *entry)
+{
+	return ((const struct dict_header *)entry - 1)->key_size;
+}
+
 /* A new vector of the entries, in no fixed order. */
 static pointers dict_entries(const struct dict *dict)
 {
@@ -1709,7 +1818,7 @@ static void dict_clear(struct dict *dict)
 	*dict = (struct dict){ 0 };
 }
 
-/* ==== 9. Options ========================================================
+/* ==== 12. Options =======================================================
  * One row for each flag, from which both the parser and --help work. */
 
 typedef VECTOR(const char *) texts;
@@ -1948,7 +2057,7 @@ static const char *number_list(const char *text, const char *flag)
 	fail("%s takes numbers such as 1,4-6, not '%s'", flag, text);
 }
 
-/* ==== 10. Formulas ======================================================
+/* ==== 13. Formulas ======================================================
  * Evaluates numbers, names, + - * /, brackets, min and max. Its caller says what a name is worth. */
 
 enum { FORMULA_LENGTH = 1000, FORMULA_DEPTH = 16 };
@@ -2051,7 +2160,7 @@ static double formula_value(struct formula *formula)
 	return value;
 }
 
-/* ==== 11. Ranges ========================================================
+/* ==== 14. Ranges ========================================================
  * A map from addresses in which a new range replaces what it overlaps, as mappings and JIT code
  * do. It is a treap, so that 50,000 mappings in any order cost no more than sorting them. */
 
@@ -2165,7 +2274,7 @@ static bool ranges_put(struct range **tree, uint64_t start, uint64_t size, uint6
 	return replaces;
 }
 
-/* ==== 12. Time order ====================================================
+/* ==== 15. Time order ====================================================
  * Merges sequences of records, each in order already. */
 
 struct head {
@@ -2208,7 +2317,7 @@ PMU__INLINE void heap_advance(heap *heads, bool more, uint64_t time)
 
 /* ######## BINARIES #################################################### */
 
-/* ==== 13. Demangling ====================================================
+/* ==== 16. Demangling ====================================================
  * What the demanglers of C++ and Rust share. They show a name as `c++filt -p` does, or refuse it.
  *
  * Names come from files that anyone may have written, so each is limited to 256 levels of nesting,
@@ -2373,7 +2482,7 @@ static void demangle_print_number(uint64_t value)
 	demangle_write(first, (size_t)(end - first));
 }
 
-/* ==== 14. The graph of a C++ name =======================================
+/* ==== 17. The graph of a C++ name =======================================
  * Its nodes, and how they are printed. A type is written around what it declares, as in
  * `int (*name)[3]`, so it is printed in two halves.
  *
@@ -2726,7 +2835,7 @@ static void cxx_print(const struct cxx_node *node)
 	}
 }
 
-/* ==== 15. Reading C++ names =============================================
+/* ==== 18. Reading C++ names =============================================
  * The mangling of the Itanium C++ ABI, read into a graph. */
 
 /* Rules are rows of a code, its operands (see cxx_operand) and a pattern. */
@@ -3356,7 +3465,7 @@ static void cxx_symbol(bool old_scopes)
 	cxx_print(name->kind == CXX_METHOD && !name->number ? name->child[0] : name);
 }
 
-/* ==== 16. Rust names ====================================================
+/* ==== 19. Rust names ====================================================
  * Both manglings are printed as they are read. The legacy one is a nested C++ name that ends in a
  * hash, with escapes for punctuation; v0 is that of Rust's RFC 2603. */
 
@@ -3746,7 +3855,7 @@ static bool demangle(const char *name, char *out, size_t size)
 	return false;
 }
 
-/* ==== 17. ELF ===========================================================
+/* ==== 20. ELF ===========================================================
  * Segments, sections and notes of a file in memory, of either word size and byte order. */
 
 enum { ELF_I386 = 3, ELF_ARM = 40, ELF_X86_64 = 62, ELF_ARM64 = 183, ELF_RISCV = 243 };
@@ -4000,7 +4109,7 @@ static struct pmu__cursor elf_build_id(const struct elf *elf)
 	}
 }
 
-/* ==== 18. Symbols =======================================================
+/* ==== 21. Symbols =======================================================
  * One name and one size for each function, from a binary's symbol tables. */
 
 /* Addresses, and the number or offset of what describes them. */
@@ -4051,6 +4160,7 @@ struct function {
 	bool plt, thumb;
 	bool label;     /* it may be the middle of a function, in either of ARM's modes */
 	bool unbounded; /* functions that have no symbol may lie within its size */
+	uint64_t slot;  /* of a stub of the PLT: where the address that it jumps to is kept */
 };
 
 struct symbol {
@@ -4247,7 +4357,7 @@ static void symbols_read(struct binary *binary)
 	symbols_settle(binary);
 }
 
-/* ==== 19. Stubs =========================================================
+/* ==== 22. Stubs =========================================================
  * Names the stubs of the PLT, which no symbol table lists, after the functions they lead to. */
 
 /* The item of a slot is a dynamic symbol. In a slot of size 2, it is an ifunc's own symbol. */
@@ -4369,7 +4479,8 @@ static bool symbol_stub_around(const struct binary *binary, uint64_t address,
 				continue;
 			symbol_at(span->size == 1 ? &binary->dynamic : &binary->named, span->item,
 			          &symbol);
-			*function = (struct function){ start, size, symbol.name, .plt = true };
+			*function = (struct function){ start, size, symbol.name, .plt = true,
+				                       .slot = slot };
 			return *symbol.name;
 		}
 	}
@@ -4394,11 +4505,12 @@ static bool symbol_around(struct binary *binary, uint64_t address, struct functi
 		                       false,
 		                       symbol.value != span->start,
 		                       symbol.type == SYMBOL_LABEL,
-		                       !symbol.size && !binary->named.full };
+		                       !symbol.size && !binary->named.full,
+		                       0 };
 	return true;
 }
 
-/* ==== 20. Unwind rules ==================================================
+/* ==== 23. Unwind rules ==================================================
  * A rule says where the caller's registers are, in terms of the callee's. Call frame information,
  * ARM's index and the reading of code all give the same kind of rule. */
 
@@ -4559,7 +4671,7 @@ static void unwind_load(struct unwind_rule *rule, unsigned to, unsigned from, ui
 	rule->places[to].how = rule->places[to].how == UNWIND_SUM ? UNWIND_LOAD : UNWIND_UNKNOWN;
 }
 
-/* ==== 21. Call frame information ========================================
+/* ==== 24. Call frame information ========================================
  * Finds the entry of .eh_frame or .debug_frame for an address, and runs it to get a rule. */
 
 enum { CFI_RELATIVE = 0x10, CFI_SEARCHABLE = 0x3b };
@@ -4876,7 +4988,7 @@ static bool cfi_rule(struct cfi_entry *entry, uint64_t address, struct unwind_ru
 	return true;
 }
 
-/* ==== 22. Go's tables ===================================================
+/* ==== 25. Go's tables ===================================================
  * Even a stripped Go program has the name of each function, and the depth of its stack at each
  * instruction. This reads the layouts from Go 1.16 on. */
 
@@ -4984,7 +5096,7 @@ static void go_rule(const struct unwind_cpu *cpu, uint32_t depth, struct unwind_
 		                     cpu->sp, depth - 8);
 }
 
-/* ==== 23. ARM's exception index =========================================
+/* ==== 26. ARM's exception index =========================================
  * .ARM.exidx describes a function only at its calls. The linker merges equal neighbours. */
 
 enum { EXIDX_CANNOT_UNWIND = 1, EXIDX_SP = 13, EXIDX_LR = 14, EXIDX_PC = 15 };
@@ -5089,7 +5201,7 @@ static bool exidx_rule(const struct elf *elf, uint64_t address, struct unwind_ru
 	return !words.failed && exidx_run(&program, rule);
 }
 
-/* ==== 24. Instructions ==================================================
+/* ==== 27. Instructions ==================================================
  * What one instruction does to the stack, to the registers that point into it, and to the flow of
  * control. Other effects do not matter: a function restores its caller's registers from the stack,
  * and its stack pointer by a constant or from a frame pointer. */
@@ -5157,7 +5269,7 @@ static void prologue_transfer(struct prologue_path *path, bool load, unsigned wh
 	}
 }
 
-/* ==== 25. x86 instructions ==============================================
+/* ==== 28. x86 instructions ==============================================
  * The size of any instruction, and the effect of those that matter. */
 
 /* What follows each one-byte opcode: m a ModRM byte, b w z a constant of 1, 2 or 4 bytes, B Z both,
@@ -5323,7 +5435,7 @@ static void prologue_x86(struct prologue_path *path, struct pmu__cursor *code,
 	unwind_move(&path->now, sp, sp, change);
 }
 
-/* ==== 26. ARM instructions ==============================================
+/* ==== 29. ARM instructions ==============================================
  * The same for arm64, ARM and Thumb. */
 
 static void prologue_arm64(struct prologue_path *path, uint32_t code)
@@ -5586,7 +5698,7 @@ static void prologue_thumb(struct prologue_path *path, struct pmu__cursor *bytes
 		path->flow = PROLOGUE_PADDING;
 }
 
-/* ==== 27. RISC-V instructions ===========================================
+/* ==== 30. RISC-V instructions ===========================================
  * The same for RV64GC. */
 
 /* Gathers a constant from bit `top` down. Each letter says which bit that is, from a; the sign is in
@@ -5676,7 +5788,7 @@ static void prologue_riscv(struct prologue_path *path, struct pmu__cursor *bytes
 		prologue_forget(path, to);
 }
 
-/* ==== 28. Reading code ==================================================
+/* ==== 31. Reading code ==================================================
  * A rule for code that has no table. The surest way is to follow the code on to a return, which
  * needs no symbol. If it never returns, its prologue is followed from the function's start. */
 
@@ -5989,7 +6101,7 @@ static bool prologue_at_entry(const struct prologue_reader *reader, uint64_t ent
 	return path.at == reader->pc && (!reader->exact || path.flow < PROLOGUE_CALL);
 }
 
-/* ==== 29. Functions of a binary =========================================
+/* ==== 32. Functions of a binary =========================================
  * The function around an address, by the best evidence. In stripped code with no tables, one starts
  * where a call leads, and ends where no branch of its own leads further. */
 
@@ -6127,7 +6239,7 @@ static void binary_free(struct binary *binary)
 		free(table->index.items);
 }
 
-/* ==== 30. Unwind sites ==================================================
+/* ==== 33. Unwind sites ==================================================
  * Finds how to leave one address, from tables, landmarks or the code itself, and remembers it. */
 
 struct code {
@@ -6137,6 +6249,14 @@ struct code {
 	bool missing;
 	bool jit;      /* then the binary is empty, and the code is read from the process */
 	bool unframed; /* its runtime is not known to keep frame pointers */
+};
+
+/* The unwinder's view of a process. Its caller puts this at the start of a struct of its own. */
+struct address_space {
+	/* False if the address is in no executable mapping. */
+	bool (*find_code)(const struct address_space *space, uint64_t address, struct code *code);
+	/* Returns how much could be read. It is called only for a live process. */
+	size_t (*read)(const struct address_space *space, void *to, uint64_t address, size_t size);
 };
 
 enum unwind_kind {
@@ -6168,7 +6288,6 @@ struct unwind_site {
 	bool framed;       /* the frame pointer points at its saved value and the return address */
 	uint32_t restores; /* the registers that the rule changes */
 	const struct cfi_table *table;
-	uint64_t sole_caller; /* 0 until it has been looked for; 1 if there is none */
 	struct unwind_rule rule;
 };
 
@@ -6326,17 +6445,16 @@ static bool unwind_study_go(struct binary *binary, const struct prologue_reader 
 }
 
 /* Of code that a runtime made, only a short way to a return is read: that of a trampoline or a leaf. */
-static void unwind_study_jit(pid_t pid, struct prologue_reader reader, struct unwind_site *site)
+static void unwind_study_jit(const struct address_space *space, struct prologue_reader reader,
+                             struct unwind_site *site)
 {
 	uint8_t bytes[512];
 	uint64_t start = reader.pc - MIN(reader.pc % 4096, sizeof bytes / 4);
-	ssize_t got =
-	        process_vm_readv(pid, &(struct iovec){ bytes, sizeof bytes }, 1,
-	                         &(struct iovec){ (void *)(uintptr_t)start, sizeof bytes }, 1, 0);
+	size_t got = space->read(space, bytes, start, sizeof bytes);
 	bool sure;
 
 	reader.segment.address = start;
-	reader.segment.bytes = pmu__cursor_of(bytes, (size_t)MAX(got, 0), false);
+	reader.segment.bytes = pmu__cursor_of(bytes, got, false);
 	site->kind = PMU_WITH_DECODERS && reader.cpu->machine != ELF_ARM &&
 	                             prologue_to_return(&reader, &site->rule, &sure)
 	                     ? UNWIND_READ
@@ -6348,7 +6466,8 @@ static void unwind_study_jit(pid_t pid, struct prologue_reader reader, struct un
 
 /* The result lasts until the next call. */
 static const struct unwind_site *unwind_site_in(struct unwind_cache *cache,
-                                                const struct unwind_cpu *cpu, pid_t pid,
+                                                const struct unwind_cpu *cpu,
+                                                const struct address_space *space,
                                                 const struct code *code, bool exact, bool thumb)
 {
 	enum { BITS = UNWIND_CACHE_BITS };
@@ -6372,11 +6491,10 @@ static const struct unwind_site *unwind_site_in(struct unwind_cache *cache,
 	site->key = key;
 	site->address = code->address;
 	site->interrupts = false;
-	site->sole_caller = 0;
 	site->jit = code->jit;
 	site->unframed = code->unframed;
 	if (PMU_WITH_RECORD && code->jit) {
-		unwind_study_jit(pid, reader, site);
+		unwind_study_jit(space, reader, site);
 	} else if (!unwind_study_go(binary, &reader, site)) {
 		site->follows_call = PMU_WITH_DECODERS && !exact && prologue_follows_call(&reader);
 		site->kind = (uint8_t)unwind_study(binary, &reader, site);
@@ -6388,12 +6506,9 @@ static const struct unwind_site *unwind_site_in(struct unwind_cache *cache,
 	return site;
 }
 
-/* ==== 31. Unwinding =====================================================
+/* ==== 34. Unwinding =====================================================
  * From a sample's registers and its copy of the stack to a chain of return addresses. A rule that
- * no table gave counts only if it leads to just after a call. The stack is never searched. */
-
-/* False if the address is in no executable mapping. */
-typedef bool code_finder(void *context, uint64_t address, struct code *code);
+ * no table gave counts only if it leads to just after a call. */
 
 /* Recordings hold these numbers. */
 enum stack_end {
@@ -6420,6 +6535,58 @@ struct stack {
 	uint64_t copy_end; /* the first address that was not copied */
 };
 
+/* A thread's user registers and stack at one moment: from a sample, from ptrace, or from /proc. */
+struct snapshot {
+	const struct unwind_cpu *cpu;
+	uint64_t registers[UNWIND_REGISTERS];
+	uint64_t known;           /* a bit for each of those */
+	uint64_t vector_length;   /* of SVE, or 0 */
+	struct pmu__cursor stack; /* a copy, from the stack pointer up */
+	struct pmu__cursor chain; /* the kernel's walk of the frame pointers, if it made one */
+	bool stack_full;          /* the copy ends for want of room */
+	bool by_kernel;           /* the kernel's walk is to be taken, as for --call-graph fp */
+	bool asleep;              /* it is from /proc, which has few of the registers */
+};
+
+/* Takes a register by its DWARF number, or the pc for cpu->count. */
+static void snapshot_set(struct snapshot *snapshot, unsigned which, uint64_t value)
+{
+	if (which == snapshot->cpu->count)
+		which = UNWIND_PC;
+	snapshot->registers[which] = snapshot->cpu->word == 4 ? (uint32_t)value : value;
+	snapshot->known |= UINT64_C(1) << which;
+}
+
+/* A sample has one word for each bit of the event's sample_regs_user. */
+static uint64_t sampled_register(const struct pmu__sample *sample, uint64_t mask, unsigned bit)
+{
+	return elf_peek(&sample->registers, 8 * pmu__bit_count(mask & (PMU__BIT(bit) - 1)), 8);
+}
+
+static void snapshot_of_sample(struct snapshot *snapshot, const struct architecture *architecture,
+                               uint64_t mask, const struct pmu__sample *sample)
+{
+	enum { PERF_SAMPLE_REGS_ABI_32 = 1, PERF_REG_ARM64_PC = 32 };
+	const struct unwind_cpu *cpu =
+	        sample->abi == PERF_SAMPLE_REGS_ABI_32 ? architecture->narrow : architecture->wide;
+
+	*snapshot = (struct snapshot){ .cpu = cpu,
+		                       .stack = sample->stack,
+		                       .chain = sample->chain,
+		                       .stack_full = sample->stack_full };
+	for (unsigned i = 0; i <= cpu->count; i++) {
+		unsigned bit = unwind_slot(cpu, cpu->sampled, i);
+
+		/* An older arm64 kernel gives a 32-bit task's pc only under its own number. */
+		if (i == cpu->count && !cpu->pushes && mask >> PERF_REG_ARM64_PC & 1)
+			bit = PERF_REG_ARM64_PC;
+		if (mask >> bit & 1)
+			snapshot_set(snapshot, i, sampled_register(sample, mask, bit));
+	}
+	if (mask >> UNWIND_VECTOR_LENGTH & 1)
+		snapshot->vector_length = sampled_register(sample, mask, UNWIND_VECTOR_LENGTH);
+}
+
 struct unwind_state {
 	uint64_t values[UNWIND_REGISTERS], known;
 	const struct unwind_site *site;
@@ -6429,9 +6596,8 @@ struct unwind_state {
 struct unwinder {
 	struct unwind_cache *cache;
 	const struct unwind_cpu *cpu;
-	const struct pmu__sample *sample;
-	code_finder *find;
-	void *context;
+	const struct snapshot *snapshot;
+	const struct address_space *space;
 	uint64_t bottom;        /* the address of the copy */
 	uint64_t vector_length; /* 0 if it is not known */
 	bool scaled;            /* a rule has used it, and the task may have chosen another */
@@ -6452,7 +6618,8 @@ static bool unwind_locate(const struct unwinder *unwinder, struct unwind_state *
 	struct code code;
 
 	*pc -= thumb;
-	for (size_t i = 0; !unwinder->find(unwinder->context, *pc - !state->exact, &code); i++) {
+	for (size_t i = 0; !unwinder->space->find_code(unwinder->space, *pc - !state->exact, &code);
+	     i++) {
 		if (cpu->machine != ELF_ARM64 || i == COUNT(address_bits))
 			return false;
 		*pc &= (UINT64_C(1) << address_bits[i]) - 1;
@@ -6463,9 +6630,8 @@ static bool unwind_locate(const struct unwinder *unwinder, struct unwind_state *
 	}
 	if (code.binary && (code.jit || (code.binary->elf.machine == cpu->machine &&
 	                                 code.binary->elf.word == cpu->word))) {
-		state->site =
-		        unwind_site_in(unwinder->cache, unwinder->cpu, (pid_t)unwinder->sample->pid,
-		                       &code, state->exact, thumb);
+		state->site = unwind_site_in(unwinder->cache, unwinder->cpu, unwinder->space, &code,
+		                             state->exact, thumb);
 		return true;
 	}
 	/* The vDSO of another word size cannot be had. Only a signal handler returns to it from
@@ -6486,9 +6652,9 @@ static bool unwind_locate(const struct unwinder *unwinder, struct unwind_state *
 static bool unwind_read(struct unwinder *unwinder, uint64_t address, uint64_t *value)
 {
 	uint64_t offset = address - unwinder->bottom;
-	bool copied = elf_holds(&unwinder->sample->stack, offset, unwinder->cpu->word);
+	bool copied = elf_holds(&unwinder->snapshot->stack, offset, unwinder->cpu->word);
 
-	*value = elf_peek(&unwinder->sample->stack, offset, unwinder->cpu->word);
+	*value = elf_peek(&unwinder->snapshot->stack, offset, unwinder->cpu->word);
 	/* Much further up lies another stack, or nothing. */
 	unwinder->copy_ended |= !copied && (offset < 1 << 24 || unwinder->elsewhere);
 	return copied;
@@ -6699,70 +6865,6 @@ static bool unwind_lands(const struct unwinder *unwinder, struct unwind_state *c
 	       (trusted || caller->site->follows_call || caller->site->kind == UNWIND_SIGNAL);
 }
 
-/* Where the only call to the code at the reader's pc returns to, or 1. */
-static uint64_t unwind_sole_caller(const struct prologue_reader *leaf)
-{
-	struct prologue_reader reader = *leaf;
-	struct prologue_path path;
-	uint64_t start = leaf->pc - 128, caller = 1, size = pmu__left(&leaf->segment.bytes);
-
-	prologue_start(&reader, &path, leaf->segment.address);
-	for (uint64_t at; (at = path.at) - leaf->segment.address < size && size < 4 << 20;) {
-		if (at - reader.pc >= 32)
-			starts_choose_mode(&reader, at);
-		prologue_step(&reader, &path);
-		uint64_t target = at + (uint64_t)(int32_t)path.distance;
-		if (path.flow == PROLOGUE_CALL && target > start && target <= leaf->pc) {
-			start = target;
-			caller = path.at + reader.thumb;
-		} else if (path.distance && target == start) {
-			caller = 1;
-		}
-	}
-	return prologue_search(leaf, start, true, &path) ? caller
-	                                                 : 1; /* else it is a neighbour's */
-}
-
-/* Of a sleeping thread, /proc gives only the pc and sp. A frame pointer then follows from the prologue;
- * and the link register of a nameless leaf, such as musl's system call, if only one place calls it. */
-static void unwind_supply(struct unwinder *unwinder, struct unwind_state *state)
-{
-	const struct unwind_cpu *cpu = unwinder->cpu;
-	struct unwind_site *site = (struct unwind_site *)(uintptr_t)state->site;
-	struct unwind_place cfa = site->rule.places[UNWIND_CFA];
-	uint64_t pc = state->values[UNWIND_PC], unused;
-	bool lacks_base = cfa.how == UNWIND_SUM && !unwind_value(state, cfa.base, &unused);
-	struct function function;
-	struct unwind_rule made;
-	struct code code;
-
-	if (!unwind_has_rule(site->kind) || site->jit ||
-	    (!lacks_base && (cpu->pushes || !state->exact || state->known >> cpu->link & 1)) ||
-	    !unwinder->find(unwinder->context, pc - !state->exact, &code))
-		return;
-	struct prologue_reader reader = { cpu, .pc = code.address + !state->exact,
-		                          .thumb = site->key & 1, .exact = state->exact };
-	elf_segment_around(&code.binary->elf, code.address, &reader.segment);
-	if (lacks_base) {
-		if (binary_function(code.binary, code.address, &function) &&
-		    prologue_from(&reader, function.start, false, &made) &&
-		    made.places[UNWIND_CFA].base == cpu->sp)
-			unwind_set(state, cfa.base,
-			           state->values[cpu->sp] +
-			                   (uint64_t)(made.places[UNWIND_CFA].offset -
-			                              (int64_t)cfa.offset),
-			           state->known >> cpu->sp & 1);
-	} else if (site->rule.places[cpu->link].how != UNWIND_LOAD &&
-	           site->rule.places[UNWIND_PC].how != UNWIND_LOAD &&
-	           (!symbol_around(code.binary, code.address, &function) || function.label ||
-	            function.unbounded || pmu__starts(function.name, "__syscall_cp_"))) {
-		site->sole_caller =
-		        site->sole_caller ? site->sole_caller : unwind_sole_caller(&reader);
-		unwind_set(state, cpu->link, site->sole_caller + pc - code.address,
-		           site->sole_caller > 1);
-	}
-}
-
 /* Replaces a state by its caller's. */
 static bool unwind_step(struct unwinder *unwinder, struct unwind_state *state)
 {
@@ -6804,12 +6906,190 @@ static bool unwind_step(struct unwinder *unwinder, struct unwind_state *state)
 	return moved;
 }
 
+/* ==== 35. Missing registers =============================================
+ * Of a sleeping thread, /proc gives the pc, the stack pointer and the call's arguments. The frame pointer
+ * and the link register are worked out from the code, where that proves them. */
+
+/* Code at an address of the process. */
+struct code_cursor {
+	struct binary *binary;
+	uint64_t bias; /* from the binary's addresses to the process's */
+	struct prologue_reader reader;
+	struct function function;
+};
+
+static bool code_cursor_open(const struct unwinder *unwinder, uint64_t address,
+                             struct code_cursor *cursor)
+{
+	struct code code;
+
+	if (!unwinder->space->find_code(unwinder->space, address, &code) || !code.binary ||
+	    code.jit || unwind_cpu_of(&code.binary->elf) != unwinder->cpu ||
+	    !binary_function(code.binary, code.address, &cursor->function))
+		return false;
+	cursor->binary = code.binary;
+	cursor->bias = address - code.address;
+	cursor->reader = (struct prologue_reader){ .cpu = unwinder->cpu, .exact = true };
+	elf_segment_around(&code.binary->elf, code.address, &cursor->reader.segment);
+	starts_choose_mode(&cursor->reader, code.address);
+	if (cursor->function.name && !cursor->function.plt && !cursor->function.label)
+		cursor->reader.thumb = cursor->function.thumb;
+	cursor->reader.pc = code.address;
+	return true;
+}
+
+/* Decodes the instruction at an address of the binary. Returns where it jumps or calls to, or 0. */
+static uint64_t code_target(const struct code_cursor *cursor, uint64_t at,
+                            struct prologue_path *path)
+{
+	prologue_start(&cursor->reader, path, at);
+	prologue_step(&cursor->reader, path);
+	return path->distance ? cursor->bias + at + (uint64_t)(int32_t)path->distance : 0;
+}
+
+/* Where a call to that address really arrives, past stubs of the PLT and functions that only jump. */
+static uint64_t code_destination(const struct unwinder *unwinder, uint64_t address)
+{
+	enum { MOST_HOPS = 3 };
+	struct code_cursor cursor;
+	struct prologue_path path;
+
+	for (int hops = 0; hops < MOST_HOPS && code_cursor_open(unwinder, address, &cursor);
+	     hops++) {
+		uint64_t next = code_target(&cursor, cursor.reader.pc, &path);
+		uint8_t word[8] = { 0 };
+
+		if (cursor.function.plt) {
+			unwinder->space->read(unwinder->space, word,
+			                      cursor.bias + cursor.function.slot, sizeof word);
+			struct pmu__cursor slot = pmu__cursor_of(word, sizeof word, false);
+
+			next = elf_peek(&slot, 0, unwinder->cpu->word) & ~UINT64_C(1);
+		} else if (path.flow != PROLOGUE_JUMP || path.condition != PROLOGUE_ALWAYS) {
+			break;
+		}
+		address = next;
+	}
+	return address;
+}
+
+/* Looks in a function, and in those that it ends by jumping to, for a call of the code that a leaf is in.
+ * Returns the address after that call, as a link register would hold it; or 0. */
+static uint64_t find_call_of_leaf(const struct unwinder *unwinder, uint64_t address,
+                                  const struct code_cursor *leaf, int tail_calls)
+{
+	enum { LONGEST_CALLER = 4096, LONGEST_LEAF = 256 };
+	struct code_cursor caller;
+	struct prologue_path path;
+
+	if (!code_cursor_open(unwinder, code_destination(unwinder, address), &caller))
+		return 0;
+	uint64_t start = caller.reader.pc;
+	uint64_t end = MIN(caller.function.start + caller.function.size, start + LONGEST_CALLER);
+
+	for (uint64_t at = start, next; at < end; at = next) {
+		uint64_t target = code_target(&caller, at, &path), found = 0;
+
+		next = path.at;
+		if (target && path.flow == PROLOGUE_CALL) {
+			target = code_destination(unwinder, target) - leaf->bias;
+			if (leaf->reader.pc - target < LONGEST_LEAF &&
+			    prologue_search(&leaf->reader, target, true, &path))
+				found = caller.bias + next + caller.reader.thumb;
+		} else if (target && tail_calls && target - caller.bias - start >= end - start) {
+			found = find_call_of_leaf(unwinder, target, leaf, tail_calls - 1);
+		}
+		if (found)
+			return found;
+	}
+	return 0;
+}
+
+/* A frame pointer follows from how far the prologue has moved the stack pointer. */
+static void supply_frame_pointer(const struct unwinder *unwinder, struct unwind_state *state)
+{
+	struct unwind_place cfa = state->site->rule.places[UNWIND_CFA];
+	unsigned sp = unwinder->cpu->sp;
+	struct code_cursor cursor;
+	struct unwind_rule made;
+	uint64_t unused;
+
+	if (!unwind_has_rule(state->site->kind) || cfa.how != UNWIND_SUM ||
+	    unwind_value(state, cfa.base, &unused) ||
+	    !code_cursor_open(unwinder, state->values[UNWIND_PC] - !state->exact, &cursor))
+		return;
+	cursor.reader.pc += !state->exact;
+	cursor.reader.exact = state->exact;
+	cursor.reader.thumb = state->site->key & 1;
+	if (prologue_from(&cursor.reader, cursor.function.start, false, &made) &&
+	    made.places[UNWIND_CFA].base == sp)
+		unwind_set(state, cfa.base,
+		           state->values[sp] +
+		                   (uint64_t)(made.places[UNWIND_CFA].offset - (int64_t)cfa.offset),
+		           state->known >> sp & 1);
+}
+
+/* Whether that link register leads, in two steps, to the return address `above`. */
+static bool link_leads_to(struct unwinder unwinder, struct unwind_state state, uint64_t link,
+                          uint64_t above)
+{
+	unwind_set(&state, unwinder.cpu->link, link, true);
+	if (!unwind_locate(&unwinder, &state) || !unwind_step(&unwinder, &state))
+		return false;
+	supply_frame_pointer(&unwinder, &state);
+	return unwind_step(&unwinder, &state) && (state.values[UNWIND_PC] ^ above) <= 1;
+}
+
+/* A leaf, such as musl's system call, keeps its return address only in the link register. But its caller
+ * has saved its own on the stack. So the register is known if exactly one word there follows a call to a
+ * function that calls the leaf, and lies just where that function keeps its return address. */
+static void supply_link(const struct unwinder *unwinder, struct unwind_state *state)
+{
+	enum { MOST_WORDS = 64, CALL_SIZE = 4, MOST_TAIL_CALLS = 2 };
+	const struct unwind_cpu *cpu = unwinder->cpu;
+	const struct unwind_place *places = state->site->rule.places;
+	struct code_cursor leaf, above;
+	struct prologue_path path;
+	uint64_t proven = 0;
+
+	if (cpu->pushes || !state->exact || state->known >> cpu->link & 1 ||
+	    !unwind_has_rule(state->site->kind) || places[cpu->link].how == UNWIND_LOAD ||
+	    places[UNWIND_PC].how == UNWIND_LOAD ||
+	    !code_cursor_open(unwinder, state->values[UNWIND_PC], &leaf))
+		return;
+	for (unsigned i = 0; i < MOST_WORDS; i++) {
+		uint64_t word = elf_peek(&unwinder->snapshot->stack, i * cpu->word, cpu->word);
+
+		if (!code_cursor_open(unwinder, (word & ~UINT64_C(1)) - CALL_SIZE, &above))
+			continue;
+		above.reader.thumb = cpu->machine == ELF_ARM && word & 1;
+		uint64_t callee = code_target(&above, above.reader.pc, &path);
+		uint64_t link =
+		        callee && path.flow == PROLOGUE_CALL
+		                ? find_call_of_leaf(unwinder, callee, &leaf, MOST_TAIL_CALLS)
+		                : 0;
+
+		if (!link || link == proven || !link_leads_to(*unwinder, *state, link, word))
+			continue;
+		if (proven) {
+			proven = 0;
+			break;
+		}
+		proven = link;
+	}
+	unwind_set(state, cpu->link, proven, proven);
+	unwind_locate(unwinder, state); /* the trials may have reused its site */
+}
+
+/* ==== 36. Walking a stack ===============================================
+ * Takes step after step, and goes on by the kernel's frame pointers where the copy ends. */
+
 /* The kernel followed frame pointers from the sample's own. If they pass through `fp` before they
  * leave the copy, gives the rest of its chain, from the return address stored there. */
 static bool unwind_join(struct unwinder *unwinder, uint64_t first, uint64_t fp,
                         struct pmu__cursor *chain)
 {
-	*chain = unwinder->sample->chain;
+	*chain = unwinder->snapshot->chain;
 	while (!chain->failed && elf_number(chain, 8) != PMU__CONTEXT_USER)
 		continue;
 	elf_number(chain, 8);
@@ -6826,41 +7106,6 @@ static bool unwind_join_at(struct unwinder *unwinder, uint64_t pc, struct pmu__c
 	while (!chain->failed && elf_number(chain, 8) != pc)
 		continue;
 	return follows && !chain->failed;
-}
-
-/* False if the sample lacks the register of that bit. */
-static bool unwind_sampled(const struct unwinder *unwinder, uint64_t mask, unsigned bit,
-                           uint64_t *value)
-{
-	*value = mask >> bit & 1
-	                 ? elf_peek(&unwinder->sample->registers,
-	                            8 * pmu__bit_count(mask & ((UINT64_C(1) << bit) - 1)), 8)
-	                 : 0;
-	return mask >> bit & 1;
-}
-
-/* Sets out from a sample's registers. False if its pc is not in code. */
-static bool unwind_start(struct unwinder *unwinder, struct unwind_state *state, uint64_t mask)
-{
-	const struct unwind_cpu *cpu = unwinder->cpu;
-
-	memset(state, 0, sizeof *state);
-	state->exact = true;
-	for (unsigned i = 0; i <= cpu->count; i++) {
-		/* An older arm64 kernel gives a 32-bit task's pc only under its own number. */
-		unsigned bit = i == cpu->count && !cpu->pushes && mask >> 32 & 1
-		                       ? 32
-		                       : unwind_slot(cpu, cpu->sampled, i);
-		uint64_t value;
-		bool known = unwind_sampled(unwinder, mask, bit, &value);
-
-		unwind_set(state, i < cpu->count ? i : UNWIND_PC,
-		           cpu->word == 4 ? (uint32_t)value : value, known);
-	}
-	if (!unwind_sampled(unwinder, mask, UNWIND_VECTOR_LENGTH, &unwinder->vector_length))
-		unwinder->vector_length = unwinder->cache->vector_length;
-	unwinder->bottom = state->values[cpu->sp];
-	return unwind_locate(unwinder, state);
 }
 
 /* Takes the kernel's walk of the frame pointers, after one step of its own. That walk skips the
@@ -6892,24 +7137,31 @@ static void unwind_by_kernel(struct unwinder *unwinder, struct unwind_state *sta
 		stack->frames[stack->count++] = elf_number(&chain, 8);
 }
 
-static void unwind(struct unwind_cache *cache, const struct architecture *architecture,
-                   uint64_t register_mask, const struct pmu__sample *sample, bool by_kernel,
-                   code_finder *find, void *context, struct stack *stack)
+static void unwind(struct unwind_cache *cache, const struct snapshot *snapshot,
+                   const struct address_space *space, struct stack *stack)
 {
-	const struct unwind_cpu *cpu = sample->abi == 1 ? architecture->narrow : architecture->wide;
+	const struct unwind_cpu *cpu = snapshot->cpu;
 	struct unwinder unwinder = {
-		.cache = cache, .cpu = cpu, .sample = sample, .find = find, .context = context
+		.cache = cache,
+		.cpu = cpu,
+		.snapshot = snapshot,
+		.space = space,
+		.bottom = snapshot->registers[cpu->sp],
+		.vector_length =
+		        snapshot->vector_length ? snapshot->vector_length : cache->vector_length,
 	};
-	struct unwind_state state;
+	struct unwind_state state = { .known = snapshot->known, .exact = true };
 	struct pmu__cursor chain;
-	bool chained = false, moved = unwind_start(&unwinder, &state, register_mask);
+
+	memcpy(state.values, snapshot->registers, sizeof state.values);
+	bool chained = false, moved = unwind_locate(&unwinder, &state);
 	uint64_t first_fp = state.values[cpu->fp];
 
 	stack->frames[0] = state.values[UNWIND_PC];
 	stack->count = 1;
-	stack->end = pmu__left(&sample->stack) ? STACK_NO_RULE : STACK_GONE;
-	stack->copy_end = unwinder.bottom + pmu__left(&sample->stack);
-	if (by_kernel && unwind_kernel_follows(cpu)) {
+	stack->end = pmu__left(&snapshot->stack) ? STACK_NO_RULE : STACK_GONE;
+	stack->copy_end = unwinder.bottom + pmu__left(&snapshot->stack);
+	if (snapshot->by_kernel && unwind_kernel_follows(cpu)) {
 		unwind_by_kernel(&unwinder, &state, moved, stack);
 		return;
 	}
@@ -6917,7 +7169,7 @@ static void unwind(struct unwind_cache *cache, const struct architecture *archit
 		enum unwind_kind kind = state.site->kind;
 		bool framed = state.site->framed;
 
-		if (!chained && pmu__left(&sample->stack))
+		if (!chained && pmu__left(&snapshot->stack))
 			stack->end = state.site->jit ? STACK_IN_JIT : STACK_NO_RULE;
 		if (kind == UNWIND_ROOT || kind == UNWIND_MISSING || stack->count == STACK_LIMIT) {
 			stack->end = kind == UNWIND_ROOT      ? STACK_COMPLETE
@@ -6925,19 +7177,21 @@ static void unwind(struct unwind_cache *cache, const struct architecture *archit
 			                                      : STACK_TOO_DEEP;
 			return;
 		}
-		if (PMU_WITH_WAITS && pmu__left(&sample->registers) == 16)
-			unwind_supply(&unwinder, &state);
+		if (PMU_WITH_WAITS && snapshot->asleep) {
+			supply_frame_pointer(&unwinder, &state);
+			supply_link(&unwinder, &state);
+		}
 		if (!chained && !unwind_step(&unwinder, &state)) {
 			if (unwinder.rooted) {
 				stack->end = STACK_COMPLETE;
 				return;
 			}
 			if (unwinder.copy_ended)
-				stack->end = !pmu__left(&sample->stack) ? STACK_GONE
-				             : unwinder.elsewhere       ? STACK_ELSEWHERE
-				             : sample->stack_full       ? STACK_COPY_ENDED
-				             : kind == UNWIND_NO_RULE   ? stack->end
-				                                        : STACK_NOT_COPIED;
+				stack->end = !pmu__left(&snapshot->stack) ? STACK_GONE
+				             : unwinder.elsewhere         ? STACK_ELSEWHERE
+				             : snapshot->stack_full       ? STACK_COPY_ENDED
+				             : kind == UNWIND_NO_RULE     ? stack->end
+				                                          : STACK_NOT_COPIED;
 			/* On arm64 only the registers show whether the frame pointer has been set yet. */
 			struct unwind_place saved = state.site->rule.places[cpu->fp];
 			framed = framed || (unwind_is_framed(cpu, state.site, false) &&
@@ -6968,7 +7222,7 @@ static void unwind(struct unwind_cache *cache, const struct architecture *archit
 
 /* ######## SESSION ##################################################### */
 
-/* ==== 32. The session ===================================================
+/* ==== 37. The session ===================================================
  * What is measured, on what, and for how long. stat, list and record each own one. */
 
 /* One descriptor: an event's part, for one thread and CPU. */
@@ -7118,7 +7372,7 @@ struct session {
 	struct pmu__machine machine;
 };
 
-/* ==== 33. Event tables ==================================================
+/* ==== 38. Event tables ==================================================
  * The built-in names, and the events that the user asked for. */
 
 #if !PMU_WITH_DESCRIPTIONS
@@ -7303,7 +7557,7 @@ static const char *event_name(const struct event *event, bool narrowed)
 	return narrowed ? brief(modified ? "%su" : "%s:u", name) : name;
 }
 
-/* ==== 34. Known work ====================================================
+/* ==== 39. Known work ====================================================
  * A loop whose instructions, branches, loads, stores and misses are known beforehand. */
 
 /* 128 bytes apart, no two cells share a cache line; together they pass every first-level cache. */
@@ -7365,7 +7619,7 @@ static void work_run(void *cells, size_t turns)
 #endif
 }
 
-/* ==== 35. Trials ========================================================
+/* ==== 40. Trials ========================================================
  * What the PMU really does, found by using it on this thread. */
 
 static const char dead_counter[] =
@@ -7594,7 +7848,7 @@ static const char *trial_interrupt(struct pmu__machine *machine)
 	return why;
 }
 
-/* ==== 36. Signals =======================================================
+/* ==== 41. Signals =======================================================
  * A signal that is sent to pmu is meant for the command, which must get it exactly once. So pmu passes
  * it on, unless it went to the whole process group.
  *
@@ -7710,7 +7964,7 @@ static int signals_next(const struct signals *signals)
 	return read_some(signals->fd, info, sizeof info) > 0 ? (int)*info : 0;
 }
 
-/* ==== 37. The command ===================================================
+/* ==== 42. The command ===================================================
  * A child that waits for its counters, and inherits nothing of pmu's doing. */
 
 enum {
@@ -7741,23 +7995,21 @@ enum { CHILD_ELDER = -1 };
  * in any. False if there are none. */
 static bool orphans_signal(struct command *command, pid_t group, int number)
 {
-	char children[4096];
+	pid_list children = task_children(getpid());
 	bool any = false;
-	uint64_t id;
 
-	pmu__file(children, sizeof children, "%s/thread-self/children", proc(0));
-	for (const char *at = children; pmu__number(&at, 10, &id) && *at++ == ' ';) {
-		pid_t pid = (pid_t)id;
-		struct child *child = dict_get(&command->children, &pid, sizeof pid, sizeof *child);
+	EACH (pid, children) {
+		struct child *child = dict_get(&command->children, pid, sizeof *pid, sizeof *child);
 
-		if (child->sent == CHILD_ELDER || pid == command->signals.apart.pid ||
-		    pid == command->signals.in_group.pid || (group && getpgid(pid) != group))
+		if (child->sent == CHILD_ELDER || *pid == command->signals.apart.pid ||
+		    *pid == command->signals.in_group.pid || (group && getpgid(*pid) != group))
 			continue;
 		if (number > 0 && child->sent != number)
-			kill(pid, number);
+			kill(*pid, number);
 		child->sent = number;
 		any = true;
 	}
+	free(children.items);
 	return any;
 }
 
@@ -7888,7 +8140,7 @@ static void command_check(struct command *command)
 	command->channel = 0;
 }
 
-/* ==== 38. Targets =======================================================
+/* ==== 43. Targets =======================================================
  * The threads and CPUs to measure, and the counters on them. */
 
 static struct target target_wanted;
@@ -8368,7 +8620,7 @@ static void event_read(struct event *event)
 		tap_read(tap);
 }
 
-/* ==== 39. Rings =========================================================
+/* ==== 44. Rings =========================================================
  * The buffers that events write to, within the locked-memory limit. */
 
 /* Gives each CPU of an open event a ring, unless one from `first` on serves it. */
@@ -8408,7 +8660,7 @@ static void rings_map(const struct session *session)
 	}
 }
 
-/* ==== 40. Switching =====================================================
+/* ==== 45. Switching =====================================================
  * Turns measuring on and off, and keeps the time for which it was on. */
 
 /* Off goes in the reverse order of on, here and among the events. So whatever was opened later
@@ -8446,7 +8698,7 @@ static void run_switch(struct session *session, bool on)
 	run->on_since = now();
 }
 
-/* ==== 41. Control =======================================================
+/* ==== 46. Control =======================================================
  * Obeys the lines of --control's channel, and the command's calls of pmu_control(). */
 
 enum { CHANNEL_GIVEN, CHANNEL_LIBRARY };
@@ -8571,7 +8823,7 @@ static void control_obey(struct session *session, struct channel *channel)
 	channel->reply = 0;
 }
 
-/* ==== 42. The run =======================================================
+/* ==== 47. The run =======================================================
  * From start to end. With a command, the run lasts as long as that does, whatever becomes of another
  * target. pmu ends the command only when it is asked to, as by --duration. */
 
@@ -8819,7 +9071,7 @@ __attribute__((destructor)) static void clean_up(void)
 	kill(getpid(), fatal);
 }
 
-/* ==== 43. Witnesses =====================================================
+/* ==== 48. Witnesses =====================================================
  * A counter's own account of itself is not enough: kernels lose its time, CPUs leave, and PMUs open
  * events that they cannot count. So each is held against something that does not share its faults. */
 
@@ -9098,7 +9350,7 @@ static const char *command_escape(struct session *session, uint64_t seen)
 	       "program, run pmu as root";
 }
 
-/* ==== 44. Readings ======================================================
+/* ==== 49. Readings ======================================================
  * Turns what the kernel returned into a value, and into the status that the witnesses allow it. */
 
 enum status {
@@ -9366,7 +9618,7 @@ static void reading_judge(struct session *session, struct reading *reading, stru
 	reading_lower(reading, USER_ONLY, narrowed ? witness->narrowing : NULL);
 }
 
-/* ==== 45. Scopes ========================================================
+/* ==== 50. Scopes ========================================================
  * Readings by CPU, core or thread, and over repeated runs. */
 
 typedef VECTOR(double) numbers;
@@ -9577,7 +9829,7 @@ static const char *cell_name(const struct cell *cell, const struct event *event)
 	                                 cell->worst.status != RUSAGE);
 }
 
-/* ==== 46. The table of metrics ==========================================
+/* ==== 51. The table of metrics ==========================================
  * From a metric's name to a formula over the events of one kind of core. docs/metrics.md has the rules. */
 
 #define PMU_GROUP(names, unit) "[" names "\0" unit "\0"
@@ -9744,7 +9996,7 @@ static bool metric_row_wins(const struct metric_row *row, struct session *sessio
 	return wins;
 }
 
-/* ==== 47. Metrics =======================================================
+/* ==== 52. Metrics =======================================================
  * A metric stands among the events, after those that feed it, and has cells as they do. */
 
 struct input_event {
@@ -10108,7 +10360,7 @@ static void metrics_fold(const struct session *session, struct results *results)
 	free(scopes.items);
 }
 
-/* ==== 48. Threads of a command ==========================================
+/* ==== 53. Threads of a command ==========================================
  * Under --per-thread, ptrace holds each new thread or child until it has counters of its own.
  * Inherited counters will not do: Linux 6.1, for one, never reports them thread by thread. */
 
@@ -10217,7 +10469,7 @@ static void threads_name(const struct session *session, struct results *results)
 			scope_name_thread(session, results, thread);
 }
 
-/* ==== 49. Comparisons ===================================================
+/* ==== 54. Comparisons ===================================================
  * Whether a change stands out from the noise, and whether it lies within a limit. */
 
 struct estimate {
@@ -10357,7 +10609,7 @@ static enum verdict_kind change_verdict(const struct change *change, const struc
 	                                                               : VERDICT_INCONCLUSIVE;
 }
 
-/* ==== 50. Baselines =====================================================
+/* ==== 55. Baselines =====================================================
  * The counts that an earlier `stat --json` has saved, pmu's or perf's. */
 
 struct saved {
@@ -10563,7 +10815,7 @@ static struct saved *baseline_take(const struct baseline *baseline, const char *
 
 /* ######## MODEL ####################################################### */
 
-/* ==== 51. Strangers' files ==============================================
+/* ==== 56. Strangers' files ==============================================
  * Opens a path that came from a recording or another process: only a regular file, only beneath
  * its root, and unharmed if it shrinks. */
 
@@ -10696,7 +10948,7 @@ static bool same_build(const char *recorded, const char *found)
 	       !recorded[strlen(found) + strspn(recorded + strlen(found), "0")];
 }
 
-/* ==== 52. Images ========================================================
+/* ==== 57. Images ========================================================
  * The files that code was mapped from. One that is not the file recorded is never used. */
 
 enum image_kind { IMAGE_FILE, IMAGE_VDSO, IMAGE_JIT, IMAGE_KERNEL, IMAGE_NONE, IMAGE_WAIT };
@@ -10741,9 +10993,8 @@ struct kernel_symbol {
 	uint32_t module; /* a number; 0 outside modules */
 };
 
-/* JIT code that has its name from that time on. */
+/* JIT code that waits for its time to get its name. */
 struct jit_load {
-	uint64_t time;
 	struct image *image;
 	struct name *name;
 };
@@ -10767,6 +11018,8 @@ struct origin {
 	struct dict images, build_ids, copies;
 	uint32_t names_version; /* grows whenever an address may have a new name */
 	size_t names_made;
+	bool retires;  /* it may last for days, so strings that are out of use must go */
+	texts retired; /* those, which a profile may still point to */
 	struct {
 		VECTOR(struct kernel_symbol) symbols;
 		VECTOR(char) text;
@@ -10787,6 +11040,20 @@ struct vantage {
 	int root, pid;
 	const struct range *mapping;
 };
+
+/* Gives up one use of an interned string, at the next call of strings_release. Returns it. */
+static const char *string_retire(struct origin *origin, const char *text)
+{
+	if (origin->retires && text)
+		*PUSH(origin->retired) = text;
+	return text;
+}
+
+static void strings_release(struct origin *origin)
+{
+	while (origin->retired.count)
+		unintern(origin->retired.items[--origin->retired.count]);
+}
 
 struct path_build_id {
 	const char *path, *build_id;
@@ -11159,7 +11426,7 @@ static bool image_is_intact(struct image *image, struct stat *status)
 	return false;
 }
 
-/* ==== 53. Function names ================================================
+/* ==== 58. Function names ================================================
  * From ELF files and kallsyms into each image's ranges. */
 
 /* Longer names are cut, and then shown mangled. */
@@ -11167,6 +11434,8 @@ enum { NAME_LIMIT = 16383 };
 
 struct name {
 	uint64_t address, size; /* as the file's symbols give them */
+	uint64_t loaded_at;     /* of code from a jitdump, if its time is known */
+	size_t holds;           /* of JIT code: by ranges, and by a load that is not yet due */
 	const char *shown;
 	struct name *earlier; /* of the same image */
 	struct name *outer;   /* NULL, or the function that this one was inlined into */
@@ -11240,12 +11509,6 @@ static int by_kernel_address(const void *one, const void *other)
 	const struct kernel_symbol *a = one, *b = other;
 
 	return a->address != b->address ? ORDER(a->address, b->address) : ORDER(a->name, b->name);
-}
-
-/* What is not about tasks is the same in the /proc of any pid namespace. */
-static const char *kernel_file(const char *name)
-{
-	return brief("%s/%s", access(proc(0), X_OK) == 0 ? proc(0) : "/proc", name);
 }
 
 /* The name on a line of kallsyms, if that is a function's; else NULL. */
@@ -11458,19 +11721,30 @@ static struct range *kernel_function(struct origin *origin, uint64_t address)
 	                address);
 }
 
-static void image_forget_names(struct image *image)
+/* Frees an image's names: all, or those of JIT code that has been replaced. Returns how many are left. */
+static size_t image_forget_names(struct origin *origin, struct image *image, bool all)
 {
-	ranges_free(image->names);
-	image->names = NULL;
-	for (struct name *name; (name = image->last_name); free(name))
-		image->last_name = name->earlier;
+	size_t left = 0;
+
+	for (struct name **link = &image->last_name, *name; (name = *link);) {
+		if (!all && name->holds) {
+			link = &name->earlier;
+			left++;
+			continue;
+		}
+		*link = name->earlier;
+		string_retire(origin, name->shown);
+		free(name);
+	}
+	return left;
 }
 
 /* For an image that nothing holds any more. */
 static void image_drop(struct origin *origin, struct image *image)
 {
 	image_unload(image);
-	image_forget_names(image);
+	ranges_free(image->names);
+	image_forget_names(origin, image, true);
 	free(image->jit);
 	const char *strings[] = { image->path, image->identity, image->name, image->build_id };
 	dict_remove(&origin->images, image);
@@ -11508,7 +11782,7 @@ static const char *name_shown(struct name *name, const struct image *image)
 	return name->shown;
 }
 
-/* ==== 54. JIT names =====================================================
+/* ==== 59. JIT names =====================================================
  * From a runtime's perf-PID.map or jit-PID.dump, which is read as it grows. */
 
 struct jit_line {
@@ -11528,7 +11802,8 @@ struct jit_map {
 	uint64_t modified;
 	off_t size, offset;
 	char tail[32]; /* what precedes the offset, unless the file was rewritten */
-	bool ended;
+	bool ended, is_dump;
+	size_t next_sweep;  /* the count of all names at which the replaced ones are freed */
 	struct dict misses; /* addresses that were sampled, and have no name yet */
 };
 
@@ -11543,9 +11818,13 @@ static void jit_tail(const struct jit_map *map, int fd, char *tail)
 static void jit_load_add(struct origin *origin, struct image *image, const char *raw,
                          uint64_t start, uint64_t size, uint64_t time)
 {
+	struct name *name = name_new(origin, image, raw, start, size);
+
+	name->loaded_at = time;
+	name->holds++;
+	image->holds++;
 	heap_add(&origin->loads_due, time, origin->loads.count);
-	*PUSH(origin->loads) =
-	        (struct jit_load){ time, image, name_new(origin, image, raw, start, size) };
+	*PUSH(origin->loads) = (struct jit_load){ image, name };
 }
 
 /* Addresses are used again, so each name waits for its time. */
@@ -11557,8 +11836,10 @@ static __attribute__((noinline)) void jit_catch_up(struct origin *origin)
 		struct name *name = load->name;
 
 		origin->jit_in_doubt |= ranges_put(&load->image->names, name->address, name->size,
-		                                   name->address, name, NULL) &&
-		                        !load->time;
+		                                   name->address, name, &name->holds) &&
+		                        !name->loaded_at;
+		name->holds--;
+		load->image->holds--;
 		origin->names_version++;
 	}
 }
@@ -11682,8 +11963,9 @@ static void jit_read_map(struct origin *origin, struct image *image, int fd)
 				                   (uint32_t)map->text.count };
 			APPEND(map->text, at, strlen(at) + 1);
 		} else {
-			ranges_put(&image->names, start, size, start,
-			           name_new(origin, image, at, start, size), NULL);
+			struct name *name = name_new(origin, image, at, start, size);
+
+			ranges_put(&image->names, start, size, start, name, &name->holds);
 		}
 	}
 	if (PMU_WITH_REPORT)
@@ -11740,7 +12022,7 @@ static bool jit_read(struct origin *origin, struct image *image)
 	return fresh;
 }
 
-/* ==== 55. Tasks and mappings ============================================
+/* ==== 60. Tasks and mappings ============================================
  * Who ran what, and where, as of the record being handled. */
 
 /* A forked child shares its parent's until one of them maps something. */
@@ -11776,8 +12058,13 @@ struct task {
 
 enum mode { MODE_KERNEL = PMU__RECORD_MISC_KERNEL, MODE_USER, MODE_OTHER };
 
-/* The stack of a thread that is off the CPU ends in a frame of this number, in neither mode. */
-enum activity { ACTIVITY_RUNNING, ACTIVITY_BLOCKED, ACTIVITY_RUNNABLE, ACTIVITY_UNKNOWN };
+/* What a thread is doing. Recordings hold these numbers: the stack of a wait ends in one, as the address
+ * of a frame in neither mode. So does running time that has no stack. */
+enum activity { ACTIVITY_UNKNOWN, ACTIVITY_BLOCKED, ACTIVITY_RUNNABLE, ACTIVITY_RUNNING };
+
+static const char *const activity_names[] = { [ACTIVITY_BLOCKED] = "[blocked]",
+	                                      [ACTIVITY_RUNNABLE] = "[runnable]",
+	                                      [ACTIVITY_RUNNING] = "[running]" };
 
 /* An address, and all that has been worked out about it. */
 struct place {
@@ -11905,6 +12192,13 @@ static const char *task_comm(struct task *task)
 	                  : intern(task->tid ? brief(":%d", (int)task->tid) : "swapper");
 }
 
+/* `comm` may be NULL. */
+static void task_set_comm(struct model *model, struct task *task, const char *comm)
+{
+	string_retire(&model->origin, task->comm);
+	task->comm = comm ? intern(comm) : NULL;
+}
+
 /* A task can still be sampled on its way out, so it is forgotten only after many more exits. */
 static void task_exit(struct model *model, struct task *task)
 {
@@ -11915,6 +12209,7 @@ static void task_exit(struct model *model, struct task *task)
 	task_set_exited(task, true);
 	if (old && old != task && old->exited) {
 		task_leave(model, old);
+		task_set_comm(model, old, NULL);
 		model->recent[old->tid % RECENT_TASKS] = NULL;
 		dict_remove(&model->tasks, old);
 	}
@@ -11929,7 +12224,7 @@ static void task_fork(struct model *model, uint32_t pid, uint32_t tid, uint32_t 
 
 	if (!task)
 		return;
-	task->comm = parent->comm;
+	task_set_comm(model, task, parent->comm);
 	task_set_exited(task, false);
 	if (task->process == from || pid != tid)
 		return;
@@ -12047,7 +12342,7 @@ static void tasks_apply(struct model *model, const struct pmu__header *header,
 		struct task *task = task_get(model, pid, second);
 
 		if (!model->without_comms)
-			task->comm = intern(brief("%.64s", pmu__string(&body)));
+			task_set_comm(model, task, brief("%.64s", pmu__string(&body)));
 		task_set_exited(task, false);
 		if (header->misc & PMU__RECORD_MISC_COMM_EXEC)
 			process_forget(model, task->process, time);
@@ -12106,6 +12401,20 @@ static struct image *process_jit(struct origin *origin, struct process *process)
 	return process->jit;
 }
 
+static void place_name_activity(struct origin *origin, struct place *place, enum activity activity)
+{
+	struct image *image = activity == ACTIVITY_RUNNING
+	                              ? image_get(origin, IMAGE_NONE, "[running]", "")
+	                              : image_get(origin, IMAGE_WAIT, "[waiting]", "");
+
+	if (!range_find(image->names, activity))
+		name_put(origin, &image->names, activity,
+		         name_new(origin, image, activity_names[activity], activity, 1), activity);
+	place->image = image;
+	place->function = range_find(image->names, activity);
+	place->looked_up = true;
+}
+
 static void place_fill(struct model *model, struct place *place, struct process *process,
                        uint64_t ip)
 {
@@ -12125,18 +12434,8 @@ static void place_fill(struct model *model, struct place *place, struct process 
 	               : in_kernel ? kernel_image(origin)
 	                           : image_get(origin, IMAGE_NONE, "[unknown]", "");
 	if ((PMU_WITH_WAITS || PMU_WITH_REPORT) && process == &model->nobody &&
-	    (ip == ACTIVITY_BLOCKED || ip == ACTIVITY_RUNNABLE)) {
-		struct image *image = place->image = image_get(origin, IMAGE_WAIT, "[waiting]", "");
-
-		if (!range_find(image->names, ip))
-			name_put(origin, &image->names, ip,
-			         name_new(origin, image,
-			                  ip == ACTIVITY_BLOCKED ? "[blocked]" : "[runnable]", ip,
-			                  1),
-			         ip);
-		place->function = range_find(image->names, ip);
-		place->looked_up = true;
-	}
+	    ip >= ACTIVITY_BLOCKED && ip <= ACTIVITY_RUNNING)
+		place_name_activity(origin, place, (enum activity)ip);
 }
 
 /* The result lasts until the next call. */
@@ -12163,7 +12462,7 @@ static void place_load(struct origin *origin, const struct place *place,
 	           &(struct vantage){ process_root(process), (int)process->pid, place->mapping });
 }
 
-/* ==== 56. Name sources ==================================================
+/* ==== 61. Name sources ==================================================
  * Where the function at a place is looked for. Whoever starts a model gives it a list of these. */
 
 /* A map that is older than `born`, a time of day, is not used. */
@@ -12184,6 +12483,7 @@ static void jit_start(struct model *model, struct image *image, const struct pro
 	            : last        ? open(brief("%s/root", proc(pid)), O_PATH | O_CLOEXEC)
 	                          : own_root(origin);
 	map->dump = dump ? open_beneath(map->root, dump, 0) : -1;
+	map->is_dump = map->dump >= 0;
 	map->tmp = origin->live
 	                   ? openat(map->root, "tmp", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 	                   : -1;
@@ -12214,7 +12514,7 @@ static struct range *name_from_jit_map(struct model *model, struct place *place,
 		jit_start(model, place->image, process,
 		          model->origin.boot && process->born ? model->origin.boot + process->born
 		                                              : 0);
-	if (PMU_WITH_JITDUMP && !model->origin.live)
+	if (PMU_WITH_JITDUMP)
 		jit_catch_up(&model->origin);
 	return jit_function(&model->origin, place->image, place->offset);
 }
@@ -12263,6 +12563,14 @@ static uint64_t place_address(const struct place *place)
 	return address;
 }
 
+/* Brings the names of JIT code up to the time of the sample at hand. */
+static inline void model_advance(struct model *model, uint64_t time)
+{
+	model->origin.time = time;
+	if (PMU_WITH_JITDUMP && model->origin.loads_due.count)
+		jit_catch_up(&model->origin);
+}
+
 /* The model starts as zeros. */
 static void model_start(struct model *model)
 {
@@ -12273,7 +12581,7 @@ static void model_start(struct model *model)
 	model->origin.owner = geteuid();
 }
 
-/* ==== 57. Letting go ====================================================
+/* ==== 62. Letting go ====================================================
  * What no live process needs is given up, so that a long recording neither grows in memory nor keeps
  * deleted files on the target's disk. */
 
@@ -12345,11 +12653,14 @@ static void images_release(struct origin *origin, bool thorough)
 	free(images.items);
 }
 
-/* ==== 58. Call chains ===================================================
+/* ==== 63. Call chains ===================================================
  * One sample's chain as the kernel lays it out, with the user part unwound if there is a stack copy.
  * One that could not be finished ends in its enum stack_end, where no code can be. */
 
 enum { CHAIN_LIMIT = 2 * STACK_LIMIT, KERNEL_CHAIN_LIMIT = 127 };
+
+/* Marks the frame of an enum activity. To perf it is PERF_CONTEXT_HV. */
+#define CONTEXT_ACTIVITY ((uint64_t)-32)
 
 struct chain {
 	size_t count;
@@ -12358,15 +12669,23 @@ struct chain {
 	uint64_t items[CHAIN_LIMIT + 3];
 };
 
-struct code_search {
+struct process_view {
+	struct address_space space;
 	struct model *model;
 	struct process *process;
 };
 
-static bool find_code(void *context, uint64_t address, struct code *code)
+static size_t read_process(const struct address_space *space, void *to, uint64_t address,
+                           size_t size)
 {
-	struct model *model = ((struct code_search *)context)->model;
-	struct process *process = ((struct code_search *)context)->process;
+	return task_read_memory((int)((const struct process_view *)space)->process->pid, to,
+	                        address, size);
+}
+
+static bool find_code(const struct address_space *space, uint64_t address, struct code *code)
+{
+	struct model *model = ((const struct process_view *)space)->model;
+	struct process *process = ((const struct process_view *)space)->process;
 	const struct place *place = locate(model, process, address, MODE_USER);
 	struct image *image = place->image;
 
@@ -12383,40 +12702,54 @@ static bool find_code(void *context, uint64_t address, struct code *code)
 	return true;
 }
 
+/* Unwinds a thread's user stack, and adds it to a chain. */
+static void chain_unwind(struct model *model, struct chain *chain, const struct snapshot *snapshot,
+                         struct process *process)
+{
+	enum { SVE_GET_VL = 51 }; /* PR_SVE_GET_VL */
+	struct process_view view = { { find_code, read_process }, model, process };
+	struct stack stack;
+
+	NEED(UNWIND, "the unwinder, which this recording needs");
+	if (!model->unwind_cache) {
+		/* A clock cannot sample SVE's length, but a program starts with the same as pmu. */
+		int bytes = model->origin.live ? prctl(SVE_GET_VL, 0L, 0L, 0L, 0L) : 0;
+
+		model->unwind_cache = allocate(sizeof *model->unwind_cache);
+		model->unwind_cache->vector_length = (uint16_t)MAX(bytes, 0) / 8U;
+	}
+	unwind(model->unwind_cache, snapshot, &view.space, &stack);
+	chain->items[chain->count++] = PMU__CONTEXT_USER;
+	memcpy(chain->items + chain->count, stack.frames, stack.count * sizeof *stack.frames);
+	chain->count += stack.count;
+	chain->end = stack.end;
+	chain->copy_end = stack.copy_end;
+}
+
+/* Takes a sample's chain. If the sample has registers, the user part is unwound from those. */
 HOT static void chain_build(struct model *model, struct chain *chain,
                             const struct architecture *architecture, uint64_t registers,
                             const struct pmu__sample *sample, bool by_kernel,
                             struct process *process)
 {
 	bool unwinds = architecture && sample->abi;
-	struct stack stack;
 	size_t count = MIN(pmu__left(&sample->chain) / 8, unwinds ? STACK_LIMIT : CHAIN_LIMIT);
+	struct snapshot snapshot;
 
 	for (size_t i = 0; i < count; i++)
 		chain->items[i] = key_word(sample->chain.at, 8 * i);
 	for (size_t i = 0; sample->chain.swap && i < count; i++)
 		chain->items[i] = __builtin_bswap64(chain->items[i]);
 	for (size_t i = 0; unwinds && i < count; i++)
-		count = chain->items[i] == PMU__CONTEXT_USER ? i : count;
+		if (chain->items[i] == PMU__CONTEXT_USER)
+			count = i;
 	chain->count = count;
-	chain->end = chain->count == CHAIN_LIMIT ? STACK_TOO_DEEP : STACK_COMPLETE;
+	chain->end = count == CHAIN_LIMIT ? STACK_TOO_DEEP : STACK_COMPLETE;
 	if (!unwinds)
 		return;
-	NEED(UNWIND, "the unwinder, which this recording needs");
-	if (!model->unwind_cache) {
-		/* A clock cannot sample SVE's length, but a program starts with the same as pmu. */
-		int bytes = model->origin.live ? prctl(51 /* PR_SVE_GET_VL */, 0L, 0L, 0L, 0L) : 0;
-
-		model->unwind_cache = allocate(sizeof *model->unwind_cache);
-		model->unwind_cache->vector_length = (uint16_t)MAX(bytes, 0) / 8U;
-	}
-	unwind(model->unwind_cache, architecture, registers, sample, by_kernel, find_code,
-	       &(struct code_search){ model, process }, &stack);
-	chain->items[chain->count++] = PMU__CONTEXT_USER;
-	memcpy(chain->items + chain->count, stack.frames, stack.count * sizeof *stack.frames);
-	chain->count += stack.count;
-	chain->end = stack.end;
-	chain->copy_end = stack.copy_end;
+	snapshot_of_sample(&snapshot, architecture, registers, sample);
+	snapshot.by_kernel = by_kernel;
+	chain_unwind(model, chain, &snapshot, process);
 }
 
 struct step {
@@ -12459,13 +12792,16 @@ struct stack_tally {
 	uint64_t weight, weights[STACK_ENDS];
 };
 
-static inline void stack_tally_add(struct stack_tally *tally, enum stack_end end, uint64_t weight)
+static inline void stack_tally_add(struct stack_tally *tally, const struct chain *chain,
+                                   uint64_t weight)
 {
+	if (chain->count == 2 && *chain->items == CONTEXT_ACTIVITY && chain->end == STACK_COMPLETE)
+		return; /* only [running] or [runnable], which is no stack at all */
 	tally->samples++;
-	tally->whole += end == STACK_COMPLETE;
-	tally->gone += end == STACK_GONE;
+	tally->whole += chain->end == STACK_COMPLETE;
+	tally->gone += chain->end == STACK_GONE;
 	tally->weight += weight;
-	tally->weights[end] += weight;
+	tally->weights[chain->end] += weight;
 }
 
 static bool stacks_are_poor(const struct stack_tally *tally)
@@ -12487,9 +12823,9 @@ static const char *stacks_text(const struct stack_tally *tally, bool with_reason
 	        "went on in another stack (sigaltstack, cgo); only frame pointers lead there\0"
 	        "had no user stack just then, as in exec and exit\0"
 	        "met JIT code without frame pointers; run Java with -XX:+PreserveFramePointer\0"
-	        "needed a register of a thread that could not be stopped without disturbing its "
-	        "call\0"
-	        "were lost, as threads switched too fast; raise -m";
+	        "needed a register of a sleeping thread; --stop-threads gets it, in the calls that "
+	        "restart\0"
+	        "were not caught, as threads switched too fast";
 	const char *text = brief("%.1f%% of stacks whole",
 	                         percent(tally->weights[STACK_COMPLETE], tally->weight));
 
@@ -12505,7 +12841,7 @@ static const char *stacks_text(const struct stack_tally *tally, bool with_reason
 	return text;
 }
 
-/* ==== 59. Accounts ======================================================
+/* ==== 64. Accounts ======================================================
  * What the samples of each event add up to, and where the rest of its count went. */
 
 /* Where an event's total went, in its own unit. */
@@ -12587,7 +12923,7 @@ struct sighting {
 	uint16_t misc; /* of its record */
 };
 
-/* ==== 60. The profile ===================================================
+/* ==== 65. The profile ===================================================
  * One tree of interned frames, which every view walks. It grows with distinct stacks, not samples. */
 
 enum key {
@@ -12729,10 +13065,12 @@ static struct frame *frame_named(struct profile *profile, struct name *name, str
 	key.outer = name && name->outer ? frame_named(profile, name->outer, image, key) : NULL;
 	key.sym = name ? name_shown(name, image) : intern("[unknown]");
 	key.start = name && grain == GRAIN_FUNCTION ? name->address : 0;
-	key.dso = grain == GRAIN_NAME ? intern("")
-	          : grain == GRAIN_NAME_IN_FILE && image->kind == IMAGE_JIT
-	                  ? intern("[JIT]")      /* pids differ between runs */
-	                  : intern(image->name); /* it may outlast the image */
+	if (grain == GRAIN_NAME)
+		key.dso = intern("");
+	else if (grain == GRAIN_NAME_IN_FILE && image->kind == IMAGE_JIT)
+		key.dso = intern("[JIT]"); /* pids differ between runs */
+	else                               /* it may outlast the image */
+		key.dso = string_retire(&profile->model->origin, intern(image->name));
 	if (grain == GRAIN_NAME && !name && image->kind != IMAGE_NONE)
 		key.sym = intern(*image->name == '[' ? image->name : brief("[%s]", image->name));
 	key.hidden = !(is_listed(profile->wanted.symbols, key.sym) ||
@@ -12832,7 +13170,7 @@ PMU__INLINE struct frame *profile_admit(struct profile *profile, const struct si
 		        ->unnamed += profile->model->series.count > 1 ? 1 : sample->period;
 	}
 	if (seen->chain)
-		stack_tally_add(&series->ends, seen->chain->end, sample->period);
+		stack_tally_add(&series->ends, seen->chain, sample->period);
 	if (RARELY(profile->filtered) && !is_task_shown(&profile->wanted, seen))
 		return NULL;
 	return profile->wanted.hidden_leaves || !frame->hidden ? frame : NULL;
@@ -12961,7 +13299,7 @@ PMU__INLINE void profile_add(struct profile *profile, const struct sighting *see
 
 /* ######## STREAMS ##################################################### */
 
-/* ==== 61. perf.data =====================================================
+/* ==== 66. perf.data =====================================================
  * The format, and pmu's own records in it. docs/format.md describes those. */
 
 #define FILE_MAGIC UINT64_C(0x32454c4946524550) /* PERFILE2 */
@@ -13015,7 +13353,7 @@ enum own_kind {
 	OWN_LOAD
 };
 
-/* ==== 62. Sinks =========================================================
+/* ==== 67. Sinks =========================================================
  * Where a source delivers. A sink is this struct at the start of its own, and three functions. Samples
  * come as sightings; a live source puts all else into `buffer`, as records of perf.data. */
 
@@ -13157,7 +13495,7 @@ static void profile_sink_start(struct profile_sink *into, const struct profile_w
 	                         wanted->comms || wanted->pids || wanted->tids;
 }
 
-/* ==== 63. Writing a recording ===========================================
+/* ==== 68. Writing a recording ===========================================
  * Only whole records reach the file, and the header always tells how many, so that it can be read
  * whenever the recorder dies. */
 
@@ -13509,7 +13847,7 @@ static void writer_finish(struct writer *writer)
 		     writer->path, own.st_nlink ? "renamed" : "deleted");
 }
 
-/* ==== 64. What was there before =========================================
+/* ==== 69. What was there before =========================================
  * The kernel reports only what happens from now on. The rest is made up from /proc. */
 
 /* Ends a task's record, and takes it in just as a reader will. */
@@ -13600,7 +13938,7 @@ static void describe_kernel_part(struct sink *sink, const char *name, uint64_t s
 	task_record_end(sink, &(struct pmu__sample){ .pid = UINT32_MAX, .time = sink->time });
 }
 
-/* ==== 65. The file sink =================================================
+/* ==== 70. The file sink =================================================
  * Writes each sample, and before it the name of each function that it is the first to meet. */
 
 static void store_image(struct writer *writer, struct image *image)
@@ -13616,12 +13954,23 @@ static void store_image(struct writer *writer, struct image *image)
 	image->problem_stored = image->problem;
 }
 
+static void store_load(struct writer *writer, const struct image *image, const struct name *name)
+{
+	put_own(&writer->sink, OWN_LOAD,
+	        (uint64_t[]){ image->number, name->address, name->size, name->loaded_at }, 4,
+	        name->raw, "", "");
+}
+
 static void store_name(struct writer *writer, struct image *image, struct range *function)
 {
 	const struct name *name = function->value;
 
 	store_image(writer, image);
-	if (function->stored != writer->serial)
+	if (function->stored == writer->serial)
+		return;
+	if (PMU_WITH_JITDUMP && image->jit && image->jit->is_dump)
+		store_load(writer, image, name);
+	else
 		put_own(&writer->sink, OWN_NAME,
 		        (uint64_t[]){ image->number, function->start,
 		                      function->end - function->start, function->base,
@@ -13685,11 +14034,38 @@ PMU__INLINE void name_address(struct writer *writer, struct process *process, ui
 		store_place(writer, place, process, mode);
 }
 
-/* Stores the names that have come for addresses which had none, and all that a jitdump has told. */
-static void store_jit(struct writer *writer, struct image *image, bool fresh)
+/* Whether the file has a name for any address in that range. */
+static bool is_any_stored(const struct writer *writer, const struct range *tree, uint64_t start,
+                          uint64_t end)
 {
-	struct origin *origin = &writer->sink.model->origin;
-	pointers misses = fresh ? dict_entries(&image->jit->misses) : (pointers){ 0 };
+	if (!tree)
+		return false;
+	if (tree->start < end && tree->end > start && tree->stored == writer->serial)
+		return true;
+	return (start < tree->start && is_any_stored(writer, tree->sides[0], start, end)) ||
+	       (end > tree->end && is_any_stored(writer, tree->sides[1], start, end));
+}
+
+/* A runtime may tell of new code only after it has run. Stores such a load, from `first` on, if samples
+ * may have been given the name of the code that it replaced. */
+static void store_late_loads(struct writer *writer, size_t first)
+{
+	const struct origin *origin = &writer->sink.model->origin;
+
+	for (size_t i = first; PMU_WITH_JITDUMP && i < origin->loads.count; i++) {
+		const struct image *image = origin->loads.items[i].image;
+		const struct name *name = origin->loads.items[i].name;
+
+		if (name->loaded_at <= origin->time &&
+		    is_any_stored(writer, image->names, name->address, name->address + name->size))
+			store_load(writer, image, name);
+	}
+}
+
+/* Stores the names that have come for addresses which had none. */
+static void store_missed_names(struct writer *writer, struct image *image)
+{
+	pointers misses = dict_entries(&image->jit->misses);
 
 	EACH (address, misses) {
 		struct range *function = range_find(image->names, *(uint64_t *)*address);
@@ -13700,35 +14076,34 @@ static void store_jit(struct writer *writer, struct image *image, bool fresh)
 		}
 	}
 	free(misses.items);
-	store_image(writer, image);
-	for (size_t i = 0; PMU_WITH_JITDUMP && i < origin->loads.count; i++) {
-		const struct jit_load *load = &origin->loads.items[i];
-
-		store_image(writer, load->image);
-		put_own(&writer->sink, OWN_LOAD,
-		        (uint64_t[]){ load->image->number, load->name->address, load->name->size,
-		                      load->time },
-		        4, load->name->raw, "", "");
-	}
 }
 
 /* Some runtimes write their map late, or only as they exit. The writer may be NULL. */
 static void jits_refresh(struct model *model, struct writer *writer, bool last_time)
 {
+	enum { SWEEP_AFTER = 4096 };
+	struct origin *origin = &model->origin;
 	size_t kept = 0;
 
 	EACH (item, model->jits) {
 		struct image *image = *item;
 		struct jit_map *map = image->jit;
+		size_t first_new = origin->loads.count;
 
 		map->ended = map->ended || last_time;
-		bool fresh = jit_read(&model->origin, image);
-		model->origin.time = UINT64_MAX;
+		bool fresh = jit_read(origin, image);
+
 		if (writer)
-			store_jit(writer, image, fresh);
-		else if (PMU_WITH_TOP)
-			jit_catch_up(&model->origin);
-		model->origin.loads.count = model->origin.loads_due.count = 0;
+			store_late_loads(writer, first_new);
+		if (PMU_WITH_JITDUMP)
+			jit_catch_up(origin);
+		if (writer && fresh)
+			store_missed_names(writer, image);
+		if (writer && image->number)
+			store_image(writer, image);
+		if (origin->names_made > map->next_sweep)
+			map->next_sweep = origin->names_made + SWEEP_AFTER +
+			                  image_forget_names(origin, image, false);
 		if (map->ended) {
 			dict_clear(&map->misses);
 			image->holds--;
@@ -13778,6 +14153,7 @@ HOT static void file_sink_sample(struct sink *sink, const struct sighting *seen)
 static void file_sink_begin(struct sink *sink)
 {
 	jits_refresh(sink->model, (struct writer *)sink, false);
+	strings_release(&sink->model->origin);
 }
 
 static void file_sink_flush(struct sink *sink, bool round_ends)
@@ -13813,7 +14189,7 @@ static struct writer *file_sink_new(struct session *session, struct model *model
 	return writer;
 }
 
-/* ==== 66. The recorder ==================================================
+/* ==== 71. The recorder ==================================================
  * The live source: from a session's rings, through a model, into a sink. It costs more for each
  * sample than copying the rings unread would, and so the recording needs nothing from this machine. */
 
@@ -13821,7 +14197,7 @@ static struct {
 	uint64_t period;
 	const char *frequency, *call_graph, *pages, *max_size, *clock, *switch_output;
 	uint64_t most_files;
-	bool stacks, addresses, quiet, thread_counts, off_cpu, wall, switch_events;
+	bool stacks, addresses, quiet, thread_counts, off_cpu, wall, stop_threads, switch_events;
 } sampling;
 
 struct tally {
@@ -13847,12 +14223,32 @@ struct twin {
 struct waits {
 	struct series *series; /* NULL without either */
 	struct event *event;   /* of switches; NULL under --wall */
-	struct dict threads, folds, processes;
-	pointers copied; /* threads whose stack copy waits to be unwound */
-	size_t stopping; /* threads that have been told to */
-	uint64_t next_fold, unfolded, looked, looks;
+	struct dict threads;   /* struct watched, by tid */
+
+	/* Time that has yet to be delivered. */
+	struct dict folds;
+	pointers folds_in_order;
+	uint64_t next_fold;
+	unsigned kept_apart; /* waits since the last tenth of a second that were not summed */
+	bool any_apart;      /* some of those have yet to be delivered */
+
+	/* Stacks that are read from outside. */
+	bool may_stop;    /* --stop-threads */
+	pointers copied;  /* threads whose copy has yet to be unwound */
+	pointers to_stop; /* threads whose registers are wanted */
+	size_t stopping;  /* threads that have been told to stop, and have not yet */
+
+	struct wall_clock {
+		uint64_t step;         /* between looks; 0 without --wall */
+		uint64_t next, count;  /* the time of the next look, and how many there have been */
+		uint64_t elapsed;      /* of the run, at the last look */
+		uint64_t stack_period; /* how often a running thread's stack is taken, or 0 */
+		uint64_t running;      /* all the running time that has been delivered */
+		struct dict processes;
+	} wall;
+
 	struct {
-		uint64_t lived, unseen, late, switches, cost, disturbed;
+		uint64_t lived, unseen, late, switches, cost, disturbed, running, without_stack;
 		uint32_t gap_tid; /* of a thread whose own accounts do not close */
 	} sums;
 	const char *unseen_cause, *cgroup;
@@ -13896,40 +14292,58 @@ struct recorder {
 	struct chain chain;
 };
 
-/* ==== 67. Waits =========================================================
- * What --off-cpu and --wall share: each thread's state and stack, and samples that weigh time. */
+/* ==== 72. Waits =========================================================
+ * What --off-cpu and --wall share: each thread's state and stacks, and samples that weigh time. */
 
 /* A line of /proc/TID/syscall. */
 struct call {
 	uint64_t number, arguments[6], sp, pc; /* the number is UINT64_MAX outside a call */
 };
 
+struct kept_stack {
+	VECTOR(uint64_t) items; /* as in a chain */
+	enum stack_end end;
+};
+
+/* A thread whose time is accounted for. */
 struct watched {
 	uint32_t tid, pid, cpu;
 	enum activity activity;
-	VECTOR(uint64_t) stack;
-	enum stack_end end;
-	uint64_t born, since, gap; /* --off-cpu, in the time of the run */
+	struct schedstat schedstat; /* as last read */
+	struct kept_stack asleep;   /* where it last left the CPU */
+	struct kept_stack
+	        awake; /* --wall: where it was last seen at work, unless it has slept since */
 
-	/* What has been read from outside. The registers are as ptrace gives them. */
+	/* What has been read from outside. */
 	struct call call;
-	const struct unwind_cpu *stopped_as; /* NULL unless the registers hold for the copy */
-	uint64_t registers[34];
-	uint32_t top; /* a hash of where it slept, when they were read */
-	uint8_t *copy;
-	size_t copy_size;
+	struct snapshot *copy; /* NULL unless it waits to be unwound; the stack's bytes follow it */
 	bool stopping;
 
-	/* --wall */
-	uint64_t owed[ACTIVITY_UNKNOWN], given[ACTIVITY_UNKNOWN], look;
-	uint64_t ran, waited, ran_before, waited_before; /* by the scheduler's clock */
-	char comm[16];
+	struct switch_times { /* --off-cpu, in the time of the run */
+		uint64_t born, since;
+		uint64_t gap;                /* lost with its switches */
+		uint64_t sampled_at;         /* 0 once the switch that follows a sample has come */
+		uint64_t blocked, preempted; /* since schedstat was read */
+		double waking;               /* the share of its sleeps that was a wait for a CPU */
+	} switches;
+
+	struct wall_times {              /* --wall */
+		uint64_t look;           /* the number of the last look that found it, from 1 */
+		uint64_t unbooked;       /* time that it has lived, and that is not yet explained */
+		uint64_t asleep_at_most; /* how much of that it can have slept */
+		uint64_t runnable;       /* explained, and not yet delivered */
+		int64_t running;         /* the same, less what its samples have delivered */
+		uint64_t sleeps, faults; /* its own counts, as last read */
+		char comm[16];
+	} wall;
 };
 
-/* The start of a fold's key. The chain follows, and then the weight. */
+/* Time that a thread spent in one state with one stack. All but the weight is the key. */
 struct fold {
+	uint64_t time; /* at which a single wait ended; 0 for a sum of several */
 	uint32_t pid, tid, cpu;
 	uint16_t activity, end;
+	uint64_t items[]; /* the chain, and then the weight */
 };
 
 /* How much of the run had passed at a recent time. */
@@ -13940,99 +14354,163 @@ static uint64_t run_time_at(const struct run *run, uint64_t time)
 	return run->elapsed - MIN(run->elapsed, run->on_since - MIN(time, run->on_since));
 }
 
+static struct watched *watched_find(struct waits *waits, uint32_t tid)
+{
+	return dict_get(&waits->threads, &tid, sizeof tid, 0);
+}
+
 static struct watched *watched_get(struct waits *waits, uint32_t pid, uint32_t tid)
 {
 	struct watched *thread = dict_get(&waits->threads, &tid, sizeof tid, sizeof *thread);
 
 	if (!thread->pid)
-		*thread = (struct watched){ tid, pid, .activity = ACTIVITY_UNKNOWN,
-			                    .end = STACK_GONE };
+		*thread = (struct watched){ tid, pid, .asleep.end = STACK_GONE };
 	return thread;
 }
 
 static void watched_drop(struct waits *waits, struct watched *thread)
 {
 	waits->stopping -= thread->stopping;
-	free(thread->stack.items);
+	free(thread->asleep.items.items);
+	free(thread->awake.items.items);
 	dict_remove(&waits->threads, thread);
 }
 
-static void watched_keep(struct watched *thread, const struct chain *chain, size_t from)
+/* Keeps a chain, from that item on. */
+static void stack_keep(struct kept_stack *stack, const struct chain *chain, size_t from)
 {
-	thread->stack.count = 0;
-	APPEND(thread->stack, chain->items + from, chain->count - from);
-	thread->end = chain->end;
+	stack->items.count = 0;
+	APPEND(stack->items, chain->items + from, chain->count - from);
+	stack->end = chain->end;
 }
 
-static void fold_deliver(struct recorder *recorder, struct fold *fold)
+static void stack_forget(struct kept_stack *stack, enum stack_end why)
 {
-	const uint64_t elsewhere = (uint64_t)-32; /* the context of a hypervisor */
-	size_t size = ((struct dict_header *)(void *)fold)[-1].key_size - sizeof *fold,
-	       first = fold->activity ? 2 : 0;
+	stack->items.count = 0;
+	stack->end = why;
+}
+
+/* Books a thread's time under a stack. It joins its like, unless it is given the time at which it ended. */
+static void waits_add(struct waits *waits, const struct watched *thread, enum activity activity,
+                      const struct kept_stack *stack, uint64_t weight, uint64_t ended)
+{
+	union {
+		struct fold fold;
+		uint64_t room[sizeof(struct fold) / 8 + CHAIN_LIMIT];
+	} key = { .fold = { ended, thread->pid, thread->tid, thread->cpu, (uint16_t)activity,
+		            (uint16_t)stack->end } };
+	size_t count = MIN(stack->items.count, CHAIN_LIMIT), size = sizeof key.fold + 8 * count;
+
+	if (!weight)
+		return;
+	if (count)
+		memcpy(key.fold.items, stack->items.items, 8 * count);
+	struct fold *fold = dict_get(&waits->folds, &key, size, size + sizeof weight);
+
+	if (!fold->items[count])
+		*PUSH(waits->folds_in_order) = fold;
+	fold->items[count] += weight;
+	waits->any_apart = waits->any_apart || ended;
+}
+
+/* Hands the sink a sample with a fold's thread and stack. */
+static void fold_sample(struct recorder *recorder, const struct fold *fold, size_t depth,
+                        enum activity activity, uint64_t weight, uint64_t time)
+{
 	struct series *series = recorder->waits.series;
 	struct chain *chain = &recorder->chain;
-	struct pmu__sample sample = {
-		.time = recorder->sink->time, .pid = fold->pid, .tid = fold->tid, .cpu = fold->cpu
-	};
+	enum mode mode = MODE_OTHER;
 
-	chain->items[0] = elsewhere;
-	chain->items[1] = fold->activity;
-	chain->count = first + size / 8;
-	chain->end = fold->end;
-	memcpy(chain->items + first, fold + 1, size);
-	memcpy(&sample.period, (char *)(fold + 1) + size, 8);
-	sample.ip = chain->items[1];
-	recorder->tallies[series->index].samples++;
-	recorder->tallies[series->index].period += sample.period;
-	stack_tally_add(&recorder->ends, chain->end, series->index ? 1 : sample.period);
-	recorder->sink->sample(
-	        recorder->sink,
-	        &(struct sighting){
-	                series, &sample, task_get(recorder->model, sample.pid, sample.tid), chain,
-	                first ? MODE_OTHER : MODE_USER, first ? MODE_OTHER : MODE_USER });
-	dict_remove(&recorder->waits.folds, fold);
-}
-
-/* Gives a thread's stack that much time. What is folded joins its like, until folds_deliver. */
-static void waits_add(struct recorder *recorder, const struct watched *thread,
-                      enum activity activity, uint64_t time, bool folded)
-{
-	struct {
-		struct fold fold;
-		uint64_t items[CHAIN_LIMIT];
-	} key;
-	size_t count = MIN(thread->stack.count, CHAIN_LIMIT),
-	       size = sizeof key.fold + 8 * MAX(count, 1);
-
-	if (!time)
+	if (!weight)
 		return;
-	key.fold = (struct fold){ thread->pid, thread->tid, thread->cpu, (uint16_t)activity,
-		                  (uint16_t)thread->end };
-	memcpy(key.items, count ? thread->stack.items : (uint64_t[]){ PMU__CONTEXT_USER },
-	       8 * MAX(count, 1));
-	uint64_t *fold = dict_get(&recorder->waits.folds, &key, size, size + 8);
-	fold[size / 8] += time;
-	if (!folded)
-		fold_deliver(recorder, (struct fold *)fold);
+	chain->count = 0;
+	if (activity != ACTIVITY_RUNNING || !depth) {
+		chain->items[chain->count++] = CONTEXT_ACTIVITY;
+		chain->items[chain->count++] = activity;
+	} else {
+		mode = *fold->items == PMU__CONTEXT_KERNEL ? MODE_KERNEL : MODE_USER;
+	}
+	if (!depth && fold->end != STACK_COMPLETE) /* the mark of a cut stack is a user frame */
+		chain->items[chain->count++] = PMU__CONTEXT_USER;
+	memcpy(chain->items + chain->count, fold->items, 8 * depth);
+	chain->count += depth;
+	chain->end = fold->end;
+	struct pmu__sample sample = { .ip = chain->items[1],
+		                      .time = time,
+		                      .period = weight,
+		                      .pid = fold->pid,
+		                      .tid = fold->tid,
+		                      .cpu = fold->cpu };
+
+	recorder->tallies[series->index].samples++;
+	recorder->tallies[series->index].period += weight;
+	stack_tally_add(&recorder->ends, chain, series->index ? 1 : weight);
+	recorder->sink->sample(recorder->sink, &(struct sighting){ series, &sample,
+	                                                           task_get(recorder->model,
+	                                                                    sample.pid, sample.tid),
+	                                                           chain, mode, (uint16_t)mode });
 }
 
-/* Comes every tenth of a second, and before a name or a mapping changes. */
-static void folds_deliver(struct recorder *recorder, bool at_once)
+/* No switch shows when a sleeper was woken. But the scheduler counts all of a thread's waiting for a CPU,
+ * so what preemptions do not explain came at the ends of its sleeps. Returns that share of them. */
+static double waking_share(struct watched *thread)
+{
+	struct switch_times *times = &thread->switches;
+
+	if (!times->blocked)
+		return times->waking;
+	struct schedstat now = task_schedstat((int)thread->tid);
+
+	if (now.ran) { /* else it has ended, and its last share stands */
+		uint64_t waited =
+		        now.waited - MIN(now.waited, thread->schedstat.waited + times->preempted);
+
+		times->waking = ratio(MIN(waited, times->blocked), times->blocked);
+		thread->schedstat = now;
+	}
+	times->blocked = times->preempted = 0;
+	return times->waking;
+}
+
+/* Must come before a name or a mapping changes. */
+static void folds_deliver(struct recorder *recorder)
+{
+	struct waits *waits = &recorder->waits;
+
+	if (!PMU_WITH_WAITS)
+		return;
+	EACH (item, waits->folds_in_order) {
+		struct fold *fold = *item;
+		size_t depth = (dict_key_size(fold) - sizeof *fold) / 8;
+		struct watched *thread = watched_find(waits, fold->tid);
+		uint64_t weight = fold->items[depth], waking = 0;
+		uint64_t ended = fold->time ? fold->time : recorder->sink->time;
+
+		if (thread && fold->activity == ACTIVITY_BLOCKED)
+			waking = scaled_by(weight, waking_share(thread));
+		fold_sample(recorder, fold, depth, fold->activity, weight - waking, ended - waking);
+		fold_sample(recorder, fold, depth, ACTIVITY_RUNNABLE, waking, ended);
+		dict_remove(&waits->folds, fold);
+	}
+	waits->folds_in_order.count = 0;
+	waits->any_apart = false;
+}
+
+/* Sums go out ten times a second, and single waits at once. */
+static void folds_deliver_due(struct recorder *recorder)
 {
 	struct waits *waits = &recorder->waits;
 
 	if (!PMU_WITH_WAITS || !waits->series)
 		return;
-	if (now() >= waits->next_fold) {
+	bool due = now() >= waits->next_fold;
+
+	if (due) {
 		waits->next_fold = now() + 100 * MILLISECOND;
-		waits->unfolded = 0;
-		at_once = true;
+		waits->kept_apart = 0;
 	}
-	pointers folds =
-	        at_once && waits->folds.count ? dict_entries(&waits->folds) : (pointers){ 0 };
-	EACH (fold, folds)
-		fold_deliver(recorder, *fold);
-	free(folds.items);
+	if (due || waits->any_apart)
+		folds_deliver(recorder);
 }
 
 /* For how long a CPU quota has throttled the target's cgroup or one above it, over all CPUs. */
@@ -14069,6 +14547,11 @@ static struct accounts waits_judge(struct recorder *recorder)
 		                     .shares = { kept } };
 
 	accounts.shares[SHARE_UNEXPLAINED] = accounts.counted - kept;
+	if (!waits->event) {
+		gap = waits->sums.unseen;
+		accounts.counted = kept + gap;
+		accounts.shares[SHARE_UNEXPLAINED] = gap;
+	}
 	if (gap > lived / 50 + MILLISECOND)
 		store_message(sink, true,
 		              "%s: the accounts miss %.1f%% of the time that the threads lived: %s",
@@ -14077,12 +14560,10 @@ static struct accounts waits_judge(struct recorder *recorder)
 		              : waits->sums.unseen ? "switches were lost; raise -m"
 		                                   : "the clocks disagree about so many switches");
 	else if (waits->sums.gap_tid)
-		store_message(sink, true,
-		              waits->event ? "%s: the accounts of thread %u have a gap, as "
-		                             "switches were lost; raise -m"
-		                           : "%s: thread %u worked mostly between looks, which "
-		                             "shows as waiting; change -F, or give pmu another CPU",
-		              name, waits->sums.gap_tid);
+		store_message(
+		        sink, true,
+		        "%s: the accounts of thread %u have a gap, as switches were lost; raise -m",
+		        name, waits->sums.gap_tid);
 	if (waits->sums.late > lived / 10)
 		store_message(sink, true,
 		              "%s: the sampler was held up, so late samples stand for %.1f%% of "
@@ -14092,9 +14573,13 @@ static struct accounts waits_judge(struct recorder *recorder)
 		store_message(sink, false,
 		              "sampling %s switches took at least %.1f%% of the target's CPU time",
 		              grouped(waits->sums.switches), percent(waits->sums.cost, ran));
+	if (!waits->may_stop &&
+	    waits->sums.without_stack > MAX(waits->sums.running / 4, 50 * MILLISECOND))
+		note("running time has no stacks here, and is [running]; --stop-threads gets them");
 	if (waits->sums.disturbed)
-		store_message(sink, false,
-		              "stops cut short up to %s of the target's calls, as Ctrl-Z would",
+		store_message(sink, true,
+		              "stops may have cut short up to %s of the target's calls; drop "
+		              "--stop-threads",
 		              grouped(waits->sums.disturbed));
 	if (throttled > waits->throttled)
 		store_message(sink, false,
@@ -14106,309 +14591,112 @@ static struct accounts waits_judge(struct recorder *recorder)
 	return accounts;
 }
 
-/* ==== 68. Stopping and looking ==========================================
- * A thread's registers and stack, from outside. A sleeper is read through /proc and never feels it.
- * Others are traced only from the stop until the copy, so signals and job control stay their own. */
+/* ==== 73. Sleeping threads ==============================================
+ * A sleeper's system call, pc and stack are read through /proc, and it never feels that. */
 
 /* The kernel copies only as much stack as there is, but takes the whole size in the ring. The most
  * is just short of what would make it shorten some copies. */
 enum { MOST_STACK_COPY = 63488, LEAST_STACK_COPY = 24576, LEAF_STACK_COPY = 256 };
 
-static bool thread_file(char *to, size_t size, const struct watched *thread, const char *name)
+/* How a program makes a system call. Registers go by their DWARF numbers. */
+static const struct call_convention {
+	uint16_t machine;
+	uint8_t number, result, arguments[6];
+	uint32_t instruction, short_instruction; /* of four bytes and of two; 0 if there is none */
+} call_conventions[] = {
+#if ON_X86
+	/* The result takes the place of the number, which the kernel keeps in orig_ax. */
+	{ ELF_X86_64, 0, 0, { 5, 4, 1, 10, 8, 9 }, 0, 0x050f },
+	{ ELF_I386, 0, 0, { 3, 1, 2, 6, 7, 5 }, 0, 0x80cd },
+#elif ON_RISCV
+	{ ELF_RISCV, 17, 10, { 10, 11, 12, 13, 14, 15 }, 0x73, 0 },
+#else
+	{ ELF_ARM64, 8, 0, { 0, 1, 2, 3, 4, 5 }, 0xd4000001, 0 },
+	{ ELF_ARM, 7, 0, { 0, 1, 2, 3, 4, 5 }, 0xef000000, 0xdf00 },
+#endif
+};
+
+static const struct call_convention *call_convention_of(const struct unwind_cpu *cpu)
 {
-	return pmu__file(to, size, "%s/task/%u/%s", proc((int)thread->pid), thread->tid, name);
+	return &call_conventions[call_conventions->machine == cpu->machine
+	                                 ? 0
+	                                 : COUNT(call_conventions) - 1];
 }
 
-/* Fills in the call of a thread that is blocked. */
-static enum activity call_read(const struct watched *thread, struct call *call)
+/* Fills in the call of a thread that is blocked. One that is awake counts as running. */
+static enum activity call_read(uint32_t tid, struct call *call)
 {
-	uint64_t words[9] = { 0 };
 	char text[256];
 
-	if (!thread_file(text, sizeof text, thread, "syscall") || *text == 'r')
-		return *text ? ACTIVITY_RUNNING : ACTIVITY_UNKNOWN;
-	const char *at = text + (*text == '-' ? 3 : 0);
-	words[0] = UINT64_MAX;
-	for (size_t i = *text == '-' ? 7 : 0; i < COUNT(words) && pmu__number(&at, 10, &words[i]);
-	     i++)
-		at += *at == ' ';
-	memcpy(call, words, sizeof *call);
+	if (!pmu__file(text, sizeof text, "%s/task/%u/syscall", proc((int)tid), tid))
+		return ACTIVITY_UNKNOWN;
+	if (equal(text, "running"))
+		return ACTIVITY_RUNNING;
+	*call = (struct call){ .number = number_or(text, UINT64_MAX) };
+	unsigned arguments = *text == '-' ? 0 : COUNT(call->arguments);
+
+	for (unsigned i = 0; i < arguments; i++)
+		call->arguments[i] = column_number(text, 1 + i);
+	call->sp = column_number(text, 1 + arguments);
+	call->pc = column_number(text, 2 + arguments);
 	return ACTIVITY_BLOCKED;
 }
 
-#ifndef SYS_clock_nanosleep /* in 32-bit musl */
-#define SYS_clock_nanosleep SYS_clock_nanosleep_time32
-#endif
-
-/* Whether a stop is sure to go unnoticed. Most other calls would fail, start their timeout anew, or
- * return what they had done so far. */
-static bool call_restarts(const struct watched *thread)
+static bool thread_is_still_in_call(const struct watched *thread)
 {
-	static const uint16_t exact[] = {
-		SYS_futex, SYS_nanosleep, SYS_clock_nanosleep, SYS_ppoll,           SYS_pselect6,
-		SYS_wait4, SYS_waitid,    SYS_rt_sigsuspend,   SYS_restart_syscall,
-#ifdef SYS_poll
-		SYS_poll,  SYS_pause,
-#endif
-	};
-	const struct call *call = &thread->call;
-	struct stat file;
-
-	if (sizeof(long) == 8 && !(call->sp >> 32)) /* a 32-bit program has other numbers */
-		return false;
-	EACH_OF (number, exact)
-		if (call->number == *number)
-			return true;
-	if (call->number == SYS_read ||
-	    (call->number == SYS_write && call->arguments[2] <= PIPE_BUF))
-		return stat(brief("%s/fd/%d", proc((int)thread->tid), (int)*call->arguments),
-		            &file) == 0 &&
-		       S_ISFIFO(file.st_mode);
-	return call->number == UINT64_MAX || (call->number == SYS_epoll_pwait &&
-	                                      (int)call->arguments[3] < 0 && !call->arguments[4]);
-}
-
-static size_t thread_read(const struct watched *thread, void *to, uint64_t address, size_t size)
-{
-	ssize_t got = process_vm_readv((pid_t)thread->tid, &(struct iovec){ to, size }, 1,
-	                               &(struct iovec){ (void *)(uintptr_t)address, size }, 1, 0);
-
-	return (size_t)MAX(got, 0);
-}
-
-static void thread_copy(struct waits *waits, struct watched *thread, uint64_t sp)
-{
-	static uint8_t bytes[MOST_STACK_COPY];
-
-	thread->copy_size = thread_read(thread, bytes, sp, sizeof bytes);
-	if (!thread->copy)
-		*PUSH(waits->copied) = thread;
-	thread->copy =
-	        memcpy(reallocate(thread->copy, thread->copy_size, 1), bytes, thread->copy_size);
-}
-
-/* Registers from an earlier stop still hold where it sleeps in the same place again. */
-static void thread_copy_asleep(struct waits *waits, struct watched *thread)
-{
-	thread_copy(waits, thread, thread->call.sp);
-	uint32_t top = key_hash(thread->copy, MIN(thread->copy_size, 1024)) +
-	               key_hash(&thread->call.sp, 16);
-
-	thread->stopped_as = top == thread->top ? thread->stopped_as : NULL;
-	thread->top = top;
-}
-
-static bool thread_stop(struct waits *waits, struct watched *thread)
-{
-	thread->stopping = trace(TRACE_SEIZE, (pid_t)thread->tid, 0) &&
-	                   trace(TRACE_INTERRUPT, (pid_t)thread->tid, 0);
-	waits->stopping += thread->stopping;
-	return thread->stopping;
-}
-
-/* Reads or writes a set of registers, and returns its size. */
-static size_t thread_registers(const struct watched *thread, long request, long set, void *words,
-                               size_t size)
-{
-	struct iovec span = { words, size };
-
-	return syscall(SYS_ptrace, request, (long)thread->tid, set, &span) == 0 ? span.iov_len : 0;
-}
-
-/* By DWARF's number; the pc is the last. */
-static uint64_t thread_register(const struct watched *thread, unsigned which)
-{
-	const struct unwind_cpu *cpu = thread->stopped_as;
-	struct pmu__cursor all = pmu__cursor_of(thread->registers, sizeof thread->registers, false);
-
-	return elf_peek(&all, unwind_slot(cpu, cpu->traced, which) * cpu->word, cpu->word);
-}
-
-static uint64_t thread_signals(const struct watched *thread, const char *key)
-{
-	uint64_t set = 0;
-
-	pmu__whole_number(task_status((int)thread->tid, key), 16, &set);
-	return set;
-}
-
-/* The second, third or fourth argument of a stopped thread's call, for 1, 2 or 3. */
-static uint64_t call_argument(const struct watched *thread, unsigned n)
-{
-	const uint8_t x86[][4] = { { 3, 1, 2, 6 }, { 5, 4, 1, 10 } };
-
-	return thread_register(thread, ON_X86 ? x86[sizeof(long) == 8][n] : ON_RISCV ? 10 + n : n);
-}
-
-/* Whether a call that would have waited to move all of its bytes has moved only some. */
-static bool call_fell_short(const struct watched *thread, unsigned long number, unsigned long moved)
-{
-	uint64_t address = call_argument(thread, 1), wanted = call_argument(thread, 2);
-	bool has_message = number == SYS_sendmsg || number == SYS_recvmsg;
-	struct msghdr message = { 0 };
-	struct iovec parts[IOV_MAX];
-
-	if (number == SYS_recvfrom || number == SYS_recvmsg
-	            ? (long)moved <= 0 || !(call_argument(thread, 3U - has_message) & MSG_WAITALL)
-	            : (long)moved < PIPE_BUF || !(number == SYS_write || number == SYS_writev ||
-	                                          number == SYS_sendto || has_message))
-		return false;
-	if (has_message) {
-		thread_read(thread, &message, address, sizeof message);
-		address = (uintptr_t)message.msg_iov;
-		wanted = (uint64_t)message.msg_iovlen;
-	}
-	if (has_message || number == SYS_writev) {
-		size_t size = thread_read(thread, parts, address,
-		                          (size_t)MIN(wanted, COUNT(parts)) * sizeof *parts);
-
-		wanted = 0;
-		for (size_t i = 0; i < size / sizeof *parts; i++)
-			wanted += parts[i].iov_len;
-	}
-	return moved < wanted;
-}
-
-/* A thread that was running may have just begun a call that the stop then fails with EINTR. On x86 the
- * kernel can be told to restart it. Elsewhere that is done by hand, unless a handler is about to run;
- * and only with a first argument that is known not to be a handler's, as it would be just after one. */
-static void thread_mend_call(struct waits *waits, struct watched *thread, size_t size,
-                             int delivered)
-{
-	enum { GENERAL = 1, ARM64_CALL = 0x404, RESTART = 514 };
-	const struct unwind_cpu *cpu = thread->stopped_as;
-	unsigned long *words = (unsigned long *)(void *)thread->registers;
-	unsigned result = unwind_slot(cpu, cpu->traced, ON_RISCV ? 10 : 0),
-	         pc = unwind_slot(cpu, cpu->traced, cpu->count);
-	unsigned long number = words[ON_X86              ? (sizeof(long) == 8 ? 15 : 11)
-	                             : ON_RISCV          ? 17
-	                             : sizeof(long) == 8 ? 8
-	                                                 : 7];
-	bool cut = call_fell_short(thread, number, words[result]);
-	size_t length = ON_X86 ? 0 : cpu->machine == ELF_ARM && words[16] & 0x20 ? 2 : 4;
-	uint32_t code = 0;
-	struct call call = { 0 };
-
-	waits->sums.disturbed +=
-	        cpu->word != sizeof(long) && (int)thread_register(thread, 0) == -EINTR;
-	if (cpu->word != sizeof(long) || (long)number < 0 || number == SYS_close ||
-	    (!cut && (long)words[result] != -EINTR))
-		return;
-	if (length && (!thread_read(thread, &code, words[pc] - length, length) ||
-	               code != (length == 2         ? 0xdf00
-	                        : ON_RISCV          ? 0x73
-	                        : sizeof(long) == 8 ? 0xd4000001
-	                                            : 0xef000000)))
-		return;
-	waits->sums.disturbed += cut;
-	if (cut)
-		return;
-	words[result] = (unsigned long)-RESTART;
-	if (length) {
-		uint64_t caught = thread_signals(thread, "SigCgt:") &
-		                  ~(UINT64_C(7) << 31); /* but for libc's own */
-
-		if ((thread_signals(thread, "SigPnd:") | thread_signals(thread, "ShdPnd:") |
-		     (delivered ? UINT64_C(1) << (delivered - 1) : 0)) &
-		    caught & ~thread_signals(thread, "SigBlk:"))
-			return;
-		/* arm64 has forgotten the call. Reminded, it shows the first argument, or lately -EINTR. */
-		thread_registers(thread, TRACE_SET, ARM64_CALL, &(int){ (int)number }, sizeof(int));
-		bool known = call_read(thread, &call) == ACTIVITY_BLOCKED && call.number == number;
-		if (thread->top && thread->call.number == number) /* it was stopped asleep */
-			call = thread->call;
-		known = known && (long)call.arguments[0] != -EINTR &&
-		        (!caught || cpu->machine == ELF_ARM || !memcmp(&call, &thread->call, 16));
-		thread_registers(thread, TRACE_SET, ARM64_CALL, &(int){ -1 }, sizeof(int));
-		waits->sums.disturbed += !known;
-		if (!known)
-			return;
-		words[result] = (unsigned long)call.arguments[0];
-		words[pc] -= length;
-	}
-	thread_registers(thread, TRACE_SET, GENERAL, words, size);
-}
-
-/* In place of wait4. It may come at any time, so it only copies. */
-static pid_t stops_wait(void *tracer, int *status, struct rusage *usage)
-{
-	struct recorder *recorder = tracer;
-	struct waits *waits = &recorder->waits;
-	pid_t tid = wait4(-1, status, WNOHANG, usage);
-	struct watched *thread = tid > 0 ? dict_get(&waits->threads, &tid, sizeof tid, 0) : NULL;
-	bool stopped = tid > 0 && WIFSTOPPED(*status);
-	int delivered = stopped && !(*status >> 16) ? WSTOPSIG(*status) : 0;
-	size_t size = thread && stopped ? thread_registers(thread, TRACE_GET, 1, thread->registers,
-	                                                   sizeof thread->registers)
-	                                : 0;
-
-	if (stopped || tid != recorder->session.command.pid)
-		*usage = (struct rusage){ 0 };
-	if (size) {
-		thread->stopped_as =
-		        size > 100 ? recorder->architecture->wide : recorder->architecture->narrow;
-		uint64_t sp = thread_register(thread, thread->stopped_as->sp);
-
-		thread->top = sp == thread->call.sp ? thread->top : 0; /* it may have woken */
-		thread_mend_call(waits, thread, size, delivered);
-		if (!waits->event) /* else the stop has switched it, and so brought a sample */
-			thread_copy(waits, thread, sp);
-	}
-	if (stopped)
-		trace(TRACE_DETACH, tid, delivered);
-	if (thread) {
-		waits->stopping -= thread->stopping;
-		thread->stopping = false;
-	}
-	return tid;
-}
-
-/* Makes a thread's copy its stack. If that is cut short for want of a register, stops it for them where it
- * will not notice. */
-static void thread_unwind(struct recorder *recorder, struct watched *thread)
-{
-	const struct architecture *architecture = recorder->architecture;
-	const struct unwind_cpu *cpu = thread->stopped_as      ? thread->stopped_as
-	                               : thread->call.sp >> 32 ? architecture->wide
-	                                                       : architecture->narrow;
-	struct pmu__sample sample = { .pid = thread->pid,
-		                      .abi = cpu->word / 4U,
-		                      .stack_full = thread->copy_size == MOST_STACK_COPY };
-	uint64_t values[34], mask = 0;
-	size_t count = 0;
 	struct call again;
 
-	for (unsigned i = 0; i <= cpu->count; i++) {
-		unsigned bit = unwind_slot(cpu, cpu->sampled, i);
+	return call_read(thread->tid, &again) == ACTIVITY_BLOCKED &&
+	       memcmp(&again, &thread->call, sizeof again) == 0;
+}
 
-		values[bit] = thread->stopped_as ? thread_register(thread, i)
-		              : i == cpu->sp     ? thread->call.sp
-		                                 : thread->call.pc;
-		mask |= (uint64_t)(thread->stopped_as || i == cpu->sp || i == cpu->count) << bit;
-	}
-	for (unsigned bit = 0; bit < COUNT(values); bit++)
-		if (mask >> bit & 1)
-			values[count++] = values[bit];
-	sample.registers = pmu__cursor_of(values, 8 * count, false);
-	sample.stack = pmu__cursor_of(thread->copy, thread->copy_size, false);
-	chain_build(recorder->model, &recorder->chain, architecture, mask, &sample, false,
-	            task_get(recorder->model, thread->pid, thread->tid)->process);
-	watched_keep(thread, &recorder->chain, 0);
+/* Copies the stack that goes with these registers. It is unwound later, once the mappings are known. */
+static void thread_copy(struct waits *waits, struct watched *thread,
+                        const struct snapshot *registers)
+{
+	static uint8_t bytes[MOST_STACK_COPY];
+	size_t size = task_read_memory((int)thread->tid, bytes,
+	                               registers->registers[registers->cpu->sp], sizeof bytes);
+
+	if (!thread->copy)
+		*PUSH(waits->copied) = thread;
+	thread->copy = reallocate(thread->copy, sizeof *registers + size, 1);
+	*thread->copy = *registers;
+	thread->copy->stack = pmu__cursor_of(memcpy(thread->copy + 1, bytes, size), size, false);
+	thread->copy->stack_full = size == sizeof bytes;
+}
+
+/* Copies the stack of a thread that is in `thread->call`. False if it has woken meanwhile. */
+static bool thread_copy_asleep(struct waits *waits, const struct architecture *architecture,
+                               struct watched *thread)
+{
+	struct snapshot registers = {
+		.cpu = thread->call.sp >> 32 ? architecture->wide : architecture->narrow,
+		.asleep = true,
+	};
+
+	/* The arguments are registers too. On x86-64, vfork keeps its return address in one. */
+	for (size_t i = 0; thread->call.number != UINT64_MAX && i < COUNT(thread->call.arguments);
+	     i++)
+		snapshot_set(&registers, call_convention_of(registers.cpu)->arguments[i],
+		             thread->call.arguments[i]);
+	snapshot_set(&registers, registers.cpu->sp, thread->call.sp);
+	snapshot_set(&registers, registers.cpu->count, thread->call.pc);
+	thread_copy(waits, thread, &registers);
+	if (thread_is_still_in_call(thread) &&
+	    task_schedstat((int)thread->tid).ran == thread->schedstat.ran)
+		return true;
 	free(thread->copy);
 	thread->copy = NULL;
-	if (thread->stopped_as || (thread->end != STACK_NO_RULE && thread->end != STACK_IN_JIT))
-		return;
-	thread->end = STACK_ASLEEP;
-	if (call_restarts(thread) && call_read(thread, &again) == ACTIVITY_BLOCKED &&
-	    !memcmp(&again, &thread->call, sizeof again))
-		thread_stop(&recorder->waits, thread);
+	waits->copied.count--;
+	return false;
 }
 
 /* Why a process cannot be looked at, with the fix. */
-static const char *stop_refusal(int pid)
+static const char *why_unreadable(int pid)
 {
 	const char *user = strchr(task_status(pid, "Uid:"), '\t');
-	uint64_t tracer = number_or(task_status(pid, "TracerPid:"), 0);
+	uint64_t tracer = sampling.stop_threads ? number_or(task_status(pid, "TracerPid:"), 0) : 0;
 	long scope = pmu__sysctl("yama/ptrace_scope", 0);
 
 	return intern(
@@ -14428,9 +14716,253 @@ static const char *stop_refusal(int pid)
 	                        pid));
 }
 
-/* ==== 69. Time off the CPU ==============================================
- * A sample at each switch out gives the stack. The times come from the switch records, which have a
- * ring of their own, so that they outlast the loss of a sample. */
+/* ==== 74. Stopping threads ==============================================
+ * Only under --stop-threads, since any stop can cut a system call short. A thread is traced from the stop
+ * until its copy is made, and pmu does nothing that could block in between. */
+
+#ifndef SYS_clock_nanosleep /* in 32-bit musl */
+#define SYS_clock_nanosleep SYS_clock_nanosleep_time32
+#endif
+
+/* Whether a sleeper's call restarts by itself after a stop. Most others would fail, start their timeout
+ * anew, or return what they had done so far. */
+static bool call_restarts(const struct watched *thread)
+{
+	static const uint16_t restarting[] = {
+		SYS_futex, SYS_nanosleep, SYS_clock_nanosleep, SYS_ppoll,           SYS_pselect6,
+		SYS_wait4, SYS_waitid,    SYS_rt_sigsuspend,   SYS_restart_syscall,
+#ifdef SYS_poll
+		SYS_poll,  SYS_pause,
+#endif
+	};
+	const struct call *call = &thread->call;
+	struct stat file;
+
+	if ((sizeof(long) == 8) != (call->sp >> 32 != 0)) /* another word size has other numbers */
+		return false;
+	EACH_OF (number, restarting)
+		if (call->number == *number)
+			return true;
+	if (call->number == SYS_read ||
+	    (call->number == SYS_write && call->arguments[2] <= PIPE_BUF))
+		return stat(brief("%s/fd/%d", proc((int)thread->tid), (int)*call->arguments),
+		            &file) == 0 &&
+		       S_ISFIFO(file.st_mode);
+	return call->number == UINT64_MAX;
+}
+
+/* A system call from which a stopped thread is about to return. */
+struct finished_call {
+	int64_t number; /* -1 for a program of another word size, whose numbers are not known */
+	int64_t result;
+	uint64_t arguments[4]; /* but for the first, which the result may have replaced */
+};
+
+/* The bytes that a vector call was asked to move. */
+static uint64_t vector_size(pid_t tid, uint64_t address, uint64_t count)
+{
+	struct iovec parts[IOV_MAX];
+	size_t size = task_read_memory(tid, parts, address,
+	                               (size_t)MIN(count, COUNT(parts)) * sizeof *parts);
+	uint64_t total = 0;
+
+	for (size_t i = 0; i < size / sizeof *parts; i++)
+		total += parts[i].iov_len;
+	return total;
+}
+
+/* Whether the stop may have made a call return early. A read looks for signals between pages. */
+static bool call_may_be_cut(pid_t tid, const struct finished_call *call)
+{
+	const uint64_t *arguments = call->arguments, moved = (uint64_t)call->result;
+	bool whole_pages = moved % 4096 == 0;
+	struct msghdr message = { 0 };
+
+	if (call->result <= 0)
+		return call->result == -EINTR;
+	switch (call->number) {
+	case SYS_read:
+	case SYS_pread64:
+		return whole_pages && moved < arguments[2];
+	case SYS_readv:
+		return whole_pages && moved < vector_size(tid, arguments[1], arguments[2]);
+	case SYS_write:
+	case SYS_sendto:
+	case SYS_sendmmsg:
+		return moved < arguments[2];
+	case SYS_writev:
+		return moved < vector_size(tid, arguments[1], arguments[2]);
+	case SYS_recvfrom:
+		return arguments[3] & MSG_WAITALL && moved < arguments[2];
+	case SYS_recvmsg:
+	case SYS_sendmsg:
+		task_read_memory(tid, &message, arguments[1], sizeof message);
+		return (call->number == SYS_sendmsg || arguments[2] & MSG_WAITALL) &&
+		       moved < vector_size(tid, (uintptr_t)message.msg_iov,
+		                           (uint64_t)message.msg_iovlen);
+	case SYS_getrandom:
+		return moved < arguments[1];
+	case SYS_sendfile:
+		return moved < arguments[3];
+	case SYS_splice:
+		return true;
+	default:
+		return call->number < 0 && whole_pages;
+	}
+}
+
+/* Finds the call that a stop has come at the end of. False if there is none. */
+static bool call_finished(pid_t tid, const struct snapshot *registers, struct finished_call *call)
+{
+	const struct call_convention *convention = call_convention_of(registers->cpu);
+	const uint64_t *values = registers->registers;
+	uint32_t instruction = 0;
+	uint16_t short_instruction = 0;
+
+	task_read_memory(tid, &instruction, values[UNWIND_PC] - 4, 4);
+	task_read_memory(tid, &short_instruction, values[UNWIND_PC] - 2, 2);
+	call->number = (int64_t)values[convention->number];
+	call->result = registers->cpu->word == 4 ? (int32_t)values[convention->result]
+	                                         : (int64_t)values[convention->result];
+	for (size_t i = 0; i < COUNT(call->arguments); i++)
+		call->arguments[i] = values[convention->arguments[i]];
+	return (instruction && instruction == convention->instruction) ||
+	       (short_instruction && short_instruction == convention->short_instruction);
+}
+
+/* Takes the registers and the stack of a thread that has stopped, and counts a call that this may have cut. */
+static void thread_copy_stopped(struct waits *waits, const struct architecture *architecture,
+                                struct watched *thread)
+{
+	enum { NT_GENERAL = 1 }; /* NT_PRSTATUS */
+	enum { LARGEST_32_BIT_SET = 18 * 4, X86_ORIG_AX = sizeof(long) == 8 ? 15 : 11 };
+	enum { X86_AX = sizeof(long) == 8 ? 10 : 6, ERESTARTNOHAND = 514 };
+	long words[64];
+	struct iovec set = { words, sizeof words };
+	pid_t tid = (pid_t)thread->tid;
+	struct finished_call call;
+
+	if (syscall(SYS_ptrace, (long)TRACE_GET, (long)tid, (long)NT_GENERAL, &set) != 0)
+		return;
+	const struct unwind_cpu *cpu =
+	        set.iov_len > LARGEST_32_BIT_SET ? architecture->wide : architecture->narrow;
+	struct pmu__cursor all = pmu__cursor_of(words, set.iov_len, false);
+	struct snapshot registers = { .cpu = cpu };
+	bool native = cpu->word == sizeof(long);
+
+	for (unsigned i = 0; i <= cpu->count; i++)
+		snapshot_set(
+		        &registers, i,
+		        elf_peek(&all, unwind_slot(cpu, cpu->traced, i) * cpu->word, cpu->word));
+	thread_copy(waits, thread, &registers);
+	if (!call_finished(tid, &registers, &call))
+		return;
+	if (!native)
+		call.number = -1;
+	else if (ON_X86)
+		call.number = words[X86_ORIG_AX];
+	/* Only on x86 does the kernel decide after the stop whether to restart a call. */
+	if (ON_X86 && call.number >= 0 && call.number != SYS_close && call.result == -EINTR) {
+		words[X86_AX] = -ERESTARTNOHAND;
+		syscall(SYS_ptrace, (long)TRACE_SET, (long)tid, (long)NT_GENERAL, &set);
+	} else if (call_may_be_cut(tid, &call)) {
+		waits->sums.disturbed++;
+	}
+}
+
+/* In place of wait4: lets each thread go as soon as it has stopped. */
+static pid_t stops_wait(void *tracer, int *status, struct rusage *usage)
+{
+	struct recorder *recorder = tracer;
+	struct waits *waits = &recorder->waits;
+	pid_t tid = wait4(-1, status, WNOHANG, usage);
+	struct watched *thread = tid > 0 ? watched_find(waits, (uint32_t)tid) : NULL;
+	bool stopped = tid > 0 && WIFSTOPPED(*status), expected = thread && thread->stopping;
+
+	/* Its real parent will count the usage of a process that ends while it is traced. */
+	if (stopped || (expected && tid != recorder->session.command.pid))
+		*usage = (struct rusage){ 0 };
+	if (stopped && expected)
+		thread_copy_stopped(waits, recorder->architecture, thread);
+	if (stopped) {
+		bool for_signal = *status >> 16 == 0;
+
+		trace(TRACE_DETACH, tid, for_signal ? WSTOPSIG(*status) : 0);
+	}
+	if (expected) {
+		thread->stopping = false;
+		thread->wall.sleeps++; /* the kernel counts a stop as one */
+		waits->stopping--;
+	}
+	return tid;
+}
+
+/* Stops the threads whose registers are wanted, and waits until all have been let go again. Until then
+ * Ctrl-Z must not stop pmu, or they would stay as they are. */
+static void threads_stop(struct recorder *recorder)
+{
+	struct session *session = &recorder->session;
+	struct waits *waits = &recorder->waits;
+	sigset_t all, before;
+
+	if (!waits->to_stop.count)
+		return;
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, &before);
+	EACH (item, waits->to_stop) {
+		struct watched *thread = *item;
+
+		if (thread->stopping ||
+		    (thread->activity == ACTIVITY_BLOCKED && !thread_is_still_in_call(thread)))
+			continue;
+		thread->stopping = trace(TRACE_SEIZE, (pid_t)thread->tid, 0) &&
+		                   trace(TRACE_INTERRUPT, (pid_t)thread->tid, 0);
+		waits->stopping += thread->stopping;
+		command_reap(&session->command);
+	}
+	waits->to_stop.count = 0;
+	while (waits->stopping && run_wait(session, UINT64_MAX))
+		continue;
+	/* One that is stuck in the kernel must not keep the run from ending. */
+	for (uint64_t until = now() + SECOND; waits->stopping && now() < until;)
+		run_sleep(session, until);
+	sigprocmask(SIG_SETMASK, &before, NULL);
+}
+
+/* Turns the copies into stacks. A sleeper whose stack needs a register is then stopped for it, if it
+ * may be and will not notice. */
+static void threads_unwind(struct recorder *recorder)
+{
+	struct waits *waits = &recorder->waits;
+	struct chain *chain = &recorder->chain;
+
+	while (waits->copied.count) {
+		struct watched *thread = waits->copied.items[--waits->copied.count];
+
+		chain->count = 0;
+		chain_unwind(recorder->model, chain, thread->copy,
+		             task_get(recorder->model, thread->pid, thread->tid)->process);
+		if (thread->copy->asleep &&
+		    (chain->end == STACK_NO_RULE || chain->end == STACK_IN_JIT)) {
+			chain->end = STACK_ASLEEP;
+			if (waits->may_stop && call_restarts(thread))
+				*PUSH(waits->to_stop) = thread;
+		}
+		/* One that has woken before its stop tells nothing of where it slept. */
+		if (thread->activity != ACTIVITY_BLOCKED)
+			stack_keep(&thread->awake, chain, 0);
+		else if (thread->copy->registers[thread->copy->cpu->sp] == thread->call.sp)
+			stack_keep(&thread->asleep, chain, 0);
+		free(thread->copy);
+		thread->copy = NULL;
+		if (!waits->copied.count)
+			threads_stop(recorder);
+	}
+}
+
+/* ==== 75. Time off the CPU ==============================================
+ * --off-cpu. A sample at each switch out gives the stack. The times come from the switch records, which
+ * have a ring of their own, so that they outlast the loss of a sample. */
 
 static void off_cpu_sample(struct recorder *recorder, const struct pmu__sample *sample,
                            struct process *process)
@@ -14442,11 +14974,29 @@ static void off_cpu_sample(struct recorder *recorder, const struct pmu__sample *
 	chain_build(recorder->model, chain, recorder->architecture,
 	            recorder->waits.event->attr.sample_regs_user, sample, recorder->by_kernel,
 	            process);
+	/* Kernel frames that have no names would only split the stacks. */
 	while (kernel_image(&recorder->model->origin)->problem && from < chain->count &&
 	       chain->items[from] != PMU__CONTEXT_USER)
 		from++;
-	watched_keep(thread, chain, from);
-	thread->look = sample->time;
+	stack_keep(&thread->asleep, chain, from);
+	thread->switches.sampled_at = sample->time;
+}
+
+static void off_cpu_add_wait(struct waits *waits, struct watched *thread, uint64_t length,
+                             uint64_t ended)
+{
+	enum {
+		MOST_APART = 200
+	}; /* in a tenth of a second; the rest are summed, as short waits are */
+	bool blocked = thread->activity == ACTIVITY_BLOCKED;
+	bool apart = length >= MILLISECOND && ++waits->kept_apart <= MOST_APART;
+
+	if (blocked)
+		thread->switches.blocked += length;
+	else
+		thread->switches.preempted += length;
+	waits_add(waits, thread, blocked ? ACTIVITY_BLOCKED : ACTIVITY_RUNNABLE, &thread->asleep,
+	          length, apart ? ended : 0);
 }
 
 /* Ends a thread's stretch on or off the CPU. `was_off` is what the record at hand implies. */
@@ -14454,23 +15004,24 @@ static void off_cpu_settle(struct recorder *recorder, struct watched *thread, ui
                            bool was_off)
 {
 	struct waits *waits = &recorder->waits;
-	uint64_t length =
-	        MAX(run_time_at(&recorder->session.run, time), thread->since) - thread->since;
+	struct switch_times *times = &thread->switches;
+	uint64_t began = times->since;
+	/* At the start its state came from /proc, and may have changed since. */
+	bool state_is_sure = thread->activity != ACTIVITY_UNKNOWN && began;
 
-	thread->since += length;
+	times->since = MAX(began, run_time_at(&recorder->session.run, time));
+	uint64_t length = times->since - began;
+
 	waits->sums.lived += length;
 	recorder->sink->time = MAX(recorder->sink->time, time);
-	if (thread->activity != ACTIVITY_UNKNOWN && thread->since > length && /* else from /proc */
-	    was_off == (thread->activity == ACTIVITY_RUNNING)) {
-		thread->gap += length;
+	if (state_is_sure &&
+	    was_off == (thread->activity == ACTIVITY_RUNNING)) { /* a switch was lost */
+		times->gap += length;
 		waits->sums.unseen += length;
-		if (thread->gap > (thread->since - thread->born) / 50 + MILLISECOND)
+		if (times->gap > (times->since - times->born) / 50 + MILLISECOND)
 			waits->sums.gap_tid = thread->tid;
 	} else if (was_off) {
-		waits_add(recorder, thread,
-		          thread->activity == ACTIVITY_BLOCKED ? ACTIVITY_BLOCKED
-		                                               : ACTIVITY_RUNNABLE,
-		          length, length < MILLISECOND || ++waits->unfolded > 200);
+		off_cpu_add_wait(waits, thread, length, time);
 	}
 }
 
@@ -14480,45 +15031,68 @@ static void off_cpu_switch(struct recorder *recorder, const struct pmu__header *
 	struct waits *waits = &recorder->waits;
 	bool out = header->misc & PMU__RECORD_MISC_SWITCH_OUT;
 
-	if (sample->tid + 1 <= 1) /* it has been reaped */
+	if (!sample->tid || sample->tid == UINT32_MAX) /* it has been reaped */
 		return;
 	struct watched *thread = watched_get(waits, sample->pid, sample->tid);
+	uint64_t sampled_at = thread->switches.sampled_at;
+
 	off_cpu_settle(recorder, thread, sample->time, !out);
-	thread->activity = !out                                                 ? ACTIVITY_RUNNING
-	                   : header->misc & PMU__RECORD_MISC_SWITCH_OUT_PREEMPT ? ACTIVITY_RUNNABLE
-	                                                                        : ACTIVITY_BLOCKED;
 	thread->cpu = sample->cpu;
-	waits->sums.switches += out;
-	if (out && thread->look)
-		waits->sums.cost += sample->time - thread->look;
-	if (out && !thread->look) {
-		thread->stack.count = 0;
-		thread->end = STACK_LOST;
-	}
-	thread->look = 0;
+	thread->switches.sampled_at = 0;
+	thread->activity = ACTIVITY_RUNNING;
+	if (!out)
+		return;
+	thread->activity = header->misc & PMU__RECORD_MISC_SWITCH_OUT_PREEMPT ? ACTIVITY_RUNNABLE
+	                                                                      : ACTIVITY_BLOCKED;
+	waits->sums.switches++;
+	if (sampled_at)
+		waits->sums.cost += sample->time - sampled_at;
+	else
+		stack_forget(&thread->asleep, STACK_LOST);
 }
 
-/* A new thread waits for its first turn. */
+static void off_cpu_thread_ends(struct recorder *recorder, struct watched *thread, uint64_t time,
+                                bool was_off)
+{
+	off_cpu_settle(recorder, thread, time, was_off);
+	folds_deliver(recorder);
+	watched_drop(&recorder->waits, thread);
+}
+
+/* An exec from a second thread ends the first, and gives the second its id. Nothing else is left. */
+static void off_cpu_exec(struct recorder *recorder, uint32_t pid, uint64_t time)
+{
+	struct waits *waits = &recorder->waits;
+
+	if (watched_find(waits, pid))
+		return;
+	pointers threads = dict_entries(&waits->threads);
+
+	EACH (item, threads)
+		if (((struct watched *)*item)->pid == pid)
+			off_cpu_thread_ends(recorder, *item, time, false);
+	free(threads.items);
+	struct watched *thread = watched_get(waits, pid, pid);
+
+	thread->switches.born = thread->switches.since = run_time_at(&recorder->session.run, time);
+}
+
+/* A thread's life begins at its fork, with a wait for its first turn; the command's, at its exec. */
 static void off_cpu_task(struct recorder *recorder, const struct pmu__header *header,
                          struct pmu__cursor body, uint64_t time)
 {
+	struct waits *waits = &recorder->waits;
 	uint32_t pid = (uint32_t)elf_peek(&body, 0, 4), tid = (uint32_t)elf_peek(&body, 8, 4);
 
-	folds_deliver(recorder, true);
-	if (header->type == PMU__RECORD_COMM && !recorder->waits.threads.count &&
-	    recorder->session.target.is_command) /* the exec */
-		watched_get(&recorder->waits, pid, pid)->since =
-		        run_time_at(&recorder->session.run, time);
-	if (header->type != PMU__RECORD_EXIT &&
-	    (header->type != PMU__RECORD_FORK || recorder->session.target.no_inherit))
-		return;
-	struct watched *thread = watched_get(&recorder->waits, pid, tid);
-	if (header->type == PMU__RECORD_FORK) {
-		thread->born = thread->since = run_time_at(&recorder->session.run, time);
-		return;
+	if (header->type == PMU__RECORD_COMM && header->misc & PMU__RECORD_MISC_COMM_EXEC)
+		off_cpu_exec(recorder, pid, time);
+	if (header->type == PMU__RECORD_FORK && !recorder->session.target.no_inherit) {
+		struct switch_times *times = &watched_get(waits, pid, tid)->switches;
+
+		times->born = times->since = run_time_at(&recorder->session.run, time);
 	}
-	off_cpu_settle(recorder, thread, time, false);
-	watched_drop(&recorder->waits, thread);
+	if (header->type == PMU__RECORD_EXIT && watched_find(waits, tid))
+		off_cpu_thread_ends(recorder, watched_find(waits, tid), time, false);
 }
 
 /* No switch shows a thread that is asleep already. */
@@ -14527,32 +15101,29 @@ static void off_cpu_attach(struct recorder *recorder)
 	struct waits *waits = &recorder->waits;
 
 	EACH (target, recorder->session.target.threads) {
+		if (!task_lives(target->tid, false))
+			continue;
 		struct watched *thread =
-		        task_lives(target->tid, false)
-		                ? watched_get(waits, (uint32_t)target->pid, (uint32_t)target->tid)
-		                : NULL;
-		enum activity activity =
-		        thread ? call_read(thread, &thread->call) : ACTIVITY_RUNNING;
+		        watched_get(waits, (uint32_t)target->pid, (uint32_t)target->tid);
+		enum activity activity = call_read(thread->tid, &thread->call);
 
+		thread->schedstat = task_schedstat(target->tid);
 		if (activity == ACTIVITY_UNKNOWN)
 			waits->unseen_cause = intern(
 			        brief("threads that were asleep at the start cannot be read: %s",
-			              stop_refusal(target->pid)));
-		if (activity != ACTIVITY_BLOCKED)
-			continue;
-		thread->activity = activity;
-		thread_copy_asleep(waits, thread);
+			              why_unreadable(target->pid)));
+		if (activity == ACTIVITY_BLOCKED) {
+			thread->activity = activity;
+			thread_copy_asleep(waits, recorder->architecture, thread);
+		}
 	}
-	EACH (thread, waits->copied) { /* only now, as the first may take long */
-		thread_unwind(recorder, *thread);
-		command_reap(&recorder->session.command);
-	}
+	threads_unwind(recorder);
 	if (waits->unseen_cause)
 		store_message(recorder->sink, true, "%s", waits->unseen_cause);
 }
 
 /* Nor does one end the wait of a thread that is still asleep. */
-static void off_cpu_end(struct recorder *recorder, uint64_t time)
+static void off_cpu_catch_up(struct recorder *recorder, uint64_t time)
 {
 	pointers threads = dict_entries(&recorder->waits.threads);
 
@@ -14564,10 +15135,381 @@ static void off_cpu_end(struct recorder *recorder, uint64_t time)
 		                       thread->activity == ACTIVITY_RUNNABLE);
 	}
 	free(threads.items);
-	folds_deliver(recorder, true);
 }
 
-/* ==== 70. Reconciling ===================================================
+/* ==== 76. The wall clock ================================================
+ * --wall, which needs no perf_event. At each look, every thread has lived for the time since the last.
+ * The scheduler says how much of that it ran and waited for a CPU, and it slept for the rest. Only the
+ * stacks are sampled: a sleeper's through /proc, and a running thread's by cpu-clock or by a stop. */
+
+struct wall_process {
+	int pid;
+	bool left_out;   /* it was a child already */
+	bool untracked;  /* no perf_event reports its names and mappings, so /proc must */
+	bool faulted;    /* since its mappings were read; new code cannot run without a fault */
+	uint32_t layout; /* a hash of those */
+};
+
+/* One look at all the threads. */
+struct look {
+	uint64_t elapsed;   /* since the last */
+	pointers processes; /* it grows as children are found */
+};
+
+static void wall_know(struct wall_clock *wall, int pid, bool left_out, struct look *look)
+{
+	if (dict_get(&wall->processes, &pid, sizeof pid, 0))
+		return;
+	struct wall_process *process =
+	        dict_get(&wall->processes, &pid, sizeof pid, sizeof *process);
+
+	process->left_out = left_out;
+	*PUSH(look->processes) = process;
+}
+
+static void wall_find_children(struct wall_clock *wall, int tid, struct look *look)
+{
+	pid_list children = task_children(tid);
+
+	EACH (child, children)
+		wall_know(wall, *child, !wall->count, look);
+	free(children.items);
+}
+
+/* Whether perf_event follows the process. It lets go of one that runs a set-id program. */
+static bool wall_is_tracked(struct recorder *recorder, struct wall_process *process, uint32_t tid)
+{
+	const struct task *task = dict_get(&recorder->model->tasks, &tid, sizeof tid, 0);
+
+	process->untracked = process->untracked || !recorder->tracker || (task && task->exited);
+	return !process->untracked;
+}
+
+/* Notes the CPU and the name of a thread that has run. False if it has ended. */
+static bool wall_describe_thread(struct recorder *recorder, struct wall_process *process,
+                                 struct watched *thread)
+{
+	struct task_stat now;
+
+	if (!task_stat((int)thread->tid, &now) || now.state == 'Z' || now.state == 'X')
+		return false;
+	thread->cpu = now.cpu;
+	if (wall_is_tracked(recorder, process, thread->tid))
+		return true;
+	process->faulted =
+	        process->faulted || !process->layout || now.faults != thread->wall.faults;
+	thread->wall.faults = now.faults;
+	if (!equal(now.comm, thread->wall.comm)) {
+		folds_deliver(recorder);
+		strcpy(thread->wall.comm, now.comm);
+		describe_name(recorder->sink,
+		              &(struct pmu__sample){ .pid = thread->pid,
+		                                     .tid = thread->tid,
+		                                     .time = recorder->sink->time },
+		              now.comm);
+	}
+	return true;
+}
+
+/* `tid` is any thread of it that lives. */
+static void wall_describe_mappings(struct recorder *recorder, struct wall_process *process,
+                                   uint32_t tid)
+{
+	uint32_t layout = 1;
+	struct lines lines;
+
+	process->faulted = false;
+	lines_open(&lines, brief("%s/maps", proc((int)tid)));
+	for (const char *line; (line = lines_next(&lines));)
+		if (pmu__match("* ??x? *", line))
+			layout += key_hash(line, strlen(line));
+	if (layout == process->layout)
+		return;
+	process->layout = layout;
+	folds_deliver(recorder);
+	describe_process(recorder->sink, process->pid, recorder->sink->time);
+}
+
+/* Whether a thread that is awake has slept since this was last asked. */
+static bool wall_has_slept(struct watched *thread)
+{
+	uint64_t before = thread->wall.sleeps;
+
+	thread->wall.sleeps =
+	        number_or(task_status((int)thread->tid, "voluntary_ctxt_switches:"), 0);
+	return thread->wall.sleeps != before;
+}
+
+/* Adds to a thread's life, and explains as much of it as the scheduler's accounts do. */
+static void wall_book(struct watched *thread, struct schedstat now, uint64_t elapsed, bool slept)
+{
+	struct wall_times *times = &thread->wall;
+	uint64_t ran = now.ran - MIN(now.ran, thread->schedstat.ran);
+	uint64_t waited = now.waited - MIN(now.waited, thread->schedstat.waited);
+
+	if (!now.ran && !now.waited && thread->activity == ACTIVITY_RUNNING)
+		ran = elapsed; /* the kernel keeps no such accounts, so its state stands for them */
+	if (!times->look && !slept)
+		elapsed = MIN(elapsed, ran + waited); /* it is new, and that is its whole life */
+	times->unbooked += elapsed;
+	if (slept)
+		times->asleep_at_most += elapsed;
+	times->running += (int64_t)spend(&times->unbooked, ran);
+	times->runnable += spend(&times->unbooked, waited);
+	thread->schedstat = now;
+}
+
+static void wall_examine_thread(struct recorder *recorder, struct wall_process *process,
+                                struct watched *thread, struct look *look)
+{
+	struct waits *waits = &recorder->waits;
+	struct call call;
+	enum activity activity = call_read(thread->tid, &call);
+	struct schedstat now = task_schedstat((int)thread->tid);
+	bool moved = !now.ran || now.ran != thread->schedstat.ran || activity != thread->activity;
+
+	if (moved && !wall_describe_thread(recorder, process, thread))
+		return;
+	if (moved && !recorder->session.target.no_inherit)
+		wall_find_children(&waits->wall, (int)thread->tid, look);
+	bool slept = activity == ACTIVITY_BLOCKED || (moved && wall_has_slept(thread)) ||
+	             thread->activity == ACTIVITY_BLOCKED;
+
+	thread->activity = activity;
+	if (activity == ACTIVITY_UNKNOWN) {
+		if (!task_lives((int)thread->tid, false))
+			return;
+		waits->sums.unseen += look->elapsed;
+		waits->unseen_cause = why_unreadable(process->pid);
+	}
+	waits->sums.lived += look->elapsed;
+	if (moved && slept && look->elapsed > 4 * waits->wall.step + 200 * MILLISECOND)
+		waits->sums.late += look->elapsed;
+	wall_book(thread, now, activity == ACTIVITY_UNKNOWN ? 0 : look->elapsed, slept);
+	thread->wall.look = waits->wall.count + 1;
+	if (slept && !waits->may_stop)
+		stack_forget(&thread->awake, STACK_COMPLETE);
+	if (activity == ACTIVITY_BLOCKED && moved) {
+		thread->call = call;
+		if (!thread_copy_asleep(waits, recorder->architecture, thread))
+			thread->activity = ACTIVITY_RUNNING;
+	} else if (activity == ACTIVITY_RUNNING && waits->may_stop && look->elapsed &&
+	           (moved || !thread->awake.items.count)) {
+		*PUSH(waits->to_stop) = thread;
+	}
+}
+
+static bool wall_wants_thread(struct recorder *recorder, const struct wall_process *process,
+                              uint32_t tid)
+{
+	const struct target *target = &recorder->session.target;
+
+	if (process->left_out)
+		return false;
+	if (target->no_inherit && recorder->waits.wall.count)
+		return watched_find(&recorder->waits, tid);
+	return !target->tids || pmu__listed(target->tids, 10, tid) ||
+	       (target->pids && pmu__listed(target->pids, 10, (uint64_t)process->pid));
+}
+
+static void wall_examine_process(struct recorder *recorder, struct wall_process *process,
+                                 struct look *look)
+{
+	struct waits *waits = &recorder->waits;
+	struct pmu__directory threads;
+
+	if (!pmu__directory_open(&threads, "%s/task", proc(process->pid))) {
+		dict_remove(&waits->wall.processes, process);
+		return;
+	}
+	uint32_t living = 0;
+
+	for (const char *name; (name = pmu__directory_next(&threads, "*"));) {
+		uint32_t tid = (uint32_t)number_or(name, 0);
+
+		if (!wall_wants_thread(recorder, process, tid))
+			continue;
+		struct watched *thread = watched_get(waits, (uint32_t)process->pid, tid);
+
+		wall_examine_thread(recorder, process, thread, look);
+		if (thread->wall.look > waits->wall.count)
+			living = tid;
+	}
+	if (process->faulted && living)
+		wall_describe_mappings(recorder, process, living);
+}
+
+/* The first half of a look: reads each thread's state, and copies its stack. */
+static void wall_examine(struct recorder *recorder)
+{
+	struct wall_clock *wall = &recorder->waits.wall;
+	const struct target *target = &recorder->session.target;
+	struct look look = { .processes = dict_entries(&wall->processes) };
+	uint64_t time = now();
+
+	if (wall->count) {
+		look.elapsed = run_elapsed(&recorder->session.run) - wall->elapsed;
+	} else {
+		EACH (thread, target->threads)
+			wall_know(wall, thread->pid, false, &look);
+		wall->next = time;
+	}
+	wall->elapsed += look.elapsed;
+	wall->next += (time - MIN(time, wall->next)) / wall->step * wall->step + wall->step;
+	recorder->sink->time = time;
+	if (target->is_command && !target->no_inherit) /* orphans come to pmu */
+		wall_find_children(wall, getpid(), &look);
+	for (size_t i = 0; i < look.processes.count; i++)
+		wall_examine_process(recorder, look.processes.items[i], &look);
+	free(look.processes.items);
+	wall->count++;
+	threads_stop(recorder);
+}
+
+/* A sample of cpu-clock delivers some of a thread's running time. */
+static void wall_sample_taken(struct waits *waits, const struct pmu__sample *sample,
+                              const struct chain *chain)
+{
+	struct watched *thread = watched_get(waits, sample->pid, sample->tid);
+
+	thread->wall.running -= (int64_t)sample->period;
+	stack_keep(&thread->awake, chain, 0);
+	waits->wall.running += sample->period;
+	waits->sums.running += sample->period;
+}
+
+/* Delivers the running time that no sample has. Without a stack from a stop, it is [running]. */
+static void wall_pay_running(struct waits *waits, struct watched *thread, bool has_stack)
+{
+	const struct kept_stack none = { 0 };
+	uint64_t time = (uint64_t)MAX(thread->wall.running, 0);
+
+	waits_add(waits, thread, ACTIVITY_RUNNING, has_stack ? &thread->awake : &none, time, 0);
+	thread->wall.running -= (int64_t)time;
+	waits->wall.running += time;
+	waits->sums.running += time;
+	if (!has_stack)
+		waits->sums.without_stack += time;
+}
+
+/* Explains the rest of a thread's life so far. It slept for as much of that as it can have. What is
+ * left is a wait for a CPU that has not ended, or was taken from it by interrupts and the hypervisor. */
+static void wall_settle(struct waits *waits, struct watched *thread)
+{
+	struct wall_times *times = &thread->wall;
+
+	if (!thread->asleep.items.count)
+		thread->asleep.end = STACK_LOST;
+	waits_add(waits, thread, ACTIVITY_BLOCKED, &thread->asleep,
+	          spend(&times->unbooked, times->asleep_at_most), 0);
+	if (thread->activity == ACTIVITY_RUNNING &&
+	    task_schedstat((int)thread->tid).ran == thread->schedstat.ran &&
+	    times->unbooked > 10 * MILLISECOND) /* more than the accounts lag by */
+		waits_add(waits, thread, ACTIVITY_RUNNABLE, &thread->awake, times->unbooked, 0);
+	else
+		times->running += (int64_t)times->unbooked;
+	times->unbooked = times->asleep_at_most = 0;
+}
+
+static void wall_thread_ends(struct recorder *recorder, struct watched *thread)
+{
+	struct waits *waits = &recorder->waits;
+	struct sink *sink = recorder->sink;
+	const struct task *task =
+	        dict_get(&recorder->model->tasks, &thread->tid, sizeof thread->tid, 0);
+
+	thread->activity = ACTIVITY_UNKNOWN;
+	wall_settle(waits, thread);
+	wall_pay_running(waits, thread, waits->may_stop && thread->awake.items.count);
+	if (task && !task->exited && *thread->wall.comm) { /* no perf_event will tell the model */
+		folds_deliver(recorder);
+		record_begin(sink, PMU__RECORD_EXIT, 0);
+		put_pair(sink, thread->pid, thread->pid);
+		put_pair(sink, thread->tid, thread->tid);
+		put_word(sink, sink->time);
+		task_record_end(sink, &(struct pmu__sample){ .pid = thread->pid,
+		                                             .tid = thread->tid,
+		                                             .time = sink->time });
+	}
+	watched_drop(waits, thread);
+}
+
+/* The second half of a look, once the mappings are known: gives each thread's time to its stacks. */
+static void wall_account(struct recorder *recorder)
+{
+	/* Running time waits for a stack for this many periods; by chance, hardly ever that long. */
+	enum { PATIENCE = 8 };
+	struct waits *waits = &recorder->waits;
+
+	threads_unwind(recorder);
+	pointers threads = dict_entries(&waits->threads);
+
+	EACH (item, threads) {
+		struct watched *thread = *item;
+
+		if (thread->wall.look != waits->wall.count) {
+			wall_thread_ends(recorder, thread);
+			continue;
+		}
+		if (thread->activity == ACTIVITY_BLOCKED)
+			wall_settle(waits, thread);
+		waits_add(waits, thread, ACTIVITY_RUNNABLE, &thread->awake, thread->wall.runnable,
+		          0);
+		thread->wall.runnable = 0;
+		if (waits->may_stop && thread->activity == ACTIVITY_RUNNING &&
+		    thread->awake.items.count)
+			wall_pay_running(waits, thread, true);
+		else if (thread->wall.running > PATIENCE * (int64_t)waits->wall.stack_period)
+			wall_pay_running(waits, thread, false);
+	}
+	free(threads.items);
+}
+
+/* The rusage has the CPU time of tasks that ended between two looks. That gets a row of its own. */
+static void wall_add_ended_tasks(struct recorder *recorder)
+{
+	struct waits *waits = &recorder->waits;
+	uint64_t used = command_time(&recorder->session.command, true, true);
+	const struct watched nobody = { 0 };
+
+	if (!usage_comparable(&recorder->session.target) || recorder->session.command.pid ||
+	    used < waits->wall.running + 2 * waits->wall.step)
+		return;
+	describe_name(recorder->sink, &(struct pmu__sample){ .time = recorder->sink->time },
+	              "[ended tasks]");
+	waits_add(waits, &nobody, ACTIVITY_RUNNING, &nobody.awake, used - waits->wall.running, 0);
+}
+
+/* Books all that the last look has found, as a file or a table ends. */
+static void wall_catch_up(struct recorder *recorder, bool last_time)
+{
+	struct waits *waits = &recorder->waits;
+	pointers threads = dict_entries(&waits->threads);
+
+	EACH (item, threads) {
+		struct watched *thread = *item;
+
+		wall_settle(waits, thread);
+		if (last_time || !waits->wall.stack_period)
+			wall_pay_running(waits, thread,
+			                 waits->may_stop && thread->awake.items.count);
+	}
+	free(threads.items);
+	if (last_time)
+		wall_add_ended_tasks(recorder);
+}
+
+/* Delivers all the waits up to that time. */
+static void waits_catch_up(struct recorder *recorder, uint64_t time, bool last_time)
+{
+	if (PMU_WITH_WAITS && recorder->waits.event)
+		off_cpu_catch_up(recorder, time);
+	if (PMU_WITH_WAITS && recorder->waits.wall.step)
+		wall_catch_up(recorder, last_time);
+	folds_deliver(recorder);
+}
+
+/* ==== 77. Reconciling ===================================================
  * Reconciles each event's samples with its counter's own total. docs/statuses.md has the rules. */
 
 static const char *sampled_name(const struct event *event)
@@ -14870,12 +15812,16 @@ static const char *accounts_close(struct recorder *recorder)
 		              "%s records of tasks and mappings were lost, so samples have no name "
 		              "until their process was read again from /proc; raise -m",
 		              recorder->tracker_lost ? grouped(recorder->tracker_lost) : "some");
+	if (recorder->model->origin.jit_in_doubt)
+		store_message(sink, true,
+		              "JIT code was replaced, and its times are on another clock, so names "
+		              "may be wrong");
 	if (file_shrank)
 		store_message(sink, true,
 		              "a file shrank while it was being read, so names may be missing");
 	const char *detached =
 	        recorder->session.command.outlived ? outliving
-	        : !recorder->clock
+	        : !recorder->clock || sampling.wall
 	                ? NULL
 	                : command_escape(
 	                          &recorder->session,
@@ -14936,7 +15882,7 @@ static const char *accounts_close(struct recorder *recorder)
 	return line;
 }
 
-/* ==== 71. Spilling ======================================================
+/* ==== 78. Spilling ======================================================
  * While one record takes long (a symbol table, a slow pipe), a timer moves the rings' contents to
  * larger rings of pmu's own. Those take memory only while they hold something. */
 
@@ -15074,8 +16020,9 @@ static void spill_timer(const struct recorder *recorder, bool on)
 {
 	long every = on ? 2 * (long)MILLISECOND : 0;
 
-	syscall(SYS_timer_settime, (long)recorder->spill.timer, 0L, (long[]){ 0, every, 0, every },
-	        NULL);
+	if (recorder->session.rings.count)
+		syscall(SYS_timer_settime, (long)recorder->spill.timer, 0L,
+		        (long[]){ 0, every, 0, every }, NULL);
 }
 
 static inline void spill_allow(struct recorder *recorder, bool allowed)
@@ -15099,7 +16046,7 @@ static void spill_release(struct recorder *recorder)
 	recorder->spill.used = used;
 }
 
-/* ==== 72. Taking records ================================================
+/* ==== 79. Taking records ================================================
  * Applies each of the kernel's records to the model, and passes it on to the sink. */
 
 struct event_id {
@@ -15171,10 +16118,9 @@ HOT static const struct chain *take_chain(struct recorder *recorder, const struc
 		char scratch[RECORD_LIMIT];
 		size_t rest = event->attr.sample_stack_user - pmu__left(&sample->stack);
 
-		process_vm_readv((pid_t)sample->pid, &(struct iovec){ scratch, rest }, 1,
-		                 &(struct iovec){ (void *)(uintptr_t)chain->copy_end, rest }, 1, 0);
+		task_read_memory((int)sample->pid, scratch, chain->copy_end, rest);
 	}
-	stack_tally_add(&recorder->ends, chain->end,
+	stack_tally_add(&recorder->ends, chain,
 	                recorder->model->series.count > 1 ? 1 : sample->period);
 	return chain;
 }
@@ -15203,6 +16149,7 @@ HOT static void take_sample(struct recorder *recorder, const struct pmu__header 
 	struct process *process = seen.task->process;
 
 	recorder->sink->time = sample.time;
+	model_advance(recorder->model, sample.time);
 	if (process->trusted != recorder->doubts && process->blanked != process->version &&
 	    sample.pid + 1 > 1)
 		doubt_process(recorder, process, &sample);
@@ -15215,6 +16162,8 @@ HOT static void take_sample(struct recorder *recorder, const struct pmu__header 
 	tally->largest_period = MAX(tally->largest_period, sample.period);
 	if (sampling.stacks)
 		seen.chain = take_chain(recorder, source->event, &sample, process);
+	if (PMU_WITH_WAITS && recorder->waits.wall.step && seen.chain)
+		wall_sample_taken(&recorder->waits, &sample, seen.chain);
 	recorder->sink->sample(recorder->sink, &seen);
 }
 
@@ -15316,6 +16265,7 @@ static void take_task_record(struct recorder *recorder, const struct pmu__header
 		ring->state = RING_WHOLE;
 		return;
 	}
+	folds_deliver(recorder);
 	if (PMU_WITH_WAITS && recorder->waits.event)
 		off_cpu_task(recorder, header, body, sample.time);
 	if (header->type == PMU__RECORD_MMAP2 && !(header->misc & PMU__RECORD_MISC_MMAP_BUILD_ID))
@@ -15391,7 +16341,7 @@ static void take_record(struct recorder *recorder, const struct pmu__header *hea
 	record_end_with(sink, &sample, id);
 }
 
-/* ==== 73. Draining ======================================================
+/* ==== 80. Draining ======================================================
  * Moves records from the rings to the sink, in time order. */
 
 /* The ring that holds a source's oldest record, or NULL. */
@@ -15485,7 +16435,10 @@ static bool drain(struct recorder *recorder, bool last_time)
 	spill_allow(recorder, true);
 	if (recorder->doubts)
 		doubt_end(recorder, limit);
-	folds_deliver(recorder, false);
+	folds_deliver_due(recorder);
+	model_advance(recorder->model, limit);
+	if (!origin->loads_due.count)
+		origin->loads.count = 0;
 	sink->flush(sink, true);
 	spill_allow(recorder, false);
 	spill_timer(recorder, false);
@@ -15519,323 +16472,75 @@ static void twin_steer(struct recorder *recorder)
 	event_switch(wanted ? twin->event : original, true);
 }
 
+static uint64_t wall_next_look(const struct recorder *recorder)
+{
+	return PMU_WITH_WAITS && recorder->waits.wall.step ? recorder->waits.wall.next : UINT64_MAX;
+}
+
 /* Follows the run to its end. While tasks come and go it looks often, to catch their files while they
  * are there, and to let go of them soon after. */
 static void drain_until_end(struct recorder *recorder)
 {
 	struct model *model = recorder->model;
-	const uint64_t shortest = 4 * MILLISECOND, longest = 100 * MILLISECOND;
-	uint64_t pause = MILLISECOND, next = now() + pause, next_check = now() + longest;
+	const uint64_t shortest = 4 * MILLISECOND, check_every = 100 * MILLISECOND;
+	/* A thread's wait for a CPU can be read only while it lives. */
+	const uint64_t longest =
+	        PMU_WITH_WAITS && recorder->waits.event ? 20 * MILLISECOND : check_every;
+	uint64_t pause = MILLISECOND, next = now() + pause, next_check = now() + check_every;
 	uint32_t exits = 0;
 
 	EACH (ring, recorder->session.rings)
 		ring->muted = ring->owner == recorder->tracker;
 	while (!recorder->sink->full && !recorder->session.run.over &&
-	       run_wait(&recorder->session, MIN(next, next_check))) {
+	       run_wait(&recorder->session, MIN(MIN(next, next_check), wall_next_look(recorder)))) {
+		bool looks = PMU_WITH_WAITS && now() >= wall_next_look(recorder);
+
+		if (looks)
+			wall_examine(recorder);
 		bool active = drain(recorder, false), thorough = now() >= next_check;
 
+		if (looks)
+			wall_account(recorder);
 		if (recorder->round_ends)
 			recorder->round_ends(recorder);
 		if (recorder->twin.event)
 			twin_steer(recorder);
-		/* Whole CPUs go on sampling a process on its way out. */
-		processes_release(model,
-		                  recorder->session.target.whole_cpus ? exits : model->exit_count);
-		exits = model->exit_count;
+		/* Whole CPUs go on sampling a process on its way out, and --wall books its last time. */
+		if (looks || wall_next_look(recorder) == UINT64_MAX) {
+			if (looks && exits != model->exit_count)
+				folds_deliver(recorder);
+			processes_release(model, looks || recorder->session.target.whole_cpus
+			                                 ? exits
+			                                 : model->exit_count);
+			exits = model->exit_count;
+		}
 		if (active || thorough) {
 			images_release(&model->origin, thorough);
 			roots_release(model);
 		}
 		if (thorough) {
 			accounts_watch(recorder);
-			next_check = now() + longest;
+			next_check = now() + check_every;
 		}
 		if (!active && now() < next)
 			continue;
 		pause = MIN(2 * pause, active ? shortest : longest);
-		next = pause < longest ? now() + pause : UINT64_MAX;
+		next = pause < check_every ? now() + pause : UINT64_MAX;
 		EACH (ring, recorder->session.rings)
 			ring->muted = active && ring->owner == recorder->tracker;
 	}
 }
 
-/* ==== 74. The wall clock ================================================
- * The source that needs no perf_event. At each look, every thread is owed the time since the last. */
-
-struct wall_process {
-	int pid;
-	bool left_out;   /* it was a child already */
-	uint64_t layout; /* changes when its mappings may have */
-};
-
-static void wall_know(struct waits *waits, int pid, bool left_out, pointers *queue)
-{
-	if (dict_get(&waits->processes, &pid, sizeof pid, 0))
-		return;
-	struct wall_process *process = *PUSH(*queue) =
-	        dict_get(&waits->processes, &pid, sizeof pid, sizeof *process);
-	process->left_out = left_out;
-}
-
-static void wall_find_children(struct recorder *recorder, int pid, int tid, pointers *queue)
-{
-	char *children = file_text(brief("%s/task/%d/children", proc(pid), tid), &(size_t){ 0 });
-	uint64_t id;
-
-	for (const char *at = children; pmu__number(&at, 10, &id) && *at++ == ' ';)
-		wall_know(&recorder->waits, (int)id,
-		          !recorder->waits.looks &&
-		                  (!recorder->session.target.is_command || pid == getpid()),
-		          queue);
-	free(children);
-}
-
-/* Notes the name, CPU and mappings of a thread that has run. False if it has ended. */
-static bool wall_describe(struct recorder *recorder, struct wall_process *process,
-                          struct watched *thread)
-{
-	struct pmu__sample task = { .pid = thread->pid,
-		                    .tid = thread->tid,
-		                    .time = recorder->sink->time };
-	char text[1024], word[24], *name, *end;
-
-	thread_file(text, sizeof text, thread, "stat");
-	if (!(name = strchr(text, '(')) || !(end = strrchr(name, ')')) || strchr("ZX", end[2]))
-		return !*text ? false
-		              : !name || !strrchr(name, ')'); /* a name may hold a newline */
-	*end = '\0';
-	pmu__nth_word(word, sizeof word, end + 2, 36);
-	thread->cpu = (uint32_t)number_or(word, 0);
-	if (strncmp(thread->comm, name + 1, sizeof thread->comm - 1) != 0) {
-		folds_deliver(recorder, true);
-		strncpy(thread->comm, name + 1, sizeof thread->comm - 1);
-		describe_name(recorder->sink, &task, thread->comm);
-	}
-	/* An exec moves the stack, and a new mapping of code adds to the size that is not data. */
-	pmu__nth_word(word, sizeof word, end + 2, 25);
-	uint64_t layout = number_or(word, 0) + (task.time / SECOND << 48);
-	thread_file(text, sizeof text, thread, "statm");
-	pmu__nth_word(word, sizeof word, text, 5);
-	layout ^= (number_or(text, 0) - number_or(word, 0)) << 20;
-	if (layout != process->layout) {
-		folds_deliver(recorder, true);
-		describe_process(recorder->sink, process->pid, task.time);
-	}
-	process->layout = layout;
-	return true;
-}
-
-/* One look cannot tell running from waiting for a CPU, so the scheduler's own totals share the time. */
-static enum activity wall_share(struct watched *thread, uint64_t time)
-{
-	uint64_t waited = thread->waited - thread->waited_before, *given = thread->given;
-	uint64_t due = scaled_by(given[ACTIVITY_RUNNING] + given[ACTIVITY_RUNNABLE] + time,
-	                         ratio(waited, waited + thread->ran - thread->ran_before));
-	enum activity activity =
-	        given[ACTIVITY_RUNNABLE] + time / 2 < due ? ACTIVITY_RUNNABLE : ACTIVITY_RUNNING;
-
-	given[activity] += time;
-	return activity;
-}
-
-static void wall_look_at(struct recorder *recorder, struct wall_process *process,
-                         struct watched *thread, uint64_t time, pointers *queue)
-{
-	struct waits *waits = &recorder->waits;
-	char text[80];
-
-	thread_file(text, sizeof text, thread, "schedstat");
-	uint64_t ran = number_or(text, 0);
-	bool moved = !ran || ran != thread->ran || !thread->stack.count;
-
-	if (moved && !wall_describe(recorder, process, thread))
-		return;
-	if (moved && !recorder->session.target.no_inherit)
-		wall_find_children(recorder, process->pid, (int)thread->tid, queue);
-	thread->look = waits->looks + 1;
-	thread->ran = ran;
-	thread->waited = number_or(text + strcspn(text, " ") + !!*text, 0);
-	if (!waits->looks) {
-		thread->ran_before = thread->ran;
-		thread->waited_before = thread->waited;
-	}
-	if (!time)
-		return;
-	struct call call;
-	enum activity activity = call_read(thread, &call);
-	bool pending = thread->stopping || thread->copy;
-
-	if (pending)
-		command_reap(&recorder->session.command);
-	if (pending && !thread->stopping) /* what looked blocked may have been pmu's own stop */
-		activity = thread->activity;
-	if (activity == ACTIVITY_BLOCKED && !pending && (moved || thread->activity != activity)) {
-		thread->call = call;
-		thread_copy_asleep(waits, thread);
-	} else if (activity == ACTIVITY_RUNNING && !pending &&
-	           (moved || thread->activity != ACTIVITY_BLOCKED)) {
-		thread->top = 0;
-		activity = thread_stop(waits, thread) ? activity : ACTIVITY_UNKNOWN;
-	}
-	if (activity == ACTIVITY_UNKNOWN && !task_lives((int)thread->tid, false))
-		return;
-	waits->sums.lived += time;
-	if (activity == ACTIVITY_UNKNOWN) {
-		waits->unseen_cause =
-		        waits->unseen_cause ? waits->unseen_cause : stop_refusal(process->pid);
-		return;
-	}
-	if (thread->stopping || thread->copy) {
-		thread->activity = pending ? thread->activity : activity;
-		thread->owed[activity ? activity : wall_share(thread, time)] += time;
-	} else {
-		waits_add(recorder, thread, activity ? activity : wall_share(thread, time), time,
-		          true);
-	}
-}
-
-static void wall_pay(struct recorder *recorder, struct watched *thread)
-{
-	for (enum activity activity = 0; activity < ACTIVITY_UNKNOWN; activity++) {
-		waits_add(recorder, thread,
-		          thread->stack.count || activity ? activity : ACTIVITY_RUNNABLE,
-		          thread->owed[activity], false);
-		thread->owed[activity] = 0;
-	}
-}
-
-static void wall_unwind(struct recorder *recorder)
-{
-	struct waits *waits = &recorder->waits;
-
-	while (waits->copied.count) {
-		struct watched *thread = waits->copied.items[--waits->copied.count];
-
-		thread_unwind(recorder, thread);
-		if (!thread->stopping)
-			wall_pay(recorder, thread);
-		if (waits->stopping)
-			command_reap(&recorder->session.command);
-	}
-}
-
-static void wall_forget(struct recorder *recorder, bool all)
-{
-	pointers threads = dict_entries(&recorder->waits.threads);
-
-	EACH (item, threads) {
-		struct watched *thread = *item;
-
-		if ((!all && thread->look == recorder->waits.looks) || thread->copy)
-			continue;
-		if (thread->ran - thread->ran_before >
-		    2 * (thread->given[ACTIVITY_RUNNING] + thread->given[ACTIVITY_RUNNABLE]) +
-		            20 * SECOND / recorder->frequency)
-			recorder->waits.sums.gap_tid = thread->tid;
-		wall_pay(recorder, thread);
-		folds_deliver(recorder, true);
-		if (all)
-			continue;
-		record_begin(recorder->sink, PMU__RECORD_EXIT, 0);
-		put_pair(recorder->sink, thread->pid, thread->pid);
-		put_pair(recorder->sink, thread->tid, thread->tid);
-		put_word(recorder->sink, recorder->sink->time);
-		task_record_end(recorder->sink,
-		                &(struct pmu__sample){ .pid = thread->pid,
-		                                       .tid = thread->tid,
-		                                       .time = recorder->sink->time });
-		watched_drop(&recorder->waits, thread);
-	}
-	free(threads.items);
-}
-
-static void wall_look(struct recorder *recorder)
-{
-	struct waits *waits = &recorder->waits;
-	const struct target *target = &recorder->session.target;
-	pointers queue = dict_entries(&waits->processes);
-	uint64_t time = waits->looks ? run_elapsed(&recorder->session.run) - waits->looked : 0,
-	         lived = waits->sums.lived;
-	struct pmu__directory threads;
-
-	waits->looked += time;
-	recorder->sink->time = now();
-	for (size_t i = 0; !waits->looks && i < target->threads.count; i++)
-		wall_know(waits, target->threads.items[i].pid, false, &queue);
-	if (target->is_command && !target->no_inherit) /* orphans come to pmu */
-		wall_find_children(recorder, getpid(), getpid(), &queue);
-	for (size_t i = 0; i < queue.count; i++) {
-		struct wall_process *process = queue.items[i];
-		bool whole = !target->tids || (target->pids && pmu__listed(target->pids, 10,
-		                                                           (uint64_t)process->pid));
-
-		if (!pmu__directory_open(&threads, "%s/task", proc(process->pid)))
-			dict_remove(&waits->processes, process);
-		for (const char *name; (name = pmu__directory_next(&threads, "*"));) {
-			uint32_t tid = (uint32_t)number_or(name, 0);
-
-			if (process->left_out || !(whole || pmu__listed(target->tids, 10, tid)) ||
-			    (target->no_inherit && waits->looks &&
-			     !dict_get(&waits->threads, &tid, sizeof tid, 0)))
-				continue;
-			wall_look_at(recorder, process,
-			             watched_get(waits, (uint32_t)process->pid, tid), time, &queue);
-			if (waits->stopping)
-				command_reap(&recorder->session.command);
-		}
-	}
-	free(queue.items);
-	waits->looks++;
-	if (time > 4 * SECOND / recorder->frequency + 20 * MILLISECOND)
-		waits->sums.late += waits->sums.lived - lived;
-}
-
-/* Waits a little for the threads that have been told to stop, so that none stands still during the unwinding. */
-static void wall_gather(struct recorder *recorder, uint64_t until)
-{
-	do {
-		while (recorder->waits.stopping && now() < until)
-			run_wait(&recorder->session, until);
-		wall_unwind(recorder);
-	} while (recorder->waits.stopping && now() < until);
-}
-
-static void wall_until_end(struct recorder *recorder)
-{
-	struct run *run = &recorder->session.run;
-	struct sink *sink = recorder->sink;
-	uint64_t step = SECOND / recorder->frequency, next = run->start, next_round = 0;
-
-	for (bool last = false; !last; next += (now() - MIN(next, now())) / step * step + step) {
-		while (now() < next && !run->over)
-			run_wait(&recorder->session, next);
-		last = run->over || sink->full;
-		wall_unwind(recorder);
-		wall_look(recorder);
-		if (last)
-			run_stop(&recorder->session);
-		wall_gather(recorder, last ? now() + 100 * MILLISECOND : next + step);
-		wall_forget(recorder, last);
-		folds_deliver(recorder, last);
-		if (now() < next_round && !last)
-			continue;
-		next_round = now() + 100 * MILLISECOND;
-		if (sink->begin)
-			sink->begin(sink);
-		sink->flush(sink, true);
-		if (recorder->round_ends && !last)
-			recorder->round_ends(recorder);
-		processes_release(recorder->model, recorder->model->exit_count);
-		images_release(&recorder->model->origin, true);
-		roots_release(recorder->model);
-	}
-}
-
-/* ==== 75. Choosing samples ==============================================
+/* ==== 81. Choosing samples ==============================================
  * From the options to the fields, events and rates that a recorder asks for. */
 
 /* Faults come faster than stacks can be unwound. A prime period keeps step with few loops. */
-enum { DEFAULT_FREQUENCY = 999, WALL_FREQUENCY = 49, FAULTS_FOR_A_STACK = 11 };
+enum {
+	DEFAULT_FREQUENCY = 999,
+	WALL_FREQUENCY = 49,
+	WALL_CPU_FREQUENCY = 251,
+	FAULTS_FOR_A_STACK = 11
+};
 static uint64_t size_option(const char *flag, const char *text)
 {
 	double size;
@@ -15973,7 +16678,7 @@ static void record_choose_twin(struct recorder *recorder)
 	    (!recorder->session.events.items[1]->added &&
 	     recorder->session.events.items[1] != recorder->waits.event) ||
 	    recorder->session.target.whole_cpus || recorder->session.target.no_inherit ||
-	    sampling.thread_counts)
+	    sampling.thread_counts || sampling.wall)
 		return;
 	is.period /= factor;
 	is.group = 0;
@@ -15995,6 +16700,8 @@ static void record_check_options(struct recorder *recorder)
 	         (!parse_amount(sampling.frequency, MEASURE_COUNT, 1000, &rate) || rate < 1))
 		fail("-F takes samples a second, or max; not '%s'", sampling.frequency);
 	recorder->frequency = (uint64_t)rate;
+	refuse_if(PMU_WITH_WAITS && sampling.stop_threads && !sampling.off_cpu && !sampling.wall,
+	          "--stop-threads needs --wall or --off-cpu");
 	if (!PMU_WITH_WAITS || (!sampling.off_cpu && !sampling.wall))
 		return;
 	refuse_if(target->whole_cpus, "--off-cpu and --wall need a command, -p or -t; for a "
@@ -16005,9 +16712,8 @@ static void record_check_options(struct recorder *recorder)
 	refuse_if(sampling.wall && (sampling.off_cpu || sampling.switch_events ||
 	                            event_lists.count || sampling.period || sampling.addresses ||
 	                            sampling.call_graph || rate > 10000),
-	          "--wall uses no perf_event, so it takes no --off-cpu, --switch-events, -e, -c, "
-	          "-d or "
-	          "--call-graph, and -F up to 10,000");
+	          "--wall takes no --off-cpu, --switch-events, -e, -c, -d or --call-graph, and -F "
+	          "up to 10,000");
 }
 
 static void record_choose_switches(struct recorder *recorder)
@@ -16029,7 +16735,8 @@ static void record_choose_events(struct recorder *recorder)
 	struct session *session = &recorder->session;
 
 	events_add_given(session);
-	if (!event_lists.count && sampling.off_cpu) { /* time, as the waits are */
+	if (!event_lists.count &&
+	    (sampling.off_cpu || sampling.wall)) { /* time, as the waits are */
 		events_add(session, "cpu-clock", false);
 	} else if (!event_lists.count) {
 		const char *why_not = trial_interrupt(&session->machine);
@@ -16067,7 +16774,34 @@ static void record_choose_events(struct recorder *recorder)
 	recorder->tallies = allocate(session->events.count * sizeof *recorder->tallies);
 }
 
-/* ==== 76. Running a recorder ============================================
+/* Under --wall, running threads get their stacks from cpu-clock, where that can be had. */
+static bool wall_can_sample(const struct target *target)
+{
+	enum { EVENTS = 3 };
+	struct rlimit files;
+
+	getrlimit(RLIMIT_NOFILE, &files);
+	return !sampling.stop_threads &&
+	       EVENTS * target->threads.count * target->cpus.count < files.rlim_max / 2 &&
+	       pmu__try(pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY),
+	                MAX(target->threads.items->tid, 0), -1, 0) == 0;
+}
+
+static void record_choose_wall(struct recorder *recorder)
+{
+	struct wall_clock *wall = &recorder->waits.wall;
+
+	wall->step = SECOND / recorder->frequency;
+	if (sampling.stop_threads)
+		wall->stack_period = wall->step;
+	if (!wall_can_sample(&recorder->session.target))
+		return;
+	recorder->frequency = MAX(recorder->frequency, WALL_CPU_FREQUENCY);
+	wall->stack_period = SECOND / recorder->frequency;
+	record_choose_events(recorder);
+}
+
+/* ==== 82. Running a recorder ============================================
  * Opens its events and rings, and follows the target to its end. */
 
 /* Opens a tracepoint with its fields, if their format is known and this user may see them. */
@@ -16129,8 +16863,7 @@ static void record_open(void *context)
 			                     (event->error == PMU_BLOCKED ||
 			                      event->error == PMU_NO_PERF_EVENTS ||
 			                      event->error == PMU_NOT_PERMITTED)
-			             ? "%s: %s; or use --wall, which needs no perf_event but stops "
-			               "each thread briefly"
+			             ? "%s: %s; or use --wall, which needs no perf_event"
 			             : "%s: %s",
 			     event->is.name, event->problem);
 		if (pmu__is_kernel_only(&event->is) && event->attr.type == PMU__TYPE_SOFTWARE &&
@@ -16182,8 +16915,11 @@ static uint64_t buffer_room(void)
 
 	sysinfo(&system);
 	getrlimit(RLIMIT_AS, &space);
-	uint64_t room = 1024 * number_or(file_field("/proc/meminfo", "MemAvailable:"),
-	                                 (uint64_t)system.freeram * system.mem_unit / 1024);
+	/* MemAvailable counts on caches that a small board cannot all give up, and on the kernel's reserve. */
+	uint64_t unused = (uint64_t)system.freeram * system.mem_unit;
+	uint64_t available =
+	        1024 * number_or(file_field("/proc/meminfo", "MemAvailable:"), unused / 1024);
+	uint64_t room = available - MIN(available / 2, 16 << 20);
 	/* The limit of pmu's cgroup and of each above it; then that of a container under cgroup v1. */
 	char *group = text_of("/%s", file_field("/proc/self/cgroup", "0::/"));
 	for (char *slash = strchr(group, '\0'); slash; slash = strrchr(group, '/')) {
@@ -16205,8 +16941,10 @@ static void record_map_rings(struct recorder *recorder, uint64_t room)
 	                          : 512 << 10;
 	size_t size = pmu__page_size();
 
-	while (wanted > 256 << 10 && wanted * session->target.cpus.count > room)
+	while (wanted > 32 << 10 && wanted * session->target.cpus.count > room)
 		wanted /= 2;
+	if (!recorder->copy_may_shrink)
+		wanted = MAX(wanted, 2 * recorder->attr.sample_stack_user);
 	if (sampling.pages)
 		wanted = size_option("-m", sampling.pages) *
 		         (pmu__whole_number(sampling.pages, 10, &wanted) ? size : 1);
@@ -16256,7 +16994,7 @@ static void record_start(struct recorder *recorder, uint64_t room)
 		    *event == recorder->twin.event)
 			record_connect(recorder, *event);
 	EACH (event, session->events)
-		if (!(*event)->added)
+		if (!(*event)->added && !sampling.wall)
 			series_new(recorder->model, &(*event)->attr, intern(sampled_name(*event)))
 			        ->format = (*event)->format;
 	if (PMU_WITH_WAITS && recorder->waits.event) { /* as perf names it */
@@ -16276,28 +17014,29 @@ static void record_start_wall(struct recorder *recorder)
 	struct session *session = &recorder->session;
 	struct pmu__attr attr = { .type = PMU__TYPE_SOFTWARE,
 		                  .config = PMU__COUNT_SW_TASK_CLOCK,
-		                  .sample_period = recorder->frequency,
+		                  .sample_period = SECOND / recorder->waits.wall.step,
 		                  .sample_type = PMU__SAMPLE_CALLCHAIN | PMU__SAMPLE_PERIOD,
 		                  .flags = PMU__FREQ | PMU__SAMPLE_ID_ALL | PMU__USE_CLOCKID,
 		                  .clockid = run_clock };
 
-	if (session->command.words)
+	if (session->command.words && !session->command.pid)
 		command_prepare(&session->command);
 	if (session->target.is_command)
 		*session->target.threads.items =
 		        (struct thread){ session->command.pid, session->command.pid };
 	EACH (thread, session->target.threads)
-		if ((call_read(&(struct watched){ .tid = (uint32_t)thread->tid,
-		                                  .pid = (uint32_t)thread->pid },
-		               &(struct call){ 0 }) == ACTIVITY_UNKNOWN ||
-		     number_or(task_status(thread->tid, "TracerPid:"), 0)) &&
+		if ((call_read((uint32_t)thread->tid, &(struct call){ 0 }) == ACTIVITY_UNKNOWN ||
+		     (sampling.stop_threads &&
+		      number_or(task_status(thread->tid, "TracerPid:"), 0))) &&
 		    task_lives(thread->tid, false))
-			fail("--wall: %s", stop_refusal(thread->pid));
+			fail("--wall: %s", why_unreadable(thread->pid));
 	if (access(brief("%s/thread-self/children", proc(0)), F_OK) != 0 &&
 	    !session->target.no_inherit)
 		recorder->left_out = "this kernel lacks CONFIG_PROC_CHILDREN, so new child "
 		                     "processes are left out";
 	recorder->waits.series = series_new(recorder->model, &attr, intern("wall-clock"));
+	if (recorder->tracker)
+		return;
 	recorder->tallies = allocate(sizeof *recorder->tallies);
 	recorder->model->origin.monotonic = run_clock == CLOCK_MONOTONIC;
 	recorder->model->origin.boot = clock_now(CLOCK_REALTIME) - now() + 1;
@@ -16375,13 +17114,15 @@ static struct recorder *recorder_new(char **words, struct model *model)
 		record_choose_clock(sampling.clock);
 	recorder->model = model;
 	model_start(model);
-	model->origin.live = true;
+	model->origin.live = model->origin.retires = true;
 	session_start(session);
 	target_choose(session, words);
 	target_find_cpus(&session->target);
 	record_choose_fields(recorder);
 	record_check_options(recorder);
-	if (!sampling.wall)
+	if (PMU_WITH_WAITS && sampling.wall)
+		record_choose_wall(recorder);
+	else
 		record_choose_events(recorder);
 	run_prepare(session);
 	return recorder;
@@ -16393,16 +17134,17 @@ static void recorder_open(struct recorder *recorder, struct sink *sink)
 
 	recorder->sink = sink;
 	recorder->left_out = target_left_out(&recorder->session.target);
+	if (recorder->tracker)
+		record_start(recorder, buffer_room());
 	if (PMU_WITH_WAITS && sampling.wall)
 		record_start_wall(recorder);
-	else
-		record_start(recorder, buffer_room());
 	proc_provide();
 	if (!PMU_WITH_WAITS || !waits->series)
 		return;
 	waits->cgroup = intern(file_field(
 	        brief("%s/cgroup", proc(recorder->session.target.threads.items->pid)), "0::/"));
-	if (sampling.wall || !recorder->session.target.is_command) {
+	waits->may_stop = sampling.stop_threads;
+	if (waits->may_stop) {
 		recorder->session.command.wait = stops_wait;
 		recorder->session.command.tracer = recorder;
 	}
@@ -16415,7 +17157,7 @@ static void recorder_run(struct recorder *recorder)
 	EACH (event, session->events)
 		if ((*event)->always_on && !session->target.is_command)
 			event_switch(*event, true);
-	if (!sampling.wall)
+	if (recorder->tracker)
 		describe_target(recorder);
 	EACH (text, recorder->notes)
 		store_message(recorder->sink, false, "%s", *text);
@@ -16434,11 +17176,9 @@ static int record_follow(struct recorder *recorder)
 {
 	struct session *session = &recorder->session;
 
-	if (PMU_WITH_WAITS && sampling.wall) {
-		wall_until_end(recorder);
-		return run_end(session);
-	}
 	drain_until_end(recorder);
+	if (PMU_WITH_WAITS && recorder->waits.wall.step)
+		wall_examine(recorder);
 	run_stop(session);
 	uint64_t stopped = now();
 	EACH (event, session->events)
@@ -16447,19 +17187,21 @@ static int record_follow(struct recorder *recorder)
 	accounts_watch(recorder);
 	drain(recorder, true);
 	throttles_end(recorder, stopped);
-	if (PMU_WITH_WAITS && recorder->waits.event)
-		off_cpu_end(recorder, stopped);
+	if (PMU_WITH_WAITS && recorder->waits.wall.step)
+		wall_account(recorder);
+	waits_catch_up(recorder, stopped, true);
 	int status = run_end(session);
 	EACH (event, session->events)
 		event_read(*event);
-	recorder->tracker_lost =
-	        MAX(recorder->tracker_lost, event_total(&session->target, recorder->tracker).lost);
+	if (recorder->tracker)
+		recorder->tracker_lost = MAX(recorder->tracker_lost,
+		                             event_total(&session->target, recorder->tracker).lost);
 	for (size_t i = 0; sampling.thread_counts && i < recorder->model->series.count; i++)
 		record_first_threads(recorder, session->events.items[i]);
 	return status;
 }
 
-/* ==== 77. Switching files ===============================================
+/* ==== 83. Switching files ===============================================
  * The flight recorder: each file starts with all that the model knows, and has accounts of its own. */
 
 struct flight {
@@ -16554,10 +17296,6 @@ static void retell_model(struct sink *sink)
 
 		image->number = 0;
 		image->problem_stored = false;
-		if (image->jit && image->jit->dump >= 0) { /* it is read again */
-			image->jit->offset = image->jit->size = 0;
-			image_forget_names(image);
-		}
 	}
 	model->origin.names_version++;
 	free(processes.items);
@@ -16616,15 +17354,13 @@ static void recorder_catch_up(struct recorder *recorder)
 		event_read(*event);
 	if (recorder->tracker) {
 		drain(recorder, false);
-		for (size_t i = 0; i < recorder->model->series.count; i++)
+		for (size_t i = 0; i < recorder->model->series.count && !sampling.wall; i++)
 			count_advance(recorder, recorder->session.events.items[i]);
 		recorder->tracker_lost =
 		        MAX(recorder->tracker_lost,
 		            event_total(&recorder->session.target, recorder->tracker).lost);
 	}
-	if (PMU_WITH_WAITS && recorder->waits.event)
-		off_cpu_end(recorder, time);
-	folds_deliver(recorder, true);
+	waits_catch_up(recorder, time, false);
 }
 
 static void recording_begin(struct recorder *recorder)
@@ -16716,7 +17452,7 @@ static void flight_start(struct recorder *recorder, struct writer *writer, const
 	recorder->session.run.own_signal = SIGUSR2;
 }
 
-/* ==== 78. Input =========================================================
+/* ==== 84. Input =========================================================
  * A recording's bytes, from a file or a pipe, a record at a time. */
 
 enum { INPUT_WINDOW = 4 * RECORD_LIMIT, SECTION_LIMIT = 16 << 20 };
@@ -16944,7 +17680,7 @@ static bool input_was_unpacked(struct input *input)
 	return !status;
 }
 
-/* ==== 79. Reading a recording ===========================================
+/* ==== 85. Reading a recording ===========================================
  * Headers, features and pmu's own records: all that is not a sample or a task's doing. */
 
 enum { ID_LIMIT = 1 << 21, FORMAT_LIMIT = 1 << 14, MESSAGE_LIMIT = 1000 };
@@ -17460,7 +18196,7 @@ static void read_file_record(struct recording *recording, const struct pmu__head
 	}
 }
 
-/* ==== 80. Playing it back ===============================================
+/* ==== 86. Playing it back ===============================================
  * Hands each sample over in time order, with the tasks and mappings as they were then. */
 
 /* perf writes one CPU's records after another's. A round's records are no older than those of the
@@ -17571,9 +18307,7 @@ HOT __attribute__((flatten)) static void play_record(struct recording *recording
 
 		if (!recording->model.origin.time)
 			recording->model.origin.first_time = sample.time;
-		recording->model.origin.time = sample.time;
-		if (recording->model.origin.loads_due.count)
-			jit_catch_up(&recording->model.origin);
+		model_advance(&recording->model, sample.time);
 		if (!(series->attr.sample_type & PMU__SAMPLE_STACK_USER))
 			sample.abi = 0; /* registers alone are of no use */
 		if (recording->unwound || sample.abi ||
@@ -17810,7 +18544,7 @@ static void play(struct recording *recording, const char *path)
 
 /* ######## APPLETS ##################################################### */
 
-/* ==== 81. Printing counts ===============================================
+/* ==== 87. Printing counts ===============================================
  * Text, CSV, JSON and bare values. None of them decides a status. */
 
 /* What is shown beside an event. */
@@ -18293,7 +19027,7 @@ static void lines_explain(const struct session *session, const struct line *line
 	}
 }
 
-/* ==== 82. Printing conclusions ==========================================
+/* ==== 88. Printing conclusions ==========================================
  * What the counts come to: a table against the first command or the baseline, and the largest loss. */
 
 enum { COMPARED_WIDTH = 18 };
@@ -18399,7 +19133,7 @@ static void topdown_print_advice(struct session *session, const struct line *lin
 	}
 }
 
-/* ==== 83. Planning counts ===============================================
+/* ==== 89. Planning counts ===============================================
  * From the options to open events: budgets, groups, and the runs of --exact. */
 
 static const struct option stat_options[] = {
@@ -18814,7 +19548,7 @@ static void stat_open(void *context)
 	     session->command.words ? ", so the command was not started" : "");
 }
 
-/* ==== 84. Checks ========================================================
+/* ==== 90. Checks ========================================================
  * Budgets, and the gate on regressions. */
 
 static void budgets_check(struct job *job, struct results *totals)
@@ -18961,7 +19695,7 @@ static void lines_judge(struct job *job, const struct line *lines, size_t count)
 		               "no event has a count on both sides");
 }
 
-/* ==== 85. stat ==========================================================
+/* ==== 91. stat ==========================================================
  * Runs the target, and prints and checks the results. */
 
 static int by_key(const void *one, const void *other)
@@ -19392,7 +20126,7 @@ static int stat_main(char **words)
 	return finish(status, job->check_failed);
 }
 
-/* ==== 86. list ==========================================================
+/* ==== 92. list ==========================================================
  * The events of this machine or of a named core, and their encodings. */
 
 static struct {
@@ -19717,7 +20451,7 @@ static void list_encode(struct pmu__machine *machine, const struct event *event)
 	}
 }
 
-/* ==== 87. Probe =========================================================
+/* ==== 93. Probe =========================================================
  * What this machine permits, each answer found by trying it. */
 
 /* `detail` is the cause and the fix of a "no", or else more to know. */
@@ -19884,7 +20618,7 @@ static void probe(struct pmu__machine *machine)
 	fields_end(json ? "\n" : "");
 }
 
-/* ==== 88. Verification ==================================================
+/* ==== 94. Verification ==================================================
  * Holds the portable events against the known work, on each kind of core. */
 
 /* What a turn of the work must count, in hundredths. The kernel's interrupts add a little to each. */
@@ -20021,7 +20755,7 @@ static int list_main(char **words)
 	return finish(0, false);
 }
 
-/* ==== 89. record ========================================================
+/* ==== 95. record ========================================================
  * Wires a recorder to the file sink. */
 
 static const struct option record_options[] = {
@@ -20033,8 +20767,11 @@ static const struct option record_options[] = {
 	       sampling.call_graph),
 	OPTION_WITH(WAITS, 0, "off-cpu", "", "also where threads wait, and for how long",
 	            sampling.off_cpu),
-	OPTION_WITH(WAITS, 0, "wall", "", "sample all threads by stopping them; no perf_event",
+	OPTION_WITH(WAITS, 0, "wall", "", "all of each thread's time; needs no perf_event",
 	            sampling.wall),
+	OPTION_WITH(WAITS, 0, "stop-threads", "",
+	            "with those, stop threads for stacks; can cut a system call short",
+	            sampling.stop_threads),
 	OPTION('d', "data", "", "store data addresses", sampling.addresses),
 	OPTION('s', "stat", "", "store each thread's count", sampling.thread_counts),
 	OPTION('m', "mmap-pages", "SIZE", "each CPU's buffer, in pages or as in 4M",
@@ -20079,7 +20816,7 @@ static int record_main(char **words)
 	recording_begin(recorder);
 	/* Later, this work would be in the profile, or hold up the stack copies or the twin. */
 	if (session->target.whole_cpus ||
-	    ((sampling.stacks || recorder->twin.event) && !sampling.wall &&
+	    ((sampling.stacks || recorder->twin.event) && recorder->tracker &&
 	     !(session->events.items[0]->attr.flags & PMU__EXCLUDE_KERNEL)))
 		store_kernel(writer, kernel_image(&recorder->model->origin));
 	recorder_run(recorder);
@@ -20089,7 +20826,7 @@ static int record_main(char **words)
 	return finish(status, false);
 }
 
-/* ==== 90. Headings ======================================================
+/* ==== 96. Headings ======================================================
  * What comes before every view: how whole the recording is, and how much of it has names. */
 
 #define KEY_NAMES "comm pid tid cpu daddr dso sym addr srcline"
@@ -20390,7 +21127,7 @@ static void print_messages_json(const struct report *report)
 	print("]}\n");
 }
 
-/* ==== 91. Binutils ======================================================
+/* ==== 97. Binutils ======================================================
  * Source lines, inlined functions and disassembly, where the host has the tools. */
 
 #define SOURCE_NEEDS "addr2line (or CROSS_COMPILE) and the recorded files, built with -g"
@@ -20648,7 +21385,7 @@ static void view_annotate(struct report *report, const struct series *series)
 	free(nodes.items);
 }
 
-/* ==== 92. Table view ====================================================
+/* ==== 98. Table view ====================================================
  * The profile by sort keys: as text, CSV or JSON, and against an older one. */
 
 enum { COLUMNS = 4 }; /* events side by side */
@@ -20709,12 +21446,14 @@ static const char *key_text(struct origin *origin, enum key key, const struct co
 		return frame_line(origin, (struct frame *)(uintptr_t)frame);
 	case KEY_ADDR:
 	case KEY_DADDR:
-		return intern(
-		        brief("0x%" PRIx64, key == KEY_ADDR ? frame->address : context->address));
+		return string_retire(
+		        origin, intern(brief("0x%" PRIx64,
+		                             key == KEY_ADDR ? frame->address : context->address)));
 	default:
-		return intern(brief("%d", (int)(key == KEY_PID   ? context->pid
-		                                : key == KEY_TID ? context->tid
-		                                                 : context->cpu)));
+		return string_retire(origin,
+		                     intern(brief("%d", (int)(key == KEY_PID   ? context->pid
+		                                              : key == KEY_TID ? context->tid
+		                                                               : context->cpu))));
 	}
 }
 
@@ -21143,7 +21882,7 @@ static void view_threads(struct report *report, const struct series *first)
 	free(totals.items);
 }
 
-/* ==== 93. Stack views ===================================================
+/* ==== 99. Stack views ===================================================
  * Call trees, folded stacks and the flame graph. */
 
 static const char *node_name(const struct node *node)
@@ -21416,7 +22155,7 @@ static void view_flame(struct report *report, const struct series *series)
 	say_messages(recording);
 }
 
-/* ==== 94. pprof =========================================================
+/* ==== 100. pprof ========================================================
  * The profile as profile.proto. Its fields may come in any order, so each thing is written when it is
  * first met. The numbers beside the calls are those of the fields. */
 
@@ -21588,7 +22327,7 @@ static void view_pprof(struct report *report, const struct series *first)
 	say_messages(report->recording);
 }
 
-/* ==== 95. Tracepoint fields =============================================
+/* ==== 101. Tracepoint fields ============================================
  * A sample's raw data as name=value, by lines such as "field:char comm[16]; offset:8; size:16; signed:0;". */
 
 static uint64_t format_number(const char *line, const char *key)
@@ -21660,7 +22399,7 @@ static __attribute__((noinline)) void fields_print(const char *format, struct pm
 	}
 }
 
-/* ==== 96. Each sample ===================================================
+/* ==== 102. Each sample ==================================================
  * --script is a sink of its own, which prints as it goes. */
 
 #define SCRIPT_FIELDS "comm pid tid cpu time period event trace addr ip sym symoff dso"
@@ -21904,7 +22643,7 @@ static void view_script(struct report *report, const struct series *first)
 	say_messages(report->recording);
 }
 
-/* ==== 97. Time on the wall ==============================================
+/* ==== 103. Time on the wall =============================================
  * --wall hands the view one event, wall-clock: the first clock and the time off the CPU together. */
 
 static void wall_join(struct recording *recording)
@@ -21959,7 +22698,7 @@ static void wall_close(struct recording *recording)
 		sum->shares[share] += off->accounts.shares[share];
 }
 
-/* ==== 98. report ========================================================
+/* ==== 104. report =======================================================
  * Chooses the view, and plays the recording into it. */
 
 static const struct option report_options[] = {
@@ -22369,7 +23108,7 @@ static int diff_main(char **words)
 	return report_main(words);
 }
 
-/* ==== 99. The terminal ==================================================
+/* ==== 105. The terminal =================================================
  * A screen of its own, in plain escape codes, that is left as it was found. */
 
 static void terminal_take(void)
@@ -22407,7 +23146,7 @@ static bool terminal_changed(void)
 	return changed;
 }
 
-/* ==== 100. top ==========================================================
+/* ==== 106. top ==========================================================
  * Wires a recorder to the table. Each table is of the time since the last. */
 
 static struct {
@@ -22419,8 +23158,11 @@ static const struct option top_options[] = {
 	OPTION('e', "event", "EVENTS", "what to sample; cycles, else cpu-clock", event_lists),
 	OPTION('F', "freq", "HZ", "samples a second; 999 by default", sampling.frequency),
 	OPTION('c', "count", "N", "a sample every N events", sampling.period),
-	OPTION_WITH(WAITS, 0, "wall", "", "sample by stopping threads; no perf_event",
+	OPTION_WITH(WAITS, 0, "wall", "", "by the scheduler's accounts; needs no perf_event",
 	            sampling.wall),
+	OPTION_WITH(WAITS, 0, "stop-threads", "",
+	            "with it, stop threads to see where; can cut a system call short",
+	            sampling.stop_threads),
 	OPTION('s', "sort", "KEYS", "of comm pid tid cpu dso sym addr", reporting.sort),
 	OPTION('n', "show-nr-samples", "", "show numbers of samples", reporting.samples),
 	OPTION('d', "delay", "SECONDS", "between tables; 1 by default", topping.seconds),
@@ -22444,18 +23186,21 @@ struct top {
 /* An idle CPU and a blocked thread have no row. A runnable thread is shown where it stands. */
 static void top_sample(struct sink *sink, const struct sighting *seen)
 {
+	enum { FIRST_FRAME = 2 }; /* in the chain of a wait, after its activity */
 	struct top *top = (struct top *)sink;
 	struct pmu__sample sample = *seen->sample;
 	struct sighting shown = { seen->series, &sample, seen->task, NULL, seen->mode, seen->misc };
+	struct step step = { .next = FIRST_FRAME };
 
-	top->running += seen->mode == MODE_USER ? sample.period : 0;
-	if (sampling.wall && seen->mode == MODE_OTHER) {
-		if (sample.ip != ACTIVITY_RUNNABLE || seen->chain->count < 4)
-			return;
-		sample.ip = seen->chain->items[3];
-		shown.mode = MODE_USER;
+	if (!sampling.wall || seen->mode != MODE_OTHER || sample.ip == ACTIVITY_RUNNING) {
+		top->running += sample.period;
+	} else if (sample.ip == ACTIVITY_BLOCKED) {
+		return;
+	} else if (chain_step(seen->chain, &step)) {
+		sample.ip = step.address;
+		shown.mode = step.mode;
 	}
-	if (sample.tid || seen->series->attr.type == PMU__TYPE_TRACEPOINT)
+	if (sample.tid || sampling.wall || seen->series->attr.type == PMU__TYPE_TRACEPOINT)
 		profile_sink_sample(&top->report.into.sink, &shown);
 }
 
@@ -22535,11 +23280,7 @@ static void top_reset(struct top *top, struct recorder *recorder)
 {
 	struct profile *profile = &top->report.into.profile;
 
-	EACH (node, profile->in_order)
-		for (size_t i = 0; (*node)->row && i < profile->wanted.key_count; i++)
-			if (sort_keys[profile->wanted.keys[i]].is_number ||
-			    profile->wanted.keys[i] == KEY_ADDR)
-				unintern((*node)->row->texts[i]);
+	strings_release(&recorder->model->origin);
 	dict_clear(&top->report.rows);
 	top->report.row_list.count = 0;
 	dict_clear(&profile->nodes);
@@ -22656,7 +23397,7 @@ static int top_main(char **words)
 	return finish(top->ended ? 0 : status, false);
 }
 
-/* ==== 101. main =========================================================
+/* ==== 107. main =========================================================
  * Chooses the subcommand. */
 
 /* clang-format off */

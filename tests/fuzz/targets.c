@@ -84,10 +84,15 @@ static void fuzz_elf(const uint8_t *data, size_t size)
 	flush();
 }
 
+struct one_binary {
+	struct address_space space;
+	struct binary *binary;
+};
+
 /* The binary's code repeats through the address space, so that any word can be returned to. */
-static bool find_anywhere(void *context, uint64_t address, struct code *code)
+static bool find_anywhere(const struct address_space *space, uint64_t address, struct code *code)
 {
-	struct binary *binary = context;
+	struct binary *binary = ((const struct one_binary *)space)->binary;
 	struct elf_part text;
 
 	if (!elf_section_named(&binary->elf, ".text", &text))
@@ -97,6 +102,13 @@ static bool find_anywhere(void *context, uint64_t address, struct code *code)
 	    elf_address(&binary->elf, text.offset + address % text.size, &code->address))
 		code->binary = binary;
 	return address % 61;
+}
+
+static size_t read_nothing(const struct address_space *space, void *to, uint64_t address,
+                           size_t size)
+{
+	(void)space, (void)to, (void)address, (void)size;
+	return 0;
 }
 
 /* An ELF file, and then words for the registers, the kernel's chain and the stack. */
@@ -135,8 +147,16 @@ static void fuzz_unwind(const uint8_t *data, size_t size)
 	};
 	for (int turn = 0; turn < 2; turn++) {
 		registers[arm ? 32 : 8] += words[REGISTERS] % 1024 + 37; /* the pc */
-		unwind(cache, architecture, architecture->registers, &sample, size % 8 == 1,
-		       find_anywhere, binary, stack);
+		struct snapshot snapshot;
+
+		snapshot_of_sample(&snapshot, architecture, architecture->registers, &sample);
+		snapshot.by_kernel = size % 8 == 1;
+		snapshot.asleep = size % 8 == 2;
+		if (snapshot.asleep)
+			snapshot.known = PMU__BIT(snapshot.cpu->sp) | PMU__BIT(UNWIND_PC);
+		unwind(cache, &snapshot,
+		       &(struct one_binary){ { find_anywhere, read_nothing }, binary }.space,
+		       stack);
 		insist(stack->count >= 1 && stack->count <= STACK_LIMIT,
 		       "a stack has no such depth");
 	}

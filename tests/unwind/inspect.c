@@ -119,9 +119,15 @@ static size_t draw(size_t limit)
 	return limit ? (size_t)(state >> 33) % limit : 0;
 }
 
-static bool find_anywhere(void *binary, uint64_t address, struct code *code)
+struct one_binary {
+	struct address_space space;
+	struct binary *binary;
+};
+
+static bool find_anywhere(const struct address_space *space, uint64_t address, struct code *code)
 {
-	*code = (struct code){ binary, address, .mapping = "damaged" };
+	*code = (struct code){ ((const struct one_binary *)space)->binary, address,
+		               .mapping = "damaged" };
 	return address >> 24 == 0;
 }
 
@@ -149,8 +155,11 @@ static size_t unwind_at_random(struct binary *binary, const struct unwind_cpu *c
 		                              pmu__cursor_of(registers, sizeof registers, false),
 		                      .stack = pmu__cursor_of(copy, sizeof copy, false) };
 	static struct unwind_cache cache;
-	unwind(&cache, architecture, architecture->registers, &sample, false, find_anywhere, binary,
-	       &stack);
+	struct snapshot snapshot;
+
+	snapshot_of_sample(&snapshot, architecture, architecture->registers, &sample);
+	unwind(&cache, &snapshot,
+	       &(struct one_binary){ { .find_code = find_anywhere }, binary }.space, &stack);
 	for (size_t i = 0; i < stack.count; i++)
 		if (binary_function(binary, stack.frames[i], &function) && function.name)
 			draw(strlen(function.name));
