@@ -874,7 +874,7 @@ static struct {
 	bool stale;       /* it holds an earlier result, which stays until there is a new one */
 	bool replaceable; /* and the new one may be written beside it */
 	const char *temporary; /* a file that is not to be left behind */
-	bool messages_are_comments, progress_shown;
+	bool written, messages_are_comments, progress_shown;
 	unsigned width; /* of the screen, once it is known */
 	size_t used;
 } output = { .fd = STDOUT_FILENO, .name = "standard output" };
@@ -1034,6 +1034,7 @@ static void output_write(const char *data, size_t size)
 	if (output.stale)
 		output_renew();
 	output.stale = false;
+	output.written = true;
 	if (write_all(output.fd, data, size) < size)
 		fail_to("write to", output.name);
 }
@@ -1575,8 +1576,12 @@ static void output_close(bool failed)
 		output_write(output_buffer, output.used);
 	if (output.fd > STDERR_FILENO && close(output.fd) != 0)
 		fail_to("write to", output.name);
-	if (!output.temporary || rename(output.temporary, output.name) == 0)
+	if (!output.temporary || !output.written)
 		return;
+	if (rename(output.temporary, output.name) == 0) {
+		output.temporary = NULL;
+		return;
+	}
 	/* Such as a file that is mounted into a container. */
 	int from = open(output.temporary, O_RDONLY), to = open_for_writing(output.name, O_TRUNC);
 	ssize_t copied;
