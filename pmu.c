@@ -50,78 +50,77 @@
  * SESSION: knows nothing of output formats
  *  37. The session               struct session
  *  38. Event tables              built-in names, and the events asked for
- *  39. Known work                a loop of known size
- *  40. Trials                    what the PMU really does
- *  41. Signals                   what pmu is sent, and whether the command was too
- *  42. The command               the child, from fork to reaping
- *  43. Targets                   threads and CPUs, and the taps on them
- *  44. Rings                     buffers within the locked-memory limit
- *  45. Switching                 measuring on and off
- *  46. Control                   --control and pmu_control()
- *  47. The run                   signals, delay and duration, and the end
- *  48. Witnesses                 what each counter is held against
- *  49. Readings                  a value and its status
- *  50. Scopes                    readings by CPU, core or thread, over runs
- *  51. The table of metrics      from a name to a formula over events
- *  52. Metrics                   their groups and their values
- *  53. Threads of a command      ptrace, for --per-thread
- *  54. Comparisons               a change, its interval and its verdict
- *  55. Baselines                 saved counts
+ *  39. Trials                    what the PMU really does
+ *  40. Signals                   what pmu is sent, and whether the command was too
+ *  41. The command               the child, from fork to reaping
+ *  42. Targets                   threads and CPUs, and the taps on them
+ *  43. Rings                     buffers within the locked-memory limit
+ *  44. Switching                 measuring on and off
+ *  45. Control                   --control and pmu_control()
+ *  46. The run                   signals, delay and duration, and the end
+ *  47. Witnesses                 what each counter is held against
+ *  48. Readings                  a value and its status
+ *  49. Scopes                    readings by CPU, core or thread, over runs
+ *  50. The table of metrics      from a name to a formula over events
+ *  51. Metrics                   their groups and their values
+ *  52. Threads of a command      ptrace, for --per-thread
+ *  53. Comparisons               a change, its interval and its verdict
+ *  54. Baselines                 saved counts
  * MODEL: knows nothing of who feeds it
- *  56. Strangers' files          opening a path beneath a root
- *  57. Images                    the files that code was mapped from
- *  58. Function names            from ELF and kallsyms
- *  59. JIT names                 from perf-PID.map and jitdump
- *  60. Tasks and mappings        struct model
- *  61. Name sources              where a name is looked for
- *  62. Letting go                of what no live process needs
- *  63. Call chains               one sample's stack
- *  64. Accounts                  an event's samples, and the rest of its count
- *  65. The profile               struct profile
+ *  55. Strangers' files          opening a path beneath a root
+ *  56. Images                    the files that code was mapped from
+ *  57. Function names            from ELF and kallsyms
+ *  58. JIT names                 from perf-PID.map and jitdump
+ *  59. Tasks and mappings        struct model
+ *  60. Name sources              where a name is looked for
+ *  61. Letting go                of what no live process needs
+ *  62. Call chains               one sample's stack
+ *  63. Accounts                  an event's samples, and the rest of its count
+ *  64. The profile               struct profile
  * STREAMS: sources and sinks
- *  66. perf.data                 the format
- *  67. Sinks                     struct sink, and the profile as one
- *  68. Writing a recording       headers and whole records
- *  69. What was there before     records made up from /proc
- *  70. The file sink             samples, and the names that they need
- *  71. The recorder              the live source
- *  72. Waits                     what --off-cpu and --wall share
- *  73. Sleeping threads          a call and a stack, through /proc
- *  74. Stopping threads          ptrace, for --stop-threads
- *  75. Time off the CPU          from switches, for --off-cpu
- *  76. The wall clock            from the scheduler's accounts, for --wall
- *  77. Reconciling               samples against the counter's total
- *  78. Spilling                  room for the rings while a record takes long
- *  79. Taking records            from the kernel, through the model
- *  80. Draining                  the rings, in time order
- *  81. Choosing samples          fields, events and rates
- *  82. Running a recorder        from opening to the end of the target
- *  83. Switching files           the flight recorder
- *  84. Input                     a recording's bytes
- *  85. Reading a recording       headers, features and pmu's own records
- *  86. Playing it back           the file source
+ *  65. perf.data                 the format
+ *  66. Sinks                     struct sink, and the profile as one
+ *  67. Writing a recording       headers and whole records
+ *  68. What was there before     records made up from /proc
+ *  69. The file sink             samples, and the names that they need
+ *  70. The recorder              the live source
+ *  71. Waits                     what --off-cpu and --wall share
+ *  72. Sleeping threads          a call and a stack, through /proc
+ *  73. Stopping threads          ptrace, for --stop-threads
+ *  74. Time off the CPU          from switches, for --off-cpu
+ *  75. The wall clock            from the scheduler's accounts, for --wall
+ *  76. Reconciling               samples against the counter's total
+ *  77. Spilling                  room for the rings while a record takes long
+ *  78. Taking records            from the kernel, through the model
+ *  79. Draining                  the rings, in time order
+ *  80. Choosing samples          fields, events and rates
+ *  81. Running a recorder        from opening to the end of the target
+ *  82. Switching files           the flight recorder
+ *  83. Input                     a recording's bytes
+ *  84. Reading a recording       headers, features and pmu's own records
+ *  85. Playing it back           the file source
  * APPLETS: know nothing of each other
- *  87. Printing counts           text, CSV, JSON and bare values
- *  88. Printing conclusions      comparisons, and the largest loss
- *  89. Planning counts           budgets, groups and passes
- *  90. Checks                    budgets and the gate
- *  91. stat                      runs, prints and checks
- *  92. list                      events and their encodings
- *  93. Probe                     what this machine permits
- *  94. Verification              counters against the known work
- *  95. record                    wires the recorder to the file sink
- *  96. Headings                  what comes before every view
- *  97. Binutils                  source lines, inlined calls and disassembly
- *  98. Table view                the profile by sort keys
- *  99. Stack views               trees, folded stacks and the flame graph
- * 100. pprof                     profile.proto
- * 101. Tracepoint fields         name=value, from a format
- * 102. Each sample               --script
- * 103. Time on the wall          CPU time and waiting as one event
- * 104. report                    wires a recording to a view
- * 105. The terminal              a screen that is left as it was found
- * 106. top                       wires the recorder to the table
- * 107. main                      chooses the subcommand
+ *  86. Printing counts           text, CSV, JSON and bare values
+ *  87. Printing conclusions      comparisons, and the largest loss
+ *  88. Planning counts           budgets, groups and passes
+ *  89. Checks                    budgets and the gate
+ *  90. stat                      runs, prints and checks
+ *  91. list                      events and their encodings
+ *  92. Probe                     what this machine permits
+ *  93. Verification              counters against the known work
+ *  94. record                    wires the recorder to the file sink
+ *  95. Headings                  what comes before every view
+ *  96. Binutils                  source lines, inlined calls and disassembly
+ *  97. Table view                the profile by sort keys
+ *  98. Stack views               trees, folded stacks and the flame graph
+ *  99. pprof                     profile.proto
+ * 100. Tracepoint fields         name=value, from a format
+ * 101. Each sample               --script
+ * 102. Time on the wall          CPU time and waiting as one event
+ * 103. report                    wires a recording to a view
+ * 104. The terminal              a screen that is left as it was found
+ * 105. top                       wires the recorder to the table
+ * 106. main                      chooses the subcommand
  */
 
 #define _GNU_SOURCE
@@ -6565,7 +6564,8 @@ static void snapshot_set(struct snapshot *snapshot, unsigned which, uint64_t val
 /* A sample has one word for each bit of the event's sample_regs_user. */
 static uint64_t sampled_register(const struct pmu__sample *sample, uint64_t mask, unsigned bit)
 {
-	return elf_peek(&sample->registers, 8 * pmu__bit_count(mask & (PMU__BIT(bit) - 1)), 8);
+	return elf_peek(&sample->registers, 8 * pmu__bit_count(mask & ((UINT64_C(1) << bit) - 1)),
+	                8);
 }
 
 static void snapshot_of_sample(struct snapshot *snapshot, const struct architecture *architecture,
@@ -7240,9 +7240,6 @@ struct tap {
 	uint64_t missed, missed_before;      /* time in which it should have run, and did not */
 };
 
-/* What a count of 0 is worth. */
-enum zero { ZERO_UNTRIED, ZERO_TRUE, ZERO_UNPROVEN, ZERO_DEAD };
-
 struct event {
 	struct pmu__event is;
 	size_t index;
@@ -7258,7 +7255,7 @@ struct event {
 	int error;
 	const char *problem; /* why it is not open */
 	VECTOR(struct tap) taps;
-	enum zero zeros[PMU__MAX_CORES]; /* of each part */
+	enum pmu__zero zeros[PMU__MAX_CORES]; /* of each part */
 
 	int pass;              /* stat: the run that counts it, under --exact */
 	unsigned explained;    /* stat: the statuses whose reason has been given */
@@ -7562,76 +7559,8 @@ static const char *event_name(const struct event *event, bool narrowed)
 	return narrowed ? brief(modified ? "%su" : "%s:u", name) : name;
 }
 
-/* ==== 39. Known work ====================================================
- * A loop whose instructions, branches, loads, stores and misses are known beforehand. */
-
-/* 128 bytes apart, no two cells share a cache line; together they pass every first-level cache. */
-enum { WORK_CELLS = 1 << 16, WORK_CELL = 128, WORK_BYTES = WORK_CELLS * WORK_CELL };
-enum { WORK_SPARE = 1 << 16 }; /* after the cells, for page faults */
-
-#if ON_X86
-#define WORK_LOOP "1: mov (%0), %0; mov %0, (%3); test %4, %0; jz 2f; nop; 2: dec %1; jnz 1b"
-#elif defined(__aarch64__) || defined(__arm__)
-#define WORK_LOOP \
-	"1: ldr %0, [%0]; str %0, [%3]; tst %0, %4; beq 2f; nop; 2: subs %1, %1, #1; bne 1b"
-#elif defined(__riscv) && __riscv_xlen == 64
-#define WORK_LOOP \
-	"1: ld %0, (%0); sd %0, (%3); and %2, %0, %4; beqz %2, 2f; nop; 2: addi %1, %1, -1; bnez " \
-	"%1, 1b"
-#endif
-
-/* Cells that each point to another, in one cycle that no prefetcher or predictor can foresee. */
-static void *work_cells(void)
-{
-	static char *cells;
-
-	if (cells)
-		return cells;
-	cells = mmap(NULL, WORK_BYTES + WORK_SPARE, PROT_READ | PROT_WRITE,
-	             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (cells == MAP_FAILED)
-		out_of_memory();
-	madvise(cells + WORK_BYTES, WORK_SPARE, MADV_NOHUGEPAGE);
-	madvise(cells, WORK_BYTES, MADV_DONTFORK); /* or it would be in a command's peak RSS */
-	for (size_t i = 0; i < WORK_CELLS; i++)
-		*(void **)(cells + i * WORK_CELL) =
-		        cells + (i * 25173 + 13849) % WORK_CELLS * WORK_CELL;
-	return cells;
-}
-
-/* A turn has six instructions: a load, a store, two to compute and two taken branches. Among the
- * `cells`, each load misses the cache, one branch goes either way at random, and a few page faults
- * come first. */
-static void work_run(void *cells, size_t turns)
-{
-	void *still = &still, *at = cells ? cells : still, *sink;
-	uintptr_t coin = cells ? WORK_BYTES / 2 : 0, scratch;
-
-	if (cells && madvise((char *)cells + WORK_BYTES, WORK_SPARE, MADV_DONTNEED) == 0)
-		for (size_t page = 0; page < WORK_SPARE; page += 4096)
-			((char *)cells)[WORK_BYTES + page] = 1;
-#ifdef WORK_LOOP
-	__asm__ volatile(WORK_LOOP
-	                 : "+r"(at), "+r"(turns), "=&r"(scratch)
-	                 : "r"(&sink), "r"(coin)
-	                 : "cc", "memory");
-#else
-	for (; turns; turns--) {
-		*(void *volatile *)&sink = at = *(void *volatile *)at;
-		if ((scratch = (uintptr_t)at & coin))
-			__asm__ volatile("" : : "r"(scratch));
-	}
-#endif
-}
-
-/* ==== 40. Trials ========================================================
+/* ==== 39. Trials ========================================================
  * What the PMU really does, found by using it on this thread. */
-
-static const char dead_counter[] =
-        "the counter opens but stays at 0 on work that must move it; see `pmu list --verify`";
-static const char unproven_zero[] =
-        "it stays at 0, also in a trial, and nothing shows that this core counts it";
-static const char counters_taken[] = "other programs hold every counter";
 
 /* The CPUs of a kind of core, or "" if that is all of them. */
 static const char *core_cpus(const struct pmu__machine *machine, int core)
@@ -7640,25 +7569,6 @@ static const char *core_cpus(const struct pmu__machine *machine, int core)
 
 	pmu__file(list, sizeof list, PMU__DEVICES "/%s/cpus", machine->cores[core].device);
 	return intern(list);
-}
-
-/* Moves pmu to a kind of core, as far as it may go there. Returns the CPUs that it had. */
-static cpu_set_t trial_visit(const struct pmu__machine *machine, int core)
-{
-	const char *list = core_cpus(machine, core);
-	cpu_set_t home = { 0 }, there = { 0 };
-
-	for (uint64_t cpu, last; pmu__range(&list, 10, &cpu, &last);)
-		for (; cpu <= last; cpu++)
-			CPU_SET((size_t)cpu, &there);
-	if (sched_getaffinity(0, sizeof home, &home) == 0)
-		sched_setaffinity(0, sizeof there, &there);
-	return home;
-}
-
-static void trial_leave(const cpu_set_t *home)
-{
-	sched_setaffinity(0, sizeof *home, home);
 }
 
 static int trial_open(struct pmu__machine *machine, struct pmu__event event, int part,
@@ -7752,57 +7662,12 @@ static size_t trial_counters(struct pmu__machine *machine, bool free_ones)
 
 	EACH_OF (item, list)
 		*item = general;
-	cpu_set_t home = trial_visit(machine, 0);
+	struct pmu__affinity home;
+
+	pmu__visit(machine, 0, &home);
 	size_t fit = trial_fit(machine, list, COUNT(list), free_ones);
-	trial_leave(&home);
+	pmu__set_affinity(&home);
 	return fit < COUNT(list) ? fit : 0; /* all "fit" if none opens */
-}
-
-/* Counts the known work on the part's kind of core, in every mode that is permitted. False, with the
- * cause, if the event does not get on the PMU there. */
-static bool trial_count(struct pmu__machine *machine, struct pmu__event event, int part,
-                        bool missing, size_t turns, struct pmu__count *count)
-{
-	void *cells = missing ? work_cells() : NULL;
-	cpu_set_t home = trial_visit(machine, event.part_count ? event.parts[part].core : 0);
-	struct pmu__count before = { 0 }, after = { 0 };
-
-	event.flags = 0;
-	event.levels_given = event.host_given = false;
-	int fd = trial_open(machine, event, part, (struct pmu__attr){ .flags = PMU__PINNED }, -1);
-	if (fd >= 0 && pmu__count_read(fd, &before)) {
-		work_run(cells, turns);
-		pmu__count_read(fd, &after);
-	}
-	close(fd);
-	trial_leave(&home);
-	*count = (struct pmu__count){ .raw = after.raw - before.raw,
-		                      .running = after.running - before.running };
-	if (fd >= 0)
-		pmu__fail(cause, 0, "%s",
-		          before.enabled ? "it opens, but the kernel never runs it"
-		                         : counters_taken);
-	return after.running;
-}
-
-/* Many PMUs open an event that they lack, so a 0 needs proof that the event can count: the known
- * work moves it, or it is listed for this core and the PMU counts more than cycles and instructions. */
-static enum zero trial_zero(struct pmu__machine *machine, struct pmu__event event, int part)
-{
-	const struct pmu__part *code = &event.parts[part];
-	bool generic = code->type == PMU__TYPE_HARDWARE || code->type == PMU__TYPE_HW_CACHE;
-	struct pmu__count count;
-	bool ran = trial_count(machine, event, part, true, generic ? WORK_CELLS : WORK_CELLS / 64,
-	                       &count);
-
-	if (ran && count.raw)
-		return ZERO_TRUE;
-	if ((ran && pmu__is_steady(&event)) ||
-	    (trial_count(machine, event_aside(machine, &(struct event){ 0 }, "branch-misses")->is,
-	                 code->core, true, WORK_CELLS / 64, &count) &&
-	     !count.raw))
-		return ZERO_DEAD;
-	return !generic && pmu__is_vouched(machine, code) ? ZERO_TRUE : ZERO_UNPROVEN;
 }
 
 /* How many cycles pass in a nanosecond on the fastest kind of core, or 0. */
@@ -7812,7 +7677,7 @@ static double trial_rate(struct pmu__machine *machine, const struct pmu__event *
 	double rate = 0;
 
 	for (int part = 0; part < event->part_count; part++)
-		if (trial_count(machine, *event, part, false, 50000, &count))
+		if (pmu__count_work(machine, *event, part, false, 50000, &count, cause))
 			rate = MAX(rate, ratio(count.raw, count.running));
 	return rate;
 }
@@ -7827,7 +7692,9 @@ static const char *trial_interrupt(struct pmu__machine *machine)
 	const char *why = NULL;
 
 	for (int part = 0; !why && part < cycles.part_count; part++) {
-		cpu_set_t home = trial_visit(machine, part);
+		struct pmu__affinity home;
+
+		pmu__visit(machine, part, &home);
 		int fd = trial_open(machine, cycles, part, attr, -1);
 		struct pmu__count count = { 0 };
 		struct pmu__ring ring = { 0 };
@@ -7838,22 +7705,22 @@ static const char *trial_interrupt(struct pmu__machine *machine)
 			why = "the locked-memory limit is used up; raise it (ulimit -l)";
 		while (!why && !pmu__ring_head(&ring) && pmu__count_read(fd, &count) &&
 		       count.enabled < patience)
-			work_run(NULL, 10000);
+			pmu__work(NULL, 10000);
 		/* A kind of core that pmu may not run on is not held against the PMU. */
 		if (!why && !pmu__ring_head(&ring) &&
 		    (count.running || !trial_counters(machine, true)))
 			why = count.raw ? "the PMU's overflow interrupt never comes; check its "
 			                  "number in the device tree"
-			      : count.running ? dead_counter
-			                      : counters_taken;
+			      : count.running ? pmu__dead_counter
+			                      : pmu__counters_taken;
 		pmu__ring_unmap(&ring);
 		close(fd);
-		trial_leave(&home);
+		pmu__set_affinity(&home);
 	}
 	return why;
 }
 
-/* ==== 41. Signals =======================================================
+/* ==== 40. Signals =======================================================
  * A signal that is sent to pmu is meant for the command, which must get it exactly once. So pmu passes
  * it on, unless it went to the whole process group.
  *
@@ -7969,7 +7836,7 @@ static int signals_next(const struct signals *signals)
 	return read_some(signals->fd, info, sizeof info) > 0 ? (int)*info : 0;
 }
 
-/* ==== 42. The command ===================================================
+/* ==== 41. The command ===================================================
  * A child that waits for its counters, and inherits nothing of pmu's doing. */
 
 enum {
@@ -8145,7 +8012,7 @@ static void command_check(struct command *command)
 	command->channel = 0;
 }
 
-/* ==== 43. Targets =======================================================
+/* ==== 42. Targets =======================================================
  * The threads and CPUs to measure, and the counters on them. */
 
 static struct target target_wanted;
@@ -8625,7 +8492,7 @@ static void event_read(struct event *event)
 		tap_read(tap);
 }
 
-/* ==== 44. Rings =========================================================
+/* ==== 43. Rings =========================================================
  * The buffers that events write to, within the locked-memory limit. */
 
 /* Gives each CPU of an open event a ring, unless one from `first` on serves it. */
@@ -8665,7 +8532,7 @@ static void rings_map(const struct session *session)
 	}
 }
 
-/* ==== 45. Switching =====================================================
+/* ==== 44. Switching =====================================================
  * Turns measuring on and off, and keeps the time for which it was on. */
 
 /* Off goes in the reverse order of on, here and among the events. So whatever was opened later
@@ -8703,7 +8570,7 @@ static void run_switch(struct session *session, bool on)
 	run->on_since = now();
 }
 
-/* ==== 46. Control =======================================================
+/* ==== 45. Control =======================================================
  * Obeys the lines of --control's channel, and the command's calls of pmu_control(). */
 
 enum { CHANNEL_GIVEN, CHANNEL_LIBRARY };
@@ -8828,7 +8695,7 @@ static void control_obey(struct session *session, struct channel *channel)
 	channel->reply = 0;
 }
 
-/* ==== 47. The run =======================================================
+/* ==== 46. The run =======================================================
  * From start to end. With a command, the run lasts as long as that does, whatever becomes of another
  * target. pmu ends the command only when it is asked to, as by --duration. */
 
@@ -9076,7 +8943,7 @@ __attribute__((destructor)) static void clean_up(void)
 	kill(getpid(), fatal);
 }
 
-/* ==== 48. Witnesses =====================================================
+/* ==== 47. Witnesses =====================================================
  * A counter's own account of itself is not enough: kernels lose its time, CPUs leave, and PMUs open
  * events that they cannot count. So each is held against something that does not share its faults. */
 
@@ -9260,12 +9127,12 @@ static const char *event_gap(struct session *session, const struct event *event)
 }
 
 /* Judges each kind of core on which the event has run and stayed at 0. */
-static enum zero event_zero(struct session *session, struct event *event)
+static enum pmu__zero event_zero(struct session *session, struct event *event)
 {
 	uint64_t excluded =
 	        event->attr.flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_KERNEL | PMU__EXCLUDE_HOST);
 	struct pmu__count total = event_total(&session->target, event);
-	enum zero worst = ZERO_TRUE;
+	enum pmu__zero worst = PMU__ZERO_TRUE;
 
 	if (!pmu__is_on_core(&event->is))
 		return worst;
@@ -9274,19 +9141,20 @@ static enum zero event_zero(struct session *session, struct event *event)
 	    (excluded ? excluded == PMU__EXCLUDE_KERNEL && session->target.is_command &&
 	                        !session->target.gated && total.running >= total.enabled
 	              : total.running >= MIN(total.enabled, MILLISECOND)))
-		return ZERO_DEAD;
+		return PMU__ZERO_DEAD;
 	for (int part = 0; part < event->is.part_count; part++) {
 		struct pmu__count sum = { 0 };
-		enum zero *zero = &event->zeros[part];
+		enum pmu__zero *zero = &event->zeros[part];
 
 		EACH (tap, event->taps)
 			if (tap->core == event->is.parts[part].core)
 				pmu__count_add_part(&sum, &tap->now);
 		if (sum.raw)
-			*zero = ZERO_TRUE;
-		if (sum.running && *zero == ZERO_UNTRIED)
-			*zero = trial_zero(&session->machine, event->is, part);
-		if (*zero == ZERO_DEAD || (*zero == ZERO_UNPROVEN && worst == ZERO_TRUE))
+			*zero = PMU__ZERO_TRUE;
+		if (sum.running && *zero == PMU__ZERO_UNTRIED)
+			*zero = pmu__judge_zero(&session->machine, &event->is, part);
+		if (*zero == PMU__ZERO_DEAD ||
+		    (*zero == PMU__ZERO_UNPROVEN && worst == PMU__ZERO_TRUE))
 			worst = *zero;
 	}
 	return worst;
@@ -9355,7 +9223,7 @@ static const char *command_escape(struct session *session, uint64_t seen)
 	       "program, run pmu as root";
 }
 
-/* ==== 49. Readings ======================================================
+/* ==== 48. Readings ======================================================
  * Turns what the kernel returned into a value, and into the status that the witnesses allow it. */
 
 enum status {
@@ -9427,7 +9295,7 @@ static const char *why_no_room(struct session *session, const struct event *even
 	size_t free_ones = trial_counters(&session->machine, true);
 
 	if (!free_ones)
-		return counters_taken;
+		return pmu__counters_taken;
 	return text_of(
 	        "%s: %zu counters are free, of %zu; split the group, or add :W to let pmu do so",
 	        group_fits(session, event, false) ? "a watchdog or another program holds a counter"
@@ -9572,7 +9440,7 @@ static struct reading event_verdict(struct session *session, struct event *event
 		reading_lower(&verdict, NOT_COUNTED,
 		              "it is pinned, but others took its counter; drop :D, or count fewer");
 	if (is_by_kind(witness, event) && is_pushed_off(session, witness->presence))
-		reading_lower(&verdict, NOT_COUNTED, counters_taken);
+		reading_lower(&verdict, NOT_COUNTED, pmu__counters_taken);
 	if (session->target.gated && !run_elapsed(&session->run))
 		reading_lower(&verdict, NOT_COUNTED, "counting was never switched on");
 	reading_lower(&verdict, NOT_COUNTED,
@@ -9580,10 +9448,10 @@ static struct reading event_verdict(struct session *session, struct event *event
 	                             event_total(&session->target,
 	                                         is_open(witness->clock) ? witness->clock : event)
 	                                     .enabled));
-	enum zero zero = verdict.status == EXACT ? event_zero(session, event) : ZERO_TRUE;
-	reading_lower(&verdict, NOT_COUNTED, zero == ZERO_DEAD ? dead_counter : NULL);
+	enum pmu__zero zero = verdict.status == EXACT ? event_zero(session, event) : PMU__ZERO_TRUE;
+	reading_lower(&verdict, NOT_COUNTED, zero == PMU__ZERO_DEAD ? pmu__dead_counter : NULL);
 	reading_lower(&verdict, PARTIAL,
-	              zero == ZERO_UNPROVEN ? unproven_zero : event_gap(session, event));
+	              zero == PMU__ZERO_UNPROVEN ? pmu__unproven_zero : event_gap(session, event));
 	return verdict;
 }
 
@@ -9623,7 +9491,7 @@ static void reading_judge(struct session *session, struct reading *reading, stru
 	reading_lower(reading, USER_ONLY, narrowed ? witness->narrowing : NULL);
 }
 
-/* ==== 50. Scopes ========================================================
+/* ==== 49. Scopes ========================================================
  * Readings by CPU, core or thread, and over repeated runs. */
 
 typedef VECTOR(double) numbers;
@@ -9834,7 +9702,7 @@ static const char *cell_name(const struct cell *cell, const struct event *event)
 	                                 cell->worst.status != RUSAGE);
 }
 
-/* ==== 51. The table of metrics ==========================================
+/* ==== 50. The table of metrics ==========================================
  * From a metric's name to a formula over the events of one kind of core. docs/metrics.md has the rules. */
 
 #define PMU_GROUP(names, unit) "[" names "\0" unit "\0"
@@ -10001,7 +9869,7 @@ static bool metric_row_wins(const struct metric_row *row, struct session *sessio
 	return wins;
 }
 
-/* ==== 52. Metrics =======================================================
+/* ==== 51. Metrics =======================================================
  * A metric stands among the events, after those that feed it, and has cells as they do. */
 
 struct input_event {
@@ -10365,7 +10233,7 @@ static void metrics_fold(const struct session *session, struct results *results)
 	free(scopes.items);
 }
 
-/* ==== 53. Threads of a command ==========================================
+/* ==== 52. Threads of a command ==========================================
  * Under --per-thread, ptrace holds each new thread or child until it has counters of its own.
  * Inherited counters will not do: Linux 6.1, for one, never reports them thread by thread. */
 
@@ -10474,7 +10342,7 @@ static void threads_name(const struct session *session, struct results *results)
 			scope_name_thread(session, results, thread);
 }
 
-/* ==== 54. Comparisons ===================================================
+/* ==== 53. Comparisons ===================================================
  * Whether a change stands out from the noise, and whether it lies within a limit. */
 
 struct estimate {
@@ -10614,7 +10482,7 @@ static enum verdict_kind change_verdict(const struct change *change, const struc
 	                                                               : VERDICT_INCONCLUSIVE;
 }
 
-/* ==== 55. Baselines =====================================================
+/* ==== 54. Baselines =====================================================
  * The counts that an earlier `stat --json` has saved, pmu's or perf's. */
 
 struct saved {
@@ -10820,7 +10688,7 @@ static struct saved *baseline_take(const struct baseline *baseline, const char *
 
 /* ######## MODEL ####################################################### */
 
-/* ==== 56. Strangers' files ==============================================
+/* ==== 55. Strangers' files ==============================================
  * Opens a path that came from a recording or another process: only a regular file, only beneath
  * its root, and unharmed if it shrinks. */
 
@@ -10953,7 +10821,7 @@ static bool same_build(const char *recorded, const char *found)
 	       !recorded[strlen(found) + strspn(recorded + strlen(found), "0")];
 }
 
-/* ==== 57. Images ========================================================
+/* ==== 56. Images ========================================================
  * The files that code was mapped from. One that is not the file recorded is never used. */
 
 enum image_kind { IMAGE_FILE, IMAGE_VDSO, IMAGE_JIT, IMAGE_KERNEL, IMAGE_NONE, IMAGE_WAIT };
@@ -11431,7 +11299,7 @@ static bool image_is_intact(struct image *image, struct stat *status)
 	return false;
 }
 
-/* ==== 58. Function names ================================================
+/* ==== 57. Function names ================================================
  * From ELF files and kallsyms into each image's ranges. */
 
 /* Longer names are cut, and then shown mangled. */
@@ -11787,7 +11655,7 @@ static const char *name_shown(struct name *name, const struct image *image)
 	return name->shown;
 }
 
-/* ==== 59. JIT names =====================================================
+/* ==== 58. JIT names =====================================================
  * From a runtime's perf-PID.map or jit-PID.dump, which is read as it grows. */
 
 struct jit_line {
@@ -12027,7 +11895,7 @@ static bool jit_read(struct origin *origin, struct image *image)
 	return fresh;
 }
 
-/* ==== 60. Tasks and mappings ============================================
+/* ==== 59. Tasks and mappings ============================================
  * Who ran what, and where, as of the record being handled. */
 
 /* A forked child shares its parent's until one of them maps something. */
@@ -12467,7 +12335,7 @@ static void place_load(struct origin *origin, const struct place *place,
 	           &(struct vantage){ process_root(process), (int)process->pid, place->mapping });
 }
 
-/* ==== 61. Name sources ==================================================
+/* ==== 60. Name sources ==================================================
  * Where the function at a place is looked for. Whoever starts a model gives it a list of these. */
 
 /* A map that is older than `born`, a time of day, is not used. */
@@ -12586,7 +12454,7 @@ static void model_start(struct model *model)
 	model->origin.owner = geteuid();
 }
 
-/* ==== 62. Letting go ====================================================
+/* ==== 61. Letting go ====================================================
  * What no live process needs is given up, so that a long recording neither grows in memory nor keeps
  * deleted files on the target's disk. */
 
@@ -12658,7 +12526,7 @@ static void images_release(struct origin *origin, bool thorough)
 	free(images.items);
 }
 
-/* ==== 63. Call chains ===================================================
+/* ==== 62. Call chains ===================================================
  * One sample's chain as the kernel lays it out, with the user part unwound if there is a stack copy.
  * One that could not be finished ends in its enum stack_end, where no code can be. */
 
@@ -12846,7 +12714,7 @@ static const char *stacks_text(const struct stack_tally *tally, bool with_reason
 	return text;
 }
 
-/* ==== 64. Accounts ======================================================
+/* ==== 63. Accounts ======================================================
  * What the samples of each event add up to, and where the rest of its count went. */
 
 /* Where an event's total went, in its own unit. */
@@ -12928,7 +12796,7 @@ struct sighting {
 	uint16_t misc; /* of its record */
 };
 
-/* ==== 65. The profile ===================================================
+/* ==== 64. The profile ===================================================
  * One tree of interned frames, which every view walks. It grows with distinct stacks, not samples. */
 
 enum key {
@@ -13304,7 +13172,7 @@ PMU__INLINE void profile_add(struct profile *profile, const struct sighting *see
 
 /* ######## STREAMS ##################################################### */
 
-/* ==== 66. perf.data =====================================================
+/* ==== 65. perf.data =====================================================
  * The format, and pmu's own records in it. docs/format.md describes those. */
 
 #define FILE_MAGIC UINT64_C(0x32454c4946524550) /* PERFILE2 */
@@ -13358,7 +13226,7 @@ enum own_kind {
 	OWN_LOAD
 };
 
-/* ==== 67. Sinks =========================================================
+/* ==== 66. Sinks =========================================================
  * Where a source delivers. A sink is this struct at the start of its own, and three functions. Samples
  * come as sightings; a live source puts all else into `buffer`, as records of perf.data. */
 
@@ -13500,7 +13368,7 @@ static void profile_sink_start(struct profile_sink *into, const struct profile_w
 	                         wanted->comms || wanted->pids || wanted->tids;
 }
 
-/* ==== 68. Writing a recording ===========================================
+/* ==== 67. Writing a recording ===========================================
  * Only whole records reach the file, and the header always tells how many, so that it can be read
  * whenever the recorder dies. */
 
@@ -13852,7 +13720,7 @@ static void writer_finish(struct writer *writer)
 		     writer->path, own.st_nlink ? "renamed" : "deleted");
 }
 
-/* ==== 69. What was there before =========================================
+/* ==== 68. What was there before =========================================
  * The kernel reports only what happens from now on. The rest is made up from /proc. */
 
 /* Ends a task's record, and takes it in just as a reader will. */
@@ -13943,7 +13811,7 @@ static void describe_kernel_part(struct sink *sink, const char *name, uint64_t s
 	task_record_end(sink, &(struct pmu__sample){ .pid = UINT32_MAX, .time = sink->time });
 }
 
-/* ==== 70. The file sink =================================================
+/* ==== 69. The file sink =================================================
  * Writes each sample, and before it the name of each function that it is the first to meet. */
 
 static void store_image(struct writer *writer, struct image *image)
@@ -14194,7 +14062,7 @@ static struct writer *file_sink_new(struct session *session, struct model *model
 	return writer;
 }
 
-/* ==== 71. The recorder ==================================================
+/* ==== 70. The recorder ==================================================
  * The live source: from a session's rings, through a model, into a sink. It costs more for each
  * sample than copying the rings unread would, and so the recording needs nothing from this machine. */
 
@@ -14297,7 +14165,7 @@ struct recorder {
 	struct chain chain;
 };
 
-/* ==== 72. Waits =========================================================
+/* ==== 71. Waits =========================================================
  * What --off-cpu and --wall share: each thread's state and stacks, and samples that weigh time. */
 
 /* A line of /proc/TID/syscall. */
@@ -14596,7 +14464,7 @@ static struct accounts waits_judge(struct recorder *recorder)
 	return accounts;
 }
 
-/* ==== 73. Sleeping threads ==============================================
+/* ==== 72. Sleeping threads ==============================================
  * A sleeper's system call, pc and stack are read through /proc, and it never feels that. */
 
 /* The kernel copies only as much stack as there is, but takes the whole size in the ring. The most
@@ -14721,7 +14589,7 @@ static const char *why_unreadable(int pid)
 	                        pid));
 }
 
-/* ==== 74. Stopping threads ==============================================
+/* ==== 73. Stopping threads ==============================================
  * Only under --stop-threads, since any stop can cut a system call short. A thread is traced from the stop
  * until its copy is made, and pmu does nothing that could block in between. */
 
@@ -14965,7 +14833,7 @@ static void threads_unwind(struct recorder *recorder)
 	}
 }
 
-/* ==== 75. Time off the CPU ==============================================
+/* ==== 74. Time off the CPU ==============================================
  * --off-cpu. A sample at each switch out gives the stack. The times come from the switch records, which
  * have a ring of their own, so that they outlast the loss of a sample. */
 
@@ -15142,7 +15010,7 @@ static void off_cpu_catch_up(struct recorder *recorder, uint64_t time)
 	free(threads.items);
 }
 
-/* ==== 76. The wall clock ================================================
+/* ==== 75. The wall clock ================================================
  * --wall, which needs no perf_event. At each look, every thread has lived for the time since the last.
  * The scheduler says how much of that it ran and waited for a CPU, and it slept for the rest. Only the
  * stacks are sampled: a sleeper's through /proc, and a running thread's by cpu-clock or by a stop. */
@@ -15514,7 +15382,7 @@ static void waits_catch_up(struct recorder *recorder, uint64_t time, bool last_t
 	folds_deliver(recorder);
 }
 
-/* ==== 77. Reconciling ===================================================
+/* ==== 76. Reconciling ===================================================
  * Reconciles each event's samples with its counter's own total. docs/statuses.md has the rules. */
 
 static const char *sampled_name(const struct event *event)
@@ -15780,10 +15648,10 @@ static struct accounts accounts_judge(struct recorder *recorder, struct event *e
 		              "%s: the counter stood still for %.1f%% of the time, with no "
 		              "samples; use -e cpu-clock",
 		              name, MIN(percent(tally->stopped_time, verdict.time), 100));
-	else if (event_zero(session, event) != ZERO_TRUE)
+	else if (event_zero(session, event) != PMU__ZERO_TRUE)
 		store_message(sink, true, "%s: not counted: %s", name,
-		              event_zero(session, event) == ZERO_DEAD ? dead_counter
-		                                                      : unproven_zero);
+		              event_zero(session, event) == PMU__ZERO_DEAD ? pmu__dead_counter
+		                                                           : pmu__unproven_zero);
 	else if (is_cycles(&session->target, event) && !event->some_kinds &&
 	         ratio(total, verdict.user_time) < 0.05 &&
 	         (user_only ? usage_comparable(&session->target) &&
@@ -15887,7 +15755,7 @@ static const char *accounts_close(struct recorder *recorder)
 	return line;
 }
 
-/* ==== 78. Spilling ======================================================
+/* ==== 77. Spilling ======================================================
  * While one record takes long (a symbol table, a slow pipe), a timer moves the rings' contents to
  * larger rings of pmu's own. Those take memory only while they hold something. */
 
@@ -16051,7 +15919,7 @@ static void spill_release(struct recorder *recorder)
 	recorder->spill.used = used;
 }
 
-/* ==== 79. Taking records ================================================
+/* ==== 78. Taking records ================================================
  * Applies each of the kernel's records to the model, and passes it on to the sink. */
 
 struct event_id {
@@ -16346,7 +16214,7 @@ static void take_record(struct recorder *recorder, const struct pmu__header *hea
 	record_end_with(sink, &sample, id);
 }
 
-/* ==== 80. Draining ======================================================
+/* ==== 79. Draining ======================================================
  * Moves records from the rings to the sink, in time order. */
 
 /* The ring that holds a source's oldest record, or NULL. */
@@ -16536,7 +16404,7 @@ static void drain_until_end(struct recorder *recorder)
 	}
 }
 
-/* ==== 81. Choosing samples ==============================================
+/* ==== 80. Choosing samples ==============================================
  * From the options to the fields, events and rates that a recorder asks for. */
 
 /* Faults come faster than stacks can be unwound. A prime period keeps step with few loops. */
@@ -16806,7 +16674,7 @@ static void record_choose_wall(struct recorder *recorder)
 	record_choose_events(recorder);
 }
 
-/* ==== 82. Running a recorder ============================================
+/* ==== 81. Running a recorder ============================================
  * Opens its events and rings, and follows the target to its end. */
 
 /* Opens a tracepoint with its fields, if their format is known and this user may see them. */
@@ -16871,9 +16739,6 @@ static void record_open(void *context)
 			             ? "%s: %s; or use --wall, which needs no perf_event"
 			             : "%s: %s",
 			     event->is.name, event->problem);
-		if (pmu__is_kernel_only(&event->is) && event->attr.type == PMU__TYPE_SOFTWARE &&
-		    event->attr.flags & PMU__EXCLUDE_KERNEL)
-			fail("%s: it happens only in the kernel; drop :u", event->is.name);
 	}
 }
 
@@ -17206,7 +17071,7 @@ static int record_follow(struct recorder *recorder)
 	return status;
 }
 
-/* ==== 83. Switching files ===============================================
+/* ==== 82. Switching files ===============================================
  * The flight recorder: each file starts with all that the model knows, and has accounts of its own. */
 
 struct flight {
@@ -17457,7 +17322,7 @@ static void flight_start(struct recorder *recorder, struct writer *writer, const
 	recorder->session.run.own_signal = SIGUSR2;
 }
 
-/* ==== 84. Input =========================================================
+/* ==== 83. Input =========================================================
  * A recording's bytes, from a file or a pipe, a record at a time. */
 
 enum { INPUT_WINDOW = 4 * RECORD_LIMIT, SECTION_LIMIT = 16 << 20 };
@@ -17685,7 +17550,7 @@ static bool input_was_unpacked(struct input *input)
 	return !status;
 }
 
-/* ==== 85. Reading a recording ===========================================
+/* ==== 84. Reading a recording ===========================================
  * Headers, features and pmu's own records: all that is not a sample or a task's doing. */
 
 enum { ID_LIMIT = 1 << 21, FORMAT_LIMIT = 1 << 14, MESSAGE_LIMIT = 1000 };
@@ -18201,7 +18066,7 @@ static void read_file_record(struct recording *recording, const struct pmu__head
 	}
 }
 
-/* ==== 86. Playing it back ===============================================
+/* ==== 85. Playing it back ===============================================
  * Hands each sample over in time order, with the tasks and mappings as they were then. */
 
 /* perf writes one CPU's records after another's. A round's records are no older than those of the
@@ -18549,7 +18414,7 @@ static void play(struct recording *recording, const char *path)
 
 /* ######## APPLETS ##################################################### */
 
-/* ==== 87. Printing counts ===============================================
+/* ==== 86. Printing counts ===============================================
  * Text, CSV, JSON and bare values. None of them decides a status. */
 
 /* What is shown beside an event. */
@@ -19032,7 +18897,7 @@ static void lines_explain(const struct session *session, const struct line *line
 	}
 }
 
-/* ==== 88. Printing conclusions ==========================================
+/* ==== 87. Printing conclusions ==========================================
  * What the counts come to: a table against the first command or the baseline, and the largest loss. */
 
 enum { COMPARED_WIDTH = 18 };
@@ -19138,7 +19003,7 @@ static void topdown_print_advice(struct session *session, const struct line *lin
 	}
 }
 
-/* ==== 89. Planning counts ===============================================
+/* ==== 88. Planning counts ===============================================
  * From the options to open events: budgets, groups, and the runs of --exact. */
 
 static const struct option stat_options[] = {
@@ -19526,11 +19391,6 @@ static void stat_open(void *context)
 			      is_open(LAST(event->metric->inputs)->event);
 		} else if (is_own(event)) {
 			event->problem = own_problem(&session->target, event);
-		} else if (event->is.parts[0].type == PMU__TYPE_SOFTWARE &&
-		           pmu__is_kernel_only(&event->is) &&
-		           event->is.flags & PMU__EXCLUDE_KERNEL) {
-			event->problem =
-			        "it happens only in the kernel, so :u would give a false 0";
 		} else if (!event_open(session, event, attr) && event->error == PMU_TOO_MANY) {
 			group_refuse(session, event);
 		}
@@ -19553,7 +19413,7 @@ static void stat_open(void *context)
 	     session->command.words ? ", so the command was not started" : "");
 }
 
-/* ==== 90. Checks ========================================================
+/* ==== 89. Checks ========================================================
  * Budgets, and the gate on regressions. */
 
 static void budgets_check(struct job *job, struct results *totals)
@@ -19700,7 +19560,7 @@ static void lines_judge(struct job *job, const struct line *lines, size_t count)
 		               "no event has a count on both sides");
 }
 
-/* ==== 91. stat ==========================================================
+/* ==== 90. stat ==========================================================
  * Runs the target, and prints and checks the results. */
 
 static int by_key(const void *one, const void *other)
@@ -20131,7 +19991,7 @@ static int stat_main(char **words)
 	return finish(status, job->check_failed);
 }
 
-/* ==== 92. list ==========================================================
+/* ==== 91. list ==========================================================
  * The events of this machine or of a named core, and their encodings. */
 
 static struct {
@@ -20188,14 +20048,15 @@ static const char *list_refusal(struct pmu__machine *machine, const char *name)
 		bool runs = pmu__count_read(fd, &count);
 		close(fd);
 		if (!runs)
-			return counters_taken;
+			return pmu__counters_taken;
 		if (!pmu__is_on_core(&event) || count.raw)
 			continue;
-		if (machine->core_count < 2 && !trial_count(machine, event, part, false, 1, &count))
+		if (machine->core_count < 2 &&
+		    !pmu__count_work(machine, event, part, false, 1, &count, cause))
 			return cause;
-		enum zero zero = trial_zero(machine, event, part);
-		if (zero != ZERO_TRUE)
-			return zero == ZERO_DEAD ? dead_counter : unproven_zero;
+		enum pmu__zero zero = pmu__judge_zero(machine, &event, part);
+		if (zero != PMU__ZERO_TRUE)
+			return zero == PMU__ZERO_DEAD ? pmu__dead_counter : pmu__unproven_zero;
 	}
 	return NULL;
 }
@@ -20456,7 +20317,7 @@ static void list_encode(struct pmu__machine *machine, const struct event *event)
 	}
 }
 
-/* ==== 93. Probe =========================================================
+/* ==== 92. Probe =========================================================
  * What this machine permits, each answer found by trying it. */
 
 /* `detail` is the cause and the fix of a "no", or else more to know. */
@@ -20623,7 +20484,7 @@ static void probe(struct pmu__machine *machine)
 	fields_end(json ? "\n" : "");
 }
 
-/* ==== 94. Verification ==================================================
+/* ==== 93. Verification ==================================================
  * Holds the portable events against the known work, on each kind of core. */
 
 /* What a turn of the work must count, in hundredths. The kernel's interrupts add a little to each. */
@@ -20649,7 +20510,7 @@ static const struct expectation {
 /* Prints the verdict on one event, and returns whether it is sound. */
 static bool verify_event(struct pmu__machine *machine, const struct expectation *row, int core)
 {
-	size_t turns = row->missing ? WORK_CELLS : 16 * WORK_CELLS;
+	size_t turns = row->missing ? PMU__CELLS : 16 * PMU__CELLS;
 	uint64_t counted = UINT64_MAX;
 	struct pmu__count count;
 	uint64_t least = (uint64_t)turns * row->least / 100,
@@ -20664,7 +20525,7 @@ static bool verify_event(struct pmu__machine *machine, const struct expectation 
 		pmu__refuse_lacking(machine, core, "has no exact equal", cause);
 	/* Whatever disturbs a try can only add to it. */
 	for (int try = 0; try < 3 && part < event.part_count &&
-	                  trial_count(machine, event, part, row->missing, turns, &count);
+	                  pmu__count_work(machine, event, part, row->missing, turns, &count, cause);
 	     try++)
 		counted = MIN(counted, count.raw);
 	bool absent = counted == UINT64_MAX, right = counted >= least && counted <= most;
@@ -20694,7 +20555,7 @@ static bool verify(struct pmu__machine *machine)
 {
 	bool sound = true;
 
-#ifndef WORK_LOOP
+#ifndef PMU__WORK
 	fail("--verify has no work of known size for this architecture");
 #endif
 	pmu__discover(machine);
@@ -20760,7 +20621,7 @@ static int list_main(char **words)
 	return finish(0, false);
 }
 
-/* ==== 95. record ========================================================
+/* ==== 94. record ========================================================
  * Wires a recorder to the file sink. */
 
 static const struct option record_options[] = {
@@ -20831,7 +20692,7 @@ static int record_main(char **words)
 	return finish(status, false);
 }
 
-/* ==== 96. Headings ======================================================
+/* ==== 95. Headings ======================================================
  * What comes before every view: how whole the recording is, and how much of it has names. */
 
 #define KEY_NAMES "comm pid tid cpu daddr dso sym addr srcline"
@@ -21132,7 +20993,7 @@ static void print_messages_json(const struct report *report)
 	print("]}\n");
 }
 
-/* ==== 97. Binutils ======================================================
+/* ==== 96. Binutils ======================================================
  * Source lines, inlined functions and disassembly, where the host has the tools. */
 
 #define SOURCE_NEEDS "addr2line (or CROSS_COMPILE) and the recorded files, built with -g"
@@ -21390,7 +21251,7 @@ static void view_annotate(struct report *report, const struct series *series)
 	free(nodes.items);
 }
 
-/* ==== 98. Table view ====================================================
+/* ==== 97. Table view ====================================================
  * The profile by sort keys: as text, CSV or JSON, and against an older one. */
 
 enum { COLUMNS = 4 }; /* events side by side */
@@ -21887,7 +21748,7 @@ static void view_threads(struct report *report, const struct series *first)
 	free(totals.items);
 }
 
-/* ==== 99. Stack views ===================================================
+/* ==== 98. Stack views ===================================================
  * Call trees, folded stacks and the flame graph. */
 
 static const char *node_name(const struct node *node)
@@ -22160,7 +22021,7 @@ static void view_flame(struct report *report, const struct series *series)
 	say_messages(recording);
 }
 
-/* ==== 100. pprof ========================================================
+/* ==== 99. pprof =========================================================
  * The profile as profile.proto. Its fields may come in any order, so each thing is written when it is
  * first met. The numbers beside the calls are those of the fields. */
 
@@ -22332,7 +22193,7 @@ static void view_pprof(struct report *report, const struct series *first)
 	say_messages(report->recording);
 }
 
-/* ==== 101. Tracepoint fields ============================================
+/* ==== 100. Tracepoint fields ============================================
  * A sample's raw data as name=value, by lines such as "field:char comm[16]; offset:8; size:16; signed:0;". */
 
 static uint64_t format_number(const char *line, const char *key)
@@ -22404,7 +22265,7 @@ static __attribute__((noinline)) void fields_print(const char *format, struct pm
 	}
 }
 
-/* ==== 102. Each sample ==================================================
+/* ==== 101. Each sample ==================================================
  * --script is a sink of its own, which prints as it goes. */
 
 #define SCRIPT_FIELDS "comm pid tid cpu time period event trace addr ip sym symoff dso"
@@ -22648,7 +22509,7 @@ static void view_script(struct report *report, const struct series *first)
 	say_messages(report->recording);
 }
 
-/* ==== 103. Time on the wall =============================================
+/* ==== 102. Time on the wall =============================================
  * --wall hands the view one event, wall-clock: the first clock and the time off the CPU together. */
 
 static void wall_join(struct recording *recording)
@@ -22703,7 +22564,7 @@ static void wall_close(struct recording *recording)
 		sum->shares[share] += off->accounts.shares[share];
 }
 
-/* ==== 104. report =======================================================
+/* ==== 103. report =======================================================
  * Chooses the view, and plays the recording into it. */
 
 static const struct option report_options[] = {
@@ -23113,7 +22974,7 @@ static int diff_main(char **words)
 	return report_main(words);
 }
 
-/* ==== 105. The terminal =================================================
+/* ==== 104. The terminal =================================================
  * A screen of its own, in plain escape codes, that is left as it was found. */
 
 static void terminal_take(void)
@@ -23151,7 +23012,7 @@ static bool terminal_changed(void)
 	return changed;
 }
 
-/* ==== 106. top ==========================================================
+/* ==== 105. top ==========================================================
  * Wires a recorder to the table. Each table is of the time since the last. */
 
 static struct {
@@ -23402,7 +23263,7 @@ static int top_main(char **words)
 	return finish(top->ended ? 0 : status, false);
 }
 
-/* ==== 107. main =========================================================
+/* ==== 106. main =========================================================
  * Chooses the subcommand. */
 
 /* clang-format off */

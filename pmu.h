@@ -40,6 +40,10 @@
  * may not be counted, an event with no :u or :k is narrowed and has the status PMU_USER_ONLY. Where
  * some CPUs have no PMU, a visit to one gives PMU_LOST too, until the set is reset.
  *
+ * An event that could only give a false 0 is refused: one that happens in a mode that is left out, such
+ * as context-switches:u, and one that stays at 0 on work that must move it. To find that out, pmu_open
+ * runs a loop for some microseconds, or for some milliseconds if the event is rare.
+ *
  * pmu_read takes no system call where the kernel lets a thread read its own counters: on x86
  * (rdpmc), on arm64 with kernel.perf_user_access=1, and on RISC-V. Otherwise it uses read(2), and
  * the counter's `slow` says why. Do not turn user access off while a set is open: the processor then
@@ -125,7 +129,8 @@
  *
  *	exact        every call was counted
  *	user-only    so it was, but kernel mode may not be counted
- *	partial      the figures lack some calls: see `left_out` and `depth`
+ *	partial      the figures lack some calls (see `left_out` and `depth`), or are an unproven 0
+ *	suspect      it is a clock, which counts both modes whatever its :u or :k
  *	not-counted  they are withheld, as - or null: there was no call, or it counted other events
  *
  * SAMPLING
@@ -165,12 +170,13 @@
  * a little late, so even with :u an address may be the kernel's.
  *
  * Contents. What is named pmu__ or PMU__ is private, and may change.
- *   1. Public API                   7. PMU discovery               13. Opening a set
- *   2. Kernel ABI                   8. Event names                 14. Ring buffer
- *   3. Processor primitives         9. Event syntax                15. Cursor
- *   4. Words and numbers           10. Refusals                    16. Record decoding
- *   5. Kernel access               11. Opening                     17. Self-sampling
- *   6. Event tables                12. Reading a set               18. Results of regions
+ *   1. Public API                   8. Event names                 15. Ring buffer
+ *   2. Kernel ABI                   9. Event syntax                16. Cursor
+ *   3. Processor primitives        10. Refusals                    17. Record decoding
+ *   4. Words and numbers           11. Opening                     18. Self-sampling
+ *   5. Kernel access               12. Known work                  19. Results of regions
+ *   6. Event tables                13. Reading a set
+ *   7. PMU discovery               14. Opening a set
  */
 #ifndef PMU_H
 #define PMU_H
@@ -207,7 +213,14 @@ enum pmu_error {
 	PMU_WRONG_THREAD = -13
 };
 
-enum pmu_status { PMU_EXACT, PMU_SCALED, PMU_USER_ONLY, PMU_NOT_COUNTED };
+enum pmu_status {
+	PMU_EXACT,
+	PMU_SCALED,
+	PMU_USER_ONLY,
+	PMU_NOT_COUNTED,
+	PMU_UNPROVEN, /* nothing shows that this core counts the event, so a value of 0 may be false */
+	PMU_ALL_MODES /* a clock counts user and kernel mode together, whatever its :u or :k */
+};
 
 struct pmu_counter {
 	char name[64];
@@ -215,7 +228,8 @@ struct pmu_counter {
 	const char *slow;       /* NULL if read without a system call; else why not */
 
 	int pmu__fds[PMU__MAX_CORES], pmu__part_count;
-	bool pmu__leads[PMU__MAX_CORES], pmu__narrowed, pmu__steady, pmu__mixed, pmu__gaps;
+	bool pmu__leads[PMU__MAX_CORES], pmu__steady, pmu__mixed, pmu__gaps;
+	enum pmu_status pmu__standing;       /* the status while it counts all the time */
 	uint64_t pmu__enabled, pmu__running; /* the times at the last reset */
 	uint64_t pmu__read_cost, pmu__region_cost;
 };
@@ -555,6 +569,7 @@ enum {
 #define PMU__EXCLUDE_USER PMU__BIT(4)
 #define PMU__EXCLUDE_KERNEL PMU__BIT(5)
 #define PMU__EXCLUDE_HV PMU__BIT(6)
+#define PMU__EXCLUDE_IDLE PMU__BIT(7)
 #define PMU__MMAP PMU__BIT(8)
 #define PMU__COMM PMU__BIT(9)
 #define PMU__FREQ PMU__BIT(10)
@@ -623,7 +638,14 @@ int pmu__sigtimedwait(const void *set, void *info, const void *timeout) __asm__(
 enum {
 	PMU__F_SETSIG = 10,
 	PMU__F_SETOWN_EX = 15,
-	PMU__MAP_ANONYMOUS = 0x20, /* on the architectures that have a fast path */
+#if defined(__mips__) || defined(__xtensa__)
+	PMU__MAP_ANONYMOUS = 0x800,
+#else
+	PMU__MAP_ANONYMOUS = 0x20,
+#endif
+	PMU__MADV_DONTNEED = 4,
+	PMU__MADV_DONTFORK = 10,
+	PMU__MADV_NOHUGEPAGE = 15,
 	PMU__MADV_WIPEONFORK = 18
 };
 
@@ -1308,6 +1330,7 @@ struct pmu__machine {
 	bool probed;
 	unsigned missing;                        /* rows of pmu__features that this kernel lacks */
 	uint64_t filters_tried, filters_ignored; /* exclude bits: see pmu__ignores */
+	char *cells; /* for the known work, once they have been needed */
 };
 
 static bool pmu__device_type(const char *device, uint32_t *type)
@@ -1860,15 +1883,21 @@ static bool pmu__is_steady(const struct pmu__event *event)
 static bool pmu__is_kernel_only(const struct pmu__event *event)
 {
 	if (event->part_count && event->parts[0].type == PMU__TYPE_TRACEPOINT)
-		return !pmu__starts(event->name, "syscalls:");
+		return pmu__word_index("syscalls:* probe_* sdt_* uprobes:*", event->name) < 0;
 	return pmu__is(event, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_CONTEXT_SWITCHES) ||
 	       pmu__is(event, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_CPU_MIGRATIONS) ||
 	       pmu__is(event, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_CGROUP_SWITCHES);
 }
 
+/* Whether it is a clock that was asked to count one mode. Its samples obey that, but its count does not. */
+static bool pmu__counts_all_modes(const struct pmu__event *event)
+{
+	return pmu__is_clock(event) && event->flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_KERNEL);
+}
+
 /* Whether the driver, or the table of a known core, says that this core has the event. A driver
  * refuses a generic event that it has no code for; ARMv7's lists the same events for every core. */
-static inline bool pmu__is_vouched(struct pmu__machine *machine, const struct pmu__part *part)
+static bool pmu__is_vouched(struct pmu__machine *machine, const struct pmu__part *part)
 {
 	if (part->core < 0 || part->type == PMU__TYPE_HARDWARE || part->type == PMU__TYPE_HW_CACHE)
 		return true;
@@ -2907,6 +2936,9 @@ static int pmu__open(struct pmu__machine *machine, struct pmu__event *event, int
 		        "one PMU serves several kinds of core, and not all are known to have "
 		        "the event; pin the task to one that has, and ask for r%x",
 		        (unsigned)code);
+	if (event->flags & PMU__EXCLUDE_KERNEL && pmu__is_kernel_only(event))
+		return pmu__fail(message, PMU_NOT_SUPPORTED,
+		                 "it happens only in the kernel, so :u would give a false 0");
 	if (event->flags & PMU__EXCLUDE_HOST &&
 	    (part->core < 0 || pmu__ignores(machine, PMU__EXCLUDE_HOST)))
 		return pmu__refuse_filter(0, message);
@@ -2950,7 +2982,198 @@ static int pmu__blame(char *message, int error, const char *name)
 	return pmu__fail(message, error, "%.100s: %.400s", name, cause);
 }
 
-/* ==== 12. Reading a set ==================================================
+/* ==== 12. Known work =====================================================
+ * A loop whose instructions, branches, loads, stores and misses are known beforehand. Many PMUs open an
+ * event that they lack, so counting it is the only way to learn what a count of 0 is worth. */
+
+/* 128 bytes apart, no two cells share a cache line; together they pass every first-level cache. */
+enum { PMU__CELLS = 1 << 16, PMU__CELL = 128, PMU__CELL_BYTES = PMU__CELLS * PMU__CELL };
+enum { PMU__SPARE_BYTES = 1 << 16 }; /* after the cells, for page faults */
+
+#if defined(__x86_64__) || defined(__i386__)
+#define PMU__WORK "1: mov (%0), %0; mov %0, (%3); test %4, %0; jz 2f; nop; 2: dec %1; jnz 1b"
+#elif defined(__aarch64__) || (defined(__arm__) && (!defined(__thumb__) || defined(__thumb2__)))
+#define PMU__WORK \
+	"1: ldr %0, [%0]; str %0, [%3]; tst %0, %4; beq 2f; nop; 2: subs %1, %1, #1; bne 1b"
+#elif defined(__riscv) && __riscv_xlen == 64
+#define PMU__WORK \
+	"1: ld %0, (%0); sd %0, (%3); and %2, %0, %4; beqz %2, 2f; nop; 2: addi %1, %1, -1; bnez " \
+	"%1, 1b"
+#endif
+
+/* Cells that each point to another, in one cycle that no prefetcher or predictor can foresee. NULL if
+ * there is no memory for them. */
+static char *pmu__cells(struct pmu__machine *machine)
+{
+	enum {
+		MULTIPLIER = 25173,
+		INCREMENT = 13849
+	}; /* a congruential generator of full period */
+
+	if (machine->cells)
+		return machine->cells;
+	char *cells = (char *)mmap(NULL, PMU__CELL_BYTES + PMU__SPARE_BYTES, PROT_READ | PROT_WRITE,
+	                           MAP_PRIVATE | PMU__MAP_ANONYMOUS, -1, 0);
+
+	if (cells == MAP_FAILED)
+		return NULL;
+	pmu__syscall(SYS_madvise, cells + PMU__CELL_BYTES, (size_t)PMU__SPARE_BYTES,
+	             PMU__MADV_NOHUGEPAGE);
+	/* Else they would be in a child's peak RSS. */
+	pmu__syscall(SYS_madvise, cells, (size_t)PMU__CELL_BYTES, PMU__MADV_DONTFORK);
+	for (size_t i = 0; i < PMU__CELLS; i++)
+		*(void **)(void *)(cells + i * PMU__CELL) =
+		        cells + (i * MULTIPLIER + INCREMENT) % PMU__CELLS * PMU__CELL;
+	return machine->cells = cells;
+}
+
+/* A turn has six instructions: a load, a store, two to compute and two taken branches. Among the
+ * `cells`, each load misses the cache, one branch goes either way at random, and a few page faults
+ * come first. */
+static void pmu__work(char *cells, size_t turns)
+{
+	void *still = &still, *at = cells ? (void *)cells : still, *sink;
+	uintptr_t coin = cells ? PMU__CELL_BYTES / 2 : 0, scratch;
+
+	if (cells && pmu__syscall(SYS_madvise, cells + PMU__CELL_BYTES, (size_t)PMU__SPARE_BYTES,
+	                          PMU__MADV_DONTNEED) == 0)
+		for (size_t page = 0; page < PMU__SPARE_BYTES; page += 4096)
+			cells[PMU__CELL_BYTES + page] = 1;
+#ifdef PMU__WORK
+	__asm__ volatile(PMU__WORK
+	                 : "+r"(at), "+r"(turns), "=&r"(scratch)
+	                 : "r"(&sink), "r"(coin)
+	                 : "cc", "memory");
+#else
+	for (; turns; turns--) {
+		*(void *volatile *)&sink = at = *(void *volatile *)at;
+		if ((scratch = (uintptr_t)at & coin))
+			__asm__ volatile("" : : "r"(scratch));
+	}
+#endif
+}
+
+struct pmu__affinity {
+	unsigned long cpus[1024 / (8 * sizeof(long))];
+};
+
+static void pmu__set_affinity(const struct pmu__affinity *affinity)
+{
+	pmu__syscall(SYS_sched_setaffinity, 0, sizeof *affinity, affinity);
+}
+
+/* Moves this thread to a kind of core, as far as it may go there, and gives the CPUs that it had. */
+static void pmu__visit(const struct pmu__machine *machine, int core, struct pmu__affinity *home)
+{
+	const unsigned word_bits = 8 * sizeof(long);
+	struct pmu__affinity there;
+	char text[1024];
+	const char *list = text;
+
+	memset(home, 0, sizeof *home);
+	there = *home;
+	pmu__file(text, sizeof text, PMU__DEVICES "/%s/cpus", machine->cores[core].device);
+	for (uint64_t cpu, last; pmu__range(&list, 10, &cpu, &last);)
+		for (; cpu <= last && cpu < 8 * sizeof there; cpu++)
+			there.cpus[cpu / word_bits] |= 1UL << cpu % word_bits;
+	if (pmu__syscall(SYS_sched_getaffinity, 0, sizeof *home, home) > 0)
+		pmu__set_affinity(&there);
+}
+
+static const char pmu__counters_taken[] = "other programs hold every counter";
+
+/* Counts the known work on the part's kind of core, in every mode that is permitted. False, with the
+ * cause, if the event does not get on the PMU there. */
+static bool pmu__count_work(struct pmu__machine *machine, struct pmu__event event, int part,
+                            bool missing, size_t turns, struct pmu__count *count, char *message)
+{
+	char *cells = missing ? pmu__cells(machine) : NULL;
+	struct pmu__request request;
+	struct pmu__affinity home;
+	struct pmu__count before;
+
+	memset(&request, 0, sizeof request);
+	memset(count, 0, sizeof *count);
+	request.attr.flags = PMU__PINNED;
+	request.cpu = request.group = -1;
+	event.flags = 0;
+	event.levels_given = event.host_given = false;
+	pmu__visit(machine, pmu__is_on_core(&event) ? event.parts[part].core : 0, &home);
+	int fd = pmu__open(machine, &event, part, &request, message);
+
+	if (fd >= 0 && pmu__count_read(fd, &before) && (cells || !missing)) {
+		pmu__work(cells, turns);
+		if (pmu__count_read(fd, count)) {
+			count->raw -= before.raw;
+			count->running -= before.running;
+		}
+	}
+	if (fd >= 0) {
+		close(fd);
+		pmu__fail(message, 0, "%s",
+		          before.enabled ? "it opens, but the kernel never runs it"
+		                         : pmu__counters_taken);
+	}
+	pmu__set_affinity(&home);
+	return count->running;
+}
+
+/* What a count of 0 is worth. */
+enum pmu__zero { PMU__ZERO_UNTRIED, PMU__ZERO_TRUE, PMU__ZERO_UNPROVEN, PMU__ZERO_DEAD };
+
+static const char pmu__dead_counter[] =
+        "the counter opens but stays at 0 on work that must move it; see `pmu list --verify`";
+static const char pmu__unproven_zero[] =
+        "it stays at 0, also in a trial, and nothing shows that this core counts it";
+
+/* Whether the known work cannot leave the event at 0, on any core. */
+static bool pmu__work_must_move(const struct pmu__event *event)
+{
+	char name[PMU__NAME_SIZE];
+	const char *slash = strchr(event->name, '/');
+
+	pmu__word(name, sizeof name, slash ? slash + 1 : event->name, ":/");
+	return pmu__is_steady(event) ||
+	       pmu__word_index(
+	               "branch-misses loads stores L1-dcache-loads L1-dcache-load-misses "
+	               "l2-accesses "
+	               "l1d_cache l1d_cache_refill l2d_cache mem_access inst_spec ld_spec st_spec "
+	               "br_retired br_mis_pred br_mis_pred_retired",
+	               name) >= 0;
+}
+
+/* A 0 needs proof that the event can count: the known work moves it; or it is listed for this core,
+ * and the PMU counts more than cycles and instructions. */
+static enum pmu__zero pmu__judge_zero(struct pmu__machine *machine, const struct pmu__event *event,
+                                      int part)
+{
+	enum { FEW_TURNS = PMU__CELLS / 64 };
+	const struct pmu__part *code = &event->parts[part];
+	bool generic = code->type == PMU__TYPE_HARDWARE || code->type == PMU__TYPE_HW_CACHE;
+	char unused[PMU_MESSAGE_SIZE];
+	struct pmu__event misses;
+	struct pmu__count count;
+
+	/* Most events move at once, which spares the memory for the cells. */
+	bool ran = pmu__count_work(machine, *event, part, false, FEW_TURNS, &count, unused);
+
+	if (ran && !count.raw)
+		ran = pmu__count_work(machine, *event, part, true,
+		                      generic ? (size_t)PMU__CELLS : (size_t)FEW_TURNS, &count,
+		                      unused);
+	if (count.raw)
+		return PMU__ZERO_TRUE;
+	if (ran && pmu__work_must_move(event))
+		return PMU__ZERO_DEAD;
+	memset(&misses, 0, sizeof misses);
+	pmu__resolve(machine, "branch-misses", &misses);
+	if (pmu__count_work(machine, misses, code->core, true, FEW_TURNS, &count, unused) &&
+	    !count.raw)
+		return PMU__ZERO_DEAD;
+	return !generic && pmu__is_vouched(machine, code) ? PMU__ZERO_TRUE : PMU__ZERO_UNPROVEN;
+}
+
+/* ==== 13. Reading a set ==================================================
  * The fast path through the kernel's page, the slow one through read(2), and regions. */
 
 /* Stands for the page of a counter that has none: its index is 0. */
@@ -3035,7 +3258,7 @@ static const char *pmu__read_counter(const struct pmu_counters *counters,
 		return counter->pmu__gaps ? pmu__strayed
 		                          : ": the kernel did not keep it running; cause unknown";
 	*value = status == PMU_EXACT ? sum.raw : pmu__count_scaled(&sum);
-	counter->status = status == PMU_EXACT && counter->pmu__narrowed ? PMU_USER_ONLY : status;
+	counter->status = status == PMU_EXACT ? counter->pmu__standing : status;
 	return NULL;
 }
 
@@ -3175,7 +3398,8 @@ __attribute__((noinline)) int pmu_region_end(struct pmu_counters *counters,
 	region->pmu__error = region->depth ? error : 0;
 	if (!error) {
 		pmu__region_add(counters, region, now, 0 - (uint64_t)(region->depth == 0));
-		counters->pmu__regions++;
+		counters->pmu__regions +=
+		        !counters->pmu__stopped; /* else its cost was not counted */
 	} else {
 		pmu__leave_out(region, region->depth == 0);
 	}
@@ -3183,7 +3407,7 @@ __attribute__((noinline)) int pmu_region_end(struct pmu_counters *counters,
 	return error;
 }
 
-/* ==== 13. Opening a set ==================================================
+/* ==== 14. Opening a set ==================================================
  * The life of a struct pmu_counters. */
 
 static size_t pmu__page_size(void)
@@ -3392,6 +3616,33 @@ static uint64_t pmu__hash_event(uint64_t hash, const struct pmu__event *event, b
 	return hash;
 }
 
+/* The least that a 0 of the event is worth, on any kind of core. Steady events are proved by the set itself. */
+static enum pmu__zero pmu__worst_zero(struct pmu__machine *machine, const struct pmu__event *event)
+{
+	enum pmu__zero worst = PMU__ZERO_TRUE;
+
+	if (!PMU__WITH_LIBRARY || !pmu__is_on_core(event) || pmu__is_steady(event) ||
+	    pmu__needs_slots(event))
+		return worst;
+	for (int part = 0; part < event->part_count; part++) {
+		enum pmu__zero zero = pmu__judge_zero(machine, event, part);
+
+		if (zero > worst)
+			worst = zero;
+	}
+	return worst;
+}
+
+/* An event's status while it counts all the time. */
+static enum pmu_status pmu__standing(const struct pmu__event *event, enum pmu__zero zero)
+{
+	if (pmu__is_clock(event))
+		return pmu__counts_all_modes(event) ? PMU_ALL_MODES : PMU_EXACT;
+	if (event->narrowed)
+		return PMU_USER_ONLY;
+	return zero == PMU__ZERO_UNPROVEN ? PMU_UNPROVEN : PMU_EXACT;
+}
+
 static int pmu__add_counter(struct pmu__event *event, void *context)
 {
 	struct pmu__opening *opening = (struct pmu__opening *)context;
@@ -3412,7 +3663,9 @@ static int pmu__add_counter(struct pmu__event *event, void *context)
 	}
 	opening->group = event->group;
 
+	enum pmu__zero zero = pmu__worst_zero(&opening->machine, event);
 	struct pmu_counter *counter = &counters->counter[counters->count++];
+
 	counters->pmu__pages[index] = &pmu__no_page;
 	pmu__word(counter->name, sizeof counter->name, event->name, "");
 	for (int part = 0; !error && (part == 0 || part < event->part_count); part++)
@@ -3424,18 +3677,19 @@ static int pmu__add_counter(struct pmu__event *event, void *context)
 		          "for fewer, or for multiplexing",
 		          counters->fit);
 	}
+	if (!error && zero == PMU__ZERO_DEAD)
+		error = pmu__fail(counters->message, PMU_NOT_SUPPORTED, "%s", pmu__dead_counter);
 	if (error)
 		return pmu__blame(counters->message, error, event->name);
 	opening->hardware += pmu__is_on_core(event);
-	counter->pmu__narrowed = event->narrowed && !pmu__is_clock(event);
+	counter->status = counter->pmu__standing = pmu__standing(event, zero);
 	counter->pmu__steady = pmu__is_steady(event) && !*event->device &&
 	                       !(event->flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_HOST));
 	counter->pmu__mixed = pmu__is_on_core(event) && opening->machine.core_count > 1;
 	counter->pmu__gaps = pmu__can_stray(&opening->machine, event);
-	counter->status = counter->pmu__narrowed ? PMU_USER_ONLY : PMU_EXACT;
 	if (PMU__WITH_LIBRARY)
-		counters->pmu__events =
-		        pmu__hash_event(counters->pmu__events, event, counter->pmu__narrowed);
+		counters->pmu__events = pmu__hash_event(counters->pmu__events, event,
+		                                        counter->status == PMU_USER_ONLY);
 	counter->slow = pmu__map(counters, &opening->machine, event, index);
 	return 0;
 }
@@ -3495,6 +3749,8 @@ int pmu_open_with(struct pmu_counters *counters, const char *events,
 	parser.message = counters->message;
 
 	int error = pmu__parse(&parser, events ? events : "");
+	if (opening.machine.cells)
+		munmap(opening.machine.cells, PMU__CELL_BYTES + PMU__SPARE_BYTES);
 	if (!error && !counters->pmu__multiplex)
 		error = pmu__calibrate(counters);
 	if (!error)
@@ -3579,7 +3835,7 @@ int pmu_control(bool on)
 	return pmu__control_ask((int)fd, on ? "enable\n" : "disable\n");
 }
 
-/* ==== 14. Ring buffer ====================================================
+/* ==== 15. Ring buffer ====================================================
  * Takes records out of the memory that the kernel writes them to. */
 
 /* `size` is a power of two, and at least a page. */
@@ -3660,7 +3916,7 @@ static void pmu__ring_skip(struct pmu__ring *ring, size_t size)
 #endif
 }
 
-/* ==== 15. Cursor =========================================================
+/* ==== 16. Cursor =========================================================
  * Reads untrusted bytes. It checks bounds, swaps byte order and keeps a sticky error, so a parser
  * reads straight through and looks at `failed` once. Past the end, everything reads as zero. */
 
@@ -3738,7 +3994,7 @@ static inline const char *pmu__string(struct pmu__cursor *cursor)
 	return at ? (const char *)at : "";
 }
 
-/* ==== 16. Record decoding ================================================
+/* ==== 17. Record decoding ================================================
  * The fields of a sample, and those that end every other record. */
 
 struct pmu__sample {
@@ -3874,7 +4130,7 @@ PMU__HOT static bool pmu__decode(const struct pmu__attr *attr, bool is_sample,
 	return !at.failed;
 }
 
-/* ==== 17. Self-sampling ==================================================
+/* ==== 18. Self-sampling ==================================================
  * A thread's own overflows, from its own ring. The signal only says when to look. */
 
 /* A shorter period would leave the thread no time between overflows. */
@@ -4111,7 +4367,7 @@ int pmu_sampler_open(struct pmu_sampler *sampler, const char *event, const struc
 	return error;
 }
 
-/* ==== 18. Results of regions =============================================
+/* ==== 19. Results of regions =============================================
  * Merges regions, and words them with their status in the caller's buffer. */
 
 #if PMU__WITH_LIBRARY
@@ -4254,7 +4510,7 @@ static void pmu__put_result(struct pmu__sheet *sheet, const struct pmu_counters 
 		                                region->min[index], region->max[index] };
 	bool foreign =
 	        calls && (region->pmu__blended || region->pmu__events != counters->pmu__events);
-	char figures[PMU__FIGURES][24] = { "" }, reason[160] = "";
+	char figures[PMU__FIGURES][24] = { "" }, reason[200] = "";
 	const char *cells[PMU__COLUMNS] = { region->name, counter->name };
 
 	for (int i = 0; i < (calls && !foreign ? PMU__FIGURES : 1); i++) {
@@ -4270,12 +4526,21 @@ static void pmu__put_result(struct pmu__sheet *sheet, const struct pmu_counters 
 		pmu__append(reason, sizeof reason, "; calls left out: %lu", region->left_out);
 	if (region->depth)
 		pmu__append(reason, sizeof reason, "; a begin has had no end");
-	if (counter->pmu__narrowed)
+	const char *status = "exact";
+
+	if (counter->pmu__standing == PMU_USER_ONLY) {
+		status = "user-only";
 		pmu__append(reason, sizeof reason, "; user mode only");
-	cells[PMU__COLUMNS - 2] = foreign || !calls                   ? "not-counted"
-	                          : region->left_out || region->depth ? "partial"
-	                          : counter->pmu__narrowed            ? "user-only"
-	                                                              : "exact";
+	} else if (counter->pmu__standing == PMU_ALL_MODES) {
+		status = "suspect";
+		pmu__append(reason, sizeof reason, "; a clock counts both modes");
+	} else if (counter->pmu__standing == PMU_UNPROVEN && !total) {
+		status = "partial";
+		pmu__append(reason, sizeof reason, "; nothing shows that this core counts it");
+	}
+	if (region->left_out || region->depth)
+		status = "partial";
+	cells[PMU__COLUMNS - 2] = foreign || !calls ? "not-counted" : status;
 	cells[PMU__COLUMNS - 1] = *reason ? reason + strlen("; ") : NULL;
 	(sheet->json ? pmu__put_json : pmu__put_row)(sheet, cells);
 }

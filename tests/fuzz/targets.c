@@ -153,7 +153,7 @@ static void fuzz_unwind(const uint8_t *data, size_t size)
 		snapshot.by_kernel = size % 8 == 1;
 		snapshot.asleep = size % 8 == 2;
 		if (snapshot.asleep)
-			snapshot.known = PMU__BIT(snapshot.cpu->sp) | PMU__BIT(UNWIND_PC);
+			snapshot.known = UINT64_C(1) << snapshot.cpu->sp | UINT64_C(1) << UNWIND_PC;
 		unwind(cache, &snapshot,
 		       &(struct one_binary){ { find_anywhere, read_nothing }, binary }.space,
 		       stack);
