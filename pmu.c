@@ -47,80 +47,101 @@
  *  34. Unwinding                 one step, from a frame to its caller
  *  35. Missing registers         what the code proves of a sleeping thread
  *  36. Walking a stack           from a snapshot to return addresses
+ * LEDGER: knows nothing of modes, flags or formats
+ *  37. Rules                     all that can be wrong with a measurement
+ *  38. The ledger                its lines, and the judge
+ *  39. The way out               saying findings, and the exit status
  * SESSION: knows nothing of output formats
- *  37. The session               struct session
- *  38. Event tables              built-in names, and the events asked for
- *  39. Trials                    what the PMU really does
- *  40. Signals                   what pmu is sent, and whether the command was too
- *  41. The command               the child, from fork to reaping
- *  42. Targets                   threads and CPUs, and the taps on them
- *  43. Rings                     buffers within the locked-memory limit
- *  44. Switching                 measuring on and off
- *  45. Control                   --control and pmu_control()
- *  46. The run                   signals, delay and duration, and the end
- *  47. Witnesses                 what each counter is held against
- *  48. Readings                  a value and its status
- *  49. Scopes                    readings by CPU, core or thread, over runs
- *  50. The table of metrics      from a name to a formula over events
- *  51. Metrics                   their groups and their values
- *  52. Threads of a command      ptrace, for --per-thread
- *  53. Comparisons               a change, its interval and its verdict
- *  54. Baselines                 saved counts
+ *  40. The session               struct session
+ *  41. Event tables              built-in names, and the events asked for
+ *  42. Trials                    what the PMU really does
+ *  43. Signals                   what pmu is sent, and whether the command was too
+ *  44. The command               the child, from fork to reaping
+ *  45. Targets                   threads and CPUs, and the taps on them
+ *  46. Rings                     buffers within the locked-memory limit
+ *  47. Usage                     the kernel's own accounts
+ *  48. Usage over a run          how those grow
+ *  49. The census                births, execs and exits
+ *  50. Switching                 measuring on and off
+ *  51. Control                   --control and pmu_control()
+ *  52. The run                   signals, delay and duration, and the end
+ *  53. Witnesses                 what each counter is held against
+ *  54. The target's ledger       the lines that every mode has
+ *  55. Figures                   events, tool events and metrics as rows
+ *  56. Readings                  a value and its status
+ *  57. Scopes                    readings by CPU, core or thread, over runs
+ *  58. The table of metrics      from a name to a formula over events
+ *  59. Choosing metrics          their inputs and groups
+ *  60. Values of metrics         in each scope
+ *  61. Threads as they end       the kernel's reports, for --per-thread
+ *  62. Tracing threads           ptrace, where there are no reports
+ *  63. Comparisons               a change, its interval and its verdict
+ *  64. Baselines                 saved counts
  * MODEL: knows nothing of who feeds it
- *  55. Strangers' files          opening a path beneath a root
- *  56. Images                    the files that code was mapped from
- *  57. Function names            from ELF and kallsyms
- *  58. JIT names                 from perf-PID.map and jitdump
- *  59. Tasks and mappings        struct model
- *  60. Name sources              where a name is looked for
- *  61. Letting go                of what no live process needs
- *  62. Call chains               one sample's stack
- *  63. Accounts                  an event's samples, and the rest of its count
- *  64. The profile               struct profile
+ *  65. Strangers' files          opening a path beneath a root
+ *  66. Images                    the files that code was mapped from
+ *  67. Function names            from ELF and kallsyms
+ *  68. JIT names                 from perf-PID.map and jitdump
+ *  69. Tasks and mappings        struct model
+ *  70. Name sources              where a name is looked for
+ *  71. Letting go                of what no live process needs
+ *  72. Call chains               one sample's stack
+ *  73. Accounts                  an event's samples, and the rest of its count
+ *  74. The profile               struct profile
  * STREAMS: sources and sinks
- *  65. perf.data                 the format
- *  66. Sinks                     struct sink, and the profile as one
- *  67. Writing a recording       headers and whole records
- *  68. What was there before     records made up from /proc
- *  69. The file sink             samples, and the names that they need
- *  70. The recorder              the live source
- *  71. Waits                     what --off-cpu and --wall share
- *  72. Sleeping threads          a call and a stack, through /proc
- *  73. Stopping threads          ptrace, for --stop-threads
- *  74. Time off the CPU          from switches, for --off-cpu
- *  75. The wall clock            from the scheduler's accounts, for --wall
- *  76. Reconciling               samples against the counter's total
- *  77. Spilling                  room for the rings while a record takes long
- *  78. Taking records            from the kernel, through the model
- *  79. Draining                  the rings, in time order
- *  80. Choosing samples          fields, events and rates
- *  81. Running a recorder        from opening to the end of the target
- *  82. Switching files           the flight recorder
- *  83. Input                     a recording's bytes
- *  84. Reading a recording       headers, features and pmu's own records
- *  85. Playing it back           the file source
+ *  75. perf.data                 the format
+ *  76. Sinks                     struct sink, and the profile as one
+ *  77. Writing a recording       headers and whole records
+ *  78. What was there before     records made up from /proc
+ *  79. The file sink             samples, and the names that they need
+ *  80. The recorder              the live source
+ *  81. Waits                     what --off-cpu and --wall share
+ *  82. Sleeping threads          a call and a stack, through /proc
+ *  83. Stopping threads          ptrace, for --stop-threads
+ *  84. Time off the CPU          from switches, for --off-cpu
+ *  85. The wall clock            from the scheduler's accounts, for --wall
+ *  86. Reconciling               samples against the counter's total
+ *  87. The ledger of samples     the lines of one window
+ *  88. Spilling                  room for the rings while a record takes long
+ *  89. Taking records            from the kernel, through the model
+ *  90. Draining                  the rings, in time order
+ *  91. Choosing samples          fields, events and rates
+ *  92. Running a recorder        from opening to the end of the target
+ *  93. Windows                   from one table or file to the next
+ *  94. Switching files           the flight recorder
+ *  95. Files of a recording      how each begins and ends
+ *  96. Input                     a recording's bytes
+ *  97. Reading a recording       headers, features and pmu's own records
+ *  98. Playing it back           the file source
  * APPLETS: know nothing of each other
- *  86. Printing counts           text, CSV, JSON and bare values
- *  87. Printing conclusions      comparisons, and the largest loss
- *  88. Planning counts           budgets, groups and passes
- *  89. Checks                    budgets and the gate
- *  90. stat                      runs, prints and checks
- *  91. list                      events and their encodings
- *  92. Probe                     what this machine permits
- *  93. Verification              counters against the known work
- *  94. record                    wires the recorder to the file sink
- *  95. Headings                  what comes before every view
- *  96. Binutils                  source lines, inlined calls and disassembly
- *  97. Table view                the profile by sort keys
- *  98. Stack views               trees, folded stacks and the flame graph
- *  99. pprof                     profile.proto
- * 100. Tracepoint fields         name=value, from a format
- * 101. Each sample               --script
- * 102. Time on the wall          CPU time and waiting as one event
- * 103. report                    wires a recording to a view
- * 104. The terminal              a screen that is left as it was found
- * 105. top                       wires the recorder to the table
- * 106. main                      chooses the subcommand
+ *  99. Options of a target       for stat, record and top
+ * 100. Options of stat           and which go together
+ * 101. Rows of counts            what every format shows
+ * 102. Counts for programs       CSV, JSON and bare values
+ * 103. Counts for people         the text, and the budget under it
+ * 104. Printing conclusions      comparisons, and the largest loss
+ * 105. Planning counts           budgets, groups and passes
+ * 106. Opening counts            the events of one run
+ * 107. Checks                    budgets and the gate
+ * 108. Around each run           standard input, --pre and --post
+ * 109. stat                      runs, prints and checks
+ * 110. list                      events and their encodings
+ * 111. Probe                     what this machine permits
+ * 112. Verification              counters against the known work
+ * 113. Options of sampling       for record and top
+ * 114. record                    wires the recorder to the file sink
+ * 115. Headings                  what comes before every view
+ * 116. Binutils                  source lines, inlined calls and disassembly
+ * 117. Table view                the profile by sort keys
+ * 118. Stack views               trees, folded stacks and the flame graph
+ * 119. pprof                     profile.proto
+ * 120. Tracepoint fields         name=value, from a format
+ * 121. Each sample               --script
+ * 122. Time on the wall          CPU time and waiting as one event
+ * 123. report                    wires a recording to a view
+ * 124. The terminal              a screen that is left as it was found
+ * 125. top                       wires the recorder to the table
+ * 126. main                      chooses the subcommand
  */
 
 #define _GNU_SOURCE
@@ -573,6 +594,7 @@ static void *block_resize(void *old, size_t size)
 /* -1, 0 or 1, for SORT. */
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
+#define MICROSECOND UINT64_C(1000)
 #define MILLISECOND UINT64_C(1000000)
 #define SECOND UINT64_C(1000000000)
 
@@ -700,6 +722,22 @@ static bool equal(const char *one, const char *other)
 	return strcmp(one, other) == 0;
 }
 
+/* The position of a word in a list that spaces part, or -1. Unlike pmu__word_index, which is for the names
+ * of events, it minds case and has no patterns. */
+static int word_index(const char *list, const char *word)
+{
+	size_t length = strlen(word);
+
+	for (int index = 0; *list; index++) {
+		size_t own = strcspn(list, " ");
+
+		if (own == length && strncmp(list, word, length) == 0)
+			return index;
+		list += own + (list[own] == ' ');
+	}
+	return -1;
+}
+
 static char *text_of_list(const char *pattern, va_list arguments)
 {
 	size_t size = format_list(NULL, 0, pattern, arguments) + 1;
@@ -745,7 +783,7 @@ static const char *base_name(const char *path)
 
 static uint64_t clock_now(clockid_t clock)
 {
-	struct timespec time;
+	struct timespec time = { 0 };
 
 	clock_gettime(clock, &time);
 	return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
@@ -766,6 +804,11 @@ static double ratio(uint64_t part, uint64_t whole)
 static double percent(uint64_t part, uint64_t whole)
 {
 	return 100 * ratio(part, whole);
+}
+
+static double absolute(double value)
+{
+	return value < 0 ? -value : value;
 }
 
 static uint64_t scaled_by(uint64_t value, double factor)
@@ -924,18 +967,17 @@ static void progress(const char *text)
 	output.progress_shown = true;
 }
 
-static void message(const char *kind, const char *pattern, va_list arguments)
+/* One line on standard error. `kind` leads it, and is "" or "warning: ". */
+static void message(const char *kind, const char *text)
 {
 	const char *no_colour = getenv("NO_COLOR");
 	bool colour = *kind && !(no_colour && *no_colour) && is_terminal();
-	char *text = text_of_list(pattern, arguments);
 	char *line = text_of(colour ? "%spmu: \033[33m%s\033[m%s\n" : "%spmu: %s%s\n",
 	                     output.messages_are_comments ? "# " : "", kind, plain(text));
 
 	progress_end();
 	to_standard_error(line);
 	free(line);
-	free(text);
 }
 
 PRINTF(1) static void note(const char *pattern, ...)
@@ -943,8 +985,10 @@ PRINTF(1) static void note(const char *pattern, ...)
 	va_list arguments;
 
 	va_start(arguments, pattern);
-	message("", pattern, arguments);
+	char *text = text_of_list(pattern, arguments);
 	va_end(arguments);
+	message("", text);
+	free(text);
 }
 
 PRINTF(1) static _Noreturn void fail(const char *pattern, ...)
@@ -952,7 +996,7 @@ PRINTF(1) static _Noreturn void fail(const char *pattern, ...)
 	va_list arguments;
 
 	va_start(arguments, pattern);
-	message("", pattern, arguments);
+	message("", text_of_list(pattern, arguments));
 	va_end(arguments);
 	exit(EXIT_PMU);
 }
@@ -975,19 +1019,6 @@ static _Noreturn void refuse_switched_off(const char *what, const char *name)
 
 /* Where the switch is off, the compiler drops what follows. */
 #define NEED(name, what) (PMU_WITH_##name ? (void)0 : refuse_switched_off(what, #name))
-
-/* Whether some figure is less than exact and whole, which is what --strict asks. */
-static bool inexact;
-
-PRINTF(1) static void warn(const char *pattern, ...)
-{
-	va_list arguments;
-
-	inexact = true;
-	va_start(arguments, pattern);
-	message("warning: ", pattern, arguments);
-	va_end(arguments);
-}
 
 static void output_abandon(void)
 {
@@ -1403,8 +1434,14 @@ static const char *kernel_file(const char *name)
 	return brief("%s/%s", access(proc(0), X_OK) == 0 ? proc(0) : "/proc", name);
 }
 
-static const char hidden_symbols[] =
-        "the kernel hides its addresses; run as root, with `sysctl kernel.kptr_restrict=1` or 0";
+static const char *why_symbols_are_hidden(void)
+{
+	if (geteuid())
+		return "the kernel hides its addresses; run as root, with `sysctl "
+		       "kernel.kptr_restrict=1` or 0";
+	return "the kernel hides its addresses; that takes CAP_SYSLOG (--cap-add SYSLOG), and "
+	       "`sysctl kernel.kptr_restrict=1` or 0";
+}
 
 /* The number in a column, counted from 0, of a line whose columns are set apart by spaces; or 0. */
 static uint64_t column_number(const char *line, unsigned column)
@@ -1429,23 +1466,34 @@ static struct schedstat task_schedstat(int tid)
 	return (struct schedstat){ column_number(text, 0), column_number(text, 1) };
 }
 
+#define PROC_TICK (10 * MILLISECOND) /* USER_HZ, the unit of times in /proc */
+
+struct task_totals {
+	uint64_t minor_faults, major_faults, user, system;
+};
+
 struct task_stat {
 	char comm[16];
 	char state;
 	uint32_t cpu;
-	uint64_t faults;
+	uint64_t rss;
+	struct task_totals own, children; /* the second, of those that it has waited for */
 };
 
-/* Reads a thread's `stat`. False if the thread is gone. */
-static bool task_stat(int tid, struct task_stat *into)
+/* Reads the `stat` in the directory of a process or a thread. False if that is gone. */
+static bool task_stat_read(const char *directory, struct task_stat *into)
 {
+	/* Columns, counted from the state. The children's faults follow each of the task's, and their times both. */
 	enum {
 		MINOR_FAULTS = 7,
 		MAJOR_FAULTS = 9,
+		USER = 11,
+		SYSTEM = 12,
+		RSS = 21,
 		PROCESSOR = 36
-	}; /* columns, from the state on */
+	};
 	char text[1024] = "";
-	int fd = open(brief("%s/task/%d/stat", proc(tid), tid), O_RDONLY | O_CLOEXEC);
+	int fd = open(brief("%s/stat", directory), O_RDONLY | O_CLOEXEC);
 
 	read_some(fd, text, sizeof text - 1);
 	close(fd);
@@ -1455,13 +1503,17 @@ static bool task_stat(int tid, struct task_stat *into)
 		return false;
 	const char *columns = name_end + strlen(") ");
 
-	*into = (struct task_stat){
-		.state = *columns,
-		.cpu = (uint32_t)column_number(columns, PROCESSOR),
-		.faults =
-		        column_number(columns, MINOR_FAULTS) + column_number(columns, MAJOR_FAULTS),
-	};
+	*into = (struct task_stat){ .state = *columns,
+		                    .cpu = (uint32_t)column_number(columns, PROCESSOR),
+		                    .rss = column_number(columns, RSS) * pmu__page_size() };
 	memcpy(into->comm, name + 1, MIN((size_t)(name_end - name - 1), sizeof into->comm - 1));
+	for (unsigned children = 0; children < 2; children++)
+		*(children ? &into->children : &into->own) = (struct task_totals){
+			column_number(columns, MINOR_FAULTS + children),
+			column_number(columns, MAJOR_FAULTS + children),
+			column_number(columns, USER + 2 * children) * PROC_TICK,
+			column_number(columns, SYSTEM + 2 * children) * PROC_TICK,
+		};
 	return true;
 }
 
@@ -1788,6 +1840,24 @@ static const char *joined(char *const *words)
 	return intern(line);
 }
 
+#define CGROUPS "/sys/fs/cgroup"
+
+/* The directory of a process's cgroup, under version 2. */
+static const char *task_cgroup(int pid)
+{
+	const char *path = file_field(brief("%s/cgroup", proc(pid)), "0::/");
+
+	return intern(*path ? brief(CGROUPS "/%s", path) : CGROUPS);
+}
+
+/* NULL for the root. */
+static const char *cgroup_parent(const char *directory)
+{
+	if (!pmu__starts(directory, CGROUPS "/"))
+		return NULL;
+	return intern(brief("%.*s", (int)(strrchr(directory, '/') - directory), directory));
+}
+
 static void dict_remove(struct dict *dict, void *entry)
 {
 	struct dict_header *header = (struct dict_header *)entry - 1;
@@ -1834,6 +1904,13 @@ struct tries {
 struct percentage {
 	double value;
 };
+/* Times in ns, which say what a bare number is in. */
+struct seconds {
+	uint64_t time;
+};
+struct milliseconds {
+	uint64_t time;
+};
 
 enum option_kind {
 	OPTION_FLAG,
@@ -1841,8 +1918,11 @@ enum option_kind {
 	OPTION_COUNT,
 	OPTION_TRIES,
 	OPTION_SECONDS,
+	OPTION_MILLISECONDS,
 	OPTION_PERCENTAGE,
 	OPTION_TEXT,
+	OPTION_LIST, /* a text to which a second flag adds, after a comma */
+	OPTION_SOLE, /* a text that may not be given twice */
 	OPTION_TEXTS,
 	OPTION_SWITCHED_OFF /* the value is the name of its switch */
 };
@@ -1860,20 +1940,27 @@ struct __attribute__((packed)) option {
 /* clang-format off */
 #define OPTION_KIND(variable) \
 	_Generic(variable, bool: OPTION_FLAG, int: OPTION_TALLY, uint64_t: OPTION_COUNT, \
-	         struct tries: OPTION_TRIES, double: OPTION_SECONDS, \
+	         struct tries: OPTION_TRIES, struct seconds: OPTION_SECONDS, \
+	         struct milliseconds: OPTION_MILLISECONDS, \
 	         struct percentage: OPTION_PERCENTAGE, const char *: OPTION_TEXT, texts: OPTION_TEXTS)
 #define OPTION_WORDS(name, argument, help) \
 	(PMU_WITH_HELP || sizeof help == 1 ? name "\0" argument "\0" help : name "\0" argument "\0 ")
 #define OPTION(letter, name, argument, help, variable) \
 	{ OPTION_WORDS(name, argument, help), &(variable), letter, OPTION_KIND(variable) }
 /* One that is switched off stays out of --help, and is refused by name. */
+#define OPTION_AS(kind, with, letter, name, argument, help, variable) \
+	{ PMU_WITH_##with ? OPTION_WORDS(name, argument, help) : name "\0[]\0", \
+	  PMU_WITH_##with ? (void *)&(variable) : #with, letter, \
+	  PMU_WITH_##with ? (kind) : OPTION_SWITCHED_OFF }
 #define OPTION_WITH(with, letter, name, argument, help, variable) \
 	{ PMU_WITH_##with ? OPTION_WORDS(name, argument, help) : name "\0[]\0", \
 	  PMU_WITH_##with ? (void *)&(variable) : #with, letter, \
 	  PMU_WITH_##with ? OPTION_KIND(variable) : OPTION_SWITCHED_OFF }
+#define LIST_OPTION(letter, name, argument, help, variable) \
+	{ OPTION_WORDS(name, argument, help), &(variable), letter, OPTION_LIST }
 /* clang-format on */
 
-static bool ignored, strict, verbose;
+static bool ignored, verbose;
 static const char *ignored_text;
 static const char *output_path;
 static char **arguments_given;
@@ -1893,29 +1980,67 @@ static const char *after(const char *word)
 
 enum measure { MEASURE_COUNT, MEASURE_TIME, MEASURE_SIZE };
 
-/* Reads a number such as 12, 0.5, 5e9 or 20M; a time also as 5ms, which comes out in nanoseconds, and
- * a size as 64KiB. A bare k, M, G or T is a power of `thousand`. */
-static bool parse_amount(const char *text, enum measure measure, double thousand, double *value)
+/* Reads a number such as 12, 0.5, 5e9 or 20M. In a size, k, M, G and T are powers of 1,024, and may be
+ * written as in 64KiB; in a count they are powers of 1,000. */
+static bool parse_amount(const char *text, enum measure measure, double *value)
 {
+	const char *prefixes = "bkmgt";
+	bool is_size = measure == MEASURE_SIZE;
+
 	text += strspn(text, " ");
 	if (!pmu__decimal(&text, value))
 		return false;
 	text += strspn(text, " ");
-	int power = measure == MEASURE_TIME ? pmu__word_index("ns us ms s", text) : -1;
-	if (power < 0 && *text) {
-		const char *prefixes = "bkmgt", *prefix = strchr(prefixes, pmu__fold(*text));
+	const char *prefix = *text ? strchr(prefixes, pmu__fold(*text)) : prefixes;
 
-		if (!prefix ||
-		    (text[1] &&
-		     pmu__word_index(measure == MEASURE_SIZE ? "b i ib" : "i", text + 1) < 0) ||
-		    (prefix == prefixes && measure != MEASURE_SIZE))
-			return false;
-		power = (int)(prefix - prefixes);
-		thousand = pmu__fold(text[1]) == 'i' ? 1024 : thousand;
-	}
-	for (; power > 0; power--)
-		*value *= thousand;
+	if (*text && (!prefix || (prefix == prefixes && !is_size) ||
+	              (text[1] && pmu__word_index(is_size ? "b i ib" : "i", text + 1) < 0)))
+		return false;
+	for (; prefix > prefixes; prefix--)
+		*value *= is_size || pmu__fold(text[1]) == 'i' ? 1024 : 1000;
 	return *value < 1.8e19;
+}
+
+/* Reads a time such as 250us, 20ms, 5s, 1m or 2h, in ns. Only a small m is a minute. Any other amount is in
+ * `bare_unit`, unless that is 0. */
+static bool parse_time(const char *text, uint64_t bare_unit, uint64_t *time)
+{
+	static const struct {
+		char name[4];
+		uint64_t length;
+	} units[] = { { "ns", 1 },
+		      { "us", MICROSECOND },
+		      { "ms", MILLISECOND },
+		      { "s", SECOND },
+		      { "m", 60 * SECOND },
+		      { "min", 60 * SECOND },
+		      { "h", 3600 * SECOND },
+		      { "d", 86400 * SECOND } };
+	const char *rest = text + strspn(text, " ");
+	uint64_t unit = 0;
+	double amount;
+
+	if (!pmu__decimal(&rest, &amount))
+		return false;
+	rest += strspn(rest, " ");
+	EACH_OF (known, units)
+		if (pmu__match(known->name, rest) && !equal(rest, "M"))
+			unit = known->length;
+	if (!unit && parse_amount(text, MEASURE_COUNT, &amount))
+		unit = bare_unit;
+	amount = amount * (double)unit + 0.5;
+	if (!unit || amount >= 1e19)
+		return false;
+	*time = (uint64_t)amount;
+	return true;
+}
+
+static bool option_was_given(const char *name)
+{
+	EACH (given, options_given)
+		if (equal(*given, name))
+			return true;
+	return false;
 }
 
 static void option_set(const struct option *option, const char *text)
@@ -1932,7 +2057,7 @@ static void option_set(const struct option *option, const char *text)
 		break;
 	case OPTION_COUNT:
 	case OPTION_TRIES:
-		if (!parse_amount(text, MEASURE_COUNT, 1000, &amount) ||
+		if (!parse_amount(text, MEASURE_COUNT, &amount) ||
 		    amount != (double)(uint64_t)amount || amount > 1e15 ||
 		    (amount < 1 && option->kind == OPTION_COUNT))
 			fail("--%s takes a whole number above 0 (%s), not '%s'", name, after(name),
@@ -1940,11 +2065,28 @@ static void option_set(const struct option *option, const char *text)
 		*(uint64_t *)option->value = (uint64_t)amount;
 		break;
 	case OPTION_SECONDS:
+		if (!parse_time(text, SECOND, option->value))
+			fail("--%s takes a number of seconds, or a time such as 250ms or 1m; not "
+			     "'%s'",
+			     name, text);
+		break;
+	case OPTION_MILLISECONDS:
+		if (!parse_time(text, MILLISECOND, option->value) ||
+		    *(uint64_t *)option->value < MILLISECOND)
+			fail("--%s takes a number of milliseconds above 0, or a time such as 2s or "
+			     "1m; not '%s'",
+			     name, text);
+		break;
 	case OPTION_PERCENTAGE:
 		if (!pmu__decimal(&rest, option->value) || *(double *)option->value > 1e9 ||
-		    (*rest && !equal(rest, option->kind == OPTION_PERCENTAGE ? "%" : "s")))
+		    (*rest && !equal(rest, "%")))
 			fail("--%s takes a number (%s), not '%s'", name, after(name), text);
 		break;
+	case OPTION_LIST:
+		if (*(const char **)option->value)
+			text = text_of("%s,%s", *(const char **)option->value, text);
+		/* fall through */
+	case OPTION_SOLE:
 	case OPTION_TEXT:
 		*(const char **)option->value = text;
 		break;
@@ -1989,6 +2131,17 @@ static const struct option *option_find(const struct subcommand *subcommand, cha
 	     name, subcommand->name);
 }
 
+/* No value is dropped in silence. */
+static void option_check_repeat(const struct option *option)
+{
+	if (option->kind == OPTION_LIST || option->kind == OPTION_TEXTS ||
+	    !option_was_given(option->words))
+		return;
+	if (option->kind == OPTION_SOLE)
+		fail("--%s can be given only once", option->words);
+	note("--%s is given twice; the last holds", option->words);
+}
+
 /* Takes the options at the front, and returns what follows them. */
 static char **options_parse(const struct subcommand *subcommand, char **words)
 {
@@ -2016,6 +2169,8 @@ static char **options_parse(const struct subcommand *subcommand, char **words)
 				value = *words++;
 			else if (*argument && *argument != '[')
 				fail("--%s needs a value: %s", option->words, argument);
+			if (*argument)
+				option_check_repeat(option);
 			option_set(option, value);
 			*PUSH(options_given) = option->words;
 			if (*argument)
@@ -2023,13 +2178,6 @@ static char **options_parse(const struct subcommand *subcommand, char **words)
 		}
 	}
 	return words;
-}
-
-/* The exit status, once the output is safe. A command's failure comes before that of a check. */
-static int finish(int status, bool check_failed)
-{
-	output_close(status);
-	return status ? status : check_failed || (strict && inexact) ? EXIT_CHECK : 0;
 }
 
 /* The next item of a comma-separated list, or NULL. */
@@ -7225,16 +7373,481 @@ static void unwind(struct unwind_cache *cache, const struct snapshot *snapshot,
 	}
 }
 
+/* ######## LEDGER ###################################################### */
+
+/* ==== 37. Rules =========================================================
+ * Everything that can be wrong with a measurement is one row here. docs/statuses.md lists the same ids. */
+
+/* How far a count can be trusted. */
+enum status {
+	EXACT,
+	USER_ONLY,
+	RUSAGE,
+	SCALED,
+	PARTIAL,
+	SUSPECT,
+	UNDEFINED,
+	NOT_COUNTED,
+	NOT_SUPPORTED /* of two statuses, the later holds */
+};
+
+static const struct {
+	char name[14];
+	char preface[17]; /* leads its reason in a message */
+} statuses[] = {
+	[EXACT] = { "exact", "" },
+	[USER_ONLY] = { "user-only", "user mode only: " },
+	[RUSAGE] = { "rusage", "from rusage: " },
+	[SCALED] = { "scaled", "scaled: " },
+	[PARTIAL] = { "partial", "partial: " },
+	[SUSPECT] = { "suspect", "suspect: " },
+	[UNDEFINED] = { "undefined", "" },
+	[NOT_COUNTED] = { "not-counted", "" },
+	[NOT_SUPPORTED] = { "not-supported", "" },
+};
+
+static bool status_has_value(enum status status)
+{
+	return status < UNDEFINED;
+}
+
+enum severity {
+	NOTE,
+	CAVEAT, /* a note that fails --strict: a count's mark, or an event that was substituted or narrowed */
+	WARNING,
+};
+
+/* A rule fires when its line's amount is over all of its limits. With none, any amount is. */
+struct __attribute__((packed)) rule {
+	const char *words; /* the id, a NUL, and the text; ledger_word fills in the {names} */
+	uint8_t severity;
+	uint8_t status;       /* that it gives a count */
+	uint8_t over_percent; /* of the line's whole */
+	uint8_t over_ms;      /* for an amount of time */
+	uint8_t over_periods; /* of the event's sampling period */
+	bool bounded : 1;     /* the work that it stands for fits in the ledger's `missing` */
+	bool last_resort : 1; /* it fires only if no earlier line has given a warning */
+	bool quiet : 1; /* it is stored and shown in reports, but said only if it fails --strict */
+	bool keeps_complete : 1; /* it is about names and stacks, and takes nothing from the samples' total */
+};
+
+/* clang-format off */
+/* What any mode can find of its target and its events. */
+#define TARGET_RULES(X) \
+	X(SET_ID_COMMAND, "set-id-command", WARNING, \
+	  "the kernel stops measuring at a set-id or unreadable program; {cause}", .status = NOT_COUNTED) \
+	X(SET_ID, "set-id", WARNING, "the kernel stops measuring at a set-id or unreadable program, {cause}", \
+	  .status = PARTIAL, .bounded = true) \
+	/* Healthy runs leave under 1 ms beyond the kernel's share, but a virtual CPU can stall in exec or exit. */ \
+	X(UNSEEN_TIME, "unseen-time", WARNING, \
+	  "{share} of the target's CPU time passed unseen; if it runs a set-id or unreadable program, {cause}", \
+	  .status = PARTIAL, .over_percent = 10, .over_ms = 50, .bounded = true) \
+	X(KERNEL_SHARE, "kernel-share", NOTE, \
+	  "{share} of the CPU time, {time}, went to exits and switches, which the kernel's counters miss", \
+	  .over_percent = 5, .over_ms = 5, .quiet = true) \
+	X(CHILDREN_AT_WORK, "children-at-work", WARNING, \
+	  "children outlived the command, and their further work is missing; make it wait for them", \
+	  .status = PARTIAL) \
+	X(CHILDREN_IDLE, "children-idle", WARNING, \
+	  "idle children outlived the command, and any later work of theirs is missing; make it wait for them") \
+	X(CHILDREN_LEFT_OUT, "children-left-out", WARNING, "{cause}") \
+	X(THREADS_MISSED, "threads-missed", WARNING, "{cause}") \
+	X(CGROUP_REPLACED, "cgroup-replaced", WARNING, \
+	  "the cgroup was removed and made anew, and work in the new one is missing; measure its parent", \
+	  .status = PARTIAL, .bounded = true) \
+	X(CPU_OFFLINE, "cpu-offline", WARNING, \
+	  "CPU {cause} went offline, and the kernel counts no more there", .status = PARTIAL, .bounded = true) \
+	X(CPU_ONLINE, "cpu-online", WARNING, "{cause} came online during the run, with no counter", \
+	  .status = PARTIAL, .bounded = true) \
+	X(CPU_WITHOUT_PMU, "cpu-without-pmu", WARNING, "{cause}", .status = PARTIAL, .bounded = true) \
+	X(NEVER_ON, "never-on", WARNING, "measuring was never switched on; see -D and --control", \
+	  .status = NOT_COUNTED) \
+	X(BAD_CONTROL, "bad-control", WARNING, "--control knows enable, disable, stop and ping, not '{cause}'") \
+	X(DEAD_COUNTER, "dead-counter", WARNING, "{cause}", .status = NOT_COUNTED) \
+	X(UNPROVEN_ZERO, "unproven-zero", WARNING, "{cause}", .status = PARTIAL) \
+	X(MAY_WRAP, "may-wrap", WARNING, \
+	  "pmu was held up, and the counter may have wrapped without its overflow interrupt", .status = PARTIAL) \
+	X(AFTER_EXIT, "after-exit", WARNING, \
+	  "it fires after the kernel has taken a task's counters away; use -a", .status = PARTIAL) \
+	X(NARROWED, "user-only", CAVEAT, "{cause}", .status = USER_ONLY, .quiet = true)
+
+/* What only a count can have. */
+#define COUNT_RULES(X) \
+	X(NOT_OPENED, "not-opened", CAVEAT, "{cause}", .status = NOT_SUPPORTED) \
+	X(NO_ROOM, "no-room", CAVEAT, "{cause}", .status = NOT_COUNTED) \
+	X(TOOK_TURNS, "took-turns", CAVEAT, "{cause}", .status = SCALED) \
+	X(ALL_MODES, "all-modes", CAVEAT, \
+	  "a clock counts user and kernel mode together; drop the modifier", .status = SUSPECT) \
+	X(FROM_USAGE, "from-rusage", CAVEAT, "{cause}", .status = RUSAGE) \
+	X(USAGE_UNCONFIRMED, "rusage-unconfirmed", CAVEAT, "{cause}", .status = RUSAGE) \
+	X(USAGE_SHORT, "rusage-short", CAVEAT, "{cause}", .status = PARTIAL) \
+	X(TICK_SPLIT, "tick-split", NOTE, \
+	  "the kernel splits CPU time by its tick, and these tasks were too short for that; use task-clock", \
+	  .status = RUSAGE, .quiet = true) \
+	X(THREAD_SHARED, "thread-shared", CAVEAT, \
+	  "a thread's row includes threads or children that it started during the run", .status = SUSPECT) \
+	X(RUNS_DIFFER, "runs-differ", CAVEAT, \
+	  "the runs of --exact did different work; make each start alike, as with --pre", .status = SUSPECT) \
+	X(RUNS_SPOILT, "runs-spoilt", WARNING, "{cause}")
+
+#define METRIC_RULES(X) \
+	X(UNDEFINED_METRIC, "undefined-metric", CAVEAT, "{cause}", .status = UNDEFINED) \
+	X(SHARES_WRONG, "shares-wrong", CAVEAT, "{cause}", .status = SUSPECT) \
+	X(CORE_UNUSED, "core-unused", CAVEAT, "the target never ran on that kind of core", .status = NOT_COUNTED) \
+	X(NOT_COMPARED, "not-compared", WARNING, "{cause}") \
+	X(BASELINE_DOUBTFUL, "baseline-doubtful", WARNING, "{cause}") \
+	X(INCONCLUSIVE, "inconclusive", WARNING, "{cause}: inconclusive; allow more runs with --max-time or -r")
+
+/* What only samples can have. */
+#define SAMPLE_RULES(X) \
+	X(SUBSTITUTED, "substituted", CAVEAT, "sampling cpu-clock in place of cycles: {cause}") \
+	X(SETTING_CHANGED, "setting-changed", NOTE, "{cause}") \
+	X(ROUND_RATE, "round-rate", NOTE, \
+	  "{n} Hz can keep step with a timer's loop, which then gets too much or too little; try the default rate") \
+	X(LOST_SAMPLES, "lost-samples", WARNING, "{n} samples ({share}) were lost: {cause}") \
+	/* Linux 7.3 drops a few in a thousand among short tasks. */ \
+	X(DROPPED_SAMPLES, "dropped-samples", WARNING, \
+	  "{n} samples ({share}) were lost: the kernel dropped them, though no buffer was seen full", \
+	  .over_percent = 1) \
+	X(THROTTLED, "throttled", WARNING, "throttled for up to {time}, {share} of the time; lower -F or " \
+	  "raise -c, or raise kernel.perf_event_max_sample_rate", .over_percent = 1) \
+	X(OFF_THE_PMU, "off-the-pmu", WARNING, "off the PMU for {share} of the time; {cause}") \
+	X(KERNEL_MISSING, "kernel-missing", WARNING, \
+	  "{share} of the time was in the kernel, and is missing: {cause}", .over_percent = 25, .over_ms = 20) \
+	/* Healthy runs leave up to a quarter unexplained. */ \
+	X(NEVER_SAMPLED, "never-sampled", WARNING, "{share} were counted but never sampled; {cause}", \
+	  .over_percent = 50) \
+	X(COUNTER_STOPPED, "counter-stopped", WARNING, \
+	  "the counter stood still for {share} of the time, with no samples; use -e cpu-clock") \
+	X(COUNTER_SLOW, "counter-slow", WARNING, \
+	  "the counter ran at only {cause} GHz, so it must have stopped; use -e cpu-clock") \
+	X(OVERWEIGHT, "overweight", WARNING, "the samples add up to {share} more than was counted; {cause}", \
+	  .over_percent = 10, .over_periods = 1, .last_resort = true) \
+	X(FEW_SAMPLES, "few-samples", WARNING, \
+	  "under ten samples stand for {time} of CPU time; sample more often (-F, -c)", \
+	  .over_ms = 50, .last_resort = true) \
+	X(HEAVY_SAMPLE, "heavy-sample", WARNING, "one sample carries {share} of the profile; {cause}", \
+	  .over_percent = 10, .last_resort = true) \
+	/* A script of programs that run for 1 ms each leaves an eighth. */ \
+	X(LOW_COVERAGE, "low-coverage", WARNING, \
+	  "the samples cover only {rest}, so the shares are biased; {cause}", \
+	  .over_percent = 20, .over_periods = 10, .last_resort = true) \
+	X(MAX_SIZE, "max-size", WARNING, "the recording was cut short by --max-size") \
+	X(MAPPINGS_LOST, "mappings-lost", WARNING, "{cause} records of tasks and mappings were lost, so samples " \
+	  "have no name until their process was read again from /proc; raise -m") \
+	X(NO_PROC, "no-proc", WARNING, "without a /proc of this pid namespace, processes that were " \
+	  "already running have no names; mount one") \
+	X(THREAD_COUNTS, "thread-counts", WARNING, "-s leaves out the first thread, and those that the kernel " \
+	  "did not report as they ended, and may have cost samples; use `pmu stat --per-thread`") \
+	X(FILE_SHRANK, "file-shrank", WARNING, "a file shrank while it was being read, so names may be missing") \
+	X(JIT_CLOCK, "jit-clock", WARNING, "JIT code was replaced, and its times are on another clock, so " \
+	  "names may be wrong; record with -k mono") \
+	X(STACKS_CUT, "stacks-cut", WARNING, "{cause}", .over_percent = 10, .over_periods = 10, \
+	  .keeps_complete = true)
+
+/* What only --off-cpu and --wall can have, and what only a reader of a recording can find. */
+#define REPORT_RULES(X) \
+	X(SWITCHES_LOST, "switches-lost", WARNING, "{cause}; raise -m") \
+	X(WAITS_MISSING, "waits-missing", WARNING, \
+	  "the accounts miss {share} of the time that the threads lived: {cause}", .over_percent = 2, .over_ms = 1) \
+	X(LATE_LOOKS, "late-looks", WARNING, "the sampler was held up, so late samples stand for {share} of " \
+	  "the time; record for longer, or lower -F", .over_percent = 10) \
+	X(CALLS_CUT, "calls-cut", WARNING, \
+	  "stops may have cut short up to {n} of the target's calls; drop --stop-threads") \
+	X(RUNNING_UNNAMED, "running-without-stacks", NOTE, \
+	  "{share} of the running time has no stack here, and is [running]; --stop-threads gets them", \
+	  .over_percent = 25, .over_ms = 50) \
+	X(SWITCH_COST, "switch-cost", NOTE, \
+	  "sampling {cause} switches took at least {share} of the target's CPU time", .over_percent = 2, .over_ms = 1) \
+	X(QUOTA, "quota", NOTE, "the CPU quota of the target's cgroup throttled it for {time}; see its cpu.max") \
+	X(CUT_SHORT, "cut-short", WARNING, \
+	  "the recording was cut short ({cause}); this is what its first {of} bytes hold") \
+	X(DAMAGED, "damaged", WARNING, "{n} damaged records were left out") \
+	X(OUT_OF_ORDER, "out-of-order", WARNING, "some records could not be put in time order, so names may " \
+	  "be wrong; try pmu record, or perf with a smaller -m and no -z", .keeps_complete = true) \
+	X(FOREIGN_LOSS, "foreign-loss", WARNING, "at least {n} samples were lost; record with a larger -m") \
+	X(FOREIGN_THROTTLES, "foreign-throttles", WARNING, "throttled {n} times; record with a lower -F", \
+	  .over_percent = 1) \
+	X(FOREIGN_OPTION, "foreign-option", WARNING, "{cause}") \
+	X(VMLINUX_UNPLACED, "vmlinux-unplaced", WARNING, "the recording lacks the kernel's address, so names " \
+	  "from --vmlinux are wrong unless it was booted with nokaslr", .keeps_complete = true) \
+	X(NO_NAMES, "no-names", WARNING, "{cause}", .keeps_complete = true) \
+	X(NO_SYMBOLS, "no-symbols", NOTE, "{cause}") \
+	X(ON_TRUST, "taken-on-trust", NOTE, \
+	  "{cause} has no build id, so the copy under --symfs is taken on trust") \
+	X(HELPER, "helper-program", WARNING, "{cause}", .keeps_complete = true) \
+	X(NO_STACKS, "no-stacks", WARNING, \
+	  "the recording has no call stacks, so each total is only the row's own share; record with -g", \
+	  .keeps_complete = true) \
+	X(UNEVEN_SAMPLES, "uneven-samples", WARNING, \
+	  "its samples differ in weight, so their numbers are not shares; drop -n", .over_percent = 10, \
+	  .keeps_complete = true) \
+	X(HINT, "hint", NOTE, "{cause}")
+/* clang-format on */
+
+#define RULE_NUMBER(name, ...) RULE_##name,
+#define RULE_ROW(name, id, severity_, text, ...) \
+	{ id "\0" text, .severity = severity_, __VA_ARGS__ },
+
+enum rule_number {
+	TARGET_RULES(RULE_NUMBER) COUNT_RULES(RULE_NUMBER) SAMPLE_RULES(RULE_NUMBER)
+	        METRIC_RULES(RULE_NUMBER) REPORT_RULES(RULE_NUMBER)
+};
+
+/* A small build ends the table early, and has no code that could name the later rows. */
+/* clang-format off */
+static const struct rule rules[] = {
+	TARGET_RULES(RULE_ROW)
+	COUNT_RULES(RULE_ROW)
+#if PMU_WITH_RECORD || PMU_WITH_REPORT || PMU_WITH_METRICS || PMU_WITH_COMPARE
+	SAMPLE_RULES(RULE_ROW)
+#endif
+#if PMU_WITH_WAITS || PMU_WITH_REPORT || PMU_WITH_METRICS || PMU_WITH_COMPARE
+	METRIC_RULES(RULE_ROW)
+	REPORT_RULES(RULE_ROW)
+#endif
+};
+/* clang-format on */
+
+/* ==== 38. The ledger ====================================================
+ * The account of one measurement, and the one judge of it. */
+
+/* One gap, or one thing that happened. */
+struct ledger_line {
+	enum rule_number rule;
+	uint64_t amount,
+	        of; /* in the rule's own unit: ns, samples, or the event's; 1 of 1 for a plain fact */
+	const char *cause; /* for the rule's text */
+};
+
+/* It starts as zeros. A run has one, as has each rotated file and each table of top; and so has each
+ * event within those. */
+struct ledger {
+	const char *subject; /* the event that it is about, or NULL for all */
+	uint64_t due, seen;  /* what the kernel charged the target, and what pmu measured of it */
+	uint64_t missing;    /* the most CPU time that can have gone unseen */
+	uint64_t period;     /* of the event's samples */
+	VECTOR(struct ledger_line) lines;
+};
+
+static void ledger_add(struct ledger *ledger, enum rule_number rule, uint64_t amount, uint64_t of,
+                       const char *cause)
+{
+	if (amount)
+		*PUSH(ledger->lines) = (struct ledger_line){ rule, amount, of, cause };
+}
+
+/* For a fact that has no figure. */
+static void ledger_add_if(struct ledger *ledger, enum rule_number rule, bool holds)
+{
+	ledger_add(ledger, rule, holds, 1, NULL);
+}
+
+/* For a fact that holds if there is a cause. */
+static void ledger_add_cause(struct ledger *ledger, enum rule_number rule, const char *cause)
+{
+	ledger_add(ledger, rule, cause != NULL, 1, cause);
+}
+
+/* Books what is due and was not seen, less what other lines have explained. */
+static void ledger_close(struct ledger *ledger, enum rule_number rule, uint64_t explained,
+                         const char *cause)
+{
+	uint64_t gap = ledger->due;
+
+	spend(&gap, ledger->seen + explained);
+	ledger_add(ledger, rule, gap, ledger->due, cause);
+}
+
+/* A rule that has fired, in words. One that a recording has stored may be of a rule that this pmu lacks. */
+struct finding {
+	const char *id, *text; /* both interned */
+	enum severity severity;
+	enum status status;
+	bool bounded, quiet, keeps_complete;
+};
+
+typedef VECTOR(struct finding) findings;
+
+static bool line_is_over_limits(const struct ledger *ledger, const struct ledger_line *line)
+{
+	const struct rule *rule = &rules[line->rule];
+
+	return percent(line->amount, MAX(line->of, 1)) > rule->over_percent &&
+	       line->amount > rule->over_ms * MILLISECOND &&
+	       line->amount > rule->over_periods * ledger->period;
+}
+
+/* The text for one {name} of a rule. */
+static const char *line_figure(const struct ledger_line *line, const char *name)
+{
+	double share = percent(line->amount, line->of);
+
+	if (pmu__starts(name, "{n}"))
+		return grouped(line->amount);
+	if (pmu__starts(name, "{of}"))
+		return grouped(line->of);
+	if (pmu__starts(name, "{time}"))
+		return time_text(line->amount);
+	if (pmu__starts(name, "{cause}"))
+		return line->cause;
+	return brief("%.1f%%", pmu__starts(name, "{rest}") ? 100 - share : share);
+}
+
+static struct finding ledger_word(const struct ledger *ledger, const struct ledger_line *line)
+{
+	const struct rule *rule = &rules[line->rule];
+	const char *text = ledger->subject ? brief("%s: ", ledger->subject) : "";
+	const char *rest = after(rule->words);
+
+	for (const char *name; (name = strchr(rest, '{')); rest = strchr(name, '}') + 1)
+		text = brief("%s%.*s%s", text, (int)(name - rest), rest, line_figure(line, name));
+	return (struct finding){ intern(rule->words), intern(brief("%s%s", text, rest)),
+		                 rule->severity,      rule->status,
+		                 rule->bounded,       rule->quiet,
+		                 rule->keeps_complete };
+}
+
+static void findings_add(findings *found, struct finding finding)
+{
+	enum { MOST_FINDINGS = 1000 };
+
+	EACH (known, *found)
+		if (known->text == finding.text)
+			return;
+	if (found->count < MOST_FINDINGS)
+		*PUSH(*found) = finding;
+}
+
+/* Applies the rules, and empties the ledger. Returns whether it closes: that is, with no warning about
+ * the amount that was measured. */
+static bool ledger_judge(struct ledger *ledger, findings *found)
+{
+	bool closes = true;
+
+	EACH (line, ledger->lines) {
+		const struct rule *rule = &rules[line->rule];
+
+		if (!line_is_over_limits(ledger, line) || (rule->last_resort && !closes))
+			continue;
+		findings_add(found, ledger_word(ledger, line));
+		if (rule->severity == WARNING && !rule->keeps_complete)
+			closes = false;
+	}
+	free(ledger->lines.items);
+	memset(&ledger->lines, 0, sizeof ledger->lines);
+	return closes;
+}
+
+/* The finding of a rule that has a cause and no limits. */
+static struct finding finding_of(enum rule_number rule, const char *cause)
+{
+	return ledger_word(&(struct ledger){ 0 }, &(struct ledger_line){ rule, 1, 1, cause });
+}
+
+/* What a count bears: the gravest finding about it. */
+struct mark {
+	struct finding finding; /* zeros for an exact count */
+	uint64_t
+	        missing; /* the most CPU time that a partial count can lack; UINT64_MAX if unknown */
+};
+
+static void mark_lower(struct mark *mark, struct mark other)
+{
+	if (other.finding.status > mark->finding.status)
+		mark->finding = other.finding;
+	mark->missing = MAX(mark->missing, other.missing);
+}
+
+/* Judges a ledger for a count, and lowers the count's mark by what it finds. */
+static void ledger_mark(struct ledger *ledger, struct mark *mark, findings *found)
+{
+	findings own = { 0 };
+
+	ledger_judge(ledger, &own);
+	EACH (finding, own) {
+		struct mark other = { *finding, 0 };
+
+		if (finding->status >= PARTIAL)
+			other.missing = finding->bounded ? ledger->missing : UINT64_MAX;
+		mark_lower(mark, other);
+		if (found)
+			findings_add(found, *finding);
+	}
+	free(own.items);
+}
+
+/* ==== 39. The way out ===================================================
+ * Every finding reaches the user through here, and only here is the exit status decided. */
+
+static struct {
+	bool strict;      /* --strict */
+	bool imperfect;   /* some finding that was given to the user fails that */
+	struct dict said; /* the texts of those that have been said */
+} outcome;
+
+/* For a finding that a view shows in its own way. */
+static void finding_count(const struct finding *finding)
+{
+	outcome.imperfect = outcome.imperfect || finding->severity != NOTE;
+}
+
+static bool finding_was_said(const struct finding *finding)
+{
+	return dict_get(&outcome.said, &finding->text, sizeof finding->text, 0);
+}
+
+/* Says a finding on standard error, unless that has been done. */
+static void finding_say(const struct finding *finding)
+{
+	bool fails = outcome.strict && finding->severity != NOTE;
+
+	finding_count(finding);
+	if (finding_was_said(finding) || (finding->quiet && !fails))
+		return;
+	dict_get(&outcome.said, &finding->text, sizeof finding->text, sizeof finding->text);
+	message(finding->severity == WARNING ? "warning: " : "", finding->text);
+}
+
+static void findings_say(const findings *found)
+{
+	EACH (finding, *found)
+		finding_say(finding);
+}
+
+/* For what belongs to no one measurement. */
+PRINTF(2) static void say(enum rule_number rule, const char *pattern, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, pattern);
+	char *cause = text_of_list(pattern, arguments);
+	va_end(arguments);
+	struct finding finding = finding_of(rule, cause);
+
+	finding_say(&finding);
+	free(cause);
+}
+
+/* The exit status, once the output is safe. A command's failure comes before that of a check. */
+static int finish(int status, bool check_failed)
+{
+	output_close(status);
+	if (status)
+		return status;
+	return check_failed || (outcome.strict && outcome.imperfect) ? EXIT_CHECK : 0;
+}
+
 /* ######## SESSION ##################################################### */
 
-/* ==== 37. The session ===================================================
+/* ==== 40. The session ===================================================
  * What is measured, on what, and for how long. stat, list and record each own one. */
 
 /* One descriptor: an event's part, for one thread and CPU. */
 struct tap {
 	int fd, cpu, core; /* fd is -1 where the part does not apply, and once closed */
 	size_t thread;     /* among the target's */
-	size_t place;      /* the same for the taps of each event on this thread and CPU */
+	size_t site;       /* a thread on a CPU: the same number for the taps of each event there */
 	bool opened, leads, pushed_off;
 	struct pmu__count now, before, base; /* the first two count from the last */
 	uint64_t missed, missed_before;      /* time in which it should have run, and did not */
@@ -7243,42 +7856,38 @@ struct tap {
 struct event {
 	struct pmu__event is;
 	size_t index;
-	bool added;      /* by pmu, for its own use */
+	bool internal;   /* pmu has added it for its own use */
 	bool always_on;  /* also while measuring is switched off */
 	bool resting;    /* not switched on with the others */
 	bool any_cgroup; /* whichever the target's is */
 	bool per_cpu; /* also for tasks, since an inherited event can have a ring only that way */
-	bool some_kinds;       /* only some kinds of core have it */
-	const char *filter;    /* on a tracepoint's fields, or NULL */
-	const char *format;    /* record: that of a tracepoint whose fields are sampled */
-	struct pmu__attr attr; /* what to ask for beyond the event; once open, what was granted */
+	const char *filter; /* on a tracepoint's fields, or NULL */
+
+	/* What opening it has shown. */
+	struct pmu__attr attr; /* as it was granted */
 	int error;
 	const char *problem; /* why it is not open */
+	bool some_kinds;     /* only some kinds of core have it */
 	VECTOR(struct tap) taps;
 	enum pmu__zero zeros[PMU__MAX_CORES]; /* of each part */
-
-	int pass;              /* stat: the run that counts it, under --exact */
-	unsigned explained;    /* stat: the statuses whose reason has been given */
-	const char *starved;   /* stat: why it does not get on the PMU, once that is known */
-	struct metric *metric; /* stat: NULL unless it is no event, but a formula over others */
-	bool feeds;            /* stat: it was added for a metric */
-	bool gated, by_name;   /* stat: by --max-regression, to grow by at most `limit` percent */
-	double limit;
-	struct saved *saved; /* stat: what the baseline has for it, once that has been looked up */
 };
 
 struct thread {
-	int tid, pid; /* -1 stands for all that runs on a CPU */
+	int tid,
+	        pid; /* -1 stands for all that runs on a CPU; the pid is 0 once the thread has ended */
+	bool shared; /* its counts include those of tasks that it has started */
 };
 
 /* The options fill in the first part. */
 struct target {
-	const char *pids, *tids, *cpu_list, *cgroup, *delay, *control;
+	const char *pids, *tids, *cpu_list, *cgroup, *control;
 	bool all_cpus, no_inherit, descendants, all_user, all_kernel;
-	double duration;
+	uint64_t duration; /* or 0 */
+	uint64_t delay;    /* UINT64_MAX waits for --control */
 
 	bool is_command, whole_cpus;
-	bool gated; /* it is not measured from start to end */
+	bool gated;    /* it is not measured from start to end */
+	bool left_out; /* it has children already, which are not measured */
 	int cgroup_fd;
 	const char *online; /* the CPUs, as they were at the start */
 	VECTOR(int) cpus;
@@ -7307,10 +7916,8 @@ struct command {
 	int status, killed_by;
 	int output;                       /* its standard output; 0 for pmu's */
 	bool has_elders;                  /* pmu has children that are not the command's */
-	bool outlived;                    /* some of its children still ran when it ended */
 	struct rusage usage, before_exec; /* `usage` has the orphans' too */
 	struct dict children;
-	const char *cleared; /* the last one that was found not to be set-id */
 	int control_socket;
 	struct signals signals;
 	struct rlimit inherited_files;
@@ -7321,7 +7928,8 @@ struct command {
 
 struct ring {
 	struct pmu__ring map;
-	struct tap *tap;
+	int fd, cpu; /* of the tap that it is polled by */
+	int carrier; /* the descriptor that it is mapped from, if that is another */
 	size_t wanted;
 	const struct event *owner;
 	bool hung_up;
@@ -7331,10 +7939,19 @@ struct ring {
 	size_t sure;
 };
 
+/* Children that are still there when their grace is over. */
+enum survivors { SURVIVORS_NONE, SURVIVORS_IDLE, SURVIVORS_AT_WORK };
+
 struct run {
 	uint64_t start, on_since, elapsed; /* elapsed adds up the stretches that were measured */
-	uint64_t start_at, end_at, next_look;
-	uint64_t overtime; /* for which the command ran on after measuring stopped */
+	uint64_t start_at, end_at;
+	uint64_t next_look, look_every; /* at whether the target is still there */
+	uint64_t overtime;              /* for which the command ran on after measuring stopped */
+	struct {
+		uint64_t began, length; /* it begins when the target ends and leaves children */
+		uint64_t work;          /* their CPU time shortly before it is over, plus 1 */
+	} grace;
+	enum survivors survivors;
 	bool on, over, ended;
 	int interrupted, status;
 	int own_signal; /* 0, or one that is pmu's own, and not for the command */
@@ -7349,32 +7966,84 @@ struct run {
 	VECTOR(struct pollfd) watched;
 };
 
-/* Events of pmu's own, each NULL unless it is needed. */
+/* Events of pmu's own, each NULL unless it is needed, and what they have shown. */
 struct witness {
 	struct event *clock;    /* how long each thread ran */
 	struct event *presence; /* a pinned `cycles`: how long it ran on each kind of core */
 	struct event *faults;   /* what the command's rusage must hold at least */
 	struct event *pulse;    /* stops for good on a CPU that goes offline, as every event does */
-	bool contended;         /* some event has had to wait for a counter */
-	bool told_outlived;
-	const char *narrowing; /* why kernel mode is not counted */
+	bool each_kind_apart;   /* every event is counted by kind of core */
+	bool switches_clock_apart;   /* the kernel does, before Linux 6.2 */
+	bool cgroup_times_are_wrong; /* as they are there too; but no event has to wait */
+	bool contended;              /* some event has had to wait for a counter */
 	uint64_t last_read, longest_unread;
+};
+
+/* Times are in ns, and sizes in bytes. */
+enum usage_kind {
+	USAGE_CPU,
+	USAGE_USER,
+	USAGE_SYSTEM,
+	USAGE_INTERRUPTS,
+	USAGE_IOWAIT,
+	USAGE_STEAL,
+	USAGE_IDLE, /* only of whole CPUs */
+	USAGE_RUNQUEUE,
+	USAGE_THROTTLED,
+	USAGE_THREADS_RAN, /* the CPU time of the threads whose waiting is known */
+	USAGE_MINOR_FAULTS,
+	USAGE_MAJOR_FAULTS,
+	USAGE_SWITCHES,
+	USAGE_READ,
+	USAGE_WRITTEN,
+	USAGE_RSS, /* from here on they are levels, which do not add up over time */
+	USAGE_PEAK_RSS,
+	USAGE_ELAPSED,
+	USAGE_KINDS
+};
+
+struct usage {
+	uint64_t of[USAGE_KINDS];
+	uint32_t known, incomplete; /* a bit for each kind; the second are only lower bounds */
+};
+
+struct usage_book {
+	uint32_t wanted;  /* a bit for each kind that is worth reading */
+	bool from_rusage; /* the command's rusage will give most of them */
+	bool closed;      /* the command has ended */
+	bool has_living_children;
+	unsigned readings;
+	const char *cgroup;
+	struct dict sources;
+	struct usage total;
+	uint64_t first_rss;
+};
+
+struct census {
+	struct event *event; /* NULL unless it has one of its own */
+	bool keeps_ended;    /* tasks, for their names */
+	bool is_kept, lost;  /* records come to it; some did not */
+	uint64_t forks, execs, exits;
+	const char *escaped; /* the last program from which the kernel took the counters, or NULL */
+	pid_t escaped_pid;
+	bool first_escaped; /* that was the command itself */
+	struct dict tasks;
 };
 
 struct session {
 	VECTOR(struct event *) events;
 	VECTOR(struct ring) rings;
 	int groups;
-	bool adding;            /* the events being parsed are pmu's own */
-	struct results *traced; /* NULL unless the command's threads are followed */
 	struct target target;
 	struct witness witness;
+	struct usage_book usage;
+	struct census census;
 	struct run run;
 	struct command command;
 	struct pmu__machine machine;
 };
 
-/* ==== 38. Event tables ==================================================
+/* ==== 41. Event tables ==================================================
  * The built-in names, and the events that the user asked for. */
 
 #if !PMU_WITH_DESCRIPTIONS
@@ -7399,25 +8068,42 @@ static const char event_table[] =
 #endif
         "";
 
-enum own_event { OWN_ELAPSED, OWN_USER, OWN_SYSTEM, OWN_PEAK_RSS, OWN_METRIC };
+/* The tool events, which pmu takes from the kernel's accounts and not from perf_event. */
+/* clang-format off */
+#define TOOL_EVENTS(X) \
+	X("duration_time|elapsed time, in ns", USAGE_ELAPSED, MEASURE_TIME) \
+	X("user_time|the target's time in user mode, in ns", USAGE_USER, MEASURE_TIME) \
+	X("system_time|the target's time in the kernel, in ns", USAGE_SYSTEM, MEASURE_TIME) \
+	X("peak_rss|the peak resident size of the command's largest process, in bytes", USAGE_PEAK_RSS, MEASURE_SIZE) \
+	TOOL_EVENTS_OF_PROC(X)
+#if PMU_WITH_ATTACH
+#define TOOL_EVENTS_OF_PROC(X) \
+	X("runqueue_time|the time spent waiting for a CPU, in ns", USAGE_RUNQUEUE, MEASURE_TIME) \
+	X("throttled_time|the time held back by the cgroup's CPU quota, in ns", USAGE_THROTTLED, MEASURE_TIME) \
+	X("rss|the resident size at the end, in bytes", USAGE_RSS, MEASURE_SIZE) \
+	X("read_bytes|bytes read from storage", USAGE_READ, MEASURE_SIZE) \
+	X("write_bytes|bytes written to storage", USAGE_WRITTEN, MEASURE_SIZE)
+#else
+#define TOOL_EVENTS_OF_PROC(X)
+#endif
+#define TOOL_EVENT_WORDS(words, kind, measure) words,
+#define TOOL_EVENT_ROW(words, kind, measure) { kind, measure },
+/* clang-format on */
 
-static const char *const own_events[] = {
-	"duration_time|elapsed time, in ns",
-	"user_time|the command's time in user mode, in ns",
-	"system_time|the command's time in the kernel, in ns",
-	"peak_rss|the peak resident size of the command's largest process, in bytes",
-	NULL,
-};
+static const char *const tool_event_words[] = { TOOL_EVENTS(TOOL_EVENT_WORDS) NULL };
+
+static const struct tool_event {
+	uint8_t usage_kind, measure;
+} tool_events[] = { TOOL_EVENTS(TOOL_EVENT_ROW) };
 
 enum { EVENT_LIMIT = 4096 };
 
-static texts event_lists, filters;
 static char cause[PMU_MESSAGE_SIZE]; /* of the last refusal by pmu.h */
 
-/* The taps lie by place, and in each place by part. */
-static struct tap *tap_at(const struct event *event, size_t place, int part)
+/* The taps lie by site, and in each site by part. */
+static struct tap *tap_at(const struct event *event, size_t site, int part)
 {
-	return &event->taps.items[place * (size_t)MAX(1, event->is.part_count) + (size_t)part];
+	return &event->taps.items[site * (size_t)MAX(1, event->is.part_count) + (size_t)part];
 }
 
 /* The taps that follow one on the same thread end here. */
@@ -7431,102 +8117,105 @@ static struct tap *taps_of_thread_end(const struct event *event, struct tap *tap
 }
 
 static struct event *event_append(struct session *session, const struct pmu__event *parsed,
-                                  bool added)
+                                  bool internal)
 {
 	struct event *event = allocate(sizeof *event);
+	const struct target *target = &session->target;
 
-	if (session->events.count >= EVENT_LIMIT && !added)
-		fail("more than %d events; ask for fewer", EVENT_LIMIT);
-	*event = (struct event){ .is = *parsed, .index = session->events.count, .added = added };
-	event->attr.flags = PMU__DISABLED;
-	if (PMU_WITH_EXTRAS && !added && !parsed->levels_given &&
-	    (session->target.all_user || session->target.all_kernel)) {
-		event->is.flags |= PMU__EXCLUDE_HV | (session->target.all_user ? PMU__EXCLUDE_KERNEL
-		                                                               : PMU__EXCLUDE_USER);
+	*event = (struct event){ .is = *parsed,
+		                 .index = session->events.count,
+		                 .internal = internal };
+	if (PMU_WITH_EXTRAS && !internal && !parsed->levels_given &&
+	    (target->all_user || target->all_kernel)) {
+		event->is.flags |= PMU__EXCLUDE_HV |
+		                   (target->all_user ? PMU__EXCLUDE_KERNEL : PMU__EXCLUDE_USER);
 		event->is.levels_given = true;
 	}
 	return *PUSH(session->events) = event;
 }
 
-static int take_event(struct pmu__event *parsed, void *context)
-{
-	struct session *session = context;
+typedef VECTOR(struct pmu__event) parsed_events;
 
-	event_append(session, parsed, session->adding);
+static int take_parsed(struct pmu__event *parsed, void *context)
+{
+	parsed_events *list = context;
+
+	if (list->count >= EVENT_LIMIT)
+		fail("more than %d events; ask for fewer", EVENT_LIMIT);
+	*PUSH(*list) = *parsed;
 	return 0;
 }
 
-/* Returns the last. */
-static struct event *events_add(struct session *session, const char *list, bool added)
+/* One -e, and the --filter that goes with it or NULL. */
+struct event_request {
+	const char *list, *filter;
+};
+
+typedef VECTOR(struct event_request) event_requests;
+
+/* Returns a new vector. */
+static parsed_events events_parse(struct session *session, struct event_request request)
 {
+	parsed_events list = { 0 };
 	struct pmu__parser parser = { .machine = &session->machine,
-		                      .take = take_event,
-		                      .context = session,
+		                      .take = take_parsed,
+		                      .context = &list,
 		                      .message = cause,
 		                      .groups = session->groups };
 
-	session->adding = added;
-	if (pmu__parse(&parser, list) != 0 || !session->events.count)
+	if (pmu__parse(&parser, request.list) != 0 || !list.count)
 		fail(PMU_WITH_TABLES ? "%s"
 		                     : "%s (this build has no event tables: -DPMU_WITH_TABLES=0)",
 		     cause);
+	if (session->events.count + list.count > EVENT_LIMIT && list.count > 1)
+		fail("more than %d events; ask for fewer", EVENT_LIMIT);
+	EACH (event, list)
+		refuse_if(PMU_WITH_FIELDS && request.filter &&
+		                  event->parts[0].type != PMU__TYPE_TRACEPOINT,
+		          "--filter must follow an -e that has only tracepoints");
 	session->groups = parser.groups;
+	return list;
+}
+
+/* Returns the last. */
+static struct event *events_add(struct session *session, struct event_request request)
+{
+	parsed_events list = events_parse(session, request);
+
+	EACH (parsed, list)
+		event_append(session, parsed, false)->filter = request.filter;
+	free(list.items);
 	return *LAST(session->events);
 }
 
-/* Those of -e. As in perf, a --filter is for every event of the -e before it. */
-static void events_add_given(struct session *session)
+static int take_one(struct pmu__event *parsed, void *event)
 {
-	const char **list = event_lists.items, **filter = filters.items;
-	size_t first = 0;
-
-	EACH (flag, options_given) {
-		if (equal(*flag, "event")) {
-			first = session->events.count;
-			events_add(session, *list++, false);
-		}
-		if (!PMU_WITH_FIELDS || !equal(*flag, "filter"))
-			continue;
-		size_t at = first;
-		do {
-			struct event *event =
-			        at < session->events.count ? session->events.items[at] : NULL;
-
-			refuse_if(!event || event->is.parts[0].type != PMU__TYPE_TRACEPOINT,
-			          "--filter must follow an -e that has only tracepoints");
-			event->filter = event->filter
-			                        ? text_of("(%s) && (%s)", event->filter, *filter)
-			                        : *filter;
-		} while (++at < session->events.count);
-		filter++;
-	}
-}
-
-static int take_aside(struct pmu__event *parsed, void *event)
-{
-	*(struct event *)event = (struct event){ .is = *parsed };
+	*(struct pmu__event *)event = *parsed;
 	return 0;
 }
 
-/* Parses one event that does not join the others. Returns it; or NULL, with the cause. */
-static struct event *event_aside(struct pmu__machine *machine, struct event *event,
-                                 const char *name)
+/* Parses one event, for a trial or a formula. False, with the cause, if there is no such event. */
+static bool event_parse(struct pmu__machine *machine, const char *name, struct pmu__event *event)
 {
 	struct pmu__parser parser = {
-		.machine = machine, .take = take_aside, .context = event, .message = cause
+		.machine = machine, .take = take_one, .context = event, .message = cause
 	};
 
-	return pmu__parse(&parser, name) == 0 ? event : NULL;
+	memset(event, 0, sizeof *event);
+	return pmu__parse(&parser, name) == 0;
 }
 
-static bool is_metric(const struct event *event)
+static struct event *event_add_internal(struct session *session, const char *name)
 {
-	return PMU_WITH_METRICS && event->metric;
+	struct pmu__event parsed;
+
+	event_parse(&session->machine, name, &parsed);
+	return event_append(session, &parsed, true);
 }
 
-static bool is_own(const struct event *event)
+static bool is_tool_event(const struct pmu__event *event)
 {
-	return event->is.parts[0].type == PMU__TYPE_OWN;
+	return event->parts[0].type == PMU__TYPE_OWN;
 }
 
 static const char *core_name(struct pmu__machine *machine, int core)
@@ -7541,14 +8230,6 @@ static const char *core_name(struct pmu__machine *machine, int core)
 	             name);
 }
 
-static enum measure event_measure(const struct event *event)
-{
-	if (pmu__is(&event->is, PMU__TYPE_OWN, OWN_PEAK_RSS))
-		return MEASURE_SIZE;
-	return (is_own(event) && !is_metric(event)) || pmu__is_clock(&event->is) ? MEASURE_TIME
-	                                                                         : MEASURE_COUNT;
-}
-
 /* A count of user mode alone says so in its name. Clocks count kernel mode regardless. */
 static const char *event_name(const struct event *event, bool narrowed)
 {
@@ -7559,7 +8240,7 @@ static const char *event_name(const struct event *event, bool narrowed)
 	return narrowed ? brief(modified ? "%su" : "%s:u", name) : name;
 }
 
-/* ==== 39. Trials ========================================================
+/* ==== 42. Trials ========================================================
  * What the PMU really does, found by using it on this thread. */
 
 /* The CPUs of a kind of core, or "" if that is all of them. */
@@ -7580,37 +8261,60 @@ static int trial_open(struct pmu__machine *machine, struct pmu__event event, int
 	return pmu__open(machine, &event, part, &request, cause);
 }
 
-/* How many of these events can be on the PMU at once. The kernel checks a group only against an
- * empty PMU, so to learn about the counters that are free, the group must run. */
-static size_t trial_fit(struct pmu__machine *machine, struct event *const *list, size_t count,
-                        bool run)
+/* How many of these events can be on one kind of core's PMU at once. */
+static size_t trial_fit_core(struct pmu__machine *machine, int core, struct event *const *list,
+                             size_t count, bool run)
 {
 	struct pmu__attr attr = { .flags =
 		                          run ? PMU__PINNED : PMU__DISABLED | PMU__ENABLE_ON_EXEC };
-	int leaders[PMU__MAX_CORES] = { -1, -1, -1, -1 };
-	VECTOR(int) fds = { 0 };
+	VECTOR(int) fds = { 0 }; /* the first leads the group */
 	struct pmu__count unused;
 	size_t fit = 0;
 
 	for (bool fits = true; fit < count && fits; fit += fits) {
 		const struct pmu__event *event = &list[fit]->is;
 
-		for (int part = 0; pmu__is_on_core(event) && part < event->part_count && fits;
-		     part++) {
-			int *leader = &leaders[event->parts[part].core];
-			int fd = trial_open(machine, *event, part, attr, *leader);
+		for (int part = 0; part < event->part_count; part++) {
+			if (event->parts[part].core != core)
+				continue;
+			int fd = trial_open(machine, *event, part, attr,
+			                    fds.count ? *fds.items : -1);
 
 			if (fd >= 0)
 				*PUSH(fds) = fd;
-			if (fd >= 0 && *leader < 0)
-				*leader = fd;
-			fits = fd >= 0 ? pmu__count_read(*leader, &unused) : fd != PMU_TOO_MANY;
+			fits = fd >= 0 ? pmu__count_read(*fds.items, &unused) : fd != PMU_TOO_MANY;
 		}
 	}
 	while (fds.count)
 		close(fds.items[--fds.count]);
 	free(fds.items);
 	return fit;
+}
+
+/* The same, on every kind of core; and `beside_cycles` that is pinned there, as a witness is. The kernel
+ * checks a group only against an empty PMU, so to learn about the counters that are free, it must `run`. */
+static size_t trial_fit(struct pmu__machine *machine, struct event *const *list, size_t count,
+                        bool run, bool beside_cycles)
+{
+	struct pmu__affinity home;
+	struct pmu__event cycles;
+	bool visits = run && machine->core_count > 1;
+
+	for (int core = 0; core < machine->core_count; core++) {
+		int witness = -1;
+
+		if (visits)
+			pmu__visit(machine, core, &home);
+		if (beside_cycles && event_parse(machine, "cycles", &cycles))
+			witness = trial_open(machine, cycles, core,
+			                     (struct pmu__attr){ .flags = PMU__PINNED }, -1);
+		count = trial_fit_core(machine, core, list, count, run);
+		if (witness >= 0)
+			close(witness);
+		if (visits)
+			pmu__set_affinity(&home);
+	}
+	return count;
 }
 
 static bool in_one_group(const struct event *one, const struct event *other)
@@ -7626,9 +8330,16 @@ static bool group_fits(struct session *session, const struct event *event, bool 
 	EACH (other, session->events)
 		if (in_one_group(event, *other))
 			*PUSH(group) = *other;
-	bool fits = trial_fit(&session->machine, group.items, group.count, run) == group.count;
+	bool fits = trial_fit(&session->machine, group.items, group.count, run,
+	                      session->witness.presence) == group.count;
 	free(group.items);
 	return fits;
+}
+
+static bool events_all_fit(struct session *session, bool run)
+{
+	return trial_fit(&session->machine, session->events.items, session->events.count, run,
+	                 false) == session->events.count;
 }
 
 /* Dissolves each weak group that does not fit. */
@@ -7654,18 +8365,17 @@ static size_t trial_counters(struct pmu__machine *machine, bool free_ones)
 {
 	const char *name =
 	        ON_X86 ? "branches" : "instructions"; /* there, those have a fixed counter */
-	/* On Apple's cores, both are tied to a few of the counters. */
-	struct event *general =
-	        event_aside(machine, &(struct event){ 0 },
-	                    pmu__starts(machine->cores->device, "apple") ? "r1" : name);
-	struct event *list[PMU_MAX_COUNTERS];
-
-	EACH_OF (item, list)
-		*item = general;
+	struct event general, *list[PMU_MAX_COUNTERS];
 	struct pmu__affinity home;
 
+	/* On Apple's cores, both are tied to a few of the counters. */
+	event_parse(machine, pmu__starts(machine->cores->device, "apple") ? "r1" : name,
+	            &general.is);
+	EACH_OF (item, list)
+		*item = &general;
 	pmu__visit(machine, 0, &home);
-	size_t fit = trial_fit(machine, list, COUNT(list), free_ones);
+	size_t fit = trial_fit_core(machine, 0, list, COUNT(list), free_ones);
+
 	pmu__set_affinity(&home);
 	return fit < COUNT(list) ? fit : 0; /* all "fit" if none opens */
 }
@@ -7688,9 +8398,10 @@ static const char *trial_interrupt(struct pmu__machine *machine)
 	/* RISC-V's first overflow can wait for the next tick. */
 	const uint64_t patience = 25 * MILLISECOND;
 	struct pmu__attr attr = { .sample_period = 100000, .sample_type = PMU__SAMPLE_IP };
-	const struct pmu__event cycles = event_aside(machine, &(struct event){ 0 }, "cycles")->is;
+	struct pmu__event cycles;
 	const char *why = NULL;
 
+	event_parse(machine, "cycles", &cycles);
 	for (int part = 0; !why && part < cycles.part_count; part++) {
 		struct pmu__affinity home;
 
@@ -7720,7 +8431,7 @@ static const char *trial_interrupt(struct pmu__machine *machine)
 	return why;
 }
 
-/* ==== 40. Signals =======================================================
+/* ==== 43. Signals =======================================================
  * A signal that is sent to pmu is meant for the command, which must get it exactly once. So pmu passes
  * it on, unless it went to the whole process group.
  *
@@ -7836,7 +8547,7 @@ static int signals_next(const struct signals *signals)
 	return read_some(signals->fd, info, sizeof info) > 0 ? (int)*info : 0;
 }
 
-/* ==== 41. The command ===================================================
+/* ==== 44. The command ===================================================
  * A child that waits for its counters, and inherits nothing of pmu's doing. */
 
 enum {
@@ -7933,13 +8644,15 @@ static uint64_t nanoseconds(struct timeval time)
 	return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_usec * 1000;
 }
 
-static void usage_add(struct rusage *sum, const struct rusage *part)
+static void rusage_add(struct rusage *sum, const struct rusage *part)
 {
 	timeradd(&sum->ru_utime, &part->ru_utime, &sum->ru_utime);
 	timeradd(&sum->ru_stime, &part->ru_stime, &sum->ru_stime);
 	sum->ru_maxrss = MAX(sum->ru_maxrss, part->ru_maxrss);
 	sum->ru_minflt += part->ru_minflt;
 	sum->ru_majflt += part->ru_majflt;
+	sum->ru_inblock += part->ru_inblock;
+	sum->ru_oublock += part->ru_oublock;
 	sum->ru_nvcsw += part->ru_nvcsw;
 	sum->ru_nivcsw += part->ru_nivcsw;
 }
@@ -7956,7 +8669,7 @@ static bool command_reap(struct command *command)
 		struct child *child = dict_get(&command->children, &pid, sizeof pid, 0);
 
 		if (!child || child->sent != CHILD_ELDER)
-			usage_add(&command->usage, &usage);
+			rusage_add(&command->usage, &usage);
 		if (child)
 			child->sent = 0;
 		if (pid != command->pid || WIFSTOPPED(status))
@@ -8012,43 +8725,14 @@ static void command_check(struct command *command)
 	command->channel = 0;
 }
 
-/* ==== 42. Targets =======================================================
+/* ==== 45. Targets =======================================================
  * The threads and CPUs to measure, and the counters on them. */
 
-static struct target target_wanted;
-
-static const struct option target_options[] = {
-	OPTION_WITH(ATTACH, 'p', "pid", "PIDS", "measure these processes", target_wanted.pids),
-	OPTION_WITH(ATTACH, 0, "descendants", "",
-	            "with -p, also the processes that they have started",
-	            target_wanted.descendants),
-	OPTION_WITH(ATTACH, 't', "tid", "TIDS", "measure these threads", target_wanted.tids),
-	OPTION('a', "all-cpus", "", "measure everything, on all CPUs", target_wanted.all_cpus),
-	OPTION('C', "cpu", "CPUS", "measure everything on these CPUs", target_wanted.cpu_list),
-	OPTION_WITH(ATTACH, 'G', "cgroup", "CGROUP", "measure this cgroup", target_wanted.cgroup),
-	OPTION(0, "duration", "SECONDS", "stop after this long", target_wanted.duration),
-	OPTION('D', "delay", "MS", "start after this long; -1 waits for --control",
-	       target_wanted.delay),
-	OPTION('i', "no-inherit", "", "leave out new threads and children",
-	       target_wanted.no_inherit),
-	OPTION_WITH(FIELDS, 0, "filter", "EXPRESSION", "on the fields of the -e before it",
-	            filters),
-	OPTION(0, "inherit", "", "", ignored),
-	OPTION_WITH(EXTRAS, 0, "all-user", "", "only user mode, as with :u",
-	            target_wanted.all_user),
-	OPTION_WITH(EXTRAS, 0, "all-kernel", "", "only kernel mode, as with :k",
-	            target_wanted.all_kernel),
-	OPTION_WITH(CONTROL, 0, "control", "[CHANNEL]",
-	            "obey pmu_control(), fd:N[,ACK] or fifo:PATH[,ACK]", target_wanted.control),
-	OPTION(0, "strict", "", "exit with 124 unless every figure is exact", strict),
-	{ 0 },
-};
-
-static void session_start(struct session *session)
+static void session_start(struct session *session, const struct target *wanted)
 {
 	session->machine.table = event_table;
-	session->machine.own_events = own_events;
-	session->target = target_wanted;
+	session->machine.own_events = tool_event_words;
+	session->target = *wanted;
 	session->command.control_socket = -1;
 }
 
@@ -8154,17 +8838,20 @@ static void target_find_threads(struct target *target, bool must_exist)
 
 				if (must_exist && (!id || !task_lives((int)id, whole)))
 					fail("no such process or thread: %d", (int)id);
-				*PUSH(target->threads) = (struct thread){ (int)id, pid };
+				*PUSH(target->threads) =
+				        (struct thread){ .tid = (int)id, .pid = pid };
 				if (whole &&
 				    !pmu__directory_open(&directory, "%s/task", proc(pid)) &&
 				    must_exist)
-					warn("without a /proc of this pid namespace, only the "
-					     "first thread of %d is "
-					     "measured; mount one",
-					     pid);
+					say(RULE_THREADS_MISSED,
+					    "without a /proc of this pid namespace, only the "
+					    "first thread of %d is "
+					    "measured; mount one",
+					    pid);
 				while (whole && (name = pmu__directory_next(&directory, "*")))
 					*PUSH(target->threads) =
-					        (struct thread){ (int)number_or(name, 0), pid };
+					        (struct thread){ .tid = (int)number_or(name, 0),
+						                 .pid = pid };
 			}
 		}
 	}
@@ -8214,13 +8901,14 @@ static void target_find_tasks(struct target *target, bool must_exist)
 }
 
 /* Counters pass only to the children that are born from now on. Returns a warning, or NULL. */
-static const char *target_left_out(const struct target *target)
+static const char *target_left_out(struct target *target)
 {
 	const char *children =
 	        PMU_WITH_ATTACH && target->pids && !target->descendants && !target->no_inherit
 	                ? target_children(target, true)
 	                : "";
 
+	target->left_out = *children;
 	return *children ? intern(brief("children that already run are left out (%.60s%s); add "
 	                                "--descendants",
 	                                children + 1, strlen(children) > 61 ? "..." : ""))
@@ -8252,6 +8940,43 @@ static void target_find_cgroup(struct target *target)
 	fail("no such cgroup: %s; give its path, or one under /sys/fs/cgroup", name);
 }
 
+/* Whether a process has that name, as pidof has it: that of its program, or its first word. */
+static bool process_is_named(int pid, const char *name)
+{
+	char comm[64], word[PATH_MAX];
+
+	pmu__file(comm, sizeof comm, "%s/comm", proc(pid));
+	pmu__file(word, sizeof word, "%s/cmdline", proc(pid));
+	return equal(comm, name) || equal(word, name) || equal(base_name(word), name);
+}
+
+/* Replaces each name in the list of -p by the processes that have it. */
+static const char *pids_of_names(const char *list)
+{
+	const char *pids = "";
+	struct pmu__directory processes;
+
+	for (const char *item; (item = next_item(&list));) {
+		const char *name = intern(item), *before = pids;
+
+		if (!name[strspn(name, "0123456789- \t\r\n")]) {
+			pids = text_of("%s,%s", pids, name);
+			continue;
+		}
+		pmu__directory_open(&processes, "%s", proc(0));
+		for (const char *entry; (entry = pmu__directory_next(&processes, "*"));) {
+			int pid = (int)number_or(entry, 0);
+
+			if (pid && pid != getpid() && process_is_named(pid, name) &&
+			    task_lives(pid, true))
+				pids = text_of("%s,%d", pids, pid);
+		}
+		if (pids == before)
+			fail("-p: no process is called '%s'", name);
+	}
+	return pids + (*pids == ',');
+}
+
 static void target_choose(struct session *session, char **words)
 {
 	struct target *target = &session->target;
@@ -8260,7 +8985,7 @@ static void target_choose(struct session *session, char **words)
 	session->command.words = *words ? words : NULL;
 	target->whole_cpus = target->all_cpus || target->cpu_list || target->cgroup;
 	target->is_command = !tasks && !target->whole_cpus;
-	target->gated = target->control || (target->delay && !equal(target->delay, "0"));
+	target->gated = target->control || target->delay;
 	refuse_if(tasks && target->whole_cpus, "-p and -t cannot be combined with -a, -C or -G");
 	refuse_if(target->is_command && !*words,
 	          "nothing to measure: give a command, -p, -t, -a, -C or -G");
@@ -8268,7 +8993,7 @@ static void target_choose(struct session *session, char **words)
 	          "choose one of --all-user and --all-kernel");
 	refuse_if(target->descendants && !target->pids, "--descendants needs -p");
 	if (PMU_WITH_ATTACH && target->pids)
-		target->pids = number_list(target->pids, "-p");
+		target->pids = number_list(pids_of_names(target->pids), "-p");
 	if (PMU_WITH_ATTACH && target->tids)
 		target->tids = number_list(target->tids, "-t");
 	if (target->cpu_list)
@@ -8278,25 +9003,25 @@ static void target_choose(struct session *session, char **words)
 	if (tasks)
 		target_find_tasks(target, true);
 	else
-		*PUSH(target->threads) = (struct thread){ -1, -1 };
+		*PUSH(target->threads) = (struct thread){ .tid = -1, .pid = -1 };
 }
 
 /* The CPUs that a part counts on, or "" for all: those of its kind of core, or one of each package. */
-static const char *part_cpus(const struct pmu__machine *machine, const struct event *event,
+static const char *part_cpus(const struct pmu__machine *machine, const struct pmu__event *event,
                              int core)
 {
 	char list[1024] = "";
 
 	if (core >= 0)
 		return core_cpus(machine, core);
-	if (*event->is.device)
-		pmu__file(list, sizeof list, PMU__DEVICES "/%s/cpumask", event->is.device);
+	if (*event->device)
+		pmu__file(list, sizeof list, PMU__DEVICES "/%s/cpumask", event->device);
 	return intern(list);
 }
 
-/* The descriptor that leads the event's group in a place, or -1. A group cannot span two kinds of
+/* The descriptor that leads the event's group in a site, or -1. A group cannot span two kinds of
  * core, or two uncore units, so each of those has its own. */
-static int group_leader(const struct session *session, const struct event *event, size_t place,
+static int group_leader(const struct session *session, const struct event *event, size_t site,
                         int core)
 {
 	for (size_t i = event->index; event->is.group && i--;) {
@@ -8304,17 +9029,29 @@ static int group_leader(const struct session *session, const struct event *event
 
 		if (other->is.group != event->is.group ||
 		    (!equal(other->is.device, event->is.device) &&
-		     (*part_cpus(&session->machine, event, -1) ||
-		      *part_cpus(&session->machine, other, -1))))
+		     (*part_cpus(&session->machine, &event->is, -1) ||
+		      *part_cpus(&session->machine, &other->is, -1))))
 			continue;
 		for (int part = 0; part < other->is.part_count && other->taps.count; part++) {
-			const struct tap *tap = tap_at(other, place, part);
+			const struct tap *tap = tap_at(other, site, part);
 
 			if (tap->leads && (session->machine.core_count < 2 || tap->core == core))
 				return tap->fd;
 		}
 	}
 	return -1;
+}
+
+/* Off goes in the reverse order of on, here and among the events. So whatever was opened later
+ * counts within the time of what was opened earlier, and can be its witness. */
+static void event_switch(const struct event *event, bool on)
+{
+	for (size_t i = 0, last = event->taps.count - 1; i < event->taps.count; i++) {
+		const struct tap *tap = &event->taps.items[on ? i : last - i];
+
+		if (tap->leads)
+			pmu__ioctl(tap->fd, on ? PMU__EVENT_IOC_ENABLE : PMU__EVENT_IOC_DISABLE, 0);
+	}
 }
 
 static void event_close(struct event *event)
@@ -8325,7 +9062,7 @@ static void event_close(struct event *event)
 	event->taps.count = 0;
 }
 
-/* Opens one part in every place from `first` on. Returns 0 or an error. */
+/* Opens one part in every site from `first` on. Returns 0 or an error. */
 static int part_open(struct session *session, struct event *event, int part, size_t first,
                      size_t cpus, const struct pmu__attr *attr)
 {
@@ -8333,18 +9070,18 @@ static int part_open(struct session *session, struct event *event, int part, siz
 	int core = event->is.parts[part].core;
 	bool by_cpu = event->per_cpu || target->whole_cpus,
 	     in_cgroup = target->cgroup && !event->any_cgroup;
-	const char *only = by_cpu ? part_cpus(&session->machine, event, core) : "";
+	const char *only = by_cpu ? part_cpus(&session->machine, &event->is, core) : "";
 
-	for (size_t place = first; place < target->threads.count * cpus; place++) {
-		struct tap *tap = tap_at(event, place, part);
-		int cpu = by_cpu ? target->cpus.items[place % cpus] : -1;
-		int tid = target->threads.items[place / cpus].tid;
+	for (size_t site = first; site < target->threads.count * cpus; site++) {
+		struct tap *tap = tap_at(event, site, part);
+		int cpu = by_cpu ? target->cpus.items[site % cpus] : -1;
+		int tid = target->threads.items[site / cpus].tid;
 		struct pmu__request request = { *attr, in_cgroup ? target->cgroup_fd : tid, cpu,
-			                        group_leader(session, event, place, core),
+			                        group_leader(session, event, site, core),
 			                        in_cgroup ? PMU__FLAG_PID_CGROUP : 0 };
 
 		*tap = (struct tap){
-			.fd = -1, .cpu = cpu, .core = core, .thread = place / cpus, .place = place
+			.fd = -1, .cpu = cpu, .core = core, .thread = site / cpus, .site = site
 		};
 		if (*only && !pmu__listed(only, 10, (uint64_t)cpu))
 			continue;
@@ -8375,7 +9112,7 @@ static bool event_open(struct session *session, struct event *event, struct pmu_
 	size_t cpus = event->per_cpu || target->whole_cpus ? target->cpus.count : 1;
 	size_t count = target->threads.count * cpus * (size_t)MAX(1, is->part_count);
 	char kinds[PMU__NAME_SIZE] = "";
-	size_t first = event->taps.count ? LAST(event->taps)->place + 1 : 0;
+	size_t first = event->taps.count ? LAST(event->taps)->site + 1 : 0;
 	int opened = 0, error = 0;
 
 	attr.flags |= PMU__DISABLED;
@@ -8432,47 +9169,6 @@ static uint64_t target_flags(const struct target *target)
 	       (target->is_command && !target->gated ? PMU__ENABLE_ON_EXEC : 0);
 }
 
-/* A thread that is born while its creator is being opened may or may not inherit the counters. So
- * if one appears, all is closed and opened again. */
-static void target_open(struct session *session, void (*open_events)(void *), void *context)
-{
-	struct command *command = &session->command;
-	struct target *target = &session->target;
-
-	if (command->words && !command->pid)
-		command_prepare(command);
-	if (target->is_command)
-		*target->threads.items = (struct thread){ command->pid, command->pid };
-	for (int attempt = 1;; attempt++) {
-		open_events(context);
-		if (!PMU_WITH_ATTACH || !target->pids)
-			return;
-		__typeof__(target->threads) opened = target->threads;
-		size_t known = 0;
-		bool born = false;
-
-		memset(&target->threads, 0, sizeof target->threads);
-		target_find_tasks(target, false);
-		EACH (thread, target->threads) {
-			while (known < opened.count && opened.items[known].tid < thread->tid)
-				known++;
-			born = born || known == opened.count ||
-			       opened.items[known].tid != thread->tid;
-		}
-		if (!born || attempt == 20) {
-			if (born)
-				warn("threads kept being born while attaching, so some may be "
-				     "missed");
-			free(target->threads.items);
-			target->threads = opened;
-			return;
-		}
-		free(opened.items);
-		EACH (event, session->events)
-			event_close(*event);
-	}
-}
-
 static void tap_read(struct tap *tap)
 {
 	struct pmu__count count;
@@ -8492,8 +9188,29 @@ static void event_read(struct event *event)
 		tap_read(tap);
 }
 
-/* ==== 43. Rings =========================================================
+/* Each part of a task's event is enabled all the time, but runs only on its own CPU. */
+static struct pmu__count event_total(const struct target *target, const struct event *event)
+{
+	struct pmu__count total = { 0 }, thread = { 0 };
+
+	EACH (tap, event->taps) {
+		pmu__count_add_part(&thread, &tap->now);
+		if (!target->whole_cpus && tap < LAST(event->taps) && tap[1].thread == tap->thread)
+			continue;
+		thread.enabled += total.enabled;
+		pmu__count_add_part(&total, &thread);
+		thread = (struct pmu__count){ 0 };
+	}
+	return total;
+}
+
+/* ==== 46. Rings =========================================================
  * The buffers that events write to, within the locked-memory limit. */
+
+static uint32_t ring_waiting(const struct pmu__ring *ring)
+{
+	return pmu__ring_head(ring) - (uint32_t)ring->page->data_tail;
+}
 
 /* Gives each CPU of an open event a ring, unless one from `first` on serves it. */
 static void rings_add(struct session *session, const struct event *owner, size_t size, size_t first)
@@ -8502,54 +9219,688 @@ static void rings_add(struct session *session, const struct event *owner, size_t
 		bool needed = tap->fd >= 0;
 
 		for (size_t i = first; needed && i < session->rings.count; i++)
-			needed = session->rings.items[i].tap->cpu != tap->cpu;
+			needed = session->rings.items[i].cpu != tap->cpu;
 		if (needed)
-			*PUSH(session->rings) =
-			        (struct ring){ .tap = tap, .wanted = size, .owner = owner };
+			*PUSH(session->rings) = (struct ring){
+				.fd = tap->fd, .cpu = tap->cpu, .wanted = size, .owner = owner
+			};
 	}
 }
 
-/* Maps the rings, halving them all until they fit. */
-static void rings_map(const struct session *session)
+/* Maps the rings, halving them all until they fit. False if they never do. */
+static bool rings_try_to_map(const struct session *session)
 {
 	for (unsigned halvings = 0;; halvings++) {
 		size_t largest = 0;
 		bool mapped = true;
 
 		EACH (ring, session->rings) {
-			largest = MAX(largest, ring->wanted >> halvings);
-			mapped = mapped &&
-			         pmu__ring_map(&ring->map, ring->tap->fd, ring->wanted >> halvings);
-		}
-		if (mapped)
-			return;
-		if (largest <= pmu__page_size())
-			fail("no room for the buffers (%s); raise the locked-memory limit (ulimit "
-			     "-l)",
-			     strerror(errno));
-		EACH (ring, session->rings)
 			pmu__ring_unmap(&ring->map);
+			largest = MAX(largest, ring->wanted >> halvings);
+		}
+		EACH (ring, session->rings)
+			mapped = mapped &&
+			         pmu__ring_map(&ring->map, ring->carrier ? ring->carrier : ring->fd,
+			                       ring->wanted >> halvings);
+		if (mapped || largest <= pmu__page_size())
+			return mapped;
 	}
 }
 
-/* ==== 44. Switching =====================================================
- * Turns measuring on and off, and keeps the time for which it was on. */
-
-/* Off goes in the reverse order of on, here and among the events. So whatever was opened later
- * counts within the time of what was opened earlier, and can be its witness. */
-static void event_switch(const struct event *event, bool on)
+static void rings_map(const struct session *session)
 {
-	for (size_t i = 0, last = event->taps.count - 1; i < event->taps.count; i++) {
-		const struct tap *tap = &event->taps.items[on ? i : last - i];
+	if (!rings_try_to_map(session))
+		fail("no room for the buffers (%s); raise the locked-memory limit (ulimit -l)",
+		     strerror(errno));
+}
 
-		if (tap->leads)
-			pmu__ioctl(tap->fd, on ? PMU__EVENT_IOC_ENABLE : PMU__EVENT_IOC_DISABLE, 0);
+/* Points each of an event's taps at the ring of its CPU, among those from `first` up to `end`. */
+static bool rings_share(const struct session *session, const struct event *event, size_t first,
+                        size_t end)
+{
+	EACH (tap, event->taps) {
+		for (size_t i = first; tap->fd >= 0 && i < end; i++) {
+			const struct ring *ring = &session->rings.items[i];
+
+			if (ring->cpu == tap->cpu && ring->fd != tap->fd &&
+			    !pmu__ioctl(tap->fd, PMU__EVENT_IOC_SET_OUTPUT, ring->fd))
+				return false;
+		}
+	}
+	return true;
+}
+
+static void rings_close(struct session *session)
+{
+	EACH (ring, session->rings) {
+		pmu__ring_unmap(&ring->map);
+		if (ring->carrier)
+			close(ring->carrier);
+	}
+	session->rings.count = 0;
+}
+
+/* Forks the command, if there is one. It waits for run_start. */
+static void target_prepare_command(struct session *session)
+{
+	struct command *command = &session->command;
+
+	if (command->words && !command->pid)
+		command_prepare(command);
+	if (session->target.is_command)
+		*session->target.threads.items =
+		        (struct thread){ .tid = command->pid, .pid = command->pid };
+}
+
+/* A thread that is born while its creator is being opened may or may not inherit the counters. So
+ * if one appears, all is closed and opened again. */
+static void target_open(struct session *session, void (*open_events)(void *), void *context)
+{
+	struct target *target = &session->target;
+
+	target_prepare_command(session);
+	for (int attempt = 1;; attempt++) {
+		open_events(context);
+		if (!PMU_WITH_ATTACH || !target->pids)
+			return;
+		__typeof__(target->threads) opened = target->threads;
+		size_t known = 0;
+		bool born = false;
+
+		memset(&target->threads, 0, sizeof target->threads);
+		target_find_tasks(target, false);
+		EACH (thread, target->threads) {
+			while (known < opened.count && opened.items[known].tid < thread->tid)
+				known++;
+			born = born || known == opened.count ||
+			       opened.items[known].tid != thread->tid;
+		}
+		if (!born || attempt == 20) {
+			if (born)
+				say(RULE_THREADS_MISSED,
+				    "threads kept being born while attaching, so some may be "
+				    "missed");
+			free(target->threads.items);
+			target->threads = opened;
+			return;
+		}
+		free(opened.items);
+		rings_close(session);
+		EACH (event, session->events)
+			event_close(*event);
 	}
 }
+
+/* ==== 47. Usage =========================================================
+ * The kernel's own accounts of the target: rusage, /proc and the cgroup. They need no perf_event and no
+ * privilege, so they are what the counters are held against, and what stands in for them. */
+
+#define USAGE_BIT(kind) (UINT32_C(1) << (kind))
+
+/* What only the threads' own files tell. */
+#define USAGE_BY_THREAD \
+	(USAGE_BIT(USAGE_RUNQUEUE) | USAGE_BIT(USAGE_SWITCHES) | USAGE_BIT(USAGE_THREADS_RAN))
+
+static void usage_set(struct usage *usage, enum usage_kind kind, uint64_t value)
+{
+	usage->of[kind] += value;
+	usage->known |= USAGE_BIT(kind);
+}
+
+static bool usage_knows(const struct usage *usage, enum usage_kind kind)
+{
+	return usage->known & USAGE_BIT(kind);
+}
+
+/* Takes the number after a key, if the file has that. */
+static void usage_read(struct usage *usage, enum usage_kind kind, const char *directory,
+                       const char *file, const char *key, uint64_t unit)
+{
+	const char *value = file_field(brief("%s/%s", directory, file), key);
+
+	if (*value)
+		usage_set(usage, kind, unit * number_or(value, 0));
+}
+
+/* Whether the command's rusage is of the same tasks and time as its counters. */
+static bool rusage_covers(const struct target *target)
+{
+	return target->is_command && !target->gated && !target->no_inherit;
+}
+
+/* From the command's exec to its end, with the children that were waited for. */
+static void usage_of_command(struct usage *usage, const struct command *command)
+{
+	enum { BLOCK = 512 };
+	const struct rusage *all = &command->usage, *early = &command->before_exec;
+	uint64_t user = nanoseconds(all->ru_utime), system = nanoseconds(all->ru_stime),
+	         cpu = user + system;
+	long switches = all->ru_nvcsw + all->ru_nivcsw - early->ru_nvcsw - early->ru_nivcsw;
+
+	spend(&user, nanoseconds(early->ru_utime));
+	spend(&system, nanoseconds(early->ru_stime));
+	spend(&cpu, nanoseconds(early->ru_utime) + nanoseconds(early->ru_stime));
+	const struct {
+		enum usage_kind kind;
+		int64_t value;
+	} figures[] = {
+		{ USAGE_CPU, (int64_t)cpu },
+		{ USAGE_USER, (int64_t)user },
+		{ USAGE_SYSTEM, (int64_t)system },
+		{ USAGE_MINOR_FAULTS, all->ru_minflt - early->ru_minflt },
+		{ USAGE_MAJOR_FAULTS, all->ru_majflt - early->ru_majflt },
+		{ USAGE_SWITCHES,
+		  switches - 1 }, /* no counter sees the last, away from the dead process */
+		{ USAGE_READ, (int64_t)all->ru_inblock * BLOCK },
+		{ USAGE_WRITTEN, (int64_t)all->ru_oublock * BLOCK },
+		{ USAGE_PEAK_RSS, (int64_t)all->ru_maxrss * 1024 },
+	};
+
+	EACH_OF (figure, figures) {
+		usage->of[figure->kind] = 0;
+		usage->incomplete &= ~USAGE_BIT(figure->kind);
+		usage_set(usage, figure->kind, (uint64_t)MAX(figure->value, 0));
+	}
+}
+
+/* What a process and a thread both have. A process's figures include the children that it has waited for. */
+static void usage_of_task(struct usage *usage, int id, bool whole_process)
+{
+	const char *directory = whole_process ? proc(id) : brief("%s/task/%d", proc(id), id);
+	struct task_stat status;
+
+	directory = intern(directory);
+	usage_read(usage, USAGE_READ, directory, "io", "read_bytes:", 1);
+	usage_read(usage, USAGE_WRITTEN, directory, "io", "write_bytes:", 1);
+	if (task_stat_read(directory, &status)) {
+		const struct task_totals *own = &status.own, *children = &status.children;
+
+		usage_set(usage, USAGE_USER, own->user + whole_process * children->user);
+		usage_set(usage, USAGE_SYSTEM, own->system + whole_process * children->system);
+		usage_set(usage, USAGE_MINOR_FAULTS,
+		          own->minor_faults + whole_process * children->minor_faults);
+		usage_set(usage, USAGE_MAJOR_FAULTS,
+		          own->major_faults + whole_process * children->major_faults);
+		usage->of[USAGE_CPU] += whole_process * (children->user + children->system);
+		if (whole_process && status.state != 'Z')
+			usage_set(usage, USAGE_RSS, status.rss);
+	}
+	unintern(directory);
+}
+
+static void usage_of_thread(struct usage *usage, int tid, uint32_t wanted)
+{
+	struct schedstat accounts = task_schedstat(tid);
+
+	if (accounts.ran) {
+		usage_set(usage, USAGE_RUNQUEUE, accounts.waited);
+		usage_set(usage, USAGE_THREADS_RAN, accounts.ran);
+	}
+	if (wanted & USAGE_BIT(USAGE_SWITCHES)) {
+		usage_read(usage, USAGE_SWITCHES, proc(tid), "status",
+		           "voluntary_ctxt_switches:", 1);
+		usage_read(usage, USAGE_SWITCHES, proc(tid), "status",
+		           "nonvoluntary_ctxt_switches:", 1);
+	}
+}
+
+/* For how long a CPU quota has throttled a cgroup or one above it, over all CPUs. */
+static void usage_of_quota(struct usage *usage, const char *cgroup)
+{
+	if (access(brief("%s/cpu.stat", cgroup), R_OK) == 0)
+		usage_set(usage, USAGE_THROTTLED, 0);
+	else
+		usage_read(usage, USAGE_THROTTLED, CGROUPS "/cpu", "cpu.stat", "throttled_time",
+		           1); /* version 1 */
+	for (; cgroup; cgroup = cgroup_parent(cgroup))
+		usage_read(usage, USAGE_THROTTLED, cgroup, "cpu.stat", "throttled_usec", 1000);
+}
+
+/* The sum of the numbers that follow a word, such as "rbytes=", anywhere in a file. */
+static void usage_read_all(struct usage *usage, enum usage_kind kind, const char *path,
+                           const char *word)
+{
+	size_t size;
+	char *text = file_text(path, &size);
+
+	if (size || !errno)
+		usage_set(usage, kind, 0);
+	for (const char *at = text; (at = find_text(at, word));)
+		usage->of[kind] += number_or(at += strlen(word), 0);
+	free(text);
+}
+
+static void usage_of_cgroup(struct usage *usage, const char *cgroup)
+{
+	static const struct {
+		uint8_t kind;
+		uint16_t unit;
+		char file[12], key[13];
+	} rows[] = {
+		{ USAGE_CPU, 1000, "cpu.stat", "usage_usec" },
+		{ USAGE_USER, 1000, "cpu.stat", "user_usec" },
+		{ USAGE_SYSTEM, 1000, "cpu.stat", "system_usec" },
+		{ USAGE_MINOR_FAULTS, 1, "memory.stat", "pgfault" },
+		{ USAGE_MAJOR_FAULTS, 1, "memory.stat", "pgmajfault" },
+		{ USAGE_RSS, 1, "memory.stat", "anon " },
+		{ USAGE_RSS, 1, "memory.stat", "file_mapped" },
+	};
+	const char *stalled =
+	        find_text(file_field(brief("%s/cpu.pressure", cgroup), "some "), "total=");
+
+	if (stalled) { /* while several tasks wait, it counts one */
+		usage_set(usage, USAGE_RUNQUEUE, 1000 * number_or(stalled + strlen("total="), 0));
+		usage->incomplete |= USAGE_BIT(USAGE_RUNQUEUE);
+	}
+	EACH_OF (row, rows)
+		usage_read(usage, row->kind, cgroup, row->file, row->key, row->unit);
+	spend(&usage->of[USAGE_MINOR_FAULTS], usage->of[USAGE_MAJOR_FAULTS]);
+	usage_read_all(usage, USAGE_READ, brief("%s/io.stat", cgroup), "rbytes=");
+	usage_read_all(usage, USAGE_WRITTEN, brief("%s/io.stat", cgroup), "wbytes=");
+}
+
+/* The columns of the next line of /proc/stat or /proc/schedstat that is about a listed CPU, or NULL. */
+static const char *cpu_line_next(struct lines *lines, const char *cpus)
+{
+	uint64_t cpu;
+
+	for (const char *at; (at = lines_next(lines));) {
+		if (!pmu__starts(at, "cpu"))
+			continue;
+		at += strlen("cpu");
+		if (pmu__number(&at, 10, &cpu) && *at && (!cpus || pmu__listed(cpus, 10, cpu)))
+			return at + 1;
+	}
+	return NULL;
+}
+
+/* `cpus` is NULL for the whole machine. */
+static void usage_of_cpus(struct usage *usage, const char *cpus)
+{
+	static const uint8_t columns[] = { USAGE_USER,
+		                           USAGE_USER /* niced */,
+		                           USAGE_SYSTEM,
+		                           USAGE_IDLE,
+		                           USAGE_IOWAIT,
+		                           USAGE_INTERRUPTS,
+		                           USAGE_INTERRUPTS /* soft */,
+		                           USAGE_STEAL };
+	enum { RUN_DELAY = 7 };
+	const char *directory = intern(kernel_file(""));
+	struct lines lines;
+
+	lines_open(&lines, kernel_file("stat"));
+	for (const char *line; (line = cpu_line_next(&lines, cpus));)
+		for (unsigned i = 0; i < COUNT(columns); i++)
+			usage_set(usage, columns[i], column_number(line, i) * PROC_TICK);
+	if (usage->known)
+		usage_set(usage, USAGE_CPU,
+		          usage->of[USAGE_USER] + usage->of[USAGE_SYSTEM] +
+		                  usage->of[USAGE_INTERRUPTS]);
+	lines_open(&lines, kernel_file("schedstat"));
+	for (const char *line; (line = cpu_line_next(&lines, cpus));)
+		usage_set(usage, USAGE_RUNQUEUE, column_number(line, RUN_DELAY));
+	if (cpus)
+		return;
+	usage_read(usage, USAGE_SWITCHES, directory, "stat", "ctxt", 1);
+	usage_read(usage, USAGE_MINOR_FAULTS, directory, "vmstat", "pgfault", 1);
+	usage_read(usage, USAGE_MAJOR_FAULTS, directory, "vmstat", "pgmajfault", 1);
+	spend(&usage->of[USAGE_MINOR_FAULTS], usage->of[USAGE_MAJOR_FAULTS]);
+	usage_read(usage, USAGE_READ, directory, "vmstat", "pgpgin", 1024);
+	usage_read(usage, USAGE_WRITTEN, directory, "vmstat", "pgpgout", 1024);
+}
+
+/* ==== 48. Usage over a run ==============================================
+ * Adds up how the accounts grow while measuring is on. Tasks come and go, so each is followed by itself. */
+
+struct usage_source {
+	int id; /* a tid, a pid made negative, or 0 for what belongs to no task */
+	int parent;
+	unsigned reading; /* the last that found it */
+	struct usage last;
+};
+
+/* Books what a source has gained. One that appears after the first reading was born during the run. */
+static void usage_book_source(struct usage_book *book, int id, const struct usage *now, bool counts)
+{
+	struct usage_source *source = dict_get(&book->sources, &id, sizeof id, sizeof *source);
+
+	for (enum usage_kind kind = 0; kind < USAGE_RSS; kind++) {
+		uint64_t *last = &source->last.of[kind];
+
+		if (counts && now->of[kind] > *last)
+			book->total.of[kind] += now->of[kind] - *last;
+		*last = MAX(*last, now->of[kind]);
+	}
+	book->total.of[USAGE_RSS] += now->of[USAGE_RSS];
+	book->total.known |= now->known;
+	book->total.incomplete |= now->incomplete;
+	source->reading = book->readings;
+	if (id < 0 && !source->parent)
+		source->parent = (int)number_or(task_status(-id, "PPid:"), 0);
+}
+
+static void usage_book_thread(struct usage_book *book, int tid, bool alone, bool counts)
+{
+	struct usage now = { 0 };
+
+	usage_of_thread(&now, tid, book->wanted);
+	if (alone)
+		usage_of_task(&now, tid, false);
+	if (alone && usage_knows(&now, USAGE_THREADS_RAN))
+		usage_set(&now, USAGE_CPU, now.of[USAGE_THREADS_RAN]);
+	if (now.known)
+		usage_book_source(book, tid, &now, counts);
+}
+
+static void usage_book_process(struct usage_book *book, const struct target *target, int pid,
+                               bool counts)
+{
+	struct pmu__directory threads = { .fd = -1 };
+	struct usage now = { 0 };
+	clockid_t clock;
+
+	if (book->wanted & USAGE_BY_THREAD)
+		pmu__directory_open(&threads, "%s/task", proc(pid));
+	for (const char *name; (name = pmu__directory_next(&threads, "*"));)
+		usage_book_thread(book, (int)number_or(name, 0), false, counts);
+	if (book->from_rusage || clock_getcpuclockid(pid, &clock) != 0)
+		return;
+	usage_set(&now, USAGE_CPU, clock_now(clock));
+	usage_of_task(&now, pid, true);
+	pid_list children = task_children(pid);
+
+	/* Their figures come only when they have been waited for. */
+	EACH (child, children)
+		if (*child != getpid() &&
+		    !(target->pids && pmu__listed(target->pids, 10, (uint64_t)*child)))
+			book->has_living_children = true;
+	free(children.items);
+	usage_book_source(book, -pid, &now, counts);
+}
+
+/* What a task did since its last reading is lost with it, unless its parent is a source too. That one
+ * gains all of its figures, and so the part that was booked already is taken back. */
+static void usage_book_forget(struct usage_book *book, bool threads_alone)
+{
+	pointers sources = dict_entries(&book->sources);
+
+	EACH (item, sources) {
+		struct usage_source *source = *item;
+
+		if (source->reading == book->readings)
+			continue;
+		if (source->id < 0 &&
+		    dict_get(&book->sources, &(int){ -source->parent }, sizeof(int), 0))
+			for (enum usage_kind kind = 0; kind < USAGE_RSS; kind++)
+				spend(&book->total.of[kind], source->last.of[kind]);
+		else if (source->id < 0 || threads_alone)
+			book->total.incomplete = UINT32_MAX;
+		dict_remove(&book->sources, source);
+	}
+	free(sources.items);
+}
+
+/* Reads the accounts. What they have gained since the last reading `counts` if measuring was on. */
+static void usage_update(struct usage_book *book, const struct target *target, bool counts)
+{
+	struct usage shared = { 0 };
+	bool threads_alone = target->tids || target->no_inherit;
+
+	if (!PMU_WITH_ATTACH || !book->wanted || book->closed)
+		return;
+	book->readings++;
+	book->total.of[USAGE_RSS] = 0;
+	book->total.known &= ~USAGE_BIT(USAGE_RSS);
+	book->has_living_children = false;
+	if (target->cgroup && !target->cpu_list)
+		usage_of_cgroup(&shared, target->cgroup);
+	else if (target->whole_cpus && !target->cgroup)
+		usage_of_cpus(&shared, target->cpu_list);
+	if (!book->cgroup && (target->cgroup || !target->whole_cpus))
+		book->cgroup =
+		        target->cgroup ? target->cgroup : task_cgroup(target->threads.items->pid);
+	if (book->cgroup && book->wanted & USAGE_BIT(USAGE_THROTTLED))
+		usage_of_quota(&shared, book->cgroup);
+	usage_book_source(book, 0, &shared, counts);
+	for (size_t i = 0;
+	     !target->whole_cpus && i < (target->is_command ? 1 : target->threads.count); i++) {
+		const struct thread *thread = &target->threads.items[i];
+
+		if (threads_alone)
+			usage_book_thread(book, thread->tid, true, counts);
+		else if (thread->tid == thread->pid)
+			usage_book_process(book, target, thread->pid, counts);
+	}
+	usage_book_forget(book, threads_alone);
+	if (book->readings == 1)
+		book->first_rss = book->total.of[USAGE_RSS];
+}
+
+/* The target's usage from the start of the run to the last reading. */
+static struct usage usage_total(const struct usage_book *book, const struct command *command)
+{
+	struct usage total = book->total;
+
+	if (book->has_living_children)
+		total.incomplete |= ~(USAGE_BIT(USAGE_RSS) | USAGE_BIT(USAGE_THROTTLED));
+	uint32_t by_thread = USAGE_BY_THREAD;
+
+	if (book->from_rusage && !command->pid) {
+		usage_of_command(&total, command);
+		by_thread &= ~USAGE_BIT(USAGE_SWITCHES);
+	}
+	uint64_t ran = total.of[USAGE_THREADS_RAN];
+
+	/* CPU time that the threads' own accounts lack is that of tasks which came and went unread. */
+	if (usage_knows(&total, USAGE_THREADS_RAN) &&
+	    total.of[USAGE_CPU] > ran + ran / 50 + PROC_TICK)
+		total.incomplete |= by_thread;
+	return total;
+}
+
+static void usage_book_restart(struct usage_book *book)
+{
+	dict_clear(&book->sources);
+	*book = (struct usage_book){ .wanted = book->wanted, .from_rusage = book->from_rusage };
+}
+
+/* ==== 49. The census ====================================================
+ * Follows the births, execs and exits of the target's tasks. The kernel takes the counters away from a
+ * set-id program and says nothing; but its exec is then followed by an exit, with no mapping between. */
+
+/* A COMM, MMAP, FORK or EXIT record. */
+struct task_change {
+	uint64_t time;
+	uint32_t type, tid, parent;
+	bool is_exec;
+	char comm[16];
+};
+
+struct census_task {
+	uint32_t tid;
+	bool born;     /* during the run */
+	bool in_exec;  /* it has yet to map its new program */
+	bool is_first; /* that exec is the command's own */
+	bool has_children;
+	char comm[16];
+	size_t thread; /* under --per-thread, its number among the target's; else 0 */
+};
+
+/* Needs the first 24 bytes of the record's body. */
+static struct task_change task_change_of(const struct pmu__header *header, const void *body,
+                                         uint64_t time)
+{
+	const uint32_t *ids = body;
+	bool is_birth_or_exit =
+	        header->type == PMU__RECORD_FORK || header->type == PMU__RECORD_EXIT;
+	struct task_change change = { time,   header->type, ids[is_birth_or_exit ? 2 : 1],
+		                      ids[3], false,        "" };
+
+	if (header->type == PMU__RECORD_COMM) {
+		change.is_exec = header->misc & PMU__RECORD_MISC_COMM_EXEC;
+		memcpy(change.comm, ids + 2, sizeof change.comm - 1);
+	}
+	return change;
+}
+
+static struct census_task *census_task(struct census *census, uint32_t tid)
+{
+	return dict_get(&census->tasks, &tid, sizeof tid, sizeof(struct census_task));
+}
+
+/* Takes the changes in time order. */
+static void census_note(struct census *census, const struct task_change *change)
+{
+	struct census_task *task = census_task(census, change->tid);
+
+	switch (change->type) {
+	case PMU__RECORD_FORK:
+		census->forks++;
+		census_task(census, change->parent)->has_children = true;
+		*task = (struct census_task){ change->tid, .born = true, .thread = task->thread };
+		memcpy(task->comm, census_task(census, change->parent)->comm, sizeof task->comm);
+		break;
+	case PMU__RECORD_COMM:
+		memcpy(task->comm, change->comm, sizeof task->comm);
+		task->in_exec = change->is_exec;
+		task->is_first = change->is_exec && !census->execs++ && !census->forks;
+		break;
+	case PMU__RECORD_EXIT:
+		if (task->in_exec && !census->lost) {
+			census->escaped = intern(task->comm);
+			census->escaped_pid = (pid_t)change->tid;
+			census->first_escaped = task->is_first;
+		}
+		census->exits++;
+		task->born = false;
+		if (!census->keeps_ended)
+			dict_remove(&census->tasks, task);
+		break;
+	default:
+		task->in_exec = false;
+	}
+}
+
+static bool census_has_survivors(const struct census *census)
+{
+	pointers tasks = dict_entries(&census->tasks);
+	bool any = false;
+
+	EACH (item, tasks) {
+		const struct census_task *task = *item;
+
+		any = any || (task->born && task_lives((int)task->tid, false));
+	}
+	free(tasks.items);
+	return any;
+}
+
+static void census_restart(struct census *census)
+{
+	dict_clear(&census->tasks);
+	*census = (struct census){ .event = census->event, .keeps_ended = census->keeps_ended };
+}
+
+/* A recorder feeds the census from its own tracker. Without one, it needs an event and a ring for each CPU.
+ * Each fork copies those events, at 1.5 us apiece, so a large machine goes without. */
+static void census_choose(struct session *session)
+{
+	enum { MOST_CPUS = 32, MOST_TAPS = 1024 };
+	const struct target *target = &session->target;
+	size_t taps = target->threads.count * target->cpus.count;
+	struct rlimit files;
+
+	getrlimit(RLIMIT_NOFILE, &files);
+	if (target->whole_cpus || target->cpus.count > MOST_CPUS || taps > MOST_TAPS ||
+	    taps + target->threads.count * session->events.count > files.rlim_max / 2)
+		return;
+	session->census.event = event_add_internal(session, "dummy:u");
+	session->census.event->per_cpu = session->census.event->always_on = true;
+}
+
+/* A census that cannot be had is not whole, and the ledger then goes by CPU time. */
+static void census_open(struct session *session)
+{
+	enum { RING_SIZE = 32 << 10 }; /* for some 25 programs, or 350 threads */
+	struct census *census = &session->census;
+	struct pmu__attr attr = {
+		.sample_type = PMU__SAMPLE_TIME,
+		.flags = target_flags(&session->target) | PMU__SAMPLE_ID_ALL | PMU__USE_CLOCKID |
+		         PMU__MMAP | PMU__COMM | PMU__COMM_EXEC | PMU__TASK,
+		.clockid = run_clock,
+	};
+
+	if (session->target.is_command)
+		attr.flags |= PMU__ENABLE_ON_EXEC;
+	if (!census->event || !event_open(session, census->event, attr))
+		return;
+	rings_add(session, census->event, RING_SIZE, 0);
+	census->is_kept = census->event->attr.flags & PMU__USE_CLOCKID &&
+	                  rings_try_to_map(session) &&
+	                  rings_share(session, census->event, 0, session->rings.count);
+	if (!census->is_kept)
+		rings_close(session);
+	else if (!session->target.is_command)
+		event_switch(census->event, true);
+}
+
+static int by_change_time(const void *one, const void *other)
+{
+	return ORDER(((const struct task_change *)one)->time,
+	             ((const struct task_change *)other)->time);
+}
+
+/* Takes from the census's own rings all that came before now. */
+static void census_drain(struct session *session)
+{
+	enum { LONGEST_USUAL_RECORD = 512 };
+	struct census *census = &session->census;
+	VECTOR(struct task_change) changes = { 0 };
+	uint64_t limit = now(), body[3], time;
+	struct pmu__header header;
+
+	EACH (ring, session->rings) {
+		if (ring->owner != census->event)
+			continue;
+		/* The kernel tells of a loss only with its next record, which may never come. */
+		census->lost |= ring_waiting(&ring->map) + LONGEST_USUAL_RECORD > ring->map.size;
+		while (pmu__ring_peek(&ring->map, pmu__ring_head(&ring->map), &header)) {
+			pmu__ring_word(&ring->map, header.size - sizeof time, &time);
+			if (time > limit)
+				break;
+			pmu__ring_copy(&ring->map, sizeof header, body, sizeof body);
+			pmu__ring_skip(&ring->map, header.size);
+			if (header.type == PMU__RECORD_LOST)
+				census->lost = true;
+			else
+				*PUSH(changes) = task_change_of(&header, body, time);
+		}
+	}
+	SORT(changes, by_change_time);
+	EACH (change, changes)
+		census_note(census, change);
+	free(changes.items);
+}
+
+/* Whether it has seen every task. */
+static bool census_is_whole(const struct census *census)
+{
+	return census->is_kept && !census->lost;
+}
+
+/* ==== 50. Switching =====================================================
+ * Turns measuring on and off, and keeps the time for which it was on. */
 
 static uint64_t run_elapsed(const struct run *run)
 {
 	return run->elapsed + (run->on ? now() - run->on_since : 0);
+}
+
+/* The time that was measured, up to the end of the target itself. */
+static uint64_t run_duration(const struct run *run)
+{
+	return run_elapsed(run) - MIN(run_elapsed(run), run->grace.length);
 }
 
 static void run_switch(struct session *session, bool on)
@@ -8559,6 +9910,8 @@ static void run_switch(struct session *session, bool on)
 	if (on == run->on)
 		return;
 	run->elapsed = run_elapsed(run);
+	if (on)
+		usage_update(&session->usage, &session->target, false);
 	for (size_t i = 0; i < session->events.count; i++) {
 		const struct event *event =
 		        session->events.items[on ? i : session->events.count - 1 - i];
@@ -8568,9 +9921,11 @@ static void run_switch(struct session *session, bool on)
 	}
 	run->on = on;
 	run->on_since = now();
+	if (!on)
+		usage_update(&session->usage, &session->target, true);
 }
 
-/* ==== 45. Control =======================================================
+/* ==== 51. Control =======================================================
  * Obeys the lines of --control's channel, and the command's calls of pmu_control(). */
 
 enum { CHANNEL_GIVEN, CHANNEL_LIBRARY };
@@ -8596,7 +9951,7 @@ static int control_descriptor(const char *name, bool fifo)
 static void control_open(struct session *session)
 {
 	struct run *run = &session->run;
-	struct target *target = &session->target;
+	const struct target *target = &session->target;
 	bool fifo = pmu__starts(target->control, "fifo:");
 	struct stat status;
 	int ends[2];
@@ -8613,7 +9968,6 @@ static void control_open(struct session *session)
 		     target->control);
 	} else {
 		refuse_if(!session->command.words, "--control with no channel needs a command");
-		target->delay = target->delay ? target->delay : "-1";
 	}
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 ||
 	    fstat(ends[1], &status) != 0)
@@ -8684,7 +10038,7 @@ static void control_obey(struct session *session, struct channel *channel)
 	int order = pmu__word_index("disable enable stop ping", word);
 
 	if (order < 0)
-		warn("--control knows enable, disable, stop and ping, not '%s'", word);
+		say(RULE_BAD_CONTROL, "%s", word);
 	else if (order == STOP)
 		session->run.over = true;
 	else if (order == ENABLE || order == DISABLE)
@@ -8695,7 +10049,7 @@ static void control_obey(struct session *session, struct channel *channel)
 	channel->reply = 0;
 }
 
-/* ==== 46. The run =======================================================
+/* ==== 52. The run =======================================================
  * From start to end. With a command, the run lasts as long as that does, whatever becomes of another
  * target. pmu ends the command only when it is asked to, as by --duration. */
 
@@ -8705,7 +10059,6 @@ static void run_prepare(struct session *session)
 {
 	const struct target *target = &session->target;
 	struct rlimit *files = &session->command.inherited_files;
-	uint64_t delay;
 
 	signals_take(&session->command.signals, session->command.words);
 	session_at_exit = session;
@@ -8715,29 +10068,28 @@ static void run_prepare(struct session *session)
 		channel->from = -1;
 	if (PMU_WITH_CONTROL && target->control)
 		control_open(session);
-	if (target->delay &&
-	    (equal(target->delay, "-1")
-	             ? !target->control
-	             : !pmu__whole_number(target->delay, 10, &delay) || delay > INT_MAX))
-		fail("-D takes milliseconds, or -1 with --control; not '%s'", target->delay);
+	session->run.look_every = 20 * MILLISECOND;
 }
 
 static void run_start(struct session *session)
 {
 	struct run *run = &session->run;
 	const struct target *target = &session->target;
-	uint64_t delay = target->delay ? number_or(target->delay, UINT64_MAX) : 0;
+	uint64_t delay = target->delay;
 
 	run->elapsed = run->holders = 0;
 	run->on = target_flags(target) & PMU__ENABLE_ON_EXEC;
-	run->over = run->ended = session->command.outlived = false;
+	run->over = run->ended = false;
+	run->survivors = SURVIVORS_NONE;
+	memset(&run->grace, 0, sizeof run->grace);
+	usage_book_restart(&session->usage);
+	if (run->on)
+		usage_update(&session->usage, target, false);
 	if (!delay)
 		run_switch(session, true);
 	run->start = run->on_since = now();
-	run->start_at =
-	        delay && delay != UINT64_MAX ? run->start + delay * MILLISECOND : UINT64_MAX;
-	run->end_at =
-	        target->duration > 0 ? run->start + (uint64_t)(target->duration * 1e9) : UINT64_MAX;
+	run->start_at = delay && delay != UINT64_MAX ? run->start + delay : UINT64_MAX;
+	run->end_at = target->duration ? run->start + target->duration : UINT64_MAX;
 	run->next_look = session->command.words ? UINT64_MAX : run->start;
 	if (target->whole_cpus && !target->cgroup)
 		run->next_look = UINT64_MAX;
@@ -8755,6 +10107,23 @@ static bool signal_is_ignored(int number)
 	       action.sa_handler == SIG_IGN;
 }
 
+/* The command's accounts in /proc go when it is reaped, so they are read just before. */
+static void run_reap(struct session *session)
+{
+	struct command *command = &session->command;
+	siginfo_t ended = { 0 };
+
+	if (PMU_WITH_ATTACH && session->usage.wanted && session->target.is_command &&
+	    command->pid &&
+	    waitid(P_PID, (id_t)command->pid, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+	    ended.si_pid && ended.si_code != CLD_TRAPPED) {
+		if (session->run.on)
+			usage_update(&session->usage, &session->target, true);
+		session->usage.closed = true;
+	}
+	command_reap(command);
+}
+
 static void run_take_signals(struct session *session)
 {
 	struct run *run = &session->run;
@@ -8762,7 +10131,7 @@ static void run_take_signals(struct session *session)
 
 	for (int number; (number = signals_next(&command->signals));) {
 		if (number == SIGCHLD) {
-			command_reap(command);
+			run_reap(session);
 			continue;
 		}
 		if (PMU_WITH_FLIGHT && number == run->own_signal) {
@@ -8776,7 +10145,7 @@ static void run_take_signals(struct session *session)
 		if (!signal_is_ignored(number) && (signal_interrupts(number) || !command->words))
 			run->interrupted = number;
 	}
-	run->over = run->over || (command->words ? !command->pid : run->interrupted);
+	run->over = run->over || (!command->words && run->interrupted);
 }
 
 static bool target_lives(const struct target *target)
@@ -8804,9 +10173,9 @@ static void run_sleep(struct session *session, uint64_t until)
 	EACH_OF (channel, run->channels)
 		*PUSH(run->watched) = (struct pollfd){ channel->from, POLLIN, 0 };
 	EACH (ring, session->rings)
-		*PUSH(run->watched) = (struct pollfd){
-			ring->hung_up || ring->muted || run->over ? -1 : ring->tap->fd, POLLIN, 0
-		};
+		*PUSH(run->watched) =
+		        (struct pollfd){ ring->hung_up || ring->muted || run->over ? -1 : ring->fd,
+			                 POLLIN, 0 };
 	ppoll(run->watched.items, run->watched.count,
 	      &(struct timespec){ (time_t)(left / SECOND), (long)(left % SECOND) }, NULL);
 	const struct pollfd *result = run->watched.items;
@@ -8820,39 +10189,78 @@ static void run_sleep(struct session *session, uint64_t until)
 		ring->hung_up |= (result++->revents & ~POLLIN) != 0;
 }
 
+static bool run_has_survivors(struct session *session)
+{
+	if (session->target.is_command)
+		return !session->target.no_inherit && command_has_orphans(&session->command);
+	return PMU_WITH_ATTACH && !session->command.words && census_has_survivors(&session->census);
+}
+
+/* The target has ended. Children that it leaves get a grace, so that those which are on their way out
+ * are measured to their end. Of the rest, the last part of the grace shows whether they are at work. */
+static void run_give_grace(struct session *session)
+{
+	const uint64_t grace = 250 * MILLISECOND, last_part = 100 * MILLISECOND, idle = MILLISECOND;
+	struct run *run = &session->run;
+	struct event *clock = session->witness.clock;
+	uint64_t time = now();
+
+	if (!run->grace.began)
+		run->grace.began = time;
+	run->grace.length = time - run->grace.began;
+	run->next_look = time + 2 * MILLISECOND;
+	run->over = !run->on || !run_has_survivors(session);
+	if (run->over || run->grace.length < grace - last_part)
+		return;
+	uint64_t work = UINT64_MAX; /* without a clock, they are taken to be at work */
+
+	if (clock && clock->taps.count) {
+		event_read(clock);
+		work = 1 + event_total(&session->target, clock).raw;
+	}
+	if (!run->grace.work) {
+		run->grace.work = work;
+		run->next_look = time + last_part;
+	} else if (run->grace.length >= grace) {
+		run->survivors = work == UINT64_MAX || work > run->grace.work + idle
+		                         ? SURVIVORS_AT_WORK
+		                         : SURVIVORS_IDLE;
+		run->over = true;
+	}
+}
+
 /* The same, and it keeps to the delay and the duration. False once the run is over. */
 static bool run_wait(struct session *session, uint64_t until)
 {
 	struct run *run = &session->run;
+	const struct command *command = &session->command;
 
+	if (command->words && !command->pid && !run->grace.began) /* something else has reaped it */
+		until = 0;
 	run_sleep(session, MIN(MIN(until, run->next_look), MIN(run->start_at, run->end_at)));
 	uint64_t time = now();
+	bool ended = run->grace.began || (command->words && !command->pid);
 
-	if (time >= run->start_at && !run->over) {
+	if (time >= run->start_at && !run->over && !ended) {
 		run->start_at = UINT64_MAX;
 		run_switch(session, true);
 	}
-	if (PMU_WITH_ATTACH && time >= run->next_look) {
-		run->next_look = time + (session->rings.count ? 100 : 20) * MILLISECOND;
-		run->over = run->over || !target_lives(&session->target);
+	if (PMU_WITH_ATTACH && !ended && time >= run->next_look) {
+		run->next_look = time + run->look_every;
+		ended = !target_lives(&session->target);
+	}
+	if (ended && !run->over) {
+		run->start_at = run->end_at = UINT64_MAX;
+		run_give_grace(session);
 	}
 	run->over = run->over || time >= run->end_at;
 	return !run->over;
 }
 
-static const char outliving[] =
-        "children outlived the command, and their further work is missing; make it wait for them";
-
 static void run_stop(struct session *session)
 {
-	struct command *command = &session->command;
 	uint64_t elapsed = run_elapsed(&session->run);
 
-	if (session->run.on && session->target.is_command && !session->target.no_inherit &&
-	    !command->pid && command_has_orphans(command)) {
-		poll(NULL, 0, 2); /* for one that the command has just killed */
-		command->outlived = command_has_orphans(command);
-	}
 	run_switch(session, false);
 	session->run.elapsed = elapsed;
 	session->run.over = true;
@@ -8894,8 +10302,6 @@ static int run_end(struct session *session)
 	if (command->killed_by && !cut_short && !run->interrupted)
 		note("%s was killed by signal %d", *command->words, command->killed_by);
 	run->overtime = cut_short ? now() - run->on_since : 0;
-	if (session->target.gated && !run->elapsed)
-		warn("measuring was never switched on; see -D and --control");
 	/* Beside another target, the command only sets the duration. */
 	return run->status = cut_short && !session->target.is_command ? 0 : command->status;
 }
@@ -8943,63 +10349,31 @@ __attribute__((destructor)) static void clean_up(void)
 	kill(getpid(), fatal);
 }
 
-/* ==== 47. Witnesses =====================================================
+/* ==== 53. Witnesses =====================================================
  * A counter's own account of itself is not enough: kernels lose its time, CPUs leave, and PMUs open
  * events that they cannot count. So each is held against something that does not share its faults. */
-
-static struct {
-	uint64_t interval, interval_count, timeout, log_fd;
-	int detail;
-	bool append, value, no_scale, no_commas, nothing, topdown;
-	const char *commands_output;
-	texts ceilings, floors, metrics;
-} counting;
-
-static struct {
-	bool per_cpu, per_core, per_thread, per_core_type, no_merge;
-	bool per_socket; /* and then per_core too, with all of a socket as one core */
-} splitting;
-
-static struct {
-	struct tries warmup;
-	uint64_t repeat;
-	bool exact;
-	const char *pre, *post;
-} rerunning;
-
-static struct {
-	bool compare;
-	const char *baseline;
-	texts limits;
-	double max_time;
-} comparing = { .max_time = 3 };
 
 static bool is_open(const struct event *event)
 {
 	return event && event->taps.count;
 }
 
-/* Each part of a task's event is enabled all the time, but runs only on its own CPU. */
-static struct pmu__count event_total(const struct target *target, const struct event *event)
+static bool kernel_is_before(uint64_t major, uint64_t minor)
 {
-	struct pmu__count total = { 0 }, thread = { 0 };
+	struct utsname system;
 
-	EACH (tap, event->taps) {
-		pmu__count_add_part(&thread, &tap->now);
-		if (!target->whole_cpus && tap < LAST(event->taps) && tap[1].thread == tap->thread)
-			continue;
-		thread.enabled += total.enabled;
-		pmu__count_add_part(&total, &thread);
-		thread = (struct pmu__count){ 0 };
-	}
-	return total;
+	uname(&system);
+	uint64_t own = number_or(system.release, 0);
+
+	return own < major ||
+	       (own == major && number_or(strchrnul(system.release, '.') + 1, 0) < minor);
 }
 
 /* Whether the event's time is that which the target spent on its kind of core. */
 static bool is_by_kind(const struct witness *witness, const struct event *event)
 {
 	return witness->presence && pmu__is_on_core(&event->is) && event != witness->presence &&
-	       (event->some_kinds || splitting.per_core_type);
+	       (event->some_kinds || witness->each_kind_apart);
 }
 
 /* The taps in a row that share one time, and so are scaled as one. */
@@ -9010,18 +10384,55 @@ struct span {
 /* Steps to the next span that was opened. Start with zeros. */
 static bool span_next(const struct session *session, const struct event *event, struct span *span)
 {
+	bool apart = session->target.whole_cpus || is_by_kind(&session->witness, event);
 	bool opened = false;
 
 	while (!opened && event->taps.count && span->end != LAST(event->taps) + 1) {
 		span->first = span->end ? span->end : event->taps.items;
-		span->end = span->first +
-		            (session->target.whole_cpus || is_by_kind(&session->witness, event)
-		                     ? 1
-		                     : event->is.part_count);
+		span->end = span->first + (apart ? 1 : event->is.part_count);
 		for (const struct tap *part = span->first; part < span->end; part++)
 			opened = opened || part->opened;
 	}
 	return opened;
+}
+
+/* How far task-clock may run ahead of a healthy counter. Before Linux 6.2 the clock is switched apart
+ * from the PMU, and gains microseconds on it with each child and each switch. So there a small lead
+ * counts only where an event is known to have waited, or cannot wait. */
+static uint64_t allowed_clock_lead(const struct session *session, const struct event *event,
+                                   uint64_t ran)
+{
+	const uint64_t rounding = ran / 1024 + 20 * MICROSECOND, most = ran / 8;
+	const uint64_t per_child = 100 * MICROSECOND;
+	const struct witness *witness = &session->witness;
+
+	if (witness->contended)
+		return ran / 1024;
+	if (!witness->switches_clock_apart)
+		return MIN(most, rounding);
+	if (event->is.flags & PMU__PINNED && event != witness->presence)
+		return MIN(most, MILLISECOND);
+	if (event != witness->presence && !census_is_whole(&session->census))
+		return most;
+	return MIN(most, MILLISECOND + ran / 32 + session->census.forks * per_child);
+}
+
+/* The time for which a span's parts were enabled. Parts that are switched or read one after the other
+ * share only the shortest. */
+static uint64_t span_enabled(const struct session *session, struct span span)
+{
+	const struct run *run = &session->run;
+	bool together = run->over && !run->overtime && !run->survivors &&
+	                session->target.is_command && !session->target.gated;
+	uint64_t shortest = UINT64_MAX, longest = 0;
+
+	for (const struct tap *part = span.first; part < span.end; part++) {
+		if (part->opened) {
+			shortest = MIN(shortest, part->now.enabled);
+			longest = MAX(longest, part->now.enabled);
+		}
+	}
+	return together ? longest : shortest;
 }
 
 /* The time for which a span of counters should have run, and did not. */
@@ -9029,49 +10440,55 @@ static uint64_t span_missed(const struct session *session, const struct event *e
                             struct span span)
 {
 	const struct witness *witness = &session->witness;
-	size_t place = span.first->place;
-	/* Parts that are switched or read one after the other share only the shortest time. */
-	bool together = session->run.over && !session->run.overtime && !session->command.outlived &&
-	                session->target.is_command && !session->target.gated;
-	uint64_t running = 0, due = together ? 0 : UINT64_MAX;
+	uint64_t running = 0, due = span_enabled(session, span);
 
-	for (const struct tap *part = span.first; part < span.end; part++) {
+	for (const struct tap *part = span.first; part < span.end; part++)
 		running += part->now.running;
-		if (part->opened && together == (part->now.enabled > due))
-			due = part->now.enabled;
-	}
+	if (witness->cgroup_times_are_wrong)
+		return running ? 0 : due;
 	if (is_by_kind(witness, event) && is_open(witness->presence)) {
-		due = tap_at(witness->presence, place, span.first->core)->now.running;
+		due = tap_at(witness->presence, span.first->site, span.first->core)->now.running;
 	} else if (is_open(witness->clock)) {
-		/* Some kernels forget how long an event had waited when its task exits. Before Linux 6.2
-		 * the clock is switched apart from the PMU, and gains microseconds on it for each child; so
-		 * a small lead counts only where an event is known to have waited, or cannot wait. */
-		uint64_t ran = tap_at(witness->clock, place, 0)->now.enabled;
-		uint64_t lead = witness->contended           ? ran / 1024
-		                : event == witness->presence ? MIN(ran / 8, MILLISECOND + ran / 32)
-		                : event->is.flags & PMU__PINNED ? MIN(ran / 8, MILLISECOND)
-		                                                : ran / 8;
+		/* Some kernels forget how long an event had waited when its task exits. */
+		uint64_t ran = tap_at(witness->clock, span.first->site, 0)->now.enabled;
 
-		due = ran - lead > due ? ran : due;
+		if (ran - allowed_clock_lead(session, event, ran) > due)
+			due = ran;
 	}
-	return due - (session->machine.core_count > 1 ? due / 1024 : 0) > running ? due - running
-	                                                                          : 0;
+	uint64_t rounding = session->machine.core_count > 1 ? due / 1024 : 0;
+
+	return due - rounding > running ? due - running : 0;
+}
+
+/* The pulse is read twice, and one that has not moved in between is dead. */
+static void pulse_take(struct event *pulse)
+{
+	event_read(pulse);
+	EACH (tap, pulse->taps) {
+		uint64_t before = tap->now.running;
+
+		tap_read(tap);
+		tap->pushed_off = tap->now.running == before;
+	}
 }
 
 /* Reads every event, the witnesses first, and notes what each has missed. */
 static void witnesses_hear(struct session *session)
 {
 	struct witness *witness = &session->witness;
-	uint64_t time = now();
+	const struct run *run = &session->run;
+	uint64_t time = now(), counted_until = run->on ? time : run->on_since;
 
-	witness->longest_unread =
-	        MAX(witness->longest_unread, time - MAX(witness->last_read, session->run.start));
+	spend(&counted_until, MAX(witness->last_read, run->start));
+	witness->longest_unread = MAX(witness->longest_unread, counted_until);
 	witness->last_read = time;
 	for (size_t i = session->events.count; i--;)
 		event_read(session->events.items[i]);
+	/* Once an event is seen to have waited, all are held to the stricter limit. */
 	for (int pass = 0; pass < 1 + witness->contended; pass++) {
 		EACH (event, session->events) {
-			for (struct span span = { 0 }; span_next(session, *event, &span);) {
+			for (struct span span = { 0 };
+			     !(*event)->per_cpu && span_next(session, *event, &span);) {
 				uint64_t missed = span_missed(session, *event, span);
 
 				span.first->missed = MAX(span.first->missed, missed);
@@ -9079,13 +10496,21 @@ static void witnesses_hear(struct session *session)
 			}
 		}
 	}
-	if (!is_open(witness->pulse))
-		return;
-	EACH (tap, witness->pulse->taps) {
-		uint64_t before = tap->now.running;
+	if (is_open(witness->pulse))
+		pulse_take(witness->pulse);
+}
 
-		tap_read(tap);
-		tap->pushed_off = tap->now.running == before;
+/* Adds the clock that the target's time is measured by, or for whole CPUs the pulse of each. */
+static void witnesses_choose(struct session *session)
+{
+	struct witness *witness = &session->witness;
+
+	witness->switches_clock_apart = kernel_is_before(6, 2);
+	if (session->target.whole_cpus) {
+		witness->pulse = event_add_internal(session, "cpu-clock:u");
+		witness->pulse->always_on = witness->pulse->any_cgroup = true;
+	} else {
+		witness->clock = event_add_internal(session, "task-clock:u");
 	}
 }
 
@@ -9095,52 +10520,32 @@ static bool may_wrap(const struct event *event)
 	return !ON_X86 && pmu__is_on_core(&event->is) && is_open(event);
 }
 
-/* Says which of the work in a counter's place it cannot have seen, or is NULL. */
-static const char *place_gap(const struct session *session, const struct tap *tap)
-{
-	if (session->command.outlived && session->target.threads.items[tap->thread].pid)
-		return outliving;
-	if (is_open(session->witness.pulse) &&
-	    tap_at(session->witness.pulse, tap->place, 0)->pushed_off)
-		return intern(brief("CPU %d went offline, and the kernel counts no more there",
-		                    tap->cpu));
-	return NULL;
-}
-
-/* Says which of the target's work no counter of the event can have seen, or is NULL. */
-static const char *event_gap(struct session *session, const struct event *event)
-{
-	const struct target *target = &session->target;
-	const char *cpus = target->whole_cpus && !target->cpu_list
-	                           ? cpus_without(cpus_online(), target->online)
-	                           : NULL;
-
-	if (cpus)
-		return intern(brief("%s came online during the run, with no counter", cpus));
-	if (may_wrap(event) && session->witness.longest_unread > SECOND &&
-	    trial_interrupt(&session->machine))
-		return "pmu was held up, and the counter may have wrapped without its overflow "
-		       "interrupt";
-	return target->whole_cpus && pmu__is_on_core(&event->is) && !*event->is.device
-	               ? cpus_without_pmu(session)
-	               : NULL;
-}
-
-/* Judges each kind of core on which the event has run and stayed at 0. */
-static enum pmu__zero event_zero(struct session *session, struct event *event)
+/* Whether a steady event has stayed at 0 through work that must have moved it. It may move in a trial,
+ * and not beside a second copy of itself: so it is on RISC-V. */
+static bool steady_event_is_dead(const struct target *target, const struct event *event)
 {
 	uint64_t excluded =
 	        event->attr.flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_KERNEL | PMU__EXCLUDE_HOST);
-	struct pmu__count total = event_total(&session->target, event);
+	struct pmu__count total = event_total(target, event);
+
+	if (!pmu__is_steady(&event->is) || !total.running || total.raw)
+		return false;
+	if (!excluded)
+		return total.running >= MIN(total.enabled, MILLISECOND);
+	/* Only a whole command is sure to have been in user mode. */
+	return excluded == PMU__EXCLUDE_KERNEL && target->is_command && !target->gated &&
+	       total.running >= total.enabled;
+}
+
+/* Judges each kind of core on which the event has run and stayed at 0, and returns the worst. */
+static enum pmu__zero event_zero(struct session *session, struct event *event)
+{
 	enum pmu__zero worst = PMU__ZERO_TRUE;
 
-	if (!pmu__is_on_core(&event->is))
+	/* Each of Intel's top-down shares is one byte of the slots, so a small one is truly 0. */
+	if (!pmu__is_on_core(&event->is) || pmu__needs_slots(&event->is))
 		return worst;
-	/* It may move in a trial, and not beside its twin: so it is on RISC-V. */
-	if (pmu__is_steady(&event->is) && total.running && !total.raw &&
-	    (excluded ? excluded == PMU__EXCLUDE_KERNEL && session->target.is_command &&
-	                        !session->target.gated && total.running >= total.enabled
-	              : total.running >= MIN(total.enabled, MILLISECOND)))
+	if (steady_event_is_dead(&session->target, event))
 		return PMU__ZERO_DEAD;
 	for (int part = 0; part < event->is.part_count; part++) {
 		struct pmu__count sum = { 0 };
@@ -9153,128 +10558,341 @@ static enum pmu__zero event_zero(struct session *session, struct event *event)
 			*zero = PMU__ZERO_TRUE;
 		if (sum.running && *zero == PMU__ZERO_UNTRIED)
 			*zero = pmu__judge_zero(&session->machine, &event->is, part);
-		if (*zero == PMU__ZERO_DEAD ||
-		    (*zero == PMU__ZERO_UNPROVEN && worst == PMU__ZERO_TRUE))
-			worst = *zero;
+		worst = MAX(worst, *zero);
 	}
 	return worst;
 }
 
-/* Whether the command's own file gives it privileges, or hides its memory from this user. */
-static bool command_is_set_id(struct command *command)
-{
-	const char *name = *command->words, *path = getenv("PATH");
-	char directory[PATH_MAX];
-	struct stat file;
+/* ==== 54. The target's ledger ===========================================
+ * The lines that every mode has: work that no counter saw, and counters that cannot be believed. */
 
-	if (command->cleared == name)
+static void ledger_add_survivors(struct ledger *ledger, const struct run *run)
+{
+	ledger_add_if(ledger, RULE_CHILDREN_AT_WORK, run->survivors == SURVIVORS_AT_WORK);
+	ledger_add_if(ledger, RULE_CHILDREN_IDLE, run->survivors == SURVIVORS_IDLE);
+}
+
+/* Whether another directory now stands at the path of -G. */
+static bool cgroup_was_replaced(const struct target *target)
+{
+	struct stat old, new;
+
+	return PMU_WITH_ATTACH && target->cgroup && fstat(target->cgroup_fd, &old) == 0 &&
+	       stat(target->cgroup, &new) == 0 && old.st_ino != new.st_ino;
+}
+
+/* The most that the kernel does for tasks after their counters have gone, or between them at a switch.
+ * In a virtual machine 0.4 to 1.2 us for each fault and 10 to 20 us for each switch were measured. */
+static uint64_t kernel_share_at_most(const struct usage *usage)
+{
+	return 4 * MICROSECOND * (usage->of[USAGE_MINOR_FAULTS] + usage->of[USAGE_MAJOR_FAULTS]) +
+	       60 * MICROSECOND * usage->of[USAGE_SWITCHES];
+}
+
+/* Holds the CPU time that the clock saw against the kernel's account. While the census is whole, no task
+ * can have escaped unnoticed, and so all of the gap is the kernel's own share. */
+static void ledger_close_time(struct ledger *ledger, const struct session *session, const char *fix)
+{
+	struct usage usage = usage_total(&session->usage, &session->command);
+
+	if (!is_open(session->witness.clock) || !usage_knows(&usage, USAGE_CPU) ||
+	    session->run.overtime || session->target.left_out || session->run.survivors)
+		return;
+	ledger->due = usage.of[USAGE_CPU];
+	ledger->seen = event_total(&session->target, session->witness.clock).enabled;
+	uint64_t gap = ledger->due - MIN(ledger->due, ledger->seen), kernel = gap;
+
+	if (session->usage.from_rusage)
+		ledger->missing = gap;
+	if (session->census.escaped)
+		return;
+	if (!census_is_whole(&session->census))
+		kernel = MIN(gap, kernel_share_at_most(&usage));
+	if (session->usage.from_rusage)
+		ledger_add(ledger, RULE_KERNEL_SHARE, kernel, ledger->due, NULL);
+	ledger_close(ledger, RULE_UNSEEN_TIME, kernel, fix);
+}
+
+/* A program cannot start without a page fault, so a command that had none was detached at its exec. */
+static bool command_escaped(const struct session *session)
+{
+	const struct event *faults = session->witness.faults;
+
+	if (!session->target.is_command)
 		return false;
-	for (path = path ? path : "/bin:/usr/bin"; !strchr(*command->words, '/');) {
-		path = pmu__word(directory, sizeof directory, path, ":");
-		name = brief("%s/%s", *directory ? directory : ".", *command->words);
-		if (!*path || access(name, X_OK) == 0)
-			break;
+	if (session->census.is_kept)
+		return session->census.first_escaped;
+	return is_open(faults) && !session->command.pid &&
+	       !event_total(&session->target, faults).raw;
+}
+
+/* Fills in the ledger of the run so far. Its CPU time is judged only if the counters cover the `whole_run`. */
+static void ledger_of_target(struct ledger *ledger, const struct session *session, bool whole_run)
+{
+	const struct target *target = &session->target;
+	const char *fix = geteuid() ? "run pmu as root" : "use -a or -G";
+
+	ledger->missing = run_elapsed(&session->run) * target->cpus.count;
+	if (command_escaped(session))
+		ledger_add_cause(ledger, RULE_SET_ID_COMMAND, fix);
+	else if (session->census.escaped)
+		ledger_add_cause(
+		        ledger, RULE_SET_ID,
+		        intern(brief("as it did at %s; %s", session->census.escaped, fix)));
+	else
+		ledger_add_if(ledger, RULE_CGROUP_REPLACED, cgroup_was_replaced(target));
+	ledger_add_survivors(ledger, &session->run);
+	ledger_add_if(ledger, RULE_NEVER_ON,
+	              whole_run && target->gated && !run_elapsed(&session->run));
+	if (whole_run && !command_escaped(session))
+		ledger_close_time(ledger, session, fix);
+}
+
+/* The lines of one CPU of a target of whole CPUs. */
+static void ledger_add_cpu(struct ledger *ledger, const struct witness *witness, size_t site)
+{
+	const struct tap *pulse = is_open(witness->pulse) ? tap_at(witness->pulse, site, 0) : NULL;
+
+	if (pulse && pulse->pushed_off)
+		ledger_add_cause(ledger, RULE_CPU_OFFLINE, intern(decimal((uint64_t)pulse->cpu)));
+}
+
+/* Some kernels take a task's counters away before its last tracepoints fire. */
+static bool event_misses_exits(const struct session *session, const struct event *event)
+{
+	uint64_t exits =
+	        MAX(session->census.exits, session->target.is_command && !session->command.pid);
+
+	return PMU_WITH_TRACEPOINTS && !session->target.whole_cpus && !session->target.gated &&
+	       !event->filter &&
+	       (pmu__starts(event->is.name, "sched:sched_process_exit") ||
+	        pmu__starts(event->is.name, "sched:sched_process_free")) &&
+	       event_total(&session->target, event).raw < exits;
+}
+
+/* The lines of an event that is open. */
+static void ledger_add_event(struct ledger *ledger, struct session *session, struct event *event)
+{
+	const struct target *target = &session->target;
+	enum pmu__zero zero =
+	        command_escaped(session) ? PMU__ZERO_TRUE : event_zero(session, event);
+
+	if (zero == PMU__ZERO_DEAD)
+		ledger_add_cause(ledger, RULE_DEAD_COUNTER, pmu__dead_counter);
+	if (zero == PMU__ZERO_UNPROVEN)
+		ledger_add_cause(ledger, RULE_UNPROVEN_ZERO, pmu__unproven_zero);
+	if ((target->whole_cpus || event->per_cpu) && !target->cpu_list) {
+		const char *cpus = cpus_without(cpus_online(), target->online);
+
+		ledger_add_cause(ledger, RULE_CPU_ONLINE, cpus ? intern(cpus) : NULL);
 	}
-	bool set_id =
-	        stat(name, &file) == 0 &&
-	        ((file.st_mode & S_ISUID && file.st_uid != geteuid()) ||
-	         (file.st_mode & S_ISGID && file.st_gid != getegid()) || access(name, R_OK) != 0 ||
-	         (geteuid() && syscall(SYS_getxattr, name, "security.capability", NULL, 0L) > 0));
-	command->cleared = set_id ? NULL : *command->words;
-	return set_id;
+	if (target->whole_cpus && pmu__is_on_core(&event->is) && !*event->is.device)
+		ledger_add_cause(ledger, RULE_CPU_WITHOUT_PMU, cpus_without_pmu(session));
+	ledger_add_if(ledger, RULE_MAY_WRAP,
+	              may_wrap(event) && !event->attr.sample_period &&
+	                      session->witness.longest_unread > SECOND &&
+	                      trial_interrupt(&session->machine));
+	ledger_add_if(ledger, RULE_AFTER_EXIT, event_misses_exits(session, event));
 }
 
-/* The command's time from exec on, in user mode, in the kernel, or in both. */
-static uint64_t command_time(const struct command *command, bool user, bool kernel)
+/* Why an event was narrowed to user mode. `what` is that which was not permitted. */
+static const char *why_narrowed(const char *what)
 {
-	const struct rusage *all = &command->usage, *early = &command->before_exec;
-	uint64_t time = user * nanoseconds(all->ru_utime) + kernel * nanoseconds(all->ru_stime);
-	uint64_t before =
-	        user * nanoseconds(early->ru_utime) + kernel * nanoseconds(early->ru_stime);
-
-	return time - MIN(before, time);
+	pmu__refuse_level(cause, what, 1);
+	return intern(cause);
 }
 
-/* Whether the command's rusage is of the same tasks and time as its counters. */
-static bool usage_comparable(const struct target *target)
-{
-	return target->is_command && !target->gated && !target->no_inherit;
-}
+/* ==== 55. Figures =======================================================
+ * The rows that `stat` fills in. Each is an event, a tool event, or a metric over other figures. */
 
-/* Why counters that saw that much time cannot have followed the command, or NULL. A set-id program
- * shows as a moment's count; behind another, only as far more time in the rusage. A virtual CPU that
- * stalls in exec or exit adds system time too, but no sign of work. */
-static const char *command_escape(struct session *session, uint64_t seen)
-{
-	struct command *command = &session->command;
-	uint64_t enough = 8 * (seen + session->run.overtime) + 50 * MILLISECOND,
-	         used = command_time(command, true, true);
-	bool worked =
-	        command->usage.ru_minflt > 1000 || command_time(command, true, false) > enough;
-
-	if (session->target.is_command && !session->target.gated && seen < MILLISECOND &&
-	    command_is_set_id(command))
-		return "the kernel stops measuring at a set-id or unreadable program; run pmu as "
-		       "root";
-	if (!usage_comparable(&session->target) ||
-	    used <= (worked ? enough : enough + 500 * MILLISECOND))
-		return NULL;
-	return "most of the command's CPU time passed unseen; if it runs a set-id or unreadable "
-	       "program, run pmu as root";
-}
-
-/* ==== 48. Readings ======================================================
- * Turns what the kernel returned into a value, and into the status that the witnesses allow it. */
-
-enum status {
-	EXACT,
-	USER_ONLY,
-	RUSAGE,
-	SCALED,
-	PARTIAL,
-	SUSPECT,
-	UNDEFINED,
-	NOT_COUNTED,
-	NOT_SUPPORTED
+/* Why a figure is there, which decides where it is shown. */
+enum role {
+	ROLE_NAMED, /* the user asked for it */
+	ROLE_DEFAULT,
+	ROLE_INPUT,       /* a metric needs it */
+	ROLE_HIDDEN,      /* only a budget needs it */
+	ROLE_FOOTER,      /* under a text, and among the default rows of CSV and JSON */
+	ROLE_TEXT_FOOTER, /* only under a text */
 };
 
-static const struct {
-	char name[14], preface[17]; /* the second leads its reason in a message */
-	uint8_t gravity;            /* of two statuses, the graver holds */
-	bool has_value;
-} statuses[] = {
-	[EXACT] = { "exact", "", 0, true },
-	[USER_ONLY] = { "user-only", "user mode only: ", 1, true },
-	[RUSAGE] = { "rusage", "from rusage: ", 2, true },
-	[SCALED] = { "scaled", "scaled: ", 3, true },
-	[PARTIAL] = { "partial", "partial: ", 4, true },
-	[SUSPECT] = { "suspect", "suspect: ", 5, true },
-	[UNDEFINED] = { "undefined", "", 6, false },
-	[NOT_COUNTED] = { "not-counted", "", 7, false },
-	[NOT_SUPPORTED] = { "not-supported", "", 8, false },
+struct figure {
+	size_t index; /* of its cells */
+	enum role role;
+	struct event *event;    /* NULL for the other two kinds */
+	struct metric *metric;  /* NULL for the other two */
+	struct tool_event tool; /* where both are NULL */
+	const char *name;       /* unless it is an event, which has its own */
+
+	int pass;            /* the run that counts it under --exact, from 1; 0 for the first */
+	const char *starved; /* why it does not get on the PMU, once that is known; "" if it can */
+	unsigned explained;  /* a bit for each status whose reason has been given */
+	struct gate {
+		bool on, by_name; /* --max-regression holds it */
+		double limit;     /* on its growth, in percent */
+		struct saved
+		        *saved; /* what the baseline has for it, once that has been looked up */
+	} gate;
 };
+
+/* What gets a row of its own. */
+enum split { SPLIT_NONE, SPLIT_CPU, SPLIT_CORE, SPLIT_SOCKET, SPLIT_THREAD, SPLIT_CORE_TYPE };
+
+/* The figures of one `stat`, and how they are to be kept. */
+struct sheet {
+	struct session *session;
+	VECTOR(struct figure *) figures;
+	enum split split;
+	bool unscaled;   /* an event that took turns is left as it was counted */
+	bool keeps_runs; /* the value of each, for comparisons */
+};
+
+static bool is_tool(const struct figure *figure)
+{
+	return !figure->event && !figure->metric;
+}
+
+static bool is_tool_of(const struct figure *figure, enum usage_kind kind)
+{
+	return is_tool(figure) && figure->tool.usage_kind == kind;
+}
+
+static bool is_metric(const struct figure *figure)
+{
+	return PMU_WITH_METRICS && figure->metric;
+}
+
+static bool is_clock(const struct figure *figure)
+{
+	return figure->event && pmu__is_clock(&figure->event->is);
+}
+
+static const char *figure_name(const struct figure *figure)
+{
+	return figure->event ? figure->event->is.name : figure->name;
+}
+
+static enum measure figure_measure(const struct figure *figure)
+{
+	if (is_tool(figure))
+		return figure->tool.measure;
+	return is_clock(figure) ? MEASURE_TIME : MEASURE_COUNT;
+}
+
+static struct figure *figure_new(struct sheet *sheet, enum role role, const char *name)
+{
+	struct figure *figure = allocate(sizeof *figure);
+
+	*figure = (struct figure){ .index = sheet->figures.count,
+		                   .role = role,
+		                   .name = intern(name) };
+	return *PUSH(sheet->figures) = figure;
+}
+
+static struct figure *figure_add(struct sheet *sheet, const struct pmu__event *parsed,
+                                 enum role role)
+{
+	struct figure *figure = figure_new(sheet, role, parsed->name);
+
+	if (is_tool_event(parsed))
+		figure->tool = tool_events[parsed->parts[0].config[0]];
+	else
+		figure->event = event_append(sheet->session, parsed, false);
+	return figure;
+}
+
+static void figures_add(struct sheet *sheet, struct event_request request, enum role role)
+{
+	parsed_events list = events_parse(sheet->session, request);
+
+	EACH (parsed, list) {
+		struct figure *figure = figure_add(sheet, parsed, role);
+
+		if (parsed->period)
+			fail("%s: period and freq are for `pmu record`", parsed->name);
+		if (figure->event)
+			figure->event->filter = request.filter;
+	}
+	free(list.items);
+}
+
+/* The kinds of usage that add up to what an event counts; or 0. */
+static uint32_t usage_standing_for(const struct target *target, const struct pmu__event *event)
+{
+	const uint32_t minor = USAGE_BIT(USAGE_MINOR_FAULTS), major = USAGE_BIT(USAGE_MAJOR_FAULTS);
+	const uint32_t not_busy =
+	        USAGE_BIT(USAGE_IDLE) | USAGE_BIT(USAGE_IOWAIT) | USAGE_BIT(USAGE_STEAL);
+
+	if (event->host_given || event->parts[0].type != PMU__TYPE_SOFTWARE)
+		return 0;
+	switch (event->parts[0].config[0]) {
+	case PMU__COUNT_SW_CPU_CLOCK:
+	case PMU__COUNT_SW_TASK_CLOCK:
+		if (pmu__counts_all_modes(event))
+			return USAGE_BIT(event->flags & PMU__EXCLUDE_KERNEL ? USAGE_USER
+			                                                    : USAGE_SYSTEM);
+		/* The clock of a whole CPU runs while that is idle. */
+		return USAGE_BIT(USAGE_CPU) |
+		       (target->whole_cpus && !target->cgroup ? not_busy : 0);
+	case PMU__COUNT_SW_CONTEXT_SWITCHES:
+		return USAGE_BIT(USAGE_SWITCHES);
+	case PMU__COUNT_SW_PAGE_FAULTS:
+		return event->levels_given ? 0 : minor | major;
+	case PMU__COUNT_SW_PAGE_FAULTS_MIN:
+		return event->levels_given ? 0 : minor;
+	case PMU__COUNT_SW_PAGE_FAULTS_MAJ:
+		return event->levels_given ? 0 : major;
+	default:
+		return 0;
+	}
+}
+
+/* The kinds of usage that a figure is, or that could stand in for it. */
+static uint32_t figure_usage(const struct sheet *sheet, const struct figure *figure)
+{
+	if (is_tool(figure))
+		return USAGE_BIT(figure->tool.usage_kind);
+	if (!figure->event || (sheet->split && !sheet->session->usage.from_rusage))
+		return 0;
+	return usage_standing_for(&sheet->session->target, &figure->event->is);
+}
+
+/* ==== 56. Readings ======================================================
+ * Turns what the kernel returned into a value, and into the mark that its ledger gives it. */
 
 struct reading {
-	enum status status;
-	const char *reason; /* unless exact */
+	struct mark mark;
 	uint64_t value, enabled, running;
-	uint64_t missed; /* enabled time of the places where it never ran */
-	double real;     /* a metric's, in place of the value */
+	uint64_t never_ran; /* enabled time of the sites where it never ran */
+	double real;        /* a metric's, in place of the value */
 };
 
-static void reading_lower(struct reading *reading, enum status status, const char *reason)
+/* What all the readings of one run or one interval share. */
+struct stretch {
+	struct mark target; /* from the target's ledger; it holds for every counter */
+	struct usage usage;
+};
+
+static enum status status_of(const struct reading *reading)
 {
-	if (reason && statuses[status].gravity > statuses[reading->status].gravity) {
-		reading->status = status;
-		reading->reason = reason;
-	}
+	return reading->mark.finding.status;
+}
+
+/* Lowers a reading's mark by one rule, if there is a cause. */
+static void reading_mark(struct reading *reading, enum rule_number rule, const char *cause)
+{
+	struct ledger ledger = { 0 };
+
+	ledger_add_cause(&ledger, rule, cause);
+	ledger_mark(&ledger, &reading->mark, NULL);
 }
 
 /* Adds what a span of counters has counted since the last interval. */
-static void reading_add(const struct session *session, struct reading *reading,
+static void reading_add(const struct sheet *sheet, struct reading *reading,
                         const struct event *event, struct span span)
 {
+	const struct session *session = sheet->session;
 	struct pmu__count count = { .enabled = span.first->missed - span.first->missed_before };
+	struct ledger ledger = { .missing = run_elapsed(&session->run) };
 
 	for (const struct tap *part = span.first; part < span.end; part++) {
 		count.raw += part->now.raw - (event->is.snapshot ? 0 : part->before.raw);
@@ -9283,11 +10901,16 @@ static void reading_add(const struct session *session, struct reading *reading,
 	count.enabled += count.running;
 	reading->enabled += count.enabled;
 	reading->running += count.running;
-	reading->missed += count.running ? 0 : count.enabled;
-	reading->value += count.running && count.running < count.enabled && !counting.no_scale
-	                          ? pmu__count_scaled(&count)
-	                          : count.raw;
-	reading_lower(reading, PARTIAL, place_gap(session, span.first));
+	if (!count.running)
+		reading->never_ran += count.enabled;
+	if (count.running && count.running < count.enabled && !sheet->unscaled)
+		count.raw = pmu__count_scaled(&count);
+	reading->value += count.raw;
+	ledger_add_cpu(&ledger, &session->witness, span.first->site);
+	if (PMU_WITH_SPLIT)
+		ledger_add_if(&ledger, RULE_THREAD_SHARED,
+		              session->target.threads.items[span.first->thread].shared);
+	ledger_mark(&ledger, &reading->mark, NULL);
 }
 
 static const char *why_no_room(struct session *session, const struct event *event)
@@ -9304,113 +10927,132 @@ static const char *why_no_room(struct session *session, const struct event *even
 }
 
 /* Why an event ran for part of its time, or never. */
-static const char *why_short(struct session *session, struct event *event, bool never)
+static const char *why_short(const struct sheet *sheet, struct figure *figure, bool never)
 {
-	const char *why = never ? "it had no turn on the PMU in so short a time; use --exact"
-	                  : counting.no_scale
-	                          ? "counted part of the time, and left so by --no-scale"
-	                          : "events took turns on the counters; --exact reruns instead";
+	struct session *session = sheet->session;
+	const char *why = "events took turns on the counters; --exact reruns instead";
 
-	if (never && !event->starved)
-		event->starved =
-		        group_fits(session, event, true) ? "" : why_no_room(session, event);
-	if (never && *event->starved)
-		return event->starved;
+	if (never && !figure->starved)
+		figure->starved = group_fits(session, figure->event, true)
+		                          ? ""
+		                          : why_no_room(session, figure->event);
+	if (never && *figure->starved)
+		return figure->starved;
+	if (never)
+		why = "it had no turn on the PMU in so short a time; use --exact";
+	else if (sheet->unscaled)
+		why = "counted part of the time, and left so by --no-scale";
 	const char *unserved = session->target.whole_cpus ? NULL : cpus_without_pmu(session);
-	if (unserved && trial_fit(&session->machine, session->events.items, session->events.count,
-	                          false) == session->events.count)
+
+	if (!unserved)
+		return why;
+	if (events_all_fit(session, false))
 		why = "keep the target off there with taskset";
-	return unserved ? intern(brief("%s; %s", unserved, why)) : why;
-}
-
-/* Whether the command's rusage covers just what is being counted. */
-static bool usage_applies(const struct target *target)
-{
-	return usage_comparable(target) && !counting.interval && !splitting.per_thread;
-}
-
-/* What rusage has for an event, from exec on. False if it has nothing. */
-static bool usage_value(const struct session *session, const struct event *event, uint64_t *value)
-{
-	const struct rusage *all = &session->command.usage, *before = &session->command.before_exec;
-	long minor = all->ru_minflt - before->ru_minflt, major = all->ru_majflt - before->ru_majflt;
-	long switches = all->ru_nvcsw + all->ru_nivcsw - before->ru_nvcsw - before->ru_nivcsw;
-	/* Less the last switch, away from the dead process, which no counter sees. */
-	long counts[] = { -1, -1, minor + major, MAX(0, switches - 1), -1, minor, major };
-	uint64_t config = event->is.parts[0].config[0];
-
-	if (!usage_applies(&session->target) || event->is.host_given ||
-	    event->is.parts[0].type != PMU__TYPE_SOFTWARE || config >= COUNT(counts))
-		return false;
-	*value = pmu__is_clock(&event->is) ? command_time(&session->command, true, true)
-	                                   : (uint64_t)MAX(0, counts[config]);
-	return pmu__is_clock(&event->is) || config == PMU__COUNT_SW_CONTEXT_SWITCHES ||
-	       (config != PMU__COUNT_SW_CPU_MIGRATIONS && !event->is.levels_given);
+	return intern(brief("%s; %s", unserved, why));
 }
 
 /* Whether a hypervisor has ever taken a CPU from this machine. */
 static bool time_is_stolen(void)
 {
-	char steal[24];
+	enum { STEAL = 7 };
+	const char *line = file_field("/proc/stat", "cpu ");
 
-	pmu__nth_word(steal, sizeof steal, file_field("/proc/stat", "cpu "), 7);
-	return number_or(steal, 1);
+	return !*line || column_number(line, STEAL);
 }
 
-/* Holds a figure from rusage against the counters. Time that a hypervisor steals is in the clock and
- * not in the rusage, so the clock needs a wide margin; the faults need none. */
-static void usage_judge(const struct session *session, struct reading *reading)
+/* Whether the clock saw more time than the rusage has. The clock holds the time that interrupts and a
+ * hypervisor take, and the rusage may not; so the margin is wide. */
+static bool clock_exceeds_rusage(uint64_t seen, uint64_t used)
+{
+	if (seen <= used + used / 4 + 2 * MILLISECOND)
+		return false;
+	return seen > 2 * used + 50 * MILLISECOND || !time_is_stolen();
+}
+
+/* Holds the command's rusage against the counters. */
+static void ledger_add_rusage(struct ledger *ledger, const struct session *session,
+                              const struct usage *usage)
 {
 	const struct witness *witness = &session->witness;
-	uint64_t used = command_time(&session->command, true, true), faults = 0;
+	const struct run *run = &session->run;
+	uint64_t used = usage->of[USAGE_CPU];
 
-	reading_lower(reading, PARTIAL, session->command.outlived ? outliving : NULL);
 	if (!is_open(witness->clock) || !is_open(witness->faults)) {
-		reading_lower(reading, RUSAGE, witness->faults->problem);
+		ledger_add_cause(ledger, RULE_USAGE_UNCONFIRMED, witness->faults->problem);
 		return;
 	}
 	uint64_t seen = event_total(&session->target, witness->clock).enabled;
-	usage_value(session, witness->faults, &faults);
-	if (event_total(&session->target, witness->faults).raw > faults ||
-	    (seen > used + used / 4 + 2 * MILLISECOND &&
-	     (seen > 2 * used + 50 * MILLISECOND || !time_is_stolen())))
-		reading_lower(reading, PARTIAL,
-		              "the counters saw more than rusage has, which lacks children that "
-		              "nobody waits for, as when SIGCHLD is ignored; use task-clock");
-	if (session->run.overtime > session->run.elapsed / 64 && used > seen + seen / 32)
-		reading_lower(
-		        reading, RUSAGE,
+	bool lacks_faults =
+	        event_total(&session->target, witness->faults).raw > usage->of[USAGE_MINOR_FAULTS];
+	/* Where the census shows no other task, the surplus can only be the interrupts'. */
+	bool alone = census_is_whole(&session->census) && !session->census.forks;
+
+	if (!alone && (lacks_faults ||
+	               (!census_is_whole(&session->census) && clock_exceeds_rusage(seen, used))))
+		ledger_add_cause(ledger, RULE_USAGE_SHORT,
+		                 "the counters saw more than rusage has, which lacks children that "
+		                 "nobody waits for, as when SIGCHLD is ignored; use task-clock");
+	if (run->overtime > run->elapsed / 64 && used > seen + seen / 32)
+		ledger_add_cause(
+		        ledger, RULE_USAGE_UNCONFIRMED,
 		        "it includes what the command did after measuring stopped; use task-clock");
 }
 
-/* Why one of pmu's own events cannot be had, or NULL. */
-static const char *own_problem(const struct target *target, const struct event *event)
+/* A reading from the kernel's own accounts: the sum of some kinds of usage. False if it keeps none. */
+static bool usage_reading(const struct session *session, const struct usage *usage, uint32_t kinds,
+                          struct reading *reading)
 {
-	if (pmu__is(&event->is, PMU__TYPE_OWN, OWN_ELAPSED) || usage_applies(target))
-		return NULL;
-	return "it is known only for the whole run of a command and its children";
+	const uint32_t split_by_ticks = USAGE_BIT(USAGE_USER) | USAGE_BIT(USAGE_SYSTEM);
+	const uint32_t not_in_rusage =
+	        USAGE_BIT(USAGE_RUNQUEUE) | USAGE_BIT(USAGE_THROTTLED) | USAGE_BIT(USAGE_RSS);
+	const uint64_t enough_ticks =
+	        250 * MILLISECOND; /* at 250 Hz, the split is then good to 6 points */
+	const uint64_t own_peak = (uint64_t)session->command.before_exec.ru_maxrss * 1024;
+	struct ledger ledger = { 0 };
+
+	if (!kinds || (usage->known & kinds) != kinds)
+		return false;
+	*reading = (struct reading){ .enabled = usage->of[USAGE_ELAPSED],
+		                     .running = usage->of[USAGE_ELAPSED] };
+	for (enum usage_kind kind = 0; kind < USAGE_KINDS; kind++)
+		if (kinds & USAGE_BIT(kind))
+			reading->value += usage->of[kind];
+	if (kinds == USAGE_BIT(USAGE_ELAPSED))
+		return true;
+	ledger_add_if(&ledger, RULE_CHILDREN_AT_WORK, session->run.survivors == SURVIVORS_AT_WORK);
+	if (usage->incomplete & kinds)
+		ledger_add_cause(&ledger, RULE_USAGE_SHORT,
+		                 session->target.cgroup
+		                         ? "while several tasks wait, cpu.pressure counts one"
+		                         : "the kernel's accounts lack children that still run, "
+		                           "and tasks that have ended");
+	if (session->usage.from_rusage && !(kinds & not_in_rusage))
+		ledger_add_rusage(&ledger, session, usage);
+	if (kinds == USAGE_BIT(USAGE_PEAK_RSS) && own_peak > 2 << 20 &&
+	    reading->value < own_peak + (256 << 10))
+		ledger_add_cause(&ledger, RULE_USAGE_UNCONFIRMED,
+		                 "it is pmu's own size, which the command had until its exec");
+	ledger_add_if(&ledger, RULE_TICK_SPLIT,
+	              kinds & split_by_ticks &&
+	                      usage->of[USAGE_CPU] / (session->census.forks + 1) < enough_ticks);
+	ledger_mark(&ledger, &reading->mark, NULL);
+	return true;
 }
 
-static struct reading own_reading(const struct session *session, const struct event *event,
-                                  uint64_t elapsed)
+static struct reading tool_reading(const struct session *session, const struct figure *figure,
+                                   const struct usage *usage)
 {
-	uint64_t which = event->is.parts[0].config[0];
-	long peak = session->command.usage.ru_maxrss,
-	     own_peak = session->command.before_exec.ru_maxrss;
-	struct reading reading = { .value = elapsed, .enabled = elapsed, .running = elapsed };
+	enum usage_kind kind = figure->tool.usage_kind;
+	const char *why = "the kernel keeps no such account of this target, or pmu may not read it";
+	struct reading reading = { 0 };
 
-	if (own_problem(&session->target, event))
-		return (struct reading){ .status = NOT_SUPPORTED,
-			                 .reason = own_problem(&session->target, event) };
-	if (which == OWN_ELAPSED)
+	if (usage_reading(session, usage, USAGE_BIT(kind), &reading))
 		return reading;
-	reading.value = which == OWN_PEAK_RSS ? (uint64_t)peak * 1024
-	                                      : command_time(&session->command, which == OWN_USER,
-	                                                     which == OWN_SYSTEM);
-	usage_judge(session, &reading);
-	if (which == OWN_PEAK_RSS && own_peak > 2048 && peak < own_peak + 256)
-		reading_lower(&reading, RUSAGE,
-		              "it is pmu's own size, which the command had until its exec");
+	if (kind == USAGE_PEAK_RSS || !PMU_WITH_ATTACH)
+		why = "it is known only for the whole run of a command and its children";
+	else if (kind == USAGE_RSS && !session->target.whole_cpus && !session->target.tids)
+		why = "the target has ended; use peak_rss, or -I";
+	reading_mark(&reading, RULE_NOT_OPENED, why);
 	return reading;
 }
 
@@ -9424,87 +11066,122 @@ static bool is_pushed_off(const struct session *session, const struct event *eve
 	return false;
 }
 
-/* What the witnesses hold against all of an event's readings since the start. */
-static struct reading event_verdict(struct session *session, struct event *event)
+/* The mark of all of an event's readings since the start. */
+static struct mark event_mark(struct session *session, struct event *event, struct mark of_target)
 {
-	const struct witness *witness = &session->witness;
-	struct reading verdict = { 0 };
+	struct ledger ledger = { .missing =
+		                         run_elapsed(&session->run) * session->target.cpus.count };
+	struct mark mark = { 0 };
 
 	if (!is_open(event)) {
 		bool possible = event->error == PMU_BUSY || event->error == PMU_TOO_MANY;
 
-		reading_lower(&verdict, possible ? NOT_COUNTED : NOT_SUPPORTED, event->problem);
-		return verdict;
+		ledger_add_cause(&ledger, possible ? RULE_NO_ROOM : RULE_NOT_OPENED,
+		                 event->problem);
+	} else if (is_pushed_off(session, event)) {
+		ledger_add_cause(
+		        &ledger, RULE_NO_ROOM,
+		        "it is pinned, but others took its counter; drop :D, or count fewer");
+	} else if (is_by_kind(&session->witness, event) &&
+	           is_pushed_off(session, session->witness.presence)) {
+		ledger_add_cause(&ledger, RULE_NO_ROOM, pmu__counters_taken);
+	} else {
+		mark = of_target;
+		ledger_add_event(&ledger, session, event);
+		ledger_add_if(&ledger, RULE_ALL_MODES, pmu__counts_all_modes(&event->is));
 	}
-	if (is_pushed_off(session, event))
-		reading_lower(&verdict, NOT_COUNTED,
-		              "it is pinned, but others took its counter; drop :D, or count fewer");
-	if (is_by_kind(witness, event) && is_pushed_off(session, witness->presence))
-		reading_lower(&verdict, NOT_COUNTED, pmu__counters_taken);
-	if (session->target.gated && !run_elapsed(&session->run))
-		reading_lower(&verdict, NOT_COUNTED, "counting was never switched on");
-	reading_lower(&verdict, NOT_COUNTED,
-	              command_escape(session,
-	                             event_total(&session->target,
-	                                         is_open(witness->clock) ? witness->clock : event)
-	                                     .enabled));
-	enum pmu__zero zero = verdict.status == EXACT ? event_zero(session, event) : PMU__ZERO_TRUE;
-	reading_lower(&verdict, NOT_COUNTED, zero == PMU__ZERO_DEAD ? pmu__dead_counter : NULL);
-	reading_lower(&verdict, PARTIAL,
-	              zero == PMU__ZERO_UNPROVEN ? pmu__unproven_zero : event_gap(session, event));
-	return verdict;
+	ledger_mark(&ledger, &mark, NULL);
+	return mark;
 }
 
-/* Gives a reading its status, once all of its places have been added. */
-static void reading_judge(struct session *session, struct reading *reading, struct event *event,
-                          struct reading verdict)
+static bool is_narrowed(const struct event *event)
 {
-	struct witness *witness = &session->witness;
-	bool narrowed = event->is.narrowed && !pmu__is_clock(&event->is);
-	bool has_count = statuses[verdict.status].has_value;
-	uint64_t value;
+	return event->is.narrowed && !pmu__is_clock(&event->is);
+}
 
-	if (narrowed && !witness->narrowing) {
-		pmu__refuse_level(cause, "measuring kernel mode", 1);
-		witness->narrowing = intern(cause);
-	}
-	if ((!has_count || narrowed) && usage_value(session, event, &value)) {
-		*reading = (struct reading){ RUSAGE,
-			                     has_count ? witness->narrowing : verdict.reason,
-			                     value,
-			                     command_time(&session->command, true, true),
-			                     command_time(&session->command, true, true),
-			                     0,
-			                     0 };
-		usage_judge(session, reading);
+/* Why the kernel's accounts would serve better than an event's counters, or NULL. */
+static const char *why_usage_is_better(const struct session *session, const struct event *event,
+                                       struct mark mark)
+{
+	if (!status_has_value(mark.finding.status) || pmu__counts_all_modes(&event->is))
+		return mark.finding.text;
+	if (!session->usage.from_rusage)
+		return NULL;
+	if (is_narrowed(event))
+		return why_narrowed("measuring kernel mode");
+	return session->census.escaped ? mark.finding.text : NULL;
+}
+
+/* Gives a reading its mark, once all of its sites have been added. `mark` is the event's. */
+static void reading_finish(const struct sheet *sheet, struct reading *reading,
+                           struct figure *figure, struct mark mark, const struct usage *usage)
+{
+	const struct session *session = sheet->session;
+	const char *why_usage = why_usage_is_better(session, figure->event, mark);
+	struct reading from_usage;
+
+	if (why_usage && usage->of[USAGE_ELAPSED] &&
+	    usage_reading(session, usage, figure_usage(sheet, figure), &from_usage)) {
+		*reading = (struct reading){ .value = from_usage.value,
+			                     .enabled = usage->of[USAGE_CPU],
+			                     .running = usage->of[USAGE_CPU] };
+		reading_mark(reading, RULE_FROM_USAGE, why_usage);
+		mark_lower(&reading->mark, from_usage.mark);
 		return;
 	}
-	reading_lower(reading, verdict.status, verdict.reason);
-	if (has_count && reading->running < reading->enabled) {
-		if (reading->missed && reading->running && !counting.no_scale)
-			reading->value = pmu__count_scaled(
-			        &(struct pmu__count){ reading->value, reading->enabled,
-			                              reading->enabled - reading->missed, 0, 0 });
-		reading_lower(reading, reading->running ? SCALED : NOT_COUNTED,
-		              why_short(session, event, !reading->running));
+	mark_lower(&reading->mark, mark);
+	if (!status_has_value(mark.finding.status))
+		return;
+	if (reading->running < reading->enabled) {
+		struct pmu__count where_it_ran = { reading->value, reading->enabled,
+			                           reading->enabled - reading->never_ran, 0, 0 };
+
+		if (reading->never_ran && reading->running && !sheet->unscaled)
+			reading->value = pmu__count_scaled(&where_it_ran);
+		reading_mark(reading, reading->running ? RULE_TOOK_TURNS : RULE_NO_ROOM,
+		             why_short(sheet, figure, !reading->running));
 	}
-	reading_lower(reading, USER_ONLY, narrowed ? witness->narrowing : NULL);
+	if (is_narrowed(figure->event))
+		reading_mark(reading, RULE_NARROWED, why_narrowed("measuring kernel mode"));
 }
 
-/* ==== 49. Scopes ========================================================
+/* Judges the target so far, and takes its usage since `before`, which it then brings up to date. */
+static struct stretch stretch_end(struct session *session, struct usage *before, bool last,
+                                  findings *found)
+{
+	struct stretch stretch = { .usage = usage_total(&session->usage, &session->command) };
+	struct ledger ledger = { 0 };
+
+	usage_set(&stretch.usage, USAGE_ELAPSED, run_duration(&session->run));
+	stretch.usage.incomplete &= ~USAGE_BIT(USAGE_ELAPSED);
+	for (enum usage_kind kind = 0; kind < USAGE_KINDS; kind++) {
+		if (kind == USAGE_RSS || kind == USAGE_PEAK_RSS)
+			continue;
+		spend(&stretch.usage.of[kind], before->of[kind]);
+		before->of[kind] += stretch.usage.of[kind];
+	}
+	ledger_of_target(&ledger, session, last);
+	ledger_mark(&ledger, &stretch.target, found);
+	return stretch;
+}
+
+/* ==== 57. Scopes ========================================================
  * Readings by CPU, core or thread, and over repeated runs. */
 
 typedef VECTOR(double) numbers;
 
+/* One figure in one scope. */
 struct cell {
-	struct reading last, latest,
-	        worst;  /* being added up; folded last; with the sum of the times */
-	numbers values; /* of each run */
+	struct reading open;   /* of the run that is being added up */
+	struct reading latest; /* of the last that has ended */
+	struct reading all;    /* the gravest mark of any run, and the sum of their times */
+	numbers values;        /* of each run */
 	uint64_t runs, first, min, max;
 	double shift, squares; /* the mean less `first`; the sum of squared deviations */
 	bool seen;
 };
 
+/* A CPU, a core, a thread or a kind of core. That of key 0 holds what is not split. */
 struct scope {
 	uint64_t key;
 	const char *label;
@@ -9512,21 +11189,22 @@ struct scope {
 	struct cell cells[];
 };
 
+/* The scopes of one command or other target. */
 struct results {
-	char **words;
+	const struct sheet *sheet;
+	enum split split;
 	struct dict scopes;
 };
 
-static bool is_split(void)
-{
-	return PMU_WITH_SPLIT && (splitting.per_cpu || splitting.per_core || splitting.per_thread ||
-	                          splitting.per_core_type);
-}
-
-static struct scope *scope_get(const struct session *session, struct results *results, uint64_t key)
+static struct scope *scope_get(struct results *results, uint64_t key)
 {
 	return dict_get(&results->scopes, &key, sizeof key,
-	                sizeof(struct scope) + session->events.count * sizeof(struct cell));
+	                sizeof(struct scope) + results->sheet->figures.count * sizeof(struct cell));
+}
+
+static struct cell *cell_of(struct results *results, const struct figure *figure)
+{
+	return &scope_get(results, 0)->cells[figure->index];
 }
 
 static uint64_t cpu_topology(int cpu, const char *part)
@@ -9537,148 +11215,180 @@ static uint64_t cpu_topology(int cpu, const char *part)
 	               part) &&
 	    equal(part, "core"))
 		fail("--per-core needs /sys, to tell which core CPU %d is in; use -A", cpu);
-	return number_or(text, 0) & 0xffff;
+	return number_or(text, 0) & UINT16_MAX;
 }
 
-static uint64_t core_key(struct target *target, int cpu)
+/* A core's key has 16 bits for each level of the topology. */
+enum { SOCKET_SHIFT = 48, DIE_SHIFT = 32, CLUSTER_SHIFT = 16 };
+
+static uint64_t core_key(struct target *target, int cpu, enum split split)
 {
 	while (target->core_keys.count <= (size_t)cpu)
 		*PUSH(target->core_keys) = UINT64_MAX;
-	if (target->core_keys.items[cpu] == UINT64_MAX)
-		target->core_keys.items[cpu] = cpu_topology(cpu, "physical_package") << 48 |
-		                               cpu_topology(cpu, "die") << 32 |
-		                               cpu_topology(cpu, "cluster") << 16 |
-		                               cpu_topology(cpu, "core");
-	return target->core_keys.items[cpu] &
-	       (splitting.per_socket ? UINT64_MAX << 48 : UINT64_MAX);
-}
+	uint64_t *key = &target->core_keys.items[cpu];
 
-/* A tid may be used again, so a thread's scope goes by its place too. */
-static struct scope *thread_scope(const struct session *session, struct results *results,
-                                  size_t place)
-{
-	return scope_get(session, results,
-	                 (uint64_t)session->target.threads.items[place].tid << 32 | place);
-}
-
-/* A thread that is gone keeps the name that it last had. */
-static void scope_name_thread(const struct session *session, struct results *results,
-                              const struct thread *thread)
-{
-	struct scope *scope =
-	        thread_scope(session, results, (size_t)(thread - session->target.threads.items));
-	int fd = open(brief("%s/task/%d/comm", proc(thread->pid), thread->tid),
-	              O_RDONLY | O_CLOEXEC);
-	char name[64] = "";
-	ssize_t size = read_some(fd, name, sizeof name - 1);
-
-	if (size > 0 || !scope->label)
-		scope->label = intern(brief("%.*s-%d", (int)MAX(size, 1) - 1, name, thread->tid));
-	close(fd);
+	if (*key == UINT64_MAX)
+		*key = cpu_topology(cpu, "physical_package") << SOCKET_SHIFT |
+		       cpu_topology(cpu, "die") << DIE_SHIFT |
+		       cpu_topology(cpu, "cluster") << CLUSTER_SHIFT | cpu_topology(cpu, "core");
+	return split == SPLIT_SOCKET ? *key >> SOCKET_SHIFT << SOCKET_SHIFT : *key;
 }
 
 /* Arm's cores are numbered anew in each cluster. Elsewhere the cluster would add nothing. */
-static void scope_name_core(struct target *target, struct scope *scope, uint64_t key)
+static void scope_name_core(struct target *target, struct scope *scope, uint64_t key,
+                            enum split split)
 {
-	const uint64_t cluster = 0xffff0000;
+	const uint64_t cluster = (uint64_t)UINT16_MAX << CLUSTER_SHIFT;
 	bool ambiguous = false;
 
 	EACH (cpu, target->cpus) {
-		scope->cpus += core_key(target, *cpu) == key;
-		ambiguous = ambiguous || (core_key(target, *cpu) != key &&
-		                          !((core_key(target, *cpu) ^ key) & ~cluster));
+		uint64_t difference = core_key(target, *cpu, split) ^ key;
+
+		scope->cpus += !difference;
+		ambiguous = ambiguous || (difference && !(difference & ~cluster));
 	}
-	scope->label =
-	        text_of(splitting.per_socket ? "S%d" : "S%d-D%d%s-C%d", (int)(key >> 48),
-	                (uint16_t)(key >> 32),
-	                ambiguous ? brief("-CLS%d", (uint16_t)(key >> 16)) : "", (uint16_t)key);
+	scope->label = text_of(split == SPLIT_SOCKET ? "S%d" : "S%d-D%d%s-C%d",
+	                       (int)(key >> SOCKET_SHIFT), (uint16_t)(key >> DIE_SHIFT),
+	                       ambiguous ? brief("-CLS%d", (uint16_t)(key >> CLUSTER_SHIFT)) : "",
+	                       (uint16_t)key);
 }
 
-/* Scope 0 holds what cannot be split. */
-static struct scope *scope_of(struct session *session, struct results *results,
-                              const struct tap *tap)
+/* A tid may be used again, so a thread's scope goes by its number among the target's too. */
+static struct scope *thread_scope(struct results *results, size_t thread)
 {
-	uint64_t key = splitting.per_cpu         ? (uint64_t)tap->cpu + 1
-	               : splitting.per_core      ? core_key(&session->target, tap->cpu) + 1
-	               : splitting.per_core_type ? (uint64_t)(tap->core + 1)
-	                                         : 0;
-	struct scope *scope = splitting.per_thread ? thread_scope(session, results, tap->thread)
-	                                           : scope_get(session, results, key);
+	uint64_t tid = (uint64_t)results->sheet->session->target.threads.items[thread].tid;
 
-	if (scope->label || !key--)
+	return scope_get(results, tid << 32 | thread);
+}
+
+static struct scope *scope_of(struct results *results, const struct tap *tap)
+{
+	struct session *session = results->sheet->session;
+	struct scope *scope;
+
+	switch (PMU_WITH_SPLIT ? results->split : SPLIT_NONE) {
+	case SPLIT_CPU:
+		scope = scope_get(results, (uint64_t)tap->cpu + 1);
+		if (!scope->label)
+			scope->label = text_of("CPU%d", tap->cpu);
 		return scope;
-	if (splitting.per_cpu)
-		scope->label = text_of("CPU%d", tap->cpu);
-	else if (splitting.per_core)
-		scope_name_core(&session->target, scope, key);
-	else
-		scope->label = *session->machine.cores[key].device
-		                       ? session->machine.cores[key].device
-		                       : "cpu";
-	return scope;
-}
-
-/* Adds an event's counts since the last interval to its scopes. */
-static void scopes_add(struct session *session, struct results *results, const struct event *event,
-                       bool split)
-{
-	for (struct span span = { 0 }; span_next(session, event, &span);) {
-		struct cell *cell =
-		        &(PMU_WITH_SPLIT && split ? scope_of(session, results, span.first)
-		                                  : scope_get(session, results, 0))
-		                 ->cells[event->index];
-
-		reading_add(session, &cell->last, event, span);
-		cell->seen = true;
+	case SPLIT_CORE:
+	case SPLIT_SOCKET:
+		scope = scope_get(results,
+		                  core_key(&session->target, tap->cpu, results->split) + 1);
+		if (!scope->label)
+			scope_name_core(&session->target, scope, scope->key - 1, results->split);
+		return scope;
+	case SPLIT_CORE_TYPE:
+		scope = scope_get(results, (uint64_t)(tap->core + 1));
+		if (tap->core >= 0)
+			scope->label = *session->machine.cores[tap->core].device
+			                       ? session->machine.cores[tap->core].device
+			                       : "cpu";
+		return scope;
+	case SPLIT_THREAD:
+		return thread_scope(results, tap->thread);
+	default:
+		return scope_get(results, 0);
 	}
 }
 
 /* Ends a run: its reading joins the mean and the spread, by Welford's method. */
-static void cell_fold(struct cell *cell)
+static void cell_end_run(struct cell *cell, bool keeps_runs)
 {
-	uint64_t value = cell->last.value;
+	uint64_t value = cell->open.value;
 
 	if (!cell->runs++)
 		cell->first = cell->min = cell->max = value;
-	if (PMU_WITH_COMPARE && (rerunning.repeat || comparing.baseline) && !counting.interval)
-		*PUSH(cell->values) = (double)value + cell->last.real;
-	double offset = (double)(int64_t)(value - cell->first) + cell->last.real,
-	       step = offset - cell->shift;
+	if (PMU_WITH_COMPARE && keeps_runs)
+		*PUSH(cell->values) = (double)value + cell->open.real;
+	double offset = (double)(int64_t)(value - cell->first) + cell->open.real;
+	double step = offset - cell->shift;
+
 	cell->shift += step / (double)cell->runs;
 	cell->squares += step * (offset - cell->shift);
 	cell->min = MIN(cell->min, value);
 	cell->max = MAX(cell->max, value);
-	cell->worst.enabled += cell->last.enabled;
-	cell->worst.running += cell->last.running;
-	reading_lower(&cell->worst, cell->last.status, cell->last.reason);
-	cell->latest = cell->last;
-	cell->last = (struct reading){ 0 };
+	cell->all.enabled += cell->open.enabled;
+	cell->all.running += cell->open.running;
+	mark_lower(&cell->all.mark, cell->open.mark);
+	cell->latest = cell->open;
+	cell->open = (struct reading){ 0 };
 }
 
-static void scopes_fold(struct session *session, struct results *results, struct event *event,
-                        uint64_t elapsed)
+/* Adds an event's or a tool event's reading of this stretch to each of its scopes. */
+static void results_add(struct results *results, struct figure *figure,
+                        const struct stretch *stretch)
 {
-	struct reading verdict = event_verdict(session, event);
+	const struct sheet *sheet = results->sheet;
+	struct session *session = sheet->session;
+	struct event *event = figure->event;
+	struct mark mark = event ? event_mark(session, event, stretch->target) : stretch->target;
 
-	if (!event->taps.count)
-		scope_get(session, results, 0)->cells[event->index].seen = true;
+	if (!is_open(event))
+		cell_of(results, figure)->seen = true;
+	for (struct span span = { 0 }; event && span_next(session, event, &span);) {
+		struct cell *cell = &scope_of(results, span.first)->cells[figure->index];
+
+		reading_add(sheet, &cell->open, event, span);
+		cell->seen = true;
+	}
 	pointers scopes = dict_entries(&results->scopes);
-	EACH (scope, scopes) {
-		struct cell *cell = &((struct scope *)*scope)->cells[event->index];
 
-		if (cell->seen && is_own(event))
-			cell->last = own_reading(session, event, elapsed);
-		else if (cell->seen)
-			reading_judge(session, &cell->last, event, verdict);
-		if (cell->seen)
-			cell_fold(cell);
+	EACH (scope, scopes) {
+		struct cell *cell = &((struct scope *)*scope)->cells[figure->index];
+
+		if (!cell->seen)
+			continue;
+		if (event)
+			reading_finish(sheet, &cell->open, figure, mark, &stretch->usage);
+		else
+			cell->open = tool_reading(session, figure, &stretch->usage);
+		cell_end_run(cell, sheet->keeps_runs);
 	}
 	free(scopes.items);
 }
 
+/* Lowers the mark of a figure's latest readings, in every scope. */
+static void results_mark(struct results *results, const struct figure *figure,
+                         enum rule_number rule)
+{
+	pointers scopes = dict_entries(&results->scopes);
+
+	EACH (scope, scopes) {
+		struct cell *cell = &((struct scope *)*scope)->cells[figure->index];
+
+		reading_mark(&cell->latest, rule, "");
+		mark_lower(&cell->all.mark, cell->latest.mark);
+	}
+	free(scopes.items);
+}
+
+/* Empties the cells for the next interval, and keeps the scopes' labels. */
+static void results_clear(struct results *results)
+{
+	pointers scopes = dict_entries(&results->scopes);
+
+	EACH (scope, scopes)
+		memset(((struct scope *)*scope)->cells, 0,
+		       results->sheet->figures.count * sizeof(struct cell));
+	free(scopes.items);
+}
+
+static enum status cell_status(const struct cell *cell)
+{
+	return status_of(&cell->all);
+}
+
 static bool cell_counted(const struct cell *cell)
 {
-	return cell->runs && statuses[cell->worst.status].has_value;
+	return cell->runs && status_has_value(cell_status(cell));
+}
+
+/* Whether its value may be far from the truth, and so can prove nothing. */
+static bool cell_is_doubtful(const struct cell *cell)
+{
+	return cell_status(cell) == PARTIAL || cell_status(cell) == SUSPECT;
 }
 
 static double cell_mean(const struct cell *cell)
@@ -9696,16 +11406,13 @@ static double cell_variance(const struct cell *cell)
 	return cell->runs > 1 ? cell->squares / (double)(cell->runs - 1) : 0;
 }
 
-static const char *cell_name(const struct cell *cell, const struct event *event)
-{
-	return event_name(event, event->is.narrowed && !pmu__is_clock(&event->is) &&
-	                                 cell->worst.status != RUSAGE);
-}
-
-/* ==== 50. The table of metrics ==========================================
+/* ==== 58. The table of metrics ==========================================
  * From a metric's name to a formula over the events of one kind of core. docs/metrics.md has the rules. */
 
+/* The table is pairs of strings. The first character of a pair says what it is. */
+enum { MARK_GROUP = '[', MARK_SHARES = '%', MARK_CORES = '@' };
 #define PMU_GROUP(names, unit) "[" names "\0" unit "\0"
+#define PMU_SHARES(names, unit) "%" names "\0" unit "\0"
 #define PMU_CORES(list) "@" list "\0\0"
 #define PMU_METRIC(name, formula) name "\0" formula "\0"
 #define PMU_RATIO(event, base, unit)
@@ -9714,7 +11421,10 @@ static const char metric_table[] =
         "";
 
 struct metric_row {
-	const char *name, *formula, *groups, *unit, *cores; /* a term has no groups */
+	const char *name, *formula;
+	const char *groups, *unit; /* a term, which only other formulas use, has no groups */
+	const char *cores;         /* that it is for, with any conditions; "" for all */
+	bool is_share;             /* of the core's issue slots, as top-down divides them */
 };
 
 /* Start with zeros. */
@@ -9725,52 +11435,74 @@ static bool metric_row_next(struct metric_row *row)
 		if (!*row->name)
 			return false;
 		row->formula = after(row->name);
-		if (*row->name == '[')
-			*row = (struct metric_row){ row->name, row->formula, row->name + 1,
-				                    row->formula, "" };
-		else if (*row->name == '@')
+		if (*row->name == MARK_CORES) {
 			row->cores = row->name + 1;
-		else
+		} else if (*row->name == MARK_GROUP || *row->name == MARK_SHARES) {
+			row->groups = row->name + 1;
+			row->unit = row->formula;
+			row->cores = "";
+			row->is_share = *row->name == MARK_SHARES;
+		} else {
 			return true;
+		}
 	}
 }
+
+/* What a formula is written out for. */
+struct metric_core {
+	struct pmu__machine *machine;
+	int core;
+	bool whole_cores; /* every thread of each core is counted, and none apart */
+};
 
 /* Writes a formula out in events. */
 struct expansion {
 	struct formula formula;
-	struct session *session;
-	int core;
-	bool is_users; /* then it may have any event, and no term */
-	bool unsplit;  /* some event of it is not that of one kind of core */
-	const char *copied, *lacks;
+	struct metric_core on;
+	bool is_users;      /* then it may have any event, and no term */
+	bool unsplit;       /* some event of it is not that of one kind of core */
+	const char *copied; /* how far the formula has been added to the text */
+	const char *lacks;  /* NULL, or the first event that the core does not have */
 	VECTOR(char) text;
 };
 
-static bool metric_row_applies(const struct metric_row *row, struct session *session, int core)
+static bool smt_is_active(const struct pmu__machine *machine)
 {
-	struct pmu__machine *machine = &session->machine;
-	const struct target *target = &session->target;
-	uint64_t revision = 3;
-	char text[32] = "";
+	char text[4];
 
-	if (find_text(row->cores, "+smt") &&
-	    (machine->foreign ||
-	     !pmu__file(text, sizeof text, "/sys/devices/system/cpu/smt/active") || *text != '1'))
-		return false;
-	if (find_text(row->cores, "+whole-cores") &&
-	    (!target->all_cpus || target->cgroup || target->cpu_list || splitting.per_cpu))
-		return false;
-	if (find_text(row->cores, "+early") &&
-	    (machine->foreign ||
-	     !pmu__file(text, sizeof text,
-	                "/sys/devices/system/cpu/cpu%d/regs/identification/midr_el1",
-	                machine->cores[core].first_cpu) ||
-	     !pmu__whole_number(text, 16, &revision) || (revision & 0xf0000f) >= 3))
-		return false;
-	pmu__word(text, sizeof text, pmu__row(machine, core) + 1, " |");
-	return !*row->cores || (pmu__word_index(row->cores, text) >= 0 && !pmu__is_shared(machine));
+	return !machine->foreign &&
+	       pmu__file(text, sizeof text, "/sys/devices/system/cpu/smt/active") && *text == '1';
 }
 
+/* Whether an Arm core is of a revision before r0p3, some of which count their slots wrongly. */
+static bool is_early_revision(struct metric_core on)
+{
+	enum { MIDR_VARIANT_AND_REVISION = 0xf0000f, FIRST_MENDED = 3 };
+	uint64_t midr;
+	char text[32];
+
+	return !on.machine->foreign &&
+	       pmu__file(text, sizeof text,
+	                 "/sys/devices/system/cpu/cpu%d/regs/identification/midr_el1",
+	                 on.machine->cores[on.core].first_cpu) &&
+	       pmu__whole_number(text, 16, &midr) &&
+	       (midr & MIDR_VARIANT_AND_REVISION) < FIRST_MENDED;
+}
+
+static bool metric_row_applies(const struct metric_row *row, struct metric_core on)
+{
+	char name[32];
+
+	if ((find_text(row->cores, "+smt") && !smt_is_active(on.machine)) ||
+	    (find_text(row->cores, "+whole-cores") && !on.whole_cores) ||
+	    (find_text(row->cores, "+early") && !is_early_revision(on)))
+		return false;
+	pmu__word(name, sizeof name, pmu__row(on.machine, on.core) + 1, " |");
+	return !*row->cores ||
+	       (pmu__word_index(row->cores, name) >= 0 && !pmu__is_shared(on.machine));
+}
+
+/* In a formula, @ stands for the slashes of an event. */
 static const char *event_in_formula(const char *name)
 {
 	char *copy = text_of("%s", name);
@@ -9782,51 +11514,72 @@ static const char *event_in_formula(const char *name)
 
 static struct metric_row metric_expand(struct expansion *into, const char *name);
 
+static bool is_in_metric_table(const char *name, bool terms_too)
+{
+	for (struct metric_row row = { 0 }; metric_row_next(&row);)
+		if (pmu__match(row.name, name) && (*row.groups || terms_too))
+			return true;
+	return false;
+}
+
+/* Any event may stand in a user's formula. Returns NULL, or what is wrong with this one. */
+static const char *users_event_problem(struct expansion *to, const char *name)
+{
+	struct pmu__event event;
+	bool known = event_parse(to->on.machine, event_in_formula(name), &event);
+
+	to->unsplit |= (event.part_count && !pmu__is_on_core(&event)) || *event.device;
+	if (event.unit_count > 1)
+		return "several units have this event; name one, as in UNIT@EVENT@";
+	if (known)
+		return NULL;
+	return intern(
+	        brief(strchr(name, '-') ? "%s (a minus needs spaces around it)" : "%s", cause));
+}
+
+/* What a name in one of the table's formulas comes to on this core; or NULL, with what it lacks. */
+static const char *table_event_text(struct expansion *to, const char *name)
+{
+	struct pmu__machine *machine = to->on.machine;
+	struct pmu__event event = { 0 };
+	char width[16];
+
+	if (machine->foreign && (equal(name, "slots") || pmu__starts(name, "topdown-")))
+		return name; /* only that machine's kernel has these */
+	if (equal(name, "slots")) {
+		pmu__file(width, sizeof width, PMU__DEVICES "/%s/caps/slots",
+		          machine->cores[to->on.core].device);
+		if (number_or(width, 0))
+			return decimal(number_or(width, 0));
+		name = "stall_slot, with the core's width";
+	} else if (pmu__core_event(machine, name, &event, pmu__new_part(&event, to->on.core), 0)) {
+		return name;
+	}
+	if (!to->lacks)
+		to->lacks = name;
+	return NULL;
+}
+
+/* Called for each name in a formula: adds what it stands for to the text. */
 static double expansion_name(struct formula *formula, const char *name)
 {
 	struct expansion *to = (struct expansion *)formula;
-	struct pmu__machine *machine = &to->session->machine;
-	struct event *event = &(struct event){ 0 };
-	struct metric_row row = { 0 };
-	bool in_table = false, found;
-	char width[16];
+	const char *text = name;
 
 	APPEND(to->text, to->copied, (size_t)(formula->at - to->copied));
 	to->copied = formula->at + strlen(name);
-	while (!in_table && metric_row_next(&row))
-		in_table = pmu__match(row.name, name) && (*row.groups || !to->is_users);
-	if (in_table) {
+	if (is_in_metric_table(name, !to->is_users)) {
 		*PUSH(to->text) = '(';
-		found = metric_expand(to, name).name;
-		name = ")";
+		text = metric_expand(to, name).name ? ")" : NULL;
 	} else if (to->is_users) {
-		found = event_aside(machine, event, event_in_formula(name)) &&
-		        event->is.unit_count < 2;
-		to->unsplit |=
-		        (event->is.part_count && !pmu__is_on_core(&event->is)) || *event->is.device;
-		if (!found)
-			formula->error =
-			        event->is.unit_count > 1 ? "several units have this event; name "
-			                                   "one, as in UNIT@EVENT@"
-			        : strchr(name, '-')
-			                ? intern(brief("%s (a minus needs spaces around it)",
-			                               cause))
-			                : intern(cause);
-	} else if (machine->foreign && (equal(name, "slots") || pmu__starts(name, "topdown-"))) {
-		found = true; /* only that machine's kernel has these */
-	} else if (equal(name, "slots")) {
-		pmu__file(width, sizeof width, PMU__DEVICES "/%s/caps/slots",
-		          machine->cores[to->core].device);
-		found = number_or(width, 0);
-		name = found ? decimal(number_or(width, 0)) : "stall_slot, with the core's width";
+		formula->error = users_event_problem(to, name);
 	} else {
-		found = pmu__core_event(machine, name, &event->is,
-		                        pmu__new_part(&event->is, to->core), 0);
+		text = table_event_text(to, name);
 	}
-	to->lacks = to->lacks || found ? to->lacks : in_table ? NULL : name;
-	formula->error = formula->error || found ? formula->error
-	                                         : "this core lacks an event of that metric";
-	APPEND(to->text, name, strlen(name));
+	if (text)
+		APPEND(to->text, text, strlen(text));
+	else
+		formula->error = "this core lacks an event of that metric";
 	return 1;
 }
 
@@ -9843,154 +11596,38 @@ static bool expansion_run(struct expansion *to, const char *formula)
 static struct metric_row metric_expand(struct expansion *into, const char *name)
 {
 	for (struct metric_row row = { 0 }; metric_row_next(&row);) {
-		struct expansion inner = { .session = into->session, .core = into->core };
+		struct expansion inner = { .on = into->on };
 
-		if (!pmu__match(row.name, name) ||
-		    !metric_row_applies(&row, into->session, into->core))
+		if (!pmu__match(row.name, name) || !metric_row_applies(&row, into->on))
 			continue;
 		bool usable = expansion_run(&inner, row.formula);
-		APPEND(into->text, inner.text.items, usable ? inner.text.count : 0);
+
+		if (usable)
+			APPEND(into->text, inner.text.items, inner.text.count);
 		free(inner.text.items);
 		if (usable)
 			return row;
-		into->lacks = into->lacks ? into->lacks : inner.lacks;
+		if (!into->lacks)
+			into->lacks = inner.lacks;
 	}
 	return (struct metric_row){ 0 };
 }
 
 /* Whether the core can use this row, and no earlier one of its name. Else `lacks` may name an event. */
-static bool metric_row_wins(const struct metric_row *row, struct session *session, int core,
+static bool metric_row_wins(const struct metric_row *row, struct metric_core on,
                             struct expansion *result)
 {
-	*result = (struct expansion){ .session = session, .core = core };
+	*result = (struct expansion){ .on = on };
 	bool wins = metric_expand(result, row->name).name == row->name;
 
 	PUSH(result->text);
 	return wins;
 }
 
-/* ==== 51. Metrics =======================================================
- * A metric stands among the events, after those that feed it, and has cells as they do. */
-
-struct input_event {
-	const char *name; /* in the formula */
-	struct event *event;
-};
-
-struct metric {
-	struct formula reader; /* while it is read */
-	const char *formula, *unit;
-	const char *kind; /* of core, where there are several; else NULL */
-	int core;
-	const char *whole;  /* NULL, or the group of top-down shares that was asked for */
-	bool is_share, ran; /* the second: on its kind of core, when it was last read */
-	VECTOR(struct input_event) inputs;
-	struct scope *scopes[2]; /* being evaluated, and that of what cannot be split */
-};
-
-static double metric_note_input(struct formula *formula, const char *name)
+/* The name of a kind of core, where there are several; else NULL. Two clusters of one core may each have
+ * a PMU, and then go by its name. */
+static const char *core_kind(struct pmu__machine *machine, int core)
 {
-	struct metric *metric = (struct metric *)formula;
-
-	EACH (input, metric->inputs)
-		if (input->name == name)
-			return 1;
-	PUSH(metric->inputs)->name = name;
-	return 1;
-}
-
-/* The event that already feeds other metrics under that name in that group, or NULL. */
-static struct event *metric_feeder(const struct session *session, const struct event *wanted,
-                                   int group)
-{
-	EACH (event, session->events)
-		if ((*event)->feeds && (*event)->is.group == group &&
-		    equal((*event)->is.name, wanted->is.name))
-			return *event;
-	return NULL;
-}
-
-/* Whether the metric's events can all be on the PMU with those of a group. Intel's slots must lead. */
-static bool metric_fits(struct session *session, const struct metric *metric, int group)
-{
-	VECTOR(struct event *) set = { 0 };
-
-	EACH (event, session->events)
-		if ((*event)->feeds && (*event)->is.group == group)
-			*PUSH(set) = *event;
-	const struct event *first = metric->inputs.items->event;
-	bool fits = set.count ? equal((*set.items)->is.device, first->is.device) &&
-	                                (!find_text(first->is.name, "slots") ||
-	                                 equal((*set.items)->is.name, first->is.name))
-	                      : group > session->groups;
-	EACH (input, metric->inputs)
-		if (pmu__is_on_core(&input->event->is) &&
-		    !metric_feeder(session, input->event, group))
-			*PUSH(set) = input->event;
-	fits = fits && trial_fit(&session->machine, set.items, set.count, true) == set.count;
-	free(set.items);
-	return fits;
-}
-
-/* Its events join the first group that has room for them all, so that they count the same moments.
- * False if its kind of core lacks one. */
-static bool metric_add(struct session *session, const char *name, struct metric made)
-{
-	struct pmu__machine *machine = &session->machine;
-	struct metric *metric = &made;
-	char bare[PMU__NAME_SIZE];
-	int group = 1;
-
-	EACH (event, session->events)
-		if ((*event)->metric && equal((*event)->is.name, name) &&
-		    (*event)->metric->kind == made.kind)
-			return true;
-	if (find_text(made.formula, "topdown-"))
-		metric_note_input(&metric->reader, intern("topdown.slots"));
-	metric->reader = (struct formula){ made.formula, metric_note_input, INT_MAX, NULL, false };
-	formula_value(&metric->reader);
-	if (!metric->inputs.count)
-		fail("the formula of %s has no event", name);
-	EACH (input, metric->inputs) {
-		const char *modifiers = pmu__word(bare, sizeof bare, input->name, ":");
-
-		input->event =
-		        event_aside(machine, allocate(sizeof *input->event),
-		                    made.kind ? brief("%s/%s/%s", machine->cores[made.core].device,
-		                                      bare, modifiers)
-		                              : event_in_formula(input->name));
-		if (!input->event)
-			return false;
-	}
-	while (group <= session->groups + 1 && !metric_fits(session, metric, group))
-		group++;
-	group = group > session->groups + 1 ? 0 : group;
-	session->groups = MAX(session->groups, group);
-	EACH (input, metric->inputs) {
-		struct event *wanted = input->event;
-
-		wanted->is.group = pmu__is_on_core(&wanted->is) ? group : 0;
-		input->event = metric_feeder(session, wanted, wanted->is.group);
-		input->event =
-		        input->event ? input->event : event_append(session, &wanted->is, false);
-		input->event->feeds = input->event->added = true;
-		free(wanted);
-	}
-	struct event *event = event_append(
-	        session,
-	        &(struct pmu__event){
-	                .part_count = 1,
-	                .parts = { { PMU__TYPE_OWN, .config = { OWN_METRIC }, .core = -1 } } },
-	        false);
-	pmu__word(event->is.name, sizeof event->is.name, name, "");
-	event->metric = memcpy(allocate(sizeof made), &made, sizeof made);
-	return true;
-}
-
-/* Two clusters of one core may each have a PMU, and then go by its name. */
-static const char *metric_kind(struct session *session, int core)
-{
-	struct pmu__machine *machine = &session->machine;
 	const char *name = intern(core_name(machine, core));
 
 	for (int other = 0; other < machine->core_count; other++)
@@ -9999,245 +11636,697 @@ static const char *metric_kind(struct session *session, int core)
 	return machine->core_count > 1 ? name : NULL;
 }
 
-static void metrics_add_formula(struct session *session, const char *name, const char *formula)
+/* ==== 59. Choosing metrics ==============================================
+ * Adds a metric to the sheet, after the figures that it needs. Its events share a group, so that they
+ * count the same moments. */
+
+struct metric_input {
+	const char *name; /* in the formula; inputs of one name are added up */
+	struct figure *figure;
+};
+
+struct metric {
+	const char *formula, *unit;
+	const char *kind; /* of core, where there are several; else NULL */
+	int core;
+	bool is_share;
+	bool with_all_shares; /* all of its level were asked for, so they must add up */
+	bool is_users;
+	VECTOR(struct metric_input) inputs;
+};
+
+/* A metric's events, before they have a group. */
+struct wanted_inputs {
+	struct formula formula;
+	texts names;
+	VECTOR(struct event) events;
+};
+
+static double note_input(struct formula *formula, const char *name)
 {
-	struct expansion expansion = { 0 };
-	bool any = false;
+	struct wanted_inputs *wanted = (struct wanted_inputs *)formula;
 
-	if (!*name || strlen(name) != formula_name_length(name) || strlen(name) > 64 ||
-	    strlen(formula) > FORMULA_LENGTH)
-		fail("-M takes NAME=FORMULA, with a plain name and at most 1,000 characters; not "
-		     "'%.40s='",
-		     name);
-	EACH (event, session->events)
-		if (equal((*event)->is.name, name) && !(*event)->feeds)
-			fail("-M: %s is defined twice", name);
-	for (int core = 0; core < session->machine.core_count && !(any && expansion.unsplit);
-	     core++) {
-		free(expansion.text.items);
-		expansion =
-		        (struct expansion){ .session = session, .core = core, .is_users = true };
-		if (!expansion_run(&expansion, formula))
-			continue;
-		PUSH(expansion.text);
-		any |= metric_add(session, name,
-		                  (struct metric){ .formula = intern(expansion.text.items),
-		                                   .unit = "",
-		                                   .core = core,
-		                                   .kind = expansion.unsplit
-		                                                   ? NULL
-		                                                   : metric_kind(session, core) });
+	EACH (known, wanted->names)
+		if (*known == name)
+			return 1;
+	*PUSH(wanted->names) = name;
+	return 1;
+}
+
+/* False if the metric's kind of core lacks one. */
+static bool inputs_find(struct pmu__machine *machine, const struct metric *metric,
+                        struct wanted_inputs *wanted)
+{
+	char bare[PMU__NAME_SIZE];
+
+	if (find_text(metric->formula, "topdown-")) /* Intel's slots must lead those */
+		note_input(&wanted->formula, intern("topdown.slots"));
+	wanted->formula = (struct formula){ metric->formula, note_input, INT_MAX, NULL, false };
+	formula_value(&wanted->formula);
+	EACH (name, wanted->names) {
+		const char *modifiers = pmu__word(bare, sizeof bare, *name, ":");
+		const char *event = metric->kind
+		                            ? brief("%s/%s/%s", machine->cores[metric->core].device,
+		                                    bare, modifiers)
+		                            : event_in_formula(*name);
+
+		if (!event_parse(machine, event, &PUSH(wanted->events)->is))
+			return false;
 	}
-	free(expansion.text.items);
-	if (any)
-		return;
-	note("-M %s: %s", name, expansion.formula.error ? expansion.formula.error : cause);
-	if (expansion.formula.error) {
-		size_t column = strlen(
-		        plain(brief("%.*s", (int)(expansion.formula.at - formula), formula)));
+	return true;
+}
 
-		to_standard_error(text_of("  %s\n  %*s^\n", plain(formula), (int)column, ""));
+static int figure_group(const struct figure *figure)
+{
+	return figure->event ? figure->event->is.group : 0;
+}
+
+/* The figure that other metrics already take under that name in that group, or NULL. */
+static struct figure *input_find(const struct sheet *sheet, const char *name, int group)
+{
+	EACH (figure, sheet->figures)
+		if ((*figure)->role == ROLE_INPUT && figure_group(*figure) == group &&
+		    equal(figure_name(*figure), name))
+			return *figure;
+	return NULL;
+}
+
+/* Whether the events can all be on the PMU with those that a group has already. */
+static bool inputs_fit(const struct sheet *sheet, const struct wanted_inputs *wanted, int group)
+{
+	struct session *session = sheet->session;
+	const struct pmu__event *first = &wanted->events.items->is;
+	VECTOR(struct event *) set = { 0 };
+	bool fits = group > session->groups; /* a group without inputs is the user's own */
+
+	EACH (figure, sheet->figures)
+		if ((*figure)->role == ROLE_INPUT && figure_group(*figure) == group)
+			*PUSH(set) = (*figure)->event;
+	if (set.count) {
+		const struct pmu__event *leader = &(*set.items)->is;
+
+		fits = equal(leader->device, first->device) &&
+		       (!find_text(first->name, "slots") || equal(leader->name, first->name));
+	}
+	EACH (event, wanted->events)
+		if (pmu__is_on_core(&event->is) && !input_find(sheet, event->is.name, group))
+			*PUSH(set) = event;
+	/* With mixed cores, a task's time on each kind will take a counter too. */
+	bool beside_cycles = session->machine.core_count > 1 && !session->target.whole_cpus;
+
+	fits = fits &&
+	       trial_fit(&session->machine, set.items, set.count, true, beside_cycles) == set.count;
+	free(set.items);
+	return fits;
+}
+
+static struct figure *metric_append(struct sheet *sheet, const char *name, struct metric metric,
+                                    enum role role)
+{
+	struct figure *figure = figure_new(sheet, role, name);
+
+	figure->metric = memcpy(allocate(sizeof metric), &metric, sizeof metric);
+	return figure;
+}
+
+/* Its events join the first group that has room for them all. False if its kind of core lacks one. */
+static bool metric_add(struct sheet *sheet, const char *name, struct metric metric, enum role role)
+{
+	struct session *session = sheet->session;
+	struct wanted_inputs wanted = { 0 };
+	int group = 1;
+
+	EACH (figure, sheet->figures)
+		if ((*figure)->metric && equal((*figure)->name, name) &&
+		    (*figure)->metric->kind == metric.kind)
+			return true;
+	if (!inputs_find(&session->machine, &metric, &wanted))
+		return false;
+	if (!wanted.names.count)
+		fail("the formula of %s has no event", name);
+	while (group <= session->groups + 1 && !inputs_fit(sheet, &wanted, group))
+		group++;
+	if (group > session->groups + 1) /* not even a new one has room, so they take turns */
+		group = 0;
+	session->groups = MAX(session->groups, group);
+	for (size_t i = 0; i < wanted.names.count; i++) {
+		struct pmu__event *event = &wanted.events.items[i].is;
+
+		event->group = pmu__is_on_core(event) ? group : 0;
+		struct figure *input = input_find(sheet, event->name, event->group);
+
+		*PUSH(metric.inputs) = (struct metric_input){
+			wanted.names.items[i], input ? input : figure_add(sheet, event, ROLE_INPUT)
+		};
+	}
+	free(wanted.names.items);
+	free(wanted.events.items);
+	metric_append(sheet, name, metric, role);
+	return true;
+}
+
+/* For a metric that has a row for each kind of core, adds one over all of them: the same formula, on the sums
+ * of their counts. NULL where the kinds differ in their formulas. */
+static struct figure *metric_add_whole(struct sheet *sheet, const char *name, enum role role)
+{
+	struct metric whole = { 0 };
+	int kinds = 0;
+
+	EACH (figure, sheet->figures) {
+		const struct metric *part = (*figure)->metric;
+
+		if (!part || !equal((*figure)->name, name))
+			continue;
+		if (!part->kind)
+			return *figure;
+		if (kinds++ && !equal(part->formula, whole.formula))
+			return NULL;
+		whole.formula = part->formula;
+		whole.unit = part->unit;
+		APPEND(whole.inputs, part->inputs.items, part->inputs.count);
+	}
+	return kinds > 1 && kinds == sheet->session->machine.core_count
+	               ? metric_append(sheet, name, whole, role)
+	               : NULL;
+}
+
+static struct metric_core sheet_core(const struct sheet *sheet, int core)
+{
+	const struct target *target = &sheet->session->target;
+
+	return (struct metric_core){ &sheet->session->machine, core,
+		                     target->all_cpus && !target->cgroup && !target->cpu_list &&
+		                             sheet->split != SPLIT_CPU };
+}
+
+static _Noreturn void refuse_formula(const char *name, const char *text,
+                                     const struct formula *formula)
+{
+	note("-M %s: %s", name, formula->error ? formula->error : cause);
+	if (formula->error) {
+		size_t column = strlen(plain(brief("%.*s", (int)(formula->at - text), text)));
+
+		to_standard_error(text_of("  %s\n  %*s^\n", plain(text), (int)column, ""));
 	}
 	exit(EXIT_PMU);
 }
 
-/* Adds the metric or the group of that name, for each kind of core that has it; or only finds whether
- * any has. Gives a row of that name, and an event that is lacking. */
-static bool metrics_add_named(struct session *session, const char *name, bool adding,
-                              struct metric_row *known, const char **lacks)
+static void metrics_add_formula(struct sheet *sheet, const char *name, const char *formula)
 {
-	struct expansion expansion;
+	enum { LONGEST_NAME = 64 };
+	struct pmu__machine *machine = &sheet->session->machine;
+	struct expansion expansion = { 0 };
 	bool any = false;
 
-	pmu__discover(&session->machine);
-	for (int core = 0; core < session->machine.core_count; core++) {
+	if (!*name || strlen(name) != formula_name_length(name) || strlen(name) > LONGEST_NAME ||
+	    strlen(formula) > FORMULA_LENGTH)
+		fail("-M takes NAME=FORMULA, with a plain name and at most 1,000 characters; not "
+		     "'%.40s='",
+		     name);
+	EACH (figure, sheet->figures)
+		if (equal(figure_name(*figure), name) && (*figure)->role != ROLE_INPUT)
+			fail("-M: %s is defined twice", name);
+	for (int core = 0; core < machine->core_count && !(any && expansion.unsplit); core++) {
+		free(expansion.text.items);
+		expansion = (struct expansion){ .on = sheet_core(sheet, core), .is_users = true };
+		if (!expansion_run(&expansion, formula))
+			continue;
+		PUSH(expansion.text);
+		struct metric metric = { .formula = intern(expansion.text.items),
+			                 .unit = "",
+			                 .core = core,
+			                 .kind = expansion.unsplit ? NULL
+			                                           : core_kind(machine, core),
+			                 .is_users = true };
+
+		any |= metric_add(sheet, name, metric, ROLE_NAMED);
+	}
+	free(expansion.text.items);
+	if (!any)
+		refuse_formula(name, formula, &expansion.formula);
+}
+
+/* What a search for a metric or a group has found. */
+struct metric_search {
+	struct metric_row row; /* one of that name; zeros if the table has none */
+	const char *lacks;     /* NULL, or an event that some kind of core lacks for it */
+	bool usable;           /* on some kind of core */
+};
+
+/* Looks for the metric or the group of that name, and adds it for each kind of core that has it, unless
+ * `role` is NULL. */
+static struct metric_search metrics_search(struct sheet *sheet, const char *name,
+                                           const enum role *role)
+{
+	struct pmu__machine *machine = &sheet->session->machine;
+	struct metric_search search = { 0 };
+	struct expansion expansion;
+
+	pmu__discover(machine);
+	for (int core = 0; core < machine->core_count; core++) {
 		for (struct metric_row row = { 0 }; metric_row_next(&row);) {
-			bool by_group = pmu__word_index(row.groups, name) >= 0,
-			     is_share = find_text(row.groups, "opdown");
+			bool by_group = pmu__word_index(row.groups, name) >= 0;
 
 			if (!*row.groups || (!by_group && !pmu__match(row.name, name)))
 				continue;
-			*known = row;
-			if (metric_row_wins(&row, session, core, &expansion))
-				any |= !adding ||
-				       metric_add(
-				               session, row.name,
-				               (struct metric){ .formula = expansion.text.items,
-				                                .unit = row.unit,
-				                                .kind = metric_kind(session, core),
-				                                .core = core,
-				                                .whole = by_group && is_share
-				                                                 ? intern(name)
-				                                                 : NULL,
-				                                .is_share = is_share });
-			*lacks = *lacks ? *lacks : expansion.lacks;
+			search.row = row;
+			if (metric_row_wins(&row, sheet_core(sheet, core), &expansion)) {
+				struct metric metric = { .formula = expansion.text.items,
+					                 .unit = row.unit,
+					                 .kind = core_kind(machine, core),
+					                 .core = core,
+					                 .is_share = row.is_share,
+					                 .with_all_shares =
+					                         by_group && row.is_share };
+
+				search.usable |=
+				        !role || metric_add(sheet, row.name, metric, *role);
+			}
+			if (!search.lacks)
+				search.lacks = expansion.lacks;
 		}
 	}
-	return any;
+	return search;
 }
 
-/* False if the name is that of no metric or group. */
-static bool metrics_add_known(struct session *session, const char *name)
+/* Says what this core lacks for a metric or a group, and what it could count instead. */
+static const char *why_no_metric(struct sheet *sheet, const char *name, struct metric_search search)
 {
-	struct metric_row row = { 0 };
-	const char *lacks = NULL;
+	struct pmu__machine *machine = &sheet->session->machine;
+	const char *wider_group = strrchr(search.row.groups, ' '), *nearest = "ipc";
 
-	if (metrics_add_named(session, name, true, &row, &lacks) || !row.name)
-		return row.name;
-	const char *nearest = find_text(row.groups, "opdown") ? "stalls"
-	                      : strrchr(row.groups, ' ')      ? strrchr(row.groups, ' ') + 1
-	                                                      : "ipc";
+	if (search.row.is_share)
+		nearest = "stalls";
+	else if (wider_group)
+		nearest = wider_group + 1;
+	if (!metrics_search(sheet, nearest, NULL).usable)
+		nearest = "ipc";
 	/* Of the names that all makers share, the first rows are Arm's, and so is what they lack. */
-	if (!lacks ||
-	    (equal(row.groups, "topdown") && !pmu__starts(session->machine.cores->device, "armv")))
-		lacks = "for stalled issue slots";
-	fail("%s needs the event %s, which this core (%s) lacks; the nearest is -M %s", name, lacks,
-	     intern(core_name(&session->machine, 0)),
-	     metrics_add_named(session, nearest, false, &row, &(const char *){ "" }) ? nearest
-	                                                                             : "ipc");
+	if (!search.lacks ||
+	    (equal(search.row.groups, "topdown") && !pmu__starts(machine->cores->device, "armv")))
+		search.lacks = "for stalled issue slots";
+	return text_of("%s needs the event %s, which this core (%s) lacks; the nearest is -M %s",
+	               name, search.lacks, core_name(machine, 0), nearest);
 }
 
-/* A list of names and of NAME=FORMULA. */
-static void metrics_add(struct session *session, const char *list)
+/* The end of the first item of a list, in which commas may stand inside brackets and events. */
+static const char *metric_item_end(const char *at)
+{
+	int depth = 0;
+
+	for (bool in_event = false; *at && (*at != ',' || depth > 0 || in_event); at++) {
+		depth += (*at == '(') - (*at == ')');
+		in_event ^= *at == '@';
+	}
+	return at;
+}
+
+/* Adds a list of names and of NAME=FORMULA. Why a name cannot be had on this core goes to `refusals`. */
+static void metrics_add(struct sheet *sheet, const char *list, texts *refusals)
 {
 	char name[PMU__NAME_SIZE];
 
-	pmu__discover(&session->machine);
+	pmu__discover(&sheet->session->machine);
 	do {
-		const char *end = list, *formula = pmu__word(name, sizeof name, list, ",=");
+		const char *end = metric_item_end(list),
+		           *formula = pmu__word(name, sizeof name, list, ",=");
 
-		for (int depth = 0, quoted = 0; *end && (*end != ',' || depth > 0 || quoted);
-		     end++) {
-			depth += (*end == '(') - (*end == ')');
-			quoted ^= *end == '@';
-		}
-		if (list[strcspn(list, ",=")] == '=')
-			metrics_add_formula(session, name,
+		if (list[strcspn(list, ",=")] == '=') {
+			metrics_add_formula(sheet, name,
 			                    text_of("%.*s", (int)(end - formula), formula));
-		else if (!metrics_add_known(session, name))
-			fail("no metric or group is called '%s'; see `pmu list --metrics`, or give "
-			     "NAME=FORMULA",
-			     name);
+		} else {
+			struct metric_search search =
+			        metrics_search(sheet, name, &(enum role){ ROLE_NAMED });
+
+			if (!search.row.name)
+				fail("no metric or group is called '%s'; see `pmu list --metrics`, "
+				     "or give NAME=FORMULA",
+				     name);
+			if (!search.usable)
+				*PUSH(*refusals) = why_no_metric(sheet, name, search);
+		}
 		list = end;
 	} while (*list++);
 }
 
-/* NULL if the event has no reading there. */
-static const struct reading *metric_input(const struct metric *metric, const struct event *event)
+/* ==== 60. Values of metrics =============================================
+ * Evaluates each metric in each scope, once its inputs have their readings. */
+
+struct evaluation {
+	struct formula formula;
+	const struct metric *metric;
+	const struct scope *scope, *unsplit;
+};
+
+/* NULL if the input has no reading there. */
+static const struct reading *input_reading(const struct evaluation *at,
+                                           const struct metric_input *input)
 {
-	EACH_OF (scope, metric->scopes)
-		if ((*scope)->cells[event->index].seen)
-			return &(*scope)->cells[event->index].latest;
-	return NULL;
+	const struct cell *cell = &at->scope->cells[input->figure->index];
+
+	if (!cell->seen)
+		cell = &at->unsplit->cells[input->figure->index];
+	return cell->seen ? &cell->latest : NULL;
 }
 
-static double metric_worth(struct formula *formula, const char *name)
+static double input_worth(struct formula *formula, const char *name)
 {
-	const struct metric *metric = (struct metric *)formula;
-	const struct input_event *input = metric->inputs.items;
+	const struct evaluation *at = (struct evaluation *)formula;
+	double sum = 0;
 
-	while (input->name != name)
-		input++;
-	/* Intel's shares come as slots, whatever their scale says. */
-	return (double)metric_input(metric, input->event)->value *
-	       (input->event->is.scale > 0 && !pmu__is_on_core(&input->event->is)
-	                ? input->event->is.scale
-	                : 1);
+	EACH (input, at->metric->inputs) {
+		const struct event *event = input->figure->event;
+		/* Intel's shares come as slots, whatever their scale says. */
+		bool scaled = event && event->is.scale > 0 && !pmu__is_on_core(&event->is);
+
+		if (input->name == name)
+			sum += (double)input_reading(at, input)->value *
+			       (scaled ? event->is.scale : 1);
+	}
+	return sum;
 }
 
-/* False if the scope has not counted its events. */
-static bool metric_read(struct metric *metric, struct reading *reading)
+/* One percent, in the unit of a share. */
+static double share_point(const struct metric *metric)
+{
+	return *metric->unit == '%' ? 1 : 0.01;
+}
+
+/* Takes the gravest mark of the inputs, and the times of the one that ran least. False if the scope has
+ * not counted them. */
+static bool metric_gather(const struct evaluation *at, struct reading *reading)
 {
 	bool here = false;
 
-	metric->ran = !metric->kind;
-	*reading = (struct reading){ 0 };
-	EACH (input, metric->inputs) {
-		const struct reading *fed = metric_input(metric, input->event);
+	EACH (input, at->metric->inputs) {
+		const struct reading *fed = input_reading(at, input);
 
 		if (!fed)
 			return false;
-		here = here || metric->scopes[0]->cells[input->event->index].seen;
-		metric->ran |= fed->enabled || fed->status != EXACT;
-		reading_lower(reading, fed->status, fed->reason);
+		here = here || at->scope->cells[input->figure->index].seen;
+		mark_lower(&reading->mark, fed->mark);
 		if (!reading->enabled ||
-		    ratio(fed->running, fed->enabled) < ratio(reading->running, reading->enabled)) {
+		    (fed->enabled && ratio(fed->running, fed->enabled) <
+		                             ratio(reading->running, reading->enabled))) {
 			reading->enabled = fed->enabled;
 			reading->running = fed->running;
 		}
 	}
-	metric->reader = (struct formula){ metric->formula, metric_worth, INT_MAX, NULL, false };
-	reading->real = formula_value(&metric->reader);
-	if (metric->reader.undefined || !(reading->real < 1e19 && reading->real > -1e19)) {
-		reading->real = 0;
-		reading_lower(reading, UNDEFINED,
-		              metric->reader.undefined ? "it divides by a count of 0"
-		                                       : "it passes 1e19");
-	}
-	if (metric->is_share && reading->real < -1e-9)
-		reading_lower(reading, SUSPECT,
-		              "the share is negative, so the core's counts do not fit the formula");
-	reading_lower(reading, NOT_COUNTED,
-	              metric->ran ? NULL : "the target never ran on that kind of core");
 	return here;
 }
 
-/* Ends a run or an interval, once all events have been folded. */
-static void metrics_fold(const struct session *session, struct results *results)
+/* Whether the target was never on the kind of core that a metric is for. */
+static bool metric_is_idle(const struct metric *metric, const struct reading *reading)
 {
-	struct scope *totals = scope_get(session, results, 0);
-	pointers scopes = PMU_WITH_METRICS ? dict_entries(&results->scopes) : (pointers){ 0 };
+	return metric->kind && !reading->enabled && !reading->mark.missing &&
+	       (status_of(reading) == EXACT || status_of(reading) == USER_ONLY);
+}
 
-	EACH (item, scopes) {
-		struct cell *cells = ((struct scope *)*item)->cells;
+static void metric_evaluate(struct evaluation *at, struct reading *reading)
+{
+	const double largest = 1e19;
+	const struct metric *metric = at->metric;
 
-		EACH (event, session->events) {
-			struct metric *metric = (*event)->metric;
-
-			if (!metric)
-				continue;
-			metric->scopes[0] = *item;
-			metric->scopes[1] = totals;
-			cells[(*event)->index].seen =
-			        metric_read(metric, &cells[(*event)->index].last);
-		}
-		EACH (event, session->events) {
-			const struct metric *metric = (*event)->metric;
-			double sum = 0;
-
-			/* A kind of core that went unused has no row, if another has one. */
-			EACH (other, session->events)
-				if (metric && !metric->ran && (*other)->metric &&
-				    (*other)->metric->ran &&
-				    equal((*other)->is.name, (*event)->is.name))
-					cells[(*event)->index].seen = false;
-			if (!metric || !cells[(*event)->index].seen)
-				continue;
-			for (size_t i = 0; metric->whole && i < session->events.count; i++) {
-				const struct metric *other = session->events.items[i]->metric;
-				const struct reading *share =
-				        i < (*event)->index ? &cells[i].latest : &cells[i].last;
-
-				if (other && other->is_share && other->kind == metric->kind &&
-				    equal(other->unit, metric->unit))
-					sum += share->real * (*other->unit == '%' ? 1 : 100);
-			}
-			if (metric->whole && (sum < 95 || sum > 105))
-				reading_lower(
-				        &cells[(*event)->index].last, SUSPECT,
-				        intern(brief("the shares add up to %.0f%%, and not 100%%",
-				                     sum)));
-			cell_fold(&cells[(*event)->index]);
-		}
+	if (metric_is_idle(metric, reading)) {
+		reading_mark(reading, RULE_CORE_UNUSED, "");
+		return;
 	}
+	at->formula = (struct formula){ metric->formula, input_worth, INT_MAX, NULL, false };
+	double value = formula_value(&at->formula);
+
+	if (at->formula.undefined)
+		reading_mark(reading, RULE_UNDEFINED_METRIC, "it divides by a count of 0");
+	else if (!(value < largest && value > -largest))
+		reading_mark(reading, RULE_UNDEFINED_METRIC, "it passes 1e19");
+	else if (metric->is_share && value < 0 && value >= -share_point(metric))
+		reading->real = 0; /* the counts that it is a difference of are not that exact */
+	else
+		reading->real = value;
+	if (metric->is_share && reading->real < 0)
+		reading_mark(reading, RULE_SHARES_WRONG,
+		             "the share is negative, so the core's counts do not fit the formula");
+}
+
+/* The shares of one level must add up to the whole, within five points. */
+static void shares_check(const struct sheet *sheet, struct scope *scope,
+                         const struct figure *figure)
+{
+	const struct metric *metric = figure->metric;
+	double sum = 0;
+
+	EACH (other, sheet->figures) {
+		const struct metric *share = (*other)->metric;
+
+		if (share && share->is_share && share->kind == metric->kind &&
+		    equal(share->unit, metric->unit))
+			sum += scope->cells[(*other)->index].open.real / share_point(share);
+	}
+	if (sum < 95 || sum > 105)
+		reading_mark(&scope->cells[figure->index].open, RULE_SHARES_WRONG,
+		             brief("the shares add up to %.0f%%, and not 100%%", sum));
+}
+
+/* Whether a metric of the same name has a value for another kind of core. */
+static bool other_kind_ran(const struct sheet *sheet, const bool *idle, const struct figure *figure)
+{
+	EACH (other, sheet->figures)
+		if ((*other)->metric && (*other)->name == figure->name && !idle[(*other)->index])
+			return true;
+	return false;
+}
+
+static void scope_evaluate(const struct sheet *sheet, struct scope *scope,
+                           const struct scope *unsplit)
+{
+	bool *idle = allocate(sheet->figures.count);
+
+	EACH (figure, sheet->figures) {
+		struct evaluation at = { .metric = (*figure)->metric,
+			                 .scope = scope,
+			                 .unsplit = unsplit };
+		struct cell *cell = &scope->cells[(*figure)->index];
+
+		if (!at.metric)
+			continue;
+		cell->open = (struct reading){ 0 };
+		cell->seen = metric_gather(&at, &cell->open);
+		idle[(*figure)->index] = !cell->seen || metric_is_idle(at.metric, &cell->open);
+		if (cell->seen)
+			metric_evaluate(&at, &cell->open);
+	}
+	EACH (figure, sheet->figures) {
+		const struct metric *metric = (*figure)->metric;
+
+		/* A kind of core that went unused has no row, if another has one. */
+		if (metric && idle[(*figure)->index] && other_kind_ran(sheet, idle, *figure))
+			scope->cells[(*figure)->index].seen = false;
+		if (metric && metric->with_all_shares)
+			shares_check(sheet, scope, *figure);
+	}
+	EACH (figure, sheet->figures)
+		if ((*figure)->metric && scope->cells[(*figure)->index].seen)
+			cell_end_run(&scope->cells[(*figure)->index], sheet->keeps_runs);
+	free(idle);
+}
+
+/* Ends a run or an interval, once all other figures have been added. */
+static void results_add_metrics(struct results *results)
+{
+	if (!PMU_WITH_METRICS)
+		return;
+	const struct scope *unsplit = scope_get(results, 0);
+	pointers scopes = dict_entries(&results->scopes);
+
+	EACH (scope, scopes)
+		scope_evaluate(results->sheet, *scope, unsplit);
 	free(scopes.items);
 }
 
-/* ==== 52. Threads of a command ==========================================
- * Under --per-thread, ptrace holds each new thread or child until it has counters of its own.
- * Inherited counters will not do: Linux 6.1, for one, never reports them thread by thread. */
+/* ==== 61. Threads as they end ===========================================
+ * For --per-thread on a command. Its threads inherit the counters, and the kernel reports each one's count as
+ * it ends. What is left of the total is the first thread's. */
 
-/* The living thread of that id, or NULL. One that has ended has a pid of 0. */
+/* A ring cannot be mapped from an event that is inherited, unless that is bound to one CPU. But it can be
+ * pointed at the ring of another on the same thread. Its reports are written under a lock. */
+static int carrier_open(pid_t pid)
+{
+	return pmu__event_open(pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY), pid, -1, -1,
+	                       PMU__FLAG_FD_CLOEXEC);
+}
+
+/* Some kernels, such as recent ones of the 6.1 series, never send the reports. */
+static bool kernel_reports_threads(void)
+{
+	struct pmu__attr attr = { .type = PMU__TYPE_SOFTWARE,
+		                  .flags = PMU__USER_ONLY | PMU__INHERIT | PMU__INHERIT_STAT };
+	int carrier = carrier_open(0), fd = pmu__event_open(attr, 0, -1, -1, 0);
+	struct pmu__ring ring = { 0 };
+	bool reports = false;
+
+	/* Before Linux 5.19, a hardware event could not use the ring of a software one. */
+	if (!kernel_is_before(5, 19) && pmu__ring_map(&ring, carrier, 0) &&
+	    pmu__ioctl(fd, PMU__EVENT_IOC_SET_OUTPUT, carrier)) {
+		pid_t child = fork();
+
+		if (!child)
+			_exit(0);
+		if (child > 0)
+			waitpid(child, NULL, 0);
+		reports = pmu__ring_head(&ring);
+	}
+	pmu__ring_unmap(&ring);
+	close(fd);
+	close(carrier);
+	return reports;
+}
+
+/* Gives each open counter a ring for its reports. They are mapped with those of the census. */
+static void thread_reports_prepare(struct session *session)
+{
+	enum { RING_SIZE = 32 << 10 }; /* for 680 reports */
+
+	EACH (event, session->events)
+		EACH (tap, (*event)->taps)
+			if (tap->fd >= 0)
+				*PUSH(session->rings) =
+				        (struct ring){ .fd = tap->fd,
+					               .cpu = -1,
+					               .wanted = RING_SIZE,
+					               .carrier =
+					                       carrier_open(session->command.pid),
+					               .owner = *event };
+}
+
+static void thread_reports_start(const struct session *session)
+{
+	refuse_if(!session->census.is_kept, "--per-thread has no room for its buffers; raise the "
+	                                    "locked-memory limit (ulimit -l)");
+	EACH (ring, session->rings)
+		if (ring->carrier &&
+		    !pmu__ioctl(ring->fd, PMU__EVENT_IOC_SET_OUTPUT, ring->carrier))
+			fail_to("follow the threads with", ring->owner->is.name);
+}
+
+/* Adds a thread that has ended to the target, with taps that wait for its reports. Returns its number. */
+static size_t thread_add_ended(struct session *session, pid_t tid)
+{
+	size_t thread = session->target.threads.count;
+
+	*PUSH(session->target.threads) = (struct thread){ .tid = tid };
+	EACH (event, session->events)
+		for (int part = 0;
+		     is_open(*event) && !(*event)->per_cpu && part < (*event)->is.part_count;
+		     part++)
+			*PUSH((*event)->taps) = (struct tap){ .fd = -1,
+				                              .cpu = -1,
+				                              .core = (*event)->is.parts[part].core,
+				                              .thread = thread,
+				                              .site = thread };
+	return thread;
+}
+
+/* Moves a thread's count from the first thread's tap, which has the total, to one of its own. */
+static void thread_take_report(struct session *session, const struct ring *ring, uint32_t tid,
+                               const struct pmu__count *count)
+{
+	struct census_task *task = census_task(&session->census, tid);
+	int part = 0;
+
+	while (tap_at(ring->owner, 0, part)->fd != ring->fd)
+		part++;
+	if (!task->thread ||
+	    tap_at(ring->owner, task->thread, part)->opened) /* a tid may be used again */
+		task->thread = thread_add_ended(session, (pid_t)tid);
+	struct tap *own = tap_at(ring->owner, task->thread, part),
+	           *total = tap_at(ring->owner, 0, part);
+
+	own->opened = true;
+	own->now = *count;
+	total->base.raw += count->raw;
+	total->base.enabled += count->enabled;
+	total->base.running += count->running;
+}
+
+static void thread_reports_drain(struct session *session)
+{
+	struct pmu__header header;
+	struct {
+		uint32_t pid, tid;
+		uint64_t raw, enabled, running;
+	} report;
+
+	EACH (ring, session->rings) {
+		while (ring->carrier &&
+		       pmu__ring_peek(&ring->map, pmu__ring_head(&ring->map), &header)) {
+			pmu__ring_copy(&ring->map, sizeof header, &report, sizeof report);
+			pmu__ring_skip(&ring->map, header.size);
+			if (header.type == PMU__RECORD_READ)
+				thread_take_report(session, ring, report.tid,
+				                   &(struct pmu__count){ report.raw, report.enabled,
+				                                         report.running, 0, 0 });
+		}
+	}
+}
+
+/* Once the command has ended: whatever was not reported is still in the first thread's count. */
+static void thread_reports_end(struct session *session)
+{
+	struct target *target = &session->target;
+
+	thread_reports_drain(session);
+	target->threads.items->shared =
+	        session->census.lost || target->threads.count <= session->census.forks;
+	EACH (event, session->events) {
+		EACH (tap, (*event)->taps) {
+			tap->missed =
+			        0; /* earlier readings were of counts that had yet to be split */
+			if (tap->thread && !tap->opened &&
+			    (*event)->taps
+			            .items[(tap - (*event)->taps.items) % (*event)->is.part_count]
+			            .opened)
+				target->threads.items->shared = true;
+		}
+	}
+}
+
+/* ==== 62. Tracing threads ===============================================
+ * For --per-thread on a command, where the kernel sends no reports, or where -I needs the counts of threads
+ * that still run. ptrace holds each new thread or child until it has counters of its own. */
+
+/* A thread that is gone keeps the name that it last had. */
+static void thread_name(struct results *results, const struct thread *thread)
+{
+	struct session *session = results->sheet->session;
+	struct scope *scope =
+	        thread_scope(results, (size_t)(thread - session->target.threads.items));
+	struct task_stat status = { .comm = "" };
+
+	if (thread->pid &&
+	    task_stat_read(brief("%s/task/%d", proc(thread->tid), thread->tid), &status))
+		scope->label = NULL;
+	else if (!scope->label)
+		memcpy(status.comm, census_task(&session->census, (uint32_t)thread->tid)->comm,
+		       sizeof status.comm);
+	if (!scope->label)
+		scope->label = intern(brief("%s-%d", status.comm, thread->tid));
+}
+
+/* Brings the labels of the rows up to date. Under -p, a row also has what its thread has started. */
+static void threads_review(struct results *results)
+{
+	struct session *session = results->sheet->session;
+
+	if (!PMU_WITH_SPLIT || results->split != SPLIT_THREAD)
+		return;
+	EACH (thread, session->target.threads) {
+		thread_name(results, thread);
+		if (!session->target.is_command && !session->target.no_inherit)
+			thread->shared =
+			        census_task(&session->census, (uint32_t)thread->tid)->has_children;
+	}
+}
+
+/* The living thread of that id, or NULL. */
 static struct thread *thread_find(const struct target *target, pid_t tid)
 {
 	for (size_t i = target->threads.count; i--;)
@@ -10246,35 +12335,37 @@ static struct thread *thread_find(const struct target *target, pid_t tid)
 	return NULL;
 }
 
-/* Starts the counters of a new thread, or reads and closes those of one that has ended. */
-static void thread_switch(const struct session *session, struct thread *thread, bool on)
+/* Reads and closes the counters of a thread that has ended. */
+static void thread_close(const struct session *session, struct thread *thread)
 {
-	size_t place = (size_t)(thread - session->target.threads.items);
+	size_t site = (size_t)(thread - session->target.threads.items);
 
 	EACH (event, session->events) {
 		for (int part = 0; is_open(*event) && part < (*event)->is.part_count; part++) {
-			struct tap *tap = tap_at(*event, place, part);
+			struct tap *tap = tap_at(*event, site, part);
 
-			if (on && session->run.on && tap->leads)
-				pmu__ioctl(tap->fd, PMU__EVENT_IOC_ENABLE, 0);
-			if (on)
-				continue;
 			tap_read(tap);
 			close(tap->fd);
 			tap->fd = -1;
 		}
 	}
-	if (!on)
-		thread->pid = 0;
+	thread->pid = 0;
 }
 
-static struct thread *thread_add(struct session *session, pid_t tid)
+static struct thread *thread_open(struct session *session, pid_t tid)
 {
-	*PUSH(session->target.threads) = (struct thread){ tid, tid };
+	size_t site = session->target.threads.count;
+
+	*PUSH(session->target.threads) = (struct thread){ .tid = tid, .pid = tid };
 	EACH (event, session->events)
-		if ((*event)->taps.count)
+		if (is_open(*event))
 			event_open(session, *event, (struct pmu__attr){ 0 });
-	thread_switch(session, LAST(session->target.threads), true);
+	EACH (event, session->events)
+		for (int part = 0;
+		     session->run.on && is_open(*event) && part < (*event)->is.part_count; part++)
+			if (tap_at(*event, site, part)->leads)
+				pmu__ioctl(tap_at(*event, site, part)->fd, PMU__EVENT_IOC_ENABLE,
+				           0);
 	return LAST(session->target.threads);
 }
 
@@ -10285,18 +12376,20 @@ static bool thread_replaced(const struct session *session, struct thread *first)
 
 	trace(TRACE_MESSAGE, first->tid, (long)&former);
 	struct thread *second = thread_find(&session->target, (pid_t)former);
+
 	if (second == first)
 		return false;
 	if (second)
-		thread_switch(session, second, false);
-	thread_switch(session, first, false);
+		thread_close(session, second);
+	thread_close(session, first);
 	return true;
 }
 
-/* It asks for no rusage, which the kernel would add up over every thread at each stop. */
+/* In place of wait4. It asks for no rusage, which the kernel would add up over every thread at each stop. */
 static pid_t threads_wait(void *tracer, int *status, struct rusage *usage)
 {
-	struct session *session = tracer;
+	struct results *results = tracer;
+	struct session *session = results->sheet->session;
 	siginfo_t next = { 0 };
 
 	(void)usage;
@@ -10304,45 +12397,37 @@ static pid_t threads_wait(void *tracer, int *status, struct rusage *usage)
 	if (waitid(P_ALL, 0, &next, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 && !next.si_pid)
 		return 0;
 	if (next.si_code != CLD_TRAPPED && thread_find(&session->target, next.si_pid))
-		scope_name_thread(session, session->traced,
-		                  thread_find(&session->target, next.si_pid));
+		thread_name(results, thread_find(&session->target, next.si_pid));
 	pid_t tid = wait4(next.si_pid ? next.si_pid : -1, status, WNOHANG | __WALL, NULL);
 	struct thread *thread = tid > 0 ? thread_find(&session->target, tid) : NULL;
 
 	if (tid > 0 && WIFSTOPPED(*status)) {
-		int kind = *status >> 16, number = WSTOPSIG(*status);
-		bool job_stop = kind == TRACE_EVENT_STOP && number != SIGTRAP;
+		int event = *status >> 16, number = WSTOPSIG(*status);
+		bool job_stop = event == TRACE_EVENT_STOP && number != SIGTRAP;
 
-		if (!thread || (kind == TRACE_EVENT_EXEC && thread_replaced(session, thread)))
-			thread = thread_add(session, tid);
-		if (kind)
-			scope_name_thread(session, session->traced, thread);
-		trace(job_stop ? TRACE_LISTEN : TRACE_CONTINUE, tid, kind ? 0 : number);
+		if (!thread || (event == TRACE_EVENT_EXEC && thread_replaced(session, thread)))
+			thread = thread_open(session, tid);
+		if (event)
+			thread_name(results, thread);
+		trace(job_stop ? TRACE_LISTEN : TRACE_CONTINUE, tid, event ? 0 : number);
 	} else if (thread) {
-		thread_switch(session, thread, false);
+		thread_close(session, thread);
 	}
 	return tid;
 }
 
-static void threads_follow(struct session *session, struct results *results)
+static void threads_trace(struct results *results)
 {
-	if (!trace(TRACE_SEIZE, session->command.pid,
-	           session->target.no_inherit ? 0 : TRACE_BIRTHS | TRACE_EXECS))
+	struct command *command = &results->sheet->session->command;
+
+	if (!trace(TRACE_SEIZE, command->pid, TRACE_BIRTHS | TRACE_EXECS))
 		fail("--per-thread cannot trace the command (%s); start it first, and use -p",
 		     strerror(errno));
-	session->traced = results;
-	session->command.wait = threads_wait;
-	session->command.tracer = session;
+	command->wait = threads_wait;
+	command->tracer = results;
 }
 
-static void threads_name(const struct session *session, struct results *results)
-{
-	EACH (thread, session->target.threads)
-		if (PMU_WITH_SPLIT && splitting.per_thread && thread->pid)
-			scope_name_thread(session, results, thread);
-}
-
-/* ==== 53. Comparisons ===================================================
+/* ==== 63. Comparisons ===================================================
  * Whether a change stands out from the noise, and whether it lies within a limit. */
 
 struct estimate {
@@ -10421,12 +12506,13 @@ static double cell_median(const struct cell *cell)
 	return median;
 }
 
-/* The mean without a fifth of the runs at either end, so that a few slow ones cannot move it. The
+/* The mean without some of the runs at either end, so that a few slow ones cannot move it. The
  * variance is Yuen's, with which Student's t applies to the runs that are left. */
-static struct estimate cell_trimmed(const struct cell *cell, const struct cell *less)
+static struct estimate cell_estimate(const struct cell *cell, const struct cell *less,
+                                     size_t percent_cut)
 {
 	numbers values = cell_sorted(cell, less);
-	size_t cut = values.count / 5, last = values.count - 1 - cut;
+	size_t cut = values.count * percent_cut / 100, last = values.count - 1 - cut;
 	double kept = (double)(values.count - 2 * cut), sum = 0, all = 0, squares = 0;
 
 	for (size_t i = 0; i < values.count; i++) {
@@ -10440,55 +12526,79 @@ static struct estimate cell_trimmed(const struct cell *cell, const struct cell *
 	return (struct estimate){ sum / MAX(kept, 1), squares / MAX(kept - 1, 1), kept };
 }
 
-/* The interval of the differences of `pairs`, if there are any; else Welch's, in which a single point
- * is taken to be as noisy as the other side. It misses the truth with the chance `risk`. */
-static struct change change_of(struct estimate old, struct estimate new, struct estimate pairs,
-                               double risk)
+static struct estimate cell_trimmed(const struct cell *cell, const struct cell *less)
 {
-	double difference = pairs.runs > 0 ? pairs.mean : new.mean - old.mean,
-	       scale = 100 / MAX(MAX(old.mean, -old.mean), 1e-9), margin = 0;
-	double a = pairs.runs > 0 ? 0 : (old.runs > 1 ? old.variance : new.variance) / old.runs;
-	double b = pairs.runs > 0 ? pairs.variance / pairs.runs
-	                          : (new.runs > 1 ? new.variance : old.variance) / new.runs;
+	return cell_estimate(cell, less, 20);
+}
 
-	if (a + b > 0) {
-		double freedom =
-		        pairs.runs > 0 ? pairs.runs - 1
-		        : old.runs < 2 || new.runs < 2
-		                ? old.runs + new.runs - 2
-		                : (a + b) * (a + b) /
-		                          (a * a / (old.runs - 1) + b * b / (new.runs - 1));
+static struct estimate cell_plain(const struct cell *cell, const struct cell *less)
+{
+	return cell_estimate(cell, less, 0);
+}
 
-		margin = square_root(a + b) * student_t((unsigned)MIN(MAX(freedom, 1), 200), risk);
-	}
+/* A difference, and the interval that misses the truth with the chance `risk`. */
+static struct change change_within(struct estimate old, struct estimate new, double difference,
+                                   double variance, double freedom, double risk)
+{
+	enum { NORMAL_ENOUGH = 200 }; /* degrees of freedom */
+	double scale = 100 / MAX(absolute(old.mean), 1e-9), margin = 0;
+
+	if (variance > 0)
+		margin = square_root(variance) *
+		         student_t((unsigned)MIN(MAX(freedom, 1), NORMAL_ENOUGH), risk);
 	return (struct change){ .known = true,
 		                .has_interval = old.runs + new.runs > 2,
-		                .significant = difference > margin || difference < -margin,
-		                .percent = scale *difference,
+		                .significant = absolute(difference) > margin,
+		                .percent = difference *scale,
 		                .low = (difference - margin) * scale,
 		                .high = (difference + margin) * scale,
 		                .old = old,
 		                .new = new };
 }
 
-/* More is worse, but for the metrics of useful work. */
-static enum verdict_kind change_verdict(const struct change *change, const struct event *event)
+/* For runs that were taken in pairs, whose differences are `pairs`. */
+static struct change change_of_pairs(struct estimate old, struct estimate new,
+                                     struct estimate pairs, double risk)
 {
-	bool falls = event->metric && pmu__word_index("ipc *retiring", event->is.name) >= 0;
-
-	return !event->gated                                           ? VERDICT_NONE
-	       : (falls ? -change->high : change->low) > event->limit  ? VERDICT_FAIL
-	       : (falls ? -change->low : change->high) <= event->limit ? VERDICT_PASS
-	                                                               : VERDICT_INCONCLUSIVE;
+	return change_within(old, new, pairs.mean, pairs.variance / pairs.runs, pairs.runs - 1,
+	                     risk);
 }
 
-/* ==== 54. Baselines =====================================================
+/* For runs that were not: Welch's interval, in which a single point is taken to be as noisy as the other side. */
+static struct change change_of(struct estimate old, struct estimate new, double risk)
+{
+	double of_old = (old.runs > 1 ? old.variance : new.variance) / old.runs;
+	double of_new = (new.runs > 1 ? new.variance : old.variance) / new.runs;
+	double variance = of_old + of_new, freedom = old.runs + new.runs - 2;
+
+	if (old.runs > 1 && new.runs > 1 && variance > 0)
+		freedom = variance * variance /
+		          (of_old * of_old / (old.runs - 1) + of_new * of_new / (new.runs - 1));
+	return change_within(old, new, new.mean - old.mean, variance, freedom, risk);
+}
+
+static enum verdict_kind change_verdict(const struct change *change, double limit,
+                                        bool less_is_worse)
+{
+	double least = less_is_worse ? -change->high : change->low;
+	double most = less_is_worse ? -change->low : change->high;
+
+	if (least > limit)
+		return VERDICT_FAIL;
+	return most <= limit ? VERDICT_PASS : VERDICT_INCONCLUSIVE;
+}
+
+/* ==== 64. Baselines =====================================================
  * The counts that an earlier `stat --json` has saved, pmu's or perf's. */
 
 struct saved {
 	const char *name, *command, *machine, *status; /* all but the first may be NULL */
 	struct estimate all, trimmed;
-	bool used, in_units; /* the mean is in the event's unit, and not a count */
+	bool in_units;           /* the mean is in the event's unit, and not a count */
+	bool no_inherit, failed; /* it was counted under -i; its command did not exit with 0 */
+	bool is_older;           /* than those two fields, so it may have been either way */
+	bool is_ambiguous; /* an earlier result has the same name, and neither says of which command */
+	bool used;
 };
 
 struct baseline {
@@ -10511,29 +12621,21 @@ static const char *json_token(const char *at, char *to, size_t size)
 	return at + (quoted && *at == '"');
 }
 
-/* The keys that matter: numbers, then texts, then those that show a split. */
-enum saved_field {
-	SAVED_COUNT,
-	SAVED_VALUE,
-	SAVED_METRIC_VALUE,
-	SAVED_RUNS,
-	SAVED_STDDEV,
-	SAVED_TRIMMED,
-	SAVED_TRIMMED_STDDEV,
-	SAVED_EVENT,
-	SAVED_METRIC,
-	SAVED_UNIT,
-	SAVED_COMMAND,
-	SAVED_NUMBER,
-	SAVED_HOST,
-	SAVED_MODEL,
-	SAVED_STATUS,
-	SAVED_CORE,
-	SAVED_FIELDS
-};
-#define SAVED_KEYS \
-	"count counter-value value runs stddev trimmed-mean trimmed-stddev event metric unit " \
-	"command-line command host cpu-model status core interval cpu thread core-type socket"
+/* The keys that matter: first those of numbers. */
+/* clang-format off */
+#define SAVED_KEYS(X) \
+	X(COUNT, "count") X(VALUE, "counter-value") X(METRIC_VALUE, "value") X(RUNS, "runs") \
+	X(STDDEV, "stddev") X(TRIMMED, "trimmed-mean") X(TRIMMED_STDDEV, "trimmed-stddev") \
+	X(EVENT, "event") X(METRIC, "metric") X(UNIT, "unit") X(COMMAND, "command-line") \
+	X(NUMBER, "command") X(HOST, "host") X(MODEL, "cpu-model") X(STATUS, "status") X(CORE, "core") \
+	X(NO_INHERIT, "no-inherit") X(EXIT_STATUS, "exit-status")
+#define SAVED_FIELD(name, key) SAVED_##name,
+#define SAVED_WORD(name, key) key " "
+enum saved_field { SAVED_KEYS(SAVED_FIELD) SAVED_FIELDS };
+/* clang-format on */
+
+/* After those come the keys that show a split. */
+static const char saved_keys[] = SAVED_KEYS(SAVED_WORD) "interval cpu thread core-type socket";
 
 /* Below 0 if there is none. */
 static double saved_number(const char *text)
@@ -10544,41 +12646,47 @@ static double saved_number(const char *text)
 }
 
 /* perf has only "counter-value", in the event's unit. In pmu's own files that is the mean before
- * rounding. */
+ * rounding, unless the event has a unit. */
+static double saved_mean(const char *const *fields, bool has_unit)
+{
+	double count = saved_number(fields[SAVED_COUNT]);
+	double value =
+	        saved_number(fields[fields[SAVED_METRIC] ? SAVED_METRIC_VALUE : SAVED_VALUE]);
+
+	return count < 0 || (!has_unit && value >= 0 && absolute(value - count) < 1) ? value
+	                                                                             : count;
+}
+
 static void baseline_keep(struct baseline *baseline, const char *const *fields, const char *path)
 {
 	const char *metric = fields[SAVED_METRIC], *core = fields[SAVED_CORE];
 	bool has_unit = !metric && fields[SAVED_UNIT] && *fields[SAVED_UNIT];
-	double count = saved_number(fields[SAVED_COUNT]),
-	       value = saved_number(fields[metric ? SAVED_METRIC_VALUE : SAVED_VALUE]);
-	double mean =
-	        count < 0 || (!has_unit && value >= 0 && value - count < 1 && count - value < 1)
-	                ? value
-	                : count;
-	double spread = saved_number(fields[SAVED_STDDEV]),
-	       runs = spread < 0 ? 1 : MIN(MAX(saved_number(fields[SAVED_RUNS]), 1), 1e15);
-	double trimmed = saved_number(fields[SAVED_TRIMMED]),
-	       trimmed_spread = saved_number(fields[SAVED_TRIMMED_STDDEV]);
+	double mean = saved_mean(fields, has_unit), spread = saved_number(fields[SAVED_STDDEV]);
+	double runs = spread < 0 ? 1 : MIN(MAX(saved_number(fields[SAVED_RUNS]), 1), 1e15);
+	double trimmed = saved_number(fields[SAVED_TRIMMED]);
+	double trimmed_spread = saved_number(fields[SAVED_TRIMMED_STDDEV]);
 
 	if (core && !metric)
 		fail("%s is split by core; a baseline needs plain totals", path);
 	if (!metric && !fields[SAVED_EVENT])
 		return;
-	*PUSH(baseline->counts) = (struct saved){
-		!metric ? fields[SAVED_EVENT]
-		: core  ? intern(brief("%s (%s)", metric, core))
-		        : metric,
-		fields[SAVED_COMMAND] ? fields[SAVED_COMMAND] : fields[SAVED_NUMBER],
-		fields[SAVED_HOST] && fields[SAVED_MODEL]
-		        ? intern(brief("%s (%s)", fields[SAVED_HOST], fields[SAVED_MODEL]))
-		        : NULL,
-		fields[SAVED_STATUS],
-		{ mean, spread * spread, mean < 0 ? 0 : runs },
-		{ trimmed, trimmed_spread * trimmed_spread,
-		  trimmed < 0 || trimmed_spread < 0 ? 0 : runs - 2 * (double)(uint64_t)(runs / 5) },
-		false,
-		count < 0 && has_unit
-	};
+	struct saved *saved = PUSH(baseline->counts);
+
+	saved->name = metric ? metric : fields[SAVED_EVENT];
+	if (core)
+		saved->name = intern(brief("%s (%s)", metric, core));
+	saved->command = fields[SAVED_COMMAND] ? fields[SAVED_COMMAND] : fields[SAVED_NUMBER];
+	if (fields[SAVED_HOST] && fields[SAVED_MODEL])
+		saved->machine = intern(brief("%s (%s)", fields[SAVED_HOST], fields[SAVED_MODEL]));
+	saved->status = fields[SAVED_STATUS];
+	saved->all = (struct estimate){ mean, spread * spread, mean < 0 ? 0 : runs };
+	if (trimmed >= 0 && trimmed_spread >= 0)
+		saved->trimmed = (struct estimate){ trimmed, trimmed_spread * trimmed_spread,
+			                            runs - 2 * (double)(uint64_t)(runs / 5) };
+	saved->in_units = has_unit && saved_number(fields[SAVED_COUNT]) < 0;
+	saved->is_older = !fields[SAVED_NO_INHERIT];
+	saved->no_inherit = fields[SAVED_NO_INHERIT] && equal(fields[SAVED_NO_INHERIT], "true");
+	saved->failed = saved_number(fields[SAVED_EXIT_STATUS]) > 0;
 }
 
 /* Takes the events out of JSON objects, however they are laid out and whatever lies between them.
@@ -10602,7 +12710,7 @@ static void baseline_parse(struct baseline *baseline, const char *text, const ch
 		}
 		at = json_token(at, key, sizeof key);
 		at = json_token(at + strspn(at, " \t\r\n:"), value, sizeof value);
-		int field = pmu__word_index(SAVED_KEYS, key);
+		int field = word_index(saved_keys, key);
 
 		if (field >= SAVED_FIELDS)
 			fail("%s is split by %s; a baseline needs plain totals", path, key);
@@ -10641,7 +12749,7 @@ static void baseline_choose(struct baseline *baseline, const char *path, const c
 	if (!matches && several)
 		fail("%s holds several commands, and none of them is '%s'", path, command);
 	if (!matches && first)
-		warn("the baseline is of another command, '%s'", first);
+		say(RULE_BASELINE_DOUBTFUL, "the baseline is of another command, '%s'", first);
 	EACH (saved, baseline->counts) {
 		if (matches && saved->command != command)
 			continue;
@@ -10679,7 +12787,9 @@ static struct saved *baseline_take(const struct baseline *baseline, const char *
 	EACH (saved, baseline->counts) {
 		if (!pmu__match(name, saved->name))
 			continue;
-		saved->all.mean /= !saved->used && saved->in_units && scale > 0 ? scale : 1;
+		if (!saved->used && saved->in_units && scale > 0)
+			saved->all.mean /= scale;
+		saved->is_ambiguous = last && !saved->command;
 		saved->used = true;
 		last = saved;
 	}
@@ -10688,7 +12798,7 @@ static struct saved *baseline_take(const struct baseline *baseline, const char *
 
 /* ######## MODEL ####################################################### */
 
-/* ==== 55. Strangers' files ==============================================
+/* ==== 65. Strangers' files ==============================================
  * Opens a path that came from a recording or another process: only a regular file, only beneath
  * its root, and unharmed if it shrinks. */
 
@@ -10821,7 +12931,7 @@ static bool same_build(const char *recorded, const char *found)
 	       !recorded[strlen(found) + strspn(recorded + strlen(found), "0")];
 }
 
-/* ==== 56. Images ========================================================
+/* ==== 66. Images ========================================================
  * The files that code was mapped from. One that is not the file recorded is never used. */
 
 enum image_kind { IMAGE_FILE, IMAGE_VDSO, IMAGE_JIT, IMAGE_KERNEL, IMAGE_NONE, IMAGE_WAIT };
@@ -10835,11 +12945,11 @@ struct image {
 	const char *problem;      /* why it cannot name its code */
 	const char *file, *debug; /* where those were found under the root, for binutils */
 	bool loaded, problem_stored;
-	bool missed;         /* some frame in it has no name */
-	uint64_t mapped_at;  /* the time of day, if known */
-	uint64_t number;     /* in the recording being written; 0 until stored */
-	uint64_t unnamed;    /* samples; of a single event, their weight */
-	struct range *names; /* by file offset; for the kernel and JIT code, by address */
+	bool missed;              /* some frame in it has no name */
+	uint64_t mapped_at;       /* the time of day, if known */
+	uint64_t number;          /* in the recording being written; 0 until stored */
+	VECTOR(uint64_t) unnamed; /* the weight of the samples that have no name, for each event */
+	struct range *names;      /* by file offset; for the kernel and JIT code, by address */
 	struct range *late_names;
 	struct range *inlined;  /* by the offset of one instruction */
 	struct lines *source;   /* the answers of addr2line */
@@ -10882,10 +12992,13 @@ struct origin {
 	uint64_t boot;    /* the time of day at which the samples' clock read 0, if known */
 	uid_t owner;
 	int own_root;
-	uint64_t time, first_time; /* of the sample at hand, and of the first */
-	bool monotonic;            /* that is on the clock that runtimes use */
-	bool has_source;           /* addr2line has answered */
-	bool jit_in_doubt;         /* code was replaced at a time that is not known */
+	uint64_t time; /* of the sample at hand */
+	uint64_t first_time,
+	        last_time; /* of the recording; or, where it does not tell, of its samples */
+	uint64_t measured; /* how much of that measuring was on for; 0 if it does not tell */
+	bool monotonic;    /* that is on the clock that runtimes use */
+	bool has_source;   /* addr2line has answered */
+	bool jit_in_doubt; /* code was replaced at a time that is not known */
 	VECTOR(struct jit_load) loads;
 	heap loads_due;
 	struct dict images, build_ids, copies;
@@ -11299,7 +13412,7 @@ static bool image_is_intact(struct image *image, struct stat *status)
 	return false;
 }
 
-/* ==== 57. Function names ================================================
+/* ==== 67. Function names ================================================
  * From ELF files and kallsyms into each image's ranges. */
 
 /* Longer names are cut, and then shown mangled. */
@@ -11523,7 +13636,7 @@ static void kernel_load(struct origin *origin, struct image *kernel)
 	kernel->problem = origin->kallsyms.symbols.count ? NULL
 	                  : kallsyms_path ? "the --kallsyms file holds no function with an address"
 	                  : access(kernel_file("kallsyms"), F_OK) == 0
-	                          ? hidden_symbols
+	                          ? why_symbols_are_hidden()
 	                          : "there is no /proc/kallsyms; mount /proc";
 	if (!kallsyms_path && !*recorded && !kernel->problem &&
 	    (origin->kallsyms.shift || !anchored) && !origin->live) {
@@ -11619,6 +13732,7 @@ static void image_drop(struct origin *origin, struct image *image)
 	ranges_free(image->names);
 	image_forget_names(origin, image, true);
 	free(image->jit);
+	free(image->unnamed.items);
 	const char *strings[] = { image->path, image->identity, image->name, image->build_id };
 	dict_remove(&origin->images, image);
 	EACH_OF (string, strings)
@@ -11655,7 +13769,7 @@ static const char *name_shown(struct name *name, const struct image *image)
 	return name->shown;
 }
 
-/* ==== 58. JIT names =====================================================
+/* ==== 68. JIT names =====================================================
  * From a runtime's perf-PID.map or jit-PID.dump, which is read as it grows. */
 
 struct jit_line {
@@ -11895,7 +14009,7 @@ static bool jit_read(struct origin *origin, struct image *image)
 	return fresh;
 }
 
-/* ==== 59. Tasks and mappings ============================================
+/* ==== 69. Tasks and mappings ============================================
  * Who ran what, and where, as of the record being handled. */
 
 /* A forked child shares its parent's until one of them maps something. */
@@ -12198,8 +14312,10 @@ static void apply_mapping(struct model *model, const struct pmu__header *header,
 		image->loaded = false; /* it may be back */
 	if (image && !image->mapped_at && origin->boot && time)
 		image->mapped_at = origin->boot + time;
-	process_map(model, task_get(model, pid, tid)->process, start, size,
-	            kind == IMAGE_FILE ? offset : 0, image);
+	struct task *task = task_get(model, pid, tid);
+
+	task_set_exited(task, false); /* a set-id exec is reported as an exit */
+	process_map(model, task->process, start, size, kind == IMAGE_FILE ? offset : 0, image);
 }
 
 /* Takes in a record that is not a sample. `body` has lost its trailer. */
@@ -12335,7 +14451,7 @@ static void place_load(struct origin *origin, const struct place *place,
 	           &(struct vantage){ process_root(process), (int)process->pid, place->mapping });
 }
 
-/* ==== 60. Name sources ==================================================
+/* ==== 70. Name sources ==================================================
  * Where the function at a place is looked for. Whoever starts a model gives it a list of these. */
 
 /* A map that is older than `born`, a time of day, is not used. */
@@ -12454,7 +14570,7 @@ static void model_start(struct model *model)
 	model->origin.owner = geteuid();
 }
 
-/* ==== 61. Letting go ====================================================
+/* ==== 71. Letting go ====================================================
  * What no live process needs is given up, so that a long recording neither grows in memory nor keeps
  * deleted files on the target's disk. */
 
@@ -12526,7 +14642,7 @@ static void images_release(struct origin *origin, bool thorough)
 	free(images.items);
 }
 
-/* ==== 62. Call chains ===================================================
+/* ==== 72. Call chains ===================================================
  * One sample's chain as the kernel lays it out, with the user part unwound if there is a stack copy.
  * One that could not be finished ends in its enum stack_end, where no code can be. */
 
@@ -12534,6 +14650,10 @@ enum { CHAIN_LIMIT = 2 * STACK_LIMIT, KERNEL_CHAIN_LIMIT = 127 };
 
 /* Marks the frame of an enum activity. To perf it is PERF_CONTEXT_HV. */
 #define CONTEXT_ACTIVITY ((uint64_t)-32)
+
+/* The kernel copies only as much stack as there is, but takes the whole size in the ring. The most
+ * is just short of what would make it shorten some copies. */
+enum { MOST_STACK_COPY = 63488, LEAST_STACK_COPY = 24576, LEAF_STACK_COPY = 256 };
 
 struct chain {
 	size_t count;
@@ -12661,7 +14781,7 @@ PMU__INLINE enum mode mode_of(const struct pmu__header *header)
 
 /* How the stacks of some samples end. */
 struct stack_tally {
-	uint64_t samples, whole, gone;
+	uint64_t samples, whole;
 	uint64_t weight, weights[STACK_ENDS];
 };
 
@@ -12672,49 +14792,71 @@ static inline void stack_tally_add(struct stack_tally *tally, const struct chain
 		return; /* only [running] or [runnable], which is no stack at all */
 	tally->samples++;
 	tally->whole += chain->end == STACK_COMPLETE;
-	tally->gone += chain->end == STACK_GONE;
 	tally->weight += weight;
 	tally->weights[chain->end] += weight;
 }
 
-static bool stacks_are_poor(const struct stack_tally *tally)
+/* Why stacks were cut, and the fix. */
+static const char *stack_end_text(enum stack_end end, uint32_t stack_copy)
 {
-	return tally->samples - tally->whole - tally->gone > tally->samples / 10 + 10;
+	static const char *const texts[STACK_ENDS] = {
+		[STACK_COPY_ENDED] = "passed the stack copy; only frame pointers lead further, so "
+		                     "build with -fno-omit-frame-pointer",
+		[STACK_NO_RULE] = "met code without unwind tables; build with -funwind-tables or "
+		                  "-fno-omit-frame-pointer",
+		[STACK_NO_FILE] = "met a file that could not be read",
+		[STACK_TOO_DEEP] = "passed the limit on depth",
+		[STACK_NOT_COPIED] = "met a page of stack that the kernel could not copy, as it "
+		                     "was untouched or swapped out",
+		[STACK_ELSEWHERE] = "went on in another stack (sigaltstack, cgo); only frame "
+		                    "pointers lead there",
+		[STACK_GONE] = "had no user stack just then, as in exec and exit",
+		[STACK_IN_JIT] = "met JIT code without frame pointers; run Java with "
+		                 "-XX:+PreserveFramePointer",
+		[STACK_ASLEEP] = "needed a register of a sleeping thread; --stop-threads gets it, "
+		                 "in the calls that restart",
+		[STACK_LOST] = "were not caught, as threads switched too fast",
+	};
+
+	if (end == STACK_COPY_ENDED && stack_copy < MOST_STACK_COPY)
+		return "passed the stack copy; raise it with --call-graph dwarf,65528";
+	return texts[end];
 }
 
-/* The share of whole stacks, and the reasons for the rest; with its fix, from 1% on. */
-static const char *stacks_text(const struct stack_tally *tally, bool with_reason)
+static double stacks_whole_percent(const struct stack_tally *tally)
 {
-	const char *reason =
-	        "passed the stack copy; raise it with --call-graph dwarf,65528\0"
-	        "met code without unwind tables; build with -funwind-tables or "
-	        "-fno-omit-frame-pointer\0"
-	        "met a file that could not be read\0"
-	        "passed the limit on depth\0"
-	        "met a page of stack that the kernel could not copy, as it was untouched or "
-	        "swapped out\0"
-	        "went on in another stack (sigaltstack, cgo); only frame pointers lead there\0"
-	        "had no user stack just then, as in exec and exit\0"
-	        "met JIT code without frame pointers; run Java with -XX:+PreserveFramePointer\0"
-	        "needed a register of a sleeping thread; --stop-threads gets it, in the calls that "
-	        "restart\0"
-	        "were not caught, as threads switched too fast";
-	const char *text = brief("%.1f%% of stacks whole",
-	                         percent(tally->weights[STACK_COMPLETE], tally->weight));
+	return percent(tally->weights[STACK_COMPLETE], tally->weight);
+}
 
-	for (int end = STACK_COPY_ENDED; with_reason && end < STACK_ENDS;
-	     end++, reason = after(reason))
+/* The share of whole stacks, and the reasons for the rest; each with its fix, from 1% on. */
+static const char *stacks_text(const struct stack_tally *tally, uint32_t stack_copy)
+{
+	const char *text = brief("%.1f%% of stacks whole", stacks_whole_percent(tally));
+
+	for (enum stack_end end = STACK_COPY_ENDED; end < STACK_ENDS; end++) {
+		const char *reason = stack_end_text(end, stack_copy);
+		double share = percent(tally->weights[end], tally->weight);
+
 		if (tally->weights[end])
-			text = brief("%s; %.1f%% %.*s", text,
-			             percent(tally->weights[end], tally->weight),
-			             (int)strcspn(reason, tally->weights[end] < tally->weight / 100
-			                                          ? ";"
-			                                          : ""),
-			             reason);
+			text = brief("%s; %.1f%% %.*s", text, share,
+			             (int)strcspn(reason, share < 1 ? ";" : ""), reason);
+	}
 	return text;
 }
 
-/* ==== 63. Accounts ======================================================
+/* Why chains that the kernel took from the frame pointers are cut short. */
+static const char *pointer_stacks_text(const struct stack_tally *tally)
+{
+	const char *why = "in code whose frame pointers cannot be followed; use -g";
+
+	if (tally->weights[STACK_TOO_DEEP] > tally->weight / 20)
+		why = "at the limit in kernel.perf_event_max_stack; use -g";
+	else if (tally->weights[STACK_IN_JIT])
+		why = "in Java; run it with -XX:+PreserveFramePointer";
+	return brief("%.1f%% of stacks are cut short, %s", 100 - stacks_whole_percent(tally), why);
+}
+
+/* ==== 73. Accounts ======================================================
  * What the samples of each event add up to, and where the rest of its count went. */
 
 /* Where an event's total went, in its own unit. */
@@ -12723,7 +14865,7 @@ enum share {
 	SHARE_LOST,
 	SHARE_THROTTLED,
 	SHARE_MULTIPLEXED,
-	SHARE_KERNEL,
+	SHARE_EXCLUDED,
 	SHARE_REMAINDER,
 	SHARE_UNEXPLAINED,
 	SHARES
@@ -12768,14 +14910,29 @@ struct series {
 	const char *name;
 	const char *format; /* of a tracepoint's fields, as tracefs gives it; or NULL */
 	size_t index;
-	uint64_t time_offset; /* in a sample */
-	bool has_accounts;
-	uint64_t samples, period, lost, lost_samples, throttles, named, named_period;
-	unsigned column; /* among those that have samples */
-	struct accounts accounts;
-	struct stack_tally ends;
 	struct pmu__attr attr;
+	uint64_t time_offset; /* in a sample */
+	bool is_wait;         /* each sample stands for the time that ends with it */
+	uint32_t stack_copy;  /* the size from which its stacks were unwound; 0 if they were not */
+
+	/* How whole it is. A file that is not pmu's has no accounts, but only its own records of loss. */
+	bool has_accounts, is_complete;
+	struct accounts accounts;
+	uint64_t lost, lost_samples, throttles;
+
+	/* Of the samples that a profile has taken. */
+	struct series_sums {
+		uint64_t samples, period, named, named_period;
+		double squares; /* of the periods */
+		struct stack_tally stacks;
+	} taken;
+	unsigned column; /* in a table */
 };
+
+static bool is_clock_attr(const struct pmu__attr *attr)
+{
+	return attr->type == PMU__TYPE_SOFTWARE && attr->config <= PMU__COUNT_SW_TASK_CLOCK;
+}
 
 static struct series *series_new(struct model *model, const struct pmu__attr *attr,
                                  const char *name)
@@ -12784,6 +14941,36 @@ static struct series *series_new(struct model *model, const struct pmu__attr *at
 
 	*series = (struct series){ .attr = *attr, .name = name, .index = model->series.count };
 	return *PUSH(model->series) = series;
+}
+
+/* Judges how an event's stacks end, by their weight. Samples that had no user stack are no fault. */
+static void stacks_judge(const struct series *series, const struct stack_tally *tally,
+                         findings *found)
+{
+	uint64_t cut = tally->weight - tally->weights[STACK_COMPLETE] - tally->weights[STACK_GONE];
+	struct ledger ledger = { .subject = series->name,
+		                 .period = series->is_wait
+		                                   ? MILLISECOND
+		                                   : tally->weight / MAX(tally->samples, 1) };
+	const char *text = series->stack_copy
+	                           ? brief("only %s", stacks_text(tally, series->stack_copy))
+	                           : pointer_stacks_text(tally);
+
+	ledger_add(&ledger, RULE_STACKS_CUT, cut, tally->weight, text);
+	ledger_judge(&ledger, found);
+}
+
+/* What views are made from: a model, and what is known against it. */
+struct dataset {
+	struct model model;
+	const char *path; /* NULL if it is live */
+	findings findings;
+	struct dict thread_totals; /* from record -s */
+};
+
+static void dataset_note(struct dataset *data, enum rule_number rule, const char *cause)
+{
+	findings_add(&data->findings, finding_of(rule, cause));
 }
 
 /* One sample, with what the model knows of it. */
@@ -12796,7 +14983,7 @@ struct sighting {
 	uint16_t misc; /* of its record */
 };
 
-/* ==== 64. The profile ===================================================
+/* ==== 74. The profile ===================================================
  * One tree of interned frames, which every view walks. It grows with distinct stacks, not samples. */
 
 enum key {
@@ -13021,6 +15208,16 @@ static bool is_task_shown(const struct profile_wanted *wanted, const struct sigh
 	       (!wanted->tids || pmu__listed(wanted->tids, 10, seen->sample->tid));
 }
 
+static __attribute__((noinline)) void image_add_unnamed(struct origin *origin, struct image *image,
+                                                        const struct sighting *seen)
+{
+	if (image->kind == IMAGE_KERNEL)
+		image = kernel_image(origin);
+	while (image->unnamed.count <= seen->series->index)
+		PUSH(image->unnamed);
+	image->unnamed.items[seen->series->index] += seen->sample->period;
+}
+
 /* Adds a sample to its event's totals, and returns its frame if it passes the filters. */
 PMU__INLINE struct frame *profile_admit(struct profile *profile, const struct sighting *seen)
 {
@@ -13032,18 +15229,17 @@ PMU__INLINE struct frame *profile_admit(struct profile *profile, const struct si
 	struct place *place = locate(profile->model, seen->task->process, sample->ip, seen->mode);
 	struct frame *frame =
 	        place->user ? place->user : frame_of(profile, place, seen->task->process);
-	series->samples++;
-	series->period += sample->period;
+	series->taken.samples++;
+	series->taken.period += sample->period;
+	series->taken.squares += (double)sample->period * (double)sample->period;
 	if (place->named) {
-		series->named++;
-		series->named_period += sample->period;
+		series->taken.named++;
+		series->taken.named_period += sample->period;
 	} else {
-		(place->image->kind == IMAGE_KERNEL ? kernel_image(&profile->model->origin)
-		                                    : place->image)
-		        ->unnamed += profile->model->series.count > 1 ? 1 : sample->period;
+		image_add_unnamed(&profile->model->origin, place->image, seen);
 	}
 	if (seen->chain)
-		stack_tally_add(&series->ends, seen->chain, sample->period);
+		stack_tally_add(&series->taken.stacks, seen->chain, sample->period);
 	if (RARELY(profile->filtered) && !is_task_shown(&profile->wanted, seen))
 		return NULL;
 	return profile->wanted.hidden_leaves || !frame->hidden ? frame : NULL;
@@ -13170,9 +15366,20 @@ PMU__INLINE void profile_add(struct profile *profile, const struct sighting *see
 	node->samples++;
 }
 
+/* Forgets every sample. Places point to frames, so those are looked up anew. */
+static void profile_clear(struct profile *profile)
+{
+	dict_clear(&profile->nodes);
+	dict_clear(&profile->contexts);
+	dict_clear(&profile->frames);
+	profile->in_order.count = 0;
+	profile->last_root = NULL;
+	profile->model->origin.names_version++;
+}
+
 /* ######## STREAMS ##################################################### */
 
-/* ==== 65. perf.data =====================================================
+/* ==== 75. perf.data =====================================================
  * The format, and pmu's own records in it. docs/format.md describes those. */
 
 #define FILE_MAGIC UINT64_C(0x32454c4946524550) /* PERFILE2 */
@@ -13223,10 +15430,11 @@ enum own_kind {
 	OWN_MESSAGE,
 	OWN_ACCOUNTS,
 	OWN_END,
-	OWN_LOAD
+	OWN_LOAD,
+	OWN_WINDOW
 };
 
-/* ==== 66. Sinks =========================================================
+/* ==== 76. Sinks =========================================================
  * Where a source delivers. A sink is this struct at the start of its own, and three functions. Samples
  * come as sightings; a live source puts all else into `buffer`, as records of perf.data. */
 
@@ -13243,7 +15451,6 @@ struct sink {
 	VECTOR(uint8_t) buffer;
 	size_t record; /* where the one being built starts */
 	uint64_t time; /* of the latest sample, for records that pmu makes up among them */
-	uint64_t warnings;
 };
 
 enum { SINK_BATCH = 128 << 10 };
@@ -13326,19 +15533,12 @@ static void put_own(struct sink *sink, enum own_kind kind, const uint64_t *numbe
 	record_end(sink);
 }
 
-/* A warning goes to the user and into the recording. So does a note, which --strict also fails on. */
-PRINTF(3) static void store_message(struct sink *sink, bool is_warning, const char *pattern, ...)
+static void put_findings(struct sink *sink, const findings *found)
 {
-	va_list arguments;
-
-	va_start(arguments, pattern);
-	char *text = text_of_list(pattern, arguments);
-	va_end(arguments);
-	(is_warning ? warn : note)("%s", text);
-	inexact = true;
-	sink->warnings += is_warning;
-	put_own(sink, OWN_MESSAGE, &(uint64_t){ is_warning }, 1, text, "", "");
-	free(text);
+	EACH (finding, *found)
+		put_own(sink, OWN_MESSAGE,
+		        (uint64_t[]){ finding->severity == WARNING, finding->severity == NOTE }, 2,
+		        finding->text, finding->id, "");
 }
 
 struct profile_sink {
@@ -13368,7 +15568,7 @@ static void profile_sink_start(struct profile_sink *into, const struct profile_w
 	                         wanted->comms || wanted->pids || wanted->tids;
 }
 
-/* ==== 67. Writing a recording ===========================================
+/* ==== 77. Writing a recording ===========================================
  * Only whole records reach the file, and the header always tells how many, so that it can be read
  * whenever the recorder dies. */
 
@@ -13623,7 +15823,7 @@ static void put_feature(struct writer *writer, enum feature feature)
 	}
 }
 
-static void writer_start(struct writer *writer, bool unwinds)
+static void writer_start(struct writer *writer, uint32_t stack_copy)
 {
 	struct sink *sink = &writer->sink;
 	size_t count = sink->model->series.count, ids = FILE_HEADER + count * (STORED_ATTR + 16);
@@ -13659,8 +15859,9 @@ static void writer_start(struct writer *writer, bool unwinds)
 		       &(uint32_t){ (uint32_t)(sink->buffer.count - start) }, 4);
 	}
 	uname(&system);
-	put_own(sink, OWN_START, (uint64_t[]){ unwinds, true }, 2, system.nodename,
-	        brief("%s %s", system.release, system.machine), writer->command_line);
+	put_own(sink, OWN_START, (uint64_t[]){ stack_copy != 0, true, stack_copy }, 3,
+	        system.nodename, brief("%s %s", system.release, system.machine),
+	        writer->command_line);
 	for (size_t i = 1; writer->stream && stored_features[i] != FEATURE_EVENTS; i++) {
 		record_begin(sink, RECORD_FEATURE, 0);
 		put_word(sink, stored_features[i]);
@@ -13720,7 +15921,19 @@ static void writer_finish(struct writer *writer)
 		     writer->path, own.st_nlink ? "renamed" : "deleted");
 }
 
-/* ==== 68. What was there before =========================================
+/* After a file that is finished, begins another beside it. */
+static void writer_next_file(struct writer *writer, const char *path)
+{
+	writer->path = path;
+	writer->fd = create_beside(writer->home, path);
+	if (writer->fd < 0)
+		fail_to("write to", path);
+	writer->sink.buffer.count = 0;
+	writer->written = writer->round_start = writer->images = 0;
+	writer->serial++;
+}
+
+/* ==== 78. What was there before =========================================
  * The kernel reports only what happens from now on. The rest is made up from /proc. */
 
 /* Ends a task's record, and takes it in just as a reader will. */
@@ -13811,7 +16024,7 @@ static void describe_kernel_part(struct sink *sink, const char *name, uint64_t s
 	task_record_end(sink, &(struct pmu__sample){ .pid = UINT32_MAX, .time = sink->time });
 }
 
-/* ==== 69. The file sink =================================================
+/* ==== 79. The file sink =================================================
  * Writes each sample, and before it the name of each function that it is the first to meet. */
 
 static void store_image(struct writer *writer, struct image *image)
@@ -14062,34 +16275,78 @@ static struct writer *file_sink_new(struct session *session, struct model *model
 	return writer;
 }
 
-/* ==== 70. The recorder ==================================================
+/* ==== 80. The recorder ==================================================
  * The live source: from a session's rings, through a model, into a sink. It costs more for each
  * sample than copying the rings unread would, and so the recording needs nothing from this machine. */
 
-static struct {
-	uint64_t period;
-	const char *frequency, *call_graph, *pages, *max_size, *clock, *switch_output;
-	uint64_t most_files;
-	bool stacks, addresses, quiet, thread_counts, off_cpu, wall, stop_threads, switch_events;
-} sampling;
+/* What its owner asks of a recorder. */
+struct sampling {
+	event_requests events; /* none for the default */
+	uint64_t period;       /* 0 to go by the frequency */
+	uint64_t frequency;    /* 0 for the default, and UINT64_MAX for the highest */
+	uint64_t ring_size;    /* 0 for the default */
+	uint32_t stack_copy;   /* 0 for the default */
+	bool stacks, frame_pointers, addresses, thread_counts, switch_events;
+	bool off_cpu, wall, stop_threads;
+	bool needs_clock; /* run_clock was chosen, and no other will do */
+};
 
+/* What that comes to on this machine. */
+struct sample_plan {
+	struct pmu__attr attr; /* what each sampled event asks for */
+	uint64_t frequency;
+	const struct architecture *architecture; /* NULL unless registers are sampled */
+	bool by_kernel;                          /* which follows the frame pointers */
+	uint64_t kernel_depth;                   /* its limit on a chain */
+	bool copy_may_shrink;                    /* the size of the stack copy is pmu's choice */
+	bool rings_shrank;                       /* to fit the locked-memory limit */
+	bool sees_outsiders; /* whole CPUs, from inside a pid namespace; tasks outside it have the id 0 */
+};
+
+/* The recorder's own events. Each is NULL unless it is needed. */
+struct helper_events {
+	struct event *tracker;  /* reports tasks and mappings */
+	struct event *switches; /* reports context switches */
+	struct event *clock;    /* the target's CPU time */
+	struct event *anchor;   /* under -s, an event that children do not inherit */
+};
+
+/* One event's samples over a window. */
 struct tally {
 	uint64_t samples, period, largest_period, lost_in_records, throttles, throttled_time,
 	        stopped_time;
 	uint64_t threads_reported; /* under -s */
-	uint64_t carried;          /* counted for an earlier file, and not sampled by its end */
-	uint64_t advance, repaid;  /* of the next file's count, sampled in this one; the reverse */
-	double throttled_events;   /* each throttle's length, at the pace that led to it */
+	uint64_t carried;          /* counted for an earlier window, and not sampled by its end */
+	uint64_t advance, repaid; /* of the next window's count, sampled in this one; the reverse */
+	double throttled_events;  /* each throttle's length, at the pace that led to it */
+	struct stack_tally stacks;
 };
 
-/* Each new task starts a whole period, so a short one is never seen. While many are short, this twin
- * of the event samples in its stead, with a shorter period. The period of the event itself could not
- * be changed back in a child that turns out to be long. */
-struct twin {
-	struct event *event;  /* NULL if there is none */
-	uint64_t pace;        /* the original's period, in ns */
+/* What lasts for one file, or one table of top. */
+struct window {
+	bool is_first;
+	uint64_t start,
+	        elapsed_before; /* the time; and how much of the run had been measured by then */
+	struct usage usage_before;
+	struct tally *tallies;              /* for each event */
+	uint64_t tasks;                     /* that may each have begun a period */
+	uint64_t exits_served;              /* by the stand-in */
+	uint64_t tasks_lost, switches_lost; /* records */
+	bool ring_was_full, mappings_in_doubt, threads_unreported;
+};
+
+/* A second copy of the event with another period, which samples in its stead at times. The period of the
+ * event itself cannot be changed in the tasks that have inherited it. It has two uses:
+ * - Each new task starts a whole period, so a short one is never seen. While many are short, the stand-in
+ *   samples more often.
+ * - Every Nth page fault would keep step with a loop of N. So two periods take turns. */
+struct stand_in {
+	struct event *event; /* NULL if there is none */
+	struct event
+	        *total; /* only for the second use: counts all the time, also between the turns */
+	uint64_t pace;  /* the original's period, in ns; 0 if it is not one of time */
 	uint64_t time, exits; /* where the recent past begins */
-	uint64_t exits_served;
+	uint64_t samples;     /* at the last turn */
 };
 
 /* What --off-cpu and --wall know of the time that threads lived. */
@@ -14120,52 +16377,64 @@ struct waits {
 		struct dict processes;
 	} wall;
 
-	struct {
+	struct wait_sums { /* over the window */
+		const char *unseen_cause;
 		uint64_t lived, unseen, late, switches, cost, disturbed, running, without_stack;
 		uint32_t gap_tid; /* of a thread whose own accounts do not close */
 	} sums;
-	const char *unseen_cause, *cgroup;
-	uint64_t throttled; /* by its quota, before the run */
+};
+
+/* Rings of pmu's own, into which a timer moves the kernel's while one record takes long. */
+struct spill {
+	struct pmu__ring *rings;
+	int timer;
+	volatile sig_atomic_t allowed, used;
+};
+
+/* After a loss of task records, any mapping may have been replaced unseen. So a process's mappings are
+ * hidden when it is next sampled, until the loss is over and it has been read again. */
+struct lost_maps {
+	uint32_t losses; /* so far */
+	uint64_t until;
+	VECTOR(uint32_t) pids; /* that wait to be read */
+};
+
+/* Tells which counter a record is from. */
+struct sources {
+	struct dict by_id;
+	struct event_id *last;
+	struct dict thread_parts; /* under -s, the counts of threads that have begun to report */
 };
 
 struct recorder {
 	struct session session;
-	struct waits waits;
+	struct sampling settings;
+	struct sample_plan plan;
+	struct helper_events helpers;
+	findings standing; /* what holds for the whole run */
+
 	struct model *model;
 	struct sink *sink;
-	struct pmu__attr attr;                   /* what each sampled event asks for */
-	uint64_t frequency;                      /* 0 for the highest */
-	texts notes;                             /* said once the recording is under way */
-	const char *left_out;                    /* likewise, as a warning */
-	const struct architecture *architecture; /* NULL unless stacks are unwound */
-	bool by_kernel;                          /* which follows the frame pointers */
-	uint64_t kernel_depth;                   /* its limit on a chain */
-	struct event *tracker, *clock, *anchor, *switches;
-	struct tally *tallies;
-	struct stack_tally ends;
-	uint64_t forks, tracker_lost, switches_lost;
 	void (*round_ends)(struct recorder *recorder); /* NULL, or its owner's turn */
 	void *owner;
-	uint32_t doubts, doubts_told; /* how often records of tasks may have been lost */
-	bool ring_was_full, rings_shrank, copy_may_shrink;
-	struct twin twin;
-	struct dict event_ids, thread_parts;
-	struct event_id *last_id;
-	struct {
-		struct pmu__ring *rings;
-		int timer;
-		volatile sig_atomic_t allowed, used;
-	} spill;
-	/* After a loss of task records, any mapping may have been replaced unseen. So a process's mappings
- * are hidden when it is next sampled, until the loss is over and it has been read again. */
-	struct {
-		uint64_t until;
-		VECTOR(uint32_t) pids; /* that wait to be read */
-	} doubt;
-	struct chain chain;
+
+	struct window window;
+	struct sources sources;
+	struct stand_in stand_in;
+	struct waits waits;
+	struct spill spill;
+	struct lost_maps lost_maps;
+	struct chain chain; /* of the sample at hand */
 };
 
-/* ==== 71. Waits =========================================================
+/* Adds to what holds for the whole run, if there is a cause. */
+static void recorder_note(struct recorder *recorder, enum rule_number rule, const char *cause)
+{
+	if (cause)
+		findings_add(&recorder->standing, finding_of(rule, cause));
+}
+
+/* ==== 81. Waits =========================================================
  * What --off-cpu and --wall share: each thread's state and stacks, and samples that weigh time. */
 
 /* A line of /proc/TID/syscall. */
@@ -14315,9 +16584,9 @@ static void fold_sample(struct recorder *recorder, const struct fold *fold, size
 		                      .tid = fold->tid,
 		                      .cpu = fold->cpu };
 
-	recorder->tallies[series->index].samples++;
-	recorder->tallies[series->index].period += weight;
-	stack_tally_add(&recorder->ends, chain, series->index ? 1 : weight);
+	recorder->window.tallies[series->index].samples++;
+	recorder->window.tallies[series->index].period += weight;
+	stack_tally_add(&recorder->window.tallies[series->index].stacks, chain, weight);
 	recorder->sink->sample(recorder->sink, &(struct sighting){ series, &sample,
 	                                                           task_get(recorder->model,
 	                                                                    sample.pid, sample.tid),
@@ -14386,90 +16655,8 @@ static void folds_deliver_due(struct recorder *recorder)
 		folds_deliver(recorder);
 }
 
-/* For how long a CPU quota has throttled the target's cgroup or one above it, over all CPUs. */
-static uint64_t quota_throttled(const struct waits *waits)
-{
-	char *group = text_of("/%s", waits->cgroup);
-	uint64_t most = number_or(file_field("/sys/fs/cgroup/cpu/cpu.stat", "throttled_time"), 0);
-
-	for (char *slash = strchr(group, '\0'); slash; slash = strrchr(group, '/')) {
-		*slash = '\0';
-		most += 1000 * number_or(file_field(brief("/sys/fs/cgroup%s/cpu.stat", group),
-		                                    "throttled_usec"),
-		                         0);
-	}
-	free(group);
-	return most;
-}
-
-/* The samples, with the CPU time if they leave that out, must add up to the time that the threads lived. */
-static struct accounts waits_judge(struct recorder *recorder)
-{
-	struct waits *waits = &recorder->waits;
-	struct sink *sink = recorder->sink;
-	const char *name = waits->series->name;
-	uint64_t kept = recorder->tallies[waits->series->index].period, lived = waits->sums.lived,
-	         before = sink->warnings;
-	uint64_t ran =
-	        waits->event
-	                ? MIN(lived, event_total(&recorder->session.target, recorder->clock).raw)
-	                : 0;
-	uint64_t throttled = quota_throttled(waits),
-	         gap = MAX(kept + ran, lived) - MIN(kept + ran, lived);
-	struct accounts accounts = { waits->series->index, .counted = MAX(lived - ran, kept),
-		                     .shares = { kept } };
-
-	accounts.shares[SHARE_UNEXPLAINED] = accounts.counted - kept;
-	if (!waits->event) {
-		gap = waits->sums.unseen;
-		accounts.counted = kept + gap;
-		accounts.shares[SHARE_UNEXPLAINED] = gap;
-	}
-	if (gap > lived / 50 + MILLISECOND)
-		store_message(sink, true,
-		              "%s: the accounts miss %.1f%% of the time that the threads lived: %s",
-		              name, percent(gap, lived),
-		              waits->unseen_cause  ? waits->unseen_cause
-		              : waits->sums.unseen ? "switches were lost; raise -m"
-		                                   : "the clocks disagree about so many switches");
-	else if (waits->sums.gap_tid)
-		store_message(
-		        sink, true,
-		        "%s: the accounts of thread %u have a gap, as switches were lost; raise -m",
-		        name, waits->sums.gap_tid);
-	if (waits->sums.late > lived / 10)
-		store_message(sink, true,
-		              "%s: the sampler was held up, so late samples stand for %.1f%% of "
-		              "the time; record for longer, or lower -F",
-		              name, percent(waits->sums.late, lived));
-	if (waits->sums.cost > ran / 50 + MILLISECOND)
-		store_message(sink, false,
-		              "sampling %s switches took at least %.1f%% of the target's CPU time",
-		              grouped(waits->sums.switches), percent(waits->sums.cost, ran));
-	if (!waits->may_stop &&
-	    waits->sums.without_stack > MAX(waits->sums.running / 4, 50 * MILLISECOND))
-		note("running time has no stacks here, and is [running]; --stop-threads gets them");
-	if (waits->sums.disturbed)
-		store_message(sink, true,
-		              "stops may have cut short up to %s of the target's calls; drop "
-		              "--stop-threads",
-		              grouped(waits->sums.disturbed));
-	if (throttled > waits->throttled)
-		store_message(sink, false,
-		              "the CPU quota of the target's cgroup throttled it for %.1f ms; see "
-		              "its cpu.max",
-		              (double)(throttled - waits->throttled) / 1e6);
-	waits->throttled = throttled;
-	accounts.complete = sink->warnings == before;
-	return accounts;
-}
-
-/* ==== 72. Sleeping threads ==============================================
+/* ==== 82. Sleeping threads ==============================================
  * A sleeper's system call, pc and stack are read through /proc, and it never feels that. */
-
-/* The kernel copies only as much stack as there is, but takes the whole size in the ring. The most
- * is just short of what would make it shorten some copies. */
-enum { MOST_STACK_COPY = 63488, LEAST_STACK_COPY = 24576, LEAF_STACK_COPY = 256 };
 
 /* How a program makes a system call. Registers go by their DWARF numbers. */
 static const struct call_convention {
@@ -14569,27 +16756,25 @@ static bool thread_copy_asleep(struct waits *waits, const struct architecture *a
 static const char *why_unreadable(int pid)
 {
 	const char *user = strchr(task_status(pid, "Uid:"), '\t');
-	uint64_t tracer = sampling.stop_threads ? number_or(task_status(pid, "TracerPid:"), 0) : 0;
 	long scope = pmu__sysctl("yama/ptrace_scope", 0);
 
-	return intern(
-	        access(brief("%s/syscall", proc(getpid())), F_OK) != 0
-	                ? "it needs /proc/PID/syscall; mount a /proc of this pid namespace"
-	        : tracer ? brief("process %d has another tracer, %d; end that first", pid,
-	                         (int)tracer)
-	        : user && geteuid() && number_or(user + 1, 0) != geteuid()
-	                ? brief("process %d belongs to another user; run pmu as that one, or as "
-	                        "root",
-	                        pid)
-	        : scope ? brief("Yama forbids tracing process %d, as kernel.yama.ptrace_scope is "
-	                        "%ld; let pmu start it, or add CAP_SYS_PTRACE, or lower that",
-	                        pid, scope)
-	                : brief("process %d is set-id, not dumpable, or shielded by a filter; run "
-	                        "pmu as root, with --cap-add SYS_PTRACE",
-	                        pid));
+	if (access(brief("%s/syscall", proc(getpid())), F_OK) != 0)
+		return "it needs /proc/PID/syscall; mount a /proc of this pid namespace";
+	if (user && geteuid() && number_or(user + 1, 0) != geteuid())
+		return intern(
+		        brief("process %d belongs to another user; run pmu as that one, or as root",
+		              pid));
+	if (scope)
+		return intern(brief("Yama forbids tracing process %d, as kernel.yama.ptrace_scope "
+		                    "is %ld; let pmu "
+		                    "start it, or add CAP_SYS_PTRACE, or lower that",
+		                    pid, scope));
+	return intern(brief("process %d is set-id, not dumpable, or shielded by a filter; %s "
+	                    "--cap-add SYS_PTRACE",
+	                    pid, geteuid() ? "run pmu as root, with" : "start the container with"));
 }
 
-/* ==== 73. Stopping threads ==============================================
+/* ==== 83. Stopping threads ==============================================
  * Only under --stop-threads, since any stop can cut a system call short. A thread is traced from the stop
  * until its copy is made, and pmu does nothing that could block in between. */
 
@@ -14756,7 +16941,7 @@ static pid_t stops_wait(void *tracer, int *status, struct rusage *usage)
 	if (stopped || (expected && tid != recorder->session.command.pid))
 		*usage = (struct rusage){ 0 };
 	if (stopped && expected)
-		thread_copy_stopped(waits, recorder->architecture, thread);
+		thread_copy_stopped(waits, recorder->plan.architecture, thread);
 	if (stopped) {
 		bool for_signal = *status >> 16 == 0;
 
@@ -14833,7 +17018,7 @@ static void threads_unwind(struct recorder *recorder)
 	}
 }
 
-/* ==== 74. Time off the CPU ==============================================
+/* ==== 84. Time off the CPU ==============================================
  * --off-cpu. A sample at each switch out gives the stack. The times come from the switch records, which
  * have a ring of their own, so that they outlast the loss of a sample. */
 
@@ -14844,8 +17029,8 @@ static void off_cpu_sample(struct recorder *recorder, const struct pmu__sample *
 	struct chain *chain = &recorder->chain;
 	size_t from = 0;
 
-	chain_build(recorder->model, chain, recorder->architecture,
-	            recorder->waits.event->attr.sample_regs_user, sample, recorder->by_kernel,
+	chain_build(recorder->model, chain, recorder->plan.architecture,
+	            recorder->waits.event->attr.sample_regs_user, sample, recorder->plan.by_kernel,
 	            process);
 	/* Kernel frames that have no names would only split the stacks. */
 	while (kernel_image(&recorder->model->origin)->problem && from < chain->count &&
@@ -14982,17 +17167,15 @@ static void off_cpu_attach(struct recorder *recorder)
 
 		thread->schedstat = task_schedstat(target->tid);
 		if (activity == ACTIVITY_UNKNOWN)
-			waits->unseen_cause = intern(
+			waits->sums.unseen_cause = intern(
 			        brief("threads that were asleep at the start cannot be read: %s",
 			              why_unreadable(target->pid)));
 		if (activity == ACTIVITY_BLOCKED) {
 			thread->activity = activity;
-			thread_copy_asleep(waits, recorder->architecture, thread);
+			thread_copy_asleep(waits, recorder->plan.architecture, thread);
 		}
 	}
 	threads_unwind(recorder);
-	if (waits->unseen_cause)
-		store_message(recorder->sink, true, "%s", waits->unseen_cause);
 }
 
 /* Nor does one end the wait of a thread that is still asleep. */
@@ -15010,7 +17193,7 @@ static void off_cpu_catch_up(struct recorder *recorder, uint64_t time)
 	free(threads.items);
 }
 
-/* ==== 75. The wall clock ================================================
+/* ==== 85. The wall clock ================================================
  * --wall, which needs no perf_event. At each look, every thread has lived for the time since the last.
  * The scheduler says how much of that it ran and waited for a CPU, and it slept for the rest. Only the
  * stacks are sampled: a sleeper's through /proc, and a running thread's by cpu-clock or by a stop. */
@@ -15054,7 +17237,8 @@ static bool wall_is_tracked(struct recorder *recorder, struct wall_process *proc
 {
 	const struct task *task = dict_get(&recorder->model->tasks, &tid, sizeof tid, 0);
 
-	process->untracked = process->untracked || !recorder->tracker || (task && task->exited);
+	process->untracked =
+	        process->untracked || !recorder->helpers.tracker || (task && task->exited);
 	return !process->untracked;
 }
 
@@ -15064,14 +17248,16 @@ static bool wall_describe_thread(struct recorder *recorder, struct wall_process 
 {
 	struct task_stat now;
 
-	if (!task_stat((int)thread->tid, &now) || now.state == 'Z' || now.state == 'X')
+	if (!task_stat_read(brief("%s/task/%u", proc((int)thread->pid), thread->tid), &now) ||
+	    now.state == 'Z' || now.state == 'X')
 		return false;
 	thread->cpu = now.cpu;
 	if (wall_is_tracked(recorder, process, thread->tid))
 		return true;
-	process->faulted =
-	        process->faulted || !process->layout || now.faults != thread->wall.faults;
-	thread->wall.faults = now.faults;
+	uint64_t faults = now.own.minor_faults + now.own.major_faults;
+
+	process->faulted = process->faulted || !process->layout || faults != thread->wall.faults;
+	thread->wall.faults = faults;
 	if (!equal(now.comm, thread->wall.comm)) {
 		folds_deliver(recorder);
 		strcpy(thread->wall.comm, now.comm);
@@ -15153,7 +17339,7 @@ static void wall_examine_thread(struct recorder *recorder, struct wall_process *
 		if (!task_lives((int)thread->tid, false))
 			return;
 		waits->sums.unseen += look->elapsed;
-		waits->unseen_cause = why_unreadable(process->pid);
+		waits->sums.unseen_cause = why_unreadable(process->pid);
 	}
 	waits->sums.lived += look->elapsed;
 	if (moved && slept && look->elapsed > 4 * waits->wall.step + 200 * MILLISECOND)
@@ -15164,7 +17350,7 @@ static void wall_examine_thread(struct recorder *recorder, struct wall_process *
 		stack_forget(&thread->awake, STACK_COMPLETE);
 	if (activity == ACTIVITY_BLOCKED && moved) {
 		thread->call = call;
-		if (!thread_copy_asleep(waits, recorder->architecture, thread))
+		if (!thread_copy_asleep(waits, recorder->plan.architecture, thread))
 			thread->activity = ACTIVITY_RUNNING;
 	} else if (activity == ACTIVITY_RUNNING && waits->may_stop && look->elapsed &&
 	           (moved || !thread->awake.items.count)) {
@@ -15342,10 +17528,11 @@ static void wall_account(struct recorder *recorder)
 static void wall_add_ended_tasks(struct recorder *recorder)
 {
 	struct waits *waits = &recorder->waits;
-	uint64_t used = command_time(&recorder->session.command, true, true);
+	uint64_t used =
+	        usage_total(&recorder->session.usage, &recorder->session.command).of[USAGE_CPU];
 	const struct watched nobody = { 0 };
 
-	if (!usage_comparable(&recorder->session.target) || recorder->session.command.pid ||
+	if (!recorder->session.usage.from_rusage ||
 	    used < waits->wall.running + 2 * waits->wall.step)
 		return;
 	describe_name(recorder->sink, &(struct pmu__sample){ .time = recorder->sink->time },
@@ -15382,21 +17569,23 @@ static void waits_catch_up(struct recorder *recorder, uint64_t time, bool last_t
 	folds_deliver(recorder);
 }
 
-/* ==== 76. Reconciling ===================================================
- * Reconciles each event's samples with its counter's own total. docs/statuses.md has the rules. */
+/* ==== 86. Reconciling ===================================================
+ * Sets each event's samples against its counter's own total, and gives each gap its share.
+ * docs/statuses.md describes the shares. */
 
 static const char *sampled_name(const struct event *event)
 {
 	return event_name(event, event->is.narrowed);
 }
 
-/* Its place among the stored events. */
-static size_t stored_index(const struct twin *twin, const struct event *event)
+/* Its position among the stored events. */
+static size_t stored_index(const struct stand_in *stand_in, const struct event *event)
 {
-	return event == twin->event ? 0 : event->index;
+	return event == stand_in->event ? 0 : event->index;
 }
 
-static bool is_cycles(const struct target *target, const struct event *event)
+/* Whether the event must tick all the time that the target runs. */
+static bool is_task_cycles(const struct target *target, const struct event *event)
 {
 	return pmu__is(&event->is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_CPU_CYCLES) &&
 	       !(event->attr.flags & PMU__EXCLUDE_USER) && !event->is.host_given &&
@@ -15404,380 +17593,498 @@ static bool is_cycles(const struct target *target, const struct event *event)
 }
 
 /* A stopped counter's total stops with its samples, so only watching it can tell. */
-static void accounts_watch(const struct recorder *recorder)
+static void cycles_watch(const struct recorder *recorder)
 {
+	enum { MOST_TAPS = 4096 };
+	const uint64_t long_enough = 100 * MILLISECOND;
+
 	EACH (item, recorder->session.events) {
 		struct event *event = *item;
 
-		if (!is_cycles(&recorder->session.target, event) ||
-		    event->attr.flags & PMU__EXCLUDE_KERNEL || event->taps.count > 4096)
+		if (!is_task_cycles(&recorder->session.target, event) ||
+		    event->attr.flags & PMU__EXCLUDE_KERNEL || event->taps.count > MOST_TAPS)
 			continue;
 		event_read(event);
 		EACH (tap, event->taps) {
 			uint64_t still = tap->now.running - tap->before.running;
 
-			if (tap->now.raw == tap->before.raw && still < 100 * MILLISECOND)
+			if (tap->now.raw == tap->before.raw && still < long_enough)
 				continue;
 			if (tap->now.raw == tap->before.raw)
-				recorder->tallies[event->index].stopped_time += still;
+				recorder->window.tallies[event->index].stopped_time += still;
 			tap->before = tap->now;
 		}
 	}
 }
 
-struct verdict {
+/* One event over one window. */
+struct reconciliation {
+	const struct event *event;
+	const struct tally *tally;
+	struct usage usage;      /* the target's, by the kernel's accounts */
+	struct pmu__count total; /* with that of its stand-in */
+	uint64_t time;           /* the target's CPU time */
+	uint64_t user_time;      /* of that; all of it unless the rusage tells */
+	uint64_t period;         /* between samples; in frequency mode, about the longest */
+	uint64_t idle;           /* of a clock's total, what whole CPUs spent idle and unsampled */
+	uint64_t left;           /* of the total, what has no share yet */
 	struct accounts accounts;
-	uint64_t time, user_time, period;
-	bool pushed_off;
 };
 
-static struct verdict accounts_reconcile(const struct recorder *recorder, const struct event *event)
+static void reconcile_start(struct reconciliation *at, const struct recorder *recorder)
 {
-	const struct twin *twin = &recorder->twin;
-	const struct target *target = &recorder->session.target;
-	const struct tally *tally = &recorder->tallies[event->index];
-	struct pmu__count total = event_total(target, event),
-	                  more = twin->event ? event_total(target, twin->event)
-	                                     : (struct pmu__count){ 0 };
+	const struct session *session = &recorder->session;
+	const struct stand_in *stand_in = &recorder->stand_in;
+	const struct event *event = at->event;
+	bool is_clock = pmu__is_clock(&event->is);
 
-	total = (struct pmu__count){ total.raw + more.raw, total.enabled + more.enabled,
-		                     total.running + more.running, 0, total.lost };
-	uint64_t time = event_total(target, recorder->clock).raw, rate = event->attr.sample_period;
-	bool clock = pmu__is_clock(&event->is), user_only = event->attr.flags & PMU__EXCLUDE_KERNEL;
-	struct verdict verdict = { .time = time, .user_time = time, .period = rate };
-	struct accounts *accounts = &verdict.accounts;
-	uint64_t *shares = accounts->shares, left = (clock ? time : total.raw) + tally->advance;
+	at->tally = &recorder->window.tallies[event->index];
+	at->total = event_total(&session->target, event);
+	if (stand_in->event) {
+		struct pmu__count more = event_total(&session->target, stand_in->event);
 
-	spend(&left, tally->repaid);
-	*accounts = (struct accounts){ event->index,
-		                       true,
-		                       left,
-		                       total.lost + tally->lost_in_records,
-		                       tally->throttles,
-		                       MIN(tally->throttled_time, time),
-		                       { 0 } };
-	EACH (tap, event->taps)
-		verdict.pushed_off = verdict.pushed_off || tap->pushed_off;
-	if (user_only && usage_comparable(target))
-		verdict.user_time =
-		        MIN(time, nanoseconds(recorder->session.command.usage.ru_utime));
-	if (event->attr.flags & PMU__FREQ)
-		verdict.period =
-		        clock ? SECOND / rate
-		              : MAX(tally->largest_period,
-		                    scaled_by(left, 4e9 / (double)rate / (double)MAX(time, 1)));
-	bool fixed =
-	        !(event->attr.flags & PMU__FREQ) && !(event->attr.sample_type & PMU__SAMPLE_PERIOD);
-	uint64_t mean = tally->samples && !fixed ? tally->period / tally->samples : verdict.period;
-
-	shares[SHARE_KEPT] = spend(&left, tally->period);
-	/* The kernel counts the reports of threads among the lost samples. */
-	if (sampling.thread_counts && mean)
-		accounts->lost = MIN(accounts->lost, left / mean);
-	shares[SHARE_LOST] = spend(&left, accounts->lost * mean);
-	accounts->lost += more.lost;
-	if (twin->event)
-		shares[SHARE_LOST] += spend(&left, more.lost * twin->event->is.period);
-	/* A throttle may span a sleep, so it cannot be believed beyond the time that is left. */
-	if (clock)
-		accounts->throttled_time = spend(&left, tally->throttled_time);
-	/* While throttled or off the PMU a counter stands still, so what it missed is an estimate. */
-	shares[SHARE_THROTTLED] = scaled_by(
-	        accounts->throttled_time,
-	        clock ? 1 : tally->throttled_events / (double)MAX(tally->throttled_time, 1));
-	if (pmu__is_on_core(&event->is) && total.running < total.enabled - total.enabled / 100)
-		shares[SHARE_MULTIPLEXED] = total.running
-		                                    ? MAX(1, pmu__count_scaled(&total) - total.raw)
-		                                    : MAX(1, time);
-	/* A clock counts the modes that it does not sample. */
-	if (clock && event->attr.flags & (PMU__EXCLUDE_KERNEL | PMU__EXCLUDE_USER))
-		shares[SHARE_KERNEL] = spend(&left, user_only && usage_comparable(target)
-		                                            ? time - verdict.user_time
-		                                            : left);
-	/* A task leaves up to a period on each CPU; under the twin, one of its own on a CPU or two. */
-	uint64_t tasks = target->threads.count + (target->whole_cpus ? 0 : recorder->forks);
-	tasks -= MIN(tasks - 1, twin->exits_served);
-	shares[SHARE_REMAINDER] =
-	        spend(&left, scaled_by(verdict.period - !(event->attr.flags & PMU__FREQ),
-	                               (double)tasks * (double)target->cpus.count));
-	if (twin->event)
-		shares[SHARE_REMAINDER] +=
-		        spend(&left, 2 * twin->exits_served * twin->event->is.period);
-	/* Before Linux 6.0, nothing tells of what was lost after the last record that fitted. */
-	if (!(event->attr.read_format & PMU__FORMAT_LOST) && recorder->ring_was_full &&
-	    !recorder->sink->full && mean && left >= mean) {
-		accounts->lost += left / mean;
-		shares[SHARE_LOST] += spend(&left, left);
+		at->total.raw = stand_in->total ? event_total(&session->target, stand_in->total).raw
+		                                : at->total.raw + more.raw;
+		at->total.enabled += more.enabled;
+		at->total.running += more.running;
 	}
-	shares[SHARE_UNEXPLAINED] = left;
-	return verdict;
+	at->time = at->user_time = event_total(&session->target, recorder->helpers.clock).raw;
+	if (event->attr.flags & PMU__EXCLUDE_KERNEL && session->usage.from_rusage &&
+	    usage_knows(&at->usage, USAGE_USER))
+		at->user_time = MIN(at->time, at->usage.of[USAGE_USER]);
+	at->left = (is_clock ? at->time : at->total.raw) + at->tally->advance;
+	spend(&at->left, at->tally->repaid);
+	at->period = event->attr.sample_period;
+	if (event->attr.flags &
+	    PMU__FREQ) { /* then that is a rate, which the kernel may miss fourfold */
+		double seconds = (double)MAX(at->time, 1) / 1e9;
+
+		at->period = MAX(at->tally->largest_period,
+		                 scaled_by(at->left, 4 / (double)at->period / seconds));
+	}
+	at->accounts =
+	        (struct accounts){ .event = event->index,
+		                   .counted = at->left,
+		                   .lost = at->total.lost + at->tally->lost_in_records,
+		                   .throttles = at->tally->throttles,
+		                   .throttled_time = MIN(at->tally->throttled_time, at->time) };
 }
 
-static const char *lost_advice(const struct recorder *recorder)
+/* What a sample that was lost stood for. */
+static uint64_t mean_period(const struct reconciliation *at)
 {
-	if (!recorder->ring_was_full)
-		return "the kernel dropped them, though no buffer was seen full";
-	if (recorder->rings_shrank)
+	const struct pmu__attr *attr = &at->event->attr;
+	bool varies = attr->flags & PMU__FREQ || attr->sample_type & PMU__SAMPLE_PERIOD;
+
+	return varies && at->tally->samples ? at->tally->period / at->tally->samples : at->period;
+}
+
+static void reconcile_losses(struct reconciliation *at, const struct recorder *recorder)
+{
+	const struct event *stand_in = recorder->stand_in.event;
+	struct accounts *accounts = &at->accounts;
+
+	/* The kernel counts the reports of threads among the lost samples. */
+	if (recorder->settings.thread_counts && mean_period(at))
+		accounts->lost = MIN(accounts->lost, at->left / mean_period(at));
+	accounts->shares[SHARE_LOST] = spend(&at->left, accounts->lost * mean_period(at));
+	if (stand_in) {
+		uint64_t lost = event_total(&recorder->session.target, stand_in).lost;
+
+		accounts->lost += lost;
+		accounts->shares[SHARE_LOST] += spend(&at->left, lost * stand_in->is.period);
+	}
+}
+
+/* While it is throttled or off the PMU a counter stands still, so what it missed is an estimate. */
+static void reconcile_standstills(struct reconciliation *at)
+{
+	struct accounts *accounts = &at->accounts;
+	const struct pmu__count *total = &at->total;
+
+	if (pmu__is_clock(&at->event->is)) {
+		/* A throttle may span a sleep, so it cannot be believed beyond the time that is left. */
+		accounts->throttled_time = spend(&at->left, at->tally->throttled_time);
+		accounts->shares[SHARE_THROTTLED] = accounts->throttled_time;
+	} else {
+		double pace =
+		        at->tally->throttled_events / (double)MAX(at->tally->throttled_time, 1);
+
+		accounts->shares[SHARE_THROTTLED] = scaled_by(accounts->throttled_time, pace);
+	}
+	if (pmu__is_on_core(&at->event->is) &&
+	    total->running < total->enabled - total->enabled / 100)
+		accounts->shares[SHARE_MULTIPLEXED] =
+		        MAX(1, total->running ? pmu__count_scaled(total) - total->raw : at->time);
+}
+
+/* A clock counts what it does not sample: a mode that is left out, and on some kernels an idle CPU. */
+static void reconcile_excluded(struct reconciliation *at, const struct session *session)
+{
+	const struct usage *usage = &at->usage;
+	uint64_t flags = at->event->attr.flags, excluded = 0;
+
+	if (!pmu__is_clock(&at->event->is))
+		return;
+	at->idle = spend(&at->left, usage->of[USAGE_IDLE] + usage->of[USAGE_IOWAIT]);
+	if (flags & PMU__EXCLUDE_KERNEL && session->usage.from_rusage &&
+	    usage_knows(usage, USAGE_USER))
+		excluded = at->time - at->user_time;
+	else if (flags & (PMU__EXCLUDE_KERNEL | PMU__EXCLUDE_USER))
+		excluded = at->left;
+	at->accounts.shares[SHARE_EXCLUDED] = at->idle + spend(&at->left, excluded);
+}
+
+/* A task leaves up to a period on each CPU; under the stand-in, one of that on a CPU or two. */
+static void reconcile_remainders(struct reconciliation *at, const struct recorder *recorder)
+{
+	const struct target *target = &recorder->session.target;
+	uint64_t tasks = target->threads.count + (target->whole_cpus ? 0 : recorder->window.tasks);
+	uint64_t served = recorder->window.exits_served,
+	         *share = &at->accounts.shares[SHARE_REMAINDER];
+	uint64_t each = at->event->attr.flags & PMU__FREQ ? at->period : at->period - 1;
+
+	tasks -= MIN(tasks - 1, served);
+	*share = spend(&at->left, scaled_by(each, (double)tasks * (double)target->cpus.count));
+	if (recorder->stand_in.event)
+		*share += spend(&at->left, 2 * served * recorder->stand_in.event->is.period);
+}
+
+static struct reconciliation reconcile(const struct recorder *recorder, const struct event *event,
+                                       struct usage usage)
+{
+	struct reconciliation at = { .event = event, .usage = usage };
+	uint64_t *shares = at.accounts.shares;
+
+	reconcile_start(&at, recorder);
+	shares[SHARE_KEPT] = spend(&at.left, at.tally->period);
+	reconcile_losses(&at, recorder);
+	reconcile_standstills(&at);
+	reconcile_excluded(&at, &recorder->session);
+	reconcile_remainders(&at, recorder);
+	/* Before Linux 6.0, nothing tells of what was lost after the last record that fitted. */
+	if (!(event->attr.read_format & PMU__FORMAT_LOST) && recorder->window.ring_was_full &&
+	    !recorder->sink->full && mean_period(&at) && at.left >= mean_period(&at)) {
+		at.accounts.lost += at.left / mean_period(&at);
+		shares[SHARE_LOST] += spend(&at.left, at.left);
+	}
+	shares[SHARE_UNEXPLAINED] = at.left;
+	return at;
+}
+
+/* ==== 87. The ledger of samples =========================================
+ * The lines of one window: a recording, a file of the flight recorder, or a table of top. */
+
+static const char *why_samples_were_lost(const struct recorder *recorder)
+{
+	enum { LARGE_RING = 32 << 20 };
+	const struct sample_plan *plan = &recorder->plan;
+	const char *fix = LAST(recorder->session.rings)->map.size < LARGE_RING
+	                          ? "raise -m, or sample less often (-F, -c)"
+	                          : "sample less often (-F, -c)";
+
+	if (plan->rings_shrank)
 		return "a buffer was full, and could be no larger; raise the locked-memory limit "
 		       "(ulimit -l)";
-	if (!recorder->architecture || recorder->by_kernel)
-		return "a buffer was full; raise -m, or sample less often (-F, -c)";
-	return brief("unwinding could not keep up; raise -m, or sample less often (-F, -c)%s",
-	             architecture_has_pointers(recorder->architecture) ? ", or use --call-graph fp"
-	                                                               : "");
+	if (!plan->architecture || plan->by_kernel)
+		return intern(brief("a buffer was full; %s", fix));
+	return intern(brief(
+	        "unwinding could not keep up; %s%s", fix,
+	        architecture_has_pointers(plan->architecture) ? ", or use --call-graph fp" : ""));
 }
 
-/* Whatever explains the gap, samples that stand for too little of the count, or for too much, give
- * wrong shares. */
-static void accounts_judge_weight(const struct recorder *recorder, const struct event *event,
-                                  const struct verdict *verdict, const char *name)
+static const char *why_off_the_pmu(const struct session *session, const struct event *event)
 {
-	const struct command *command = &recorder->session.command;
-	const struct tally *tally = &recorder->tallies[event->index];
-	const uint64_t *shares = verdict->accounts.shares;
-	bool by_frequency = event->attr.flags & PMU__FREQ, by_clock = pmu__is_clock(&event->is);
-	uint64_t counted = verdict->accounts.counted, due = accounts_total(&verdict->accounts);
-	const char *fix =
-	        by_frequency ? "the kernel's frequency mode is to blame; use -c" : "cause unknown";
-
-	/* A mode that the user left out is no gap. Its time is known only by ticks, so it may hide in
-	 * the unexplained. */
-	if (by_clock && event->is.flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_KERNEL))
-		due -= shares[SHARE_KERNEL] + shares[SHARE_UNEXPLAINED];
-	/* Nor is the time that a hypervisor took, which the clock has and the rusage lacks. */
-	else if (by_clock && usage_comparable(&recorder->session.target) &&
-	         counted > command_time(command, true, true))
-		due -= MIN(shares[SHARE_UNEXPLAINED], counted - command_time(command, true, true));
-	if (tally->period >
-	    counted + tally->carried + counted / 10 + (by_clock ? verdict->period : 0)) {
-		store_message(recorder->sink, true,
-		              "%s: the samples add up to %s, but only %s were counted; %s", name,
-		              grouped(tally->period), grouped(counted), fix);
-		return;
-	}
-	if (tally->samples < FEWEST_SAMPLES &&
-	    (by_frequency ? verdict->time / MILLISECOND : due / verdict->period) < FEWEST_SAMPLES)
-		return;
-	if (by_frequency && tally->largest_period > MAX(due, tally->period) / 10) {
-		store_message(recorder->sink, true,
-		              "%s: one sample carries %.1f%% of the profile; %s", name,
-		              percent(tally->largest_period, tally->period), fix);
-	} else if (tally->period < due - due / 5 ||
-	           /* What short tasks leave is not spread evenly: it is how each of them ends. */
-	           shares[SHARE_REMAINDER] > MAX(due / 10, FEWEST_SAMPLES * verdict->period)) {
-		if (by_clock && event->is.narrowed &&
-		    shares[SHARE_REMAINDER] < due - tally->period) {
-			pmu__refuse_level(cause, "sampling the kernel", 1);
-			fix = cause;
-		} else if (!by_frequency && shares[SHARE_REMAINDER] > shares[SHARE_UNEXPLAINED]) {
-			fix = "short tasks ended before their next sample; sample more often (-F, "
-			      "-c)";
-		}
-		store_message(recorder->sink, true,
-		              "%s: the samples cover only %.1f%%, so the shares are biased; %s",
-		              name, percent(tally->period, due), fix);
-	}
+	if (event->some_kinds)
+		return "only some kinds of core have it";
+	if (cpus_without_pmu(session))
+		return intern(brief("%s; use -e cpu-clock", cpus_without_pmu(session)));
+	return "sample fewer events, or stop what holds the counters";
 }
 
-/* Applies the rules, with a warning for each that fires. */
-static struct accounts accounts_judge(struct recorder *recorder, struct event *event)
+/* Samples that were taken and lost, and time in which none could be taken. */
+static void ledger_add_losses(struct ledger *ledger, const struct recorder *recorder,
+                              const struct reconciliation *at)
 {
-	struct sink *sink = recorder->sink;
-	struct session *session = &recorder->session;
-	const struct tally *tally = &recorder->tallies[event->index];
-	struct verdict verdict = accounts_reconcile(recorder, event);
-	struct accounts accounts = verdict.accounts;
-	const uint64_t *shares = accounts.shares;
-	uint64_t total = accounts_total(&accounts), unexplained = shares[SHARE_UNEXPLAINED];
-	bool clock = pmu__is_clock(&event->is), user_only = event->attr.flags & PMU__EXCLUDE_KERNEL;
-	/* The usage leaves out children that were not waited for; their time is not the kernel's. */
-	uint64_t kernel_time = clock ? shares[SHARE_KERNEL]
-	                             : MIN(verdict.time - verdict.user_time,
-	                                   nanoseconds(session->command.usage.ru_stime));
-	uint64_t sampleable = clock ? verdict.time - shares[SHARE_KERNEL] : accounts.counted;
-	const char *name = intern(sampled_name(event));
-	uint64_t before = sink->warnings;
+	const struct accounts *accounts = &at->accounts;
+	uint64_t off_the_pmu = accounts->shares[SHARE_MULTIPLEXED];
 
-	/* Linux 7.3 counts a few as lost among short tasks with no buffer full. The summary has those. */
-	if (accounts.lost > (recorder->ring_was_full ? 0 : tally->samples / 100))
-		store_message(sink, true, "%s: %s%s samples (%.1f%%) were lost: %s", name,
-		              event->attr.read_format & PMU__FORMAT_LOST ? "" : "about ",
-		              grouped(accounts.lost),
-		              percent(accounts.lost, accounts.lost + tally->samples),
-		              lost_advice(recorder));
-	if (accounts.throttled_time > verdict.time / 100)
-		store_message(sink, true,
-		              "%s: throttled for up to %.1f ms, %.1f%% of the time; lower -F or "
-		              "raise -c, or raise kernel.perf_event_max_sample_rate",
-		              name, (double)accounts.throttled_time / 1e6,
-		              percent(accounts.throttled_time, verdict.time));
-	if (shares[SHARE_MULTIPLEXED] || verdict.pushed_off)
-		store_message(sink, true, "%s: off the PMU for %.1f%% of the time; %s", name,
-		              percent(shares[SHARE_MULTIPLEXED], total),
-		              event->some_kinds ? "only some kinds of core have it"
-		              : cpus_without_pmu(session)
-		                      ? brief("%s; use -e cpu-clock", cpus_without_pmu(session))
-		                      : "sample fewer events, or stop what holds the counters");
-	if (event_gap(session, event))
-		store_message(sink, true, "%s: %s", name, event_gap(session, event));
-	if (event->is.narrowed && kernel_time >= verdict.time / 4 &&
-	    kernel_time >= 20 * MILLISECOND) {
-		pmu__refuse_level(cause, "sampling there", 1);
-		store_message(sink, true,
-		              "%s: %.1f%% of the time was in the kernel, and is missing: %s", name,
-		              percent(kernel_time, verdict.time), cause);
+	ledger_add(ledger,
+	           recorder->window.ring_was_full ? RULE_LOST_SAMPLES : RULE_DROPPED_SAMPLES,
+	           accounts->lost, accounts->lost + at->tally->samples,
+	           why_samples_were_lost(recorder));
+	ledger_add(ledger, RULE_THROTTLED, accounts->throttled_time, at->time, NULL);
+	EACH (tap, at->event->taps)
+		off_the_pmu = MAX(off_the_pmu, tap->pushed_off);
+	if (off_the_pmu)
+		ledger_add(ledger, RULE_OFF_THE_PMU, off_the_pmu, accounts_total(accounts),
+		           why_off_the_pmu(&recorder->session, at->event));
+	if (!at->event->is.narrowed)
+		return;
+	/* The rusage leaves out children that were not waited for, whose time is not the kernel's. */
+	uint64_t kernel_time = pmu__is_clock(&at->event->is)
+	                               ? accounts->shares[SHARE_EXCLUDED]
+	                               : MIN(at->time - at->user_time, at->usage.of[USAGE_SYSTEM]);
+
+	ledger_add(ledger, RULE_KERNEL_MISSING, kernel_time, at->time,
+	           why_narrowed("sampling there"));
+	ledger_add_cause(ledger, RULE_NARROWED, "kernel mode was not permitted");
+}
+
+/* Whether the counter ran, and its overflows brought no sample at all. */
+static bool is_silent(struct session *session, const struct reconciliation *at)
+{
+	enum { ENOUGH_FOR_ANY_RATE = 10000 };
+
+	if (pmu__is_clock(&at->event->is) || at->tally->samples || at->accounts.lost)
+		return false;
+	if (at->event->attr.flags & PMU__FREQ)
+		return at->accounts.counted > ENOUGH_FOR_ANY_RATE;
+	return pmu__is_on_core(&at->event->is) && at->accounts.counted > at->period &&
+	       trial_interrupt(&session->machine);
+}
+
+/* A counter whose interrupt does not come, or that has stopped. */
+static void ledger_add_stoppages(struct ledger *ledger, struct session *session,
+                                 const struct reconciliation *at)
+{
+	const double slowest_ghz = 0.05;
+	const struct event *event = at->event;
+	const uint64_t *shares = at->accounts.shares;
+	bool is_clock = pmu__is_clock(&event->is),
+	     user_only = event->attr.flags & PMU__EXCLUDE_KERNEL;
+	const char *cause = pmu__is_on_core(&event->is)
+	                            ? "the PMU's overflow interrupt may not arrive: see `pmu list "
+	                              "--probe`, or use -e cpu-clock"
+	                            : "the kernel gives no cause";
+	/* The split of the rusage is by ticks, so a user-mode clock may seem to lack some of those. */
+	uint64_t least =
+	        MAX(FEWEST_SAMPLES * at->period, is_clock && user_only ? 100 * MILLISECOND : 0);
+
+	if (is_silent(session, at))
+		ledger_add_cause(ledger, RULE_NEVER_SAMPLED, cause);
+	else if (shares[SHARE_UNEXPLAINED] >
+	         least + (at->idle ? PROC_TICK * session->target.cpus.count : 0))
+		ledger_add(ledger, RULE_NEVER_SAMPLED, shares[SHARE_UNEXPLAINED],
+		           at->accounts.counted - shares[SHARE_EXCLUDED], cause);
+	ledger_add(ledger, RULE_COUNTER_STOPPED, MIN(at->tally->stopped_time, at->time), at->time,
+	           NULL);
+	double ghz = ratio(accounts_total(&at->accounts), at->user_time);
+	bool long_enough = user_only
+	                           ? at->user_time < at->time && at->user_time >= 100 * MILLISECOND
+	                           : at->time >= MILLISECOND;
+
+	if (is_task_cycles(&session->target, event) && !event->some_kinds &&
+	    !at->tally->stopped_time && at->total.raw && ghz < slowest_ghz &&
+	    (long_enough || (session->usage.from_rusage && at->user_time >= 100 * MILLISECOND)))
+		ledger_add_cause(ledger, RULE_COUNTER_SLOW, intern(brief("%.3f", ghz)));
+}
+
+/* What the samples should add up to. */
+static uint64_t weight_due(const struct reconciliation *at)
+{
+	const uint64_t *shares = at->accounts.shares;
+	uint64_t due = accounts_total(&at->accounts), stolen = at->accounts.counted;
+
+	if (!pmu__is_clock(&at->event->is))
+		return due;
+	/* A mode that the user left out is no gap. Its time is known only by ticks, so it may hide in the
+	 * unexplained. */
+	if (pmu__counts_all_modes(&at->event->is))
+		return due - shares[SHARE_EXCLUDED] - shares[SHARE_UNEXPLAINED];
+	/* Nor is idle time, or the time that a hypervisor took, which the clock has and the accounts lack. */
+	spend(&stolen,
+	      usage_knows(&at->usage, USAGE_CPU) ? at->usage.of[USAGE_CPU] + at->idle : stolen);
+	return due - at->idle - MIN(shares[SHARE_UNEXPLAINED], stolen);
+}
+
+static const char *why_coverage_is_low(const struct reconciliation *at, uint64_t gap)
+{
+	const uint64_t *shares = at->accounts.shares;
+
+	if (pmu__is_clock(&at->event->is) && at->event->is.narrowed &&
+	    shares[SHARE_REMAINDER] < gap)
+		return why_narrowed("sampling the kernel");
+	if (at->event->attr.flags & PMU__FREQ)
+		return "the kernel's frequency mode is to blame; use -c";
+	if (shares[SHARE_REMAINDER] > shares[SHARE_UNEXPLAINED])
+		return "short tasks ended before their next sample; sample more often (-F, -c)";
+	return "cause unknown";
+}
+
+/* Whatever explains the gap, samples that stand for too little of the count, or for too much, give wrong shares. */
+static void ledger_close_weight(struct ledger *ledger, const struct reconciliation *at)
+{
+	const struct tally *tally = at->tally;
+	const struct event *event = at->event;
+	uint64_t counted = at->accounts.counted, surplus = tally->period, busy = at->time;
+
+	ledger->due = weight_due(at);
+	ledger->seen = tally->period;
+	const char *cause = why_coverage_is_low(at, ledger->due - MIN(ledger->due, ledger->seen));
+
+	spend(&surplus, counted + tally->carried);
+	ledger_add(ledger, RULE_OVERWEIGHT, surplus, counted, cause);
+	if (usage_knows(&at->usage, USAGE_IDLE))
+		busy = at->usage.of[USAGE_CPU];
+	if (pmu__is_clock(&event->is))
+		busy = MIN(busy, ledger->due);
+	if (tally->samples < FEWEST_SAMPLES && event->attr.sample_period != 1 &&
+	    counted >= FEWEST_SAMPLES)
+		ledger_add(ledger, RULE_FEW_SAMPLES, busy, busy, NULL);
+	if (event->attr.flags & PMU__FREQ) {
+		if (tally->samples < FEWEST_SAMPLES && at->time < FEWEST_SAMPLES * MILLISECOND)
+			return;
+		ledger_add(ledger, RULE_HEAVY_SAMPLE, tally->largest_period,
+		           MAX(ledger->due, ledger->seen), cause);
+		ledger->period = 0; /* it is only a guess */
 	}
-	bool silent = !clock && !tally->samples && !accounts.lost &&
-	              (event->attr.flags & PMU__FREQ
-	                       ? accounts.counted > 10000
-	                       : pmu__is_on_core(&event->is) && accounts.counted > verdict.period &&
-	                                 trial_interrupt(&session->machine));
-	if (!sink->full &&
-	    (silent || (unexplained > sampleable / 2 && unexplained > 10 * verdict.period &&
-	                (!clock || !user_only || unexplained > 100 * MILLISECOND))))
-		store_message(sink, true, "%s: %.1f%% were counted but never sampled; %s", name,
-		              silent ? 100 : percent(unexplained, total),
-		              pmu__is_on_core(&event->is)
-		                      ? "the PMU's overflow interrupt may not arrive: see `pmu "
-		                        "list --probe`, or use -e cpu-clock"
-		              : session->target.whole_cpus
-		                      ? "this kernel may not sample an idle CPU"
-		                      : "the kernel gives no cause");
-	if (tally->stopped_time)
-		store_message(sink, true,
-		              "%s: the counter stood still for %.1f%% of the time, with no "
-		              "samples; use -e cpu-clock",
-		              name, MIN(percent(tally->stopped_time, verdict.time), 100));
-	else if (event_zero(session, event) != PMU__ZERO_TRUE)
-		store_message(sink, true, "%s: not counted: %s", name,
-		              event_zero(session, event) == PMU__ZERO_DEAD ? pmu__dead_counter
-		                                                           : pmu__unproven_zero);
-	else if (is_cycles(&session->target, event) && !event->some_kinds &&
-	         ratio(total, verdict.user_time) < 0.05 &&
-	         (user_only ? usage_comparable(&session->target) &&
-	                              verdict.user_time >= 100 * MILLISECOND
-	                    : verdict.time >= MILLISECOND))
-		store_message(sink, true,
-		              "%s: the counter ran at only %.3f GHz, so it must have stopped; use "
-		              "-e cpu-clock",
-		              name, ratio(total, verdict.user_time));
-	if (sink->warnings == before && !sink->full)
-		accounts_judge_weight(recorder, event, &verdict, name);
-	double stopped = MIN(ratio(tally->stopped_time, verdict.time), 0.999);
-	accounts.shares[SHARE_UNEXPLAINED] += scaled_by(total, stopped / (1 - stopped));
-	accounts.complete = sink->warnings == before;
+	ledger_close(ledger, RULE_LOW_COVERAGE, 0, cause);
+}
+
+static struct accounts event_accounts(struct recorder *recorder, struct event *event,
+                                      struct usage usage, struct ledger *ledger)
+{
+	struct reconciliation at = reconcile(recorder, event, usage);
+	double stopped = MIN(ratio(at.tally->stopped_time, at.time), 0.999);
+
+	ledger->period = at.event->attr.flags & PMU__FREQ ? 0 : at.period;
+	ledger_add_losses(ledger, recorder, &at);
+	ledger_add_event(ledger, &recorder->session, event);
+	if (!recorder->sink->full) {
+		ledger_add_stoppages(ledger, &recorder->session, &at);
+		ledger_close_weight(ledger, &at);
+	}
+	at.accounts.shares[SHARE_UNEXPLAINED] +=
+	        scaled_by(accounts_total(&at.accounts), stopped / (1 - stopped));
+	return at.accounts;
+}
+
+/* The waits, with the CPU time where they leave that out, must add up to the time that the threads lived. */
+static struct accounts waits_accounts(const struct recorder *recorder, struct usage usage,
+                                      struct ledger *ledger)
+{
+	const struct waits *waits = &recorder->waits;
+	const struct wait_sums *sums = &waits->sums;
+	uint64_t kept = recorder->window.tallies[waits->series->index].period, gap = sums->unseen;
+	struct accounts accounts = { waits->series->index, .counted = kept + gap,
+		                     .shares = { kept } };
+	const char *cause = sums->unseen ? "switches were lost; raise -m"
+	                                 : "the clocks disagree about so many switches";
+
+	if (waits->event) {
+		uint64_t ran =
+		        MIN(sums->lived,
+		            event_total(&recorder->session.target, recorder->helpers.clock).raw);
+
+		gap = MAX(kept + ran, sums->lived) - MIN(kept + ran, sums->lived);
+		accounts.counted = MAX(sums->lived - ran, kept);
+		ledger_add(ledger, RULE_SWITCH_COST, sums->cost, ran,
+		           intern(grouped(sums->switches)));
+	}
+	accounts.shares[SHARE_UNEXPLAINED] = accounts.counted - kept;
+	ledger_add(ledger, RULE_WAITS_MISSING, gap, sums->lived,
+	           sums->unseen_cause ? sums->unseen_cause : cause);
+	if (sums->gap_tid)
+		ledger_add_cause(
+		        ledger, RULE_SWITCHES_LOST,
+		        intern(brief("the accounts of thread %u have a gap, as switches were lost",
+		                     sums->gap_tid)));
+	ledger_add(ledger, RULE_LATE_LOOKS, sums->late, sums->lived, NULL);
+	ledger_add(ledger, RULE_CALLS_CUT, sums->disturbed, sums->disturbed, NULL);
+	if (!waits->may_stop)
+		ledger_add(ledger, RULE_RUNNING_UNNAMED, sums->without_stack, sums->running, NULL);
+	ledger_add(ledger, RULE_QUOTA, usage.of[USAGE_THROTTLED], usage.of[USAGE_THROTTLED], NULL);
 	return accounts;
 }
 
-/* Stores the accounts, and returns the line that sums them up. */
-static const char *accounts_close(struct recorder *recorder)
+/* The lines that hold for all of a window's events. */
+static void ledger_of_window(struct ledger *ledger, struct recorder *recorder, bool whole_run)
 {
-	struct sink *sink = recorder->sink;
-	const char *line = "";
+	struct session *session = &recorder->session;
+	const struct window *window = &recorder->window;
+	const struct event *tracker = recorder->helpers.tracker;
+	uint64_t tasks_lost =
+	        MAX(window->tasks_lost, tracker ? event_total(&session->target, tracker).lost : 0);
 
-	if (sink->full)
-		store_message(sink, true, "the recording was cut short by --max-size");
-	if (PMU_WITH_WAITS && recorder->switches_lost)
-		store_message(sink, true, "%s records of switches were lost; raise -m",
-		              grouped(recorder->switches_lost));
-	if (recorder->tracker_lost || recorder->doubts > recorder->doubts_told)
-		store_message(sink, true,
-		              "%s records of tasks and mappings were lost, so samples have no name "
-		              "until their process was read again from /proc; raise -m",
-		              recorder->tracker_lost ? grouped(recorder->tracker_lost) : "some");
-	if (recorder->model->origin.jit_in_doubt)
-		store_message(sink, true,
-		              "JIT code was replaced, and its times are on another clock, so names "
-		              "may be wrong");
-	if (file_shrank)
-		store_message(sink, true,
-		              "a file shrank while it was being read, so names may be missing");
-	const char *detached =
-	        recorder->session.command.outlived ? outliving
-	        : !recorder->clock || sampling.wall
-	                ? NULL
-	                : command_escape(
-	                          &recorder->session,
-	                          event_total(&recorder->session.target, recorder->clock).raw);
-	if (detached)
-		store_message(sink, true, "%s", detached);
-	bool whole = !sink->warnings;
-	for (size_t i = 0; i < recorder->model->series.count; i++) {
-		const struct series *series = recorder->model->series.items[i];
-		struct event *event = PMU_WITH_WAITS && series == recorder->waits.series
-		                              ? NULL
-		                              : recorder->session.events.items[i];
-		struct accounts accounts = PMU_WITH_WAITS && !event
-		                                   ? waits_judge(recorder)
-		                                   : accounts_judge(recorder, event);
-		struct tally *tally = &recorder->tallies[i];
-
-		accounts.complete = accounts.complete && whole;
-		if (PMU_WITH_FLIGHT) {
-			tally->carried += accounts.shares[SHARE_REMAINDER];
-			spend(&tally->carried,
-			      tally->period - MIN(tally->period, accounts.counted));
-		}
-		inexact = inexact || (event && event->is.narrowed);
-		if (event && event->is.narrowed)
-			put_own(sink, OWN_MESSAGE, &(uint64_t){ false }, 1,
-			        brief("%s: kernel mode was not permitted", series->name), "", "");
-		put_own(sink, OWN_ACCOUNTS, &accounts.event, sizeof accounts / 8, "", "", "");
-		if (accounts.lost) { /* for perf's own total */
-			record_begin(sink, PMU__RECORD_LOST_SAMPLES, 0);
-			put_word(sink, accounts.lost);
-			record_end_with(sink, &(struct pmu__sample){ 0 }, i + 1);
-		}
-		if (i < 8)
-			line = intern(brief(
-			        "%s%s%s samples of %s (%s%s%s)", line, i ? ", " : "",
-			        grouped(tally->samples), series->name,
-			        coverage_text(&accounts, tally->period),
-			        accounts.lost ? brief(", %s lost", grouped(accounts.lost)) : "",
-			        scarcity_text(&series->attr, tally->samples)));
+	if (PMU_WITH_WAITS && recorder->waits.wall.step) { /* it needs no counter to see a task */
+		ledger_add_survivors(ledger, &session->run);
+		ledger_add_if(ledger, RULE_NEVER_ON,
+		              whole_run && session->target.gated && !session->run.elapsed);
+	} else {
+		ledger_of_target(ledger, session, whole_run);
 	}
-	if (recorder->model->series.count > 8)
-		line = brief("%s and %zu more events", line, recorder->model->series.count - 8);
-	if (recorder->by_kernel && stacks_are_poor(&recorder->ends))
-		store_message(sink, true, "%.1f%% of stacks are cut short, %s",
-		              100 - percent(recorder->ends.weights[STACK_COMPLETE],
-		                            recorder->ends.weight),
-		              recorder->ends.weights[STACK_TOO_DEEP] > recorder->ends.weight / 20
-		                      ? "at the limit in kernel.perf_event_max_stack; use -g"
-		              : recorder->ends.weights[STACK_IN_JIT]
-		                      ? "in Java; run it with -XX:+PreserveFramePointer"
-		                      : "in code whose frame pointers cannot be followed; use -g");
-	if (recorder->by_kernel || !recorder->ends.samples)
-		return intern(line);
-	line = intern(brief("%s, %s", line, stacks_text(&recorder->ends, false)));
-	if (stacks_are_poor(&recorder->ends))
-		warn("only %s", stacks_text(&recorder->ends, true));
-	return line;
+	for (size_t site = 0; session->target.whole_cpus && site < session->target.cpus.count;
+	     site++)
+		ledger_add_cpu(ledger, &session->witness, site);
+	ledger_add_if(ledger, RULE_MAX_SIZE, recorder->sink->full);
+	if (PMU_WITH_WAITS && window->switches_lost)
+		ledger_add_cause(ledger, RULE_SWITCHES_LOST,
+		                 intern(brief("%s records of switches were lost",
+		                              grouped(window->switches_lost))));
+	if (tasks_lost || window->mappings_in_doubt)
+		ledger_add_cause(ledger, RULE_MAPPINGS_LOST,
+		                 tasks_lost ? intern(grouped(tasks_lost)) : "some");
+	ledger_add_if(ledger, RULE_THREAD_COUNTS, window->threads_unreported);
+	ledger_add_if(ledger, RULE_JIT_CLOCK, recorder->model->origin.jit_in_doubt);
+	ledger_add_if(ledger, RULE_FILE_SHRANK, file_shrank);
 }
 
-/* ==== 77. Spilling ======================================================
+/* The target's usage since the window began. */
+static struct usage window_usage(const struct recorder *recorder)
+{
+	struct usage usage = usage_total(&recorder->session.usage, &recorder->session.command);
+
+	for (enum usage_kind kind = 0; kind < USAGE_RSS; kind++)
+		spend(&usage.of[kind], recorder->window.usage_before.of[kind]);
+	return usage;
+}
+
+/* Judges the window, and gives each event its accounts. Returns a new vector of all that was found, after
+ * what holds for the whole run. */
+static findings window_judge(struct recorder *recorder, bool whole_run)
+{
+	struct usage usage = window_usage(recorder);
+	struct ledger ledger = { 0 };
+	findings found = { 0 };
+
+	ledger_of_window(&ledger, recorder, whole_run);
+	bool closes = ledger_judge(&ledger, &found);
+
+	EACH (finding, recorder->standing)
+		closes = closes && finding->severity != WARNING;
+	EACH (item, recorder->model->series) {
+		struct series *series = *item;
+
+		ledger = (struct ledger){ .subject = series->name };
+		if (PMU_WITH_WAITS && series == recorder->waits.series)
+			series->accounts = waits_accounts(recorder, usage, &ledger);
+		else
+			series->accounts = event_accounts(
+			        recorder, recorder->session.events.items[series->index], usage,
+			        &ledger);
+		series->accounts.complete = series->is_complete =
+		        ledger_judge(&ledger, &found) && closes;
+		series->has_accounts = true;
+	}
+	return found;
+}
+
+/* ==== 88. Spilling ======================================================
  * While one record takes long (a symbol table, a slow pipe), a timer moves the rings' contents to
  * larger rings of pmu's own. Those take memory only while they hold something. */
 
-enum {
-	TWIN_STACK_COPY = 24576,
-	SPILL_SQUEEZED = 1 << 15
-}; /* the second is a spare bit of `misc` */
-
-static uint32_t ring_waiting(const struct pmu__ring *ring)
-{
-	return pmu__ring_head(ring) - (uint32_t)ring->page->data_tail;
-}
+enum { SPILL_SQUEEZED = 1 << 15 }; /* a spare bit of `misc` */
 
 static void ring_look(struct recorder *recorder, size_t index, size_t largest_record)
 {
 	struct ring *ring = &recorder->session.rings.items[index];
 	size_t waiting = ring_waiting(&ring->map);
 
-	if (ring->owner == recorder->switches)
+	if (ring->owner == recorder->helpers.switches)
 		return;
-	if (ring->owner != recorder->tracker) {
-		recorder->ring_was_full |= waiting + largest_record > ring->map.size;
+	if (ring->owner != recorder->helpers.tracker) {
+		recorder->window.ring_was_full |= waiting + largest_record > ring->map.size;
 	} else if (waiting + 512 > ring->map.size && ring->state != RING_FILLED) {
 		/* The kernel would say so only with its next record. One with a long path may have been lost
 		 * while there was still room for others. */
@@ -15791,7 +18098,6 @@ static void ring_look(struct recorder *recorder, size_t index, size_t largest_re
  * size, the kernel shortens the copy instead. */
 PMU__INLINE size_t sample_slack(const struct pmu__header *header, size_t copy, uint64_t used)
 {
-	copy = copy < header->size ? copy : TWIN_STACK_COPY;
 	return header->type == PMU__RECORD_SAMPLE && used && used < copy && copy < header->size &&
 	                       header->size < 65000
 	               ? (copy - (size_t)used) / 8 * 8
@@ -15870,7 +18176,8 @@ static void spill_start(struct recorder *recorder, uint64_t room)
 		*ring = session->rings.items[i].map;
 		ring->size =
 		        MIN(ring->size * 64,
-		            session->rings.items[i].owner == recorder->tracker ? size / 8 : size);
+		            session->rings.items[i].owner == recorder->helpers.tracker ? size / 8
+		                                                                       : size);
 		ring->page = mmap(NULL, ring->page_size + ring->size, PROT_READ | PROT_WRITE,
 		                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 		if (ring->page == MAP_FAILED)
@@ -15919,7 +18226,7 @@ static void spill_release(struct recorder *recorder)
 	recorder->spill.used = used;
 }
 
-/* ==== 78. Taking records ================================================
+/* ==== 89. Taking records ================================================
  * Applies each of the kernel's records to the model, and passes it on to the sink. */
 
 struct event_id {
@@ -15931,47 +18238,48 @@ struct event_id {
 	uint64_t of_children; /* under -s, what the threads that inherited it have reported */
 };
 
-static void doubt_begin(struct recorder *recorder)
+static void maps_lost(struct recorder *recorder)
 {
-	recorder->doubts++;
-	recorder->doubt.until = UINT64_MAX;
+	recorder->session.census.lost = recorder->window.mappings_in_doubt = true;
+	recorder->lost_maps.losses++;
+	recorder->lost_maps.until = UINT64_MAX;
 }
 
-static __attribute__((noinline)) void
-doubt_process(struct recorder *recorder, struct process *process, const struct pmu__sample *sample)
+static __attribute__((noinline)) void maps_hide(struct recorder *recorder, struct process *process,
+                                                const struct pmu__sample *sample)
 {
 	describe_name(recorder->sink, sample, "[unknown]");
 	describe_mapping(recorder->sink, "1000-100000000000000 r-xp 0 0:0 0 [lost mappings]",
 	                 sample);
 	process->blanked = process->version;
-	*PUSH(recorder->doubt.pids) = process->pid;
+	*PUSH(recorder->lost_maps.pids) = process->pid;
 }
 
 /* Every record up to `time` has been taken. */
-static void doubt_end(struct recorder *recorder, uint64_t time)
+static void maps_read_again(struct recorder *recorder, uint64_t time)
 {
-	if (recorder->doubt.until == UINT64_MAX)
-		recorder->doubt.until = now();
-	if (time < recorder->doubt.until)
+	if (recorder->lost_maps.until == UINT64_MAX)
+		recorder->lost_maps.until = now();
+	if (time < recorder->lost_maps.until)
 		return;
-	EACH (pid, recorder->doubt.pids) {
+	EACH (pid, recorder->lost_maps.pids) {
 		struct process *process =
 		        dict_get(&recorder->model->processes, pid, sizeof *pid, 0);
 
-		if (process && process->trusted != recorder->doubts &&
+		if (process && process->trusted != recorder->lost_maps.losses &&
 		    process->exited_tasks < process->tasks) {
-			process->trusted = recorder->doubts;
+			process->trusted = recorder->lost_maps.losses;
 			describe_process(recorder->sink, (int)*pid, recorder->sink->time);
 		}
 	}
-	recorder->doubt.pids.count = 0;
+	recorder->lost_maps.pids.count = 0;
 }
 
 static struct event_id *event_by_id(struct recorder *recorder, uint64_t id)
 {
-	if (!recorder->last_id || recorder->last_id->id != id)
-		recorder->last_id = dict_get(&recorder->event_ids, &id, sizeof id, 0);
-	return recorder->last_id;
+	if (!recorder->sources.last || recorder->sources.last->id != id)
+		recorder->sources.last = dict_get(&recorder->sources.by_id, &id, sizeof id, 0);
+	return recorder->sources.last;
 }
 
 /* Unwinds a sample, and notes how its stack ends. */
@@ -15981,10 +18289,10 @@ HOT static const struct chain *take_chain(struct recorder *recorder, const struc
 	struct chain *chain = &recorder->chain;
 	size_t links = pmu__left(&sample->chain) / 8;
 
-	chain_build(recorder->model, chain, recorder->architecture, event->attr.sample_regs_user,
-	            sample, recorder->by_kernel, process);
-	if (recorder->by_kernel && links > recorder->kernel_depth &&
-	    links - 1 - (*chain->items == PMU__CONTEXT_KERNEL) >= recorder->kernel_depth)
+	chain_build(recorder->model, chain, recorder->plan.architecture,
+	            event->attr.sample_regs_user, sample, recorder->plan.by_kernel, process);
+	if (recorder->plan.by_kernel && links > recorder->plan.kernel_depth &&
+	    links - 1 - (*chain->items == PMU__CONTEXT_KERNEL) >= recorder->plan.kernel_depth)
 		chain->end = STACK_TOO_DEEP;
 	/* A read brings the missing pages in, so that the next copies go further. */
 	if (chain->end == STACK_NOT_COPIED) {
@@ -15993,8 +18301,6 @@ HOT static const struct chain *take_chain(struct recorder *recorder, const struc
 
 		task_read_memory((int)sample->pid, scratch, chain->copy_end, rest);
 	}
-	stack_tally_add(&recorder->ends, chain,
-	                recorder->model->series.count > 1 ? 1 : sample->period);
 	return chain;
 }
 
@@ -16003,7 +18309,7 @@ HOT static void take_sample(struct recorder *recorder, const struct pmu__header 
 {
 	const uint8_t *bytes = (const uint8_t *)words;
 	struct pmu__cursor body = { bytes, bytes + header->size - sizeof *header, false, false };
-	struct event_id *source = event_by_id(recorder, words[3 + sampling.addresses]);
+	struct event_id *source = event_by_id(recorder, words[3 + recorder->settings.addresses]);
 	struct pmu__sample sample;
 
 	if (!source || !pmu__decode(&source->event->attr, true, &body, &sample))
@@ -16011,21 +18317,21 @@ HOT static void take_sample(struct recorder *recorder, const struct pmu__header 
 	source->period = sample.period;
 	source->period_began = sample.time;
 	struct sighting seen = {
-		recorder->model->series.items[stored_index(&recorder->twin, source->event)],
+		recorder->model->series.items[stored_index(&recorder->stand_in, source->event)],
 		&sample,
 		task_again(recorder->model, sample.pid, sample.tid),
 		NULL,
 		mode_of(header),
 		header->misc
 	};
-	struct tally *tally = &recorder->tallies[seen.series->index];
+	struct tally *tally = &recorder->window.tallies[seen.series->index];
 	struct process *process = seen.task->process;
 
 	recorder->sink->time = sample.time;
 	model_advance(recorder->model, sample.time);
-	if (process->trusted != recorder->doubts && process->blanked != process->version &&
-	    sample.pid + 1 > 1)
-		doubt_process(recorder, process, &sample);
+	if (process->trusted != recorder->lost_maps.losses &&
+	    process->blanked != process->version && sample.pid + 1 > 1)
+		maps_hide(recorder, process, &sample);
 	if (PMU_WITH_WAITS && source->event == recorder->waits.event) {
 		off_cpu_sample(recorder, &sample, process);
 		return;
@@ -16033,8 +18339,10 @@ HOT static void take_sample(struct recorder *recorder, const struct pmu__header 
 	tally->samples++;
 	tally->period += sample.period;
 	tally->largest_period = MAX(tally->largest_period, sample.period);
-	if (sampling.stacks)
+	if (recorder->settings.stacks) {
 		seen.chain = take_chain(recorder, source->event, &sample, process);
+		stack_tally_add(&tally->stacks, seen.chain, sample.period);
+	}
 	if (PMU_WITH_WAITS && recorder->waits.wall.step && seen.chain)
 		wall_sample_taken(&recorder->waits, &sample, seen.chain);
 	recorder->sink->sample(recorder->sink, &seen);
@@ -16060,22 +18368,23 @@ static void take_thread_part(struct recorder *recorder, struct event_id *source,
 		uint32_t key[2];
 		size_t parts;
 		struct pmu__count count;
-	} *thread = dict_get(&recorder->thread_parts, key, sizeof key, sizeof *thread);
+	} *thread = dict_get(&recorder->sources.thread_parts, key, sizeof key, sizeof *thread);
 
 	source->of_children += part->raw;
 	pmu__count_add_part(&thread->count, part);
 	if (++thread->parts < source->siblings)
 		return;
 	put_thread_count(recorder->sink, event, trailer, &thread->count);
-	recorder->tallies[event->index].threads_reported++;
-	dict_remove(&recorder->thread_parts, thread);
+	recorder->window.tallies[event->index].threads_reported++;
+	dict_remove(&recorder->sources.thread_parts, thread);
 }
 
 /* The kernel lifts a throttle at its next tick, but says so only when the task next runs. */
 static void take_throttle(const struct recorder *recorder, struct event_id *source, bool begins,
                           uint64_t time)
 {
-	struct tally *tally = &recorder->tallies[stored_index(&recorder->twin, source->event)];
+	struct tally *tally =
+	        &recorder->window.tallies[stored_index(&recorder->stand_in, source->event)];
 	struct timespec tick = { 0 };
 
 	if (source->throttled_at)
@@ -16093,7 +18402,7 @@ static void take_throttle(const struct recorder *recorder, struct event_id *sour
 /* No record ends a throttle that the run ends in. */
 static void throttles_end(const struct recorder *recorder, uint64_t time)
 {
-	pointers sources = dict_entries(&recorder->event_ids);
+	pointers sources = dict_entries(&recorder->sources.by_id);
 
 	EACH (source, sources)
 		take_throttle(recorder, *source, false, time);
@@ -16132,30 +18441,39 @@ static void take_task_record(struct recorder *recorder, const struct pmu__header
 	if (!pmu__decode(&ring->owner->attr, false, &body, &sample))
 		return;
 	if (header->type == PMU__RECORD_LOST) {
-		recorder->tracker_lost += words[1];
+		recorder->window.tasks_lost += words[1];
 		if (ring->state != RING_DOUBTED)
-			doubt_begin(recorder);
+			maps_lost(recorder);
 		ring->state = RING_WHOLE;
 		return;
+	}
+	if (!*(const uint32_t *)
+	             words) /* its pid: it is outside this pid namespace, as any number of others are */
+		return;
+	if (recorder->session.census.is_kept) {
+		struct task_change change = task_change_of(header, words, sample.time);
+
+		census_note(&recorder->session.census, &change);
 	}
 	folds_deliver(recorder);
 	if (PMU_WITH_WAITS && recorder->waits.event)
 		off_cpu_task(recorder, header, body, sample.time);
 	if (header->type == PMU__RECORD_MMAP2 && !(header->misc & PMU__RECORD_MISC_MMAP_BUILD_ID))
 		mapping_stamp(recorder->model, words, &sample);
-	recorder->forks += header->type == PMU__RECORD_FORK;
-	recorder->twin.exits_served += header->type == PMU__RECORD_EXIT && recorder->twin.event &&
-	                               !recorder->twin.event->resting;
+	recorder->window.tasks += header->type == PMU__RECORD_FORK;
+	recorder->window.exits_served += header->type == PMU__RECORD_EXIT &&
+	                                 recorder->stand_in.event &&
+	                                 !recorder->stand_in.event->resting;
 	record_begin(recorder->sink, header->type, header->misc);
 	put(recorder->sink, words, pmu__left(&body));
 	task_record_end(recorder->sink, &sample);
 	if (header->type == PMU__RECORD_COMM && header->misc & PMU__RECORD_MISC_COMM_EXEC &&
-	    sample.time > recorder->doubt.until)
+	    sample.time > recorder->lost_maps.until)
 		task_get(recorder->model, sample.pid, sample.tid)->process->trusted =
-		        recorder->doubts;
+		        recorder->lost_maps.losses;
 	if (ring->state == RING_FILLED && !(ring->sure -= MIN(ring->sure, header->size))) {
 		ring->state = RING_DOUBTED;
-		doubt_begin(recorder);
+		maps_lost(recorder);
 	}
 }
 
@@ -16169,19 +18487,20 @@ static void take_record(struct recorder *recorder, const struct pmu__header *hea
 
 	if (!pmu__decode(&owner->attr, false, &body, &sample))
 		return;
-	if (PMU_WITH_WAITS && owner == recorder->switches && header->type == PMU__RECORD_SWITCH &&
-	    recorder->waits.event)
+	if (PMU_WITH_WAITS && owner == recorder->helpers.switches &&
+	    header->type == PMU__RECORD_SWITCH && recorder->waits.event)
 		off_cpu_switch(recorder, header, &sample);
-	if (PMU_WITH_WAITS && owner == recorder->switches && sampling.switch_events) {
+	if (PMU_WITH_WAITS && owner == recorder->helpers.switches &&
+	    recorder->settings.switch_events) {
 		if (header->type == PMU__RECORD_LOST) {
-			recorder->switches_lost += words[1];
+			recorder->window.switches_lost += words[1];
 			return;
 		}
 		record_begin(sink, header->type, header->misc);
 		put(sink, words, pmu__left(&body));
 		record_end_with(sink, &sample, 1);
 	}
-	if (owner == recorder->switches || !(source = event_by_id(recorder, sample.id)) ||
+	if (owner == recorder->helpers.switches || !(source = event_by_id(recorder, sample.id)) ||
 	    source->event == recorder->waits.event)
 		return;
 	if (header->type == PMU__RECORD_READ) {
@@ -16191,13 +18510,13 @@ static void take_record(struct recorder *recorder, const struct pmu__header *hea
 		                 &(struct pmu__count){ words[1], words[2], words[3], 0, 0 });
 		return;
 	}
-	uint64_t id = stored_index(&recorder->twin, source->event) + 1;
+	uint64_t id = stored_index(&recorder->stand_in, source->event) + 1;
 	record_begin(sink, header->type, header->misc);
 	if (header->type == PMU__RECORD_LOST) {
 		/* It bears the id of whichever event writes next, so the counters' own figures are better. */
-		recorder->tallies[id - 1].lost_in_records +=
+		recorder->window.tallies[id - 1].lost_in_records +=
 		        owner->attr.read_format & PMU__FORMAT_LOST ? 0 : words[1];
-		recorder->ring_was_full = true;
+		recorder->window.ring_was_full = true;
 		put(sink, (uint64_t[]){ id, words[1] }, 16);
 	} else if (header->type == PMU__RECORD_THROTTLE || header->type == PMU__RECORD_UNTHROTTLE) {
 		/* An idle CPU has no tick to end its allowance of interrupts, and nothing to miss. */
@@ -16207,14 +18526,14 @@ static void take_record(struct recorder *recorder, const struct pmu__header *hea
 		              sample.time);
 		put(sink, (uint64_t[]){ words[0], id, id }, 24);
 	} else {
-		recorder->tallies[id - 1].lost_in_records +=
+		recorder->window.tallies[id - 1].lost_in_records +=
 		        header->type == PMU__RECORD_LOST_SAMPLES ? words[0] : 0;
 		put(sink, words, pmu__left(&body));
 	}
 	record_end_with(sink, &sample, id);
 }
 
-/* ==== 79. Draining ======================================================
+/* ==== 90. Draining ======================================================
  * Moves records from the rings to the sink, in time order. */
 
 /* The ring that holds a source's oldest record, or NULL. */
@@ -16294,11 +18613,11 @@ static bool drain(struct recorder *recorder, bool last_time)
 		spill_allow(recorder, true);
 		if (header.type == PMU__RECORD_SAMPLE)
 			take_sample(recorder, &header, words);
-		else if (from->owner == recorder->tracker)
+		else if (from->owner == recorder->helpers.tracker)
 			take_task_record(recorder, &header, words, from);
 		else
 			take_record(recorder, &header, words, from->owner);
-		active = active || from->owner == recorder->tracker;
+		active = active || from->owner == recorder->helpers.tracker;
 		if (sink->buffer.count >= sink->batch)
 			sink->flush(sink, false);
 		spill_allow(recorder, false);
@@ -16306,8 +18625,8 @@ static bool drain(struct recorder *recorder, bool last_time)
 		heap_advance(&heads, more, time);
 	}
 	spill_allow(recorder, true);
-	if (recorder->doubts)
-		doubt_end(recorder, limit);
+	if (recorder->lost_maps.losses)
+		maps_read_again(recorder, limit);
 	folds_deliver_due(recorder);
 	model_advance(recorder->model, limit);
 	if (!origin->loads_due.count)
@@ -16320,29 +18639,41 @@ static bool drain(struct recorder *recorder, bool last_time)
 	return active;
 }
 
-/* Switches the twin on while the tasks that end have had under 16 periods each. */
-static void twin_steer(struct recorder *recorder)
+/* Whether the tasks that have lately ended had few periods each. */
+static bool tasks_are_short(struct recorder *recorder)
 {
-	struct twin *twin = &recorder->twin;
-	struct event *original = *recorder->session.events.items;
+	enum { FEW_PERIODS = 32, RECENT_PERIODS = 128 };
+	struct stand_in *stand_in = &recorder->stand_in;
 
-	event_read(recorder->clock);
-	uint64_t time = event_total(&recorder->session.target, recorder->clock).raw - twin->time;
-	uint32_t exits = recorder->model->exit_count - (uint32_t)twin->exits;
-	bool wanted = exits > 1 && time < 16 * twin->pace * exits;
+	event_read(recorder->helpers.clock);
+	uint64_t time = event_total(&recorder->session.target, recorder->helpers.clock).raw -
+	                stand_in->time;
+	uint32_t exits = recorder->model->exit_count - (uint32_t)stand_in->exits;
 
-	if (time > 64 * twin->pace) {
-		twin->time += time / 2;
-		twin->exits += (exits + 1) / 2;
+	if (time > RECENT_PERIODS * stand_in->pace) { /* half of the past is forgotten */
+		stand_in->time += time / 2;
+		stand_in->exits += (exits + 1) / 2;
 	}
-	if (wanted != twin->event->resting)
+	return exits > 1 && time < FEW_PERIODS * stand_in->pace * exits;
+}
+
+/* Switches between the event and its stand-in, when it is time to. */
+static void stand_in_steer(struct recorder *recorder)
+{
+	struct stand_in *stand_in = &recorder->stand_in;
+	struct event *original = *recorder->session.events.items;
+	uint64_t samples = recorder->window.tallies->samples;
+
+	if (stand_in->total ? samples == stand_in->samples
+	                    : tasks_are_short(recorder) == original->resting)
 		return;
-	twin->event->resting = !wanted;
-	original->resting = wanted;
+	stand_in->samples = samples;
+	original->resting = !original->resting;
+	stand_in->event->resting = !original->resting;
 	if (!recorder->session.run.on)
 		return;
-	event_switch(wanted ? original : twin->event, false);
-	event_switch(wanted ? twin->event : original, true);
+	event_switch(original->resting ? original : stand_in->event, false);
+	event_switch(original->resting ? stand_in->event : original, true);
 }
 
 static uint64_t wall_next_look(const struct recorder *recorder)
@@ -16363,7 +18694,7 @@ static void drain_until_end(struct recorder *recorder)
 	uint32_t exits = 0;
 
 	EACH (ring, recorder->session.rings)
-		ring->muted = ring->owner == recorder->tracker;
+		ring->muted = ring->owner == recorder->helpers.tracker;
 	while (!recorder->sink->full && !recorder->session.run.over &&
 	       run_wait(&recorder->session, MIN(MIN(next, next_check), wall_next_look(recorder)))) {
 		bool looks = PMU_WITH_WAITS && now() >= wall_next_look(recorder);
@@ -16376,8 +18707,8 @@ static void drain_until_end(struct recorder *recorder)
 			wall_account(recorder);
 		if (recorder->round_ends)
 			recorder->round_ends(recorder);
-		if (recorder->twin.event)
-			twin_steer(recorder);
+		if (recorder->stand_in.event)
+			stand_in_steer(recorder);
 		/* Whole CPUs go on sampling a process on its way out, and --wall books its last time. */
 		if (looks || wall_next_look(recorder) == UINT64_MAX) {
 			if (looks && exits != model->exit_count)
@@ -16392,7 +18723,7 @@ static void drain_until_end(struct recorder *recorder)
 			roots_release(model);
 		}
 		if (thorough) {
-			accounts_watch(recorder);
+			cycles_watch(recorder);
 			next_check = now() + check_every;
 		}
 		if (!active && now() < next)
@@ -16400,251 +18731,304 @@ static void drain_until_end(struct recorder *recorder)
 		pause = MIN(2 * pause, active ? shortest : longest);
 		next = pause < check_every ? now() + pause : UINT64_MAX;
 		EACH (ring, recorder->session.rings)
-			ring->muted = active && ring->owner == recorder->tracker;
+			ring->muted = active && ring->owner == recorder->helpers.tracker;
 	}
 }
 
-/* ==== 80. Choosing samples ==============================================
- * From the options to the fields, events and rates that a recorder asks for. */
+/* ==== 91. Choosing samples ==============================================
+ * From the settings to the fields, events and rates that a recorder asks for. */
 
-/* Faults come faster than stacks can be unwound. A prime period keeps step with few loops. */
+/* Rates are far from those of timers, so that a sample soon drifts through a timer's whole period. */
 enum {
-	DEFAULT_FREQUENCY = 999,
+	DEFAULT_FREQUENCY = 947,
 	WALL_FREQUENCY = 49,
-	WALL_CPU_FREQUENCY = 251,
-	FAULTS_FOR_A_STACK = 11
+	WALL_CPU_FREQUENCY = 237,
+	WALL_HIGHEST = 1000
 };
-static uint64_t size_option(const char *flag, const char *text)
+
+/* Faults come faster than stacks can be unwound, so by default only some are sampled. */
+enum { FAULTS_FOR_A_STACK = 11, FAULTS_FOR_A_STACK_IN_TURN = 13 };
+
+static void plan_stacks(struct recorder *recorder)
 {
-	double size;
-
-	if (!parse_amount(text, MEASURE_SIZE, 1024, &size) || size < 1)
-		fail("%s takes a size such as 512K or 4M, not '%s'", flag, text);
-	return (uint64_t)size;
-}
-
-/* The clocks stand at their numbers. */
-static void record_choose_clock(const char *name)
-{
-	const char *bare = name + (pmu__match("CLOCK_*", name) ? strlen("CLOCK_") : 0);
-
-	run_clock = MAX(pmu__word_index("real* mono . . raw . . boot* . . . tai", bare),
-	                pmu__word_index(". monotonic . . monotonic_raw", bare));
-	run_clock = MAX(run_clock, pmu__word_index("0 1 . . 4 . . 7 . . . 11", bare));
-	if (run_clock < 0 || *bare == '.')
-		fail("-k takes monotonic, monotonic_raw, boottime, realtime or tai; not '%s'",
-		     name);
-}
-
-static void record_choose_fields(struct recorder *recorder)
-{
-	char how[8] = "dwarf";
-	const char *size =
-	        sampling.call_graph ? pmu__word(how, sizeof how, sampling.call_graph, ",") : "";
-	uint64_t copy = *size ? size_option("--call-graph", size) : MOST_STACK_COPY;
+	const struct sampling *settings = &recorder->settings;
+	struct sample_plan *plan = &recorder->plan;
 	struct utsname system;
 
-	recorder->attr = (struct pmu__attr){
+	uname(&system);
+	plan->attr.sample_type |= PMU__SAMPLE_CALLCHAIN;
+	plan->kernel_depth = (uint64_t)pmu__sysctl("perf_event_max_stack", KERNEL_CHAIN_LIMIT);
+	plan->architecture = PMU_WITH_UNWIND ? architecture_of(system.machine) : NULL;
+	plan->by_kernel = !plan->architecture || (settings->frame_pointers &&
+	                                          architecture_has_pointers(plan->architecture));
+	if (plan->by_kernel && !settings->frame_pointers)
+		recorder_note(recorder, RULE_SETTING_CHANGED,
+		              brief(PMU_WITH_UNWIND ? "there is no unwinder for %s, so stacks "
+		                                      "follow frame pointers"
+		                                    : "this build for %s has -DPMU_WITH_UNWIND=0, "
+		                                      "so stacks follow frame pointers",
+		                    system.machine));
+	if (!plan->by_kernel && settings->frame_pointers)
+		recorder_note(recorder, RULE_SETTING_CHANGED,
+		              brief("the kernel cannot follow frame pointers on %s, so stacks are "
+		                    "unwound, as by -g",
+		                    system.machine));
+	if (!plan->architecture)
+		return;
+	plan->attr.sample_type |= PMU__SAMPLE_REGS_USER | PMU__SAMPLE_STACK_USER;
+	plan->attr.sample_regs_user = plan->architecture->registers;
+	plan->copy_may_shrink = !settings->stack_copy && !plan->by_kernel;
+	if (plan->by_kernel)
+		plan->attr.sample_stack_user = LEAF_STACK_COPY;
+	else
+		plan->attr.sample_stack_user =
+		        settings->stack_copy ? (settings->stack_copy + 7) / 8 * 8 : MOST_STACK_COPY;
+}
+
+static bool is_in_pid_namespace(void)
+{
+	const uint64_t first_namespace = 0xeffffffc; /* PROC_PID_INIT_INO */
+	const pid_t kthreadd = 2;
+	struct stat namespace;
+
+	if (stat("/proc/self/ns/pid", &namespace) == 0)
+		return namespace.st_ino != first_namespace;
+	return getpgid(kthreadd) != 0;
+}
+
+static void plan_fields(struct recorder *recorder)
+{
+	const struct sampling *settings = &recorder->settings;
+	const struct target *target = &recorder->session.target;
+	struct sample_plan *plan = &recorder->plan;
+
+	plan->attr = (struct pmu__attr){
 		.sample_type = PMU__SAMPLE_IP | PMU__SAMPLE_TID | PMU__SAMPLE_TIME |
 		               PMU__SAMPLE_ID | PMU__SAMPLE_CPU,
 		.read_format = PMU__FORMAT_LOST,
-		.flags = target_flags(&recorder->session.target) | PMU__SAMPLE_ID_ALL |
-		         PMU__USE_CLOCKID,
+		.flags = target_flags(target) | PMU__SAMPLE_ID_ALL | PMU__USE_CLOCKID,
 		.clockid = run_clock,
 	};
-	if (pmu__word_index("dwarf fp", how) < 0 || (*size && pmu__match("fp", how)) ||
-	    copy > 65528)
-		fail("--call-graph takes fp, or dwarf[,SIZE] up to 65528; not '%s'",
-		     sampling.call_graph);
-	sampling.stacks =
-	        sampling.stacks || sampling.call_graph || sampling.off_cpu || sampling.wall;
-	recorder->attr.sample_type |= (sampling.addresses ? PMU__SAMPLE_ADDR : 0) |
-	                              (sampling.stacks ? PMU__SAMPLE_CALLCHAIN : 0);
-	if (!sampling.stacks)
-		return;
-	uname(&system);
-	recorder->architecture = PMU_WITH_UNWIND ? architecture_of(system.machine) : NULL;
-	recorder->kernel_depth = (uint64_t)pmu__sysctl("perf_event_max_stack", KERNEL_CHAIN_LIMIT);
-	recorder->by_kernel =
-	        !recorder->architecture ||
-	        (pmu__match("fp", how) && architecture_has_pointers(recorder->architecture));
-	if (recorder->by_kernel != pmu__match("fp", how))
-		*PUSH(recorder->notes) = text_of(
-		        recorder->by_kernel
-		                ? PMU_WITH_UNWIND ? "there is no unwinder for %s, so stacks follow "
-		                                    "frame pointers"
-		                                  : "this build for %s has -DPMU_WITH_UNWIND=0, so "
-		                                    "stacks follow frame pointers"
-		                : "the kernel cannot follow frame pointers on %s, so stacks are "
-		                  "unwound, as by -g",
-		        system.machine);
-	if (!recorder->architecture)
-		return;
-	recorder->copy_may_shrink = !*size && !recorder->by_kernel;
-	copy = recorder->by_kernel ? LEAF_STACK_COPY : copy;
-	recorder->attr.sample_type |= PMU__SAMPLE_REGS_USER | PMU__SAMPLE_STACK_USER;
-	recorder->attr.sample_regs_user = recorder->architecture->registers;
+	if (settings->addresses)
+		plan->attr.sample_type |= PMU__SAMPLE_ADDR;
+	if (settings->stacks)
+		plan_stacks(recorder);
+	plan->sees_outsiders = target->whole_cpus && is_in_pid_namespace();
+	plan->frequency = settings->frequency;
+	if (!plan->frequency)
+		plan->frequency = settings->wall ? WALL_FREQUENCY : DEFAULT_FREQUENCY;
+	else if (plan->frequency == UINT64_MAX && settings->wall)
+		plan->frequency = WALL_HIGHEST;
+}
 
-	recorder->attr.sample_stack_user = (uint32_t)(copy + 7) / 8 * 8;
+static uint64_t highest_sample_rate(void)
+{
+	return (uint64_t)pmu__sysctl("perf_event_max_sample_rate", 100000);
+}
+
+static bool is_page_fault(const struct pmu__event *event)
+{
+	return pmu__is(event, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_PAGE_FAULTS) ||
+	       pmu__is(event, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_PAGE_FAULTS_MIN);
+}
+
+/* Whether each occurrence is a sample of its own, unless a rate is asked for. */
+static bool is_sampled_each_time(const struct pmu__event *event)
+{
+	uint32_t type = event->parts[0].type;
+
+	return type == PMU__TYPE_TRACEPOINT || type == PMU__TYPE_BREAKPOINT ||
+	       (type == PMU__TYPE_SOFTWARE && !pmu__is_clock(event));
+}
+
+/* Gives an event that has neither a period nor a frequency of its own that of the settings. */
+static void event_take_rate(const struct recorder *recorder, struct pmu__event *event)
+{
+	const struct sampling *settings = &recorder->settings;
+
+	if (settings->period) {
+		event->period = settings->period;
+	} else if (is_sampled_each_time(event) && !settings->frequency) {
+		event->period = is_page_fault(event) && recorder->plan.copy_may_shrink
+		                        ? FAULTS_FOR_A_STACK
+		                        : 1;
+	} else {
+		event->flags |= PMU__FREQ;
+		event->period = recorder->plan.frequency == UINT64_MAX ? highest_sample_rate()
+		                                                       : recorder->plan.frequency;
+	}
+}
+
+/* How many of the event come in a nanosecond of running; 0 if that cannot be known. */
+static double events_per_ns(struct pmu__machine *machine, const struct pmu__event *event)
+{
+	const double slowest_ghz = 0.05;
+
+	if (pmu__is_clock(event))
+		return 1;
+	if (!pmu__is(event, PMU__TYPE_HARDWARE, PMU__COUNT_HW_CPU_CYCLES) &&
+	    !pmu__is(event, PMU__TYPE_HARDWARE, PMU__COUNT_HW_REF_CPU_CYCLES))
+		return 0;
+	double rate = trial_rate(machine, event);
+
+	return rate < slowest_ghz ? 0 : rate;
 }
 
 /* Sets the period of an event. The kernel's frequency mode starts each run at a period of 1 and then
  * overshoots, so it is used only where the event's rate cannot be known. Returns the period in ns, if
- * it was chosen as a time. */
-static uint64_t record_choose_rate(struct recorder *recorder, struct event *event)
+ * it was chosen as a time; else 0. */
+static uint64_t plan_period(struct recorder *recorder, struct pmu__event *event)
 {
-	struct pmu__event *is = &event->is;
-	uint64_t most = (uint64_t)pmu__sysctl("perf_event_max_sample_rate", 100000), pace = 0;
-	bool each = is->parts[0].type == PMU__TYPE_TRACEPOINT ||
-	            is->parts[0].type == PMU__TYPE_BREAKPOINT ||
-	            (is->parts[0].type == PMU__TYPE_SOFTWARE && !pmu__is_clock(is));
-	bool is_fault = pmu__is(is, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_PAGE_FAULTS) ||
-	                pmu__is(is, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_PAGE_FAULTS_MIN);
+	uint64_t most = highest_sample_rate(), shortest = pmu__shortest_period(event, false);
 
-	if (is_own(event))
-		fail("%s can be counted, but not sampled", is->name);
-	if (!is->period) {
-		is->flags |= sampling.period || (each && !sampling.frequency) ? 0 : PMU__FREQ;
-		is->period = is->flags & PMU__FREQ
-		                     ? (recorder->frequency ? recorder->frequency : most)
-		             : sampling.period                       ? sampling.period
-		             : is_fault && recorder->copy_may_shrink ? FAULTS_FOR_A_STACK
-		                                                     : 1;
-	}
-	if (is->flags & PMU__FREQ && is->period > most) {
-		*PUSH(recorder->notes) = text_of("%s: %" PRIu64 " Hz is lowered to %" PRIu64
-		                                 ", the limit in kernel.perf_event_max_sample_rate",
-		                                 is->name, is->period, most);
-		is->period = most;
-	}
-	if (is->flags & PMU__FREQ) {
-		bool cycles = pmu__is(is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_CPU_CYCLES) ||
-		              pmu__is(is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_REF_CPU_CYCLES);
-		double rate = pmu__is_clock(is) ? 1
-		              : cycles          ? trial_rate(&recorder->session.machine, is)
-		                                : 0;
-
-		if (rate < 0.05) /* no core is that slow */
+	if (is_tool_event(event))
+		fail("%s can be counted, but not sampled", event->name);
+	if (!event->period)
+		event_take_rate(recorder, event);
+	if (!(event->flags & PMU__FREQ)) {
+		if (event->period >= shortest)
 			return 0;
-		pace = SECOND / is->period;
-		is->flags &= ~PMU__FREQ;
-		is->period = MAX(scaled_by(pace, rate), pmu__shortest_period(is, false));
+		if (!pmu__is_clock(event))
+			fail("%s: a period under 10,000 can stall the machine; raise -c",
+			     event->name);
+		recorder_note(recorder, RULE_SETTING_CHANGED,
+		              brief("%s: the period is raised to 10,000 ns, the kernel's shortest",
+		                    event->name));
+		event->period = shortest;
+		return 0;
 	}
-	if (is->period >= pmu__shortest_period(is, false))
-		return pace;
-	if (!pmu__is_clock(is))
-		fail("%s: a period under 10,000 can stall the machine; raise -c", is->name);
-	*PUSH(recorder->notes) =
-	        text_of("%s: the period is raised to 10,000 ns, the kernel's shortest", is->name);
-	is->period = pmu__shortest_period(is, false);
-	return 0;
+	if (event->period > most) {
+		recorder_note(recorder, RULE_SETTING_CHANGED,
+		              brief("%s: %" PRIu64 " Hz is lowered to %" PRIu64
+		                    ", the limit in kernel.perf_event_max_sample_rate",
+		                    event->name, event->period, most));
+		event->period = most;
+	}
+	double rate = events_per_ns(&recorder->session.machine, event);
+	uint64_t pace = SECOND / event->period;
+
+	if (rate <= 0)
+		return 0;
+	event->flags &= ~PMU__FREQ;
+	event->period = MAX(scaled_by(pace, rate), shortest);
+	return pace;
 }
 
-static void record_choose_twin(struct recorder *recorder)
+/* A clock on a whole CPU runs on while a task sleeps, and so can keep step with the task's timer. */
+static void plan_check_round_rate(struct recorder *recorder, const struct pmu__event *event)
 {
-	struct twin *twin = &recorder->twin;
-	struct pmu__event is = recorder->session.events.items[0]->is;
-	uint64_t most = (uint64_t)pmu__sysctl("perf_event_max_sample_rate", 100000);
-	uint64_t factor = MIN(10, scaled_by(MIN(most / 2, 10000), (double)twin->pace / 1e9));
+	enum { ROUND = 50 }; /* timers mostly run at a multiple of this rate */
+	struct ledger ledger = { 0 };
 
-	if (factor < 2 ||
-	    (!recorder->session.events.items[1]->added &&
-	     recorder->session.events.items[1] != recorder->waits.event) ||
-	    recorder->session.target.whole_cpus || recorder->session.target.no_inherit ||
-	    sampling.thread_counts || sampling.wall)
+	if (!pmu__is_clock(event) || !recorder->session.target.whole_cpus)
 		return;
-	is.period /= factor;
-	is.group = 0;
-	twin->event = event_append(&recorder->session, &is, true);
-	twin->event->per_cpu = twin->event->resting = true;
+	uint64_t rate = (SECOND + event->period / 2) / event->period,
+	         nearest = (rate + ROUND / 2) / ROUND * ROUND;
+
+	if (rate <= nearest + nearest / 500 && rate >= nearest - nearest / 500)
+		ledger_add(&ledger, RULE_ROUND_RATE, rate, rate, NULL);
+	ledger_judge(&ledger, &recorder->standing);
 }
 
-static void record_check_options(struct recorder *recorder)
+/* Samples that may come in bursts would overrun a ring of the largest stack copies. */
+static bool comes_steadily(const struct pmu__event *event, uint64_t pace)
 {
-	const struct target *target = &recorder->session.target;
-	double rate = sampling.wall ? WALL_FREQUENCY : DEFAULT_FREQUENCY;
+	enum { HIGHEST_STEADY_RATE = 2000 };
 
-	refuse_if(sampling.thread_counts && target->whole_cpus,
-	          "-s needs a command, -p or -t; not -a, -C or -G");
-	refuse_if(sampling.frequency && sampling.period, "choose one of -F and -c");
-	if (sampling.frequency && pmu__match("max", sampling.frequency))
-		rate = sampling.wall ? 1000 : 0;
-	else if (sampling.frequency &&
-	         (!parse_amount(sampling.frequency, MEASURE_COUNT, 1000, &rate) || rate < 1))
-		fail("-F takes samples a second, or max; not '%s'", sampling.frequency);
-	recorder->frequency = (uint64_t)rate;
-	refuse_if(PMU_WITH_WAITS && sampling.stop_threads && !sampling.off_cpu && !sampling.wall,
-	          "--stop-threads needs --wall or --off-cpu");
-	if (!PMU_WITH_WAITS || (!sampling.off_cpu && !sampling.wall))
+	if (event->flags & PMU__FREQ)
+		return event->period <= HIGHEST_STEADY_RATE;
+	return (pmu__is_clock(event) ? event->period : pace) >= SECOND / HIGHEST_STEADY_RATE;
+}
+
+/* A stand-in serves a single event. At four times the default rate a script of short programs is slowed less
+ * than by perf's default, and keeps seven eighths of its time. */
+static void plan_stand_in(struct recorder *recorder, size_t sampled_events)
+{
+	enum { MOST_FASTER = 4, HIGHEST_RATE = 4000 };
+	struct session *session = &recorder->session;
+	struct stand_in *stand_in = &recorder->stand_in;
+	struct pmu__event copy = session->events.items[0]->is;
+	uint64_t faster = MIN(MOST_FASTER, MIN(highest_sample_rate() / 2, HIGHEST_RATE) *
+	                                           stand_in->pace / SECOND);
+
+	if (sampled_events > 1 || recorder->settings.thread_counts || recorder->settings.wall)
 		return;
-	refuse_if(target->whole_cpus, "--off-cpu and --wall need a command, -p or -t; for a "
-	                              "cgroup, give -p its cgroup.procs");
-	refuse_if(!recorder->architecture,
-	          "--off-cpu and --wall need an unwinder, and this architecture has none");
-	refuse_if(sampling.thread_counts, "-s cannot be combined with --off-cpu or --wall");
-	refuse_if(sampling.wall && (sampling.off_cpu || sampling.switch_events ||
-	                            event_lists.count || sampling.period || sampling.addresses ||
-	                            sampling.call_graph || rate > 10000),
-	          "--wall takes no --off-cpu, --switch-events, -e, -c, -d or --call-graph, and -F "
-	          "up to 10,000");
+	copy.group = 0;
+	if (is_page_fault(&copy) && copy.period == FAULTS_FOR_A_STACK &&
+	    !recorder->settings.period) {
+		stand_in->total = event_append(session, &copy, true);
+		copy.period = FAULTS_FOR_A_STACK_IN_TURN;
+	} else if (faster > 1 && !session->target.whole_cpus && !session->target.no_inherit) {
+		copy.period /= faster;
+	} else {
+		return;
+	}
+	stand_in->event = event_append(session, &copy, true);
+	stand_in->event->per_cpu = stand_in->event->resting = true;
 }
 
-static void record_choose_switches(struct recorder *recorder)
+static void plan_switches(struct recorder *recorder)
 {
-	if (sampling.off_cpu) {
-		struct event *event = recorder->waits.event =
-		        events_add(&recorder->session, "context-switches", false);
+	if (recorder->settings.off_cpu) {
+		struct event *event = events_add(
+		        &recorder->session, (struct event_request){ "context-switches", NULL });
 
 		strcpy(event->is.name, "offcpu-time");
 		event->is.period = 1;
 		event->per_cpu = event->always_on = true;
+		recorder->waits.event = event;
 	}
-	recorder->switches = events_add(&recorder->session, "dummy:u", true);
-	recorder->switches->per_cpu = recorder->switches->always_on = true;
+	recorder->helpers.switches = event_add_internal(&recorder->session, "dummy:u");
+	recorder->helpers.switches->per_cpu = recorder->helpers.switches->always_on = true;
 }
 
-static void record_choose_events(struct recorder *recorder)
+/* Waits are in time, and so is the CPU's work beside them. Else cycles are best, if they can be sampled. */
+static const char *default_event(struct recorder *recorder)
+{
+	if (recorder->settings.off_cpu || recorder->settings.wall)
+		return "cpu-clock";
+	const char *why_not = trial_interrupt(&recorder->session.machine);
+
+	if (!why_not)
+		why_not = cpus_without_pmu(&recorder->session);
+	recorder_note(recorder, RULE_SUBSTITUTED, why_not);
+	return why_not ? "cpu-clock" : "cycles";
+}
+
+static void plan_events(struct recorder *recorder)
 {
 	struct session *session = &recorder->session;
+	struct helper_events *helpers = &recorder->helpers;
 
-	events_add_given(session);
-	if (!event_lists.count &&
-	    (sampling.off_cpu || sampling.wall)) { /* time, as the waits are */
-		events_add(session, "cpu-clock", false);
-	} else if (!event_lists.count) {
-		const char *why_not = trial_interrupt(&session->machine);
+	EACH (request, recorder->settings.events)
+		events_add(session, *request);
+	if (!session->events.count)
+		events_add(session, (struct event_request){ default_event(recorder), NULL });
+	size_t sampled_events = session->events.count;
 
-		why_not = why_not ? why_not : cpus_without_pmu(session);
-		if (why_not)
-			*PUSH(recorder->notes) =
-			        text_of("sampling cpu-clock in place of cycles: %s", why_not);
-		events_add(session, why_not ? "cpu-clock" : "cycles", false);
-	}
 	EACH (event, session->events) {
-		recorder->twin.pace = record_choose_rate(recorder, *event);
 		(*event)->per_cpu = true;
-		/* Samples that may come in bursts would overrun a ring of the largest copies. */
-		if (recorder->copy_may_shrink &&
-		    (recorder->twin.pace            ? recorder->twin.pace
-		     : pmu__is_clock(&(*event)->is) ? (*event)->is.period
-		                                    : 0) < MILLISECOND / 2 &&
-		    !((*event)->is.flags & PMU__FREQ && (*event)->is.period <= 2000))
-			recorder->attr.sample_stack_user = LEAST_STACK_COPY;
+		recorder->stand_in.pace = plan_period(recorder, &(*event)->is);
+		plan_check_round_rate(recorder, &(*event)->is);
+		if (recorder->plan.copy_may_shrink &&
+		    !comes_steadily(&(*event)->is, recorder->stand_in.pace))
+			recorder->plan.attr.sample_stack_user = LEAST_STACK_COPY;
 	}
 	weak_groups_fit(session);
-	if (PMU_WITH_WAITS && (sampling.off_cpu || sampling.switch_events))
-		record_choose_switches(recorder);
-	recorder->tracker = events_add(session, "dummy:u", true);
-	recorder->tracker->per_cpu = recorder->tracker->always_on = true;
-	recorder->clock = events_add(
-	        session, session->target.whole_cpus ? "cpu-clock:u" : "task-clock:u", true);
+	if (PMU_WITH_WAITS && (recorder->settings.off_cpu || recorder->settings.switch_events))
+		plan_switches(recorder);
+	helpers->tracker = event_add_internal(session, "dummy:u");
+	helpers->tracker->per_cpu = helpers->tracker->always_on = true;
+	session->census.is_kept = !session->target.whole_cpus;
+	witnesses_choose(session);
+	helpers->clock = session->target.whole_cpus ? event_add_internal(session, "cpu-clock:u")
+	                                            : session->witness.clock;
 	/* When like tasks switch, the kernel trades their counts pair by pair, and between the first
 	 * thread and its children it pairs the wrong ones. An event that they do not inherit makes
 	 * them unlike. */
-	if (sampling.thread_counts)
-		recorder->anchor = events_add(session, "dummy:u", true);
-	record_choose_twin(recorder);
-	recorder->tallies = allocate(session->events.count * sizeof *recorder->tallies);
+	if (recorder->settings.thread_counts)
+		helpers->anchor = event_add_internal(session, "dummy:u");
+	plan_stand_in(recorder, sampled_events);
 }
 
 /* Under --wall, running threads get their stacks from cpu-clock, where that can be had. */
@@ -16654,126 +19038,169 @@ static bool wall_can_sample(const struct target *target)
 	struct rlimit files;
 
 	getrlimit(RLIMIT_NOFILE, &files);
-	return !sampling.stop_threads &&
-	       EVENTS * target->threads.count * target->cpus.count < files.rlim_max / 2 &&
+	return EVENTS * target->threads.count * target->cpus.count < files.rlim_max / 2 &&
 	       pmu__try(pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY),
 	                MAX(target->threads.items->tid, 0), -1, 0) == 0;
 }
 
-static void record_choose_wall(struct recorder *recorder)
+static void plan_wall(struct recorder *recorder)
 {
 	struct wall_clock *wall = &recorder->waits.wall;
 
-	wall->step = SECOND / recorder->frequency;
-	if (sampling.stop_threads)
+	wall->step = SECOND / recorder->plan.frequency;
+	if (recorder->settings.stop_threads) {
 		wall->stack_period = wall->step;
-	if (!wall_can_sample(&recorder->session.target))
-		return;
-	recorder->frequency = MAX(recorder->frequency, WALL_CPU_FREQUENCY);
-	wall->stack_period = SECOND / recorder->frequency;
-	record_choose_events(recorder);
+	} else if (wall_can_sample(&recorder->session.target)) {
+		recorder->plan.frequency = MAX(recorder->plan.frequency, WALL_CPU_FREQUENCY);
+		wall->stack_period = SECOND / recorder->plan.frequency;
+		plan_events(recorder);
+	}
 }
 
-/* ==== 81. Running a recorder ============================================
+/* ==== 92. Running a recorder ============================================
  * Opens its events and rings, and follows the target to its end. */
 
-/* Opens a tracepoint with its fields, if their format is known and this user may see them. */
-static bool record_open_fields(struct session *session, struct event *event, struct pmu__attr attr)
+/* The format of a tracepoint's fields, or NULL. */
+static const char *tracepoint_format(const struct pmu__event *event)
 {
 	char system[PMU__NAME_SIZE], name[PMU__NAME_SIZE];
 
-	if (!PMU_WITH_FIELDS || event->is.parts[0].type != PMU__TYPE_TRACEPOINT)
-		return false;
-	pmu__word(name, sizeof name, pmu__word(system, sizeof system, event->is.name, ":"), ":/");
-	attr.sample_type |= PMU__SAMPLE_RAW;
-	event->format = tracing_text(brief("%s/%s/format", system, name));
-	if (!event->format || !event_open(session, event, attr))
-		event->format = NULL;
-	return event->format;
+	if (!PMU_WITH_FIELDS || event->parts[0].type != PMU__TYPE_TRACEPOINT)
+		return NULL;
+	pmu__word(name, sizeof name, pmu__word(system, sizeof system, event->name, ":"), ":/");
+	return tracing_text(brief("%s/%s/format", system, name));
 }
 
-static void record_open(void *context)
+/* What the tracker, or the event of switches, asks for. */
+static struct pmu__attr reporter_attr(const struct recorder *recorder, const struct event *event)
+{
+	struct pmu__attr attr = recorder->plan.attr;
+
+	attr.sample_type &= PMU__SAMPLE_TID | PMU__SAMPLE_TIME | PMU__SAMPLE_ID | PMU__SAMPLE_CPU;
+	attr.sample_regs_user = attr.sample_stack_user = 0;
+	if (event == recorder->helpers.switches) {
+		attr.flags |= PMU__CONTEXT_SWITCH;
+		return attr;
+	}
+	attr.flags |= PMU__MMAP | PMU__MMAP2 | PMU__BUILD_ID | PMU__COMM | PMU__COMM_EXEC |
+	              PMU__TASK | PMU__WATERMARK;
+	attr.wakeup_watermark = 1;
+	return attr;
+}
+
+static struct pmu__attr sampled_attr(const struct recorder *recorder, const struct event *event)
+{
+	struct pmu__attr attr = recorder->plan.attr;
+
+	attr.sample_period = event->is.period;
+	attr.flags |= event->is.flags & PMU__FREQ;
+	/* Asking for the period makes a software event sample every time, whatever its period. At 1
+	 * that is right, also for a tracepoint that counts nanoseconds. */
+	if (event->is.flags & PMU__FREQ || event->is.period == 1)
+		attr.sample_type |= PMU__SAMPLE_PERIOD;
+	if (recorder->settings.thread_counts)
+		attr.flags |= PMU__INHERIT_STAT;
+	if (event->resting)
+		attr.flags &= ~PMU__ENABLE_ON_EXEC;
+	if (recorder->plan.sees_outsiders &&
+	    pmu__is_clock(&event->is)) /* the idle task has their id */
+		attr.flags |= PMU__EXCLUDE_IDLE;
+	return attr;
+}
+
+/* The events that have rings of their own. */
+static bool is_reporter(const struct recorder *recorder, const struct event *event)
+{
+	return event == recorder->helpers.tracker || event == recorder->helpers.switches;
+}
+
+static bool is_sampled(const struct recorder *recorder, const struct event *event)
+{
+	return !event->internal || event == recorder->stand_in.event;
+}
+
+/* A tracepoint comes with its fields, if their format is known and this user may see them. */
+static bool recorder_open_event(struct recorder *recorder, struct event *event)
+{
+	struct session *session = &recorder->session;
+	struct pmu__attr attr = { .flags = event == recorder->helpers.anchor
+		                                   ? 0
+		                                   : target_flags(&session->target) };
+
+	if (is_reporter(recorder, event))
+		attr = reporter_attr(recorder, event);
+	else if (is_sampled(recorder, event))
+		attr = sampled_attr(recorder, event);
+	if (event->always_on && session->target.is_command)
+		attr.flags |= PMU__ENABLE_ON_EXEC;
+	struct pmu__attr with_fields = attr;
+
+	with_fields.sample_type |= PMU__SAMPLE_RAW;
+	return (tracepoint_format(&event->is) && event_open(session, event, with_fields)) ||
+	       event_open(session, event, attr);
+}
+
+static void recorder_open_events(void *context)
 {
 	struct recorder *recorder = context;
-	const struct target *target = &recorder->session.target;
 
 	EACH (item, recorder->session.events) {
 		struct event *event = *item;
-		struct pmu__attr attr = recorder->attr;
 
-		attr.sample_period = event->is.period;
-		/* Asking for the period makes a software event sample every time, whatever its period. At 1
-		 * that is right, also for a tracepoint that counts nanoseconds. */
-		attr.sample_type |= event->is.flags & PMU__FREQ || event->is.period == 1
-		                            ? PMU__SAMPLE_PERIOD
-		                            : 0;
-		attr.flags |= (event->is.flags & PMU__FREQ) |
-		              (sampling.thread_counts && !event->added ? PMU__INHERIT_STAT : 0);
-		if (event == recorder->twin.event) {
-			attr.flags &= ~PMU__ENABLE_ON_EXEC;
-			if (attr.sample_stack_user > TWIN_STACK_COPY + 8192)
-				attr.sample_stack_user = TWIN_STACK_COPY;
-		}
-		if (event->always_on && target->is_command)
-			attr.flags |= PMU__ENABLE_ON_EXEC;
-		if (event == recorder->tracker || event == recorder->switches) {
-			attr.sample_type &= PMU__SAMPLE_TID | PMU__SAMPLE_TIME | PMU__SAMPLE_ID |
-			                    PMU__SAMPLE_CPU;
-			attr.sample_regs_user = attr.sample_stack_user = 0;
-			attr.wakeup_watermark = event == recorder->tracker;
-			attr.flags |= event == recorder->switches
-			                      ? PMU__CONTEXT_SWITCH
-			                      : PMU__MMAP | PMU__MMAP2 | PMU__BUILD_ID | PMU__COMM |
-			                                PMU__COMM_EXEC | PMU__TASK | PMU__WATERMARK;
-		}
-		if (event == recorder->clock || event == recorder->anchor)
-			attr = (struct pmu__attr){ .flags = event == recorder->clock
-				                                    ? target_flags(target)
-				                                    : 0 };
-		if (!record_open_fields(&recorder->session, event, attr) &&
-		    !event_open(&recorder->session, event, attr))
-			fail(PMU_WITH_WAITS && !target->whole_cpus &&
-			                     (event->error == PMU_BLOCKED ||
-			                      event->error == PMU_NO_PERF_EVENTS ||
-			                      event->error == PMU_NOT_PERMITTED)
-			             ? "%s: %s; or use --wall, which needs no perf_event"
-			             : "%s: %s",
-			     event->is.name, event->problem);
-	}
-}
-
-/* The events that have rings of their own; NULL for those of the samples. */
-static const struct event *ring_kind(const struct recorder *recorder, const struct event *event)
-{
-	return event == recorder->tracker || event == recorder->switches ? event : NULL;
-}
-
-/* Points an event's counters at their rings, and notes the ids that its records will bear. */
-static void record_connect(struct recorder *recorder, struct event *event)
-{
-	const struct tap *end = NULL;
-	size_t siblings = 0;
-
-	event_read(event);
-	EACH (tap, event->taps) {
-		if (!end || tap == end) {
-			end = taps_of_thread_end(event, tap);
-			siblings = 0;
-			for (const struct tap *sibling = tap; sibling < end; sibling++)
-				siblings += sibling->fd >= 0;
-		}
-		if (tap->fd < 0)
+		if (recorder_open_event(recorder, event))
 			continue;
-		struct event_id id = { .id = tap->now.id, .event = event, .siblings = siblings };
-		if (!ring_kind(recorder, event))
-			memcpy(dict_get(&recorder->event_ids, &id, sizeof id.id, sizeof id), &id,
-			       sizeof id);
-		EACH (ring, recorder->session.rings)
-			if (ring->tap != tap && ring->tap->cpu == tap->cpu &&
-			    ring_kind(recorder, ring->owner) == ring_kind(recorder, event) &&
-			    !pmu__ioctl(tap->fd, PMU__EVENT_IOC_SET_OUTPUT, ring->tap->fd))
-				fail_to("share the buffer of", event->is.name);
+		bool shut_out = event->error == PMU_BLOCKED || event->error == PMU_NO_PERF_EVENTS ||
+		                event->error == PMU_NOT_PERMITTED;
+		const char *other_way = "";
+
+		if (PMU_WITH_WAITS && shut_out)
+			other_way = recorder->session.target.whole_cpus
+			                    ? "; or use --wall on a command or -p, or `pmu stat`, "
+			                      "which need no perf_event"
+			                    : "; or use --wall, which needs no perf_event";
+		fail("%s: %s%s", event->is.name, event->problem, other_way);
 	}
+}
+
+/* Notes the ids that an event's records will bear. */
+static void sources_add(struct sources *sources, struct event *event)
+{
+	event_read(event);
+	for (struct tap *first = event->taps.items, *end; first <= LAST(event->taps); first = end) {
+		size_t siblings = 0;
+
+		end = taps_of_thread_end(event, first);
+		for (const struct tap *tap = first; tap < end; tap++)
+			siblings += tap->fd >= 0;
+		for (const struct tap *tap = first; tap < end; tap++) {
+			struct event_id source = { .id = tap->now.id,
+				                   .event = event,
+				                   .siblings = siblings };
+
+			if (tap->fd >= 0)
+				memcpy(dict_get(&sources->by_id, &source.id, sizeof source.id,
+				                sizeof source),
+				       &source, sizeof source);
+		}
+	}
+}
+
+/* Points an event's counters at their rings: a reporter's own, or those that all samples share. */
+static void recorder_connect(struct recorder *recorder, struct event *event)
+{
+	const struct session *session = &recorder->session;
+	size_t first = session->rings.count, end = 0;
+
+	for (size_t i = 0; i < session->rings.count; i++) {
+		const struct event *owner = session->rings.items[i].owner;
+
+		if (is_reporter(recorder, event) ? owner == event : !is_reporter(recorder, owner)) {
+			first = MIN(first, i);
+			end = i + 1;
+		}
+	}
+	if (!rings_share(session, event, first, end))
+		fail_to("share the buffer of", event->is.name);
 }
 
 /* What pmu may spend on each of its two kinds of buffer: an eighth of the memory at hand. */
@@ -16791,95 +19218,125 @@ static uint64_t buffer_room(void)
 	        1024 * number_or(file_field("/proc/meminfo", "MemAvailable:"), unused / 1024);
 	uint64_t room = available - MIN(available / 2, 16 << 20);
 	/* The limit of pmu's cgroup and of each above it; then that of a container under cgroup v1. */
-	char *group = text_of("/%s", file_field("/proc/self/cgroup", "0::/"));
-	for (char *slash = strchr(group, '\0'); slash; slash = strrchr(group, '/')) {
-		*slash = '\0';
-		pmu__file(text, sizeof text, "/sys/fs/cgroup%s/memory.max", group);
+	for (const char *group = task_cgroup(getpid()); group; group = cgroup_parent(group)) {
+		pmu__file(text, sizeof text, "%s/memory.max", group);
 		room = MIN(room, number_or(text, UINT64_MAX));
 	}
 	pmu__file(text, sizeof text, "/sys/fs/cgroup/memory/memory.limit_in_bytes");
 	return MIN(MIN(room, number_or(text, UINT64_MAX)), space.rlim_cur) / 8;
 }
 
-/* Samples share one ring a CPU. Tasks and mappings have their own, so that neither's loss is taken
- * for the other's. */
-static void record_map_rings(struct recorder *recorder, uint64_t room)
+/* The size of each CPU's ring of samples. A default is as large as there is `room` for. */
+static size_t sample_ring_size(const struct recorder *recorder, uint64_t room)
 {
-	struct session *session = &recorder->session;
-	uint64_t wanted = recorder->architecture
-	                          ? (session->target.cpus.count <= 16 ? 4 << 20 : 1 << 20)
-	                          : 512 << 10;
-	size_t size = pmu__page_size();
+	enum { MANY_CPUS = 16, LEAST_RING = 32 << 10, SAMPLE_HEAD = 2048 };
+	const struct sample_plan *plan = &recorder->plan;
+	size_t cpus = recorder->session.target.cpus.count, size = pmu__page_size();
+	uint32_t copy = plan->copy_may_shrink ? LEAST_STACK_COPY : plan->attr.sample_stack_user;
+	uint64_t wanted = 512 << 10;
 
-	while (wanted > 32 << 10 && wanted * session->target.cpus.count > room)
+	if (plan->architecture)
+		wanted = cpus <= MANY_CPUS ? 4 << 20 : 1 << 20;
+	while (wanted > MAX(LEAST_RING, 2 * copy + SAMPLE_HEAD) && wanted * cpus > room)
 		wanted /= 2;
-	if (!recorder->copy_may_shrink)
-		wanted = MAX(wanted, 2 * recorder->attr.sample_stack_user);
-	if (sampling.pages)
-		wanted = size_option("-m", sampling.pages) *
-		         (pmu__whole_number(sampling.pages, 10, &wanted) ? size : 1);
-	refuse_if(wanted > 1 << 30, "-m is at most 1G");
+	if (recorder->settings.ring_size)
+		wanted = recorder->settings.ring_size;
 	while (size < wanted)
 		size *= 2;
-	if (size <=
-	    (recorder->copy_may_shrink ? LEAST_STACK_COPY : recorder->attr.sample_stack_user) +
-	            2048)
-		fail("-m is too small for one stack copy of %u bytes",
-		     recorder->copy_may_shrink ? LEAST_STACK_COPY
-		                               : recorder->attr.sample_stack_user);
-	rings_add(session, recorder->tracker, MAX(MIN(size / 4, 512 << 10), MIN(size, 64 << 10)),
-	          0);
-	if (recorder->switches)
-		rings_add(session, recorder->switches, MAX(size / 4, pmu__page_size()),
-		          session->rings.count);
-	size_t first = session->rings.count;
-	for (size_t i = 0; !session->events.items[i]->added; i++)
-		rings_add(session, session->events.items[i], size, first);
-	rings_map(session);
-	recorder->rings_shrank = LAST(session->rings)->map.size < size;
+	if (size <= copy + SAMPLE_HEAD)
+		fail("-m is too small for one stack copy of %u bytes", copy);
+	return size;
 }
 
-/* Opens the events and their rings. If those turn out to hold under a dozen stack copies, starts again
- * with smaller copies. */
-static void record_start(struct recorder *recorder, uint64_t room)
+/* Samples share one ring a CPU. Tasks and mappings have their own, so that neither's loss is taken
+ * for the other's. */
+static void recorder_map_rings(struct recorder *recorder, size_t size)
 {
 	struct session *session = &recorder->session;
 
-	for (;;) {
-		target_open(session, record_open, recorder);
-		record_map_rings(recorder, room);
-		uint32_t fits = (uint32_t)MAX(LAST(session->rings)->map.size / 12 / 8 * 8,
-		                              LEAST_STACK_COPY);
+	rings_add(session, recorder->helpers.tracker,
+	          MAX(MIN(size / 4, 512 << 10), MIN(size, 64 << 10)), 0);
+	if (recorder->helpers.switches)
+		rings_add(session, recorder->helpers.switches, MAX(size / 4, pmu__page_size()),
+		          session->rings.count);
+	size_t first = session->rings.count;
 
-		if (!recorder->copy_may_shrink || fits >= recorder->attr.sample_stack_user)
+	for (size_t i = 0; !session->events.items[i]->internal; i++)
+		rings_add(session, session->events.items[i], size, first);
+	rings_map(session);
+	recorder->plan.rings_shrank = LAST(session->rings)->map.size < size;
+}
+
+/* The size from which stacks are unwound, or 0 if they are not. */
+static uint32_t unwound_from(const struct sample_plan *plan)
+{
+	return plan->architecture && !plan->by_kernel ? plan->attr.sample_stack_user : 0;
+}
+
+static void recorder_add_series(struct recorder *recorder, const struct event *event)
+{
+	struct series *series =
+	        series_new(recorder->model, &event->attr, intern(sampled_name(event)));
+
+	series->stack_copy = unwound_from(&recorder->plan);
+	if (event->attr.sample_type & PMU__SAMPLE_RAW)
+		series->format = tracepoint_format(&event->is);
+	if (PMU_WITH_WAITS && event == recorder->waits.event) {
+		series->attr.config = PMU__COUNT_SW_BPF_OUTPUT; /* as perf has it */
+		series->is_wait = true;
+		recorder->waits.series = series;
+	}
+}
+
+/* Opens the events and their rings. If those turn out to hold few stack copies, starts again with
+ * smaller copies. */
+static void recorder_open_rings(struct recorder *recorder)
+{
+	enum { FEWEST_COPIES = 12 };
+	struct session *session = &recorder->session;
+	struct sample_plan *plan = &recorder->plan;
+	uint64_t room = buffer_room();
+
+	for (;;) {
+		target_open(session, recorder_open_events, recorder);
+		recorder_map_rings(recorder, sample_ring_size(recorder, room));
+		uint32_t fits = (uint32_t)MAX(
+		        LAST(session->rings)->map.size / FEWEST_COPIES / 8 * 8, LEAST_STACK_COPY);
+
+		if (!plan->copy_may_shrink || fits >= plan->attr.sample_stack_user)
 			break;
-		recorder->attr.sample_stack_user = fits;
-		for (; session->rings.count; session->rings.count--)
-			pmu__ring_unmap(&LAST(session->rings)->map);
+		plan->attr.sample_stack_user = fits;
+		rings_close(session);
 		EACH (event, session->events)
 			event_close(*event);
 	}
-	EACH (event, session->events)
-		if (!(*event)->added || ring_kind(recorder, *event) ||
-		    *event == recorder->twin.event)
-			record_connect(recorder, *event);
-	EACH (event, session->events)
-		if (!(*event)->added && !sampling.wall)
-			series_new(recorder->model, &(*event)->attr, intern(sampled_name(*event)))
-			        ->format = (*event)->format;
-	if (PMU_WITH_WAITS && recorder->waits.event) { /* as perf names it */
-		recorder->waits.series = *LAST(recorder->model->series);
-		recorder->waits.series->attr.config = PMU__COUNT_SW_BPF_OUTPUT;
+	EACH (event, session->events) {
+		if (is_sampled(recorder, *event))
+			sources_add(&recorder->sources, *event);
+		if (is_sampled(recorder, *event) || is_reporter(recorder, *event))
+			recorder_connect(recorder, *event);
+		if (!(*event)->internal && !recorder->settings.wall)
+			recorder_add_series(recorder, *event);
 	}
-	bool has_clock = recorder->tracker->attr.flags & PMU__USE_CLOCKID;
-	refuse_if(PMU_WITH_EXTRAS && sampling.clock && !has_clock, "-k needs Linux 4.1");
-	recorder->model->origin.monotonic = has_clock && run_clock == CLOCK_MONOTONIC;
-	if (has_clock)
-		recorder->model->origin.boot = clock_now(CLOCK_REALTIME) - now() + 1;
 	spill_start(recorder, room);
 }
 
-static void record_start_wall(struct recorder *recorder)
+static void wall_refuse_unreadable(const struct target *target, bool may_stop)
+{
+	EACH (thread, target->threads) {
+		uint64_t tracer =
+		        may_stop ? number_or(task_status(thread->tid, "TracerPid:"), 0) : 0;
+
+		if (tracer)
+			fail("--stop-threads: process %d has another tracer, %d; end that first",
+			     thread->pid, (int)tracer);
+		if (call_read((uint32_t)thread->tid, &(struct call){ 0 }) == ACTIVITY_UNKNOWN &&
+		    task_lives(thread->tid, false))
+			fail("--wall: %s", why_unreadable(thread->pid));
+	}
+}
+
+static void recorder_open_wall(struct recorder *recorder)
 {
 	struct session *session = &recorder->session;
 	struct pmu__attr attr = { .type = PMU__TYPE_SOFTWARE,
@@ -16889,30 +19346,21 @@ static void record_start_wall(struct recorder *recorder)
 		                  .flags = PMU__FREQ | PMU__SAMPLE_ID_ALL | PMU__USE_CLOCKID,
 		                  .clockid = run_clock };
 
-	if (session->command.words && !session->command.pid)
-		command_prepare(&session->command);
-	if (session->target.is_command)
-		*session->target.threads.items =
-		        (struct thread){ session->command.pid, session->command.pid };
-	EACH (thread, session->target.threads)
-		if ((call_read((uint32_t)thread->tid, &(struct call){ 0 }) == ACTIVITY_UNKNOWN ||
-		     (sampling.stop_threads &&
-		      number_or(task_status(thread->tid, "TracerPid:"), 0))) &&
-		    task_lives(thread->tid, false))
-			fail("--wall: %s", why_unreadable(thread->pid));
+	target_prepare_command(session);
+	wall_refuse_unreadable(&session->target, recorder->settings.stop_threads);
 	if (access(brief("%s/thread-self/children", proc(0)), F_OK) != 0 &&
 	    !session->target.no_inherit)
-		recorder->left_out = "this kernel lacks CONFIG_PROC_CHILDREN, so new child "
-		                     "processes are left out";
-	recorder->waits.series = series_new(recorder->model, &attr, intern("wall-clock"));
-	if (recorder->tracker)
-		return;
-	recorder->tallies = allocate(sizeof *recorder->tallies);
-	recorder->model->origin.monotonic = run_clock == CLOCK_MONOTONIC;
-	recorder->model->origin.boot = clock_now(CLOCK_REALTIME) - now() + 1;
+		recorder_note(recorder, RULE_CHILDREN_LEFT_OUT,
+		              "this kernel lacks CONFIG_PROC_CHILDREN, so new child processes are "
+		              "left out");
+	struct series *series = recorder->waits.series =
+	        series_new(recorder->model, &attr, intern("wall-clock"));
+
+	series->is_wait = true;
+	series->stack_copy = MOST_STACK_COPY;
 }
 
-static void describe_target(const struct recorder *recorder)
+static void describe_target(struct recorder *recorder)
 {
 	struct sink *sink = recorder->sink;
 	const struct command *command = &recorder->session.command;
@@ -16927,9 +19375,9 @@ static void describe_target(const struct recorder *recorder)
 		                                     .tid = (uint32_t)command->pid },
 		              brief("%.15s", base_name(*command->words)));
 	if (target->whole_cpus && !pmu__directory_open(&processes, "%s", proc(0)))
-		store_message(sink, true,
-		              "without a /proc of this pid namespace, processes that were "
-		              "already running have no names; mount one");
+		recorder_note(recorder, RULE_NO_PROC, "");
+	if (recorder->plan.sees_outsiders)
+		describe_name(sink, &(struct pmu__sample){ 0 }, "[outside]");
 	for (const char *name; (name = pmu__directory_next(&processes, "*"));)
 		if (number_or(name, 0))
 			describe_process(sink, (int)number_or(name, 0), 0);
@@ -16949,14 +19397,10 @@ static void record_first_threads(struct recorder *recorder, const struct event *
 	const struct target *target = &recorder->session.target;
 	struct tap *tap = event->taps.items;
 
-	if (recorder->sink->full || recorder->tracker_lost ||
-	    recorder->tallies[event->index].threads_reported !=
-	            (target->no_inherit ? 0 : recorder->forks)) {
-		store_message(recorder->sink, true,
-		              "%s: -s leaves out the first thread, and those that the kernel did "
-		              "not report as they ended, and may have cost samples; use `pmu stat "
-		              "--per-thread`",
-		              sampled_name(event));
+	if (recorder->sink->full || recorder->window.mappings_in_doubt ||
+	    recorder->window.tallies[event->index].threads_reported !=
+	            (target->no_inherit ? 0 : recorder->window.tasks)) {
+		recorder->window.threads_unreported = true;
 		return;
 	}
 	EACH (thread, target->threads) {
@@ -16974,52 +19418,73 @@ static void record_first_threads(struct recorder *recorder, const struct event *
 	}
 }
 
-/* Chooses and opens what is to be sampled. */
-static struct recorder *recorder_new(char **words, struct model *model)
+/* Chooses what is to be sampled. */
+static struct recorder *recorder_new(const struct sampling *settings, const struct target *target,
+                                     char **words, struct model *model)
 {
 	struct recorder *recorder = allocate(sizeof *recorder);
 	struct session *session = &recorder->session;
+	bool waits = PMU_WITH_WAITS && (settings->off_cpu || settings->wall);
 
-	if (PMU_WITH_EXTRAS && sampling.clock)
-		record_choose_clock(sampling.clock);
+	recorder->settings = *settings;
 	recorder->model = model;
 	model_start(model);
 	model->origin.live = model->origin.retires = true;
-	session_start(session);
+	session_start(session, target);
 	target_choose(session, words);
 	target_find_cpus(&session->target);
-	record_choose_fields(recorder);
-	record_check_options(recorder);
-	if (PMU_WITH_WAITS && sampling.wall)
-		record_choose_wall(recorder);
+	refuse_if(settings->thread_counts && session->target.whole_cpus,
+	          "-s needs a command, -p or -t; not -a, -C or -G");
+	refuse_if(waits && session->target.whole_cpus,
+	          "--off-cpu and --wall need a command, -p or -t; for a cgroup, give -p its "
+	          "cgroup.procs");
+	plan_fields(recorder);
+	refuse_if(waits && !recorder->plan.architecture,
+	          "--off-cpu and --wall need an unwinder, and this architecture has none");
+	if (PMU_WITH_WAITS && settings->wall)
+		plan_wall(recorder);
 	else
-		record_choose_events(recorder);
+		plan_events(recorder);
+	session->usage.from_rusage = rusage_covers(&session->target);
+	if (session->target.whole_cpus && !session->target.cgroup)
+		session->usage.wanted = USAGE_BIT(USAGE_IDLE);
+	else if (waits)
+		session->usage.wanted = USAGE_BIT(USAGE_THROTTLED);
 	run_prepare(session);
+	session->run.look_every = 100 * MILLISECOND;
 	return recorder;
 }
 
 static void recorder_open(struct recorder *recorder, struct sink *sink)
 {
-	struct waits *waits = &recorder->waits;
+	struct session *session = &recorder->session;
+	const struct event *tracker = recorder->helpers.tracker;
 
 	recorder->sink = sink;
-	recorder->left_out = target_left_out(&recorder->session.target);
-	if (recorder->tracker)
-		record_start(recorder, buffer_room());
-	if (PMU_WITH_WAITS && sampling.wall)
-		record_start_wall(recorder);
+	recorder_note(recorder, RULE_CHILDREN_LEFT_OUT, target_left_out(&session->target));
+	if (tracker)
+		recorder_open_rings(recorder);
+	if (PMU_WITH_WAITS && recorder->settings.wall)
+		recorder_open_wall(recorder);
+	bool has_clock = !tracker || tracker->attr.flags & PMU__USE_CLOCKID;
+
+	refuse_if(PMU_WITH_EXTRAS && recorder->settings.needs_clock && !has_clock,
+	          "-k needs Linux 4.1");
+	recorder->model->origin.monotonic = has_clock && run_clock == CLOCK_MONOTONIC;
+	if (has_clock)
+		recorder->model->origin.boot = clock_now(CLOCK_REALTIME) - now() + 1;
+	recorder->window = (struct window){ .is_first = true,
+		                            .tallies = allocate((session->events.count + 1) *
+		                                                sizeof(struct tally)) };
 	proc_provide();
-	if (!PMU_WITH_WAITS || !waits->series)
-		return;
-	waits->cgroup = intern(file_field(
-	        brief("%s/cgroup", proc(recorder->session.target.threads.items->pid)), "0::/"));
-	waits->may_stop = sampling.stop_threads;
-	if (waits->may_stop) {
-		recorder->session.command.wait = stops_wait;
-		recorder->session.command.tracer = recorder;
+	if (PMU_WITH_WAITS && recorder->settings.stop_threads) {
+		recorder->waits.may_stop = true;
+		session->command.wait = stops_wait;
+		session->command.tracer = recorder;
 	}
 }
 
+/* Starts the run. */
 static void recorder_run(struct recorder *recorder)
 {
 	struct session *session = &recorder->session;
@@ -17027,22 +19492,18 @@ static void recorder_run(struct recorder *recorder)
 	EACH (event, session->events)
 		if ((*event)->always_on && !session->target.is_command)
 			event_switch(*event, true);
-	if (recorder->tracker)
+	if (recorder->helpers.tracker)
 		describe_target(recorder);
-	EACH (text, recorder->notes)
-		store_message(recorder->sink, false, "%s", *text);
-	if (recorder->left_out)
-		store_message(recorder->sink, true, "%s", recorder->left_out);
-	if (PMU_WITH_WAITS && recorder->waits.series)
-		recorder->waits.throttled = quota_throttled(&recorder->waits);
+	findings_say(&recorder->standing);
 	run_start(session);
+	recorder->window.start = session->run.start;
 	command_check(&session->command);
 	if (PMU_WITH_WAITS && recorder->waits.event && !session->target.is_command)
 		off_cpu_attach(recorder);
 }
 
-/* Follows the target to its end, and returns its status. All but the accounts is then in the sink. */
-static int record_follow(struct recorder *recorder)
+/* Follows the target to its end, and returns its status. The last window can then be judged. */
+static int recorder_follow(struct recorder *recorder)
 {
 	struct session *session = &recorder->session;
 
@@ -17051,33 +19512,112 @@ static int record_follow(struct recorder *recorder)
 		wall_examine(recorder);
 	run_stop(session);
 	uint64_t stopped = now();
+
 	EACH (event, session->events)
-		if ((*event)->always_on)
+		if ((*event)->always_on && *event != session->witness.pulse)
 			event_switch(*event, false);
-	accounts_watch(recorder);
+	cycles_watch(recorder);
 	drain(recorder, true);
 	throttles_end(recorder, stopped);
 	if (PMU_WITH_WAITS && recorder->waits.wall.step)
 		wall_account(recorder);
 	waits_catch_up(recorder, stopped, true);
 	int status = run_end(session);
-	EACH (event, session->events)
-		event_read(*event);
-	if (recorder->tracker)
-		recorder->tracker_lost = MAX(recorder->tracker_lost,
-		                             event_total(&session->target, recorder->tracker).lost);
-	for (size_t i = 0; sampling.thread_counts && i < recorder->model->series.count; i++)
+
+	witnesses_hear(session);
+	for (size_t i = 0; recorder->settings.thread_counts && i < recorder->model->series.count;
+	     i++)
 		record_first_threads(recorder, session->events.items[i]);
 	return status;
 }
 
-/* ==== 82. Switching files ===============================================
+/* ==== 93. Windows =======================================================
+ * Ends one window and begins the next while the run goes on: for a table of top, or a new file. */
+
+/* Samples go on coming after the counters were read. The count grows to cover those, but never past
+ * a second reading: in frequency mode, samples may stand for more than was counted. */
+static void count_advance(const struct recorder *recorder, const struct event *event)
+{
+	struct tally *tally = &recorder->window.tallies[event->index];
+	const struct event *counter = pmu__is_clock(&event->is) ? recorder->helpers.clock : event;
+	uint64_t surplus = tally->period;
+
+	spend(&surplus,
+	      tally->carried + reconcile(recorder, event, (struct usage){ 0 }).accounts.counted);
+	for (size_t i = 0; surplus && i < counter->taps.count; i++) {
+		struct tap again = counter->taps.items[i];
+
+		tap_read(&again);
+		tally->advance += spend(&surplus, again.now.raw - counter->taps.items[i].now.raw);
+	}
+}
+
+/* Brings the sink and the counts up to this moment, so that the window can be judged. */
+static void window_catch_up(struct recorder *recorder)
+{
+	struct session *session = &recorder->session;
+	uint64_t time = now();
+
+	session->usage.from_rusage = false; /* the command's rusage is of no one window */
+	witnesses_hear(session);
+	if (session->run.on)
+		usage_update(&session->usage, &session->target, true);
+	drain(recorder, false);
+	for (size_t i = 0; i < recorder->model->series.count && !recorder->settings.wall; i++)
+		count_advance(recorder, session->events.items[i]);
+	waits_catch_up(recorder, time, false);
+}
+
+/* The counters run on, and count from the last reading. */
+static void taps_rebase(const struct session *session)
+{
+	EACH (event, session->events) {
+		EACH (tap, (*event)->taps) {
+			tap->base.raw += tap->now.raw;
+			tap->base.enabled += tap->now.enabled;
+			tap->base.running += tap->now.running;
+			tap->base.lost += tap->now.lost;
+			tap->now = tap->before = (struct pmu__count){ .id = tap->now.id };
+		}
+	}
+}
+
+/* Begins the next window, once the last has been judged. */
+static void window_begin(struct recorder *recorder)
+{
+	struct session *session = &recorder->session;
+	struct tally *tallies = recorder->window.tallies;
+
+	taps_rebase(session);
+	EACH (item, recorder->model->series) {
+		const struct accounts *accounts = &(*item)->accounts;
+		struct tally *tally = &tallies[(*item)->index];
+		uint64_t carried = tally->carried + accounts->shares[SHARE_REMAINDER];
+
+		spend(&carried, tally->period - MIN(tally->period, accounts->counted));
+		*tally = (struct tally){ .carried = carried, .repaid = tally->advance };
+	}
+	recorder->window =
+	        (struct window){ .start = session->witness.last_read,
+		                 .elapsed_before = run_elapsed(&session->run),
+		                 .usage_before = usage_total(&session->usage, &session->command),
+		                 .tallies = tallies,
+		                 .tasks = recorder->model->tasks.count };
+	recorder->waits.sums = (struct wait_sums){ 0 };
+	recorder->stand_in.time = 0;
+	recorder->stand_in.exits = recorder->model->exit_count;
+	if (session->census.escaped && !task_lives(session->census.escaped_pid, true))
+		session->census.escaped = NULL;
+}
+
+/* ==== 94. Switching files ===============================================
  * The flight recorder: each file starts with all that the model knows, and has accounts of its own. */
 
 struct flight {
 	const char *path;
 	uint64_t every, size, due; /* when to switch; 0 for never */
 	uint64_t stamp;            /* of the last file, in hundredths of a second */
+	uint64_t most_files;       /* to keep; 0 for all */
 	texts files;
 };
 
@@ -17173,156 +19713,175 @@ static void retell_model(struct sink *sink)
 	free(images.items);
 }
 
-/* The counters run on, and count from here. */
-static void recorder_rebase(struct recorder *recorder)
+/* ==== 95. Files of a recording ==========================================
+ * Begins and ends each file that a recorder writes. There is one, unless it is a flight recorder. */
+
+/* A recorder, with its file sink. */
+struct taping {
+	struct recorder *recorder;
+	struct writer *writer;
+	bool quiet;            /* no line sums up each file */
+	struct flight *flight; /* NULL for a single file */
+};
+
+static void file_begin(const struct taping *taping)
 {
-	EACH (event, recorder->session.events) {
-		EACH (tap, (*event)->taps) {
-			tap->base = (struct pmu__count){ tap->base.raw + tap->now.raw,
-				                         tap->base.enabled + tap->now.enabled,
-				                         tap->base.running + tap->now.running, 0,
-				                         tap->base.lost + tap->now.lost };
-			tap->now = tap->before = (struct pmu__count){ .id = tap->now.id };
-		}
-	}
-	for (size_t i = 0; i < recorder->model->series.count; i++)
-		recorder->tallies[i] = (struct tally){ .carried = recorder->tallies[i].carried,
-			                               .repaid = recorder->tallies[i].advance };
-	memset(&recorder->waits.sums, 0, sizeof recorder->waits.sums);
-	recorder->ends = (struct stack_tally){ 0 };
-	recorder->forks = recorder->model->tasks.count; /* each may have begun a period */
-	recorder->twin = (struct twin){ recorder->twin.event, recorder->twin.pace, 0,
-		                        recorder->model->exit_count, 0 };
-	recorder->tracker_lost = recorder->switches_lost = recorder->sink->warnings = 0;
-	recorder->doubts_told = recorder->doubts;
-	recorder->ring_was_full = false;
-}
+	struct recorder *recorder = taping->recorder;
 
-/* Samples go on coming after the counters were read. The count grows to cover those, but never past
- * a second reading: in frequency mode, samples may stand for more than was counted. */
-static void count_advance(const struct recorder *recorder, const struct event *event)
-{
-	struct tally *tally = &recorder->tallies[event->index];
-	const struct event *counter = pmu__is_clock(&event->is) ? recorder->clock : event;
-	uint64_t surplus = tally->period;
-
-	spend(&surplus, tally->carried + accounts_reconcile(recorder, event).accounts.counted);
-	for (size_t i = 0; surplus && i < counter->taps.count; i++) {
-		struct tap again = counter->taps.items[i];
-
-		tap_read(&again);
-		tally->advance += spend(&surplus, again.now.raw - counter->taps.items[i].now.raw);
-	}
-}
-
-/* Brings the sink and the counts up to this moment, while the run goes on. */
-static void recorder_catch_up(struct recorder *recorder)
-{
-	uint64_t time = now();
-
-	EACH (event, recorder->session.events)
-		event_read(*event);
-	if (recorder->tracker) {
-		drain(recorder, false);
-		for (size_t i = 0; i < recorder->model->series.count && !sampling.wall; i++)
-			count_advance(recorder, recorder->session.events.items[i]);
-		recorder->tracker_lost =
-		        MAX(recorder->tracker_lost,
-		            event_total(&recorder->session.target, recorder->tracker).lost);
-	}
-	waits_catch_up(recorder, time, false);
-}
-
-static void recording_begin(struct recorder *recorder)
-{
-	writer_start((struct writer *)recorder->sink,
-	             recorder->architecture && !recorder->by_kernel);
+	writer_start(taping->writer, unwound_from(&recorder->plan));
 	/* perf complains of a file with none. */
 	describe_kernel_part(recorder->sink, kernel_mapping, 0, 0,
 	                     recorder->model->origin.kernel_anchor_address);
 }
 
-static void recording_end(struct recorder *recorder, bool last_time)
+/* When the window began; and once it has ended, when that was and how much of it was measured. */
+static void put_window(const struct recorder *recorder, bool ended)
 {
-	struct writer *writer = (struct writer *)recorder->sink;
-	struct flight *flight = PMU_WITH_FLIGHT ? recorder->owner : NULL;
+	const struct run *run = &recorder->session.run;
+	uint64_t numbers[] = { recorder->window.start, run->on ? now() : run->on_since,
+		               run_elapsed(run) - recorder->window.elapsed_before };
 
-	jits_refresh(recorder->model, writer, last_time);
-	const char *summary = accounts_close(recorder);
+	if (recorder->model->origin.boot) /* else the samples are on another clock */
+		put_own(recorder->sink, OWN_WINDOW, numbers, ended ? COUNT(numbers) : 1, "", "",
+		        "");
+}
+
+/* What holds for the whole run goes first, so that it is there even if the recorder is killed. */
+static void file_put_standing(const struct recorder *recorder)
+{
+	put_findings(recorder->sink, &recorder->standing);
+	put_window(recorder, false);
+}
+
+static void put_accounts(struct sink *sink, const struct series *series)
+{
+	put_own(sink, OWN_ACCOUNTS, &series->accounts.event, sizeof series->accounts / 8, "", "",
+	        "");
+	if (series->accounts.lost) { /* for perf's own total */
+		record_begin(sink, PMU__RECORD_LOST_SAMPLES, 0);
+		put_word(sink, series->accounts.lost);
+		record_end_with(sink, &(struct pmu__sample){ 0 }, series->index + 1);
+	}
+}
+
+/* The line that sums up a window. Of several events, it gives the stacks of the one that fared worst. */
+static const char *window_summary(const struct recorder *recorder)
+{
+	enum { MOST_EVENTS = 8 };
+	size_t events = recorder->model->series.count;
+	const char *line = "";
+	double whole = -1;
+
+	EACH (item, recorder->model->series) {
+		const struct series *series = *item;
+		const struct tally *tally = &recorder->window.tallies[series->index];
+
+		if (series->stack_copy && tally->stacks.weight &&
+		    (whole < 0 || stacks_whole_percent(&tally->stacks) < whole))
+			whole = stacks_whole_percent(&tally->stacks);
+		if (series->index < MOST_EVENTS)
+			line = brief("%s%s%s samples of %s (%s%s%s)", line, *line ? ", " : "",
+			             grouped(tally->samples), series->name,
+			             coverage_text(&series->accounts, tally->period),
+			             series->accounts.lost
+			                     ? brief(", %s lost", grouped(series->accounts.lost))
+			                     : "",
+			             scarcity_text(&series->attr, tally->samples));
+	}
+	if (events > MOST_EVENTS)
+		line = brief("%s and %zu more events", line, events - MOST_EVENTS);
+	return whole < 0 ? line : brief("%s, %.1f%% of stacks whole", line, whole);
+}
+
+/* Judges the window, and says and stores what is found. Unwound stacks are left to a reader to judge again,
+ * for the samples that it takes. */
+static void file_put_ledger(struct recorder *recorder, bool last_time)
+{
+	findings found = window_judge(recorder, last_time && recorder->window.is_first);
+
+	put_findings(recorder->sink, &found);
+	findings_say(&found);
+	found.count = 0;
+	EACH (series, recorder->model->series) {
+		stacks_judge(*series, &recorder->window.tallies[(*series)->index].stacks, &found);
+		put_accounts(recorder->sink, *series);
+	}
+	if (recorder->plan.by_kernel)
+		put_findings(recorder->sink, &found);
+	findings_say(&found);
+	put_window(recorder, true);
+	free(found.items);
+}
+
+static void file_end(const struct taping *taping, bool last_time)
+{
+	struct writer *writer = taping->writer;
+	struct flight *flight = PMU_WITH_FLIGHT ? taping->flight : NULL;
+
+	jits_refresh(taping->recorder->model, writer, last_time);
+	file_put_ledger(taping->recorder, last_time);
 	if (flight)
 		writer->path = *PUSH(flight->files) = flight_name(flight);
 	writer_finish(writer);
-	if (!sampling.quiet)
-		note("%s: %s, %s KiB", writer->path, summary,
+	if (!taping->quiet)
+		note("%s: %s, %s KiB", writer->path, window_summary(taping->recorder),
 		     grouped((writer->written + 1023) / 1024));
-	if (!flight || !sampling.most_files || flight->files.count <= sampling.most_files)
+	if (!flight || !flight->most_files || flight->files.count <= flight->most_files)
 		return;
 	unlinkat(writer->home, *flight->files.items, 0);
 	free((char *)*flight->files.items);
 	SHIFT(flight->files, 1);
 }
 
+static bool flight_is_due(struct flight *flight, struct run *run, uint64_t written)
+{
+	uint64_t time = now() - run->start;
+	bool signalled = run->own_signal_came;
+
+	run->own_signal_came = false;
+	if (!signalled && (!flight->every || time < flight->due) &&
+	    (!flight->size || written < flight->size))
+		return false;
+	if (flight->every)
+		flight->due = (time / flight->every + 1) * flight->every;
+	return true;
+}
+
 static void flight_round(struct recorder *recorder)
 {
-	struct writer *writer = (struct writer *)recorder->sink;
-	struct flight *flight = recorder->owner;
-	uint64_t time = now() - recorder->session.run.start;
+	const struct taping *taping = recorder->owner;
+	struct writer *writer = taping->writer;
+	struct flight *flight = taping->flight;
 
-	bool signalled = recorder->session.run.own_signal_came;
-
-	recorder->session.run.own_signal_came = false;
-	if (!signalled && (!flight->every || time < flight->due) &&
-	    (!flight->size || writer->written < flight->size))
+	if (!flight_is_due(flight, &recorder->session.run, writer->written))
 		return;
-	flight->due = flight->every ? (time / flight->every + 1) * flight->every : 0;
-	recorder->session.target.gated = true; /* the command's rusage is of no one file */
-	recorder_catch_up(recorder);
-	recording_end(recorder, false);
-	recorder_rebase(recorder);
-	writer->fd = create_beside(writer->home, writer->path = flight->path);
-	if (writer->fd < 0)
-		fail_to("write to", writer->path);
-	writer->sink.buffer.count = 0;
-	writer->written = writer->round_start = writer->images = 0;
-	writer->serial++;
-	recording_begin(recorder);
+	window_catch_up(recorder);
+	file_end(taping, false);
+	window_begin(recorder);
+	writer_next_file(writer, flight->path);
+	file_begin(taping);
 	retell_model(&writer->sink);
-	EACH (text, recorder->notes)
-		put_own(&writer->sink, OWN_MESSAGE, &(uint64_t){ false }, 1, *text, "", "");
-	if (recorder->left_out)
-		store_message(&writer->sink, true, "%s", recorder->left_out);
-	/* Else a file would be full before its first sample. */
-	flight->size = flight->size ? MAX(flight->size, 2 * writer->sink.buffer.count) : 0;
+	if (recorder->plan.sees_outsiders)
+		describe_name(&writer->sink, &(struct pmu__sample){ 0 }, "[outside]");
+	file_put_standing(recorder);
+	if (flight->size) /* else a file could be full before its first sample */
+		flight->size = MAX(flight->size, 2 * writer->sink.buffer.count);
 }
 
-/* As in perf, m is for minutes and M for mebibytes. */
-static void flight_start(struct recorder *recorder, struct writer *writer, const char *when)
+static void flight_start(struct taping *taping, struct flight *flight)
 {
-	struct flight *flight = recorder->owner = allocate(sizeof *flight);
-	const char *unit = when, *units = "smhd";
-	double amount = 0;
-
-	refuse_if(writer->stream || sampling.thread_counts || sampling.max_size,
-	          "--switch-output needs a file, and no -s or --max-size");
-	if (pmu__decimal(&unit, &amount) && *unit && strchr(units, *unit) && !unit[1])
-		flight->every = flight->due = scaled_by(
-		        SECOND, amount * (const double[]){ 1, 60, 3600,
-		                                           86400 }[strchr(units, *unit) - units]);
-	else if (*unit && parse_amount(when, MEASURE_SIZE, 1024, &amount) &&
-	         !pmu__match("ms", unit))
-		flight->size = (uint64_t)amount;
-	if (!flight->every && !flight->size && *when && !pmu__match("signal", when))
-		fail("--switch-output takes signal, a time as in 10s, 5m or 1h, or a size as in "
-		     "4M; not '%s'",
-		     when);
-	flight->path = writer->path;
-	writer->in_parts = true;
-	recorder->model->without_comms = false;
-	recorder->round_ends = flight_round;
-	recorder->session.run.own_signal = SIGUSR2;
+	refuse_if(taping->writer->stream, "--switch-output needs a file");
+	flight->path = taping->writer->path;
+	flight->due = flight->every;
+	taping->flight = flight;
+	taping->writer->in_parts = true;
+	taping->recorder->owner = taping;
+	taping->recorder->round_ends = flight_round;
+	taping->recorder->model->without_comms = false;
+	taping->recorder->session.run.own_signal = SIGUSR2;
 }
 
-/* ==== 83. Input =========================================================
+/* ==== 96. Input =========================================================
  * A recording's bytes, from a file or a pipe, a record at a time. */
 
 enum { INPUT_WINDOW = 4 * RECORD_LIMIT, SECTION_LIMIT = 16 << 20 };
@@ -17550,19 +20109,14 @@ static bool input_was_unpacked(struct input *input)
 	return !status;
 }
 
-/* ==== 84. Reading a recording ===========================================
+/* ==== 97. Reading a recording ===========================================
  * Headers, features and pmu's own records: all that is not a sample or a task's doing. */
 
-enum { ID_LIMIT = 1 << 21, FORMAT_LIMIT = 1 << 14, MESSAGE_LIMIT = 1000 };
+enum { ID_LIMIT = 1 << 21, FORMAT_LIMIT = 1 << 14 };
 
 struct series_id {
 	uint64_t id;
 	struct series *series;
-};
-
-struct message {
-	const char *text;
-	bool is_warning;
 };
 
 /* A record that waits for its turn. */
@@ -17575,18 +20129,17 @@ struct queued {
 
 /* The source that reads a file or a stream. */
 struct recording {
-	struct model model;
+	struct dataset data;
 	struct sink *sink;
 	struct input input;
-	struct dict ids, thread_totals;
+	struct dict ids;
 	size_t id_count, format_count;
 	VECTOR(struct image *) images; /* by number, from 1 */
-	VECTOR(struct message) messages;
 	const struct architecture *architecture;
-	bool marked;                     /* a chain that was cut short says so */
-	struct series *on_cpu, *off_cpu; /* under --wall */
-	bool traced;                     /* by hardware, such as Intel PT */
-	bool unwound, ended, damaged, looked_ahead;
+	uint32_t stack_copy; /* from which the recorder unwound the stacks; 0 if it did not */
+	bool marked;         /* a chain that was cut short says so */
+	bool traced;         /* by hardware, such as Intel PT */
+	bool ended, damaged, out_of_order, looked_ahead;
 	uint64_t unreadable; /* records */
 	struct {
 		VECTOR(struct queued) queue;
@@ -17596,16 +20149,6 @@ struct recording {
 	} playback;
 	struct chain chain;
 };
-
-static void remark(struct recording *recording, bool is_warning, const char *text)
-{
-	inexact = true;
-	EACH (message, recording->messages)
-		if (equal(message->text, text))
-			return;
-	if (recording->messages.count < MESSAGE_LIMIT)
-		*PUSH(recording->messages) = (struct message){ intern(text), is_warning };
-}
 
 static _Noreturn void refuse_recording(const struct recording *recording, const char *why)
 {
@@ -17644,7 +20187,7 @@ static struct series *series_add(struct recording *recording, struct pmu__cursor
 	uint64_t *words[] = { &attr->config, &attr->sample_period, &attr->sample_type,
 		              &attr->read_format, &attr->flags };
 
-	if (recording->model.series.count == EVENT_LIMIT)
+	if (recording->data.model.series.count == EVENT_LIMIT)
 		refuse_recording(recording, "it has more than 4096 events");
 	attr->type = pmu__u32(&from);
 	attr->size = pmu__u32(&from);
@@ -17660,9 +20203,14 @@ static struct series *series_add(struct recording *recording, struct pmu__cursor
 		for (int bit = 0; bit < 64; bit++, flags >>= 1)
 			attr->flags = attr->flags << 1 | (flags & 1);
 	}
-	recording->model.origin.monotonic |=
+	recording->data.model.origin.monotonic |=
 	        attr->flags & PMU__USE_CLOCKID && attr->clockid == CLOCK_MONOTONIC;
-	struct series *series = series_new(&recording->model, attr, attr_name(attr));
+	struct series *series = series_new(&recording->data.model, attr, attr_name(attr));
+	if (attr->sample_type & PMU__SAMPLE_STACK_USER)
+		series->stack_copy = MAX((uint32_t)elf_peek(&from, 0, 4), 1);
+	series->is_wait = attr->type == PMU__TYPE_SOFTWARE &&
+	                  attr->config == PMU__COUNT_SW_BPF_OUTPUT &&
+	                  attr->sample_type & PMU__SAMPLE_CALLCHAIN;
 	series->time_offset =
 	        8 * pmu__bit_count(attr->sample_type &
 	                           (PMU__SAMPLE_IDENTIFIER | PMU__SAMPLE_IP | PMU__SAMPLE_TID));
@@ -17686,7 +20234,7 @@ static void series_add_ids(struct recording *recording, struct series *series,
 /* perf gives the records that it makes up the id 0. */
 static struct series *series_by_id(struct recording *recording, uint64_t id)
 {
-	const struct model *model = &recording->model;
+	const struct model *model = &recording->data.model;
 
 	if (model->series.count < 2 || !id)
 		return model->series.count ? *model->series.items : NULL;
@@ -17740,7 +20288,7 @@ static void read_tracing_data(struct recording *recording, struct pmu__cursor fr
 			if (++recording->format_count > FORMAT_LIMIT)
 				refuse_recording(recording,
 				                 "it has more than 16,384 formats of tracepoints");
-			EACH (item, recording->model.series) {
+			EACH (item, recording->data.model.series) {
 				struct series *series = *item;
 
 				if (series->attr.type != PMU__TYPE_TRACEPOINT ||
@@ -17760,7 +20308,7 @@ static void read_tracing_data(struct recording *recording, struct pmu__cursor fr
 
 static void read_feature(struct recording *recording, uint64_t feature, struct pmu__cursor from)
 {
-	struct origin *origin = &recording->model.origin;
+	struct origin *origin = &recording->data.model.origin;
 
 	if (feature == FEATURE_DIRECTORY)
 		refuse_recording(recording, "its samples are in other files (perf record "
@@ -17786,13 +20334,13 @@ static void read_feature(struct recording *recording, uint64_t feature, struct p
 		                           : sized_text(&from));
 	uint32_t attr_size = pmu__u32(&from);
 	for (size_t i = 0;
-	     feature == FEATURE_EVENTS && i < MIN(count, recording->model.series.count); i++) {
+	     feature == FEATURE_EVENTS && i < MIN(count, recording->data.model.series.count); i++) {
 		pmu__take(&from, attr_size);
 		uint64_t ids = pmu__u32(&from);
 		const char *name = sized_text(&from);
 
 		if (pmu__take(&from, 8 * ids) && *name)
-			recording->model.series.items[i]->name = name;
+			recording->data.model.series.items[i]->name = name;
 	}
 }
 
@@ -17847,11 +20395,11 @@ static void read_file_header(struct recording *recording, struct input *input, u
 
 static void recording_open(struct recording *recording, const char *path)
 {
-	struct origin *origin = &recording->model.origin;
+	struct origin *origin = &recording->data.model.origin;
 	struct input *input = &recording->input;
 	struct stat status, result;
 
-	model_start(&recording->model);
+	model_start(&recording->data.model);
 	if (access(brief("%s/data", path), F_OK) == 0 &&
 	    !equal(path, "-")) /* as perf record --kcore leaves it */
 		path = text_of("%s/data", path);
@@ -17860,6 +20408,7 @@ static void recording_open(struct recording *recording, const char *path)
 		                 .path = equal(path, "-") ? "standard input" : path,
 		                 .end = UINT64_MAX,
 		                 .window = allocate(INPUT_WINDOW) };
+	recording->data.path = input->path;
 	if (input->fd < 0 || fstat(input->fd, &status) != 0)
 		fail("cannot read %s: %s%s", path, strerror(errno),
 		     errno == ENOENT ? "; make one with `pmu record`" : "");
@@ -17891,10 +20440,25 @@ static struct image *image_by_number(const struct recording *recording, uint64_t
 	return number - 1 < recording->images.count ? recording->images.items[number - 1] : NULL;
 }
 
+/* A finding from before they had ids keeps its verdict: then every note failed --strict. */
+static void read_finding(struct dataset *data, const uint64_t *numbers, const char *text,
+                         const char *id)
+{
+	struct finding finding = { .id = intern(*id ? id : "stored"),
+		                   .text = intern(text),
+		                   .severity = CAVEAT };
+
+	if (numbers[0])
+		finding.severity = WARNING;
+	else if (numbers[1])
+		finding.severity = NOTE;
+	findings_add(&data->findings, finding);
+}
+
 /* With `ahead`, takes only the names of JIT code, and keeps them apart. */
 static void read_own(struct recording *recording, struct pmu__cursor body, bool ahead)
 {
-	struct model *model = &recording->model;
+	struct model *model = &recording->data.model;
 	struct origin *origin = &model->origin;
 	const uint8_t *magic = pmu__take(&body, 8);
 	unsigned version = pmu__u16(&body), kind = pmu__u16(&body), count = pmu__u16(&body);
@@ -17943,12 +20507,23 @@ static void read_own(struct recording *recording, struct pmu__cursor body, bool 
 		origin->machine = intern(pmu__word(word, sizeof word, strings[1], " "));
 		origin->release = intern(word);
 		origin->command = intern(strings[2]);
-		recording->unwound = numbers[0];
+		if (numbers[0])
+			recording->stack_copy = numbers[2] ? (uint32_t)numbers[2] : MOST_STACK_COPY;
+		EACH (series, model->series) {
+			(*series)->stack_copy = recording->stack_copy;
+			/* pmu gives a sampled clock a period, so one with a frequency is the wall clock. */
+			(*series)->is_wait |= is_clock_attr(&(*series)->attr) &&
+			                      (*series)->attr.flags & PMU__FREQ;
+		}
 		recording->marked = numbers[0] || numbers[1];
 	} else if (kind == OWN_PROBLEM && image) {
 		image->problem = *strings[0] ? intern(strings[0]) : NULL;
 	} else if (kind == OWN_MESSAGE) {
-		remark(recording, numbers[0], strings[0]);
+		read_finding(&recording->data, numbers, strings[0], strings[1]);
+	} else if (kind == OWN_WINDOW) {
+		origin->first_time = numbers[0];
+		origin->last_time = numbers[1];
+		origin->measured = numbers[2];
 	} else if (kind == OWN_ACCOUNTS && numbers[0] < model->series.count) {
 		memcpy(&model->series.items[numbers[0]]->accounts, numbers, sizeof numbers);
 		model->series.items[numbers[0]]->has_accounts = true;
@@ -17977,7 +20552,7 @@ static void look_ahead(struct recording *recording)
 			read_own(recording, body, true);
 	free(ahead.window);
 	free(ahead.section);
-	jit_catch_up(&recording->model.origin);
+	jit_catch_up(&recording->data.model.origin);
 }
 
 /* Java may be asked for its map only after the recording. */
@@ -18027,7 +20602,7 @@ static const struct name_source recorded_name_sources[] = {
 static void read_file_record(struct recording *recording, const struct pmu__header *header,
                              struct pmu__cursor body)
 {
-	struct origin *origin = &recording->model.origin;
+	struct origin *origin = &recording->data.model.origin;
 	struct pmu__cursor whole = body;
 	uint64_t first = pmu__u64(&body);
 
@@ -18047,7 +20622,7 @@ static void read_file_record(struct recording *recording, const struct pmu__head
 	if (header->type == RECORD_OWN)
 		read_own(recording, whole, false);
 	if (origin->has_names)
-		recording->model.name_sources = recorded_name_sources;
+		recording->data.model.name_sources = recorded_name_sources;
 	if (header->type == RECORD_FEATURE)
 		read_feature(recording, first, body);
 	if (header->type == RECORD_BUILD_ID)
@@ -18066,7 +20641,7 @@ static void read_file_record(struct recording *recording, const struct pmu__head
 	}
 }
 
-/* ==== 85. Playing it back ===============================================
+/* ==== 98. Playing it back ===============================================
  * Hands each sample over in time order, with the tasks and mappings as they were then. */
 
 /* perf writes one CPU's records after another's. A round's records are no older than those of the
@@ -18080,9 +20655,9 @@ PMU__INLINE struct series *series_of(struct recording *recording, const struct p
 	const uint64_t before =
 	        PMU__SAMPLE_IP | PMU__SAMPLE_TID | PMU__SAMPLE_TIME | PMU__SAMPLE_ADDR;
 
-	if (recording->model.series.count < 2)
+	if (recording->data.model.series.count < 2)
 		return series_by_id(recording, 0);
-	const struct pmu__attr *first = &(*recording->model.series.items)->attr;
+	const struct pmu__attr *first = &(*recording->data.model.series.items)->attr;
 	uint64_t type = first->sample_type, is_first = type & PMU__SAMPLE_IDENTIFIER;
 	if (!(type & (PMU__SAMPLE_ID | PMU__SAMPLE_IDENTIFIER)) ||
 	    (header->type != PMU__RECORD_SAMPLE && !(first->flags & PMU__SAMPLE_ID_ALL)))
@@ -18110,7 +20685,7 @@ HOT __attribute__((noinline)) static const struct chain *
 play_chain(struct recording *recording, const struct series *series,
            const struct pmu__sample *sample, struct process *process)
 {
-	struct origin *origin = &recording->model.origin;
+	struct origin *origin = &recording->data.model.origin;
 	struct chain *chain = &recording->chain;
 	struct utsname system;
 
@@ -18118,7 +20693,7 @@ play_chain(struct recording *recording, const struct series *series,
 		uname(&system);
 		recording->architecture = architecture_of(origin->machine = intern(system.machine));
 	}
-	chain_build(&recording->model, chain, recording->architecture,
+	chain_build(&recording->data.model, chain, recording->architecture,
 	            series->attr.sample_regs_user, sample, false, process);
 	if (recording->marked && chain->count > 2 &&
 	    (chain->items[chain->count - 2] < PMU__CONTEXT_MAX ||
@@ -18141,7 +20716,7 @@ static __attribute__((noinline)) void play_other(struct recording *recording,
 	bool decoded = pmu__decode(&series->attr, false, &body, &sample);
 
 	/* Old versions of perf make up records with no trailer. */
-	tasks_apply(&recording->model, header, whole, decoded ? sample.time : 0);
+	tasks_apply(&recording->data.model, header, whole, decoded ? sample.time : 0);
 	series->throttles += header->type == PMU__RECORD_THROTTLE;
 	series->lost += header->type == PMU__RECORD_LOST ? elf_peek(&whole, 8, 8) : 0;
 	series->lost_samples +=
@@ -18150,10 +20725,10 @@ static __attribute__((noinline)) void play_other(struct recording *recording,
 		uint32_t pid = pmu__u32(&whole),
 		         key[] = { pmu__u32(&whole), (uint32_t)series->index };
 		struct thread_total *total =
-		        dict_get(&recording->thread_totals, key, sizeof key, sizeof *total);
+		        dict_get(&recording->data.thread_totals, key, sizeof key, sizeof *total);
 
 		total->count += pmu__u64(&whole);
-		total->comm = task_comm(task_get(&recording->model, pid, key[0]));
+		total->comm = task_comm(task_get(&recording->data.model, pid, key[0]));
 	}
 }
 
@@ -18170,17 +20745,17 @@ HOT __attribute__((flatten)) static void play_record(struct recording *recording
 	} else if (pmu__decode(&series->attr, true, &body, &sample)) {
 		struct sighting seen = { series,
 			                 &sample,
-			                 task_again(&recording->model, sample.pid, sample.tid),
+			                 task_again(&recording->data.model, sample.pid, sample.tid),
 			                 NULL,
 			                 mode_of(header),
 			                 header->misc };
 
-		if (!recording->model.origin.time)
-			recording->model.origin.first_time = sample.time;
-		model_advance(&recording->model, sample.time);
+		if (!recording->data.model.origin.first_time)
+			recording->data.model.origin.first_time = sample.time;
+		model_advance(&recording->data.model, sample.time);
 		if (!(series->attr.sample_type & PMU__SAMPLE_STACK_USER))
 			sample.abi = 0; /* registers alone are of no use */
-		if (recording->unwound || sample.abi ||
+		if (recording->stack_copy || sample.abi ||
 		    (recording->sink->wants_stacks &&
 		     series->attr.sample_type & PMU__SAMPLE_CALLCHAIN))
 			seen.chain = play_chain(recording, series, &sample, seen.task->process);
@@ -18257,9 +20832,7 @@ PMU__INLINE void play_later(struct recording *recording, const struct pmu__heade
 	if (time < playback->last_time || !playback->last_time) {
 		heap_add(&playback->heads, time, count);
 		if (time < playback->played)
-			remark(recording, true,
-			       "some records could not be put in time order, so names may be "
-			       "wrong; try pmu record, or perf with a smaller -m and no -z");
+			recording->out_of_order = true;
 	}
 	if (count == playback->queue.capacity)
 		PUSH(playback->queue);
@@ -18304,54 +20877,49 @@ static const char *series_flaw(const struct recording *recording, const struct s
 	               : NULL;
 }
 
-/* Says what is wrong with the recording as a whole, once it has all been read. */
-static void play_verdict(struct recording *recording)
+/* The lines of a recording as a whole, once it has all been read. */
+static void ledger_of_file(struct ledger *ledger, struct recording *recording)
 {
 	const struct input *input = &recording->input;
+	struct origin *origin = &recording->data.model.origin;
 
-	if (!recording->model.series.count)
+	if (input->fault || recording->damaged || (origin->has_names && !recording->ended))
+		ledger_add(ledger, RULE_CUT_SHORT, MAX(input->offset, 1), input->offset,
+		           input->fault ? input->fault : "its end is missing");
+	ledger_add(ledger, RULE_DAMAGED, recording->unreadable, recording->unreadable, NULL);
+	ledger_add_if(ledger, RULE_OUT_OF_ORDER, recording->out_of_order);
+	ledger_add_if(ledger, RULE_JIT_CLOCK, origin->jit_in_doubt);
+	ledger_add_if(ledger, RULE_VMLINUX_UNPLACED,
+	              vmlinux && kernel_image(origin)->loaded && !origin->kernel_anchor_address);
+	ledger_add_if(ledger, RULE_FILE_SHRANK, file_shrank);
+}
+
+/* pmu's own recordings have been judged as they were made. Others tell only of their losses. */
+static void recording_judge(struct recording *recording)
+{
+	struct dataset *data = &recording->data;
+	struct ledger ledger = { 0 };
+
+	if (!data->model.series.count)
 		refuse_recording(recording, "it has no events");
-	if (input->fault || recording->damaged ||
-	    (recording->model.origin.has_names && !recording->ended)) {
-		recording->damaged = true;
-		remark(recording, true,
-		       brief("the recording was cut short (%s); this is what its first %s "
-		             "bytes hold",
-		             input->fault ? input->fault : "its end is missing",
-		             grouped(input->offset)));
-	}
-	if (recording->unreadable) {
-		recording->damaged = true;
-		remark(recording, true,
-		       brief("%s damaged records were left out", grouped(recording->unreadable)));
-	}
-	EACH (item, recording->model.series) {
-		const struct series *series = *item;
+	data->model.origin.last_time = MAX(data->model.origin.last_time, data->model.origin.time);
+	ledger_of_file(&ledger, recording);
+	bool closes = ledger_judge(&ledger, &data->findings);
 
-		if (!series->has_accounts && series_lost(series))
-			remark(recording, true,
-			       brief("%s: at least %s samples were lost; record with a larger -m",
-			             series->name, grouped(series_lost(series))));
-		if (series_flaw(recording, series))
-			remark(recording, true,
-			       brief("%s: %s", series->name, series_flaw(recording, series)));
-		if (!series->has_accounts && series->throttles > series->samples / 100)
-			remark(recording, true,
-			       brief("%s: throttled %s times; record with a lower -F", series->name,
-			             grouped(series->throttles)));
+	EACH (item, data->model.series) {
+		struct series *series = *item;
+
+		ledger = (struct ledger){ .subject = series->name };
+		if (!series->has_accounts) {
+			ledger_add(&ledger, RULE_FOREIGN_LOSS, series_lost(series),
+			           series_lost(series), NULL);
+			ledger_add(&ledger, RULE_FOREIGN_THROTTLES, series->throttles,
+			           series->taken.samples, NULL);
+		}
+		ledger_add_cause(&ledger, RULE_FOREIGN_OPTION, series_flaw(recording, series));
+		series->is_complete = ledger_judge(&ledger, &data->findings) && closes &&
+		                      (!series->has_accounts || series->accounts.complete);
 	}
-	if (recording->model.origin.jit_in_doubt)
-		remark(recording, true,
-		       "JIT code was replaced, and its times are on another clock, so names may be "
-		       "wrong; perf needs -k mono");
-	if (vmlinux && kernel_image(&recording->model.origin)->loaded &&
-	    !recording->model.origin.kernel_anchor_address)
-		remark(recording, true,
-		       "the recording lacks the kernel's address, so names from --vmlinux are "
-		       "wrong unless it was booted with nokaslr");
-	if (file_shrank)
-		remark(recording, true,
-		       "a file shrank while it was being read, so names may be missing");
 }
 
 HOT static void play_input(struct recording *recording)
@@ -18371,12 +20939,12 @@ HOT static void play_input(struct recording *recording)
 			play_round(recording, false);
 		else if (header.type >= RECORD_ATTR)
 			read_file_record(recording, &header, body);
-		else if (!recording->model.series.count)
+		else if (!recording->data.model.series.count)
 			refuse_recording(recording, "its records come before its events; stream it "
 			                            "without --tail-synthesize and --overwrite");
 		else if (!series)
 			recording->unreadable++;
-		else if (recording->model.origin.has_names ||
+		else if (recording->data.model.origin.has_names ||
 		         !(series->attr.sample_type & PMU__SAMPLE_TIME &&
 		           series->attr.flags & PMU__SAMPLE_ID_ALL))
 			play_record(recording, &header, body.at, series);
@@ -18409,605 +20977,122 @@ static void play(struct recording *recording, const char *path)
 	}
 	play_round(recording, true);
 	progress_end();
-	play_verdict(recording);
+	recording_judge(recording);
 }
 
 /* ######## APPLETS ##################################################### */
 
-/* ==== 86. Printing counts ===============================================
- * Text, CSV, JSON and bare values. None of them decides a status. */
+/* ==== 99. Options of a target ===========================================
+ * What `stat`, `record` and `top` all take. */
 
-/* What is shown beside an event. */
-struct rate {
-	double value;
-	const char *unit; /* NULL if there is none */
-	bool percentage;
+static struct {
+	struct target target;
+	struct seconds duration;
+	const char *delay;
+	texts events, filters;
+} targeting;
+
+static const struct option target_options[] = {
+	OPTION_AS(OPTION_LIST, ATTACH, 'p', "pid", "PIDS",
+	          "measure these processes, by number or name", targeting.target.pids),
+	OPTION_WITH(ATTACH, 0, "descendants", "",
+	            "with -p, also the processes that they have started",
+	            targeting.target.descendants),
+	OPTION_AS(OPTION_LIST, ATTACH, 't', "tid", "TIDS", "measure these threads",
+	          targeting.target.tids),
+	OPTION('a', "all-cpus", "", "measure everything, on all CPUs", targeting.target.all_cpus),
+	LIST_OPTION('C', "cpu", "CPUS", "measure everything on these CPUs",
+	            targeting.target.cpu_list),
+	OPTION_AS(OPTION_SOLE, ATTACH, 'G', "cgroup", "CGROUP", "measure this cgroup",
+	          targeting.target.cgroup),
+	OPTION(0, "duration", "SECONDS", "stop after this long", targeting.duration),
+	OPTION('D', "delay", "MS", "start after this long; -1 waits for --control",
+	       targeting.delay),
+	OPTION('i', "no-inherit", "", "leave out new threads and children",
+	       targeting.target.no_inherit),
+	OPTION_WITH(FIELDS, 0, "filter", "EXPRESSION", "on the fields of the -e before it",
+	            targeting.filters),
+	OPTION(0, "inherit", "", "", ignored),
+	OPTION_WITH(EXTRAS, 0, "all-user", "", "only user mode, as with :u",
+	            targeting.target.all_user),
+	OPTION_WITH(EXTRAS, 0, "all-kernel", "", "only kernel mode, as with :k",
+	            targeting.target.all_kernel),
+	OPTION_WITH(CONTROL, 0, "control", "[CHANNEL]",
+	            "obey pmu_control(), fd:N[,ACK] or fifo:PATH[,ACK]", targeting.target.control),
+	OPTION(0, "strict", "", "exit with 124 unless every figure is exact", outcome.strict),
+	{ 0 },
 };
 
-#undef PMU_GROUP
-#undef PMU_CORES
-#undef PMU_METRIC
-#undef PMU_RATIO
-#define PMU_GROUP(names, unit)
-#define PMU_CORES(list)
-#define PMU_METRIC(name, formula)
-#define PMU_RATIO(event, base, unit) event "\0" base "\0" unit "\0"
-static const char ratio_table[] =
-#include "events/metrics.def"
-        "";
-
-/* The unit of the event's ratio, or NULL; and the config of the generic event that it is a ratio of. */
-static const char *ratio_base(const struct event *event, uint64_t *base)
+/* The target that the options ask for. */
+static struct target target_given(void)
 {
-	const struct pmu__part *part = event->is.parts;
+	struct target target = targeting.target;
+	const char *delay = targeting.delay;
 
-	*base = part->config[0] & 0xffff;
-	if (part->type == PMU__TYPE_HW_CACHE && part->config[0] & 0x10000)
-		return "of all accesses";
-	for (const char *row = ratio_table;
-	     *row && part->type == PMU__TYPE_HARDWARE &&
-	     (uint32_t)part->config[0] <= PMU__COUNT_HW_REF_CPU_CYCLES;
-	     row = after(after(after(row))))
-		if (pmu__word_index(pmu__hardware_events[*base], row) >= 0 &&
-		    pmu__find_name(pmu__hardware_events, after(row), base))
-			return after(after(row));
-	return NULL;
+	target.duration = targeting.duration.time;
+	if (!delay && target.control && !*target.control)
+		delay = "-1"; /* the command will say when */
+	if (delay && target.control && equal(delay, "-1"))
+		target.delay = UINT64_MAX;
+	else if (delay && !parse_time(delay, MILLISECOND, &target.delay))
+		fail("-D takes milliseconds or a time such as 2s, or -1 with --control; not '%s'",
+		     delay);
+	return target;
 }
 
-static struct event *ratio_partner(const struct session *session, const struct event *event)
+/* Each -e. As in perf, a --filter is for every event of the -e before it. */
+static event_requests events_given(void)
 {
-	struct event *found = NULL;
-	uint64_t base;
+	const char **list = targeting.events.items, **filter = targeting.filters.items;
+	event_requests requests = { 0 };
 
-	if (!event->feeds && ratio_base(event, &base))
-		EACH (other, session->events)
-			if (pmu__is(&(*other)->is, (enum pmu__type)event->is.parts[0].type,
-			            (uint32_t)base) &&
-			    (*other)->is.flags == event->is.flags &&
-			    *other != session->witness.presence && !(*other)->feeds &&
-			    equal((*other)->is.device, event->is.device) &&
-			    (!found || (*other)->is.group == event->is.group))
-				found = *other;
-	return found;
-}
-
-/* The mean of a scope's first event that passes the test, or 0. */
-static double scope_find(const struct session *session, const struct scope *scope,
-                         enum pmu__type type, uint32_t config)
-{
-	EACH (event, session->events)
-		if (pmu__is(&(*event)->is, type, config) &&
-		    cell_counted(&scope->cells[(*event)->index]))
-			return cell_mean(&scope->cells[(*event)->index]);
-	return 0;
-}
-
-static struct rate rate_of(const struct session *session, const struct scope *scope,
-                           const struct event *event, double elapsed)
-{
-	const struct event *partner = ratio_partner(session, event);
-	double mean = cell_mean(&scope->cells[event->index]);
-	double clock = scope_find(session, scope, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_TASK_CLOCK);
-	uint64_t base;
-
-	if (clock <= 0)
-		clock = scope_find(session, scope, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_CPU_CLOCK);
-	if (!cell_counted(&scope->cells[event->index]) || is_own(event) || event->is.scale > 0)
-		return (struct rate){ 0 };
-	if (pmu__is_clock(&event->is))
-		return (struct rate){ mean / MAX(elapsed, 1), "CPUs utilized", false };
-	if (partner && cell_counted(&scope->cells[partner->index]) &&
-	    scope->cells[partner->index].max) {
-		const char *unit = ratio_base(event, &base);
-		bool percentage =
-		        !pmu__is(&event->is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_INSTRUCTIONS);
-
-		return (struct rate){ mean / cell_mean(&scope->cells[partner->index]) *
-			                      (percentage ? 100 : 1),
-			              unit, percentage };
-	}
-	if (clock <= 0)
-		return (struct rate){ 0 };
-	/* The clock includes kernel mode, so cycles of one mode give no frequency. */
-	if (pmu__is(&event->is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_CPU_CYCLES))
-		return (struct rate){ mean / clock,
-			              event->attr.flags & PMU__LEVELS || event->is.host_given ||
-			                              event->some_kinds
-			                      ? NULL
-			                      : "GHz",
-			              false };
-	struct rate rate = { mean / clock * 1e9, "/sec\0K/sec\0M/sec\0G/sec", false };
-	for (int steps = 0; steps < 3 && rate.value >= 1000; steps++)
-		rate = (struct rate){ rate.value / 1000, after(rate.unit), false };
-	return rate;
-}
-
-static const char *event_unit(const struct event *event)
-{
-	if (is_metric(event))
-		return event->metric->unit;
-	if (is_own(event))
-		return pmu__is(&event->is, PMU__TYPE_OWN, OWN_PEAK_RSS) ? "bytes" : "ns";
-	return pmu__is_clock(&event->is) ? "msec" : event->is.unit;
-}
-
-/* From a count to the unit that it is shown in, or 0 if it is shown as it is. */
-static double event_scale(const struct event *event)
-{
-	return pmu__is_clock(&event->is) ? 1e-6 : event->is.scale;
-}
-
-/* One event of one scope, ready to print. */
-struct line {
-	const struct event *event;
-	const struct scope *scope;
-	const struct cell *cell;
-	const char *name, *time; /* time is NULL without -I */
-	int command;             /* from 1 under --compare; else 0 */
-	const char *command_line;
-	struct rate rate;
-	struct change change;
-};
-
-static bool has_defaults(void)
-{
-	return !event_lists.count && !counting.metrics.count && !counting.topdown;
-}
-
-static bool is_comparison(void)
-{
-	return PMU_WITH_COMPARE && (comparing.compare || comparing.baseline);
-}
-
-static const char *count_shown(const struct event *event, uint64_t count, bool commas)
-{
-	if (event_scale(event) > 0)
-		return brief("%.2f", (double)count * event_scale(event));
-	return commas ? grouped(count) : decimal(count);
-}
-
-static const char *line_value(const struct line *line, bool commas)
-{
-	if (is_metric(line->event) && cell_counted(line->cell))
-		return precise(cell_mean(line->cell), commas ? 3 : 6);
-	if (cell_counted(line->cell))
-		return count_shown(line->event, cell_count(line->cell), commas);
-	return line->cell->worst.status == UNDEFINED     ? "<undefined>"
-	       : line->cell->worst.status == NOT_COUNTED ? "<not counted>"
-	                                                 : "<not supported>";
-}
-
-/* As perf has it: the standard error of the mean, as a percentage of the mean. */
-static double line_spread(const struct line *line)
-{
-	return 100 * square_root(cell_variance(line->cell) / (double)line->cell->runs) /
-	       MAX(MAX(cell_mean(line->cell), -cell_mean(line->cell)), 1e-9);
-}
-
-static double line_running(const struct line *line)
-{
-	const struct reading *reading = &line->cell->worst;
-
-	if (reading->running >= reading->enabled)
-		return cell_counted(line->cell) ? 100 : 0;
-	return MIN(percent(reading->running, reading->enabled), 99.99);
-}
-
-static const char *line_label(const struct line *line)
-{
-	return line->scope->label ? line->scope->label : "all";
-}
-
-/* With the kind of core, for a metric that has a row for each. */
-static const char *row_name(const struct cell *cell, const struct event *event)
-{
-	return intern(is_metric(event) && event->metric->kind
-	                      ? brief("%s (%s)", event->is.name, event->metric->kind)
-	                      : cell_name(cell, event));
-}
-
-/* The host's name, or its processor's. */
-static const char *machine_name(bool processor)
-{
-	static const char *model;
-	struct utsname system;
-
-	uname(&system);
-	if (!model) {
-		model = file_field("/proc/cpuinfo", "model name");
-		model = *model ? model : file_field("/proc/cpuinfo", "CPU part");
-		model = intern(*model ? model + strspn(model, ": ") : system.machine);
-	}
-	return processor ? model : intern(system.nodename);
-}
-
-/* Where and when it was counted. */
-static void line_print_place(const struct line *line)
-{
-	if (line->command)
-		field_count("command", (uint64_t)line->command);
-	if (line->time)
-		field_number("interval", line->time);
-	if (is_split() && (line->scope->label || !json))
-		field_text(splitting.per_cpu      ? "cpu"
-		           : splitting.per_socket ? "socket"
-		           : splitting.per_core   ? "core"
-		           : splitting.per_thread ? "thread"
-		                                  : "core-type",
-		           json && splitting.per_cpu ? decimal(line->scope->key - 1)
-		                                     : line_label(line));
-	if (json ? line->scope->cpus : splitting.per_core)
-		field_count("aggregate-number", (uint64_t)line->scope->cpus);
-}
-
-static void line_print_change(const struct change *change)
-{
-	bool has_change = change->known && change->old.mean != 0;
-	const char *key = "change\0change-low\0change-high";
-
-	if (json && change->known) {
-		field_number("baseline", precise(change->base, 6));
-		field_number("significant", !change->has_interval ? NULL
-		                            : change->significant ? "true"
-		                                                  : "false");
-	}
-	for (int i = 0; i < 3; i++, key = after(key)) {
-		if (has_change && (!i || change->has_interval))
-			field_decimal(key,
-			              !i       ? change->percent
-			              : i == 1 ? change->low
-			                       : change->high,
-			              json ? 4 : 3);
-		else if (!json)
-			field_number(key, NULL);
-	}
-}
-
-static const char *verdict_name(enum verdict_kind verdict)
-{
-	char name[16];
-
-	pmu__nth_word(name, sizeof name, "none pass fail inconclusive", verdict);
-	return verdict ? intern(name) : "";
-}
-
-/* What a later run needs to take this one as its baseline, and what a comparison adds. */
-static void line_print_record(const struct line *line)
-{
-	const struct cell *cell = line->cell;
-	bool has_runs = cell_counted(cell) && cell->values.count;
-	double scale = event_scale(line->event);
-
-	if (is_comparison())
-		line_print_change(&line->change);
-	if (json ? has_runs : is_comparison())
-		field_number(
-		        "median",
-		        has_runs ? precise(cell_median(cell) * (scale > 0 && !json ? scale : 1), 6)
-		                 : NULL);
-	if (json && has_runs) {
-		struct estimate trimmed = cell_trimmed(cell, NULL);
-
-		field_number("trimmed-mean", precise(trimmed.mean, 6));
-		field_number("trimmed-stddev", precise(square_root(trimmed.variance), 6));
-	}
-	if (json ? line->change.verdict : is_comparison())
-		field_text("verdict", verdict_name(line->change.verdict));
-	if (line->time || is_split() || !(json || is_comparison()))
-		return;
-	field_text("command-line", line->command_line);
-	if (json) {
-		field_text("host", machine_name(false));
-		field_text("cpu-model", machine_name(true));
-	}
-}
-
-static void line_print_metric(const struct line *line)
-{
-	const struct metric *metric = line->event->metric;
-
-	field_text("metric", line->event->is.name);
-	field_number("value", cell_counted(line->cell) ? line_value(line, false) : NULL);
-	field_text("unit", metric->unit);
-	if (metric->kind && !splitting.per_core_type)
-		field_text(splitting.per_core ? "core-type" : "core", metric->kind);
-}
-
-/* perf's columns or keys, and then pmu's own. */
-static void line_print_count(const struct line *line)
-{
-	const struct cell *cell = line->cell;
-	const char *unit = line->rate.unit;
-	double scale = event_scale(line->event);
-	bool counted = cell_counted(cell);
-
-	field("counter-value",
-	      !json || !counted ? line_value(line, false)
-	      : scale > 0 || cell->runs > 1
-	              ? brief("%.6f", cell_mean(cell) * (scale > 0 ? scale : 1))
-	              : brief("%" PRIu64 ".000000", cell->first),
-	      is_metric(line->event) ? FIELD_NUMBER : FIELD_TEXT, 0);
-	field_text("unit", event_unit(line->event));
-	field_text("event", line->name);
-	if (rerunning.repeat > 1)
-		field_number("variance", brief(json ? "%.2f" : "%.2f%%", line_spread(line)));
-	field_count("event-runtime", cell->worst.running / cell->runs);
-	field_decimal("pcnt-running", line_running(line), 2);
-	field_number("metric-value",
-	             unit || json ? brief("%.*f", json ? 6 : 3, unit ? line->rate.value : 0)
-	                          : NULL);
-	field_text("metric-unit", unit ? unit : "");
-	if (json)
-		field_number("count", counted ? decimal(cell_count(cell)) : NULL);
-}
-
-static void line_print_fields(const struct line *line)
-{
-	const struct cell *cell = line->cell;
-	bool of_metric = is_metric(line->event);
-
-	fields.as_perf = !of_metric;
-	line_print_place(line);
-	if (of_metric && json)
-		line_print_metric(line);
-	else
-		line_print_count(line);
-	if (json)
-		field_text("status", statuses[cell->worst.status].name);
-	if (json && cell->worst.status != EXACT)
-		field_text("reason", cell->worst.reason);
-	if (json && rerunning.repeat && cell_counted(cell)) {
-		field_count("runs", cell->runs);
-		field_number("stddev", precise(square_root(cell_variance(cell)), 6));
-	}
-	if (json && rerunning.repeat && cell_counted(cell) && !of_metric) {
-		field_count("min", cell->min);
-		field_count("max", cell->max);
-	}
-	if (PMU_WITH_COMPARE)
-		line_print_record(line);
-	fields_end("\n");
-}
-
-static const char *change_text(const struct change *change)
-{
-	int places =
-	        change->percent >= 100 || change->high - change->low >= 10 ? 0
-	        : change->high - change->low >= 0.2 || change->percent >= 1 || change->percent <= -1
-	                ? 1
-	                : 2;
-
-	if (!change->significant &&
-	    (change->verdict != VERDICT_INCONCLUSIVE || change->old.mean == 0))
-		return "no change";
-	if (change->old.mean == 0)
-		return "up from 0";
-	return brief(change->has_interval ? "%+.*f%% (%+.*f..%+.*f)" : "%+.*f%% (one run)", places,
-	             change->percent, places, change->low, places, change->high);
-}
-
-/* "" for an exact one. */
-static const char *line_mark(const struct line *line)
-{
-	enum status status = line->cell->worst.status;
-
-	return status == SCALED ? brief(" (scaled, %.2f%%)", line_running(line))
-	       : status != EXACT && cell_counted(line->cell) ? brief(" (%s)", statuses[status].name)
-	                                                     : "";
-}
-
-/* For the times and the size that come unasked. */
-static const char *footer_name(const struct event *event)
-{
-	const char *name = "time elapsed\0user\0sys\0peak RSS";
-
-	for (uint64_t i = 0; i < event->is.parts[0].config[0]; i++)
-		name = after(name);
-	return name;
-}
-
-static bool is_footer(const struct event *event)
-{
-	return is_own(event) && event->added && !event->feeds;
-}
-
-static void line_print_text(const struct line *line)
-{
-	const struct event *event = line->event;
-	const struct cell *cell = line->cell;
-	const char *notes = line->rate.unit
-	                            ? brief(line->rate.percentage ? " # %7.2f%% %s" : " # %8.3f %s",
-	                                    line->rate.value, line->rate.unit)
-	                            : "";
-	bool commas = !counting.no_commas, of_metric = is_metric(event),
-	     spreads = PMU_WITH_RERUNS && cell->runs > 1 && cell_counted(cell);
-
-	notes = of_metric && strlen(event_unit(event)) > 1 ? brief(" # %s", event_unit(event))
-	                                                   : notes;
-	if (line->time)
-		print("%14s ", line->time);
-	if (is_split())
-		print("%-*s", splitting.per_thread ? 24 : 12,
-		      is_footer(event) ? "" : plain(line_label(line)));
-	const char *text =
-	        !is_footer(event) ? brief("%16s %-4s %-*s%s", line_value(line, commas || of_metric),
-	                                  of_metric && *notes ? "" : plain(event_unit(event)),
-	                                  !*notes      ? 0
-	                                  : !of_metric ? 19
-	                                  : spreads    ? 23
-	                                               : 26,
-	                                  plain(line->name), notes)
-	        : event_measure(event) == MEASURE_SIZE
-	                ? brief("%16s KiB %s of the largest process",
-	                        count_shown(event, cell_count(cell) / 1024, commas),
-	                        footer_name(event))
-	                : brief("%16.9f seconds %s", cell_mean(cell) / 1e9, footer_name(event));
-	print("%s%s\n", spreads ? brief("%-69s +- %5.2f%%", text, line_spread(line)) : text,
-	      line_mark(line));
-}
-
-/* Times and memory come with the default events, and as a footer with any text. */
-static bool is_shown(const struct event *event, bool text)
-{
-	if (event->feeds)
-		return !counting.value && (!text || verbose);
-	return (!event->added && !(event->is.implied && counting.value)) ||
-	       (is_own(event) && !counting.value && !counting.interval &&
-	        (text || (has_defaults() && !is_split())));
-}
-
-/* A default event that the machine lacks is named in a note, and has no row in a text. */
-static bool is_omitted(const struct line *line)
-{
-	return has_defaults() && !verbose && line->cell->worst.status == NOT_SUPPORTED;
-}
-
-/* Gives each reason once, with all the events that share it. */
-static void lines_explain(const struct session *session, const struct line *lines, size_t count)
-{
-	for (const struct line *line = lines; line < lines + count; line++) {
-		const struct reading *reading = &line->cell->worst;
-		unsigned bit = 1U << reading->status;
-		VECTOR(char) names = { 0 };
-
-		/* The footer of a text stays out, so that every format comes to the same verdict. */
-		inexact = inexact || (reading->status != EXACT && is_shown(line->event, false));
-		if (reading->status == EXACT || reading->reason == outliving || json ||
-		    line->event->explained & bit)
+	EACH (flag, options_given) {
+		if (equal(*flag, "event"))
+			PUSH(requests)->list = *list++;
+		if (!PMU_WITH_FIELDS || !equal(*flag, "filter"))
 			continue;
-		for (const struct line *other = line; other < lines + count; other++) {
-			if (other->cell->worst.status != reading->status ||
-			    other->event->explained & bit ||
-			    !equal(other->cell->worst.reason, reading->reason))
-				continue;
-			session->events.items[other->event->index]->explained |= bit;
-			bool named = false;
-			for (const struct line *earlier = line; earlier < other; earlier++)
-				named = named || (earlier->name == other->name &&
-				                  earlier->cell->worst.status == reading->status);
-			if (!named) {
-				APPEND(names, ", ", 2);
-				APPEND(names, other->name, strlen(other->name));
-			}
-		}
-		PUSH(names);
-		note("%s: %s%s", names.items + 2, statuses[reading->status].preface,
-		     reading->reason);
-		free(names.items);
+		refuse_if(!requests.count, "--filter must follow an -e that has only tracepoints");
+		struct event_request *last = LAST(requests);
+
+		last->filter =
+		        last->filter ? text_of("(%s) && (%s)", last->filter, *filter) : *filter;
+		filter++;
 	}
+	return requests;
 }
 
-/* ==== 87. Printing conclusions ==========================================
- * What the counts come to: a table against the first command or the baseline, and the largest loss. */
+/* ==== 100. Options of stat ==============================================
+ * Its flags, and which of them go together. */
 
-enum { COMPARED_WIDTH = 18 };
+static struct {
+	struct milliseconds interval, timeout;
+	uint64_t interval_count, log_fd;
+	int detail;
+	bool append, value, no_scale, no_commas, nothing, topdown;
+	const char *commands_output;
+	texts ceilings, floors, metrics;
+} counting;
 
-/* The robust mean and its standard error. All times of a table have one unit. */
-static void compared_print(const struct event *event, struct estimate estimate, bool in_seconds)
-{
-	enum measure measure = event_measure(event);
-	double scale = measure == MEASURE_TIME   ? (in_seconds ? 1e-9 : 1e-6)
-	               : measure == MEASURE_SIZE ? 0x1p-20
-	               : event->is.scale > 0     ? event->is.scale
-	                                         : 1;
-	const char *unit = measure == MEASURE_TIME                      ? (in_seconds ? "s" : "ms")
-	                   : measure == MEASURE_SIZE                    ? "MiB"
-	                   : event->metric && *event_unit(event) != '%' ? ""
-	                                                                : plain(event_unit(event));
-	double value = estimate.mean * scale, size = MAX(estimate.mean, -estimate.mean);
-	const char *text =
-	        value >= 1e8 && !*unit
-	                ? brief("%s%s", rounded(value / (value < 1e9 ? 1e6 : 1e9)),
-	                        value < 1e9 ? " M" : " G")
-	                : brief("%s%s%s",
-	                        measure == MEASURE_COUNT && !is_metric(event) && scale == 1 &&
-	                                        (value >= 10 || estimate.variance == 0)
-	                                ? grouped(scaled_by(1, value + 0.5))
-	                                : rounded(value),
-	                        *unit ? " " : "", unit);
-	bool spreads = estimate.runs > 1 && size > 0;
+static struct {
+	bool per_cpu, per_core, per_socket, per_thread, per_core_type, no_merge;
+} splitting;
 
-	if (spreads)
-		text = brief("%s \xc2\xb1 %.1f%%", text,
-		             100 * square_root(estimate.variance / estimate.runs) / size);
-	print("%-*s ", COMPARED_WIDTH - 1 + spreads, estimate.runs > 0 ? text : "-");
-}
+static struct {
+	struct tries warmup;
+	uint64_t repeat;
+	bool exact;
+	const char *pre, *post;
+} rerunning;
 
-static void comparison_print(const struct line *lines, size_t count, const char *old_name,
-                             const char *new_name)
-{
-	const char *names[] = { old_name, new_name };
-	bool in_seconds = false,
-	     numbered = MAX(strlen(plain(old_name)), strlen(plain(new_name))) >= COMPARED_WIDTH;
-	int width = 16;
-
-	for (const struct line *line = lines; line < lines + count; line++) {
-		in_seconds = in_seconds || (event_measure(line->event) == MEASURE_TIME &&
-		                            cell_mean(line->cell) >= 1e10);
-		width = is_omitted(line) ? width : MAX(width, (int)strnlen(plain(line->name), 40));
-	}
-	for (int i = 0; i < 2 && numbered; i++)
-		print("(%d) %s\n", i + 1, fitted(names[i], screen_width() - 4));
-	print("%-*s %-*s%-*schange (95%%)\n", width,
-	      brief("%" PRIu64 " run%s", lines->cell->runs, lines->cell->runs > 1 ? "s" : ""),
-	      COMPARED_WIDTH, numbered ? "(1)" : plain(old_name), COMPARED_WIDTH,
-	      numbered ? "(2)" : plain(new_name));
-	/* The elapsed time is what most come for. */
-	for (int pass = 0; pass < 2; pass++) {
-		for (const struct line *line = lines; line < lines + count; line++) {
-			const struct change *change = &line->change;
-
-			if (is_omitted(line) ||
-			    pass == pmu__is(&line->event->is, PMU__TYPE_OWN, OWN_ELAPSED) ||
-			    (is_footer(line->event) && !change->known))
-				continue;
-			print("%-*s ", width,
-			      is_footer(line->event) ? footer_name(line->event)
-			                             : fitted(line->name, (size_t)width));
-			compared_print(line->event, change->old, in_seconds);
-			compared_print(line->event,
-			               change->known || !cell_counted(line->cell)
-			                       ? change->new
-			                       : cell_trimmed(line->cell, NULL),
-			               in_seconds);
-			print("%s%s%s%s\n", change->known ? change_text(change) : "not compared",
-			      change->verdict ? ": " : "",
-			      change->verdict == VERDICT_INCONCLUSIVE
-			              ? "unsure"
-			              : verdict_name(change->verdict),
-			      line_mark(line));
-		}
-	}
-}
-
-/* The last line of --topdown, for each kind of core. */
-static void topdown_print_advice(struct session *session, const struct line *lines, size_t count)
-{
-	for (int core = 0; core < session->machine.core_count; core++) {
-		struct expansion where = { .session = session, .core = core };
-		const struct line *worst = NULL;
-
-		for (const struct line *line = lines; line < lines + count; line++)
-			if (line->event->metric && line->event->metric->core == core &&
-			    cell_counted(line->cell) &&
-			    pmu__word_index("frontend_bound backend_bound bad_speculation",
-			                    line->event->is.name) >= 0 &&
-			    (!worst || cell_mean(line->cell) > cell_mean(worst->cell)))
-				worst = line;
-		if (worst &&
-		    metric_expand(&where, intern(brief("where_%s", worst->event->is.name))).name)
-			print("The largest loss is %s, %.1f%%%s; to find where: pmu record -e "
-			      "%.*s\n",
-			      worst->name, cell_mean(worst->cell), line_mark(worst),
-			      (int)where.text.count, where.text.items);
-	}
-}
-
-/* ==== 88. Planning counts ===============================================
- * From the options to open events: budgets, groups, and the runs of --exact. */
+static struct {
+	bool compare;
+	const char *baseline;
+	texts limits;
+	struct seconds max_time;
+} comparing = { .max_time = { 3 * SECOND } };
 
 static const struct option stat_options[] = {
-	OPTION('e', "event", "EVENTS", "what to count; see `pmu list`", event_lists),
+	OPTION('e', "event", "EVENTS", "what to count; see `pmu list`", targeting.events),
 	OPTION_WITH(METRICS, 'M', "metrics", "METRICS",
 	            "as in ipc,cache or NAME=FORMULA; see `pmu list --metrics`", counting.metrics),
 	OPTION_WITH(METRICS, 0, "topdown", "", "where the core's time goes", counting.topdown),
@@ -19032,7 +21117,9 @@ static const struct option stat_options[] = {
 	OPTION_WITH(SPLIT, 0, "no-merge", "", "", splitting.no_merge),
 	OPTION_WITH(SPLIT, 0, "per-core-type", "", "a line for each kind of core",
 	            splitting.per_core_type),
-	OPTION_WITH(SPLIT, 0, "per-thread", "", "a line for each thread", splitting.per_thread),
+	OPTION_WITH(SPLIT, 0, "per-thread", "",
+	            "a line for each thread; traces a command under -I or on older kernels",
+	            splitting.per_thread),
 	OPTION('x', "field-separator", "SEP", "CSV, with perf's columns", separator),
 	OPTION('j', "json", "", "one JSON object a line", json),
 	OPTION(0, "json-output", "", "", json),
@@ -19059,194 +21146,1143 @@ static const struct option stat_options[] = {
 	{ 0 },
 };
 
-struct budget {
-	const struct event *event;
-	double limit;
-	bool is_floor;
-};
-
-struct subject {
-	struct results results, totals; /* the second is unsplit, for the budgets */
-};
-
-/* All of one `pmu stat`. */
-struct job {
-	VECTOR(struct subject) subjects;
-	double risk; /* that some interval of a comparison misses the truth */
-	struct session session;
-	struct baseline baseline;
-	VECTOR(struct budget) budgets;
-	bool check_failed;
-	int pass, last_pass;
-	uint64_t last_interval; /* the time measured when it ended */
-	/* The standard input of a command that runs more than once. */
-	struct {
-		bool shared;
-		off_t start; /* -1 if it cannot be rewound */
-		int watch, waiting;
-	} input;
-};
-
-static void stat_check_options(struct session *session)
+static bool has_defaults(void)
 {
+	return !targeting.events.count && !counting.metrics.count && !counting.topdown;
+}
+
+static bool is_comparison(void)
+{
+	return PMU_WITH_COMPARE && (comparing.compare || comparing.baseline);
+}
+
+static bool is_text(void)
+{
+	return !json && !separator && !counting.value;
+}
+
+static enum split split_given(struct pmu__machine *machine)
+{
+	const bool flags[] = { [SPLIT_CPU] = splitting.per_cpu,
+		               [SPLIT_CORE] = splitting.per_core,
+		               [SPLIT_SOCKET] = splitting.per_socket,
+		               [SPLIT_THREAD] = splitting.per_thread,
+		               [SPLIT_CORE_TYPE] = splitting.per_core_type };
+	enum split chosen = SPLIT_NONE;
+
+	for (enum split split = SPLIT_CPU; PMU_WITH_SPLIT && split < COUNT(flags); split++) {
+		refuse_if(flags[split] && chosen, "choose one of -A and the --per- flags");
+		if (flags[split])
+			chosen = split;
+	}
+	if (!PMU_WITH_SPLIT || chosen || !splitting.no_merge)
+		return chosen;
+	pmu__discover(machine); /* nothing but kinds of core is ever merged */
+	return machine->core_count > 1 ? SPLIT_CORE_TYPE : SPLIT_NONE;
+}
+
+static void stat_check_options(const struct session *session, enum split split)
+{
+	const struct target *target = &session->target;
 	bool reruns = rerunning.repeat > 1 || rerunning.warmup.count || rerunning.exact ||
 	              comparing.compare;
+	bool intervals = counting.interval.time;
 
 	refuse_if(json + !!separator + counting.value > 1, "choose one of -x, --json and --value");
 	fields_choose();
-	if (PMU_WITH_SPLIT && splitting.no_merge && !is_split() &&
-	    !splitting.per_socket) { /* nothing else is ever merged */
-		pmu__discover(&session->machine);
-		splitting.per_core_type = session->machine.core_count > 1;
-	}
-	refuse_if(
-	        PMU_WITH_EXTRAS && counting.nothing &&
-	                (!has_defaults() || counting.detail || counting.interval || counting.value),
-	        "-n counts nothing, so it takes no -e, -d, -M, -I or --value");
-	refuse_if(splitting.per_cpu + splitting.per_core + splitting.per_socket +
-	                          splitting.per_thread + splitting.per_core_type >
-	                  1,
-	          "choose one of -A and the --per- flags");
-	splitting.per_core |= splitting.per_socket;
-	refuse_if((splitting.per_cpu || splitting.per_core) && !session->target.whole_cpus,
+	refuse_if(PMU_WITH_EXTRAS && counting.nothing &&
+	                  (!has_defaults() || counting.detail || intervals || counting.value),
+	          "-n counts nothing, so it takes no -e, -d, -M, -I or --value");
+	refuse_if(PMU_WITH_SPLIT && split && split <= SPLIT_SOCKET && !target->whole_cpus,
 	          "-A, --per-core and --per-socket need -a, -C or -G");
-	refuse_if(splitting.per_thread && session->target.whole_cpus,
+	refuse_if(PMU_WITH_SPLIT && split == SPLIT_THREAD && target->whole_cpus,
 	          "--per-thread needs a command, -p or -t");
-	refuse_if(splitting.per_thread && session->target.is_command && reruns,
+	refuse_if(PMU_WITH_SPLIT && split == SPLIT_THREAD && target->is_command && reruns,
 	          "--per-thread cannot be combined with reruns of a command, whose threads are new "
 	          "each time");
-	refuse_if(reruns && (!session->command.words || counting.interval),
+	refuse_if(PMU_WITH_RERUNS && reruns && (!session->command.words || intervals),
 	          "-r, --warmup, --exact and --compare need a command, and no -I");
-	refuse_if(counting.interval_count && !counting.interval, "--interval-count needs -I");
-	refuse_if(is_split() && (counting.value || is_comparison()),
+	refuse_if(counting.interval_count && !intervals, "--interval-count needs -I");
+	refuse_if(PMU_WITH_SPLIT && split && (counting.value || is_comparison()),
 	          "--value and comparisons work on totals only");
-	refuse_if(is_comparison() && (counting.interval || counting.value ||
+	refuse_if(is_comparison() && (intervals || counting.value ||
 	                              (comparing.compare && comparing.baseline)),
 	          "choose one of --compare, --baseline, --value and -I");
-	refuse_if(comparing.limits.count && !is_comparison(),
+	refuse_if(PMU_WITH_COMPARE && comparing.limits.count && !is_comparison(),
 	          "--max-regression needs --compare or --baseline");
-	EACH (flag, options_given)
-		refuse_if(PMU_WITH_COMPARE && equal(*flag, "max-time") &&
-		                  (!comparing.limits.count || rerunning.repeat),
-		          "--max-time needs --max-regression, and no -r");
+	refuse_if(PMU_WITH_COMPARE && option_was_given("max-time") &&
+	                  (!comparing.limits.count || rerunning.repeat),
+	          "--max-time needs --max-regression, and no -r");
 	refuse_if(PMU_WITH_COMPARE && counting.commands_output && !session->command.words,
 	          "--stdout needs a command");
 	refuse_if(output_path && counting.log_fd, "choose one of -o and --log-fd");
-	refuse_if(counting.interval > INT_MAX || counting.timeout > INT_MAX,
-	          "-I and --timeout reach 24 days at most");
 }
 
-/* The events or metrics that NAME=N names. If there are none, it adds them. */
-static pointers events_named(struct session *session, const char *text, const char *sign,
-                             bool hidden)
+/* ==== 101. Rows of counts ===============================================
+ * What is shown of one figure in one scope, in any format. */
+
+/* What is shown beside an event. */
+struct rate {
+	double value;
+	const char *unit; /* NULL if there is none */
+	bool percentage;
+};
+
+struct count_row {
+	struct figure *figure;
+	const struct scope *scope;
+	const struct cell *cell;
+	const char *name;
+	struct rate rate;
+	struct change change;
+};
+
+/* The rows of one command, or of one interval. */
+struct count_table {
+	VECTOR(struct count_row) rows;
+	const struct sheet *sheet;
+	const char *subject; /* the command line, or what else was counted */
+	const char *time;    /* NULL without -I */
+	int command;         /* from 1 under --compare; else 0 */
+	int status;          /* of the command's first run */
+};
+
+#undef PMU_GROUP
+#undef PMU_SHARES
+#undef PMU_CORES
+#undef PMU_METRIC
+#undef PMU_RATIO
+#define PMU_GROUP(names, unit)
+#define PMU_SHARES(names, unit)
+#define PMU_CORES(list)
+#define PMU_METRIC(name, formula)
+#define PMU_RATIO(event, base, unit) event "\0" base "\0" unit "\0"
+static const char ratio_table[] =
+#include "events/metrics.def"
+        "";
+
+/* The unit of the event's ratio, or NULL; and the config of the generic event that it is a ratio of. */
+static const char *ratio_base(const struct pmu__event *event, uint64_t *base)
 {
-	size_t asked = session->events.count;
-	char name[PMU__NAME_SIZE];
-	pointers found = { 0 };
+	enum { CACHE_RESULT_MISS = 1 << 16 };
+	const struct pmu__part *part = event->parts;
 
-	pmu__word(name, sizeof name, brief("%.*s", (int)(sign - text), text), "");
-	EACH (event, session->events)
-		if (!(*event)->feeds && pmu__match(name, (*event)->is.name))
-			*PUSH(found) = *event;
-	if (!found.count && !(PMU_WITH_METRICS && metrics_add_known(session, name)))
-		events_add(session, name, hidden);
-	for (; asked < session->events.count; asked++) {
-		struct event *event = session->events.items[asked];
+	*base = part->config[0] & UINT16_MAX;
+	if (part->type == PMU__TYPE_HW_CACHE && part->config[0] & CACHE_RESULT_MISS)
+		return "of all accesses";
+	if (part->type != PMU__TYPE_HARDWARE ||
+	    (uint32_t)part->config[0] > PMU__COUNT_HW_REF_CPU_CYCLES)
+		return NULL;
+	for (const char *row = ratio_table; *row; row = after(after(after(row))))
+		if (pmu__word_index(pmu__hardware_events[*base], row) >= 0 &&
+		    pmu__find_name(pmu__hardware_events, after(row), base))
+			return after(after(row));
+	return NULL;
+}
 
-		event->added |= hidden;
-		if (!event->feeds)
-			*PUSH(found) = event;
+/* The figure that an event is shown as a ratio of, or NULL. One in its own group is best. */
+static struct figure *ratio_partner(const struct sheet *sheet, const struct figure *figure)
+{
+	const struct pmu__event *event = figure->event ? &figure->event->is : NULL;
+	struct figure *found = NULL;
+	uint64_t base;
+
+	if (!event || figure->role == ROLE_INPUT || !ratio_base(event, &base))
+		return NULL;
+	EACH (other, sheet->figures) {
+		if (!(*other)->event || (*other)->role == ROLE_INPUT)
+			continue;
+		const struct pmu__event *partner = &(*other)->event->is;
+
+		if (pmu__is(partner, (enum pmu__type)event->parts[0].type, (uint32_t)base) &&
+		    partner->flags == event->flags && equal(partner->device, event->device) &&
+		    (!found || partner->group == event->group))
+			found = *other;
 	}
 	return found;
 }
 
-static void budget_add(struct job *job, const char *text, bool is_floor)
+/* The mean of a scope's first clock of all modes, or 0. */
+static double scope_clock(const struct sheet *sheet, const struct scope *scope)
+{
+	EACH (figure, sheet->figures) {
+		const struct cell *cell = &scope->cells[(*figure)->index];
+
+		if (is_clock(*figure) && !pmu__counts_all_modes(&(*figure)->event->is) &&
+		    cell_counted(cell))
+			return cell_mean(cell);
+	}
+	return 0;
+}
+
+static struct rate rate_per_second(double value)
+{
+	struct rate rate = { value, "/sec\0K/sec\0M/sec\0G/sec", false };
+
+	for (int steps = 0; steps < 3 && rate.value >= 1000; steps++) {
+		rate.value /= 1000;
+		rate.unit = after(rate.unit);
+	}
+	return rate;
+}
+
+static struct rate rate_of(const struct sheet *sheet, const struct scope *scope,
+                           const struct figure *figure, double elapsed)
+{
+	const struct event *event = figure->event;
+	const struct figure *partner = ratio_partner(sheet, figure);
+	const struct cell *cell = &scope->cells[figure->index];
+	const struct cell *base = partner ? &scope->cells[partner->index] : NULL;
+
+	if (!event || !cell_counted(cell) || event->is.scale > 0)
+		return (struct rate){ 0 };
+	if (is_clock(figure))
+		return (struct rate){ cell_mean(cell) / MAX(elapsed, 1), "CPUs utilized", false };
+	if (base && cell_counted(base) && base->max) {
+		bool percentage =
+		        !pmu__is(&event->is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_INSTRUCTIONS);
+
+		return (struct rate){ cell_mean(cell) / cell_mean(base) * (percentage ? 100 : 1),
+			              ratio_base(&event->is, &(uint64_t){ 0 }), percentage };
+	}
+	double clock = scope_clock(sheet, scope);
+
+	if (clock <= 0)
+		return (struct rate){ 0 };
+	if (!pmu__is(&event->is, PMU__TYPE_HARDWARE, PMU__COUNT_HW_CPU_CYCLES))
+		return rate_per_second(cell_mean(cell) / clock * 1e9);
+	/* The clock includes kernel mode, so cycles of one mode give no frequency. */
+	if (event->attr.flags & PMU__LEVELS || event->is.host_given || event->some_kinds)
+		return (struct rate){ 0 };
+	return (struct rate){ cell_mean(cell) / clock, "GHz", false };
+}
+
+static const char *figure_unit(const struct figure *figure)
+{
+	if (is_metric(figure))
+		return figure->metric->unit;
+	if (!figure->event)
+		return figure_measure(figure) == MEASURE_SIZE ? "bytes" : "ns";
+	return is_clock(figure) ? "msec" : figure->event->is.unit;
+}
+
+/* From a count to the unit that it is shown in, or 0 if it is shown as it is. */
+static double figure_scale(const struct figure *figure)
+{
+	if (is_clock(figure))
+		return 1e-6;
+	return figure->event ? figure->event->is.scale : 0;
+}
+
+static bool is_footer(const struct figure *figure)
+{
+	return figure->role == ROLE_FOOTER || figure->role == ROLE_TEXT_FOOTER;
+}
+
+static bool is_shown(const struct sheet *sheet, const struct figure *figure, bool in_text)
+{
+	switch (figure->role) {
+	case ROLE_INPUT:
+		return !counting.value && (!in_text || verbose);
+	case ROLE_HIDDEN:
+		return false;
+	case ROLE_FOOTER:
+		return !counting.value && !counting.interval.time &&
+		       (in_text || (has_defaults() && !sheet->split));
+	case ROLE_TEXT_FOOTER:
+		return in_text;
+	default:
+		return !(counting.value && figure->event && figure->event->is.implied);
+	}
+}
+
+/* A count of user mode alone says so, and a metric that has a row for each kind of core names that. */
+static const char *row_name(const struct cell *cell, const struct figure *figure)
+{
+	if (is_metric(figure) && figure->metric->kind)
+		return intern(brief("%s (%s)", figure->name, figure->metric->kind));
+	if (!figure->event)
+		return figure->name;
+	return intern(event_name(figure->event,
+	                         is_narrowed(figure->event) && cell_status(cell) != RUSAGE));
+}
+
+static const char *row_value(const struct count_row *row, bool for_people)
+{
+	const struct cell *cell = row->cell;
+	double scale = figure_scale(row->figure);
+
+	if (!cell_counted(cell)) {
+		if (cell_status(cell) == UNDEFINED)
+			return "<undefined>";
+		return cell_status(cell) == NOT_COUNTED ? "<not counted>" : "<not supported>";
+	}
+	if (is_metric(row->figure))
+		return precise(cell_mean(cell), for_people ? 3 : 6);
+	if (scale > 0)
+		return brief("%.2f", (double)cell_count(cell) * scale);
+	return for_people && !counting.no_commas ? grouped(cell_count(cell))
+	                                         : decimal(cell_count(cell));
+}
+
+/* As perf has it: the standard error of the mean, as a percentage of the mean. */
+static double cell_spread(const struct cell *cell)
+{
+	return 100 * square_root(cell_variance(cell) / (double)cell->runs) /
+	       MAX(absolute(cell_mean(cell)), 1e-9);
+}
+
+/* The percentage of its time for which it was counted. It is 100 only if that is so. */
+static double cell_running(const struct cell *cell)
+{
+	if (cell->all.running >= cell->all.enabled)
+		return cell_counted(cell) ? 100 : 0;
+	return MIN(percent(cell->all.running, cell->all.enabled), 99.99);
+}
+
+static const char *scope_label(const struct scope *scope)
+{
+	return scope->label ? scope->label : "all";
+}
+
+/* A default event that the machine lacks is named in a note, and has no row in a text. */
+static bool is_omitted(const struct count_row *row)
+{
+	return row->figure->role == ROLE_DEFAULT && !verbose &&
+	       cell_status(row->cell) == NOT_SUPPORTED;
+}
+
+/* A PMU that works need not have each of the default events. */
+static bool is_excused(const struct count_table *table, const struct count_row *row)
+{
+	if (row->figure->role != ROLE_DEFAULT || row->figure->event->error != PMU_NOT_SUPPORTED)
+		return false;
+	EACH (other, table->rows)
+		if (other->figure->event && pmu__is_on_core(&other->figure->event->is) &&
+		    cell_counted(other->cell))
+			return true;
+	return false;
+}
+
+/* A row's finding, as severe as it is for that row. A footer that only a text has never fails --strict,
+ * so that every format comes to the same verdict. */
+static struct finding row_finding(const struct count_table *table, const struct count_row *row)
+{
+	struct finding finding = row->cell->all.mark.finding;
+
+	finding.quiet = finding.severity == NOTE && row->figure->role != ROLE_NAMED;
+	finding.severity = CAVEAT;
+	if (finding.quiet || !is_shown(table->sheet, row->figure, false) || is_excused(table, row))
+		finding.severity = NOTE;
+	return finding;
+}
+
+/* The names of the rows from this one on that share its mark, and have yet to be explained. */
+static char *rows_alike(const struct count_table *table, const struct count_row *first)
+{
+	const struct finding *finding = &first->cell->all.mark.finding;
+	struct dict named = { 0 };
+	VECTOR(char) names = { 0 };
+
+	for (const struct count_row *row = first; row <= LAST(table->rows); row++) {
+		const struct finding *other = &row->cell->all.mark.finding;
+
+		if (other->status != finding->status || other->text != finding->text ||
+		    row->figure->explained & 1U << other->status ||
+		    row->figure->role == ROLE_TEXT_FOOTER)
+			continue;
+		row->figure->explained |= 1U << other->status;
+		if (dict_get(&named, &row->name, sizeof row->name, 0))
+			continue;
+		dict_get(&named, &row->name, sizeof row->name, sizeof row->name);
+		APPEND(names, ", ", names.count ? 2 : 0);
+		APPEND(names, row->name, strlen(row->name));
+	}
+	dict_clear(&named);
+	PUSH(names);
+	return names.items;
+}
+
+/* Gives each reason once, with all the figures that share it. JSON has it in each row. */
+static void rows_explain(const struct count_table *table)
+{
+	EACH (row, table->rows) {
+		struct finding finding = row_finding(table, row);
+
+		if (finding.status == EXACT)
+			continue;
+		finding_count(&finding);
+		if (json || finding.quiet || finding_was_said(&finding))
+			continue;
+		char *names = rows_alike(table, row);
+		char *text =
+		        text_of("%s: %s%s", names, statuses[finding.status].preface, finding.text);
+
+		finding.text = intern(text);
+		if (*names)
+			finding_say(&finding);
+		free(names);
+		free(text);
+	}
+}
+
+/* ==== 102. Counts for programs ==========================================
+ * CSV and JSON, with perf's columns and keys and then pmu's own; and the bare values of --value. */
+
+/* The host's name, or its processor's. */
+static const char *machine_name(bool processor)
+{
+	static const char *model;
+	struct utsname system;
+
+	uname(&system);
+	if (!model) {
+		model = file_field("/proc/cpuinfo", "model name");
+		if (!*model)
+			model = file_field("/proc/cpuinfo", "CPU part");
+		model = intern(*model ? model + strspn(model, ": ") : system.machine);
+	}
+	return processor ? model : intern(system.nodename);
+}
+
+/* Where and when it was counted. */
+static void fields_of_scope(const struct count_table *table, const struct scope *scope)
+{
+	static const char keys[][10] = { [SPLIT_CPU] = "cpu",
+		                         [SPLIT_CORE] = "core",
+		                         [SPLIT_SOCKET] = "socket",
+		                         [SPLIT_THREAD] = "thread",
+		                         [SPLIT_CORE_TYPE] = "core-type" };
+	enum split split = PMU_WITH_SPLIT ? table->sheet->split : SPLIT_NONE;
+
+	if (table->command)
+		field_count("command", (uint64_t)table->command);
+	if (table->time)
+		field_number("interval", table->time);
+	if (!split || (json && !scope->label))
+		return;
+	field_text(keys[split],
+	           json && split == SPLIT_CPU ? decimal(scope->key - 1) : scope_label(scope));
+	if (split == SPLIT_CORE || split == SPLIT_SOCKET)
+		field_count("aggregate-number", (uint64_t)scope->cpus);
+}
+
+/* CSV has a column for a number that is not known, and JSON no key. */
+static void field_change(const char *key, double value, bool known)
+{
+	if (known)
+		field_decimal(key, value, json ? 4 : 3);
+	else if (!json)
+		field_number(key, NULL);
+}
+
+static void fields_of_change(const struct change *change)
+{
+	bool has_percent = change->known && change->old.mean != 0;
+
+	if (json && change->known) {
+		field_number("baseline", precise(change->base, 6));
+		if (change->has_interval)
+			field_flag("significant", change->significant);
+		else
+			field_number("significant", NULL);
+	}
+	field_change("change", change->percent, has_percent);
+	field_change("change-low", change->low, has_percent && change->has_interval);
+	field_change("change-high", change->high, has_percent && change->has_interval);
+}
+
+static const char *const verdict_names[] = { [VERDICT_NONE] = "",
+	                                     [VERDICT_PASS] = "pass",
+	                                     [VERDICT_FAIL] = "fail",
+	                                     [VERDICT_INCONCLUSIVE] = "inconclusive" };
+
+static void csv_of_comparison(const struct count_table *table, const struct count_row *row)
+{
+	bool has_runs = cell_counted(row->cell) && row->cell->values.count;
+	double scale = figure_scale(row->figure);
+
+	fields_of_change(&row->change);
+	field_number("median",
+	             has_runs ? precise(cell_median(row->cell) * (scale > 0 ? scale : 1), 6)
+	                      : NULL);
+	field_text("verdict", verdict_names[row->change.verdict]);
+	field_text("command-line", table->subject);
+}
+
+/* What a comparison adds, and what a later run needs to take this one as its baseline. */
+static void json_of_comparison(const struct count_table *table, const struct count_row *row)
+{
+	const struct cell *cell = row->cell;
+
+	fields_of_change(&row->change);
+	if (cell_counted(cell) && cell->values.count) {
+		struct estimate trimmed = cell_trimmed(cell, NULL);
+
+		field_number("median", precise(cell_median(cell), 6));
+		field_number("trimmed-mean", precise(trimmed.mean, 6));
+		field_number("trimmed-stddev", precise(square_root(trimmed.variance), 6));
+	}
+	if (row->change.verdict)
+		field_text("verdict", verdict_names[row->change.verdict]);
+	if (table->time || table->sheet->split)
+		return;
+	field_text("command-line", table->subject);
+	field_text("host", machine_name(false));
+	field_text("cpu-model", machine_name(true));
+	field_flag("no-inherit", table->sheet->session->target.no_inherit);
+	field_count("exit-status", (uint64_t)table->status);
+}
+
+static void json_of_metric(const struct count_row *row, enum split split)
+{
+	const struct metric *metric = row->figure->metric;
+
+	field_text("metric", row->figure->name);
+	field_number("value", cell_counted(row->cell) ? row_value(row, false) : NULL);
+	field_text("unit", metric->unit);
+	if (metric->kind && split != SPLIT_CORE_TYPE)
+		field_text(split == SPLIT_CORE || split == SPLIT_SOCKET ? "core-type" : "core",
+		           metric->kind);
+}
+
+/* perf's JSON gives each value six places, which a double could not hold for a large count. */
+static const char *json_counter_value(const struct count_row *row)
+{
+	double scale = figure_scale(row->figure);
+
+	if (scale > 0)
+		return brief("%.6f", cell_mean(row->cell) * scale);
+	if (row->cell->runs > 1)
+		return brief("%.6f", cell_mean(row->cell));
+	return brief("%" PRIu64 ".000000", row->cell->first);
+}
+
+static void fields_of_count(const struct count_row *row)
+{
+	const struct cell *cell = row->cell;
+	const char *unit = row->rate.unit;
+
+	field("counter-value",
+	      json && cell_counted(cell) ? json_counter_value(row) : row_value(row, false),
+	      is_metric(row->figure) ? FIELD_NUMBER : FIELD_TEXT, 0);
+	field_text("unit", figure_unit(row->figure));
+	field_text("event", row->name);
+	if (rerunning.repeat > 1)
+		field_number("variance", brief(json ? "%.2f" : "%.2f%%", cell_spread(cell)));
+	field_count("event-runtime", cell->all.running / cell->runs);
+	field_decimal("pcnt-running", cell_running(cell), 2);
+	field_number("metric-value",
+	             unit || json ? brief("%.*f", json ? 6 : 3, row->rate.value) : NULL);
+	field_text("metric-unit", unit ? unit : "");
+	if (json)
+		field_number("count", cell_counted(cell) ? decimal(cell_count(cell)) : NULL);
+}
+
+static void row_print_csv(const struct count_table *table, const struct count_row *row)
+{
+	fields_of_scope(table, row->scope);
+	fields_of_count(row);
+	if (is_comparison())
+		csv_of_comparison(table, row);
+	fields_end("\n");
+}
+
+static void row_print_json(const struct count_table *table, const struct count_row *row)
+{
+	const struct cell *cell = row->cell;
+	const struct finding *finding = &cell->all.mark.finding;
+
+	fields.as_perf = !is_metric(row->figure);
+	fields_of_scope(table, row->scope);
+	if (is_metric(row->figure))
+		json_of_metric(row, table->sheet->split);
+	else
+		fields_of_count(row);
+	field_text("status", statuses[finding->status].name);
+	if (finding->status != EXACT)
+		field_text("reason", finding->text);
+	if (PMU_WITH_RERUNS && rerunning.repeat && cell_counted(cell)) {
+		field_count("runs", cell->runs);
+		field_number("stddev", precise(square_root(cell_variance(cell)), 6));
+		if (!is_metric(row->figure)) {
+			field_count("min", cell->min);
+			field_count("max", cell->max);
+		}
+	}
+	if (PMU_WITH_COMPARE)
+		json_of_comparison(table, row);
+	if (finding->status != EXACT)
+		field_text("rule", finding->id);
+	fields_end("\n");
+}
+
+static bool all_are_counted(const struct count_table *table)
+{
+	EACH (row, table->rows)
+		if (!cell_counted(row->cell))
+			return false;
+	return true;
+}
+
+/* A script that reads them by their order gets all or none. */
+static void values_print(const struct count_table *table)
+{
+	if (!all_are_counted(table))
+		return;
+	EACH (row, table->rows)
+		print("%s%s",
+		      is_metric(row->figure) ? row_value(row, false)
+		                             : decimal(cell_count(row->cell)),
+		      row == LAST(table->rows) ? "\n" : " ");
+}
+
+/* ==== 103. Counts for people ============================================
+ * The text table, and under it the budget: where the time went, and what was read, written and resident. */
+
+/* "" for an exact one. */
+static const char *cell_mark(const struct cell *cell)
+{
+	if (cell_status(cell) == SCALED)
+		return brief(" (scaled, %.2f%%)", cell_running(cell));
+	if (cell_status(cell) == EXACT || !cell_counted(cell))
+		return "";
+	return brief(" (%s)", statuses[cell_status(cell)].name);
+}
+
+static bool has_spread(const struct cell *cell)
+{
+	return PMU_WITH_RERUNS && cell->runs > 1 && cell_counted(cell);
+}
+
+/* Ends a line with the spread over the runs, and the mark. */
+static void line_print(const char *text, const struct cell *cell, const char *mark)
+{
+	print("%s%s\n",
+	      has_spread(cell) ? brief("%-69s +- %5.2f%%", text, cell_spread(cell)) : text, mark);
+}
+
+static int label_width(const struct sheet *sheet)
+{
+	if (!PMU_WITH_SPLIT || !sheet->split)
+		return 0;
+	return sheet->split == SPLIT_THREAD ? 24 : 12;
+}
+
+static void row_print_text(const struct count_table *table, const struct count_row *row)
+{
+	const char *unit = figure_unit(row->figure), *comment = "";
+	int name_width = 0;
+
+	if (row->rate.unit) {
+		comment = brief(row->rate.percentage ? " # %7.2f%% %s" : " # %8.3f %s",
+		                row->rate.value, row->rate.unit);
+		name_width = 19;
+	} else if (is_metric(row->figure) &&
+	           strlen(unit) > 1) { /* too long for the column of units */
+		comment = brief(" # %s", unit);
+		unit = "";
+		name_width = has_spread(row->cell) ? 23 : 26;
+	}
+	if (table->time)
+		print("%14s ", table->time);
+	if (label_width(table->sheet))
+		print("%-*s", label_width(table->sheet), plain(scope_label(row->scope)));
+	line_print(brief("%16s %-4s %-*s%s", row_value(row, true), plain(unit), name_width,
+	                 plain(row->name), comment),
+	           row->cell, cell_mark(row->cell));
+}
+
+/* The footer's figures that have a value, by their kind; NULL for the others. */
+struct footer {
+	const struct cell *cells[USAGE_KINDS];
+	int indent, places;
+};
+
+static double footer_value(const struct footer *footer, enum usage_kind kind)
+{
+	return footer->cells[kind] ? cell_mean(footer->cells[kind]) : 0;
+}
+
+/* Prints a line, unless its figure is missing or under the least that is worth a line. */
+static void footer_line(const struct footer *footer, enum usage_kind kind, double least,
+                        const char *text)
+{
+	const struct cell *cell = footer->cells[kind];
+	bool is_size = kind >= USAGE_READ && kind <= USAGE_PEAK_RSS;
+
+	if (!cell || cell_mean(cell) < least)
+		return;
+	const char *value = is_size ? rounded(cell_mean(cell) / (1 << 20))
+	                            : brief("%.*f", footer->places, cell_mean(cell) / 1e9);
+
+	line_print(brief("%*s %-4s %s", footer->indent, value, is_size ? "MiB" : "s", text), cell,
+	           cell_status(cell) == PARTIAL ? " (at least)" : cell_mark(cell));
+}
+
+/* A ~ says that the kernel's tick was too coarse for the split. */
+static const char *footer_split(const struct footer *footer)
+{
+	const struct cell *user = footer->cells[USAGE_USER];
+	const char *rough = user && cell_status(user) != EXACT ? "~" : "";
+	int places = footer->places > 3 ? 3 : 2;
+
+	if (!user)
+		return "on a CPU";
+	return brief("on a CPU (%s%.*f user, %s%.*f sys)", rough, places, cell_mean(user) / 1e9,
+	             rough, places, footer_value(footer, USAGE_SYSTEM) / 1e9);
+}
+
+static void footer_print(const struct count_table *table, const findings *found)
+{
+	const double least_bytes = 64 << 10;
+	struct footer footer = { .indent = 16 + label_width(table->sheet) };
+
+	EACH (row, table->rows)
+		if (is_footer(row->figure) && cell_counted(row->cell))
+			footer.cells[row->figure->tool.usage_kind] = row->cell;
+	double elapsed = footer_value(&footer, USAGE_ELAPSED), least_time = MAX(elapsed / 100, 1e6);
+
+	footer.places = elapsed < 1e9 ? 6 : 3;
+	footer_line(&footer, USAGE_ELAPSED, 0, "elapsed");
+	footer_line(&footer, USAGE_CPU, 0, footer_split(&footer));
+	if (PMU_WITH_ATTACH) {
+		/* The quota's figure is of the whole cgroup, and of all CPUs. */
+		double throttled = MIN(footer_value(&footer, USAGE_THROTTLED),
+		                       footer_value(&footer, USAGE_RUNQUEUE));
+		double growth = footer_value(&footer, USAGE_RSS) -
+		                (double)table->sheet->session->usage.first_rss;
+
+		footer_line(&footer, USAGE_RUNQUEUE, least_time,
+		            brief(throttled < least_time ? "waiting for a CPU"
+		                                         : "waiting for a CPU, %.2f of it "
+		                                           "throttled by the cgroup's quota",
+		                  throttled / 1e9));
+		footer_line(
+		        &footer, USAGE_RSS, 1,
+		        brief(absolute(growth) < least_bytes ? "resident" : "resident (%s%s MiB)",
+		              growth > 0 ? "+" : "", rounded(growth / (1 << 20))));
+	}
+	footer_line(&footer, USAGE_PEAK_RSS, 0, "resident at the peak, in the largest process");
+	footer_line(&footer, USAGE_READ, least_bytes, "read");
+	footer_line(&footer, USAGE_WRITTEN, least_bytes, "written");
+	EACH (finding, *found)
+		if (finding->severity == NOTE)
+			print("\n %s\n", finding->text);
+}
+
+/* Whether a row is of a tracepoint that a pattern brought. */
+static bool is_from_pattern(const struct count_row *row)
+{
+	const struct event *event = row->figure->event;
+
+	if (!PMU_WITH_TRACEPOINTS || !event || event->is.parts[0].type != PMU__TYPE_TRACEPOINT)
+		return false;
+	EACH (list, targeting.events)
+		if (find_text(*list, event->is.name))
+			return false;
+	return true;
+}
+
+static int by_count(const void *one, const void *other)
+{
+	return ORDER(cell_mean(((const struct count_row *)other)->cell),
+	             cell_mean(((const struct count_row *)one)->cell));
+}
+
+/* Puts the largest first, in each stretch of rows that a pattern brought. */
+static void rows_sort_patterns(struct count_table *table)
+{
+	for (size_t first = 0, end; PMU_WITH_TRACEPOINTS && first < table->rows.count;
+	     first = end + 1) {
+		for (end = first;
+		     end < table->rows.count && is_from_pattern(&table->rows.items[end]);)
+			end++;
+		sort((char *)&table->rows.items[first], end - first, sizeof(struct count_row),
+		     by_count);
+	}
+}
+
+static void text_print(struct count_table *table, const findings *found)
+{
+	const char *quote = table->sheet->session->target.is_command ? "'" : "";
+	uint64_t runs = table->rows.items->cell->runs;
+	size_t quiet = 0; /* tracepoints of a pattern that counted nothing */
+
+	if (!table->time)
+		print("\n Counts for %s%s%s%s:\n\n", quote, plain(table->subject), quote,
+		      runs > 1 ? brief(" (%" PRIu64 " runs)", runs) : "");
+	rows_sort_patterns(table);
+	EACH (row, table->rows) {
+		if (!verbose && is_from_pattern(row) && !row->cell->max &&
+		    cell_status(row->cell) == EXACT)
+			quiet++;
+		else if (!is_footer(row->figure) && !is_omitted(row))
+			row_print_text(table, row);
+	}
+	if (quiet)
+		print("%*d      each of %zu other tracepoints\n", table->time ? 31 : 16, 0, quiet);
+	if (table->time)
+		return;
+	if (!is_footer(table->rows.items->figure))
+		print("\n");
+	footer_print(table, found);
+	print("\n");
+}
+
+/* ==== 104. Printing conclusions =========================================
+ * What the counts come to: a table against the first command or the baseline, and the largest loss. */
+
+enum { COMPARED_WIDTH = 18 };
+
+/* The more uncertain a change is, the fewer places it gets. */
+static const char *change_text(const struct change *change)
+{
+	double width = change->high - change->low;
+	int places = 2;
+
+	if (change->percent >= 100 || width >= 10)
+		places = 0;
+	else if (width >= 0.2 || absolute(change->percent) >= 1)
+		places = 1;
+	if (!change->significant &&
+	    (change->verdict != VERDICT_INCONCLUSIVE || change->old.mean == 0))
+		return "no change";
+	if (change->old.mean == 0)
+		return "up from 0";
+	return brief(change->has_interval ? "%+.*f%% (%+.*f..%+.*f)" : "%+.*f%% (one run)", places,
+	             change->percent, places, change->low, places, change->high);
+}
+
+/* All times of a table have one unit. */
+static const char *compared_amount(const struct figure *figure, struct estimate estimate,
+                                   bool in_seconds)
+{
+	const char *unit = plain(figure_unit(figure));
+	double scale = figure_scale(figure), value = estimate.mean * (scale > 0 ? scale : 1);
+
+	if (figure_measure(figure) == MEASURE_TIME)
+		return brief(in_seconds ? "%s s" : "%s ms",
+		             rounded(estimate.mean / (in_seconds ? 1e9 : 1e6)));
+	if (figure_measure(figure) == MEASURE_SIZE)
+		return brief("%s MiB", rounded(value / (1 << 20)));
+	if (*unit && (!is_metric(figure) || *unit == '%'))
+		return brief("%s %s", rounded(value), unit);
+	if (value >= 1e8)
+		return brief(value < 1e9 ? "%s M" : "%s G",
+		             rounded(value / (value < 1e9 ? 1e6 : 1e9)));
+	if (is_metric(figure) || scale > 0 || (value < 10 && estimate.variance != 0))
+		return rounded(value);
+	return grouped(scaled_by(1, value + 0.5));
+}
+
+/* The robust mean and its standard error. */
+static void compared_print(const struct figure *figure, struct estimate estimate, bool in_seconds)
+{
+	const char *text = estimate.runs > 0 ? compared_amount(figure, estimate, in_seconds) : "-";
+	bool spreads = estimate.runs > 1 && estimate.mean != 0;
+
+	if (spreads) /* the sign takes two bytes, and one column */
+		text = brief("%s \xc2\xb1 %.1f%%", text,
+		             100 * square_root(estimate.variance / estimate.runs) /
+		                     absolute(estimate.mean));
+	print("%-*s ", COMPARED_WIDTH - 1 + spreads, text);
+}
+
+static void compared_row_print(const struct count_row *row, int width, bool in_seconds)
+{
+	static const char footer_names[USAGE_KINDS][13] = { [USAGE_ELAPSED] = "time elapsed",
+		                                            [USAGE_USER] = "user",
+		                                            [USAGE_SYSTEM] = "sys",
+		                                            [USAGE_PEAK_RSS] = "peak RSS" };
+	const struct change *change = &row->change;
+	const struct figure *figure = row->figure;
+	bool only_new = !change->known && cell_counted(row->cell);
+
+	if (is_omitted(row) || (is_footer(figure) && !change->known))
+		return;
+	print("%-*s ", width,
+	      is_footer(figure) ? footer_names[figure->tool.usage_kind]
+	                        : fitted(row->name, (size_t)width));
+	compared_print(figure, change->old, in_seconds);
+	compared_print(figure, only_new ? cell_trimmed(row->cell, NULL) : change->new, in_seconds);
+	print("%s%s%s%s\n", change->known ? change_text(change) : "not compared",
+	      change->verdict ? ": " : "",
+	      change->verdict == VERDICT_INCONCLUSIVE ? "unsure" : verdict_names[change->verdict],
+	      cell_mark(row->cell));
+}
+
+static void comparison_print(const struct count_table *table, const char *old_name)
+{
+	const char *new_name = table->subject;
+	uint64_t runs = LAST(table->rows)->cell->runs;
+	bool in_seconds = false;
+	int width = 16;
+
+	EACH (row, table->rows) {
+		if (figure_measure(row->figure) == MEASURE_TIME && cell_mean(row->cell) >= 1e10)
+			in_seconds = true;
+		if (!is_omitted(row))
+			width = MAX(width, (int)strnlen(plain(row->name), 40));
+	}
+	if (MAX(strlen(plain(old_name)), strlen(plain(new_name))) >= COMPARED_WIDTH) {
+		print("(1) %s\n", fitted(old_name, screen_width() - 4));
+		print("(2) %s\n", fitted(new_name, screen_width() - 4));
+		old_name = "(1)";
+		new_name = "(2)";
+	}
+	print("%-*s %-*s%-*schange (95%%)\n", width,
+	      brief("%" PRIu64 " run%s", runs, runs > 1 ? "s" : ""), COMPARED_WIDTH,
+	      plain(old_name), COMPARED_WIDTH, plain(new_name));
+	/* The elapsed time is what most come for. */
+	EACH (row, table->rows)
+		if (is_tool_of(row->figure, USAGE_ELAPSED))
+			compared_row_print(row, width, in_seconds);
+	EACH (row, table->rows)
+		if (!is_tool_of(row->figure, USAGE_ELAPSED))
+			compared_row_print(row, width, in_seconds);
+}
+
+/* Whether more of a metric is better. */
+static bool is_useful_work(const struct figure *figure)
+{
+	return is_metric(figure) && pmu__word_index("ipc *retiring", figure->name) >= 0;
+}
+
+/* The last line of --topdown, for each kind of core. The table has a term where_NAME for each loss. */
+static void topdown_print_advice(const struct count_table *table)
+{
+	for (int core = 0; core < table->sheet->session->machine.core_count; core++) {
+		struct expansion where = { .on = sheet_core(table->sheet, core) };
+		const struct count_row *worst = NULL;
+
+		EACH (row, table->rows) {
+			const struct figure *figure = row->figure;
+
+			if (figure->metric && figure->metric->is_share && !is_useful_work(figure) &&
+			    figure->metric->core == core && cell_counted(row->cell) &&
+			    is_in_metric_table(brief("where_%s", figure->name), true) &&
+			    (!worst || cell_mean(row->cell) > cell_mean(worst->cell)))
+				worst = row;
+		}
+		if (worst &&
+		    metric_expand(&where, intern(brief("where_%s", worst->figure->name))).name)
+			print("The largest loss is %s, %.1f%%%s; to find where: pmu record -e "
+			      "%.*s\n",
+			      worst->name, cell_mean(worst->cell), cell_mark(worst->cell),
+			      (int)where.text.count, where.text.items);
+	}
+}
+
+/* ==== 105. Planning counts ==============================================
+ * From the options to the figures: budgets, limits, groups, and the runs of --exact. */
+
+struct budget {
+	const struct figure *figure;
+	double limit;
+	bool is_floor;
+};
+
+typedef VECTOR(struct budget) budgets;
+typedef VECTOR(struct figure *) figure_list;
+
+/* The figures that NAME=N names, as a new vector. If there are none, it adds them in that role. */
+static figure_list figures_named(struct sheet *sheet, const char *text, const char *sign,
+                                 enum role role)
+{
+	size_t first_new = sheet->figures.count;
+	char name[PMU__NAME_SIZE];
+	figure_list found = { 0 };
+
+	pmu__word(name, sizeof name, brief("%.*s", (int)(sign - text), text), "");
+	EACH (figure, sheet->figures)
+		if ((*figure)->role != ROLE_INPUT && pmu__match(name, figure_name(*figure)))
+			*PUSH(found) = *figure;
+	if (found.count)
+		return found;
+	struct metric_search search =
+	        PMU_WITH_METRICS ? metrics_search(sheet, name, &role) : (struct metric_search){ 0 };
+
+	if (!search.row.name)
+		figures_add(sheet, (struct event_request){ name, NULL }, role);
+	else if (!search.usable)
+		fail("%s", why_no_metric(sheet, name, search));
+	for (size_t i = first_new; i < sheet->figures.count; i++)
+		if (sheet->figures.items[i]->role != ROLE_INPUT)
+			*PUSH(found) = sheet->figures.items[i];
+	return found;
+}
+
+static double budget_limit(const struct figure *figure, const char *flag, const char *text)
+{
+	static const char *const examples[] = { [MEASURE_COUNT] =
+		                                        "a plain number, as in 5e9 or 20M",
+		                                [MEASURE_TIME] = "a time in ns, or as in 20ms",
+		                                [MEASURE_SIZE] = "a size in bytes, or as in 4M" };
+	enum measure measure = figure_measure(figure);
+	const char *number = strrchr(text, '=') + 1;
+	uint64_t time;
+	double limit;
+
+	if (measure == MEASURE_TIME && parse_time(number, 1, &time))
+		return (double)time;
+	if (measure == MEASURE_TIME || !parse_amount(number, measure, &limit))
+		fail("%s takes NAME=N, and %s is %s; not '%s'", flag, figure_name(figure),
+		     examples[measure], text);
+	return limit;
+}
+
+static void budget_add(struct sheet *sheet, budgets *list, const char *text, bool is_floor)
 {
 	const char *sign = strrchr(text, '='), *flag = is_floor ? "--min" : "--max";
+	enum role role = counting.value ? ROLE_HIDDEN : ROLE_NAMED;
 
 	if (!sign)
 		fail("%s takes NAME=N, as in instructions=5e9 or task-clock=20ms; not '%s'", flag,
 		     text);
-	pointers events = events_named(&job->session, text, sign, counting.value);
-	EACH (item, events) {
-		const struct event *event = *item;
-		enum measure measure = event_measure(event);
+	figure_list named = figures_named(sheet, text, sign, role);
+	/* A user's formula may be a sum, of which each kind of core has only a part. */
+	struct figure *whole = is_metric(*named.items) && (*named.items)->metric->is_users
+	                               ? metric_add_whole(sheet, (*named.items)->name, role)
+	                               : NULL;
 
-		*PUSH(job->budgets) = (struct budget){ event, 0, is_floor };
-		if (!parse_amount(sign + 1, measure, 1000, &LAST(job->budgets)->limit))
-			fail("%s takes NAME=N, and %s is %s; not '%s'", flag, event->is.name,
-			     measure == MEASURE_TIME   ? "a time in ns, or as in 20ms"
-			     : measure == MEASURE_SIZE ? "a size in bytes, or as in 4MiB"
-			                               : "a plain number, as in 5e9 or 20M",
-			     text);
+	if (whole)
+		named = (figure_list){ &whole, 1, 1 };
+	EACH (figure, named)
+		*PUSH(*list) =
+		        (struct budget){ *figure, budget_limit(*figure, flag, text), is_floor };
+}
+
+/* A limit without a name leaves out the defaults that the scheduler and its ticks decide more than the
+ * command does. */
+static bool bare_limit_holds(const struct sheet *sheet, const struct figure *figure)
+{
+	if (figure->role == ROLE_INPUT || !is_shown(sheet, figure, false))
+		return false;
+	if (figure->role == ROLE_FOOTER)
+		return !is_tool_of(figure, USAGE_USER) && !is_tool_of(figure, USAGE_SYSTEM);
+	return figure->role != ROLE_DEFAULT || !pmu__is_kernel_only(&figure->event->is);
+}
+
+/* Takes the limit if it has a name, or if it has none, as `by_name` says. */
+static void limit_add(struct sheet *sheet, const char *text, bool by_name)
+{
+	const char *sign = strrchr(text, '='), *at = sign ? sign + 1 : text;
+	struct gate gate = { .on = true, .by_name = by_name };
+
+	at += strspn(at, " +");
+	if (!pmu__decimal(&at, &gate.limit) || at[strspn(at, " %")])
+		fail("--max-regression takes a percentage, as in 5 or task-clock=10; not '%s'",
+		     text);
+	if (!sign && !by_name)
+		EACH (figure, sheet->figures)
+			if (bare_limit_holds(sheet, *figure))
+				(*figure)->gate = gate;
+	figure_list named =
+	        sign && by_name ? figures_named(sheet, text, sign, ROLE_NAMED) : (figure_list){ 0 };
+
+	EACH (figure, named) {
+		(*figure)->gate = gate;
+		if (is_footer(*figure))
+			(*figure)->role = ROLE_NAMED;
 	}
 }
 
-/* A limit with a name comes before one without. That one leaves out the defaults that the scheduler
- * and its ticks decide more than the command does. */
-static void limit_add(struct session *session, const char *text, bool by_name)
+/* Two commands may run on different kinds of core, so they are compared over all of those. */
+static void gates_join_kinds(struct sheet *sheet)
 {
-	const char *sign = strrchr(text, '='), *at = sign ? sign + 1 : text;
-	double limit;
+	for (size_t i = 0; i < sheet->figures.count; i++) {
+		struct figure *figure = sheet->figures.items[i];
+		struct figure *whole = is_metric(figure) && figure->metric->kind
+		                               ? metric_add_whole(sheet, figure->name, ROLE_NAMED)
+		                               : NULL;
 
-	at += strspn(at, " +");
-	if (!pmu__decimal(&at, &limit) || at[strspn(at, " %")])
-		fail("--max-regression takes a percentage, as in 5 or task-clock=10; not '%s'",
-		     text);
-	if (!sign == by_name)
-		return;
-	pointers named = sign ? events_named(session, text, sign, false) : (pointers){ 0 };
-	for (size_t i = 0; i < (sign ? named.count : session->events.count); i++) {
-		struct event *event = sign ? named.items[i] : session->events.items[i];
-
-		if (sign ||
-		    (!event->feeds && is_shown(event, false) &&
-		     !(has_defaults() &&
-		       pmu__word_index("context-switches cpu-migrations user_time system_time",
-		                       event->is.name) >= 0))) {
-			event->gated = true;
-			event->by_name = by_name;
-			event->limit = limit;
-			event->added = event->added && !sign;
+		if (whole) {
+			whole->gate = figure->gate;
+			figure->gate.on = false;
 		}
 	}
 }
 
-static void stat_choose_events(struct job *job)
+static void footers_add(struct sheet *sheet)
 {
-	struct session *session = &job->session;
-	const char *details = "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses\0"
-	                      "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,"
-	                      "iTLB-loads,iTLB-load-misses\0"
-	                      "L1-dcache-prefetches,L1-dcache-prefetch-misses\0";
+	static const struct tool_event for_text[] = {
+		{ USAGE_CPU, MEASURE_TIME },
+#if PMU_WITH_ATTACH
+		{ USAGE_RUNQUEUE, MEASURE_TIME },
+		{ USAGE_THROTTLED, MEASURE_TIME },
+		{ USAGE_RSS, MEASURE_SIZE },
+#endif
+		{ USAGE_READ, MEASURE_SIZE },
+		{ USAGE_WRITTEN, MEASURE_SIZE },
+	};
+	bool has_rusage = sheet->session->usage.from_rusage;
 
-	events_add_given(session);
-	for (size_t i = 0; PMU_WITH_METRICS && i < counting.metrics.count + counting.topdown; i++)
-		metrics_add(session,
-		            i < counting.metrics.count ? counting.metrics.items[i] : "topdown");
-	if (has_defaults() && !counting.nothing) {
-		events_add(session, session->target.whole_cpus ? "cpu-clock" : "task-clock", false);
-		events_add(session,
-		           "context-switches,cpu-migrations,page-faults,cycles,instructions,"
-		           "branches,branch-misses",
-		           false);
+	figures_add(sheet, (struct event_request){ "duration_time", NULL }, ROLE_FOOTER);
+	if (has_rusage)
+		figures_add(sheet, (struct event_request){ "user_time,system_time,peak_rss", NULL },
+		            ROLE_FOOTER);
+	if (!is_text() || counting.interval.time || is_comparison())
+		return;
+	if (!has_rusage)
+		figures_add(sheet, (struct event_request){ "user_time,system_time", NULL },
+		            ROLE_TEXT_FOOTER);
+	EACH_OF (tool, for_text)
+		figure_new(sheet, ROLE_TEXT_FOOTER, "")->tool = *tool;
+}
+
+/* A list of metrics gets the part that this core has, and is refused only if that is nothing. */
+static void metrics_add_given(struct sheet *sheet)
+{
+	size_t before = sheet->figures.count;
+	texts refusals = { 0 };
+
+	EACH (list, counting.metrics)
+		metrics_add(sheet, *list, &refusals);
+	if (counting.topdown)
+		metrics_add(sheet, "topdown", &refusals);
+	EACH (why, refusals) {
+		refuse_if(sheet->figures.count == before, *why);
+		say(RULE_NOT_OPENED, "%s", *why);
 	}
-	for (int level = 0; level < counting.detail && *details; level++, details = after(details))
-		events_add(session, details, false);
+}
+
+static void stat_choose_figures(struct sheet *sheet, budgets *budgets)
+{
+	static const char *const details[] = {
+		"L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
+		"L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-"
+		"load-misses",
+		"L1-dcache-prefetches,L1-dcache-prefetch-misses",
+	};
+	const char *clock = sheet->session->target.whole_cpus ? "cpu-clock" : "task-clock";
+	event_requests requests = events_given();
+
+	if (has_defaults() && !counting.nothing)
+		PUSH(requests)->list =
+		        text_of("%s,context-switches,cpu-migrations,page-faults,cycles,"
+		                "instructions,branches,branch-misses",
+		                clock);
+	EACH (request, requests)
+		figures_add(sheet, *request, has_defaults() ? ROLE_DEFAULT : ROLE_NAMED);
+	if (PMU_WITH_METRICS)
+		metrics_add_given(sheet);
+	for (size_t level = 0; level < MIN((size_t)counting.detail, COUNT(details)); level++)
+		figures_add(sheet, (struct event_request){ details[level], NULL },
+		            has_defaults() ? ROLE_DEFAULT : ROLE_NAMED);
 	EACH (text, counting.ceilings)
-		budget_add(job, *text, false);
+		budget_add(sheet, budgets, *text, false);
 	EACH (text, counting.floors)
-		budget_add(job, *text, true);
-	events_add(session,
-	           usage_applies(&session->target) ? "duration_time,user_time,system_time,peak_rss"
-	                                           : "duration_time",
-	           true);
-	for (int by_name = 0; PMU_WITH_COMPARE && by_name < 2; by_name++)
-		EACH (text, comparing.limits)
-			limit_add(session, *text, by_name);
-	EACH (event, session->events)
-		if ((*event)->is.period)
-			fail("%s: period and freq are for `pmu record`", (*event)->is.name);
+		budget_add(sheet, budgets, *text, true);
+	footers_add(sheet);
+	if (!PMU_WITH_COMPARE)
+		return;
+	EACH (text, comparing.limits)
+		limit_add(sheet, *text, false);
+	EACH (text, comparing.limits) /* last, since a limit with a name comes before one without */
+		limit_add(sheet, *text, true);
+	if (PMU_WITH_METRICS && comparing.compare)
+		gates_join_kinds(sheet);
 }
 
 /* Whether some kind of core lacks the event. */
@@ -19264,88 +22300,105 @@ static bool is_for_some_kinds(struct pmu__machine *machine, const struct event *
 	return kinds && kinds < machine->core_count;
 }
 
-static void stat_choose_witnesses(struct session *session)
+static void stat_choose_witnesses(const struct sheet *sheet)
 {
+	struct session *session = sheet->session;
 	struct witness *witness = &session->witness;
 	bool by_kind = false;
 
-	EACH (event, session->events)
-		by_kind =
-		        by_kind ||
-		        (pmu__is_on_core(&(*event)->is) && session->machine.core_count > 1 &&
-		         !session->target.whole_cpus &&
-		         (splitting.per_core_type || is_for_some_kinds(&session->machine, *event)));
+	witness->each_kind_apart = PMU_WITH_SPLIT && sheet->split == SPLIT_CORE_TYPE;
 	refuse_if(
-	        is_split() && splitting.per_core_type && pmu__is_shared(&session->machine),
+	        witness->each_kind_apart && pmu__is_shared(&session->machine),
 	        "one PMU serves several kinds of core here, and cannot tell them apart; use -a -A");
+	EACH (event, session->events)
+		if (pmu__is_on_core(&(*event)->is) && session->machine.core_count > 1 &&
+		    !session->target.whole_cpus)
+			by_kind = by_kind || witness->each_kind_apart ||
+			          is_for_some_kinds(&session->machine, *event);
 	if (by_kind)
-		witness->presence = events_add(session, "cycles:D", true);
-	if (usage_applies(&session->target))
-		witness->faults = events_add(session, "minor-faults", true);
-	if (session->target.whole_cpus) {
-		witness->pulse = events_add(session, "cpu-clock:u", true);
-		witness->pulse->always_on = witness->pulse->any_cgroup = true;
-	} else {
-		witness->clock = events_add(session, "task-clock:u", true);
+		witness->presence = event_add_internal(session, "cycles:D");
+	if (session->usage.from_rusage)
+		witness->faults = event_add_internal(session, "minor-faults");
+	witnesses_choose(session);
+}
+
+/* Events that form a ratio are grouped, so that it is of the same moments. */
+static void ratios_group(const struct sheet *sheet)
+{
+	EACH (figure, sheet->figures) {
+		const struct figure *partner = ratio_partner(sheet, *figure);
+
+		if (!partner)
+			continue;
+		struct pmu__event *event = &(*figure)->event->is, *base = &partner->event->is;
+
+		if (!event->group && !base->group && !(base->flags & PMU__PINNED)) {
+			event->group = base->group = ++sheet->session->groups;
+			event->weak = base->weak = true;
+		}
 	}
 }
 
-/* Events that form a ratio are grouped, so that it is of the same moments; a weak group that does
- * not fit is dissolved; and under --exact, each group gets a run in which it fits. */
-static void stat_plan(struct job *job)
+/* For --exact: gives each group a run in which it fits, and returns how many runs that takes. */
+static int passes_plan(const struct sheet *sheet)
 {
-	struct session *session = &job->session;
-	VECTOR(struct event *) set = { 0 };
+	struct session *session = sheet->session;
+	VECTOR(struct event *) set = { 0 }; /* of the last pass so far */
+	int passes = 1;
 
-	EACH (event, session->events) {
-		struct event *pair[] = { ratio_partner(session, *event), *event };
-
-		if (pair[0] && !pair[0]->is.group && !pair[1]->is.group &&
-		    !(pair[0]->is.flags & PMU__PINNED)) {
-			pair[0]->is.group = pair[1]->is.group = ++session->groups;
-			pair[0]->is.weak = pair[1]->is.weak = true;
-		}
-	}
-	weak_groups_fit(session);
-	for (size_t i = 0; rerunning.exact && i < session->events.count; i++) {
-		struct event *event = session->events.items[i];
+	EACH (first, sheet->figures) {
+		const struct event *event = (*first)->event;
 		size_t earlier = set.count;
 
-		if (event->pass || event == session->witness.presence ||
-		    (!event->is.group && !pmu__is_on_core(&event->is)))
+		if (!event || (*first)->pass || (!event->is.group && !pmu__is_on_core(&event->is)))
 			continue;
-		if (!set.count && session->witness.presence)
-			*PUSH(set) = session->witness.presence;
-		size_t start = set.count;
 		EACH (other, session->events)
 			if (in_one_group(event, *other))
 				*PUSH(set) = *other;
-		bool overflows = earlier && trial_fit(&session->machine, set.items, set.count,
-		                                      true) < set.count;
-		job->last_pass += overflows || !job->last_pass;
-		for (size_t member = start; member < set.count; member++)
-			set.items[member]->pass = job->last_pass;
-		if (overflows) {
-			size_t kept = session->witness.presence != NULL;
-
-			memmove(set.items + kept, set.items + start,
-			        (set.count - start) * sizeof(void *));
-			set.count -= start - kept;
+		if (earlier && trial_fit(&session->machine, set.items, set.count, true,
+		                         session->witness.presence) < set.count) {
+			passes++;
+			SHIFT(set, earlier);
 		}
+		EACH (other, sheet->figures)
+			if ((*other)->event && in_one_group(event, (*other)->event))
+				(*other)->pass = passes;
 	}
 	free(set.items);
+	return passes;
 }
 
-static bool is_witness(const struct witness *witness, const struct event *event)
+/* ==== 106. Opening counts ===============================================
+ * Opens the events of one run, and refuses a run in which nothing could be counted. */
+
+/* How --per-thread learns the counts of a command's threads. */
+enum thread_source { THREADS_FIXED, THREADS_REPORTED, THREADS_TRACED };
+
+struct opening {
+	const struct sheet *sheet;
+	int pass; /* from 1 */
+	enum thread_source threads;
+};
+
+static bool is_in_pass(const struct figure *figure, int pass)
 {
-	return event == witness->clock || event == witness->presence || event == witness->faults ||
-	       event == witness->pulse;
+	return MAX(figure->pass, 1) == pass;
 }
 
-/* Passes count from 1. An event without one belongs to the first. */
-static bool is_in_pass(const struct job *job, const struct event *event)
+static enum thread_source thread_source_choose(const struct session *session)
 {
-	return is_witness(&job->session.witness, event) || MAX(event->pass, 1) == job->pass;
+	enum { MOST_RINGS = 64 };
+	bool has_room = session->census.event && session->events.count <= MOST_RINGS;
+
+	if (!session->target.is_command || session->target.no_inherit)
+		return THREADS_FIXED;
+	if (has_room && !counting.interval.time && kernel_reports_threads())
+		return THREADS_REPORTED;
+	note("--per-thread traces the command %s: an ignored signal can then fail a wait with "
+	     "EINTR, "
+	     "debuggers and leak checks cannot attach, and set-id programs gain nothing",
+	     counting.interval.time ? "under -I" : "here");
+	return THREADS_TRACED;
 }
 
 /* A group counts whole or not at all. */
@@ -19363,414 +22416,441 @@ static void group_refuse(struct session *session, const struct event *event)
 	}
 }
 
+static void count_open(struct session *session, struct event *event, struct pmu__attr attr)
+{
+	if (event->error != PMU_TOO_MANY && !event_open(session, event, attr) &&
+	    event->error == PMU_TOO_MANY)
+		group_refuse(session, event);
+}
+
+/* The kinds of usage that are worth reading, now that it is known which events have opened. */
+static uint32_t usage_wanted(const struct sheet *sheet)
+{
+	const struct session *session = sheet->session;
+	const uint32_t only_in_proc =
+	        USAGE_BIT(USAGE_RUNQUEUE) | USAGE_BIT(USAGE_THROTTLED) | USAGE_BIT(USAGE_RSS);
+	/* Without a census, only the CPU time can show that some task has escaped. */
+	uint32_t wanted =
+	        session->target.whole_cpus || session->census.is_kept ? 0 : USAGE_BIT(USAGE_CPU);
+
+	EACH (figure, sheet->figures) {
+		const struct event *event = (*figure)->event;
+
+		if (!is_open(event) || pmu__counts_all_modes(&event->is))
+			wanted |= figure_usage(sheet, *figure);
+	}
+	return wanted & (session->usage.from_rusage ? only_in_proc : ~USAGE_BIT(USAGE_ELAPSED));
+}
+
 static void stat_open(void *context)
 {
-	struct job *job = context;
-	struct session *session = &job->session;
-	struct pmu__attr attr = {
-		.flags = target_flags(&session->target) &
-		         ~(splitting.per_thread && session->target.is_command ? PMU__INHERIT : 0)
-	};
-	bool any = counting.nothing;
-	uint64_t unused;
+	const struct opening *opening = context;
+	const struct sheet *sheet = opening->sheet;
+	struct session *session = sheet->session;
+	struct witness *witness = &session->witness;
+	struct pmu__attr attr = { .flags = target_flags(&session->target) };
 
-	session->witness.contended = false;
-	session->witness.longest_unread = 0;
-	EACH (item, session->events) {
-		struct event *event = *item;
-
-		if (!is_in_pass(job, event) || event->error == PMU_TOO_MANY)
-			continue;
-		if (is_metric(event)) {
-			event->problem = NULL;
-			EACH (input, event->metric->inputs)
-				if (input->event->problem && !is_open(input->event) &&
-				    !usage_value(session, input->event, &unused))
-					event->problem = input->event->problem;
-			any = any || is_open(event->metric->inputs.items->event) ||
-			      is_open(LAST(event->metric->inputs)->event);
-		} else if (is_own(event)) {
-			event->problem = own_problem(&session->target, event);
-		} else if (!event_open(session, event, attr) && event->error == PMU_TOO_MANY) {
-			group_refuse(session, event);
-		}
-		if (event->always_on)
-			event_switch(event, true);
-	}
+	if (opening->threads == THREADS_REPORTED)
+		attr.flags |= PMU__INHERIT_STAT;
+	else if (sheet->split == SPLIT_THREAD && !session->census.event)
+		attr.flags &=
+		        ~PMU__INHERIT; /* nothing could tell which row a new thread had joined */
+	witness->contended = false;
+	witness->longest_unread = 0;
+	EACH (figure, sheet->figures)
+		if ((*figure)->event && is_in_pass(*figure, opening->pass))
+			count_open(session, (*figure)->event, attr);
 	EACH (event, session->events)
-		any = any || (!(*event)->added &&
-		              (!(*event)->problem || usage_value(session, *event, &unused)));
-	if (any || job->pass > 1)
-		return;
-	/* What stops the first of the default events stops them all. */
-	EACH (event, session->events)
-		if ((*event)->problem &&
-		    (event == session->events.items ||
-		     (event_lists.count && !(*event)->added &&
-		      !(event[-1]->problem && equal((*event)->problem, event[-1]->problem)))))
-			note("%s: %s", (*event)->is.name, (*event)->problem);
-	fail("nothing can be counted%s",
-	     session->command.words ? ", so the command was not started" : "");
+		if ((*event)->internal && *event != session->census.event)
+			count_open(session, *event, attr);
+	if (witness->pulse)
+		event_switch(witness->pulse, true);
+	witness->cgroup_times_are_wrong = PMU_WITH_ATTACH && session->target.cgroup &&
+	                                  witness->switches_clock_apart &&
+	                                  events_all_fit(session, true);
+	census_restart(&session->census);
+	if (PMU_WITH_SPLIT && opening->threads == THREADS_REPORTED)
+		thread_reports_prepare(session);
+	census_open(session);
+	if (PMU_WITH_SPLIT && opening->threads == THREADS_REPORTED)
+		thread_reports_start(session);
+	session->usage.wanted = usage_wanted(sheet);
 }
 
-/* ==== 89. Checks ========================================================
+/* Why a figure can have no value, or NULL. `known` is the kinds of usage that the kernel keeps. */
+static const char *figure_problem(const struct sheet *sheet, const struct figure *figure,
+                                  uint32_t known)
+{
+	uint32_t kinds = figure_usage(sheet, figure);
+
+	if (is_metric(figure)) {
+		EACH (input, figure->metric->inputs) {
+			const char *problem = figure_problem(sheet, input->figure, known);
+
+			if (problem)
+				return problem;
+		}
+		return NULL;
+	}
+	if (kinds && (known & kinds) == kinds)
+		return NULL;
+	if (figure->event)
+		return figure->event->problem;
+	return tool_reading(sheet->session, figure, &(struct usage){ 0 }).mark.finding.text;
+}
+
+/* The kinds of usage that the run will have, as a first reading shows. */
+static uint32_t usage_expected(struct session *session)
+{
+	struct usage usage = { .known = USAGE_BIT(USAGE_ELAPSED) };
+
+	usage_update(&session->usage, &session->target, false);
+	if (session->usage.from_rusage)
+		usage_of_command(&usage, &session->command);
+	if (session->target.is_command && session->usage.wanted) /* it has yet to run */
+		usage.known |= USAGE_BIT(USAGE_RUNQUEUE) | USAGE_BIT(USAGE_RSS);
+	return usage.known | session->usage.total.known;
+}
+
+static void refuse_if_nothing_counts(const struct sheet *sheet)
+{
+	const char *last = NULL;
+
+	EACH (event, sheet->session->events)
+		if (is_open(*event) && !(*event)->internal)
+			return;
+	uint32_t known = usage_expected(sheet->session);
+
+	EACH (figure, sheet->figures)
+		if (counting.nothing ||
+		    ((*figure)->role <= ROLE_DEFAULT && !figure_problem(sheet, *figure, known)))
+			return;
+	EACH (figure, sheet->figures) {
+		const char *problem = (*figure)->role <= ROLE_DEFAULT
+		                              ? figure_problem(sheet, *figure, known)
+		                              : NULL;
+
+		/* What stops the first of the default events stops them all. */
+		if (problem && !(last && (has_defaults() || equal(problem, last))))
+			note("%s: %s", figure_name(*figure), problem);
+		last = problem ? problem : last;
+	}
+	fail("nothing can be counted%s",
+	     sheet->session->command.words ? ", so the command was not started" : "");
+}
+
+/* ==== 107. Checks =======================================================
  * Budgets, and the gate on regressions. */
 
-static void budgets_check(struct job *job, struct results *totals)
-{
-	EACH (budget, job->budgets) {
-		const struct event *event = budget->event;
-		const struct cell *cell = &scope_get(&job->session, totals, 0)->cells[event->index];
-		const char *name = row_name(cell, event);
-		double amount = cell_mean(cell) * (event->is.scale > 0 ? event->is.scale : 1);
-		int places = is_metric(event) ? 3 : event->is.scale > 0 || cell->runs > 1 ? 2 : 0;
+/* A command that is counted; or the one target of another kind. */
+struct subject {
+	char **words;
+	int status; /* of its first run */
+	struct results results,
+	        totals; /* the second is unsplit and of all intervals, for the budgets */
+};
 
-		if (is_metric(event) && event->metric->kind && !cell->runs)
-			continue; /* the target was never on that kind of core */
-		if (!cell_counted(cell))
-			note("%s was not counted, so its budget cannot be met", name);
-		else if (budget->is_floor ? amount < budget->limit : amount > budget->limit)
-			note("%s is %s: %.*f%s, against %.*f", name,
-			     budget->is_floor ? "under its floor" : "over its budget", places,
-			     amount, pmu__is_clock(&event->is) ? " ns" : "", places, budget->limit);
-		else if (cell->worst.status == PARTIAL || cell->worst.status == SUSPECT)
-			note("%s %s, so its budget cannot be met", name,
-			     cell->worst.status == SUSPECT ? "is suspect"
-			                                   : "was counted only in part");
-		else
-			continue;
-		job->check_failed = true;
-	}
+/* What the gate needs. */
+struct comparison {
+	const struct sheet *sheet;
+	VECTOR(struct subject) subjects;
+	struct baseline baseline;
+	double risk; /* that some interval misses the truth */
+	bool failed;
+};
+
+/* The most that a partial count can have been, had it seen all the time that the ledger lacks. */
+static double cell_upper_bound(const struct cell *cell, const struct figure *figure)
+{
+	const double most_events_per_ns = 64; /* eight a cycle, at 8 GHz */
+
+	return cell_mean(cell) +
+	       (double)cell->all.mark.missing * (is_clock(figure) ? 1 : most_events_per_ns);
 }
 
-static const struct cell *subject_cell(const struct job *job, struct subject *subject,
-                                       const struct event *event)
+/* Whether a count that is in doubt is within its budget all the same. A partial one is a lower bound. */
+static bool budget_holds_anyway(const struct budget *budget, const struct cell *cell)
 {
-	return &scope_get(&job->session, &subject->results, 0)->cells[event->index];
+	if (cell_status(cell) != PARTIAL || is_metric(budget->figure))
+		return false;
+	return budget->is_floor || (cell->all.mark.missing != UINT64_MAX &&
+	                            cell_upper_bound(cell, budget->figure) <= budget->limit);
 }
 
-/* From the baseline, or from the first command. The risk is shared among the events that are gated, or
- * else shown in every format, so that it holds for the comparison as a whole. */
-static struct change event_change(struct job *job, struct subject *subject, struct event *event)
+/* Says why a budget is not met, if it is not. */
+static bool budget_is_met(const struct budget *budget, struct results *totals)
 {
-	const struct cell *cell = subject_cell(job, subject, event),
-	                  *first = subject_cell(job, job->subjects.items, event);
-	struct estimate new = cell_trimmed(cell, NULL), old = { 0 }, pairs = { 0 };
-	double tests = 0, base = cell_mean(first);
+	const struct figure *figure = budget->figure;
+	const struct cell *cell = cell_of(totals, figure);
+	const char *name = row_name(cell, figure);
+	bool scaled = figure->event && figure->event->is.scale > 0;
+	double amount = cell_mean(cell) * (scaled ? figure->event->is.scale : 1);
+	int places = scaled || cell->runs > 1 ? 2 : 0;
 
-	EACH (other, job->session.events)
-		tests += (comparing.limits.count ? (*other)->gated
-		                                 : is_shown(*other, false) && !(*other)->feeds) &&
-		         cell_variance(subject_cell(job, subject, *other)) > 0;
-	if (comparing.baseline && !event->saved && cell->runs)
-		event->saved =
-		        baseline_take(&job->baseline, row_name(cell, event), event_scale(event));
-	if (event->saved) {
-		base = event->saved->all.mean;
-		old = event->saved->trimmed.runs > 0 ? event->saved->trimmed : event->saved->all;
-		new = event->saved->trimmed.runs > 0
-		              ? new
-		              : (struct estimate){ cell_mean(cell), cell_variance(cell),
-			                           (double)cell->runs };
-	} else if (cell != first && cell_counted(first)) {
-		old = cell_trimmed(first, NULL);
-		pairs = cell_trimmed(cell, first);
+	if (is_metric(figure) && figure->metric->kind && !cell->runs)
+		return true; /* the target was never on that kind of core */
+	if (is_metric(figure))
+		places = 3;
+	if (!cell_counted(cell))
+		note("%s was not counted, so its budget cannot be met", name);
+	else if (budget->is_floor ? amount < budget->limit : amount > budget->limit)
+		note("%s is %s: %.*f%s, against %.*f", name,
+		     budget->is_floor ? "under its floor" : "over its budget", places, amount,
+		     is_clock(figure) ? " ns" : "", places, budget->limit);
+	else if (cell_is_doubtful(cell) && !budget_holds_anyway(budget, cell))
+		note("%s %s, so its budget cannot be met", name,
+		     cell_status(cell) == SUSPECT ? "is suspect" : "was counted only in part");
+	else
+		return true;
+	return false;
+}
+
+/* The risk for one figure. It is shared among those that are gated, or else shown in every format, so that it
+ * holds for the comparison as a whole. */
+static double risk_for_each(const struct comparison *comparison, struct subject *subject)
+{
+	size_t tests = 0;
+
+	EACH (figure, comparison->sheet->figures) {
+		bool tested = comparing.limits.count
+		                      ? (*figure)->gate.on
+		                      : is_shown(comparison->sheet, *figure, false) &&
+		                                (*figure)->role != ROLE_INPUT;
+
+		tests += tested && cell_variance(cell_of(&subject->results, *figure)) > 0;
 	}
-	if (old.runs <= 0 || !cell_counted(cell))
-		return (struct change){ .old = old };
-	struct change change =
-	        change_of(old, new, pairs,
-	                  job->risk / MAX(tests * (double)MAX(job->subjects.count - 1, 1), 1));
-	change.base = base;
-	change.verdict = change_verdict(&change, event);
+	return comparison->risk / (double)MAX(tests * MAX(comparison->subjects.count - 1, 1), 1);
+}
+
+/* Why a baseline's count is not of the same thing as this one, or NULL. */
+static const char *why_unlike(const struct saved *saved, const struct figure *figure,
+                              const struct cell *cell, const struct target *target)
+{
+	bool was_from_usage = saved->status && equal(saved->status, statuses[RUSAGE].name);
+
+	if (figure->event && was_from_usage != (cell_status(cell) == RUSAGE) &&
+	    !cell_is_doubtful(cell))
+		return "one side is from rusage and the other from a counter, which count "
+		       "differently";
+	if (saved->no_inherit != target->no_inherit && !saved->is_older)
+		return "only one side was counted with -i";
+	return saved->failed ? "the baseline's command failed; save it anew" : NULL;
+}
+
+static enum verdict_kind figure_verdict(const struct figure *figure, const struct change *change)
+{
+	return figure->gate.on ? change_verdict(change, figure->gate.limit, is_useful_work(figure))
+	                       : VERDICT_NONE;
+}
+
+/* By trimmed means where both sides have them, and else by plain ones. */
+static struct change change_from_baseline(const struct saved *saved, const struct cell *cell,
+                                          bool trimmed, double risk)
+{
+	if (trimmed && saved->trimmed.runs > 0)
+		return change_of(saved->trimmed, cell_trimmed(cell, NULL), risk);
+	return change_of(saved->all, cell_plain(cell, NULL), risk);
+}
+
+/* Round by round, unless a metric has had no value in some. */
+static struct change change_from_first(const struct cell *first, const struct cell *cell,
+                                       bool trimmed, double risk)
+{
+	struct estimate (*estimate)(const struct cell *, const struct cell *) =
+	        trimmed ? cell_trimmed : cell_plain;
+
+	return change_of_pairs(estimate(first, NULL), estimate(cell, NULL), estimate(cell, first),
+	                       risk);
+}
+
+/* From the baseline, or from the first command. Trimming hides a regression that strikes few runs, so the
+ * plain means have the last word on a pass. */
+static struct change figure_change(struct comparison *comparison, struct subject *subject,
+                                   struct figure *figure)
+{
+	const struct cell *cell = cell_of(&subject->results, figure);
+	const struct cell *first = cell_of(&comparison->subjects.items->results, figure);
+	struct change change = { 0 };
+
+	if (comparing.baseline && !figure->gate.saved && cell->runs)
+		figure->gate.saved = baseline_take(&comparison->baseline, row_name(cell, figure),
+		                                   figure_scale(figure));
+	const struct saved *saved = figure->gate.saved;
+
+	if (saved)
+		change.old = saved->all;
+	else if (cell != first && cell_counted(first))
+		change.old = cell_trimmed(first, NULL);
+	if (change.old.runs <= 0 || !cell_counted(cell) ||
+	    (saved && why_unlike(saved, figure, cell, &comparison->sheet->session->target)))
+		return change;
+	double risk = risk_for_each(comparison, subject);
+	struct change plain = saved ? change_from_baseline(saved, cell, false, risk)
+	                            : change_from_first(first, cell, false, risk);
+	struct change mean_alone = { .low = plain.percent, .high = plain.percent };
+
+	change = saved ? change_from_baseline(saved, cell, true, risk)
+	               : change_from_first(first, cell, true, risk);
+	if (figure_verdict(figure, &change) == VERDICT_PASS &&
+	    figure_verdict(figure, &mean_alone) == VERDICT_FAIL)
+		change = plain;
+	change.base = plain.old.mean;
+	change.verdict = figure_verdict(figure, &change);
 	/* One run proves nothing, and what was not seen may have grown. */
-	if (change.verdict == VERDICT_PASS &&
-	    (!change.has_interval || cell->worst.status == PARTIAL ||
-	     cell->worst.status == SUSPECT))
+	if (change.verdict == VERDICT_PASS && (!change.has_interval || cell_is_doubtful(cell)))
 		change.verdict = VERDICT_INCONCLUSIVE;
 	return change;
 }
 
-static bool gate_is_decided(struct job *job)
+static bool gate_is_decided(struct comparison *comparison)
 {
-	EACH (subject, job->subjects)
-		EACH (event, job->session.events)
-			if ((*event)->gated &&
-			    event_change(job, subject, *event).verdict == VERDICT_INCONCLUSIVE)
+	EACH (subject, comparison->subjects)
+		EACH (figure, comparison->sheet->figures)
+			if ((*figure)->gate.on &&
+			    figure_change(comparison, subject, *figure).verdict ==
+			            VERDICT_INCONCLUSIVE)
 				return false;
 	return true;
 }
 
-static void cannot_compare(struct job *job, const char *name, bool gated, const char *why)
+static void cannot_compare(struct comparison *comparison, const char *name, bool gated,
+                           const char *why)
 {
-	warn("%s cannot be compared: %s", name, why);
-	job->check_failed = job->check_failed || gated;
+	say(RULE_NOT_COMPARED, "%s cannot be compared: %s", name, why);
+	comparison->failed = comparison->failed || gated;
+}
+
+/* For a row that has no change. A default that nobody named and that the first side lacks is let go. */
+static void row_not_compared(struct comparison *comparison, const struct count_row *row)
+{
+	const struct figure *figure = row->figure;
+	const struct saved *saved = figure->gate.saved;
+	const char *why =
+	        saved ? why_unlike(saved, figure, row->cell, &comparison->sheet->session->target)
+	              : NULL;
+
+	if (figure->role > ROLE_DEFAULT && !(why && figure->gate.on))
+		return;
+	if (has_defaults() && !figure->gate.by_name && row->change.old.runs <= 0)
+		return;
+	if (comparing.compare && is_metric(figure) && figure->metric->kind && !figure->gate.on)
+		return;
+	if (!cell_counted(row->cell))
+		why = "it was not counted";
+	else if (!why)
+		why = comparing.compare ? "the first command has no count of it"
+		                        : "the baseline has no count by that name";
+	cannot_compare(comparison, row->name, figure->gate.on, why);
+}
+
+static void baseline_say_doubts(const struct count_table *table)
+{
+	const char *here = as_saved(brief("%s (%s)", machine_name(false), machine_name(true))),
+	           *machine = NULL;
+	bool drifts = false;
+
+	EACH (row, table->rows) {
+		const struct saved *saved = row->figure->gate.saved;
+
+		if (!saved || !row->change.known || !is_shown(table->sheet, row->figure, false) ||
+		    row->figure->role == ROLE_INPUT)
+			continue;
+		if (saved->status && (equal(saved->status, statuses[PARTIAL].name) ||
+		                      equal(saved->status, statuses[SUSPECT].name)))
+			say(RULE_BASELINE_DOUBTFUL, "the baseline's %s is %s; save it anew",
+			    row->name, saved->status);
+		if (saved->is_ambiguous)
+			say(RULE_BASELINE_DOUBTFUL,
+			    "the baseline is ambiguous: it has several results for %s and names no "
+			    "command, so the last is taken; keep only the one that is meant",
+			    row->name);
+		if (figure_measure(row->figure) == MEASURE_TIME) {
+			machine = saved->machine;
+			drifts = drifts || row->change.significant || row->figure->gate.on;
+		}
+	}
+	if (machine && machine != here)
+		say(RULE_BASELINE_DOUBTFUL,
+		    "the baseline's times are from another machine, %s; use --compare", machine);
+	else if (drifts)
+		say(RULE_BASELINE_DOUBTFUL, "a baseline of times cannot see the machine's load "
+		                            "drift; confirm with --compare");
 }
 
 /* Says what the changes come to. The footer of a text stays out, so that every format comes to the same
  * verdict. */
-static void lines_judge(struct job *job, const struct line *lines, size_t count)
+static void changes_judge(struct comparison *comparison, const struct count_table *table)
 {
-	const char *machine = NULL, *unsure = "",
-	           *here = as_saved(brief("%s (%s)", machine_name(false), machine_name(true)));
-	bool any = false, drifts = false;
+	const char *unsure = "";
+	bool any = false, gated = comparing.limits.count;
 
-	for (const struct line *line = lines; line < lines + count; line++) {
-		const struct event *event = line->event;
-		const struct change *change = &line->change;
+	EACH (row, table->rows) {
+		const struct change *change = &row->change;
 
-		if (!change->known && !event->added &&
-		    (!has_defaults() || event->by_name || change->old.runs > 0))
-			cannot_compare(job, line->name, event->gated,
-			               cell_counted(line->cell)
-			                       ? "the baseline has no count by that name"
-			                       : "it was not counted");
-		if (!change->known || !is_shown(event, false) || event->feeds)
+		if (!change->known)
+			row_not_compared(comparison, row);
+		if (!change->known || !is_shown(table->sheet, row->figure, false) ||
+		    row->figure->role == ROLE_INPUT)
 			continue;
-		any = any || change->verdict || !comparing.limits.count;
-		if (event->saved && event->saved->status &&
-		    pmu__word_index("partial suspect", event->saved->status) >= 0)
-			warn("the baseline's %s is %s; save it anew", line->name,
-			     event->saved->status);
-		if (event->saved && event_measure(event) == MEASURE_TIME) {
-			machine = event->saved->machine;
-			drifts = drifts || change->significant || event->gated;
-		}
-		if (change->verdict == VERDICT_FAIL)
-			note("%s %s by more than %.2f%%: %s", line->name,
-			     change->percent > 0 ? "grew" : "fell", event->limit,
-			     change_text(change));
+		any = any || change->verdict || !gated;
 		if (change->verdict == VERDICT_INCONCLUSIVE)
-			unsure = intern(brief("%s, %s", unsure, line->name));
-		job->check_failed = job->check_failed || change->verdict == VERDICT_FAIL;
+			unsure = intern(brief("%s, %s", unsure, row->name));
+		if (change->verdict != VERDICT_FAIL)
+			continue;
+		note("%s %s by more than %.2f%%: %s", row->name,
+		     change->percent > 0 ? "grew" : "fell", row->figure->gate.limit,
+		     change_text(change));
+		comparison->failed = true;
 	}
 	if (*unsure)
-		warn("%s: inconclusive; allow more runs with --max-time or -r", unsure + 2);
-	if (machine && machine != here)
-		warn("the baseline's times are from another machine, %s; use --compare", machine);
-	else if (drifts)
-		warn("a baseline of times cannot see the machine's load drift; confirm with "
-		     "--compare");
-	EACH (saved, job->baseline.counts)
-		if (has_defaults() && !saved->used && saved->all.runs > 0)
-			cannot_compare(job, saved->name, comparing.limits.count,
-			               "it is only in the baseline; name it with -e");
-	if (!any && has_defaults())
-		cannot_compare(job, "the run", comparing.limits.count,
-		               "no event has a count on both sides");
-}
-
-/* ==== 90. stat ==========================================================
- * Runs the target, and prints and checks the results. */
-
-static int by_key(const void *one, const void *other)
-{
-	return ORDER((*(struct scope *const *)one)->key - 1,
-	             (*(struct scope *const *)other)->key - 1);
-}
-
-/* A tracepoint that a pattern brought, and that counted nothing. */
-static bool is_quiet(const struct line *line)
-{
-	if (!PMU_WITH_TRACEPOINTS || line->event->is.parts[0].type != PMU__TYPE_TRACEPOINT ||
-	    verbose || line->cell->max || line->cell->worst.status != EXACT)
-		return false;
-	EACH (list, event_lists)
-		if (find_text(*list, line->event->is.name))
-			return false;
-	return true;
-}
-
-static const char *subject_name(const struct target *target, const struct results *results)
-{
-	return target->is_command || comparing.compare ? joined(results->words)
-	       : target->cgroup                        ? target->cgroup
-	                        : intern(target->cpu_list     ? brief("CPUs %s", target->cpu_list)
-	                                 : target->whole_cpus ? "all CPUs"
-	                                 : target->pids       ? brief("process %s", target->pids)
-	                                                      : brief("thread %s", target->tids));
-}
-
-static void lines_print(const struct target *target, const struct line *lines, size_t count)
-{
-	bool text = !json && !separator && !counting.value, gap = false, whole = true;
-	size_t quiet = 0;
-
-	if (text && !lines->time)
-		print(lines->cell->runs > 1 ? "\n Counts for %s%s%s (%" PRIu64 " runs):\n\n"
-		                            : "\n Counts for %s%s%s:\n\n",
-		      target->is_command ? "'" : "", plain(lines->command_line),
-		      target->is_command ? "'" : "", lines->cell->runs);
-	for (size_t i = 0; i < count; i++)
-		whole = whole && cell_counted(lines[i].cell);
-	for (const struct line *line = lines; line < lines + count; line++) {
-		if (text && is_footer(line->event) && !gap && line > lines)
-			print(quiet ? "%16d      each of %zu other tracepoints\n\n" : "\n", 0,
-			      quiet);
-		gap = gap || is_footer(line->event);
-		if (json || separator)
-			line_print_fields(line);
-		else if (text && is_quiet(line))
-			quiet++;
-		else if (text && !is_omitted(line))
-			line_print_text(line);
-		else if (!text && whole)
-			print("%s%s",
-			      is_metric(line->event) ? line_value(line, false)
-			                             : decimal(cell_count(line->cell)),
-			      line == lines + count - 1 ? "\n" : " ");
-	}
-	if (text && (!lines->time || quiet))
-		print(lines->time ? "%31d      each of %zu other tracepoints\n" : "\n", 0, quiet);
-}
-
-static void stat_print(struct job *job, struct subject *subject, const char *time)
-{
-	struct session *session = &job->session;
-	struct results *results = &subject->results;
-	double elapsed =
-	        scope_find(session, scope_get(session, results, 0), PMU__TYPE_OWN, OWN_ELAPSED);
-	pointers scopes = dict_entries(&results->scopes);
-	VECTOR(struct line) lines = { 0 };
-	int number = comparing.compare ? (int)(subject - job->subjects.items) + 1 : 0;
-	bool whole = true, text = !json && !separator && !counting.value,
-	     compared = is_comparison() && number != 1;
-	const char *name = subject_name(&session->target, results);
-
-	SORT(scopes, by_key);
-	EACH (event, session->events) {
-		EACH (item, scopes) {
-			const struct scope *scope = *item;
-			const struct cell *cell = &scope->cells[(*event)->index];
-			/* One that is not shown still claims its count in a baseline. */
-			struct change change = compared && cell->runs
-			                               ? event_change(job, subject, *event)
-			                               : (struct change){ 0 };
-
-			if (!cell->runs || !is_shown(*event, text))
-				continue;
-			*PUSH(lines) = (struct line){
-				*event, scope,  cell, row_name(cell, *event),
-				time,   number, name, rate_of(session, scope, *event, elapsed),
-				change
-			};
-			whole = whole && cell_counted(cell);
-		}
-	}
-	free(scopes.items);
-	if (!lines.count) /* the runs ended before this command's first */
+		say(RULE_INCONCLUSIVE, "%s", unsure + strlen(", "));
+	baseline_say_doubts(table);
+	if (!has_defaults())
 		return;
-	if (!is_comparison() || !text)
-		lines_print(&session->target, lines.items, lines.count);
-	else if (compared)
-		comparison_print(
-		        lines.items, lines.count,
-		        number ? subject_name(&session->target, &job->subjects.items->results)
-		               : "baseline",
-		        name);
-	flush();
-	lines_explain(session, lines.items, lines.count);
-	if (compared)
-		lines_judge(job, lines.items, lines.count);
-	if (PMU_WITH_METRICS && counting.topdown && text && !time)
-		topdown_print_advice(session, lines.items, lines.count);
-	if (counting.value && !whole)
-		exit(EXIT_PMU);
-	free(lines.items);
+	EACH (saved, comparison->baseline.counts)
+		if (!saved->used && saved->all.runs > 0)
+			cannot_compare(comparison, saved->name, gated,
+			               "it is only in the baseline; name it with -e");
+	if (!any)
+		cannot_compare(comparison, "the run", gated, "no event has a count on both sides");
 }
 
-/* Adds the events of this pass to the results. */
-static void stat_collect(struct job *job, struct results *results, bool split, uint64_t elapsed)
-{
-	if (split)
-		threads_name(&job->session, results);
-	EACH (event, job->session.events) {
-		if (!is_in_pass(job, *event) || (*event)->metric ||
-		    is_witness(&job->session.witness, *event))
-			continue;
-		scopes_add(&job->session, results, *event, split);
-		scopes_fold(&job->session, results, *event, elapsed);
-	}
-}
+/* ==== 108. Around each run ==============================================
+ * Gives every run of a command the same start: its standard input, and the scripts of --pre and --post. */
 
-static void stat_print_interval(struct job *job, struct results *results)
-{
-	uint64_t elapsed = run_elapsed(&job->session.run);
-	char *time = text_of("%.9f", (double)(now() - job->session.run.start) / 1e9);
+struct shared_input {
+	bool shared;
+	off_t start; /* -1 if it cannot be rewound */
+	int watch, waiting;
+};
 
-	witnesses_hear(&job->session);
-	stat_collect(job, results, true, elapsed - job->last_interval);
-	metrics_fold(&job->session, results);
-	stat_print(job, job->subjects.items, time);
-	job->last_interval = elapsed;
-	EACH (event, job->session.events) {
-		EACH (tap, (*event)->taps) {
-			tap->before = tap->now;
-			tap->missed_before = tap->missed;
-		}
-	}
-	pointers scopes = dict_entries(&results->scopes);
-	EACH (scope, scopes)
-		memset(((struct scope *)*scope)->cells, 0,
-		       job->session.events.count * sizeof(struct cell));
-	free(scopes.items);
-	free(time);
-}
-
-static void stdin_share(struct job *job)
+static void stdin_share(struct shared_input *input)
 {
 	struct stat status;
 
-	job->input.start = lseek(STDIN_FILENO, 0, SEEK_CUR);
-	job->input.shared = fstat(STDIN_FILENO, &status) == 0 && !S_ISCHR(status.st_mode);
-	if (!job->input.shared || job->input.start >= 0)
+	input->start = lseek(STDIN_FILENO, 0, SEEK_CUR);
+	input->shared = fstat(STDIN_FILENO, &status) == 0 && !S_ISCHR(status.st_mode);
+	if (!input->shared || input->start >= 0)
 		return;
-	job->input.watch = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
-	inotify_add_watch(job->input.watch, "/proc/self/fd/0", IN_ACCESS);
+	input->watch = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+	inotify_add_watch(input->watch, "/proc/self/fd/0", IN_ACCESS);
 }
 
 /* Gives each run the input that the first had. A pipe that was read has less waiting in it, or, if
  * its writer has made that up, has told inotify. */
-static void stdin_rewind(struct job *job)
+static void stdin_rewind(struct shared_input *input)
 {
 	struct inotify_event access;
-	int waited = job->input.waiting;
+	int waited = input->waiting;
 
-	if (!PMU_WITH_RERUNS || !job->input.shared ||
-	    lseek(STDIN_FILENO, job->input.start, SEEK_SET) >= 0)
+	if (!PMU_WITH_RERUNS || !input->shared || lseek(STDIN_FILENO, input->start, SEEK_SET) >= 0)
 		return;
-	ioctl(STDIN_FILENO, FIONREAD, &job->input.waiting);
-	if (job->input.waiting >= waited && read(job->input.watch, &access, sizeof access) <= 0)
+	ioctl(STDIN_FILENO, FIONREAD, &input->waiting);
+	if (input->waiting >= waited && read(input->watch, &access, sizeof access) <= 0)
 		return;
-	warn("a run read from the pipe on standard input, so the next gets other input; redirect "
-	     "from a file");
-	job->input.shared = false;
-}
-
-/* Waits for the end of the run, and prints its intervals. Returns how many there were. */
-static uint64_t stat_watch(struct job *job, struct results *results)
-{
-	struct run *run = &job->session.run;
-
-	/* Within this time, no core whose counters have 32 bits can fill them. */
-	const uint64_t before_wrap = 250 * MILLISECOND;
-	uint64_t step = counting.interval * MILLISECOND, intervals = 0;
-	uint64_t next = step ? run->start + step : UINT64_MAX, next_read = UINT64_MAX;
-
-	EACH (event, job->session.events)
-		next_read = may_wrap(*event) ? run->start + before_wrap : next_read;
-	while (!run->over && run_wait(&job->session, MIN(next, next_read))) {
-		if (step && now() >= next) {
-			stat_print_interval(job, results);
-			next += (now() - next) / step * step + step;
-			run->over = ++intervals == counting.interval_count;
-		} else if (now() >= next_read) {
-			witnesses_hear(&job->session);
-		}
-		if (next_read != UINT64_MAX)
-			next_read = MAX(job->session.witness.last_read, run->start) + before_wrap;
-	}
-	return intervals;
+	say(RULE_RUNS_SPOILT, "a run read from the pipe on standard input, so the next gets other "
+	                      "input; redirect from a file");
+	input->shared = false;
 }
 
 static void hook_run(const struct command *command, const char *flag, const char *script)
@@ -19792,75 +22872,326 @@ static void hook_run(const struct command *command, const char *flag, const char
 		     WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status), script);
 }
 
-/* Runs the target once. `totals` gets the counts unsplit, for the budgets. A run that fails would
- * spoil the mean of whole ones, so it is kept only if it is the first. */
-static int stat_run(struct job *job, struct results *results, struct results *totals, bool first)
-{
-	struct session *session = &job->session;
+/* ==== 109. stat =========================================================
+ * Runs the target, and prints and checks the results. */
 
-	session->command.words = results->words;
-	hook_run(&session->command, "--pre", rerunning.pre);
-	stdin_rewind(job);
-	target_open(session, stat_open, job);
-	if (PMU_WITH_SPLIT && splitting.per_thread && session->target.is_command)
-		threads_follow(session, results);
-	threads_name(session, results);
-	run_start(session);
-	if (counting.interval &&
-	    !session->traced) /* a traced command may have to be let on first */
-		command_check(&session->command);
-	uint64_t intervals = stat_watch(job, results);
-	run_stop(session);
-	int status = run_end(session);
-	bool kept = first || (!status && !session->run.interrupted);
-	if (session->command.outlived && !session->witness.told_outlived)
-		warn("%s", outliving);
-	session->witness.told_outlived =
-	        session->witness.told_outlived || session->command.outlived;
-	if (counting.interval && (!intervals || intervals != counting.interval_count))
-		stat_print_interval(job, results);
-	else
-		witnesses_hear(session);
-	if (!counting.interval && kept)
-		stat_collect(job, results, true, session->run.elapsed);
-	EACH (event, session->events) {
-		EACH (tap, (*event)->taps) {
-			tap->before = (struct pmu__count){ 0 };
-			tap->missed_before = 0;
+/* All of one `pmu stat`. */
+struct job {
+	struct session session;
+	struct sheet sheet;
+	struct comparison comparison;
+	budgets budgets;
+	struct opening opening;
+	int passes;
+	struct shared_input input;
+	struct usage before_interval;
+	findings found; /* about the target: the first of each rule, over all runs */
+};
+
+static int by_key(const void *one, const void *other)
+{
+	/* The unsplit scope, whose key is 0, comes last. */
+	return ORDER((*(struct scope *const *)one)->key - 1,
+	             (*(struct scope *const *)other)->key - 1);
+}
+
+static const char *subject_name(const struct target *target, const struct subject *subject)
+{
+	if (target->is_command || comparing.compare)
+		return joined(subject->words);
+	if (target->cgroup)
+		return target->cgroup;
+	if (target->whole_cpus)
+		return target->cpu_list ? intern(brief("CPUs %s", target->cpu_list)) : "all CPUs";
+	return intern(target->pids ? brief("process %s", target->pids)
+	                           : brief("thread %s", target->tids));
+}
+
+static void table_fill(struct count_table *table, struct comparison *comparison,
+                       struct subject *subject, bool compared)
+{
+	const struct sheet *sheet = table->sheet;
+	double elapsed = 0;
+
+	EACH (figure, sheet->figures)
+		if (is_tool_of(*figure, USAGE_ELAPSED))
+			elapsed = cell_mean(cell_of(&subject->results, *figure));
+	pointers scopes = dict_entries(&subject->results.scopes);
+
+	SORT(scopes, by_key);
+	EACH (figure, sheet->figures) {
+		EACH (item, scopes) {
+			struct count_row row = { .figure = *figure, .scope = *item };
+
+			row.cell = &row.scope->cells[row.figure->index];
+			if (!row.cell->runs)
+				continue;
+			/* One that is not shown still claims its count in a baseline. */
+			if (compared)
+				row.change = figure_change(comparison, subject, row.figure);
+			if (!is_shown(sheet, row.figure, is_text()))
+				continue;
+			row.name = row_name(row.cell, row.figure);
+			row.rate = rate_of(sheet, row.scope, row.figure, elapsed);
+			*PUSH(table->rows) = row;
 		}
 	}
+	free(scopes.items);
+}
+
+static void stat_print(struct job *job, struct subject *subject, const char *time)
+{
+	const struct target *target = &job->session.target;
+	struct subject *first = job->comparison.subjects.items;
+	struct count_table table = { .sheet = &job->sheet,
+		                     .subject = subject_name(target, subject),
+		                     .time = time,
+		                     .command = comparing.compare ? (int)(subject - first) + 1 : 0,
+		                     .status = subject->status };
+	bool compared = is_comparison() && table.command != 1;
+
+	table_fill(&table, &job->comparison, subject, compared);
+	if (!table.rows.count) /* the runs ended before this command's first */
+		return;
+	if (counting.value)
+		values_print(&table);
+	else if (is_text() && compared)
+		comparison_print(&table,
+		                 comparing.compare ? subject_name(target, first) : "baseline");
+	else if (is_text() && !is_comparison())
+		text_print(&table, &job->found);
+	EACH (row, table.rows) {
+		if (json)
+			row_print_json(&table, row);
+		else if (separator)
+			row_print_csv(&table, row);
+	}
+	flush();
+	rows_explain(&table);
+	if (compared)
+		changes_judge(&job->comparison, &table);
+	if (PMU_WITH_METRICS && counting.topdown && is_text() && !time)
+		topdown_print_advice(&table);
+	if (counting.value && !all_are_counted(&table))
+		exit(EXIT_PMU);
+	free(table.rows.items);
+}
+
+/* Says what has been found of the target, once for each rule however many runs there are. */
+static void job_take_findings(struct job *job, findings found)
+{
+	EACH (finding, found) {
+		bool known = false;
+
+		EACH (earlier, job->found)
+			known = known || earlier->id == finding->id;
+		if (known)
+			continue;
+		*PUSH(job->found) = *finding;
+		finding_say(finding);
+	}
+	free(found.items);
+}
+
+/* Adds the figures of this pass to the results, as they have grown since `before`. */
+static void stat_collect(struct job *job, struct results *results, struct usage *before, bool last)
+{
+	findings found = { 0 };
+	struct stretch stretch = stretch_end(&job->session, before, last, &found);
+
+	job_take_findings(job, found);
+	threads_review(results);
+	EACH (figure, job->sheet.figures)
+		if (!(*figure)->metric && is_in_pass(*figure, job->opening.pass))
+			results_add(results, *figure, &stretch);
+}
+
+/* Takes what waits in the rings. */
+static void stat_drain(struct job *job)
+{
+	census_drain(&job->session);
+	if (PMU_WITH_SPLIT && job->opening.threads == THREADS_REPORTED)
+		thread_reports_drain(&job->session);
+}
+
+static void stat_read(struct session *session)
+{
+	witnesses_hear(session);
+	if (session->run.on)
+		usage_update(&session->usage, &session->target, true);
+}
+
+/* The next interval counts from the last reading; or with `from_start`, from the start of the run. */
+static void taps_mark(const struct session *session, bool from_start)
+{
+	EACH (event, session->events) {
+		EACH (tap, (*event)->taps) {
+			tap->before = from_start ? (struct pmu__count){ 0 } : tap->now;
+			tap->missed_before = from_start ? 0 : tap->missed;
+		}
+	}
+}
+
+static void stat_print_interval(struct job *job, struct subject *subject, bool last)
+{
+	char *time = text_of("%.9f", (double)(now() - job->session.run.start) / 1e9);
+
+	stat_read(&job->session);
+	stat_collect(job, &subject->results, &job->before_interval, last);
+	results_add_metrics(&subject->results);
+	stat_print(job, subject, time);
+	taps_mark(&job->session, false);
+	results_clear(&subject->results);
+	free(time);
+}
+
+/* Whether the run needs readings on the way, and not only at its end. */
+static bool needs_watching(const struct job *job)
+{
+	EACH (event, job->session.events)
+		if (may_wrap(*event))
+			return true;
+	/* A task's accounts go with it, and another's process may end at any time. */
+	return job->session.usage.wanted && !job->session.usage.from_rusage &&
+	       !job->session.target.whole_cpus;
+}
+
+/* Waits for the end of the run, and prints its intervals. Returns whether --interval-count has ended it. */
+static bool stat_watch(struct job *job, struct subject *subject)
+{
+	/* Within this time, no core whose counters have 32 bits can fill them. */
+	const uint64_t read_every = 250 * MILLISECOND, step = counting.interval.time;
+	struct session *session = &job->session;
+	struct run *run = &session->run;
+	uint64_t next = step ? run->start + step : UINT64_MAX, intervals = 0;
+	uint64_t next_read = needs_watching(job) ? run->start + read_every : UINT64_MAX;
+
+	while (run_wait(session, MIN(next, next_read))) {
+		stat_drain(job);
+		if (now() >= next) {
+			stat_print_interval(job, subject, false);
+			next += (now() - next) / step * step + step;
+			if (++intervals == counting.interval_count)
+				return true;
+		} else if (now() >= next_read) {
+			stat_read(session);
+		}
+		if (next_read != UINT64_MAX)
+			next_read = MAX(session->witness.last_read, run->start) + read_every;
+	}
+	return false;
+}
+
+/* How much a run has done, as far as that is known without a counter of the PMU. */
+struct work {
+	uint64_t time, faults;
+};
+
+/* Runs the target once. A run that fails would spoil the mean of whole ones, so it is kept only if it is
+ * the first. */
+static int stat_run(struct job *job, struct subject *subject, bool first, struct work *work)
+{
+	struct session *session = &job->session;
+	const struct witness *witness = &session->witness;
+	bool traced = PMU_WITH_SPLIT && job->opening.threads == THREADS_TRACED;
+
+	session->command.words = subject->words;
+	hook_run(&session->command, "--pre", rerunning.pre);
+	stdin_rewind(&job->input);
+	target_open(session, stat_open, &job->opening);
+	if (job->opening.pass == 1)
+		refuse_if_nothing_counts(&job->sheet);
+	if (traced)
+		threads_trace(&subject->results);
+	threads_review(&subject->results);
+	run_start(session);
+	if (counting.interval.time && !traced) /* a traced command may have to be let on first */
+		command_check(&session->command);
+	bool had_last_interval = stat_watch(job, subject);
+
+	run_stop(session);
+	stat_drain(job); /* before pmu ends the command, whose exit is then no part of the run */
+	int status = run_end(session);
+	bool kept = first || (!status && !session->run.interrupted);
+
+	if (first)
+		subject->status = status;
+	if (PMU_WITH_SPLIT && job->opening.threads == THREADS_REPORTED) {
+		census_drain(session);
+		thread_reports_end(session);
+	}
+	if (counting.interval.time && !had_last_interval)
+		stat_print_interval(job, subject, true);
+	else
+		witnesses_hear(session);
+	if (!counting.interval.time && kept)
+		stat_collect(job, &subject->results, &(struct usage){ 0 }, true);
+	taps_mark(session, true);
 	if (job->budgets.count && kept)
-		stat_collect(job, totals, false, session->run.elapsed);
+		stat_collect(job, &subject->totals, &(struct usage){ 0 }, true);
+	if (is_open(witness->clock))
+		work->time = event_total(&session->target, witness->clock).raw;
+	if (is_open(witness->faults))
+		work->faults = event_total(&session->target, witness->faults).raw;
+	rings_close(session);
 	EACH (event, session->events)
 		event_close(*event);
 	hook_run(&session->command, "--post", rerunning.post);
 	return status;
 }
 
-/* Runs the target once for each pass. What a failure leaves uncounted is shown as such. */
-static int stat_run_passes(struct job *job, struct results *results, struct results *totals,
-                           bool first)
+/* Whether two runs differ by more than a busy machine explains. */
+static bool work_differs(struct work one, struct work other)
 {
-	int status = 0;
+	uint64_t least_time = MIN(one.time, other.time),
+	         least_faults = MIN(one.faults, other.faults);
 
-	for (job->pass = 1; job->pass <= (rerunning.exact ? MAX(job->last_pass, 1) : 1);
-	     job->pass++) {
-		if (!rerunning.exact || (!status && !job->session.run.interrupted)) {
-			status = stat_run(job, results, totals, first);
+	return MAX(one.time, other.time) > least_time + least_time / 2 + 2 * MILLISECOND ||
+	       MAX(one.faults, other.faults) > least_faults + least_faults / 5 + 50;
+}
+
+/* What a failure under --exact leaves uncounted is shown as such. */
+static void pass_skip(struct job *job, struct subject *subject)
+{
+	EACH (figure, job->sheet.figures) {
+		if ((*figure)->pass != job->opening.pass)
 			continue;
-		}
-		EACH (event, job->session.events) {
-			if (!first || (*event)->pass != job->pass)
-				continue;
-			(*event)->error = PMU_BUSY;
-			(*event)->problem = "--exact stopped before the run that would count it";
-			scopes_fold(&job->session, results, *event, 0);
+		(*figure)->event->error = PMU_BUSY;
+		(*figure)->event->problem = "--exact stopped before the run that would count it";
+		results_add(&subject->results, *figure, &(struct stretch){ 0 });
+	}
+}
+
+/* Runs the target once for each pass. */
+static int stat_run_passes(struct job *job, struct subject *subject, bool first)
+{
+	const struct run *run = &job->session.run;
+	struct work first_work = { 0 }, work = { 0 };
+	bool differs = false;
+
+	job->opening.pass = 1;
+	int status = stat_run(job, subject, first, &first_work);
+
+	while (PMU_WITH_RERUNS && job->opening.pass++ < job->passes) {
+		if (!status && !run->interrupted) {
+			status = stat_run(job, subject, first, &work);
+			differs = differs || (!status && work_differs(first_work, work));
+		} else if (first) {
+			pass_skip(job, subject);
 		}
 	}
-	if (!counting.interval && (first || (!status && !job->session.run.interrupted)))
-		metrics_fold(&job->session, results);
-	if (job->budgets.count && (first || (!status && !job->session.run.interrupted)))
-		metrics_fold(&job->session, totals);
+	if (!first && (status || run->interrupted))
+		return status;
+	EACH (figure, job->sheet.figures) {
+		if (differs && (*figure)->pass) {
+			results_mark(&subject->results, *figure, RULE_RUNS_DIFFER);
+			results_mark(&subject->totals, *figure, RULE_RUNS_DIFFER);
+		}
+	}
+	if (!counting.interval.time)
+		results_add_metrics(&subject->results);
+	if (job->budgets.count)
+		results_add_metrics(&subject->totals);
 	return status;
 }
 
@@ -19875,7 +23206,7 @@ static void stat_choose_output(struct command *command)
 		output.fd = STDERR_FILENO;
 		output.name = "standard error";
 	}
-	output_open(output_path, counting.append, counting.interval);
+	output_open(output_path, counting.append, counting.interval.time);
 	output.messages_are_comments = separator && output.fd == STDERR_FILENO;
 	if (!counting.commands_output)
 		command->output = counting.value && output.fd == STDOUT_FILENO ? STDERR_FILENO : 0;
@@ -19883,115 +23214,191 @@ static void stat_choose_output(struct command *command)
 		command->output = open_for_writing(counting.commands_output, O_CREAT | O_TRUNC);
 }
 
-/* Commands take turns in the order A B B A, so that a steady drift favours neither. A gate that chooses
- * its own number of runs looks after 10, 20, 40... with a quarter, an eighth... of the risk, and keeps
- * half for when its time is up; so all its looks together stay within the risk. */
+static struct subject subject_of(const struct sheet *sheet, char **words)
+{
+	return (struct subject){ .words = words,
+		                 .results = { .sheet = sheet, .split = sheet->split },
+		                 .totals = { .sheet = sheet } };
+}
+
+#define GATE_RISK 0.05
+
+/* A gate that chooses its own number of runs looks after 10, 20, 40... rounds with a quarter, an eighth... of
+ * the risk, and keeps half for when its time is up; so all its looks together stay within the risk. */
+struct gate_looks {
+	uint64_t end, next_round;
+	double risk;
+};
+
+static bool gate_wants_more(struct comparison *comparison, struct gate_looks *looks,
+                            uint64_t rounds)
+{
+	bool in_time = now() < looks->end;
+
+	if (in_time && rounds == looks->next_round) {
+		looks->next_round *= 2;
+		comparison->risk = looks->risk /= 2;
+		if (gate_is_decided(comparison))
+			return false;
+	}
+	comparison->risk = GATE_RISK / 2;
+	return in_time;
+}
+
+/* Commands take turns in the order A B B A, so that a steady drift favours neither. */
 static int stat_repeat(struct job *job, bool until_decided)
 {
-	struct session *session = &job->session;
-	uint64_t count = job->subjects.count,
-	         runs = (rerunning.warmup.count + MAX(rerunning.repeat, 1)) * count, done = 0;
-	uint64_t end = now() + scaled_by(count * SECOND, comparing.max_time),
-	         next_look = rerunning.repeat;
-	double risk = job->risk / 2;
+	struct comparison *comparison = &job->comparison;
+	const struct run *run = &job->session.run;
+	uint64_t count = comparison->subjects.count, warmups = rerunning.warmup.count;
+	uint64_t runs = (warmups + MAX(rerunning.repeat, 1)) * count, done = 0;
+	struct gate_looks looks = { now() + count * comparing.max_time.time, rerunning.repeat,
+		                    GATE_RISK / 2 };
 	int status = 0;
 
-	if (PMU_WITH_RERUNS && (runs > 1 || job->last_pass > 1))
-		stdin_share(job);
-	while (done < runs && !status && !session->run.interrupted) {
+	if (PMU_WITH_RERUNS && (runs > 1 || job->passes > 1))
+		stdin_share(&job->input);
+	while (done < runs && !status && !run->interrupted) {
 		uint64_t round = done / count, turn = done % count;
-		struct subject *subject = &job->subjects.items[round % 2 ? count - 1 - turn : turn];
-		struct subject discarded = { .results.words = subject->results.words };
+		struct subject *subject =
+		        &comparison->subjects.items[round % 2 ? count - 1 - turn : turn];
+		struct subject discarded = subject_of(&job->sheet, subject->words);
 
 		if (PMU_WITH_RERUNS && runs > 1)
 			progress(brief(until_decided ? "run %" PRIu64 ", until there is a verdict"
 			                             : "run %" PRIu64 " of %" PRIu64,
 			               done + 1, runs));
-		subject = round < rerunning.warmup.count ? &discarded : subject;
-		status = stat_run_passes(job, &subject->results, &subject->totals,
-		                         round <= rerunning.warmup.count);
-		if (++done < runs || !PMU_WITH_COMPARE || !until_decided || status)
+		status = stat_run_passes(job, round < warmups ? &discarded : subject,
+		                         round <= warmups);
+		if (++done == runs && PMU_WITH_COMPARE && until_decided && !status &&
+		    gate_wants_more(comparison, &looks, round + 1 - warmups))
+			runs += count;
+	}
+	if (!PMU_WITH_RERUNS || runs < 2 || (!status && !run->interrupted))
+		return status;
+	say(RULE_RUNS_SPOILT, "stopped at run %" PRIu64 " of %" PRIu64 ", %s%s", done, runs,
+	    status ? brief("which ended with status %d", status) : "by a signal",
+	    done > (warmups + 1) * count ? "; that run is left out" : "");
+	return status ? status : 128 + run->interrupted;
+}
+
+/* Under --compare, ::: parts the commands. */
+static void stat_choose_subjects(struct job *job, char **words)
+{
+	struct comparison *comparison = &job->comparison;
+
+	*PUSH(comparison->subjects) = subject_of(&job->sheet, job->session.command.words);
+	for (char **word = words; PMU_WITH_COMPARE && *word; word++) {
+		if (!equal(*word, ":::"))
 			continue;
-		if (now() < end && round + 1 - rerunning.warmup.count == next_look) {
-			job->risk = risk /= 2;
-			next_look *= 2;
-			if (gate_is_decided(job))
-				break;
+		if (!comparing.compare) {
+			note("the command gets the ::: as an argument; to compare two commands, "
+			     "add --compare");
+			return;
 		}
-		job->risk = 0.05 / 2;
-		runs += now() < end ? count : 0;
+		*word = NULL;
+		*PUSH(comparison->subjects) = subject_of(&job->sheet, word + 1);
 	}
-	if (PMU_WITH_RERUNS && runs > 1 && (status || session->run.interrupted)) {
-		warn("stopped at run %" PRIu64 " of %" PRIu64 ", %s%s", done, runs,
-		     status ? brief("which ended with status %d", status) : "by a signal",
-		     done > (rerunning.warmup.count + 1) * count ? "; that run is left out" : "");
-		status = status ? status : 128 + session->run.interrupted;
+	EACH (subject, comparison->subjects)
+		refuse_if(PMU_WITH_COMPARE && comparing.compare &&
+		                  (comparison->subjects.count < 2 || !*subject->words),
+		          "--compare needs commands on both sides of :::");
+}
+
+/* Loads the baseline, and chooses the number of runs if -r has not. Returns whether the gate may add more. */
+static bool stat_prepare_comparison(struct job *job)
+{
+	enum { FIRST_LOOK = 10, MOST_LIKE_BASELINE = 100 };
+	struct baseline *baseline = &job->comparison.baseline;
+	bool chooses_runs = !rerunning.repeat && job->session.command.words;
+
+	if (comparing.baseline)
+		baseline_load(baseline, comparing.baseline,
+		              subject_name(&job->session.target, job->comparison.subjects.items));
+	if (comparing.baseline && baseline->runs < 2)
+		note("the baseline is a single point, with no spread of its own; save it with -r");
+	if (chooses_runs && (comparing.compare || comparing.limits.count))
+		rerunning.repeat = FIRST_LOOK;
+	else if (chooses_runs && baseline->runs > 1)
+		rerunning.repeat = (uint64_t)MIN(baseline->runs, MOST_LIKE_BASELINE);
+	job->sheet.keeps_runs = (rerunning.repeat || comparing.baseline) && !counting.interval.time;
+	return chooses_runs && comparing.limits.count;
+}
+
+static void stat_plan(struct job *job, char **words)
+{
+	struct session *session = &job->session;
+	struct sheet *sheet = &job->sheet;
+	struct target target = target_given();
+
+	if (counting.timeout.time)
+		target.duration = counting.timeout.time;
+	session_start(session, &target);
+	target_choose(session, words);
+	*sheet = (struct sheet){ .session = session,
+		                 .split = split_given(&session->machine),
+		                 .unscaled = counting.no_scale };
+	stat_check_options(session, sheet->split);
+	output.messages_are_comments = separator && !output_path && !counting.log_fd;
+	job->comparison = (struct comparison){ .sheet = sheet, .risk = GATE_RISK };
+	job->opening.sheet = sheet;
+	stat_choose_subjects(job, words);
+	target_find_cpus(&session->target);
+	session->usage.from_rusage = rusage_covers(&session->target) && !counting.interval.time &&
+	                             sheet->split != SPLIT_THREAD;
+	stat_choose_figures(sheet, &job->budgets);
+	stat_choose_witnesses(sheet);
+	ratios_group(sheet);
+	weak_groups_fit(session);
+	job->passes = PMU_WITH_RERUNS && rerunning.exact ? passes_plan(sheet) : 1;
+	if (!counting.nothing)
+		census_choose(session);
+	if (!PMU_WITH_SPLIT || sheet->split != SPLIT_THREAD)
+		return;
+	session->census.keeps_ended = true;
+	job->opening.threads = thread_source_choose(session);
+	if (job->opening.threads == THREADS_TRACED && session->census.event) {
+		session->census.event = NULL; /* it could not be extended to each new thread */
+		session->events.count--;
 	}
-	return status;
 }
 
 static int stat_main(char **words)
 {
 	struct job *job = allocate(sizeof *job);
-	struct session *session = &job->session;
+	struct comparison *comparison = &job->comparison;
 
-	if (*words && pmu__word_index("record report", *words) >= 0 && !equal(words[-1], "--"))
+	if (*words && (equal(*words, "record") || equal(*words, "report")) &&
+	    !equal(words[-1], "--"))
 		fail("pmu has no `stat %s`; save counts with --json -o FILE, or put -- before a "
 		     "command of that name",
 		     *words);
-	session_start(session);
-	target_choose(session, words);
-	stat_check_options(session);
-	job->risk = 0.05;
-	PUSH(job->subjects)->results.words = session->command.words;
-	for (char **word = words; comparing.compare && *word; word++) {
-		if (equal(*word, ":::")) {
-			*word = NULL;
-			PUSH(job->subjects)->results.words = word + 1;
-		}
-	}
-	EACH (subject, job->subjects)
-		refuse_if(comparing.compare &&
-		                  (job->subjects.count < 2 || !*subject->results.words),
-		          "--compare needs commands on both sides of :::");
-	if (counting.timeout)
-		session->target.duration = (double)counting.timeout / 1000;
-	if (session->target.whole_cpus)
-		target_find_cpus(&session->target);
-	stat_choose_events(job);
-	stat_choose_witnesses(session);
-	stat_plan(job);
-	output.messages_are_comments = separator && !output_path && !counting.log_fd;
-	if (PMU_WITH_COMPARE && comparing.baseline)
-		baseline_load(&job->baseline, comparing.baseline,
-		              subject_name(&session->target, &job->subjects.items->results));
-	bool chooses_runs = PMU_WITH_COMPARE && !rerunning.repeat && session->command.words &&
-	                    (comparing.compare || comparing.limits.count || job->baseline.runs > 1);
-	if (chooses_runs)
-		rerunning.repeat = comparing.compare || comparing.limits.count
-		                           ? 10
-		                           : (uint64_t)MIN(job->baseline.runs, 100);
-	stat_choose_output(&session->command);
-	if (comparing.baseline && job->baseline.runs < 2)
-		note("the baseline is a single point, with no spread of its own; save it with -r");
-	const char *left_out = target_left_out(&session->target);
-	if (left_out)
-		warn("%s", left_out);
-	run_prepare(session);
-	int status = stat_repeat(job, chooses_runs && comparing.limits.count);
-	/* In a text, the first command has only notes of its own, and those follow the tables. */
-	for (size_t i = 0; i < job->subjects.count; i++) {
-		struct subject *subject =
-		        &job->subjects.items[(i + (!json && !separator)) % job->subjects.count];
+	stat_plan(job, words);
+	bool until_decided = PMU_WITH_COMPARE && stat_prepare_comparison(job);
 
-		if (!counting.interval)
+	stat_choose_output(&job->session.command);
+	const char *left_out = target_left_out(&job->session.target);
+
+	if (left_out)
+		say(RULE_CHILDREN_LEFT_OUT, "%s", left_out);
+	run_prepare(&job->session);
+	int status = stat_repeat(job, until_decided);
+
+	/* In a text, the first command has only notes of its own, and those follow the tables. */
+	for (size_t i = 0; i < comparison->subjects.count; i++) {
+		struct subject *subject =
+		        &comparison->subjects.items[(i + is_text()) % comparison->subjects.count];
+
+		if (!counting.interval.time)
 			stat_print(job, subject, NULL);
-		budgets_check(job, &subject->totals);
+		EACH (budget, job->budgets)
+			if (!budget_is_met(budget, &subject->totals))
+				comparison->failed = true;
 	}
-	return finish(status, job->check_failed);
+	return finish(status, comparison->failed);
 }
 
-/* ==== 91. list ==========================================================
+/* ==== 110. list =========================================================
  * The events of this machine or of a named core, and their encodings. */
 
 static struct {
@@ -20027,15 +23434,14 @@ static const struct option list_options[] = {
 /* Why stat could not count an event, or NULL. */
 static const char *list_refusal(struct pmu__machine *machine, const char *name)
 {
-	const struct event *found = event_aside(machine, &(struct event){ 0 }, name);
+	struct pmu__event event;
 	struct pmu__count count;
 
-	if (!found) /* the parser's message starts with the name */
+	if (!event_parse(machine, name, &event)) /* the parser's message starts with the name */
 		return cause + (pmu__starts(cause, name) ? strlen(name) + strlen(": ") : 0);
-	if (is_own(found))
+	if (is_tool_event(&event))
 		return NULL;
-	struct pmu__event event = found->is;
-	int cpu = (int)number_or(part_cpus(machine, found, -1), UINT64_MAX);
+	int cpu = (int)number_or(part_cpus(machine, &event, -1), UINT64_MAX);
 	for (int part = 0; part == 0 || part < event.part_count; part++) {
 		/* Pinned, it runs at once if any counter can be had. */
 		struct pmu__request request = {
@@ -20088,12 +23494,12 @@ static void list_print(struct catalog *catalog, const char *kind, int core, cons
 		field_text("kind", kind);
 		field_text("description", text);
 		field_number("available", !tried ? NULL : reason ? "false" : "true");
-		const struct event *event =
-		        core >= 0 ? event_aside(machine, &(struct event){ 0 }, tried ? tried : name)
-		                  : NULL;
-		if (event && event->is.part_count) {
+		struct pmu__event event;
+
+		if (core >= 0 && event_parse(machine, tried ? tried : name, &event) &&
+		    event.part_count) {
 			field_text("core", core_name(machine, core));
-			field_text("config", brief("0x%" PRIx64, event->is.parts[0].config[0]));
+			field_text("config", brief("0x%" PRIx64, event.parts[0].config[0]));
 		}
 		if (reason)
 			field_text("reason", reason);
@@ -20172,15 +23578,16 @@ static void list_tracepoints(struct catalog *catalog)
 static double list_try_input(struct formula *formula, const char *name)
 {
 	struct expansion *of = (struct expansion *)formula;
-	struct pmu__machine *machine = &of->session->machine;
+	struct pmu__machine *machine = of->on.machine;
 	const char *refusal =
 	        of->lacks || pmu__starts(name, "topdown-")
 	                ? NULL
-	                : list_refusal(machine,
-	                               intern(machine->core_count > 1
-	                                              ? brief("%s/%s/",
-	                                                      machine->cores[of->core].device, name)
-	                                              : name));
+	                : list_refusal(
+	                          machine,
+	                          intern(machine->core_count > 1
+	                                         ? brief("%s/%s/",
+	                                                 machine->cores[of->on.core].device, name)
+	                                         : name));
 
 	of->lacks = refusal ? intern(brief("%s: %s", name, refusal)) : of->lacks;
 	return 1;
@@ -20191,8 +23598,8 @@ static void list_print_metric(struct catalog *catalog, const struct metric_row *
                               const struct expansion *tried)
 {
 	struct pmu__machine *machine = &catalog->session.machine;
-	const char *kind = metric_kind(&catalog->session, tried->core),
-	           *core = kind ? kind : intern(core_name(machine, tried->core)),
+	const char *kind = core_kind(machine, tried->on.core),
+	           *core = kind ? kind : intern(core_name(machine, tried->on.core)),
 	           *group = intern(brief("%.*s", (int)strcspn(row->groups, " "), row->groups));
 	const char *heading = intern(brief("%s (%s), in %s", row->groups, core, row->unit));
 
@@ -20232,7 +23639,8 @@ static void list_metrics(struct catalog *catalog)
 	for (int core = 0; core < machine->core_count; core++) {
 		for (struct metric_row row = { 0 }; metric_row_next(&row);) {
 			if (!*row.groups || !list_wants("metric", row.name, row.groups) ||
-			    !metric_row_wins(&row, &catalog->session, core, &expansion))
+			    !metric_row_wins(&row, (struct metric_core){ machine, core, false },
+			                     &expansion))
 				continue;
 			expansion.formula = (struct formula){ expansion.text.items, list_try_input,
 				                              INT_MAX, NULL, false };
@@ -20292,9 +23700,9 @@ static void list_encode(struct pmu__machine *machine, const struct event *event)
 		pmu__refuse_lacking(machine, 0,
 		                    event->is.portable ? "has no exact equal" : "lacks the event",
 		                    cause);
-	if (!event->is.part_count || is_own(event))
+	if (!event->is.part_count || is_tool_event(&event->is))
 		fail("%s: %s", event->is.name,
-		     is_own(event) ? "pmu measures it without the kernel" : cause);
+		     is_tool_event(&event->is) ? "pmu measures it without the kernel" : cause);
 	for (const struct pmu__part *part = event->is.parts;
 	     part < event->is.parts + event->is.part_count; part++) {
 		if (json)
@@ -20317,7 +23725,7 @@ static void list_encode(struct pmu__machine *machine, const struct event *event)
 	}
 }
 
-/* ==== 92. Probe =========================================================
+/* ==== 111. Probe ========================================================
  * What this machine permits, each answer found by trying it. */
 
 /* `detail` is the cause and the fix of a "no", or else more to know. */
@@ -20422,8 +23830,10 @@ static const char *probe_whole_cpus(struct pmu__machine *machine)
 {
 	struct pmu__request request = { pmu__plain(PMU__TYPE_SOFTWARE, 0), -1, sched_getcpu(), -1,
 		                        0 };
-	int fd = pmu__open(machine, &event_aside(machine, &(struct event){ 0 }, "cpu-clock")->is, 0,
-	                   &request, cause);
+	struct pmu__event clock;
+
+	event_parse(machine, "cpu-clock", &clock);
+	int fd = pmu__open(machine, &clock, 0, &request, cause);
 
 	close(fd);
 	return fd < 0 ? cause : NULL;
@@ -20452,7 +23862,7 @@ static const char *probe_kernel_symbols(void)
 		if (pmu__number(&line, 16, &address) && pmu__fold(line[1]) == 't')
 			break;
 	lines_close(&lines);
-	return address ? NULL : hidden_symbols;
+	return address ? NULL : why_symbols_are_hidden();
 }
 
 static void probe(struct pmu__machine *machine)
@@ -20484,7 +23894,7 @@ static void probe(struct pmu__machine *machine)
 	fields_end(json ? "\n" : "");
 }
 
-/* ==== 93. Verification ==================================================
+/* ==== 112. Verification =================================================
  * Holds the portable events against the known work, on each kind of core. */
 
 /* What a turn of the work must count, in hundredths. The kernel's interrupts add a little to each. */
@@ -20515,10 +23925,10 @@ static bool verify_event(struct pmu__machine *machine, const struct expectation 
 	struct pmu__count count;
 	uint64_t least = (uint64_t)turns * row->least / 100,
 	         most = (uint64_t)turns * row->most / 100;
-	const struct event *found = event_aside(machine, &(struct event){ 0 }, row->name);
-	struct pmu__event event = found ? found->is : (struct pmu__event){ 0 };
+	struct pmu__event event;
 	int part = 0;
 
+	event_parse(machine, row->name, &event);
 	while (part < event.part_count && event.parts[part].core != core)
 		part++;
 	if (part == event.part_count)
@@ -20574,7 +23984,7 @@ static int list_main(char **words)
 	struct catalog *catalog = &(struct catalog){ 0 };
 	struct pmu__machine *machine = &catalog->session.machine;
 
-	session_start(&catalog->session);
+	session_start(&catalog->session, &(struct target){ 0 });
 	refuse_if(*words && words[1], "list takes one pattern; quote it if it holds a *");
 	refuse_if(!!*words + !!listing.encode.count + listing.probe + listing.verify > 1 ||
 	                  (listing.core && (listing.probe || listing.verify)),
@@ -20598,7 +24008,7 @@ static int list_main(char **words)
 	if (listing.core)
 		list_choose_core(machine);
 	EACH (text, listing.encode)
-		events_add(&catalog->session, *text, false);
+		events_add(&catalog->session, (struct event_request){ *text, NULL });
 	EACH (event, catalog->session.events)
 		list_encode(machine, *event);
 	if (PMU_WITH_PROBE && listing.verify)
@@ -20621,38 +24031,160 @@ static int list_main(char **words)
 	return finish(0, false);
 }
 
-/* ==== 94. record ========================================================
+/* ==== 113. Options of sampling ==========================================
+ * What `record` and `top` both turn into the settings of a recorder. */
+
+static struct {
+	struct sampling settings; /* the flags that need no reading */
+	const char *frequency, *call_graph, *pages, *clock;
+} sampling;
+
+static uint64_t size_option(const char *flag, const char *text)
+{
+	double size;
+
+	if (!parse_amount(text, MEASURE_SIZE, &size) || size < 1)
+		fail("%s takes a size such as 512K or 4M, not '%s'", flag, text);
+	return (uint64_t)size;
+}
+
+static clockid_t clock_given(const char *name)
+{
+	static const struct {
+		char names[28]; /* the last is its number */
+		clockid_t clock;
+	} clocks[] = {
+		{ "real* 0", CLOCK_REALTIME },
+		{ "mono monotonic 1", CLOCK_MONOTONIC },
+		{ "raw monotonic_raw 4", CLOCK_MONOTONIC_RAW },
+		{ "boot* 7", CLOCK_BOOTTIME },
+		{ "tai 11", 11 /* CLOCK_TAI */ },
+	};
+	const char *bare = name + (pmu__match("CLOCK_*", name) ? strlen("CLOCK_") : 0);
+
+	EACH_OF (known, clocks)
+		if (pmu__word_index(known->names, bare) >= 0)
+			return known->clock;
+	fail("-k takes monotonic, monotonic_raw, boottime, realtime or tai; not '%s'", name);
+}
+
+static void call_graph_given(struct sampling *settings, const char *text)
+{
+	enum { KERNELS_MOST = 65528 };
+	char how[8];
+	const char *size = pmu__word(how, sizeof how, text, ",");
+	uint64_t copy = *size ? size_option("--call-graph", size) : 0;
+
+	settings->stacks = true;
+	settings->frame_pointers = pmu__match("fp", how);
+	settings->stack_copy = (uint32_t)copy;
+	if (settings->frame_pointers ? *size : !pmu__match("dwarf", how) || copy > KERNELS_MOST)
+		fail("--call-graph takes fp, or dwarf[,SIZE] up to 65528; not '%s'", text);
+}
+
+static uint64_t frequency_given(const char *text)
+{
+	double rate;
+
+	if (pmu__match("max", text))
+		return UINT64_MAX;
+	if (!parse_amount(text, MEASURE_COUNT, &rate) || rate < 1)
+		fail("-F takes samples a second, or max; not '%s'", text);
+	return (uint64_t)rate;
+}
+
+/* As in perf, a bare number is of pages. */
+static uint64_t ring_size_given(const char *text)
+{
+	enum { LARGEST = 1 << 30 };
+	uint64_t size = size_option("-m", text);
+
+	if (size <= LARGEST && pmu__whole_number(text, 10, &size))
+		size *= pmu__page_size();
+	refuse_if(size > LARGEST, "-m is at most 1G");
+	return size;
+}
+
+static void waits_check_options(const struct sampling *settings)
+{
+	enum { HIGHEST_WALL_RATE = 10000 };
+	bool waits = settings->off_cpu || settings->wall;
+	bool too_fast =
+	        settings->frequency > HIGHEST_WALL_RATE && settings->frequency != UINT64_MAX;
+
+	refuse_if(settings->stop_threads && !waits, "--stop-threads needs --wall or --off-cpu");
+	refuse_if(settings->thread_counts && waits,
+	          "-s cannot be combined with --off-cpu or --wall");
+	refuse_if(settings->wall && (settings->off_cpu || settings->switch_events ||
+	                             settings->events.count || settings->period ||
+	                             settings->addresses || sampling.call_graph || too_fast),
+	          "--wall takes no --off-cpu, --switch-events, -e, -c, -d or --call-graph, and -F "
+	          "up to 10,000");
+}
+
+static struct recorder *recorder_given(char **words, struct model *model)
+{
+	struct sampling settings = sampling.settings;
+	struct target target = target_given();
+
+	refuse_if(sampling.frequency && settings.period, "choose one of -F and -c");
+	settings.events = events_given();
+	settings.stacks = settings.stacks || settings.off_cpu || settings.wall;
+	settings.needs_clock = sampling.clock;
+	if (sampling.frequency)
+		settings.frequency = frequency_given(sampling.frequency);
+	if (sampling.call_graph)
+		call_graph_given(&settings, sampling.call_graph);
+	if (sampling.pages)
+		settings.ring_size = ring_size_given(sampling.pages);
+	if (PMU_WITH_EXTRAS && sampling.clock)
+		run_clock = clock_given(sampling.clock);
+	if (PMU_WITH_WAITS)
+		waits_check_options(&settings);
+	return recorder_new(&settings, &target, words, model);
+}
+
+/* ==== 114. record =======================================================
  * Wires a recorder to the file sink. */
 
+static struct {
+	const char *max_size, *switch_output;
+	uint64_t most_files;
+	bool quiet;
+} recording_options;
+
 static const struct option record_options[] = {
-	OPTION('e', "event", "EVENTS", "what to sample; cycles, else cpu-clock", event_lists),
-	OPTION('F', "freq", "HZ", "samples a second, or max; 999 by default", sampling.frequency),
-	OPTION('c', "count", "N", "a sample every N events", sampling.period),
-	OPTION('g', "stacks", "", "whole call stacks, unwound as they come", sampling.stacks),
+	OPTION('e', "event", "EVENTS", "what to sample; cycles, else cpu-clock", targeting.events),
+	OPTION('F', "freq", "HZ", "samples a second, or max; 947 by default", sampling.frequency),
+	OPTION('c', "count", "N", "a sample every N events", sampling.settings.period),
+	OPTION('g', "stacks", "", "whole call stacks, unwound as they come",
+	       sampling.settings.stacks),
 	OPTION(0, "call-graph", "HOW", "fp, or dwarf[,SIZE] as -g with that stack copy",
 	       sampling.call_graph),
 	OPTION_WITH(WAITS, 0, "off-cpu", "", "also where threads wait, and for how long",
-	            sampling.off_cpu),
+	            sampling.settings.off_cpu),
 	OPTION_WITH(WAITS, 0, "wall", "", "all of each thread's time; needs no perf_event",
-	            sampling.wall),
+	            sampling.settings.wall),
 	OPTION_WITH(WAITS, 0, "stop-threads", "",
 	            "with those, stop threads for stacks; can cut a system call short",
-	            sampling.stop_threads),
-	OPTION('d', "data", "", "store data addresses", sampling.addresses),
-	OPTION('s', "stat", "", "store each thread's count", sampling.thread_counts),
+	            sampling.settings.stop_threads),
+	OPTION('d', "data", "", "store data addresses", sampling.settings.addresses),
+	OPTION('s', "stat", "", "store each thread's count", sampling.settings.thread_counts),
 	OPTION('m', "mmap-pages", "SIZE", "each CPU's buffer, in pages or as in 4M",
 	       sampling.pages),
 	OPTION('o', "output", "FILE", "perf.data by default; - streams", output_path),
-	OPTION(0, "max-size", "SIZE", "stop when the file is this large", sampling.max_size),
+	OPTION(0, "max-size", "SIZE", "stop when the file is this large",
+	       recording_options.max_size),
 	OPTION_WITH(FLIGHT, 0, "switch-output", "[=WHEN]",
-	            "start a new file on SIGUSR2; also as in 10s or 5M", sampling.switch_output),
+	            "start a new file on SIGUSR2; also as in 10s or 5M",
+	            recording_options.switch_output),
 	OPTION_WITH(FLIGHT, 0, "switch-max-files", "N", "keep only the last N of those",
-	            sampling.most_files),
+	            recording_options.most_files),
 	OPTION_WITH(WAITS, 0, "switch-events", "", "store each context switch, for perf",
-	            sampling.switch_events),
+	            sampling.settings.switch_events),
 	OPTION_WITH(EXTRAS, 'k', "clockid", "CLOCK", "that of the samples; monotonic by default",
 	            sampling.clock),
-	OPTION('q', "quiet", "", "print only warnings", sampling.quiet),
+	OPTION('q', "quiet", "", "print only warnings", recording_options.quiet),
 	OPTION('z', "compression-level", "[=N]", "", ignored_text),
 	OPTION(0, "aio", "[=N]", "", ignored_text),
 	OPTION('N', "no-buildid-cache", "", "", ignored),
@@ -20664,35 +24196,62 @@ static const struct option record_options[] = {
 	{ 0 },
 };
 
+/* As in perf, m is for minutes and M for mebibytes; and a bare number is neither. */
+static struct flight *flight_given(const char *when)
+{
+	struct flight *flight = allocate(sizeof *flight);
+	double size;
+
+	refuse_if(sampling.settings.thread_counts || recording_options.max_size,
+	          "--switch-output needs a file, and no -s or --max-size");
+	flight->most_files = recording_options.most_files;
+	if (!*when || pmu__match("signal", when))
+		return flight;
+	if (!parse_time(when, 0, &flight->every) && when[strspn(when, "0123456789.")] &&
+	    parse_amount(when, MEASURE_SIZE, &size))
+		flight->size = (uint64_t)size;
+	if (!flight->every && !flight->size)
+		fail("--switch-output takes signal, a time as in 10s, 5m or 1h, or a size as in "
+		     "4M; not '%s'",
+		     when);
+	return flight;
+}
+
 static int record_main(char **words)
 {
-	uint64_t limit =
-	        sampling.max_size ? size_option("--max-size", sampling.max_size) : UINT64_MAX;
-	struct recorder *recorder = recorder_new(words, allocate(sizeof(struct model)));
+	uint64_t limit = recording_options.max_size
+	                         ? size_option("--max-size", recording_options.max_size)
+	                         : UINT64_MAX;
+	struct taping taping = { .recorder = recorder_given(words, allocate(sizeof(struct model))),
+		                 .quiet = recording_options.quiet };
+	struct recorder *recorder = taping.recorder;
 	struct session *session = &recorder->session;
-	struct writer *writer = file_sink_new(session, recorder->model,
-	                                      output_path ? output_path : "perf.data", limit);
 
+	taping.writer = file_sink_new(session, recorder->model,
+	                              output_path ? output_path : "perf.data", limit);
 	recorder->model->without_comms = true;
-	refuse_if(PMU_WITH_FLIGHT && sampling.most_files && !sampling.switch_output,
+	refuse_if(PMU_WITH_FLIGHT && recording_options.most_files &&
+	                  !recording_options.switch_output,
 	          "--switch-max-files needs --switch-output");
-	if (PMU_WITH_FLIGHT && sampling.switch_output)
-		flight_start(recorder, writer, sampling.switch_output);
-	recorder_open(recorder, &writer->sink);
-	recording_begin(recorder);
-	/* Later, this work would be in the profile, or hold up the stack copies or the twin. */
+	if (PMU_WITH_FLIGHT && recording_options.switch_output)
+		flight_start(&taping, flight_given(recording_options.switch_output));
+	recorder_open(recorder, &taping.writer->sink);
+	file_begin(&taping);
+	/* Later, this work would be in the profile, or hold up the stack copies or the stand-in. */
 	if (session->target.whole_cpus ||
-	    ((sampling.stacks || recorder->twin.event) && recorder->tracker &&
+	    ((recorder->settings.stacks || recorder->stand_in.event) && recorder->helpers.tracker &&
 	     !(session->events.items[0]->attr.flags & PMU__EXCLUDE_KERNEL)))
-		store_kernel(writer, kernel_image(&recorder->model->origin));
+		store_kernel(taping.writer, kernel_image(&recorder->model->origin));
 	recorder_run(recorder);
-	writer_commit(writer);
-	int status = record_follow(recorder);
-	recording_end(recorder, true);
+	file_put_standing(recorder);
+	writer_commit(taping.writer);
+	int status = recorder_follow(recorder);
+
+	file_end(&taping, true);
 	return finish(status, false);
 }
 
-/* ==== 95. Headings ======================================================
+/* ==== 115. Headings =====================================================
  * What comes before every view: how whole the recording is, and how much of it has names. */
 
 #define KEY_NAMES "comm pid tid cpu daddr dso sym addr srcline"
@@ -20720,14 +24279,14 @@ struct label {
 /* All of one `pmu report`. */
 struct report {
 	struct profile_sink into;
-	struct recording *recording, *old; /* the second is NULL without --diff */
+	struct dataset *data, *old; /* the second is NULL without --diff */
 	void (*sample)(struct sink *sink, const struct sighting *seen); /* the view's */
 	struct dict rows;
-	pointers row_list;   /* at first in the order of their memory, which sorts fastest */
-	bool has_twins;      /* two of them differ only in their function's address */
-	texts hints;         /* on what would name more samples */
-	const char *newline; /* in a table */
-	size_t most_rows;    /* 0 for all */
+	pointers row_list; /* at first in the order of their memory, which sorts fastest */
+	bool has_twins;    /* two of them differ only in their function's address */
+	struct series *on_cpu, *off_cpu; /* of the dataset that is being read, under --wall */
+	const char *newline;             /* in a table */
+	size_t most_rows;                /* 0 for all */
 	struct label labels[RECENT_TASKS];
 	size_t names_measured, name_width;
 };
@@ -20750,9 +24309,7 @@ static const char *shortened(const char *text)
 
 static bool is_time(const struct series *series)
 {
-	return series->attr.type == PMU__TYPE_SOFTWARE &&
-	       (series->attr.config <= PMU__COUNT_SW_TASK_CLOCK ||
-	        pmu__starts(series->name, "offcpu-time"));
+	return is_clock_attr(&series->attr) || series->is_wait;
 }
 
 static const char *amount_text(const struct series *series, uint64_t amount)
@@ -20762,106 +24319,143 @@ static const char *amount_text(const struct series *series, uint64_t amount)
 
 static bool is_reported(const struct origin *origin, const struct series *series)
 {
-	return (series->samples || !is_dummy(&series->attr) || origin->has_names) &&
+	return (series->taken.samples || !is_dummy(&series->attr) || origin->has_names) &&
 	       (!reporting.wanted.event || pmu__match(reporting.wanted.event, series->name));
 }
 
-static bool is_complete(const struct recording *recording, const struct series *series)
+static bool has_unwound_stacks(const struct series *series)
 {
-	return !recording->damaged && !series_flaw(recording, series) &&
-	       (series->has_accounts
-	                ? series->accounts.complete
-	                : !series_lost(series) && series->throttles <= series->samples / 100);
+	return series->stack_copy && series->taken.stacks.samples;
 }
 
-static bool has_unwound_stacks(const struct recording *recording, const struct series *series)
+static int by_path(const void *one, const void *other)
 {
-	return series->ends.samples &&
-	       (recording->unwound || series->attr.sample_type & PMU__SAMPLE_STACK_USER);
+	const struct image *a = *(struct image *const *)one, *b = *(struct image *const *)other;
+
+	return a->path != b->path ? strcmp(a->path, b->path) : strcmp(a->identity, b->identity);
+}
+
+/* An image's samples that have no name, in the event where they weigh most. */
+struct unnamed {
+	const struct image *image;
+	const struct series *series;
+	double percent;
+};
+
+static struct unnamed unnamed_in(const struct model *model, const struct image *image)
+{
+	struct unnamed most = { .image = image };
+
+	EACH (series, model->series) {
+		size_t index = (*series)->index;
+		double share = index < image->unnamed.count ? percent(image->unnamed.items[index],
+		                                                      (*series)->taken.period)
+		                                            : 0;
+
+		if (share > most.percent)
+			most = (struct unnamed){ image, *series, share };
+	}
+	return most;
 }
 
 static int by_unnamed(const void *one, const void *other)
 {
-	const struct image *a = *(struct image *const *)one, *b = *(struct image *const *)other;
+	const struct unnamed *a = one, *b = other;
 
-	return a->unnamed != b->unnamed ? ORDER(b->unnamed, a->unnamed)
-	       : a->path != b->path     ? strcmp(a->path, b->path)
-	                                : strcmp(a->identity, b->identity);
+	return a->percent != b->percent ? ORDER(b->percent, a->percent)
+	                                : by_path(&a->image, &b->image);
 }
 
-/* Says which files would name more samples. One that is missing or wrong gets a warning. */
-static void names_verdict(struct report *report)
+static const char *why_unnamed(const struct image *image)
 {
-	const struct model *model = &report->recording->model;
-	pointers images = dict_entries(&model->origin.images);
-	uint64_t samples = 0;
-	int warnings = 0;
+	if (image->problem)
+		return image->problem;
+	if (image->kind == IMAGE_FILE)
+		return "it lacks their symbols";
+	return image->kind == IMAGE_NONE ? "they fell outside every known mapping"
+	                                 : "its table does not list them";
+}
 
-	EACH (series, model->series) {
-		samples += model->series.count > 1 ? (*series)->samples : (*series)->period;
-		if (has_unwound_stacks(report->recording, *series) &&
-		    stacks_are_poor(&(*series)->ends))
-			remark(report->recording, true,
-			       brief("%s: only %s", (*series)->name,
-			             stacks_text(&(*series)->ends, true)));
-	}
-	SORT(images, by_unnamed);
-	report->hints.count = 0;
-	EACH (item, images) {
-		const struct image *image = *item;
-		bool always = image->kind == IMAGE_FILE || image->kind == IMAGE_KERNEL;
-		const char *text =
-		        brief("%s: %s have no name: %s", image->path,
-		              image->unnamed
-		                      ? brief("%.1f%% of samples", percent(image->unnamed, samples))
-		                      : "callers",
-		              image->problem              ? image->problem
-		              : image->kind == IMAGE_FILE ? "it lacks their symbols"
-		              : image->kind == IMAGE_NONE ? "they fell outside every known mapping"
-		                                          : "its table does not list them");
-		const char *id = image_build_id(&report->recording->model.origin, image);
+static const char *unnamed_text(struct model *model, const struct unnamed *unnamed)
+{
+	const struct image *image = unnamed->image;
+	const char *id = image_build_id(&model->origin, image), *what = "callers", *fix = "";
 
-		if (image->kind == IMAGE_FILE && strlen(id) > 2)
-			text = brief("%s; put the debug file of build id %s at %s%s", text, id,
-			             symfs ? symfs : "", debug_path(id));
-		if (image->missed && image->problem && (always || image->unnamed > samples / 100) &&
-		    warnings++ < 8)
-			remark(report->recording, true, text);
-		else if (image->unnamed > samples / 100 && report->hints.count < 4)
-			*PUSH(report->hints) = intern(text);
-		if (symfs && image->file && !*image->build_id && warnings++ < 8)
-			remark(report->recording, false,
-			       brief("%s has no build id, so the copy under --symfs is "
-			             "taken on trust",
-			             image->path));
+	if (unnamed->series)
+		what = brief("%.1f%% of samples%s%s", unnamed->percent,
+		             model->series.count > 1 ? " of " : "",
+		             model->series.count > 1 ? unnamed->series->name : "");
+	if (image->kind == IMAGE_FILE && strlen(id) > 2)
+		fix = brief("; put the debug file of build id %s at %s%s", id, symfs ? symfs : "",
+		            debug_path(id));
+	return brief("%s: %s have no name: %s%s", image->path, what, why_unnamed(image), fix);
+}
+
+/* Says which files would name more samples. One that is missing or wrong gets a warning. Files that are only
+ * stripped share one note, unless -v asks for the details. */
+static void names_judge(struct dataset *data)
+{
+	enum { MOST_WARNINGS = 8, MOST_NOTES = 4 };
+	pointers images = dict_entries(&data->model.origin.images);
+	VECTOR(struct unnamed) list = { 0 };
+	int warnings = 0, notes = 0;
+	const char *stripped = "";
+
+	EACH (image, images)
+		*PUSH(list) = unnamed_in(&data->model, *image);
+	SORT(list, by_unnamed);
+	EACH (unnamed, list) {
+		const struct image *image = unnamed->image;
+		bool matters = unnamed->percent > 1;
+
+		if (symfs && image->file && !*image->build_id && warnings++ < MOST_WARNINGS)
+			dataset_note(data, RULE_ON_TRUST, image->path);
+		if (image->missed && image->problem &&
+		    (matters || image->kind == IMAGE_FILE || image->kind == IMAGE_KERNEL) &&
+		    warnings++ < MOST_WARNINGS)
+			dataset_note(data, RULE_NO_NAMES, unnamed_text(&data->model, unnamed));
+		else if (!matters || notes++ >= MOST_NOTES)
+			continue;
+		else if (image->kind == IMAGE_FILE && !image->problem && !verbose && !json)
+			stripped = intern(
+			        brief("%s, %s (%.1f%%)", stripped, image->name, unnamed->percent));
+		else
+			dataset_note(data, RULE_NO_SYMBOLS, unnamed_text(&data->model, unnamed));
 	}
+	if (*stripped)
+		dataset_note(data, RULE_NO_SYMBOLS,
+		             brief("no symbols for %s; -v says which debug files would name them",
+		                   stripped + strlen(", ")));
 	free(images.items);
+	free(list.items);
 }
 
 #define SHARE_NAMES "kept lost throttled multiplexed excluded remainders unexplained"
 
 /* What was sampled, and for how long. */
-static const char *series_extent(const struct recording *recording, const struct series *series)
+static const char *series_extent(const struct dataset *data, const struct series *series)
 {
-	const struct origin *origin = &recording->model.origin;
+	const struct origin *origin = &data->model.origin;
 	const char *text =
-	        brief("%s: %s samples, for %s%s", series->name, grouped(series->samples),
-	              amount_text(series, series->period),
+	        brief("%s: %s samples, for %s%s", series->name, grouped(series->taken.samples),
+	              amount_text(series, series->taken.period),
 	              reporting.time || reporting.wanted.cpus ? " in the chosen part" : "");
 
-	return origin->time > origin->first_time
-	               ? brief("%s; recorded over %s", text,
-	                       time_text(origin->time - origin->first_time))
-	               : text;
+	if (origin->measured)
+		return brief("%s; recorded over %s", text, time_text(origin->measured));
+	if (origin->last_time > origin->first_time)
+		return brief("%s; its samples span %s", text,
+		             time_text(origin->last_time - origin->first_time));
+	return text;
 }
 
 /* What was kept is known; the other shares are estimates. */
-static const char *series_wholeness(const struct recording *recording, const struct series *series)
+static const char *series_wholeness(const struct series *series)
 {
 	const struct accounts *accounts = &series->accounts;
 	uint64_t total = accounts_total(accounts), sampled = reporting.time || reporting.wanted.cpus
 	                                                             ? accounts->shares[SHARE_KEPT]
-	                                                             : series->period;
+	                                                             : series->taken.period;
 	const char *text =
 	        series->has_accounts ? brief("; %s", coverage_text(accounts, sampled)) : "";
 	char name[16];
@@ -20877,20 +24471,23 @@ static const char *series_wholeness(const struct recording *recording, const str
 		if (part >= 0.05)
 			text = brief("%s, ~%.1f%% %s", text, part, name);
 	}
-	text = brief("%s%s", text, scarcity_text(&series->attr, series->samples));
-	if (series->samples)
+	text = brief("%s%s", text, scarcity_text(&series->attr, series->taken.samples));
+	if (series->taken.samples)
 		text = brief("%s; %.1f%% named", text,
-		             percent(series->named_period, series->period));
-	if (has_unwound_stacks(recording, series))
-		text = brief("%s; %s", text, stacks_text(&series->ends, verbose));
+		             percent(series->taken.named_period, series->taken.period));
+	if (has_unwound_stacks(series))
+		text = verbose ? brief("%s; %s", text,
+		                       stacks_text(&series->taken.stacks, series->stack_copy))
+		               : brief("%s; %.1f%% of stacks whole", text,
+		                       stacks_whole_percent(&series->taken.stacks));
 	return intern(text + (*text ? 2 : 0));
 }
 
-static void print_header(const struct recording *recording)
+static void print_header(const struct dataset *data)
 {
-	const struct origin *origin = &recording->model.origin;
+	const struct origin *origin = &data->model.origin;
 
-	print_comment(brief("recording: %s, made by %s", recording->input.path,
+	print_comment(brief("recording: %s, made by %s", data->path,
 	                    origin->has_names ? "pmu" : "another tool"));
 	if (origin->host)
 		print_comment(brief("host: %s %s %s", origin->host,
@@ -20898,7 +24495,7 @@ static void print_header(const struct recording *recording)
 		                    origin->machine ? origin->machine : ""));
 	if (origin->command)
 		print_comment(brief("command: %s", origin->command));
-	EACH (item, recording->model.series) {
+	EACH (item, data->model.series) {
 		const struct pmu__attr *attr = &(*item)->attr;
 
 		print_comment(brief("event: %s, type %u, config 0x%" PRIx64 ", %s %" PRIu64,
@@ -20909,57 +24506,59 @@ static void print_header(const struct recording *recording)
 }
 
 /* For a view that programs read, and that has no place for them. */
-static void say_messages(const struct recording *recording)
+static void say_warnings(const struct dataset *data)
 {
 	flush();
-	EACH (message, recording->messages)
-		if (message->is_warning)
-			warn("%s", message->text);
+	EACH (finding, data->findings)
+		if (finding->severity == WARNING || (outcome.strict && finding->severity == CAVEAT))
+			finding_say(finding);
 }
 
 static void print_accounts(const struct report *report)
 {
-	const struct recording *recording = report->recording;
+	const struct dataset *data = report->data;
 	size_t events = 0;
 
 	if (reporting.quiet)
-		say_messages(recording);
+		say_warnings(data);
 	if (reporting.header)
-		print_header(recording);
-	EACH (series, recording->model.series)
-		events += is_reported(&recording->model.origin, *series);
-	EACH (series, recording->model.series) {
-		if (!is_reported(&recording->model.origin, *series))
+		print_header(data);
+	EACH (series, data->model.series)
+		events += is_reported(&data->model.origin, *series);
+	EACH (series, data->model.series) {
+		if (!is_reported(&data->model.origin, *series))
 			continue;
-		const char *wholeness = series_wholeness(recording, *series);
+		const char *wholeness = series_wholeness(*series);
 
 		print_comment(brief(events > 1 && *wholeness ? "%s; %s" : "%s",
-		                    series_extent(recording, *series), wholeness));
+		                    series_extent(data, *series), wholeness));
 		if (events == 1 && *wholeness)
 			print_comment(wholeness);
 	}
-	EACH (message, recording->messages)
-		print_comment(message->is_warning ? brief("warning: %s", message->text)
-		                                  : shortened(brief("note: %s", message->text)));
-	EACH (hint, report->hints)
-		print_comment(*hint);
+	EACH (finding, data->findings)
+		if (finding->severity == WARNING)
+			print_comment(brief("warning: %s", finding->text));
+		else if (finding->severity == CAVEAT)
+			print_comment(shortened(brief("note: %s", finding->text)));
+		else
+			print_comment(brief("note: %s", finding->text));
 }
 
-static void print_accounts_json(const struct recording *recording, const struct series *series)
+static void print_accounts_json(const struct series *series)
 {
 	const struct accounts *accounts = &series->accounts;
 	char name[16], estimated[128] = "";
 
 	field_text("name", series->name);
-	field_count("samples", series->samples);
-	field_count("period", series->period);
+	field_count("samples", series->taken.samples);
+	field_count("period", series->taken.period);
 	field_number("counted", series->has_accounts ? decimal(accounts->counted) : NULL);
 	field_count("lost", series_lost(series));
 	field_count("throttled", series->has_accounts ? accounts->throttles : series->throttles);
-	field_flag("complete", is_complete(recording, series));
-	field_count("named", series->named);
-	if (has_unwound_stacks(recording, series))
-		field_count("whole_stacks", series->ends.whole);
+	field_flag("complete", series->is_complete);
+	field_count("named", series->taken.named);
+	if (has_unwound_stacks(series))
+		field_count("whole_stacks", series->taken.stacks.whole);
 	if (!series->has_accounts)
 		return;
 	field_count("throttled_ns", accounts->throttled_time);
@@ -20975,25 +24574,37 @@ static void print_accounts_json(const struct recording *recording, const struct 
 	print("}, \"estimated\": [%s]", estimated);
 }
 
-static void print_messages_json(const struct report *report)
+static void print_texts_json(const struct report *report, const char *key, bool warnings)
 {
-	for (int notes = 0; notes < 2; notes++) {
-		const char *between = "";
+	const char *between = "";
 
-		print("],%s \"%s\": [", report->newline, notes ? "notes" : "warnings");
-		EACH (message, report->recording->messages) {
-			if (message->is_warning != notes) {
-				print("%s\"%s\"", between, escape(message->text, FOR_JSON));
-				between = ", ";
-			}
-		}
-		for (size_t i = 0; notes && i < report->hints.count; i++, between = ", ")
-			print("%s\"%s\"", between, escape(report->hints.items[i], FOR_JSON));
+	print("],%s \"%s\": [", report->newline, key);
+	EACH (finding, report->data->findings) {
+		if ((finding->severity == WARNING) != warnings)
+			continue;
+		print("%s\"%s\"", between, escape(finding->text, FOR_JSON));
+		between = ", ";
+	}
+}
+
+/* Ends the list of events, and the whole object. */
+static void print_findings_json(const struct report *report)
+{
+	print_texts_json(report, "warnings", true);
+	print_texts_json(report, "notes", false);
+	print("],%s \"findings\": [", report->newline);
+	EACH (finding, report->data->findings) {
+		print(finding == report->data->findings.items ? "" : ", ");
+		fields.started = false;
+		field_text("id", finding->id);
+		field_text("severity", finding->severity == WARNING ? "warning" : "note");
+		field_text("text", finding->text);
+		fields_end("");
 	}
 	print("]}\n");
 }
 
-/* ==== 96. Binutils ======================================================
+/* ==== 116. Binutils =====================================================
  * Source lines, inlined functions and disassembly, where the host has the tools. */
 
 #define SOURCE_NEEDS "addr2line (or CROSS_COMPILE) and the recorded files, built with -g"
@@ -21117,7 +24728,7 @@ static int by_image_and_address(const void *one, const void *other)
 
 	if (a->image != b->image)
 		return !a->image || !b->image ? ORDER(!b->image, !a->image)
-		                              : by_unnamed(&a->image, &b->image);
+		                              : by_path(&a->image, &b->image);
 	return a->start != b->start ? ORDER(a->start, b->start) : ORDER(a->address, b->address);
 }
 
@@ -21182,11 +24793,11 @@ static void annotate_function(struct origin *origin, struct node *const *nodes, 
 
 	for (size_t i = 0; i < count; i++)
 		total += nodes[i]->period;
-	if (!*reporting.annotate && percent(total, series->period) < 5)
+	if (!*reporting.annotate && percent(total, series->taken.period) < 5)
 		return;
 	print("\n");
 	print_comment(brief("%s in %s: %.2f%% of %s", first->sym, first->image->path,
-	                    percent(total, series->period), series->name));
+	                    percent(total, series->taken.period), series->name));
 	if (first->image->file && first->size)
 		binutil_start(origin, first->image, first->image->file, -1,
 		              (const char *[]){ "objdump", "-dSl", no_demangle ? "-d" : "-C",
@@ -21245,13 +24856,13 @@ static void view_annotate(struct report *report, const struct series *series)
 		while (end < nodes.count && node_frame(nodes.items[end])->image == frame->image &&
 		       node_frame(nodes.items[end])->start == frame->start)
 			end++;
-		annotate_function(&report->recording->model.origin, nodes.items + first,
-		                  end - first, series);
+		annotate_function(&report->data->model.origin, nodes.items + first, end - first,
+		                  series);
 	}
 	free(nodes.items);
 }
 
-/* ==== 97. Table view ====================================================
+/* ==== 117. Table view ===================================================
  * The profile by sort keys: as text, CSV or JSON, and against an older one. */
 
 enum { COLUMNS = 4 }; /* events side by side */
@@ -21337,8 +24948,8 @@ static struct row *node_row(struct report *report, struct node *node, const stru
 	key.row.start = has_key(profile, KEY_SYM) ? node_frame(node)->start : 0;
 	key.row.group = context->series->column / COLUMNS;
 	for (size_t i = 0; i < profile->wanted.key_count; i++)
-		key.row.texts[i] = key_text(&report->recording->model.origin,
-		                            profile->wanted.keys[i], context, node_frame(node));
+		key.row.texts[i] = key_text(&report->data->model.origin, profile->wanted.keys[i],
+		                            context, node_frame(node));
 	uint8_t columns = (uint8_t)(report->old ? 2 : MIN(profile->model->series.count, COLUMNS));
 	node->row = dict_get(&report->rows, &key, size,
 	                     size / 8 * 8 + 8 + sizeof(struct figures) +
@@ -21410,7 +25021,7 @@ static pointers rows_of(const struct report *report, struct series *const *serie
 			        &row_figures(row)->weights[series[i]->column % COLUMNS];
 
 			shown = shown ||
-			        (weight->last && percent(weight->total, series[i]->period) >=
+			        (weight->last && percent(weight->total, series[i]->taken.period) >=
 			                                 reporting.percent_limit.value);
 		}
 		if (shown) {
@@ -21539,14 +25150,15 @@ static void keys_print(const struct report *report, const struct row *row,
 
 static void field_share(const char *key, uint64_t part, const struct series *series)
 {
-	field(key, brief(json ? "%.4f" : "%.2f", percent(part, series->period)), FIELD_PERCENT, 8);
+	field(key, brief(json ? "%.4f" : "%.2f", percent(part, series->taken.period)),
+	      FIELD_PERCENT, 8);
 }
 
 /* An amount in a difference. Text has room for six digits, in a unit that suits the totals. */
 static const char *diff_amount(const char *sign, uint64_t amount, struct series *const *pair)
 {
 	const char *unit = " kMGTP";
-	uint64_t most = MAX(pair[0]->period, pair[1]->period);
+	uint64_t most = MAX(pair[0]->taken.period, pair[1]->taken.period);
 	bool in_seconds = most >= 10 * SECOND;
 
 	if (!json && !separator && is_time(*pair))
@@ -21608,8 +25220,8 @@ static void table_print(const struct report *report, struct series *const *serie
                         bool first)
 {
 	const struct profile *profile = &report->into.profile;
-	pointers rows = (*series)->samples || reporting.diff ? rows_of(report, series, count)
-	                                                     : (pointers){ 0 };
+	pointers rows = (*series)->taken.samples || reporting.diff ? rows_of(report, series, count)
+	                                                           : (pointers){ 0 };
 	struct layout layout = { .has_twins = report->has_twins,
 		                 .has_owners =
 		                         (has_key(profile, KEY_PID) || has_key(profile, KEY_TID)) &&
@@ -21618,9 +25230,9 @@ static void table_print(const struct report *report, struct series *const *serie
 	if (json) {
 		if (!first)
 			print(",%s ", report->newline);
-		print_accounts_json(report->recording, series[count - 1]);
+		print_accounts_json(series[count - 1]);
 		if (reporting.diff)
-			field_count("old_period", (*series)->period);
+			field_count("old_period", (*series)->taken.period);
 		field_number("rows", "[");
 		fields.started = false;
 	} else if (!separator) {
@@ -21630,13 +25242,14 @@ static void table_print(const struct report *report, struct series *const *serie
 			print_comment(count > 1 ? brief("(%zu) %s", i + 1, series[i]->name)
 			                        : series[i]->name);
 		if (reporting.diff)
-			print_comment(
-			        brief("%s in all: from %s to %s, %+.1f%%", series[1]->name,
-			              amount_text(series[0], series[0]->period),
-			              amount_text(series[1], series[1]->period),
-			              series[0]->period
-			                      ? percent(series[1]->period, series[0]->period) - 100
-			                      : 0));
+			print_comment(brief("%s in all: from %s to %s, %+.1f%%", series[1]->name,
+			                    amount_text(series[0], series[0]->taken.period),
+			                    amount_text(series[1], series[1]->taken.period),
+			                    series[0]->taken.period
+			                            ? percent(series[1]->taken.period,
+			                                      series[0]->taken.period) -
+			                                      100
+			                            : 0));
 	}
 	if (!json && (first || !separator)) {
 		keys_measure(profile, rows,
@@ -21666,7 +25279,7 @@ static void table_print(const struct report *report, struct series *const *serie
 /* The events of an older recording are paired with these by name. */
 static void view_table(struct report *report, const struct series *first)
 {
-	const struct recording *old = report->old;
+	const struct dataset *old = report->old;
 	VECTOR(struct series *) shown = { 0 };
 	size_t step = old                                       ? 2
 	              : json || separator                       ? 1
@@ -21675,20 +25288,20 @@ static void view_table(struct report *report, const struct series *first)
 	bool for_programs = json || separator;
 
 	(void)first;
-	EACH (item, report->recording->model.series) {
+	EACH (item, report->data->model.series) {
 		struct series *series = *item, *partner = NULL;
 
-		if (!is_reported(&report->recording->model.origin, series) ||
-		    (!series->samples && !for_programs && !old))
+		if (!is_reported(&report->data->model.origin, series) ||
+		    (!series->taken.samples && !for_programs && !old))
 			continue;
 		for (size_t i = 0; old && i < old->model.series.count && !partner; i++)
 			if (old->model.series.items[i]->name == series->name &&
 			    old->model.series.items[i]->column == UINT_MAX)
 				partner = old->model.series.items[i];
 		if (old && !partner) {
-			remark(report->recording, true,
-			       brief("%s is not in %s, so it is not compared", series->name,
-			             old->input.path));
+			dataset_note(report->data, RULE_NOT_COMPARED,
+			             brief("%s is not in %s, so it is not compared", series->name,
+			                   old->path));
 			continue;
 		}
 		if (old) {
@@ -21699,26 +25312,24 @@ static void view_table(struct report *report, const struct series *first)
 		*PUSH(shown) = series;
 	}
 	if (old && !shown.count)
-		fail("%s and %s have no event in common", old->input.path,
-		     report->recording->input.path);
+		fail("%s and %s have no event in common", old->path, report->data->path);
 	rows_build(report);
 	report->has_twins =
 	        for_programs && rows_find_twins(&report->into.profile, report->row_list, NULL);
-	if (has_key(&report->into.profile, KEY_SRCLINE) &&
-	    !report->recording->model.origin.has_source)
-		*PUSH(report->hints) = "source lines need " SOURCE_NEEDS;
+	if (has_key(&report->into.profile, KEY_SRCLINE) && !report->data->model.origin.has_source)
+		dataset_note(report->data, RULE_HINT, "source lines need " SOURCE_NEEDS);
 	if (json) {
 		field_number("events", "[");
 		fields.started = false;
-	} else if (!separator && !report->recording->model.origin.live) {
+	} else if (!separator && report->data->path) {
 		print_accounts(report);
 	}
 	for (size_t i = 0; i < shown.count; i += step)
 		table_print(report, shown.items + i, MIN(step, shown.count - i), !i);
 	if (json)
-		print_messages_json(report);
+		print_findings_json(report);
 	else if (separator)
-		say_messages(report->recording);
+		say_warnings(report->data);
 	free(shown.items);
 }
 
@@ -21731,7 +25342,7 @@ static int by_thread(const void *one, const void *other)
 
 static void view_threads(struct report *report, const struct series *first)
 {
-	pointers totals = dict_entries(&report->recording->thread_totals);
+	pointers totals = dict_entries(&report->data->thread_totals);
 
 	(void)first;
 	refuse_if(!totals.count, "the recording has no counts by thread; record with -s");
@@ -21743,12 +25354,12 @@ static void view_threads(struct report *report, const struct series *first)
 
 		print("%20" PRIu64 " %8d  %-16s  %s\n", total->count, (int)total->tid,
 		      fitted(total->comm, 16),
-		      fitted(report->recording->model.series.items[total->series]->name, 30));
+		      fitted(report->data->model.series.items[total->series]->name, 30));
 	}
 	free(totals.items);
 }
 
-/* ==== 98. Stack views ===================================================
+/* ==== 118. Stack views ==================================================
  * Call trees, folded stacks and the flame graph. */
 
 static const char *node_name(const struct node *node)
@@ -21859,7 +25470,7 @@ static void view_tree(struct report *report, const struct series *series)
 		      : from_leaf       ? ""
 		                        : "self",
 		      from_leaf ? "function, then its callers" : "caller, then what it calls");
-	tree_print(profile, from_leaf && top.child ? top.child : &top, series->period, 0);
+	tree_print(profile, from_leaf && top.child ? top.child : &top, series->taken.period, 0);
 }
 
 typedef VECTOR(char) folded_line;
@@ -21899,22 +25510,38 @@ static void folded_print(const struct node *parent, uint64_t whole, folded_line 
 	}
 }
 
+/* Numbers of samples stand for shares only if all weigh about the same. The line holds the variance of
+ * their weights against the square of the mean. */
+static void evenness_judge(struct dataset *data, const struct series *series)
+{
+	enum { SCALE = 1000 };
+	const struct series_sums *taken = &series->taken;
+	double spread = taken->squares * (double)taken->samples /
+	                        ((double)taken->period * (double)taken->period + 1) -
+	                1;
+	struct ledger ledger = { .subject = series->name };
+
+	ledger_add(&ledger, RULE_UNEVEN_SAMPLES, scaled_by(SCALE, MAX(spread, 0)), SCALE, NULL);
+	ledger_judge(&ledger, &data->findings);
+}
+
 static void view_folded(struct report *report, const struct series *series)
 {
 	struct node top = { 0 };
 	folded_line line = { 0 };
 
+	if (reporting.as_perf ? reporting.in_samples : reporting.samples)
+		evenness_judge(report->data, series);
 	tree_build(&report->into.profile, &top, series, by_name);
-	folded_print(&top, series->period, &line, reporting.as_perf);
+	folded_print(&top, series->taken.period, &line, reporting.as_perf);
 	free(line.items);
-	say_messages(report->recording);
+	say_warnings(report->data);
 }
 
 enum { FLAME_ROW = 17 };
 
 /* Each frame is an svg element of its own, which clips its label; zooming only moves and sizes it. */
 static const char flame_script[] =
-        "</svg><script><![CDATA[\n"
         "const $=s=>document.querySelector(s),say=t=>$('#status').textContent=t,\n"
         "F=[...document.querySelectorAll('.f')].map(e=>({e,x:parseFloat(e.getAttribute('x')),"
         "w:parseFloat(e.getAttribute('width')),y:+e.getAttribute('y'),n:e.lastChild.textContent}));"
@@ -21932,7 +25559,7 @@ static const char flame_script[] =
         "for(const f of F){const "
         "hit=!!q&&f.n.toLowerCase().includes(q);f.e.classList.toggle('hit',hit);\n"
         "if(hit&&f.x+f.w/2>end){sum+=f.w;end=f.x+f.w}}\n"
-        "say(q?'matched: '+sum.toFixed(2)+'%':'')}\n"
+        "say(q?'matched: '+(sum*shown).toFixed(2)+'%':'')}\n"
         "]]></script></svg>\n";
 
 static size_t flame_depth(const struct node *node, uint64_t least)
@@ -21947,8 +25574,8 @@ static size_t flame_depth(const struct node *node, uint64_t least)
 	return depth;
 }
 
-static void flame_print(const struct node *node, const struct node *top, uint64_t least,
-                        uint64_t before, size_t y)
+static void flame_print(const struct node *node, const struct node *top, uint64_t whole,
+                        uint64_t least, uint64_t before, size_t y)
 {
 	const char *name = node == top ? "all" : node_name(node);
 	uintptr_t kind = node->parent ? node_frame(node)->kind : IMAGE_NONE;
@@ -21962,7 +25589,7 @@ static void flame_print(const struct node *node, const struct node *top, uint64_
 	      "<rect fill=\"hsl(%u,%u%%,%u%%)\" width=\"100%%\" height=\"16\"/><text x=\"3\" "
 	      "y=\"12\">%s</text></svg>\n",
 	      percent(before, top->total), y, percent(node->total, top->total), name,
-	      grouped(node->total_samples), percent(node->total, top->total),
+	      grouped(node->total_samples), percent(node->total, whole),
 	      (node->waiting > node->total / 2 ? 250
 	       : kind == IMAGE_KERNEL          ? 190
 	       : kind == IMAGE_JIT             ? 95
@@ -21974,38 +25601,36 @@ static void flame_print(const struct node *node, const struct node *top, uint64_
 	      (node->waiting > node->total / 2 ? 76 : 64) + shade % 13, name);
 	for (node = node->child; node; before += node->total, node = node->sibling)
 		if (node->total >= least)
-			flame_print(node, top, least, before, y - FLAME_ROW);
+			flame_print(node, top, whole, least, before, y - FLAME_ROW);
 }
 
 static void view_flame(struct report *report, const struct series *series)
 {
-	const struct recording *recording = report->recording;
+	const struct dataset *data = report->data;
 	struct node *top = &(struct node){ 0 };
 
 	tree_build(&report->into.profile, top, series, by_name);
 	uint64_t least = scaled_by(top->total, MAX(reporting.percent_limit.value, 0) / 100);
 	size_t y = 46, height = (flame_depth(top, least) + 1) * FLAME_ROW + 92;
 
-	EACH (message, recording->messages)
-		height += message->is_warning ? FLAME_ROW : 0;
+	EACH (finding, data->findings)
+		height += finding->severity == WARNING ? FLAME_ROW : 0;
 	print("<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%zu\" "
 	      "font-family=\"sans-serif\" font-size=\"12\" "
 	      "style=\"background:#fff\">\n<style>.f{cursor:pointer}.f rect{stroke:#fff}.f:hover "
 	      "rect{stroke:#000}.hit rect{fill:#e6e}</style>\n"
 	      "<text x=\"1%%\" y=\"22\" font-size=\"16\">%s</text>\n",
 	      height,
-	      escape(fitted(recording->model.origin.command ? recording->model.origin.command
-	                                                    : recording->input.path,
+	      escape(fitted(data->model.origin.command ? data->model.origin.command : data->path,
 	                    90),
 	             FOR_XML));
 	print("<text x=\"1%%\" y=\"42\" fill=\"#555\">%s</text>\n",
-	      escape(brief("%s; %s", series_extent(recording, series),
-	                   series_wholeness(recording, series)),
+	      escape(brief("%s; %s", series_extent(data, series), series_wholeness(series)),
 	             FOR_XML));
-	EACH (message, recording->messages)
-		if (message->is_warning)
+	EACH (finding, data->findings)
+		if (finding->severity == WARNING)
 			print("<text x=\"1%%\" y=\"%zu\" fill=\"#c00\">warning: %s</text>\n",
-			      (y += FLAME_ROW) - 4, escape(message->text, FOR_XML));
+			      (y += FLAME_ROW) - 4, escape(finding->text, FOR_XML));
 	print("<foreignObject y=\"4\" width=\"99%%\" height=\"26\"><input "
 	      "xmlns=\"http://www.w3.org/1999/xhtml\" placeholder=\"search\" "
 	      "style=\"float:right\"/></foreignObject>\n<text id=\"status\" x=\"1%%\" "
@@ -22016,12 +25641,13 @@ static void view_flame(struct report *report, const struct series *series)
 	      "<svg x=\"1%%\" width=\"98%%\">\n",
 	      height - 8, y + 14,
 	      top->waiting ? " <tspan fill=\"#b9f\">&#9632;</tspan> mostly waiting" : "");
-	flame_print(top, top, least, 0, height - 42);
-	print("%s", flame_script);
-	say_messages(recording);
+	flame_print(top, top, series->taken.period, least, 0, height - 42);
+	print("</svg><script><![CDATA[\nconst shown=%f;\n%s",
+	      ratio(top->total, series->taken.period), flame_script);
+	say_warnings(data);
 }
 
-/* ==== 99. pprof =========================================================
+/* ==== 119. pprof ========================================================
  * The profile as profile.proto. Its fields may come in any order, so each thing is written when it is
  * first met. The numbers beside the calls are those of the fields. */
 
@@ -22161,7 +25787,7 @@ static void pprof_sample(struct pprof *pprof, const struct model *model, const s
 
 static void view_pprof(struct report *report, const struct series *first)
 {
-	struct model *model = &report->recording->model;
+	struct model *model = &report->data->model;
 	struct pprof pprof = { .origin = &model->origin };
 	proto rest = { 0 };
 
@@ -22182,18 +25808,22 @@ static void view_pprof(struct report *report, const struct series *first)
 		if ((*node)->samples)
 			pprof_sample(&pprof, model, *node);
 	proto_number(&rest, 10,
-	             model->origin.time - MIN(model->origin.time, model->origin.first_time));
-	EACH (message, report->recording->messages)
+	             model->origin.measured
+	                     ? model->origin.measured
+	                     : model->origin.last_time -
+	                               MIN(model->origin.last_time, model->origin.first_time));
+	EACH (finding, report->data->findings)
 		proto_number(&rest, 13,
 		             pprof_string(&pprof,
-		                          brief("%s: %s", message->is_warning ? "warning" : "note",
-		                                message->text)));
+		                          brief("%s: %s",
+		                                finding->severity == WARNING ? "warning" : "note",
+		                                finding->text)));
 	proto_number(&rest, 14, pprof_string(&pprof, first->name));
 	proto_print(rest);
-	say_messages(report->recording);
+	say_warnings(report->data);
 }
 
-/* ==== 100. Tracepoint fields ============================================
+/* ==== 120. Tracepoint fields ============================================
  * A sample's raw data as name=value, by lines such as "field:char comm[16]; offset:8; size:16; signed:0;". */
 
 static uint64_t format_number(const char *line, const char *key)
@@ -22265,7 +25895,7 @@ static __attribute__((noinline)) void fields_print(const char *format, struct pm
 	}
 }
 
-/* ==== 101. Each sample ==================================================
+/* ==== 121. Each sample ==================================================
  * --script is a sink of its own, which prints as it goes. */
 
 #define SCRIPT_FIELDS "comm pid tid cpu time period event trace addr ip sym symoff dso"
@@ -22404,7 +26034,7 @@ static __attribute__((noinline)) void script_label(struct report *report, struct
                                                    const struct series *series, struct task *task,
                                                    bool has_chain)
 {
-	const struct model *model = &report->recording->model;
+	const struct model *model = &report->data->model;
 	const char *before = script_has(SCRIPT_COMM)
 	                             ? brief("%*s ", has_chain ? 0 : 16, plain(task_comm(task)))
 	                             : "";
@@ -22442,7 +26072,7 @@ PMU__INLINE void script_heading(struct report *report, const struct sighting *se
 
 	if (label->series != series || label->name != series->name ||
 	    label->comm != seen->task->comm || label->tid != sample->tid ||
-	    label->pid != sample->pid || label->events != report->recording->model.series.count)
+	    label->pid != sample->pid || label->events != report->data->model.series.count)
 		script_label(report, label, series, seen->task, has_chain);
 	if (script_has(SCRIPT_PERIOD)) {
 		*--at = ' ';
@@ -22485,7 +26115,7 @@ HOT static void script_sample(struct sink *sink, const struct sighting *seen)
 	if (!profile_admit(&report->into.profile, seen))
 		return;
 	if (reporting.header)
-		print_header(report->recording);
+		print_header(report->data);
 	reporting.header = false;
 	if (script_has(SCRIPT_ADDR))
 		refuse_if(!(seen->series->attr.sample_type & PMU__SAMPLE_ADDR),
@@ -22506,71 +26136,91 @@ HOT static void script_sample(struct sink *sink, const struct sighting *seen)
 static void view_script(struct report *report, const struct series *first)
 {
 	(void)first;
-	say_messages(report->recording);
+	say_warnings(report->data);
 }
 
-/* ==== 102. Time on the wall =============================================
- * --wall hands the view one event, wall-clock: the first clock and the time off the CPU together. */
+/* ==== 122. Time on the wall =============================================
+ * Stands between a recording and a view. --wall makes one event of the first clock and the time off the
+ * CPU, and --time cuts each wait to its window. */
 
-static void wall_join(struct recording *recording)
+static void wall_join(struct report *report)
 {
-	EACH (item, recording->model.series) {
-		struct series **which = (*item)->attr.config == PMU__COUNT_SW_BPF_OUTPUT
-		                                ? &recording->off_cpu
-		                                : &recording->on_cpu;
+	EACH (series, report->data->model.series) {
+		struct series **which =
+		        is_clock_attr(&(*series)->attr) ? &report->on_cpu : &report->off_cpu;
 
-		*which = !*which && is_time(*item) ? *item : *which;
+		if (!*which && is_time(*series))
+			*which = *series;
 	}
-	if (!recording->on_cpu ||
-	    (!recording->off_cpu && !equal(recording->on_cpu->name, "wall-clock")))
-		refuse_recording(
-		        recording,
-		        recording->off_cpu
-		                ? "--wall needs its CPU samples in time; record with -e cpu-clock"
-		                : "it does not tell where threads waited; record with --off-cpu or "
-		                  "--wall");
-	recording->on_cpu->name = intern("wall-clock");
+	if (!report->on_cpu && report->off_cpu)
+		fail("%s: --wall needs its CPU samples in time; record with -e cpu-clock",
+		     report->data->path);
+	if (!report->on_cpu || (!report->off_cpu && !report->on_cpu->is_wait))
+		fail("%s: it does not tell where threads waited; record with --off-cpu or --wall",
+		     report->data->path);
+	report->on_cpu->name = intern("wall-clock");
+}
+
+/* A wait's sample comes at its end. False if none of it lies in the window. */
+static bool wait_clip(const struct profile *profile, struct pmu__sample *sample)
+{
+	const struct profile_wanted *wanted = &profile->wanted;
+	uint64_t base = wanted->from_start ? profile->model->origin.first_time : 0;
+	uint64_t from = MAX(base + wanted->from, sample->time - MIN(sample->time, sample->period));
+
+	sample->time = MIN(sample->time, base + MIN(wanted->until, ~base));
+	sample->period = sample->time - from;
+	return sample->time > from;
 }
 
 static void wall_sample(struct sink *sink, const struct sighting *seen)
 {
 	struct report *report = (struct report *)sink;
-	struct recording *recording = report->recording;
-	struct sighting joined = *seen;
+	struct pmu__sample sample = *seen->sample;
+	struct sighting passed = *seen;
 
-	if (!recording->on_cpu)
-		wall_join(recording);
-	joined.series = recording->on_cpu;
-	if (seen->series == recording->on_cpu || seen->series == recording->off_cpu)
-		report->sample(sink, &joined);
+	passed.sample = &sample;
+	if (reporting.time && seen->series->is_wait && !wait_clip(&report->into.profile, &sample))
+		return;
+	if (reporting.wall) {
+		if (!report->on_cpu)
+			wall_join(report);
+		if (seen->series != report->on_cpu && seen->series != report->off_cpu)
+			return;
+		passed.series = report->on_cpu;
+	}
+	report->sample(sink, &passed);
 }
 
-static void wall_close(struct recording *recording)
+/* Leaves the dataset with the one event, and with the accounts of both. */
+static void wall_close(struct report *report)
 {
-	if (!recording->on_cpu)
-		wall_join(recording);
-	struct accounts *sum = &recording->on_cpu->accounts;
-	const struct series *off = recording->off_cpu;
+	if (!report->on_cpu)
+		wall_join(report);
+	struct series *on = report->on_cpu;
+	const struct series *off = report->off_cpu;
 
-	*recording->model.series.items = recording->on_cpu;
-	recording->model.series.count = 1;
+	*report->data->model.series.items = on;
+	report->data->model.series.count = 1;
+	report->on_cpu = report->off_cpu = NULL;
 	if (!off)
 		return;
-	recording->on_cpu->attr.sample_period = 1; /* no wait was left to chance */
-	recording->on_cpu->lost += off->lost;
-	sum->complete = sum->complete && off->accounts.complete;
-	sum->counted += off->accounts.counted;
+	on->is_wait = true;
+	on->attr.sample_period = 1; /* no wait was left to chance */
+	on->lost += off->lost;
+	on->is_complete = on->is_complete && off->is_complete;
+	on->accounts.counted += off->accounts.counted;
 	for (enum share share = 0; share < SHARES; share++)
-		sum->shares[share] += off->accounts.shares[share];
+		on->accounts.shares[share] += off->accounts.shares[share];
 }
 
-/* ==== 103. report =======================================================
+/* ==== 123. report =======================================================
  * Chooses the view, and plays the recording into it. */
 
 static const struct option report_options[] = {
 	OPTION('i', "input", "FILE", "perf.data by default; - is standard input", reporting.input),
 	OPTION('o', "output", "FILE", "write there, not to standard output", output_path),
-	OPTION('s', "sort", "KEYS", "of " KEY_NAMES, reporting.sort),
+	LIST_OPTION('s', "sort", "KEYS", "of " KEY_NAMES, reporting.sort),
 	OPTION('n', "show-nr-samples", "", "show numbers of samples", reporting.samples),
 	OPTION(0, "children", "", "add each row's share with all that it calls",
 	       reporting.children),
@@ -22599,12 +26249,12 @@ static const struct option report_options[] = {
 	OPTION(0, "header", "", "say where and how it was recorded", reporting.header),
 	OPTION(0, "header-only", "", "say only that", ignored),
 	OPTION('e', "event", "NAME", "only this event", reporting.wanted.event),
-	OPTION('c', "comms", "NAMES", "only these commands", reporting.wanted.comms),
-	OPTION('d', "dsos", "NAMES", "only these files", reporting.wanted.dsos),
-	OPTION('S', "symbols", "NAMES", "only these functions", reporting.wanted.symbols),
-	OPTION(0, "pid", "PIDS", "only these processes", reporting.wanted.pids),
-	OPTION(0, "tid", "TIDS", "only these threads", reporting.wanted.tids),
-	OPTION('C', "cpu", "CPUS", "only these CPUs", reporting.wanted.cpus),
+	LIST_OPTION('c', "comms", "NAMES", "only these commands", reporting.wanted.comms),
+	LIST_OPTION('d', "dsos", "NAMES", "only these files", reporting.wanted.dsos),
+	LIST_OPTION('S', "symbols", "NAMES", "only these functions", reporting.wanted.symbols),
+	LIST_OPTION(0, "pid", "PIDS", "only these processes", reporting.wanted.pids),
+	LIST_OPTION(0, "tid", "TIDS", "only these threads", reporting.wanted.tids),
+	LIST_OPTION('C', "cpu", "CPUS", "only these CPUs", reporting.wanted.cpus),
 	OPTION(0, "time", "START,STOP", "as --script has them; or as in +2,+4 or 10%-20%",
 	       reporting.time),
 	OPTION(0, "symfs", "DIRECTORY", "look for files under it; also --root", symfs),
@@ -22614,7 +26264,7 @@ static const struct option report_options[] = {
 	OPTION_WITH(BINUTILS, 0, "inline", "", "show inlined functions, through addr2line",
 	            reporting.inlines),
 	OPTION(0, "no-demangle", "", "leave C++ and Rust names as they are", no_demangle),
-	OPTION(0, "strict", "", "exit with 124 unless the recording is whole", strict),
+	OPTION(0, "strict", "", "exit with 124 unless the recording is whole", outcome.strict),
 	OPTION(0, "stdio", "", "", ignored),
 	OPTION('f', "force", "", "", ignored),
 	OPTION(0, "no-inline", "", "", ignored),
@@ -22624,7 +26274,7 @@ static const struct option report_options[] = {
 static void view_header(struct report *report, const struct series *first)
 {
 	(void)first;
-	print_header(report->recording);
+	print_header(report->data);
 }
 
 #define NOT_A_TABLE "json field-separator sort"
@@ -22778,40 +26428,50 @@ static void report_choose_shape(const struct view *view)
 	refuse_if(!wanted->key_count, "--sort needs a key");
 }
 
-/* One end of --time. All that are given must be of one kind: absolute, '+' or '%'. */
-static uint64_t time_option(const char **text, uint64_t otherwise, char *kind)
-{
-	double seconds = 0;
+/* How the ends of --time are written. Both must be of one kind. */
+enum time_kind { TIME_UNSET, TIME_ABSOLUTE, TIME_FROM_START, TIME_PERCENT };
 
-	*text += strspn(*text, " ");
-	if (!**text || **text == ',')
+/* One end of --time. A percentage comes out as that many seconds would. */
+static uint64_t time_option(const char *text, uint64_t otherwise, enum time_kind *kind)
+{
+	enum time_kind own = *text == '+' ? TIME_FROM_START : TIME_ABSOLUTE;
+	size_t length = strcspn(text, "%");
+	uint64_t time;
+
+	if (!*text)
 		return otherwise;
-	char own = **text == '+' ? *(*text)++ : ' ';
-	bool valid = pmu__decimal(text, &seconds);
-	own = **text == '%' ? *(*text)++ : own;
-	*text += strspn(*text, "s ");
-	if (!valid || (*kind && *kind != own) || !strchr(own == '%' ? "-" : ",", **text))
+	if (text[length])
+		own = TIME_PERCENT;
+	if ((*kind && *kind != own) || (text[length] && text[length + 1]) ||
+	    !parse_time(brief("%.*s", (int)length - (*text == '+'), text + (*text == '+')), SECOND,
+	                &time))
 		fail("--time takes START,STOP in seconds, as in 12.5,13; +2.5,+4 from the start; "
 		     "or 10%%-20%%; not '%s'",
 		     reporting.time);
 	*kind = own;
-	return scaled_by(SECOND, seconds + 1e-10);
+	return time;
+}
+
+static void report_choose_time(struct profile_wanted *wanted, const char *text)
+{
+	enum time_kind kind = TIME_UNSET;
+	char start[64], stop[64];
+	const char *rest = pmu__word(start, sizeof start, text, strchr(text, '%') ? "-" : ",");
+
+	rest = pmu__word(stop, sizeof stop, rest, ",");
+	wanted->from = time_option(start, 0, &kind);
+	wanted->until = time_option(stop, UINT64_MAX, &kind);
+	refuse_if(kind == TIME_PERCENT && !*stop,
+	          "--time takes percentages as a range, as in 0%-10%");
+	refuse_if(*rest || wanted->from > wanted->until,
+	          "--time takes one START,STOP, the earlier first");
+	wanted->from_start = kind == TIME_FROM_START || kind == TIME_PERCENT;
+	reporting.in_percent = kind == TIME_PERCENT;
 }
 
 static void report_choose_filters(void)
 {
-	const char *time = reporting.time ? reporting.time : "";
-
-	char kind = 0;
-
-	reporting.wanted.from = time_option(&time, 0, &kind);
-	refuse_if(kind == '%' && !*time, "--time takes percentages as a range, as in 0%-10%");
-	time += *time == ',' || *time == '-';
-	reporting.wanted.until = time_option(&time, UINT64_MAX, &kind);
-	reporting.wanted.from_start = kind == '+' || kind == '%';
-	reporting.in_percent = kind == '%';
-	refuse_if(*time || reporting.wanted.from > reporting.wanted.until,
-	          "--time takes one START,STOP, the earlier first");
+	report_choose_time(&reporting.wanted, reporting.time ? reporting.time : "");
 	reporting.wanted.pids =
 	        reporting.wanted.pids ? number_list(reporting.wanted.pids, "--pid") : NULL;
 	reporting.wanted.tids =
@@ -22843,6 +26503,7 @@ static void ignore_sample(struct sink *sink, const struct sighting *seen)
 static void report_measure(struct profile_wanted *wanted, const char *path)
 {
 	struct recording *recording = allocate(sizeof *recording);
+	const struct origin *origin = &recording->data.model.origin;
 	struct sink sink = { .sample = ignore_sample };
 	struct stat status;
 
@@ -22851,8 +26512,9 @@ static void report_measure(struct profile_wanted *wanted, const char *path)
 	recording->sink = &sink;
 	play(recording, path);
 	recording->sink = NULL;
-	double length =
-	        (double)(recording->model.origin.time - recording->model.origin.first_time) / 1e11;
+	double length = (double)(origin->last_time - MIN(origin->last_time, origin->first_time)) /
+	                (100 * 1e9);
+
 	wanted->from = scaled_by(reporting.wanted.from, length);
 	wanted->until = reporting.wanted.until >= 100 * SECOND
 	                        ? UINT64_MAX
@@ -22866,25 +26528,32 @@ static struct series *report_read(struct report *report, const char *path)
 
 	if (reporting.in_percent)
 		report_measure(&report->into.profile.wanted, path);
-	report->old = report->recording;
-	report->recording = allocate(sizeof *report->recording);
-	report->recording->sink = &report->into.sink;
-	report->into.sink.model = report->into.profile.model = &report->recording->model;
+	report->old = report->data;
+	struct recording *recording = allocate(sizeof *recording);
+	struct dataset *data = report->data = &recording->data;
+
+	recording->sink = &report->into.sink;
+	report->into.sink.model = report->into.profile.model = &data->model;
 	if (PMU_WITH_BINUTILS && reporting.inlines && !reporting.annotate)
-		report->recording->model.inliner = name_inlined;
-	play(report->recording, path);
+		data->model.inliner = name_inlined;
+	play(recording, path);
 	if (reporting.wall)
-		wall_close(report->recording);
-	if (report->recording->model.inliner && !report->recording->model.origin.has_source)
-		remark(report->recording, true, "--inline needs " SOURCE_NEEDS);
-	EACH (item, report->recording->model.series) {
+		wall_close(report);
+	if (data->model.inliner && !data->model.origin.has_source)
+		dataset_note(data, RULE_HELPER, "--inline needs " SOURCE_NEEDS);
+	EACH (item, report->data->model.series) {
 		struct series *series = *item;
 		uint64_t type = series->attr.sample_type;
 
 		series->column = UINT_MAX;
-		if (!is_reported(&report->recording->model.origin, series))
+		if (!is_reported(&report->data->model.origin, series))
 			continue;
-		chosen = chosen && (chosen->samples || !series->samples) ? chosen : series;
+		chosen = chosen && (chosen->taken.samples || !series->taken.samples) ? chosen
+		                                                                     : series;
+		if (has_unwound_stacks(series))
+			stacks_judge(series, &series->taken.stacks, &data->findings);
+		if (reporting.children && series->taken.samples && !(type & PMU__SAMPLE_CALLCHAIN))
+			dataset_note(data, RULE_NO_STACKS, "");
 		refuse_if((reporting.wanted.cpus || has_key(&report->into.profile, KEY_CPU)) &&
 		                  !(type & PMU__SAMPLE_CPU),
 		          "the recording has no CPU numbers; perf needs --sample-cpu");
@@ -22896,8 +26565,8 @@ static struct series *report_read(struct report *report, const char *path)
 	if (!chosen && reporting.wanted.event)
 		fail("the recording has no event '%s'; see `pmu report --header-only`",
 		     reporting.wanted.event);
-	names_verdict(report);
-	return chosen ? chosen : *report->recording->model.series.items;
+	names_judge(data);
+	return chosen ? chosen : *report->data->model.series.items;
 }
 
 /* A script's standard input is often a pipe that has nothing to do with pmu, so the file comes first. */
@@ -22929,22 +26598,26 @@ static int report_main(char **words)
 	output_open(output_path, false, false);
 	profile_sink_start(&report->into, &reporting.wanted);
 	report->sample = view->sample ? view->sample : report->into.sink.sample;
-	report->into.sink.sample = reporting.wall ? wall_sample : report->sample;
+	report->into.sink.sample = reporting.wall || reporting.time ? wall_sample : report->sample;
 	if (reporting.diff)
 		report_read(report, reporting.diff);
 	const struct series *series =
 	        report_read(report, reporting.input ? reporting.input : default_input());
-	for (size_t i = 0; report->old && i < report->old->messages.count; i++)
-		remark(report->recording, report->old->messages.items[i].is_warning,
-		       brief("%s: %s", report->old->input.path,
-		             report->old->messages.items[i].text));
-	EACH (other, report->recording->model.series)
-		if (view->one_event && *other != series && (*other)->samples)
+	for (size_t i = 0; report->old && i < report->old->findings.count; i++) {
+		struct finding finding = report->old->findings.items[i];
+
+		finding.text = intern(brief("%s: %s", report->old->path, finding.text));
+		findings_add(&report->data->findings, finding);
+	}
+	EACH (other, report->data->model.series)
+		if (view->one_event && *other != series && (*other)->taken.samples)
 			note("this shows %s; for %s, use -e", series->name, (*other)->name);
-	if (view == views && !reporting.children && !json &&
-	    (report->recording->off_cpu || equal(series->name, "wall-clock")))
-		*PUSH(report->hints) = "for where the threads wait, use -g or --children";
+	if (view == views && !reporting.children && !json && series->is_wait)
+		dataset_note(report->data, RULE_HINT,
+		             "for where the threads wait, use -g or --children");
 	view->print(report, series);
+	EACH (finding, report->data->findings)
+		finding_count(finding);
 	return finish(0, false);
 }
 
@@ -22974,7 +26647,7 @@ static int diff_main(char **words)
 	return report_main(words);
 }
 
-/* ==== 104. The terminal =================================================
+/* ==== 124. The terminal =================================================
  * A screen of its own, in plain escape codes, that is left as it was found. */
 
 static void terminal_take(void)
@@ -23012,26 +26685,26 @@ static bool terminal_changed(void)
 	return changed;
 }
 
-/* ==== 105. top ==========================================================
+/* ==== 125. top ==========================================================
  * Wires a recorder to the table. Each table is of the time since the last. */
 
 static struct {
-	double seconds;
+	struct seconds delay;
 	uint64_t iterations, entries;
-} topping = { .seconds = 1 };
+} topping = { .delay = { SECOND } };
 
 static const struct option top_options[] = {
-	OPTION('e', "event", "EVENTS", "what to sample; cycles, else cpu-clock", event_lists),
-	OPTION('F', "freq", "HZ", "samples a second; 999 by default", sampling.frequency),
-	OPTION('c', "count", "N", "a sample every N events", sampling.period),
+	OPTION('e', "event", "EVENTS", "what to sample; cycles, else cpu-clock", targeting.events),
+	OPTION('F', "freq", "HZ", "samples a second; 947 by default", sampling.frequency),
+	OPTION('c', "count", "N", "a sample every N events", sampling.settings.period),
 	OPTION_WITH(WAITS, 0, "wall", "", "by the scheduler's accounts; needs no perf_event",
-	            sampling.wall),
+	            sampling.settings.wall),
 	OPTION_WITH(WAITS, 0, "stop-threads", "",
 	            "with it, stop threads to see where; can cut a system call short",
-	            sampling.stop_threads),
-	OPTION('s', "sort", "KEYS", "of comm pid tid cpu dso sym addr", reporting.sort),
+	            sampling.settings.stop_threads),
+	LIST_OPTION('s', "sort", "KEYS", "of comm pid tid cpu dso sym addr", reporting.sort),
 	OPTION('n', "show-nr-samples", "", "show numbers of samples", reporting.samples),
-	OPTION('d', "delay", "SECONDS", "between tables; 1 by default", topping.seconds),
+	OPTION('d', "delay", "SECONDS", "between tables; 1 by default", topping.delay),
 	OPTION('E', "entries", "N", "show only that many rows", topping.entries),
 	OPTION(0, "iterations", "N", "stop after N tables", topping.iterations),
 	OPTION('j', "json", "", "one report object a line", json),
@@ -23043,10 +26716,10 @@ static const struct option top_options[] = {
 
 struct top {
 	struct report report;
-	uint64_t since, tables, step; /* the last in units of -d */
-	uint64_t running;             /* under --wall, the time of the samples that were */
-	uint64_t ticks[2];            /* of the target's CPUs: busy, and all */
-	bool ended;                   /* by top itself */
+	const struct recorder *recorder;
+	uint64_t tables, step; /* the second in units of -d */
+	uint64_t running;      /* under --wall, the time of the samples that were */
+	bool ended;            /* by top itself */
 };
 
 /* An idle CPU and a blocked thread have no row. A runnable thread is shown where it stands. */
@@ -23057,8 +26730,9 @@ static void top_sample(struct sink *sink, const struct sighting *seen)
 	struct pmu__sample sample = *seen->sample;
 	struct sighting shown = { seen->series, &sample, seen->task, NULL, seen->mode, seen->misc };
 	struct step step = { .next = FIRST_FRAME };
+	bool is_idle = !sample.tid && !seen->series->is_wait && !top->recorder->plan.sees_outsiders;
 
-	if (!sampling.wall || seen->mode != MODE_OTHER || sample.ip == ACTIVITY_RUNNING) {
+	if (!seen->series->is_wait || seen->mode != MODE_OTHER || sample.ip == ACTIVITY_RUNNING) {
 		top->running += sample.period;
 	} else if (sample.ip == ACTIVITY_BLOCKED) {
 		return;
@@ -23066,7 +26740,7 @@ static void top_sample(struct sink *sink, const struct sighting *seen)
 		sample.ip = step.address;
 		shown.mode = step.mode;
 	}
-	if (sample.tid || sampling.wall || seen->series->attr.type == PMU__TYPE_TRACEPOINT)
+	if (!is_idle || seen->series->attr.type == PMU__TYPE_TRACEPOINT)
 		profile_sink_sample(&top->report.into.sink, &shown);
 }
 
@@ -23075,133 +26749,146 @@ static void top_begin(struct sink *sink)
 	jits_refresh(sink->model, NULL, false);
 }
 
-/* The share of the CPUs' time that the target took; below 0 if nothing tells. */
-static double top_busy(struct top *top, struct recorder *recorder, uint64_t elapsed)
-{
-	const struct target *target = &recorder->session.target;
-	uint64_t ticks[2] = { 0 }, number;
-	struct lines lines;
+/* The parts of the machine's time, as the heading names them. */
+static const struct {
+	char name[11];
+	uint8_t usage_kind;
+} top_shares[] = {
+	{ "user", USAGE_USER },     { "system", USAGE_SYSTEM }, { "interrupts", USAGE_INTERRUPTS },
+	{ "iowait", USAGE_IOWAIT }, { "steal", USAGE_STEAL },   { "idle", USAGE_IDLE }
+};
 
-	if (!target->whole_cpus || target->cgroup)
-		return percent(sampling.wall ? top->running
-		                             : event_total(target, recorder->clock).raw,
-		               elapsed * target->cpus.count);
-	lines_open(&lines, kernel_file("stat"));
-	for (const char *at; (at = lines_next(&lines)) && pmu__starts(at, "cpu");) {
-		at += strlen("cpu");
-		if (!pmu__number(&at, 10, &number) ||
-		    (target->cpu_list && !pmu__listed(target->cpu_list, 10, number)))
-			continue;
-		for (int column = 0; column < 8 && *at++ == ' ' && pmu__number(&at, 10, &number);
-		     column++) {
-			ticks[0] += column == 3 || column == 4 || column == 7
-			                    ? 0
-			                    : number; /* idle, waiting for I/O, stolen */
-			ticks[1] += number;
-		}
+/* How the CPUs spent a table's time. */
+struct top_load {
+	uint64_t elapsed;
+	uint64_t
+	        machine; /* all of the CPUs' time by /proc/stat; 0 unless the target is whole CPUs */
+	struct usage usage;
+	double busy; /* the percentage that the target took; below 0 if nothing tells */
+};
+
+static struct top_load top_load(const struct top *top)
+{
+	const struct recorder *recorder = top->recorder;
+	const struct target *target = &recorder->session.target;
+	struct top_load load = { .elapsed = now() - recorder->window.start,
+		                 .usage = window_usage(recorder),
+		                 .busy = -1 };
+
+	if (!target->whole_cpus || target->cgroup) {
+		uint64_t used = recorder->settings.wall
+		                        ? top->running
+		                        : event_total(target, recorder->helpers.clock).raw;
+
+		load.busy = percent(used, load.elapsed * target->cpus.count);
+		return load;
 	}
-	lines_close(&lines);
-	double busy = ticks[1] > top->ticks[1] ? percent(ticks[0] - MIN(ticks[0], top->ticks[0]),
-	                                                 ticks[1] - top->ticks[1])
-	                                       : -1;
-	memcpy(top->ticks, ticks, sizeof ticks);
-	return busy;
+	EACH_OF (share, top_shares)
+		load.machine += load.usage.of[share->usage_kind];
+	if (load.machine)
+		load.busy = percent(load.usage.of[USAGE_CPU], load.machine);
+	return load;
 }
 
-/* Notes what each event has missed, and returns that of them all as words. */
-static const char *top_losses(struct top *top, struct recorder *recorder)
+static void top_print_json_heading(const struct top *top, const struct top_load *load)
 {
-	struct recording *recording = top->report.recording;
-	uint64_t lost = 0, throttles = 0;
-	bool took_turns = false, biased = false;
+	field_decimal("seconds", (double)load->elapsed / 1e9, 6);
+	field_count("cpus", top->recorder->session.target.cpus.count);
+	field_number("busy", load->busy < 0 ? NULL : brief("%.2f", load->busy));
+	EACH_OF (share, top_shares)
+		if (load->machine)
+			field_decimal(share->name,
+			              percent(load->usage.of[share->usage_kind], load->machine), 2);
+}
 
-	for (size_t i = 0; i < recording->model.series.count && !sampling.wall; i++) {
-		struct series *series = recording->model.series.items[i];
-		const struct event *event = recorder->session.events.items[i];
-		struct verdict verdict = accounts_reconcile(recorder, event);
-		const uint64_t *shares = verdict.accounts.shares;
+/* Returns how many lines it has printed. */
+static size_t top_print_heading(const struct top *top, const struct top_load *load)
+{
+	const struct dataset *data = top->report.data;
+	const struct series *first = *data->model.series.items;
+	const char *newline = top->report.newline, *busy = "of unknown load";
+	size_t cpus = top->recorder->session.target.cpus.count, lines = 1;
+	bool warned = false;
 
-		lost += series->lost = verdict.accounts.lost;
-		throttles += series->throttles = verdict.accounts.throttles;
-		took_turns |= shares[SHARE_MULTIPLEXED] != 0;
-		/* A clock may not sample an idle CPU. */
-		biased |= !(pmu__is_clock(&event->is) && recorder->session.target.whole_cpus) &&
-		          shares[SHARE_REMAINDER] + shares[SHARE_UNEXPLAINED] >
-		                  MAX(shares[SHARE_KEPT] / 4, 10 * verdict.period);
+	EACH (finding, data->findings)
+		warned = warned || finding->severity == WARNING;
+	if (load->busy >= 0)
+		busy = brief(load->machine ? "%.1f%% busy" : "%.1f%% busy with the target",
+		             load->busy);
+	if (terminal.taken)
+		print(data->model.series.count > 1 ? "\033[H\033[J" : "\033[H");
+	else if (top->tables)
+		print("\n");
+	print("%s: %s samples in %s; %zu CPU%s %s%s%s", plain(first->name),
+	      grouped(first->taken.samples), time_text(load->elapsed), cpus, cpus > 1 ? "s" : "",
+	      busy, warned ? "" : "; no loss", newline);
+	for (size_t i = 0; load->machine && i < COUNT(top_shares); i++)
+		print("%.1f%% %s%s",
+		      percent(load->usage.of[top_shares[i].usage_kind], load->machine),
+		      top_shares[i].name, i + 1 < COUNT(top_shares) ? ", " : newline);
+	lines += load->machine != 0;
+	EACH (finding, data->findings) {
+		if (finding->severity != WARNING)
+			continue;
+		print("warning: %s%s", plain(finding->text), newline);
+		lines++;
 	}
-	const char *text = lost         ? brief("%s samples lost; raise -m", grouped(lost))
-	                   : throttles  ? "throttled; lower -F"
-	                   : took_turns ? "off the PMU for part of the time"
-	                   : recorder->doubts > recorder->doubts_told ? "mappings lost; raise -m"
-	                   : biased ? "much went unsampled; record says why"
-	                            : recorder->waits.unseen_cause;
-	recording->messages.count = 0;
-	if ((recording->damaged = text))
-		remark(recording, true, text);
-	return text ? recording->messages.items->text : "no loss";
+	return lines;
 }
 
 /* So that memory stays flat, nothing outlasts its table. */
-static void top_reset(struct top *top, struct recorder *recorder)
-{
-	struct profile *profile = &top->report.into.profile;
-
-	strings_release(&recorder->model->origin);
-	dict_clear(&top->report.rows);
-	top->report.row_list.count = 0;
-	dict_clear(&profile->nodes);
-	dict_clear(&profile->contexts);
-	dict_clear(&profile->frames);
-	top->running = profile->in_order.count = 0;
-	profile->last_root = NULL;
-	recorder->model->origin.names_version++;
-	EACH (series, recorder->model->series)
-		(*series)->samples = (*series)->period = (*series)->named =
-		        (*series)->named_period = 0;
-	recorder->waits.unseen_cause = NULL;
-	recorder_rebase(recorder);
-}
-
-static void top_print(struct top *top, struct recorder *recorder)
+static void top_forget(struct top *top)
 {
 	struct report *report = &top->report;
-	const struct series *first = *recorder->model->series.items;
-	uint64_t elapsed = now() - top->since;
-	double busy = top_busy(top, recorder, elapsed);
-	const char *losses = top_losses(top, recorder);
-	size_t cpus = recorder->session.target.cpus.count, events = recorder->model->series.count,
-	       tables = (events - 1) / (reporting.samples ? 2 : COLUMNS) + 1,
-	       other = events + 2 * tables + 1;
+	struct model *model = &report->data->model;
 
-	top->since += elapsed;
-	report->most_rows = terminal.taken
-	                            ? (MAX(terminal.size.ws_row, other + tables) - other) / tables
-	                            : SIZE_MAX;
-	report->most_rows =
-	        (size_t)MIN(report->most_rows, topping.entries ? topping.entries : SIZE_MAX);
-	if (json) {
-		field_decimal("seconds", (double)elapsed / 1e9, 6);
-		field_count("cpus", cpus);
-		field_number("busy", busy < 0 ? NULL : brief("%.2f", busy));
-	} else {
-		print("%s%s: %s samples in %s; %zu CPU%s %s; %s%s",
-		      terminal.taken ? (events > 1 ? "\033[H\033[J" : "\033[H")
-		      : top->tables  ? "\n"
-		                     : "",
-		      plain(first->name), grouped(first->samples), time_text(elapsed), cpus,
-		      cpus > 1 ? "s" : "",
-		      busy < 0 ? "of unknown load"
-		               : brief(recorder->session.target.whole_cpus &&
-		                                       !recorder->session.target.cgroup
-		                               ? "%.1f%% busy, %.1f%% idle"
-		                               : "%.1f%% busy with the target",
-		                       busy, 100 - busy),
-		      plain(losses), report->newline);
-	}
-	view_table(report, first);
+	strings_release(&model->origin);
+	dict_clear(&report->rows);
+	report->row_list.count = 0;
+	profile_clear(&report->into.profile);
+	top->running = 0;
+	EACH (series, model->series)
+		(*series)->taken = (struct series_sums){ 0 };
+}
+
+/* How many rows each event's table has room for. */
+static size_t top_rows(size_t heading_lines, size_t events)
+{
+	size_t tables = (events - 1) / (reporting.samples ? 2 : COLUMNS) + 1;
+	size_t other_lines = heading_lines + events + 2 * tables;
+	size_t rows = SIZE_MAX;
+
+	if (terminal.taken)
+		rows = (MAX(terminal.size.ws_row, other_lines + tables) - other_lines) / tables;
+	return topping.entries ? (size_t)MIN(rows, topping.entries) : rows;
+}
+
+static void top_print(struct top *top, struct recorder *recorder, bool last_time)
+{
+	struct report *report = &top->report;
+	struct dataset *data = report->data;
+	struct top_load load = top_load(top);
+	size_t heading_lines = 0;
+
+	data->findings = window_judge(recorder, last_time && recorder->window.is_first);
+	EACH (finding, recorder->standing)
+		findings_add(&data->findings, *finding);
+	if (json)
+		top_print_json_heading(top, &load);
+	else
+		heading_lines = top_print_heading(top, &load);
+	report->most_rows = top_rows(heading_lines, data->model.series.count);
+	view_table(report, *data->model.series.items);
 	print(terminal.taken ? "\033[J" : "");
 	flush();
-	top_reset(top, recorder);
+	EACH (finding, data->findings) {
+		finding_count(finding);
+		if (finding->severity != WARNING && !json && !terminal.taken && !top->tables)
+			finding_say(finding);
+	}
+	free(data->findings.items);
+	top_forget(top);
+	window_begin(recorder);
 	top->ended |= ++top->tables == topping.iterations;
 }
 
@@ -23209,7 +26896,7 @@ static void top_round(struct recorder *recorder)
 {
 	struct top *top = recorder->owner;
 	bool changed = terminal.taken && terminal_changed();
-	uint64_t step = (now() - recorder->session.run.start) / scaled_by(SECOND, topping.seconds);
+	uint64_t step = (now() - recorder->session.run.start) / topping.delay.time;
 	char key;
 
 	while (terminal.taken && terminal.has_keys &&
@@ -23218,25 +26905,37 @@ static void top_round(struct recorder *recorder)
 		top->ended |= pmu__fold(key) == 'q';
 	if (!top->ended && (changed || step > top->step)) {
 		top->step = step;
-		recorder_catch_up(recorder);
-		top_print(top, recorder);
+		window_catch_up(recorder);
+		top_print(top, recorder, false);
 	}
 	recorder->session.run.over |= top->ended;
+}
+
+/* A single table is printed as any text is, so that it stays. */
+static bool top_wants_screen(void)
+{
+	const char *kind = getenv("TERM");
+
+	return !json && topping.iterations != 1 && isatty(STDOUT_FILENO) &&
+	       !(kind && equal(kind, "dumb"));
 }
 
 static int top_main(char **words)
 {
 	struct top *top = allocate(sizeof *top);
 	struct report *report = &top->report;
+	struct target *target = &targeting.target;
 
-	target_wanted.all_cpus |= !*words && !target_wanted.pids && !target_wanted.tids;
-	refuse_if(topping.seconds < 0.1, "-d is at least 0.1 seconds");
+	target->all_cpus |= !*words && !target->pids && !target->tids;
+	refuse_if(topping.delay.time < SECOND / 10, "-d is at least 0.1 seconds");
 	report_choose_shape(views);
 	report_choose_filters();
 	refuse_if(reporting.wanted.key_set & (1 << KEY_DADDR | 1 << KEY_SRCLINE),
 	          "top has no daddr or srcline; record, and report");
-	report->recording = allocate(sizeof *report->recording);
-	struct recorder *recorder = recorder_new(words, &report->recording->model);
+	report->data = allocate(sizeof *report->data);
+	struct recorder *recorder = recorder_given(words, &report->data->model);
+
+	top->recorder = recorder;
 	profile_sink_start(&report->into, &reporting.wanted);
 	report->into.sink.model = report->into.profile.model = recorder->model;
 	report->into.sink.sample = top_sample;
@@ -23248,22 +26947,29 @@ static int top_main(char **words)
 	if (recorder->session.target.whole_cpus)
 		kernel_load(&recorder->model->origin, kernel_image(&recorder->model->origin));
 	recorder_run(recorder);
-	top_busy(top, recorder, 0);
-	top->since = now();
-	if (!json && isatty(STDOUT_FILENO) && !(getenv("TERM") && equal(getenv("TERM"), "dumb"))) {
+	report->newline = json ? "" : "\n";
+	if (top_wants_screen()) {
 		terminal_take();
 		terminal_changed();
+		report->newline = "\033[K\n";
 	}
-	report->newline = json ? "" : terminal.taken ? "\033[K\n" : "\n";
-	int status = record_follow(recorder);
+	int status = recorder_follow(recorder);
 	bool was_drawn = terminal.taken;
+
 	terminal_leave();
-	if (!top->ended && !was_drawn && (*recorder->model->series.items)->samples)
-		top_print(top, recorder);
-	return finish(top->ended ? 0 : status, false);
+	if (top->ended)
+		return finish(0, false);
+	if (!was_drawn && (*recorder->model->series.items)->taken.samples) {
+		top_print(top, recorder, true);
+	} else { /* the last window has no table, but what it found still counts */
+		findings found = window_judge(recorder, recorder->window.is_first);
+
+		findings_say(&found);
+	}
+	return finish(status, false);
 }
 
-/* ==== 106. main =========================================================
+/* ==== 126. main =========================================================
  * Chooses the subcommand. */
 
 /* clang-format off */
