@@ -30,9 +30,9 @@ rk3588|armv8_pmuv3/ld_retired/|none armv8_pmuv3/ld_retired/ not-supported
 rk3588|PAPI_LD_INS|none PAPI_LD_INS not-supported
 rk3588 stays|r6|100 r6 exact
 rk3399|branches|75 armv8_cortex_a53/branches/ exact
-arm=3339 linux=419|r36|100 r36 exact
-arm=3339 linux=419|r16|none r16 not-supported
-arm=3339|r36|none r36 not-supported
+arm=3339 linux=419|ll_cache_rd|100 ll_cache_rd exact
+arm=3339 linux=419|l2d_cache|none l2d_cache not-supported
+arm=3339|ll_cache_rd|none ll_cache_rd not-supported
 arm=4095|r8005|0 r8005 partial
 arm=3392|r8005|0 r8005 exact
 armv6|instructions|100 instructions exact

@@ -5,6 +5,9 @@
 #   fake_compile_pmu             builds ./pmu-fake
 #   fake 'WORD...' COMMAND...    runs a program that was built so, on that machine
 
+# shellcheck source=tests/fake/machines.sh
+. "$TESTS/fake/machines.sh"
+
 need_fake() {
 	need_events || return
 	printf '#include <%s>\n' linux/perf_event.h gnu/libc-version.h | $CC -E - >/dev/null 2>&1 && return
@@ -17,7 +20,8 @@ need_fake() {
 fake_compile() {
 	compile "$@" -U_FORTIFY_SOURCE -D_FILE_OFFSET_BITS=64 -isystem "$TESTS/fake" \
 		"$TESTS/fake/kernel.c" \
-		"-Wl$(printf ',--wrap=%s' syscall read ioctl mmap64 munmap close open64 access geteuid)"
+		"-Wl$(printf ',--wrap=%s' syscall read ioctl mmap64 munmap close open64 access geteuid \
+			clock_gettime wait4)"
 }
 
 # The first subject of a pass leaves it for the others, beside the pmu under test.
@@ -97,6 +101,7 @@ _fake_cpus() {
 	seq -f "$_cpu/cpu%g/topology" 0 "$_last" | tr '\n' '\0' | xargs -0 mkdir -p
 	case $FAKE_KERNEL in *' smt '*) _smt=1 ;; *) _smt=0 ;; esac
 	_fake_files "$_cpu/smt" active=$_smt
+	_threaded=$(_fake_setting second $((_last + 1)))
 	for _n in $(seq 0 "$_last"); do
 		_siblings=$_n
 		[ $_smt = 0 ] || _siblings=$((_n & ~1))-$((_n | 1))
@@ -104,7 +109,13 @@ _fake_cpus() {
 		echo $((_n / _half)) >"$_cpu/cpu$_n/topology/physical_package_id"
 		echo $((_n % _half / 2)) >"$_cpu/cpu$_n/topology/core_id"
 		# drivers/base/arch_topology.c, parse_cluster, numbers the cores of each cluster from 0.
-		case $FAKE_KERNEL in *' clusters '*)
+		case $FAKE_KERNEL in *' mhz='*)
+			# One package. Only the first kind of core has two threads.
+			[ "$_n" -lt "$_threaded" ] || echo "$_n" >"$_cpu/cpu$_n/topology/thread_siblings_list"
+			echo 0 >"$_cpu/cpu$_n/topology/physical_package_id"
+			echo $((_n < _threaded ? _n & ~_smt : _n)) >"$_cpu/cpu$_n/topology/core_id"
+			;;
+		*' clusters '*)
 			_fake_files "$_cpu/cpu$_n/topology" physical_package_id=0 \
 				cluster_id=$((_n / 2)) core_id=$((_n % 2))
 			;;
@@ -129,6 +140,7 @@ _fake_tree() {
 	case $FAKE_KERNEL in *' no-watchdog '*) rm "$FAKE_ROOT/proc/sys/kernel/nmi_watchdog" ;; esac
 	case $FAKE_KERNEL in
 	*' enosys '* | *' gvisor '*) return ;;
+	*' mhz='*) _fake_named_tree ;;
 	*' armv7 '*) _fake_arm armv7_cortex_a7 8 0 $_last 0x410fc075 ;;
 	*' armv6 '*)
 		# arch/arm/kernel/setup.c, __get_cpu_architecture, goes by the memory model.
@@ -179,8 +191,9 @@ _fake_tree() {
 # Every real CPU has a fake one, or per-CPU events would miss a task that runs there.
 fake() (
 	_real=$(getconf _NPROCESSORS_CONF)
-	export FAKE_KERNEL=" $1 cpus=$((_real < 2 ? 2 : _real)) "
-	FAKE_ROOT=$PWD/fake-root/machine$(echo "$FAKE_KERNEL" | tr ' ' _)
+	_fake_name "${1%% *}"
+	export FAKE_KERNEL=" $1 $_named_words cpus=$((_real < 2 ? 2 : _real)) "
+	FAKE_ROOT=$PWD/fake-root/machine$(echo " $1 " | tr ' ' _)
 	export FAKE_ROOT
 	shift
 	[ -d "$FAKE_ROOT" ] || _fake_tree
