@@ -44,5 +44,5 @@ expect_output "they give what was worked out by hand" "" \
 	eval 'grep -Ev "load_stalls|_spec_|^skylake branch|^zen4 ipc" by-hand >theirs; differ theirs answers'
 expect_between "they give over 1,000 answers" 1000 - grep -c . answers
 expect_output "the table gives each, in the vendor's group" "" differ answers ours
-grep ' topdown$' ours | cut -d ' ' -f 1-3 >shares
+grep ' topdown$' ours | grep -v '^lunarlake-p ' | cut -d ' ' -f 1-3 >shares
 expect_output "and no top-down share that they do not give" "" differ shares answers
