@@ -132,16 +132,17 @@
  * 114. record                    wires the recorder to the file sink
  * 115. Headings                  what comes before every view
  * 116. Binutils                  source lines, inlined calls and disassembly
- * 117. Table view                the profile by sort keys
- * 118. Stack views               trees, folded stacks and the flame graph
- * 119. pprof                     profile.proto
- * 120. Tracepoint fields         name=value, from a format
- * 121. Each sample               --script
- * 122. Time on the wall          CPU time and waiting as one event
- * 123. report                    wires a recording to a view
- * 124. The terminal              a screen that is left as it was found
- * 125. top                       wires the recorder to the table
- * 126. main                      chooses the subcommand
+ * 117. Tracepoint fields         values, by a format
+ * 118. Sort keys                 one row and one function each
+ * 119. Table view                the profile by sort keys
+ * 120. Stack views               trees, folded stacks and the flame graph
+ * 121. pprof                     profile.proto
+ * 122. Each sample               --script
+ * 123. Weighing samples          the wall clock, windows of time, and --weight
+ * 124. report                    wires a recording to a view
+ * 125. The terminal              a screen that is left as it was found
+ * 126. top                       wires the recorder to the table
+ * 127. main                      chooses the subcommand
  */
 
 #define _GNU_SOURCE
@@ -462,6 +463,8 @@ static size_t format_list(char *to, size_t size, const char *pattern, va_list li
 #if !PMU_WITH_REPORT /* the small builds trade the last of their speed for bytes */
 #define PMU__HOT
 #endif
+static const char *tracefs_provide(void);
+#define PMU__PROVIDE_TRACING tracefs_provide
 #define PMU_IMPLEMENTATION
 #include "pmu.h"
 #if !PMU_WITH_REPORT
@@ -597,6 +600,7 @@ static void *block_resize(void *old, size_t size)
 #define MICROSECOND UINT64_C(1000)
 #define MILLISECOND UINT64_C(1000000)
 #define SECOND UINT64_C(1000000000)
+#define NO_DEADLINE UINT64_MAX
 
 enum { EXIT_CHECK = 124, EXIT_PMU = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
@@ -641,10 +645,10 @@ static void *allocate(size_t size)
 #define SHIFT(vector, count) vector_shift(&(vector), sizeof *(vector).items, count)
 #define LAST(vector) (&(vector).items[(vector).count - 1])
 #define EACH(item, vector) \
-	for (__typeof__(&*(vector).items) item = (vector).items; \
+	for (__typeof__(*(vector).items) *item = (vector).items; \
 	     (uintptr_t)item < (uintptr_t)(vector).items + (vector).count * sizeof *item; item++)
 #define EACH_OF(item, array) \
-	for (__typeof__(&*(array)) item = (array); item < (array) + COUNT(array); item++)
+	for (__typeof__(*(array)) *item = (array); item < (array) + COUNT(array); item++)
 #define SORT(vector, compare) \
 	sort((char *)(vector).items, (vector).count, sizeof *(vector).items, compare)
 
@@ -709,6 +713,26 @@ static void sort(char *items, size_t count, size_t size, int (*compare)(const vo
 	free(copy);
 }
 
+/* How many items of a sorted vector start at or below an address. Each begins with its own, as a uint64_t. */
+#define COUNT_BELOW(vector, address) \
+	count_below((vector).items, (vector).count, sizeof *(vector).items, address)
+
+static size_t count_below(const void *items, size_t count, size_t size, uint64_t address)
+{
+	size_t low = 0;
+
+	while (low < count) {
+		size_t middle = low + (count - low) / 2;
+
+		if (*(const uint64_t *)(const void *)((const char *)items + middle * size) <=
+		    address)
+			low = middle + 1;
+		else
+			count = middle;
+	}
+	return low;
+}
+
 /* As strstr, which is ten times the size in musl. */
 static char *find_text(const char *text, const char *part)
 {
@@ -736,6 +760,28 @@ static int word_index(const char *list, const char *word)
 		list += own + (list[own] == ' ');
 	}
 	return -1;
+}
+
+/* Whether a name matches a pattern of that length, in which * and ? are wild. It minds case. */
+static bool glob_matches(const char *pattern, size_t length, const char *name)
+{
+	size_t at = 0, after_star = 0;
+
+	for (const char *resume = NULL; *name;) {
+		if (at < length && pattern[at] == '*') {
+			after_star = ++at;
+			resume = name;
+		} else if (at < length && (pattern[at] == '?' || pattern[at] == *name)) {
+			at++;
+			name++;
+		} else if (resume) {
+			at = after_star;
+			name = ++resume;
+		} else {
+			return false;
+		}
+	}
+	return at + strspn(pattern + at, "*") >= length;
 }
 
 static char *text_of_list(const char *pattern, va_list arguments)
@@ -826,6 +872,12 @@ static uint64_t spend(uint64_t *left, uint64_t amount)
 
 /* ==== 5. Output =========================================================
  * Checked writes, messages, and escapes that keep a stranger's text mere text. */
+
+/* Whether a byte of UTF-8 is other than a character's first. */
+static bool is_continuation_byte(char byte)
+{
+	return (uint8_t)byte >> 6 == 2;
+}
 
 /* The length of the printable UTF-8 character, beyond ASCII, at `at`; or 0. */
 static size_t printable_length(const uint8_t *at)
@@ -1144,9 +1196,9 @@ static const char *fitted(const char *text, size_t width)
 
 	if (length <= MAX(width, 8))
 		return text;
-	while ((uint8_t)text[head] >> 6 == 2)
+	while (is_continuation_byte(text[head]))
 		head--;
-	while ((uint8_t)text[tail] >> 6 == 2)
+	while (is_continuation_byte(text[tail]))
 		tail++;
 	return brief("%.*s..%s", (int)head, text, text + tail);
 }
@@ -1436,10 +1488,8 @@ static const char *kernel_file(const char *name)
 
 static const char *why_symbols_are_hidden(void)
 {
-	if (geteuid())
-		return "the kernel hides its addresses; run as root, with `sysctl "
-		       "kernel.kptr_restrict=1` or 0";
-	return "the kernel hides its addresses; that takes CAP_SYSLOG (--cap-add SYSLOG), and "
+	return "the kernel hides its addresses; that takes CAP_SYSLOG (root, or in a container "
+	       "--cap-add SYSLOG), and "
 	       "`sysctl kernel.kptr_restrict=1` or 0";
 }
 
@@ -1539,6 +1589,41 @@ static size_t task_read_memory(int tid, void *to, uint64_t address, size_t size)
 	                               &(struct iovec){ (void *)(uintptr_t)address, size }, 1, 0);
 
 	return (size_t)MAX(got, 0);
+}
+
+/* Returns the root of a file system that is mounted nowhere, so that no other process sees it; or -1. It takes
+ * root, and Linux 5.2. */
+static int mount_privately(const char *type)
+{
+	enum {
+		SYS_FSOPEN = 430,
+		SYS_FSCONFIG,
+		SYS_FSMOUNT,
+		FSCONFIG_CMD_CREATE = 6,
+		CLOSE_ON_EXEC = 1
+	};
+	long context = syscall(SYS_FSOPEN, type, (long)CLOSE_ON_EXEC);
+
+	syscall(SYS_FSCONFIG, context, (long)FSCONFIG_CMD_CREATE, NULL, NULL, 0L);
+	return (int)syscall(SYS_FSMOUNT, context, (long)CLOSE_ON_EXEC, 0L);
+}
+
+/* Where no /proc is mounted, pmu's working directory becomes one. */
+static void proc_provide(void)
+{
+	if (access(proc(0), X_OK) != 0 && syscall(SYS_fchdir, (long)mount_privately("proc")) == 0)
+		proc_root = ".";
+}
+
+/* Where no tracefs is mounted, gives the path of the tracepoints in a private one; or NULL. */
+static const char *tracefs_provide(void)
+{
+	static const char *path;
+	int root = PMU_WITH_TRACEPOINTS && !path && !geteuid() ? mount_privately("tracefs") : -1;
+
+	if (root >= 0)
+		path = text_of("/proc/self/fd/%d/events", root);
+	return path;
 }
 
 /* ==== 9. Creating files =================================================
@@ -1924,6 +2009,7 @@ enum option_kind {
 	OPTION_LIST, /* a text to which a second flag adds, after a comma */
 	OPTION_SOLE, /* a text that may not be given twice */
 	OPTION_TEXTS,
+	OPTION_HEADING,     /* no flag: its help names the group that follows */
 	OPTION_SWITCHED_OFF /* the value is the name of its switch */
 };
 
@@ -1943,8 +2029,7 @@ struct __attribute__((packed)) option {
 	         struct tries: OPTION_TRIES, struct seconds: OPTION_SECONDS, \
 	         struct milliseconds: OPTION_MILLISECONDS, \
 	         struct percentage: OPTION_PERCENTAGE, const char *: OPTION_TEXT, texts: OPTION_TEXTS)
-#define OPTION_WORDS(name, argument, help) \
-	(PMU_WITH_HELP || sizeof help == 1 ? name "\0" argument "\0" help : name "\0" argument "\0 ")
+#define OPTION_WORDS(name, argument, help) name "\0" argument "\0" help
 #define OPTION(letter, name, argument, help, variable) \
 	{ OPTION_WORDS(name, argument, help), &(variable), letter, OPTION_KIND(variable) }
 /* One that is switched off stays out of --help, and is refused by name. */
@@ -1958,6 +2043,7 @@ struct __attribute__((packed)) option {
 	  PMU_WITH_##with ? OPTION_KIND(variable) : OPTION_SWITCHED_OFF }
 #define LIST_OPTION(letter, name, argument, help, variable) \
 	{ OPTION_WORDS(name, argument, help), &(variable), letter, OPTION_LIST }
+#define OPTION_GROUP(title) { "\0\0" title, NULL, 0, OPTION_HEADING }
 /* clang-format on */
 
 static bool ignored, verbose;
@@ -1968,6 +2054,8 @@ static texts options_given; /* their long names */
 
 struct subcommand {
 	const char *name, *usage, *summary;
+	const char *examples;            /* lines, for -h */
+	const char *everyday;            /* the long names of the flags that -h shows */
 	const struct option *options[2]; /* each list ends with a row of zeros */
 	int (*run)(char **arguments);    /* NULL if it is switched off */
 	const char *with;                /* its switch */
@@ -2093,25 +2181,66 @@ static void option_set(const struct option *option, const char *text)
 	case OPTION_TEXTS:
 		*PUSH(*(texts *)option->value) = text;
 		break;
+	case OPTION_HEADING:
+		break;
 	case OPTION_SWITCHED_OFF:
 		refuse_switched_off(brief("--%s", name), option->value);
 	}
 }
 
-static _Noreturn void print_help(const struct subcommand *subcommand)
+enum { HELP_COLUMN = 30, HELP_WIDTH = 79 };
+
+/* Prints words from a column on, and goes on in that column where the line is full. */
+static void print_wrapped(const char *text, size_t column)
 {
-	print("usage: pmu %s %s\n%s\n\n", subcommand->name, subcommand->usage, subcommand->summary);
+	while (strlen(text) > HELP_WIDTH - column) {
+		const char *space = memrchr(text, ' ', HELP_WIDTH - column + 1);
+
+		print("%.*s\n%*s", (int)(space - text), text, (int)column, "");
+		text = space + 1;
+	}
+	print("%s\n", text);
+}
+
+static void option_print_help(const struct option *option)
+{
+	const char *argument = after(option->words);
+
+	print("  %-4s%-*s ", option->letter ? brief("-%c,", option->letter) : "", HELP_COLUMN - 7,
+	      brief(pmu__starts(argument, "[=") ? "--%s%s" : "--%s %s", option->words, argument));
+	print_wrapped(after(argument), HELP_COLUMN);
+}
+
+/* -h fits one screen. --help has `all` the flags, and a group's heading only if this build has some of those. */
+static _Noreturn void print_help(const struct subcommand *subcommand, bool all)
+{
+	const char *heading = NULL, *others = "";
+
+	print("usage: pmu %s %s\n%s\n\n%s%s", subcommand->name, subcommand->usage,
+	      subcommand->summary, subcommand->examples, all ? "" : "\n");
 	EACH_OF (list, subcommand->options) {
 		for (const struct option *option = *list; option && option->words; option++) {
-			const char *argument = after(option->words);
+			const char *help = after(after(option->words));
 
-			if (*after(argument))
-				print("  %-4s%-24s %s\n",
-				      option->letter ? brief("-%c,", option->letter) : "",
-				      brief(pmu__starts(argument, "[=") ? "--%s%s" : "--%s %s",
-				            option->words, argument),
-				      after(argument));
+			if (option->kind == OPTION_HEADING) {
+				heading = help;
+			} else if (*help &&
+			           (all || word_index(subcommand->everyday, option->words) >= 0)) {
+				if (all && heading)
+					print("\n%s:\n", heading);
+				heading = NULL;
+				option_print_help(option);
+			} else if (!*help && option->kind != OPTION_SWITCHED_OFF) {
+				others = option->letter ? text_of("%s -%c", others, option->letter)
+				                        : text_of("%s --%s", others, option->words);
+			}
 		}
+	}
+	if (!all)
+		print("\n`pmu %s --help` lists all the options.\n", subcommand->name);
+	if (all && *others) {
+		print("\nAccepted for perf's scripts:\n  ");
+		print_wrapped(others + 1, 2);
 	}
 	flush();
 	exit(0);
@@ -2122,10 +2251,10 @@ static const struct option *option_find(const struct subcommand *subcommand, cha
                                         const char *name)
 {
 	if (letter ? letter == 'h' : equal(name, "help"))
-		print_help(subcommand);
+		print_help(subcommand, !letter);
 	EACH_OF (list, subcommand->options)
 		for (const struct option *option = *list; option && option->words; option++)
-			if (letter ? option->letter == letter : equal(option->words, name))
+			if (letter ? option->letter == letter : *name && equal(option->words, name))
 				return option;
 	fail("%s has no option -%c%s; see `pmu %s --help`", subcommand->name, letter ? letter : '-',
 	     name, subcommand->name);
@@ -4355,27 +4484,11 @@ static void elf_spans_sort(elf_spans *spans)
 	free(spare);
 }
 
-/* How many spans start at or below an address. */
-static size_t elf_spans_below(const elf_spans *spans, uint64_t address)
-{
-	size_t low = 0;
-
-	for (size_t high = spans->count; low < high;) {
-		size_t middle = (low + high) / 2;
-
-		if (spans->items[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
 /* The innermost span around an address. */
 static const struct elf_span *elf_span_around(const elf_spans *spans, uint64_t address)
 {
 	enum { MOST_NESTED = 16 };
-	size_t low = elf_spans_below(spans, address);
+	size_t low = COUNT_BELOW(*spans, address);
 
 	for (int i = 0; i < MOST_NESTED && low--; i++)
 		if (address - spans->items[low].start < spans->items[low].size)
@@ -4697,6 +4810,7 @@ struct unwind_cpu {
 	uint8_t sampled[17];  /* bits of sample_regs_user; none if they are the DWARF numbers */
 	uint8_t signaled[17]; /* words from `context`; likewise */
 	uint8_t traced[17];   /* words from ptrace; likewise */
+	const char *tool_prefixes; /* of its cross binutils */
 };
 
 // clang-format off
@@ -4706,23 +4820,25 @@ static const struct unwind_cpu unwind_x86_64 = {
 	{ 0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8 },
 	{ 13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16 },
 	{ 10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16 },
+	"x86_64-linux-gnu-",
 };
 static const struct unwind_cpu unwind_i386 = {
 	ELF_I386, 4, 8, 4, 5, 8, true, 160,
 	{ 0, 2, 3, 1, 7, 6, 4, 5, 8 },
 	{ 11, 10, 9, 8, 7, 6, 5, 4, 14 },
 	{ 6, 1, 2, 0, 15, 5, 3, 4, 12 },
+	"x86_64-linux-gnu-",
 };
 #endif
 static const struct unwind_cpu unwind_arm64 = {
-	ELF_ARM64, 8, 32, 31, 29, 30, false, 312, { 0 }, { 0 }, { 0 },
+	ELF_ARM64, 8, 32, 31, 29, 30, false, 312, { 0 }, { 0 }, { 0 }, "aarch64-linux-gnu-",
 };
 static const struct unwind_cpu unwind_arm = {
-	ELF_ARM, 4, 15, 13, 11, 14, false, 160, { 0 }, { 0 }, { 0 },
+	ELF_ARM, 4, 15, 13, 11, 14, false, 160, { 0 }, { 0 }, { 0 }, "arm-linux-gnueabihf-:arm-linux-gnueabi-",
 };
 #if READS_RISCV
 static const struct unwind_cpu unwind_riscv = { /* the kernel keeps the pc in the place of x0 */
-	ELF_RISCV, 8, 32, 2, 8, 1, false, 304, { 0 }, { 0 }, { 0 },
+	ELF_RISCV, 8, 32, 2, 8, 1, false, 304, { 0 }, { 0 }, { 0 }, "riscv64-linux-gnu-",
 };
 #endif
 // clang-format on
@@ -5435,7 +5551,7 @@ static const char prologue_x86_forms[256] = "mmmmbz..mmmmbz..mmmmbz..mmmmbz.."
                                             "BBw.mmBZx.xxxbxxmmmmbb..mmmmmmmm"
                                             "bbbbbbbbzzxb....pxppx.mm......mm";
 
-struct prologue_x86 {
+struct decode_x86 {
 	unsigned opcode; /* plus 256 for each map after the first */
 	unsigned rex, mode, digit, reg, base;
 	uint32_t displacement, constant;
@@ -5443,7 +5559,7 @@ struct prologue_x86 {
 	bool fixed; /* it has no register at all */
 };
 
-static char prologue_x86_opcode(struct pmu__cursor *code, bool wide, struct prologue_x86 *to,
+static char prologue_x86_opcode(struct pmu__cursor *code, bool wide, struct decode_x86 *to,
                                 bool *halved)
 {
 	unsigned byte = (unsigned)elf_number(code, 1), map = 0;
@@ -5477,7 +5593,7 @@ static char prologue_x86_opcode(struct pmu__cursor *code, bool wide, struct prol
 	return byte == 0x0b ? 'x' : 'm';
 }
 
-static bool prologue_x86_parse(struct pmu__cursor *code, bool wide, struct prologue_x86 *to)
+static bool prologue_x86_parse(struct pmu__cursor *code, bool wide, struct decode_x86 *to)
 {
 	static const uint8_t dwarf[] = { 0, 2, 1, 3, 7, 6, 4, 5 };
 	bool halved = false;
@@ -5517,8 +5633,7 @@ static bool prologue_x86_parse(struct pmu__cursor *code, bool wide, struct prolo
 }
 
 /* The instructions that move whole registers, and the others that can write the stack pointer. */
-static void prologue_x86_data(struct prologue_path *path, const struct prologue_x86 *it,
-                              unsigned sp)
+static void prologue_x86_data(struct prologue_path *path, const struct decode_x86 *it, unsigned sp)
 {
 	unsigned opcode = it->opcode;
 	bool direct = it->mode == 3;
@@ -5543,10 +5658,10 @@ static void prologue_x86_data(struct prologue_path *path, const struct prologue_
 	}
 }
 
-static void prologue_x86(struct prologue_path *path, struct pmu__cursor *code,
-                         const struct unwind_cpu *cpu)
+static void decode_x86(struct prologue_path *path, struct pmu__cursor *code,
+                       const struct unwind_cpu *cpu)
 {
-	struct prologue_x86 it = { 0 };
+	struct decode_x86 it = { 0 };
 	const uint8_t *start = code->at;
 	uint32_t word = cpu->word, sp = cpu->sp, change = 0;
 	bool valid = prologue_x86_parse(code, word == 8, &it);
@@ -5590,7 +5705,7 @@ static void prologue_x86(struct prologue_path *path, struct pmu__cursor *code,
 /* ==== 29. ARM instructions ==============================================
  * The same for arm64, ARM and Thumb. */
 
-static void prologue_arm64(struct prologue_path *path, uint32_t code)
+static void decode_arm64(struct prologue_path *path, uint32_t code)
 {
 	enum { SP = 31 }; /* or, as data, the zero register */
 	unsigned to = code & 31, base = code >> 5 & 31, second = code >> 10 & 31;
@@ -5716,7 +5831,7 @@ static void prologue_arm_clobber(struct prologue_path *path, unsigned to)
 	prologue_arm_move(path, to, PROLOGUE_PC, 1);
 }
 
-static void prologue_arm(struct prologue_path *path, uint32_t code)
+static void decode_arm(struct prologue_path *path, uint32_t code)
 {
 	unsigned kind = code >> 25 & 7, operation = code >> 21 & 15;
 	unsigned to = code >> 12 & 15, from = code >> 16 & 15;
@@ -5806,7 +5921,7 @@ static void prologue_thumb_wide(struct prologue_path *path, uint32_t code)
 	}
 }
 
-static void prologue_thumb(struct prologue_path *path, struct pmu__cursor *bytes)
+static void decode_thumb(struct prologue_path *path, struct pmu__cursor *bytes)
 {
 	uint32_t code = (uint32_t)elf_number(bytes, 2), top = code >> 8, low = code & 255;
 	unsigned high_to = (code >> 4 & 8) | (code & 7);
@@ -5906,7 +6021,7 @@ static void prologue_riscv_short(struct prologue_path *path, uint32_t code)
 		unwind_move(&path->now, to, from, 0);
 }
 
-static void prologue_riscv(struct prologue_path *path, struct pmu__cursor *bytes)
+static void decode_riscv(struct prologue_path *path, struct pmu__cursor *bytes)
 {
 	uint32_t code = (uint32_t)elf_number(bytes, 2);
 
@@ -5973,15 +6088,15 @@ static void prologue_step(const struct prologue_reader *reader, struct prologue_
 	path->condition = PROLOGUE_ALWAYS;
 	path->distance = 0;
 	if (PMU_WITH_REPORT ? reader->cpu->pushes : ON_X86)
-		prologue_x86(path, &code, reader->cpu);
+		decode_x86(path, &code, reader->cpu);
 	else if (PMU_WITH_REPORT ? reader->cpu->machine == ELF_RISCV : ON_RISCV)
-		prologue_riscv(path, &code);
+		decode_riscv(path, &code);
 	else if (reader->thumb)
-		prologue_thumb(path, &code);
+		decode_thumb(path, &code);
 	else if (reader->cpu->word == 8)
-		prologue_arm64(path, (uint32_t)elf_number(&code, 4));
+		decode_arm64(path, (uint32_t)elf_number(&code, 4));
 	else
-		prologue_arm(path, (uint32_t)elf_number(&code, 4));
+		decode_arm(path, (uint32_t)elf_number(&code, 4));
 	path->at += code.failed ? 1 : left - pmu__left(&code);
 	if (code.failed)
 		path->flow = PROLOGUE_STOP;
@@ -6346,7 +6461,7 @@ static bool starts_function(struct binary *binary, uint64_t address, struct func
 		return true;
 	if (!starts->count)
 		starts_read(binary, &reader);
-	for (size_t i = elf_spans_below(starts, address) - 1;; i++) {
+	for (size_t i = COUNT_BELOW(*starts, address) - 1;; i++) {
 		struct elf_span *span = &starts->items[i];
 
 		if (!span->size)
@@ -6561,8 +6676,40 @@ static bool unwind_is_framed(const struct unwind_cpu *cpu, const struct unwind_s
 	       (places[UNWIND_CFA].base == cpu->fp || (cpu->machine == ELF_ARM64 && !exact));
 }
 
-/* The scheduler's stack starts anew at mcall and morestack; before Go 1.21, which left no frame pointer
- * to follow back, at every change of stacks. */
+enum go_frame {
+	GO_PLAIN,
+	GO_ROOT,
+	GO_SWITCHES_STACK,
+	GO_INJECTED_CALL, /* a signal handler made up the call, and first pushed the link register */
+};
+
+/* The scheduler's stack starts anew at mcall and morestack. */
+static const struct {
+	char name[13];
+	uint8_t kind;
+} go_runtime_frames[] = {
+	{ "systemstack", GO_SWITCHES_STACK },
+	{ "asmcgocall", GO_SWITCHES_STACK },
+	{ "nanotime1", GO_SWITCHES_STACK },
+	{ "walltime", GO_SWITCHES_STACK },
+	{ "walltime1", GO_SWITCHES_STACK },
+	{ "goexit", GO_ROOT },
+	{ "mstart", GO_ROOT },
+	{ "rt0_go", GO_ROOT },
+	{ "mcall", GO_ROOT },
+	{ "morestack", GO_ROOT },
+	{ "asyncPreempt", GO_INJECTED_CALL },
+	{ "sigpanic", GO_INJECTED_CALL },
+};
+
+static enum go_frame go_frame_kind(const struct unwind_cpu *cpu, const char *name)
+{
+	EACH_OF (frame, go_runtime_frames)
+		if (pmu__starts(name, "runtime.") && equal(name + strlen("runtime."), frame->name))
+			return frame->kind;
+	return cpu->machine == ELF_X86_64 && equal(name, "time.now") ? GO_SWITCHES_STACK : GO_PLAIN;
+}
+
 static bool unwind_study_go(struct binary *binary, const struct prologue_reader *reader,
                             struct unwind_site *site)
 {
@@ -6572,25 +6719,19 @@ static bool unwind_study_go(struct binary *binary, const struct prologue_reader 
 
 	if (depth < 0)
 		return false;
-	int role = pmu__starts(function.name, "runtime.")
-	                   ? pmu__word_index(
-	                             "systemstack asmcgocall nanotime1 walltime* goexit mstart "
-	                             "rt0_go mcall morestack asyncPreempt sigpanic",
-	                             function.name + strlen("runtime."))
-	           : equal(function.name, "time.now") && cpu->machine == ELF_X86_64 ? 0
-	                                                                            : -1;
-	bool switches = role >= 0 && role < 4;
+	enum go_frame kind = go_frame_kind(cpu, function.name);
 
 	go_rule(cpu, (uint32_t)depth, &site->rule);
-	/* A signal handler made up the call, and first pushed the link register. */
-	site->interrupts = role >= 9;
+	site->interrupts = kind == GO_INJECTED_CALL;
 	if (site->interrupts && !cpu->pushes) {
 		unwind_load(&site->rule, cpu->link, cpu->sp, (uint32_t)depth);
 		site->rule.places[UNWIND_CFA].offset += cpu->machine == ELF_ARM64 ? 16 : cpu->word;
 	}
-	site->kind = switches && depth                                         ? UNWIND_SWITCH
-	             : (role >= 4 && role < 9) || (switches && !reader->exact) ? UNWIND_ROOT
-	                                                                       : UNWIND_TABLE;
+	site->kind = kind == GO_ROOT ? UNWIND_ROOT : UNWIND_TABLE;
+
+	/* Before Go 1.21 such a function has no frame, and so leaves no frame pointer to follow back. */
+	if (kind == GO_SWITCHES_STACK && (depth || !reader->exact))
+		site->kind = UNWIND_SWITCH;
 	site->framed = depth;
 	site->follows_call = true;
 	return true;
@@ -7356,9 +7497,6 @@ static void unwind(struct unwind_cache *cache, const struct snapshot *snapshot,
 			         unwind_join(&unwinder, first_fp, state.values[cpu->fp], &chain)) ||
 			        (PMU_WITH_GO && kind == UNWIND_SWITCH &&
 			         unwind_join_at(&unwinder, state.values[UNWIND_PC], &chain));
-			/* On arm64 the kernel's chain ends with the scheduler's stack, which is then whole. */
-			if (PMU_WITH_GO && kind == UNWIND_SWITCH && moved && !pmu__left(&chain))
-				stack->end = STACK_COMPLETE;
 		}
 		if (chained) {
 			state.values[UNWIND_PC] = elf_number(&chain, 8);
@@ -7445,6 +7583,9 @@ struct __attribute__((packed)) rule {
 	X(KERNEL_SHARE, "kernel-share", NOTE, \
 	  "{share} of the CPU time, {time}, went to exits and switches, which the kernel's counters miss", \
 	  .over_percent = 5, .over_ms = 5, .quiet = true) \
+	X(INTERRUPT_TIME, "interrupt-time", NOTE, \
+	  "{share} of task-clock, {time}, went to interrupts or a hypervisor, and is neither user nor sys", \
+	  .over_percent = 10, .over_ms = 10, .quiet = true) \
 	X(CHILDREN_AT_WORK, "children-at-work", WARNING, \
 	  "children outlived the command, and their further work is missing; make it wait for them", \
 	  .status = PARTIAL) \
@@ -7478,6 +7619,7 @@ struct __attribute__((packed)) rule {
 	X(TOOK_TURNS, "took-turns", CAVEAT, "{cause}", .status = SCALED) \
 	X(ALL_MODES, "all-modes", CAVEAT, \
 	  "a clock counts user and kernel mode together; drop the modifier", .status = SUSPECT) \
+	X(TAKEN_BRANCHES, "taken-branches", NOTE, "{cause}: this core counts only those that are taken") \
 	X(FROM_USAGE, "from-rusage", CAVEAT, "{cause}", .status = RUSAGE) \
 	X(USAGE_UNCONFIRMED, "rusage-unconfirmed", CAVEAT, "{cause}", .status = RUSAGE) \
 	X(USAGE_SHORT, "rusage-short", CAVEAT, "{cause}", .status = PARTIAL) \
@@ -7929,7 +8071,7 @@ struct command {
 struct ring {
 	struct pmu__ring map;
 	int fd, cpu; /* of the tap that it is polled by */
-	int carrier; /* the descriptor that it is mapped from, if that is another */
+
 	size_t wanted;
 	const struct event *owner;
 	bool hung_up;
@@ -8380,15 +8522,25 @@ static size_t trial_counters(struct pmu__machine *machine, bool free_ones)
 	return fit < COUNT(list) ? fit : 0; /* all "fit" if none opens */
 }
 
-/* How many cycles pass in a nanosecond on the fastest kind of core, or 0. */
+/* How many cycles pass in a nanosecond on the fastest kind of core, or 0. A trial finds the clock of the
+ * moment, which a governor will raise once there is work. */
 static double trial_rate(struct pmu__machine *machine, const struct pmu__event *event)
 {
+	enum { TURNS = 50000 };
 	struct pmu__count count;
 	double rate = 0;
+	char highest_khz[16];
 
-	for (int part = 0; part < event->part_count; part++)
-		if (pmu__count_work(machine, *event, part, false, 50000, &count, cause))
-			rate = MAX(rate, ratio(count.raw, count.running));
+	for (int part = 0; part < event->part_count; part++) {
+		if (!pmu__count_work(machine, *event, part, false, TURNS, &count, cause))
+			continue;
+		rate = MAX(rate, ratio(count.raw, count.running));
+		pmu__file(highest_khz, sizeof highest_khz,
+		          "/sys/devices/system/cpu/cpu%d/cpufreq/scaling_max_freq",
+		          machine->cores[event->parts[part].core].first_cpu);
+		if (count.raw && pmu__is(event, PMU__TYPE_HARDWARE, PMU__COUNT_HW_CPU_CYCLES))
+			rate = MAX(rate, (double)number_or(highest_khz, 0) / 1e6);
+	}
 	return rate;
 }
 
@@ -8684,7 +8836,10 @@ static bool command_reap(struct command *command)
 
 static bool command_has_orphans(struct command *command)
 {
-	return command_reap(command) && (!command->has_elders || orphans_signal(command, 0, 0));
+	/* A tracer waits for the sentinels too. */
+	bool waits_for_others = command->has_elders || command->wait;
+
+	return command_reap(command) && (!waits_for_others || orphans_signal(command, 0, 0));
 }
 
 static void command_prepare(struct command *command)
@@ -8762,19 +8917,24 @@ static const char *cpus_without(const char *list, const char *others)
 	return *text ? brief(strpbrk(text + 1, ",-") ? "CPUs %s" : "CPU %s", text + 1) : NULL;
 }
 
-/* Says which of the target's CPUs no PMU serves, or is NULL. */
-static const char *cpus_without_pmu(const struct session *session)
+/* Says which of some CPUs no PMU serves, or is NULL. Without a list, it looks at all that are online. */
+static const char *cpus_without_pmu(const struct pmu__machine *machine, const char *cpus)
 {
 	const char *served = "";
 
-	for (int core = 0; core < session->machine.core_count; core++) {
-		if (!*core_cpus(&session->machine, core))
+	for (int core = 0; core < machine->core_count; core++) {
+		if (!*core_cpus(machine, core))
 			return NULL;
-		served = brief("%s,%s", core_cpus(&session->machine, core), served);
+		served = brief("%s,%s", core_cpus(machine, core), served);
 	}
-	const char *rest = cpus_without(
-	        session->target.cpu_list ? session->target.cpu_list : cpus_online(), served);
-	return rest ? intern(brief("no PMU serves %s", rest)) : NULL;
+	const char *rest = cpus_without(cpus ? cpus : cpus_online(), served);
+
+	return rest && *served ? intern(brief("no PMU serves %s", rest)) : NULL;
+}
+
+static const char *target_lacks_pmu(const struct session *session)
+{
+	return cpus_without_pmu(&session->machine, session->target.cpu_list);
 }
 
 static void target_find_cpus(struct target *target)
@@ -9140,8 +9300,8 @@ static bool event_open(struct session *session, struct event *event, struct pmu_
 	if (!error && !any) {
 		error = PMU_NO_TARGET;
 		event->problem = !target->whole_cpus ? "the target has ended"
-		                 : pmu__is_on_core(is) && cpus_without_pmu(session)
-		                         ? cpus_without_pmu(session)
+		                 : pmu__is_on_core(is) && target_lacks_pmu(session)
+		                         ? target_lacks_pmu(session)
 		                         : "its PMU serves none of these CPUs; use -a";
 	}
 	event->error = error;
@@ -9240,8 +9400,7 @@ static bool rings_try_to_map(const struct session *session)
 		}
 		EACH (ring, session->rings)
 			mapped = mapped &&
-			         pmu__ring_map(&ring->map, ring->carrier ? ring->carrier : ring->fd,
-			                       ring->wanted >> halvings);
+			         pmu__ring_map(&ring->map, ring->fd, ring->wanted >> halvings);
 		if (mapped || largest <= pmu__page_size())
 			return mapped;
 	}
@@ -9272,11 +9431,8 @@ static bool rings_share(const struct session *session, const struct event *event
 
 static void rings_close(struct session *session)
 {
-	EACH (ring, session->rings) {
+	EACH (ring, session->rings)
 		pmu__ring_unmap(&ring->map);
-		if (ring->carrier)
-			close(ring->carrier);
-	}
 	session->rings.count = 0;
 }
 
@@ -10389,7 +10545,7 @@ static bool span_next(const struct session *session, const struct event *event, 
 
 	while (!opened && event->taps.count && span->end != LAST(event->taps) + 1) {
 		span->first = span->end ? span->end : event->taps.items;
-		span->end = span->first + (apart ? 1 : event->is.part_count);
+		span->end = apart ? span->first + 1 : taps_of_thread_end(event, span->first);
 		for (const struct tap *part = span->first; part < span->end; part++)
 			opened = opened || part->opened;
 	}
@@ -10448,6 +10604,12 @@ static uint64_t span_missed(const struct session *session, const struct event *e
 		return running ? 0 : due;
 	if (is_by_kind(witness, event) && is_open(witness->presence)) {
 		due = tap_at(witness->presence, span.first->site, span.first->core)->now.running;
+	} else if (event->per_cpu && is_open(witness->clock)) {
+		/* Its enabled time is that of all the threads. The clock runs wherever this one does. */
+		due = 0;
+		for (size_t cpu = 0; cpu < session->target.cpus.count; cpu++)
+			due += tap_at(witness->clock, span.first->site + cpu, 0)->now.running;
+		due -= allowed_clock_lead(session, event, due);
 	} else if (is_open(witness->clock)) {
 		/* Some kernels forget how long an event had waited when its task exits. */
 		uint64_t ran = tap_at(witness->clock, span.first->site, 0)->now.enabled;
@@ -10455,7 +10617,8 @@ static uint64_t span_missed(const struct session *session, const struct event *e
 		if (ran - allowed_clock_lead(session, event, ran) > due)
 			due = ran;
 	}
-	uint64_t rounding = session->machine.core_count > 1 ? due / 1024 : 0;
+	uint64_t rounding =
+	        span.end - span.first > 1 || session->machine.core_count > 1 ? due / 1024 : 0;
 
 	return due - rounding > running ? due - running : 0;
 }
@@ -10487,8 +10650,9 @@ static void witnesses_hear(struct session *session)
 	/* Once an event is seen to have waited, all are held to the stricter limit. */
 	for (int pass = 0; pass < 1 + witness->contended; pass++) {
 		EACH (event, session->events) {
-			for (struct span span = { 0 };
-			     !(*event)->per_cpu && span_next(session, *event, &span);) {
+			if ((*event)->attr.sample_period || (*event)->always_on)
+				continue;
+			for (struct span span = { 0 }; span_next(session, *event, &span);) {
 				uint64_t missed = span_missed(session, *event, span);
 
 				span.first->missed = MAX(span.first->missed, missed);
@@ -10589,6 +10753,15 @@ static uint64_t kernel_share_at_most(const struct usage *usage)
 	       60 * MICROSECOND * usage->of[USAGE_SWITCHES];
 }
 
+/* Every task has page faults, so a rusage that has all that were counted lacks none. */
+static bool rusage_has_every_task(const struct session *session, const struct usage *usage)
+{
+	const struct event *faults = session->witness.faults;
+
+	return is_open(faults) &&
+	       event_total(&session->target, faults).raw <= usage->of[USAGE_MINOR_FAULTS];
+}
+
 /* Holds the CPU time that the clock saw against the kernel's account. While the census is whole, no task
  * can have escaped unnoticed, and so all of the gap is the kernel's own share. */
 static void ledger_close_time(struct ledger *ledger, const struct session *session, const char *fix)
@@ -10599,13 +10772,16 @@ static void ledger_close_time(struct ledger *ledger, const struct session *sessi
 	    session->run.overtime || session->target.left_out || session->run.survivors)
 		return;
 	ledger->due = usage.of[USAGE_CPU];
-	ledger->seen = event_total(&session->target, session->witness.clock).enabled;
+	ledger->seen = event_total(&session->target, session->witness.clock).running;
 	uint64_t gap = ledger->due - MIN(ledger->due, ledger->seen), kernel = gap;
 
 	if (session->usage.from_rusage)
 		ledger->missing = gap;
 	if (session->census.escaped)
 		return;
+	if (ledger->seen > ledger->due && rusage_has_every_task(session, &usage))
+		ledger_add(ledger, RULE_INTERRUPT_TIME, ledger->seen - ledger->due, ledger->seen,
+		           NULL);
 	if (!census_is_whole(&session->census))
 		kernel = MIN(gap, kernel_share_at_most(&usage));
 	if (session->usage.from_rusage)
@@ -10687,7 +10863,7 @@ static void ledger_add_event(struct ledger *ledger, struct session *session, str
 		ledger_add_cause(ledger, RULE_CPU_ONLINE, cpus ? intern(cpus) : NULL);
 	}
 	if (target->whole_cpus && pmu__is_on_core(&event->is) && !*event->is.device)
-		ledger_add_cause(ledger, RULE_CPU_WITHOUT_PMU, cpus_without_pmu(session));
+		ledger_add_cause(ledger, RULE_CPU_WITHOUT_PMU, target_lacks_pmu(session));
 	ledger_add_if(ledger, RULE_MAY_WRAP,
 	              may_wrap(event) && !event->attr.sample_period &&
 	                      session->witness.longest_unread > SECOND &&
@@ -10942,31 +11118,13 @@ static const char *why_short(const struct sheet *sheet, struct figure *figure, b
 		why = "it had no turn on the PMU in so short a time; use --exact";
 	else if (sheet->unscaled)
 		why = "counted part of the time, and left so by --no-scale";
-	const char *unserved = session->target.whole_cpus ? NULL : cpus_without_pmu(session);
+	const char *unserved = session->target.whole_cpus ? NULL : target_lacks_pmu(session);
 
 	if (!unserved)
 		return why;
 	if (events_all_fit(session, false))
 		why = "keep the target off there with taskset";
 	return intern(brief("%s; %s", unserved, why));
-}
-
-/* Whether a hypervisor has ever taken a CPU from this machine. */
-static bool time_is_stolen(void)
-{
-	enum { STEAL = 7 };
-	const char *line = file_field("/proc/stat", "cpu ");
-
-	return !*line || column_number(line, STEAL);
-}
-
-/* Whether the clock saw more time than the rusage has. The clock holds the time that interrupts and a
- * hypervisor take, and the rusage may not; so the margin is wide. */
-static bool clock_exceeds_rusage(uint64_t seen, uint64_t used)
-{
-	if (seen <= used + used / 4 + 2 * MILLISECOND)
-		return false;
-	return seen > 2 * used + 50 * MILLISECOND || !time_is_stolen();
 }
 
 /* Holds the command's rusage against the counters. */
@@ -10981,14 +11139,10 @@ static void ledger_add_rusage(struct ledger *ledger, const struct session *sessi
 		ledger_add_cause(ledger, RULE_USAGE_UNCONFIRMED, witness->faults->problem);
 		return;
 	}
-	uint64_t seen = event_total(&session->target, witness->clock).enabled;
-	bool lacks_faults =
-	        event_total(&session->target, witness->faults).raw > usage->of[USAGE_MINOR_FAULTS];
-	/* Where the census shows no other task, the surplus can only be the interrupts'. */
+	uint64_t seen = event_total(&session->target, witness->clock).running;
 	bool alone = census_is_whole(&session->census) && !session->census.forks;
 
-	if (!alone && (lacks_faults ||
-	               (!census_is_whole(&session->census) && clock_exceeds_rusage(seen, used))))
+	if (!alone && !rusage_has_every_task(session, usage))
 		ledger_add_cause(ledger, RULE_USAGE_SHORT,
 		                 "the counters saw more than rusage has, which lacks children that "
 		                 "nobody waits for, as when SIGCHLD is ignored; use task-clock");
@@ -11061,7 +11215,7 @@ static bool is_pushed_off(const struct session *session, const struct event *eve
 {
 	EACH (tap, event->taps)
 		if (tap->pushed_off ||
-		    (tap->missed && event->is.flags & PMU__PINNED && !cpus_without_pmu(session)))
+		    (tap->missed && event->is.flags & PMU__PINNED && !target_lacks_pmu(session)))
 			return true;
 	return false;
 }
@@ -12144,11 +12298,12 @@ static void results_add_metrics(struct results *results)
 
 /* ==== 61. Threads as they end ===========================================
  * For --per-thread on a command. Its threads inherit the counters, and the kernel reports each one's count as
- * it ends. What is left of the total is the first thread's. */
+ * it ends. What is left of the total is the first thread's. The reports need a ring, and an inherited event
+ * can have one only if it is bound to a CPU. */
 
-/* A ring cannot be mapped from an event that is inherited, unless that is bound to one CPU. But it can be
- * pointed at the ring of another on the same thread. Its reports are written under a lock. */
-static int carrier_open(pid_t pid)
+/* When like tasks switch, the kernel trades their counters, and between a parent and its child it pairs the
+ * wrong ones. An event that is not inherited makes them unlike. Returns its descriptor. */
+static int anchor_open(pid_t pid)
 {
 	return pmu__event_open(pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY), pid, -1, -1,
 	                       PMU__FLAG_FD_CLOEXEC);
@@ -12157,15 +12312,13 @@ static int carrier_open(pid_t pid)
 /* Some kernels, such as recent ones of the 6.1 series, never send the reports. */
 static bool kernel_reports_threads(void)
 {
-	struct pmu__attr attr = { .type = PMU__TYPE_SOFTWARE,
-		                  .flags = PMU__USER_ONLY | PMU__INHERIT | PMU__INHERIT_STAT };
-	int carrier = carrier_open(0), fd = pmu__event_open(attr, 0, -1, -1, 0);
+	struct pmu__attr attr =
+	        pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY | PMU__INHERIT | PMU__INHERIT_STAT);
+	int fd = pmu__event_open(attr, 0, sched_getcpu(), -1, 0), anchor = anchor_open(0);
 	struct pmu__ring ring = { 0 };
 	bool reports = false;
 
-	/* Before Linux 5.19, a hardware event could not use the ring of a software one. */
-	if (!kernel_is_before(5, 19) && pmu__ring_map(&ring, carrier, 0) &&
-	    pmu__ioctl(fd, PMU__EVENT_IOC_SET_OUTPUT, carrier)) {
+	if (pmu__ring_map(&ring, fd, 0)) {
 		pid_t child = fork();
 
 		if (!child)
@@ -12176,11 +12329,12 @@ static bool kernel_reports_threads(void)
 	}
 	pmu__ring_unmap(&ring);
 	close(fd);
-	close(carrier);
+	close(anchor);
 	return reports;
 }
 
-/* Gives each open counter a ring for its reports. They are mapped with those of the census. */
+/* Gives each open counter a ring of its own, to which the kernel writes its reports under a lock. They are
+ * mapped with the rings of the census. */
 static void thread_reports_prepare(struct session *session)
 {
 	enum { RING_SIZE = 32 << 10 }; /* for 680 reports */
@@ -12188,23 +12342,17 @@ static void thread_reports_prepare(struct session *session)
 	EACH (event, session->events)
 		EACH (tap, (*event)->taps)
 			if (tap->fd >= 0)
-				*PUSH(session->rings) =
-				        (struct ring){ .fd = tap->fd,
-					               .cpu = -1,
-					               .wanted = RING_SIZE,
-					               .carrier =
-					                       carrier_open(session->command.pid),
-					               .owner = *event };
+				*PUSH(session->rings) = (struct ring){ .fd = tap->fd,
+					                               .cpu = -1,
+					                               .wanted = RING_SIZE,
+					                               .owner = *event };
+	anchor_open(session->command.pid);
 }
 
-static void thread_reports_start(const struct session *session)
+/* A thread has one tap for each CPU and each part of the event. */
+static size_t taps_per_thread(const struct session *session, const struct event *event)
 {
-	refuse_if(!session->census.is_kept, "--per-thread has no room for its buffers; raise the "
-	                                    "locked-memory limit (ulimit -l)");
-	EACH (ring, session->rings)
-		if (ring->carrier &&
-		    !pmu__ioctl(ring->fd, PMU__EVENT_IOC_SET_OUTPUT, ring->carrier))
-			fail_to("follow the threads with", ring->owner->is.name);
+	return session->target.cpus.count * (size_t)event->is.part_count;
 }
 
 /* Adds a thread that has ended to the target, with taps that wait for its reports. Returns its number. */
@@ -12213,15 +12361,21 @@ static size_t thread_add_ended(struct session *session, pid_t tid)
 	size_t thread = session->target.threads.count;
 
 	*PUSH(session->target.threads) = (struct thread){ .tid = tid };
-	EACH (event, session->events)
-		for (int part = 0;
-		     is_open(*event) && !(*event)->per_cpu && part < (*event)->is.part_count;
-		     part++)
-			*PUSH((*event)->taps) = (struct tap){ .fd = -1,
-				                              .cpu = -1,
-				                              .core = (*event)->is.parts[part].core,
-				                              .thread = thread,
-				                              .site = thread };
+	EACH (item, session->events) {
+		struct event *event = *item;
+
+		for (size_t i = 0; is_open(event) && i < taps_per_thread(session, event); i++) {
+			struct tap first = event->taps.items[i];
+
+			*PUSH(event->taps) =
+			        (struct tap){ .fd = -1,
+				              .cpu = first.cpu,
+				              .core = first.core,
+				              .thread = thread,
+				              .site = first.site +
+				                      thread * session->target.cpus.count };
+		}
+	}
 	return thread;
 }
 
@@ -12230,20 +12384,20 @@ static void thread_take_report(struct session *session, const struct ring *ring,
                                const struct pmu__count *count)
 {
 	struct census_task *task = census_task(&session->census, tid);
-	int part = 0;
+	const struct event *event = ring->owner;
+	size_t stride = taps_per_thread(session, event), index = 0;
 
-	while (tap_at(ring->owner, 0, part)->fd != ring->fd)
-		part++;
+	while (event->taps.items[index].fd != ring->fd)
+		index++;
 	if (!task->thread ||
-	    tap_at(ring->owner, task->thread, part)->opened) /* a tid may be used again */
+	    event->taps.items[task->thread * stride + index].opened) /* a tid may be used again */
 		task->thread = thread_add_ended(session, (pid_t)tid);
-	struct tap *own = tap_at(ring->owner, task->thread, part),
-	           *total = tap_at(ring->owner, 0, part);
+	struct tap *total = &event->taps.items[index], *own = total + task->thread * stride;
 
 	own->opened = true;
 	own->now = *count;
 	total->base.raw += count->raw;
-	total->base.enabled += count->enabled;
+
 	total->base.running += count->running;
 }
 
@@ -12256,7 +12410,7 @@ static void thread_reports_drain(struct session *session)
 	} report;
 
 	EACH (ring, session->rings) {
-		while (ring->carrier &&
+		while (ring->owner != session->census.event &&
 		       pmu__ring_peek(&ring->map, pmu__ring_head(&ring->map), &header)) {
 			pmu__ring_copy(&ring->map, sizeof header, &report, sizeof report);
 			pmu__ring_skip(&ring->map, header.size);
@@ -12271,20 +12425,22 @@ static void thread_reports_drain(struct session *session)
 /* Once the command has ended: whatever was not reported is still in the first thread's count. */
 static void thread_reports_end(struct session *session)
 {
-	struct target *target = &session->target;
-
 	thread_reports_drain(session);
-	target->threads.items->shared =
-	        session->census.lost || target->threads.count <= session->census.forks;
-	EACH (event, session->events) {
-		EACH (tap, (*event)->taps) {
+	struct thread *first = session->target.threads.items;
+
+	first->shared =
+	        session->census.lost || session->target.threads.count <= session->census.forks;
+	EACH (item, session->events) {
+		struct event *event = *item;
+
+		for (size_t i = 0; i < event->taps.count && event != session->census.event; i++) {
+			struct tap *tap = &event->taps.items[i];
+
 			tap->missed =
 			        0; /* earlier readings were of counts that had yet to be split */
-			if (tap->thread && !tap->opened &&
-			    (*event)->taps
-			            .items[(tap - (*event)->taps.items) % (*event)->is.part_count]
-			            .opened)
-				target->threads.items->shared = true;
+			if (!tap->opened &&
+			    event->taps.items[i % taps_per_thread(session, event)].opened)
+				first->shared = true;
 		}
 	}
 }
@@ -12301,13 +12457,11 @@ static void thread_name(struct results *results, const struct thread *thread)
 	        thread_scope(results, (size_t)(thread - session->target.threads.items));
 	struct task_stat status = { .comm = "" };
 
-	if (thread->pid &&
-	    task_stat_read(brief("%s/task/%d", proc(thread->tid), thread->tid), &status))
-		scope->label = NULL;
-	else if (!scope->label)
+	if (!thread->pid ||
+	    !task_stat_read(brief("%s/task/%d", proc(thread->tid), thread->tid), &status))
 		memcpy(status.comm, census_task(&session->census, (uint32_t)thread->tid)->comm,
 		       sizeof status.comm);
-	if (!scope->label)
+	if (*status.comm || !scope->label)
 		scope->label = intern(brief("%s-%d", status.comm, thread->tid));
 }
 
@@ -12936,36 +13090,59 @@ static bool same_build(const char *recorded, const char *found)
 
 enum image_kind { IMAGE_FILE, IMAGE_VDSO, IMAGE_JIT, IMAGE_KERNEL, IMAGE_NONE, IMAGE_WAIT };
 
-struct image {
-	/* The identity is a build id; or "inode N GENERATION"; for JIT code, "pid N BIRTH"; or "". */
-	const char *path, *identity;
+/* What tells apart the things that have had one path. Whatever is not known is 0; it has no padding. */
+struct identity {
+	const char *path;     /* image_get fills it in */
+	const char *build_id; /* interned; "" if the kernel gave none */
+	uint64_t number; /* a file's inode; the pid of JIT code; the vDSO's word size, in bits */
+	uint64_t
+	        generation; /* of the inode, with its stamp in the upper half; the birth of the JIT code's process */
+};
 
-	enum image_kind kind;
-	const char *name, *build_id;
-	const char *problem;      /* why it cannot name its code */
-	const char *file, *debug; /* where those were found under the root, for binutils */
-	bool loaded, problem_stored;
-	bool missed;              /* some frame in it has no name */
-	uint64_t mapped_at;       /* the time of day, if known */
-	uint64_t number;          /* in the recording being written; 0 until stored */
-	VECTOR(uint64_t) unnamed; /* the weight of the samples that have no name, for each event */
-	struct range *names;      /* by file offset; for the kernel and JIT code, by address */
-	struct range *late_names;
-	struct range *inlined;  /* by the offset of one instruction */
-	struct lines *source;   /* the answers of addr2line */
-	elf_spans chosen;       /* the functions that --symbols names */
-	struct name *last_name; /* of all that were made for it */
-	struct jit_map *jit;
-	bool unframed; /* JIT code whose runtime is not known to keep frame pointers */
-
-	/* For the recorder, under which files change and go. */
+/* While a file is loaded for a process that lives, it may change or go. */
+struct image_watch {
 	uint32_t stamp;   /* of the file's content, or 0 */
 	int fd;           /* while it is loaded; else 0 */
-	size_t holds;     /* by mappings and processes */
-	uint64_t held_at; /* when it last had one */
+	uint64_t held_at; /* when it last had a hold */
 	int pid;          /* that it was loaded for, and where that has it */
 	uint64_t start, end;
+};
 
+/* What a sink has done with an image in its present file, or its present table. */
+struct image_use {
+	uint64_t number; /* in the file; 0 until it is stored */
+	bool problem_stored;
+	bool missed;              /* some frame in it has no name */
+	VECTOR(uint64_t) unnamed; /* the weight of the samples that have no name, for each event */
+};
+
+struct image {
+	struct identity identity; /* its key */
+	enum image_kind kind;
+	const char *path, *name, *build_id;
+	size_t holds; /* by mappings and processes */
+
+	bool loaded;
+	bool is_judged;           /* a recording has its names, and what was wrong with its file */
+	const char *problem;      /* why it cannot name its code */
+	const char *file, *debug; /* where those were found under the root, for binutils */
+	uint64_t mapped_at;       /* the time of day, if known */
+
+	struct range *names;      /* by file offset; for the kernel and JIT code, by address */
+	struct range *late_names; /* those that a recording has only after their samples */
+	struct name *last_name;   /* of all that were made for it */
+	elf_spans chosen;         /* the functions that --symbols names */
+	struct source_lines *source;
+
+	struct jit_code {
+		struct jit_map *map; /* NULL until a name is needed */
+		struct image
+		        *parent; /* NULL, or that of the process from which this one was forked */
+		bool unframed;   /* its runtime is not known to keep frame pointers */
+		bool ended;      /* its process has, so the map is complete */
+	} jit;
+	struct image_watch watch;
+	struct image_use use;
 	struct binary binary; /* last, so that the rest has short offsets */
 };
 
@@ -12976,28 +13153,47 @@ struct kernel_symbol {
 	uint32_t module; /* a number; 0 outside modules */
 };
 
+/* What has been read of /proc/kallsyms, or of a copy. */
+struct kallsyms {
+	VECTOR(struct kernel_symbol) symbols;
+	VECTOR(char) text;
+	struct lines lines; /* open while there is more */
+	const char *module; /* of the last symbol */
+	uint32_t modules;
+	bool unsorted, has_text_end;
+	uint64_t anchored; /* the address of the symbol that anchors the table, or 0 */
+	uint64_t shift;    /* from a recorded address to the table's, after a reboot */
+	bool modules_moved;
+};
+
 /* JIT code that waits for its time to get its name. */
 struct jit_load {
 	struct image *image;
 	struct name *name;
 };
 
+/* Where the user says that the recorded machine's files are. Each may be NULL. */
+struct search_paths {
+	const char *symfs, *kallsyms, *vmlinux;
+};
+
 /* The machine and the moment that the samples come from, and the images and names of both. */
 struct origin {
-	bool live;      /* their processes are there to be asked, and their files may change */
-	bool has_names; /* they come with their names */
+	bool live; /* their processes are there to be asked, and their files may change */
+
 	const char *host, *release, *machine, *command, *kernel_anchor;
 	uint64_t kernel_anchor_address;
 	uint64_t written; /* the time of day that no recorded file can be newer than */
 	uint64_t boot;    /* the time of day at which the samples' clock read 0, if known */
 	uid_t owner;
+	struct search_paths paths;
 	int own_root;
 	uint64_t time; /* of the sample at hand */
 	uint64_t first_time,
 	        last_time; /* of the recording; or, where it does not tell, of its samples */
 	uint64_t measured; /* how much of that measuring was on for; 0 if it does not tell */
 	bool monotonic;    /* that is on the clock that runtimes use */
-	bool has_source;   /* addr2line has answered */
+
 	bool jit_in_doubt; /* code was replaced at a time that is not known */
 	VECTOR(struct jit_load) loads;
 	heap loads_due;
@@ -13006,20 +13202,8 @@ struct origin {
 	size_t names_made;
 	bool retires;  /* it may last for days, so strings that are out of use must go */
 	texts retired; /* those, which a profile may still point to */
-	struct {
-		VECTOR(struct kernel_symbol) symbols;
-		VECTOR(char) text;
-		struct lines lines; /* open while there is more */
-		const char *module; /* of the last symbol */
-		uint32_t modules;
-		bool unsorted;
-		uint64_t anchored; /* the address of the symbol that anchors the table, or 0 */
-		uint64_t shift;    /* from a recorded address to the table's, after a reboot */
-		bool modules_moved;
-	} kallsyms;
+	struct kallsyms kallsyms;
 };
-
-static const char *symfs, *kallsyms_path, *vmlinux;
 
 /* A process's view of the files, and one of its mappings. */
 struct vantage {
@@ -13051,39 +13235,56 @@ static struct path_build_id *build_id_of_path(struct origin *origin, const char 
 	                add ? sizeof(struct path_build_id) : 0);
 }
 
-static struct image *image_get(struct origin *origin, enum image_kind kind, const char *path,
-                               const char *identity)
+/* The name that a view shows: a module's is as lsmod has it. */
+static const char *image_name(enum image_kind kind, const char *path, uint64_t pid)
 {
-	const char *key[] = { intern(path), intern(identity) };
-	struct image *image = dict_get(&origin->images, key, sizeof key, sizeof *image);
 	char name[NAME_MAX + 1];
 
-	if (image->name) {
-		unintern(image->path);
-		unintern(image->identity);
-		return image;
-	}
-	image->kind = kind;
-	image->build_id =
-	        kind == IMAGE_FILE && !strchr(identity, ' ') ? intern(image->identity) : intern("");
-	if (pmu__starts(image->identity, "inode "))
-		image->stamp = (uint32_t)(number_or(strrchr(image->identity, ' ') + 1, 0) >> 32);
+	if (kind == IMAGE_JIT)
+		return brief("[JIT] tid %d", (int)pid);
 	pmu__word(name, sizeof name, base_name(path),
 	          kind == IMAGE_KERNEL && *path == '/' ? "." : "");
 	for (char *dash; kind == IMAGE_KERNEL && (dash = strchr(name, '-'));)
 		*dash = '_';
-	image->name = intern(
-	        kind == IMAGE_JIT
-	                ? brief("[JIT] tid %d",
-	                        (int)number_or(identity + strcspn(identity, "0123456789"), 0))
-	        : kind == IMAGE_KERNEL && *path == '/' ? brief("[%s]", name)
-	                                               : name);
+	return brief(kind == IMAGE_KERNEL && *path == '/' ? "[%s]" : "%s", name);
+}
+
+static struct image *image_get(struct origin *origin, enum image_kind kind, const char *path,
+                               struct identity identity)
+{
+	identity.path = intern(path);
+	identity.build_id = intern(identity.build_id ? identity.build_id : "");
+	struct image *image = dict_get(&origin->images, &identity, sizeof identity, sizeof *image);
+
+	if (image->name) {
+		unintern(identity.path);
+		unintern(identity.build_id);
+		return image;
+	}
+	image->kind = kind;
+	image->path = identity.path;
+	image->name = intern(image_name(kind, identity.path, identity.number));
+	image->build_id = intern(identity.build_id);
+	if (kind == IMAGE_FILE)
+		image->watch.stamp = (uint32_t)(identity.generation >> 32);
 	return image;
+}
+
+/* One that its path alone stands for. */
+static struct image *image_plain(struct origin *origin, enum image_kind kind, const char *path)
+{
+	return image_get(origin, kind, path, (struct identity){ 0 });
 }
 
 static struct image *kernel_image(struct origin *origin)
 {
-	return image_get(origin, IMAGE_KERNEL, "[kernel.kallsyms]", "");
+	return image_plain(origin, IMAGE_KERNEL, "[kernel.kallsyms]");
+}
+
+/* The names of modules are kept with the kernel's own. */
+static struct image *image_or_kernel(struct origin *origin, struct image *image)
+{
+	return image->kind == IMAGE_KERNEL ? kernel_image(origin) : image;
 }
 
 static const char *image_build_id(struct origin *origin, const struct image *image)
@@ -13097,9 +13298,10 @@ static const char *image_build_id(struct origin *origin, const struct image *ima
 static int own_root(struct origin *origin)
 {
 	if (!origin->own_root)
-		origin->own_root = open(symfs ? symfs : "/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+		origin->own_root = open(origin->paths.symfs ? origin->paths.symfs : "/",
+		                        O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (origin->own_root < 0)
-		fail_to("open", symfs ? symfs : "/");
+		fail_to("open", origin->paths.symfs ? origin->paths.symfs : "/");
 	return origin->own_root;
 }
 
@@ -13132,34 +13334,38 @@ static uint32_t stamp_of(const struct stat *status)
 	return (uint32_t)(changed(status) ^ changed(status) >> 32) | 2;
 }
 
+static bool is_same_inode(const struct identity *identity, int fd, const struct stat *status)
+{
+	uint32_t wanted = (uint32_t)identity->generation, found;
+	long generation = 0;
+	bool known = wanted && syscall(SYS_ioctl, fd, _IOR('v', 1, long), &generation) == 0;
+
+	memcpy(&found, &generation, sizeof found); /* FS_IOC_GETVERSION stores an int */
+
+	/* An overlay may put its layer's number in the high bits. */
+	return (uint32_t)identity->number == (uint32_t)status->st_ino &&
+	       (!known || found == wanted);
+}
+
 /* Why this file is not the one that was mapped, or NULL. */
 static const char *image_mismatch(struct origin *origin, const struct image *image, int fd,
                                   const struct stat *status)
 {
-	const char *recorded = image_build_id(origin, image), *at = image->identity;
-	uint64_t inode, since = origin->live ? image->mapped_at : origin->written;
-	long generation = 0;
-	uint32_t found;
+	const char *recorded = image_build_id(origin, image);
+	uint64_t since = origin->live ? image->mapped_at : origin->written;
 
 	if (*recorded)
 		return same_build(recorded, build_id_text(elf_build_id(&image->binary.elf)))
 		               ? NULL
 		               : "it is not the file that was recorded: its build id differs";
-	if (symfs) /* a copy has its own inode and time */
+	if (origin->paths.symfs) /* a copy has its own inode and time */
 		return NULL;
 	if (origin->host && !is_this_machine(origin, false))
 		return "it has no build id, and was recorded on another machine";
-	if (pmu__starts(at, "inode ") && (at += strlen("inode "), pmu__number(&at, 10, &inode))) {
-		uint32_t wanted = (uint32_t)number_or(at + (*at == ' '), 0);
-		bool known = wanted && syscall(SYS_ioctl, fd, _IOR('v', 1, long), &generation) == 0;
-
-		memcpy(&found, &generation, sizeof found); /* FS_IOC_GETVERSION stores an int */
-		/* An overlay may put its layer's number in the high bits. */
-		if ((uint32_t)inode != (uint32_t)status->st_ino || (known && found != wanted))
-			return "it is not the file that was recorded: it has been replaced";
-	}
-	if (image->stamp && (status->st_nlink || image->stamp == STAMP_IN_DOUBT))
-		return image->stamp == stamp_of(status)
+	if (image->identity.number && !is_same_inode(&image->identity, fd, status))
+		return "it is not the file that was recorded: it has been replaced";
+	if (image->watch.stamp && (status->st_nlink || image->watch.stamp == STAMP_IN_DOUBT))
+		return image->watch.stamp == stamp_of(status)
 		               ? NULL
 		               : "it is not the file that was recorded: it has changed";
 	/* On a board without a clock, every file comes from the future. */
@@ -13189,8 +13395,8 @@ static bool image_try(struct origin *origin, struct image *image, int fd)
 	if (problem || !origin->live) {
 		close(fd);
 	} else {
-		image->fd = fd;
-		image->stamp = stamp_of(&status);
+		image->watch.fd = fd;
+		image->watch.stamp = stamp_of(&status);
 	}
 	image->problem = problem;
 	return !problem;
@@ -13257,7 +13463,7 @@ static const char *copy_path(struct origin *origin, const char *build_id, bool f
 {
 	const char *id = intern(build_id);
 
-	if (symfs && !origin->copies.size)
+	if (origin->paths.symfs && !origin->copies.size)
 		copies_find(origin, "", 0, &(size_t){ 200000 });
 	const struct copies *copies = dict_get(&origin->copies, &id, sizeof id, sizeof *copies);
 	return for_code && copies->with_code ? copies->with_code
@@ -13276,8 +13482,8 @@ static void image_find_debug(struct origin *origin, struct image *image, int roo
 
 	pmu__take(&section, 3 - strlen(link) % 4);
 	uint32_t crc = pmu__u32(&section);
-	bool searches =
-	        PMU_WITH_REPORT && symfs && *id && !elf_has(&image->binary.elf, ".debug_line");
+	bool searches = PMU_WITH_REPORT && origin->paths.symfs && *id &&
+	                !elf_has(&image->binary.elf, ".debug_line");
 	for (int place = !*id; place < 4 + searches && !debug->file.at; place++) {
 		const char *path =
 		        place == 4 ? copy_path(origin, id, false)
@@ -13311,7 +13517,7 @@ static void image_load_vdso(struct origin *origin, struct image *image,
 	                : 0;
 	struct elf *elf = &image->binary.elf;
 
-	if (own && equal(image->identity, sizeof own == 8 ? "64" : "32")) {
+	if (own && image->identity.number == 8 * sizeof own) {
 		if (origin->live || *image_build_id(origin, image) || is_this_machine(origin, true))
 			elf_open(elf, own, 1 << 20);
 		if (*image_build_id(origin, image) &&
@@ -13337,10 +13543,11 @@ static void image_load(struct origin *origin, struct image *image, const struct 
 	if (image->loaded || image->kind == IMAGE_KERNEL)
 		return;
 	image->loaded = true;
-	if (image->kind == IMAGE_VDSO && !origin->has_names)
+	if (image->kind == IMAGE_VDSO && !image->is_judged)
 		image_load_vdso(origin, image, vantage);
 	/* Without a build id, nothing can overrule the recorder's verdict on a file. */
-	if (image->kind != IMAGE_FILE || (stored_problem && !*image->build_id && !symfs))
+	if (image->kind != IMAGE_FILE ||
+	    (stored_problem && !*image->build_id && !origin->paths.symfs))
 		return;
 	if ((vantage->root &&
 	     image_try(origin, image, open_beneath(vantage->root, image->path, 0))) ||
@@ -13369,16 +13576,16 @@ static void image_load(struct origin *origin, struct image *image, const struct 
 			image->problem = problem;
 	}
 	if (image->problem) {
-		image->problem = origin->has_names ? stored_problem : image->problem;
+		image->problem = image->is_judged ? stored_problem : image->problem;
 		return;
 	}
 	const char *recorded = image->build_id;
 	image->build_id = intern(build_id_text(elf_build_id(&image->binary.elf)));
 	unintern(recorded);
 	if (vantage->mapping) {
-		image->pid = vantage->pid;
-		image->start = vantage->mapping->start;
-		image->end = vantage->mapping->end;
+		image->watch.pid = vantage->pid;
+		image->watch.start = vantage->mapping->start;
+		image->watch.end = vantage->mapping->end;
 	}
 	if (vantage->root)
 		image_find_debug(origin, image, vantage->root);
@@ -13395,18 +13602,18 @@ static void image_unload(struct image *image)
 	binary_free(binary);
 	*binary = (struct binary){ 0 };
 	free((char *)image->debug);
-	if (image->fd)
-		close(image->fd);
+	if (image->watch.fd)
+		close(image->watch.fd);
 	image->debug = NULL;
-	image->fd = 0;
+	image->watch.fd = 0;
 	image->loaded = false;
 }
 
 /* A file that is overwritten changes under its mapping. Unloads it, if that has happened. */
 static bool image_is_intact(struct image *image, struct stat *status)
 {
-	if (!image->fd || (fstat(image->fd, status) == 0 &&
-	                   (!status->st_nlink || stamp_of(status) == image->stamp)))
+	if (!image->watch.fd || (fstat(image->watch.fd, status) == 0 &&
+	                         (!status->st_nlink || stamp_of(status) == image->watch.stamp)))
 		return true;
 	image_unload(image);
 	return false;
@@ -13521,50 +13728,77 @@ static size_t kallsyms_neighbours(const struct lines *lines, uint64_t address)
 	               : 0;
 }
 
-/* The kernel takes a microsecond to print each line, and its own symbols come first, in order. So this
- * reads only until it passes the address, or for 0 the end of the kernel's code; and most of those
- * lines are kept as they come, to be looked at only if a sample falls among them. */
-static void kallsyms_read(struct origin *origin, uint64_t wanted)
+/* Whether it has been read as far as the end of the kernel's own code. */
+static bool kallsyms_is_read(const struct kallsyms *table)
 {
-	__typeof__(&origin->kallsyms) table = &origin->kallsyms;
-	const char *anchor = origin->kernel_anchor ? origin->kernel_anchor : "_stext", *at;
-	struct lines *lines = &table->lines;
+	return table->has_text_end || !table->lines.buffer;
+}
+
+/* Adds the function on a line of kallsyms to the table. Returns its name, or NULL if the line has none. */
+static const char *kallsyms_add(struct origin *origin, const char *line)
+{
+	struct kallsyms *table = &origin->kallsyms;
 	uint64_t address;
+	const char *at = kallsyms_line(line, &address);
 
-	for (bool ended = false;
-	     !ended &&
-	     (kallsyms_path || table->modules || !table->anchored ||
-	      wanted < table->symbols.items->address || wanted >= LAST(table->symbols)->address) &&
-	     (at = lines_next(lines));) {
-		if (!(at = kallsyms_line(at, &address)) || table->text.count > INT32_MAX)
-			continue;
-		if (!address && !kallsyms_path)
-			lines_close(lines);
-		if (!address)
-			continue;
-		size_t length = strcspn(at, " \t"), start = table->text.count;
-		const char *module = at + length;
+	if (at && !address && !origin->paths.kallsyms) /* the kernel hides them all */
+		lines_close(&table->lines);
+	if (!at || !address || table->text.count > INT32_MAX)
+		return NULL;
+	size_t length = strcspn(at, " \t");
+	const char *module = at + length;
 
-		if (*module && !(table->module && equal(module, table->module))) {
-			table->module = intern(module);
-			table->modules++;
-		}
-		table->unsorted |= table->symbols.count && LAST(table->symbols)->address > address;
-		*PUSH(table->symbols) = (struct kernel_symbol){ address, (uint32_t)start,
-			                                        *module ? table->modules : 0 };
-		const char *name = memcpy(vector_add(&table->text, 1, length + 1), at, length);
-		table->anchored =
-		        !table->anchored && equal(name, anchor) ? address : table->anchored;
-		bool in_order = !kallsyms_path && table->anchored && !table->modules;
-		ended = in_order && !wanted && equal(name, "_etext");
-		size_t kept = in_order && !ended ? kallsyms_neighbours(lines, address) : 0;
-		APPEND(table->text, lines->buffer + lines->at, kept);
-		PUSH(table->text);
-		lines->at += kept;
+	if (*module && !(table->module && equal(module, table->module))) {
+		table->module = intern(module);
+		table->modules++;
 	}
-	if (table->unsorted)
+	table->unsorted |= table->symbols.count && LAST(table->symbols)->address > address;
+	*PUSH(table->symbols) = (struct kernel_symbol){ address, (uint32_t)table->text.count,
+		                                        *module ? table->modules : 0 };
+	return memcpy(vector_add(&table->text, 1, length + 1), at, length);
+}
+
+/* Whether the lines so far are the running kernel's own, which come first and in order. */
+static bool kallsyms_is_in_order(const struct origin *origin)
+{
+	return !origin->paths.kallsyms && origin->kallsyms.anchored && !origin->kallsyms.modules;
+}
+
+/* The kernel takes a microsecond to print each line. So this reads only until it passes the address, or for 0
+ * the end of the kernel's code, or else the deadline. Most of those lines are kept as they come, to be looked
+ * at only if a sample falls among them. */
+static void kallsyms_read(struct origin *origin, uint64_t wanted, uint64_t deadline)
+{
+	struct kallsyms *table = &origin->kallsyms;
+	const char *anchor = origin->kernel_anchor ? origin->kernel_anchor : "_stext";
+
+	while (table->lines.buffer && (wanted || !table->has_text_end) &&
+	       (!table->anchored || now() < deadline)) {
+		if (kallsyms_is_in_order(origin) && wanted >= table->symbols.items->address &&
+		    wanted < LAST(table->symbols)->address)
+			break;
+		const char *line = lines_next(&table->lines),
+		           *name = line ? kallsyms_add(origin, line) : NULL;
+
+		if (!name)
+			continue;
+		if (!table->anchored && equal(name, anchor))
+			table->anchored = LAST(table->symbols)->address;
+		if (kallsyms_is_in_order(origin) && equal(name, "_etext")) {
+			table->has_text_end = true;
+		} else if (kallsyms_is_in_order(origin)) {
+			size_t kept =
+			        kallsyms_neighbours(&table->lines, LAST(table->symbols)->address);
+
+			APPEND(table->text, table->lines.buffer + table->lines.at, kept);
+			table->lines.at += kept;
+		}
+		PUSH(table->text);
+	}
+	if (table->unsorted && (wanted || kallsyms_is_read(table))) {
 		SORT(table->symbols, by_kernel_address);
-	table->unsorted = false;
+		table->unsorted = false;
+	}
 }
 
 static const char *running_kernel_build_id(void)
@@ -13586,125 +13820,140 @@ static void vmlinux_load(struct origin *origin, struct image *kernel)
 	struct symbol symbol;
 	struct stat status;
 
-	if (!elf_map(&binary->elf, open(vmlinux, O_RDONLY | O_NONBLOCK | O_CLOEXEC), &status) ||
+	if (!elf_map(&binary->elf, open(origin->paths.vmlinux, O_RDONLY | O_NONBLOCK | O_CLOEXEC),
+	             &status) ||
 	    !symbol_table_open(&binary->dynamic, &binary->elf, true))
 		fail("%s is not an ELF file with symbols; --vmlinux takes the uncompressed kernel",
-		     vmlinux);
+		     origin->paths.vmlinux);
 	if (*recorded && !same_build(recorded, build_id_text(elf_build_id(&binary->elf))))
-		fail("%s is not the kernel that was recorded, whose build id is %s", vmlinux,
-		     recorded);
+		fail("%s is not the kernel that was recorded, whose build id is %s",
+		     origin->paths.vmlinux, recorded);
 	for (size_t i = 0; origin->kernel_anchor_address && symbol_at(&binary->dynamic, i, &symbol);
 	     i++)
 		if (equal(symbol.name, origin->kernel_anchor))
 			origin->kallsyms.shift = symbol.value - origin->kernel_anchor_address;
-	kernel->file = vmlinux;
+	kernel->file = origin->paths.vmlinux;
 	kernel->problem = NULL;
 }
 
-/* The host's symbols serve only the kernel that they belong to. */
-static void kernel_load(struct origin *origin, struct image *kernel)
+/* Whether this machine's kallsyms is that of the kernel that was recorded. */
+static bool is_running_kernel(const struct origin *origin, const char *recorded_build_id)
 {
-	const char *recorded = image_build_id(origin, kernel);
+	if (origin->live)
+		return true;
+	if (!origin->kernel_anchor_address)
+		return false;
+	if (*recorded_build_id)
+		return same_build(recorded_build_id, running_kernel_build_id());
+	return !origin->host || is_this_machine(origin, true);
+}
+
+static const char *why_no_kernel_symbols(const struct origin *origin)
+{
+	if (origin->paths.kallsyms)
+		return "the --kallsyms file holds no function with an address";
+	if (access(kernel_file("kallsyms"), F_OK) != 0)
+		return "there is no /proc/kallsyms; mount /proc";
+	return why_symbols_are_hidden();
+}
+
+/* Finds the kernel's symbols, and reads them until the deadline. The host's serve only the kernel that they
+ * belong to. */
+static void kernel_load(struct origin *origin, struct image *kernel, uint64_t deadline)
+{
+	const char *recorded = image_build_id(origin, kernel), *given = origin->paths.kallsyms;
+	struct kallsyms *table = &origin->kallsyms;
 
 	kernel->loaded = true;
-	if (PMU_WITH_REPORT && vmlinux) {
+	if (PMU_WITH_REPORT && origin->paths.vmlinux) {
 		vmlinux_load(origin, kernel);
 		return;
 	}
-	if (!kallsyms_path && !origin->live &&
-	    !(origin->kernel_anchor_address &&
-	      (*recorded ? same_build(recorded, running_kernel_build_id())
-	                 : !origin->host || is_this_machine(origin, true)))) {
+	if (!given && !is_running_kernel(origin, recorded)) {
 		kernel->problem = "it is not known to be this machine's kernel; give its symbols "
 		                  "with --kallsyms or --vmlinux";
 		return;
 	}
-	if (!lines_open(&origin->kallsyms.lines,
-	                kallsyms_path ? kallsyms_path : kernel_file("kallsyms")) &&
-	    kallsyms_path)
-		fail_to("read", kallsyms_path);
+	if (!lines_open(&table->lines, given ? given : kernel_file("kallsyms")) && given)
+		fail_to("read", given);
 	if (PMU_WITH_REPORT) /* page faults would be most of what pmu adds to the kernel's own time */
-		vector_reserve_huge(&origin->kallsyms.text, 8 << 20);
-	kallsyms_read(origin, 0);
-	uint64_t anchored = origin->kallsyms.anchored;
+		vector_reserve_huge(&table->text, 8 << 20);
+	kallsyms_read(origin, 0, deadline);
+	kernel->problem = table->symbols.count ? NULL : why_no_kernel_symbols(origin);
 	if (origin->live)
-		origin->kernel_anchor_address = anchored;
-	if (anchored && origin->kernel_anchor_address)
-		origin->kallsyms.shift = anchored - origin->kernel_anchor_address;
-	origin->kallsyms.modules_moved =
-	        origin->kallsyms.shift || (!kallsyms_path && !is_this_machine(origin, true));
-	kernel->problem = origin->kallsyms.symbols.count ? NULL
-	                  : kallsyms_path ? "the --kallsyms file holds no function with an address"
-	                  : access(kernel_file("kallsyms"), F_OK) == 0
-	                          ? why_symbols_are_hidden()
-	                          : "there is no /proc/kallsyms; mount /proc";
-	if (!kallsyms_path && !*recorded && !kernel->problem &&
-	    (origin->kallsyms.shift || !anchored) && !origin->live) {
-		lines_close(&origin->kallsyms.lines);
-		origin->kallsyms.symbols.count = 0;
+		origin->kernel_anchor_address = table->anchored;
+	if (table->anchored && origin->kernel_anchor_address)
+		table->shift = table->anchored - origin->kernel_anchor_address;
+	table->modules_moved = table->shift || (!given && !is_this_machine(origin, true));
+	if (!given && !*recorded && !kernel->problem && (table->shift || !table->anchored) &&
+	    !origin->live) {
+		lines_close(&table->lines);
+		table->symbols.count = 0;
 		kernel->problem = "the kernel has moved since; give its symbols with --kallsyms";
 	}
+}
+
+/* Finds the function around an address of the table. */
+static bool kallsyms_around(const struct kallsyms *table, uint64_t address,
+                            struct function *function)
+{
+	enum { LARGEST_FUNCTION = 1 << 20, PAGE = 4096 };
+	size_t below = COUNT_BELOW(table->symbols, address);
+
+	if (!below || (table->modules_moved && table->symbols.items[below - 1].module))
+		return false;
+	const struct kernel_symbol *symbol = &table->symbols.items[below - 1];
+	bool has_next = below < table->symbols.count && symbol[1].module == symbol->module;
+	uint64_t end = has_next ? symbol[1].address : UINT64_MAX, next;
+
+	function->start = symbol->address;
+	function->name = table->text.items + symbol->name;
+	for (const char *line = after(function->name); *line; line = pmu__next_line(line)) {
+		const char *name = kallsyms_line(line, &next);
+
+		if (name && next > address) {
+			end = next;
+			break;
+		}
+		if (name) {
+			function->name = name;
+			function->start = next;
+		}
+	}
+
+	/* The last function of the kernel or of a module is trusted to the end of its page. */
+	function->size = end != UINT64_MAX && end - function->start < LARGEST_FUNCTION
+	                         ? end - function->start
+	                         : PAGE - function->start % PAGE;
+	function->name = brief("%.*s", (int)strcspn(function->name, "\n"), function->name);
+	return address - function->start < function->size && !equal(function->name, "_etext") &&
+	       !equal(function->name, "_einittext");
 }
 
 static struct range *kernel_function(struct origin *origin, uint64_t address)
 {
 	struct image *kernel = kernel_image(origin);
 	struct range *known = range_find(kernel->names, address);
+	bool by_vmlinux = PMU_WITH_REPORT && origin->paths.vmlinux;
 	struct function function;
 
-	if (known && !vmlinux)
+	if (known && !by_vmlinux)
 		return known;
 	if (!kernel->loaded)
-		kernel_load(origin, kernel);
-	if (PMU_WITH_REPORT && vmlinux)
-		return !symbol_around(&kernel->binary, address + origin->kallsyms.shift,
-		                      &function) ||
-		                       (known &&
-		                        ((struct name *)known->value)->address == function.start)
-		               ? known
-		               : name_put(origin, &kernel->names,
-		                          function.start - origin->kallsyms.shift,
-		                          name_new(origin, kernel, function.name, function.start,
-		                                   function.size),
-		                          address);
-	if (origin->kallsyms.lines.buffer && address >= origin->kernel_anchor_address / 2)
-		kallsyms_read(origin, address + origin->kallsyms.shift);
-	const struct kernel_symbol *symbols = origin->kallsyms.symbols.items;
-	size_t low = 0, high = origin->kallsyms.symbols.count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
+		kernel_load(origin, kernel, NO_DEADLINE);
+	uint64_t shift = origin->kallsyms.shift;
 
-		if (symbols[middle].address <= address + origin->kallsyms.shift)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (!low || (origin->kallsyms.modules_moved && symbols[low - 1].module))
-		return NULL;
-	const struct kernel_symbol *symbol = &symbols[low - 1];
-	const char *raw = origin->kallsyms.text.items + symbol->name;
-	uint64_t start = symbol->address, next;
-	uint64_t end = low < origin->kallsyms.symbols.count && symbol[1].module == symbol->module
-	                       ? symbol[1].address
-	                       : start - 1;
-	for (const char *line = after(raw); *line; line = pmu__next_line(line)) {
-		const char *name = kallsyms_line(line, &next);
+	if (!by_vmlinux && address >= origin->kernel_anchor_address / 2)
+		kallsyms_read(origin, address + shift, NO_DEADLINE);
+	if (!(by_vmlinux ? symbol_around(&kernel->binary, address + shift, &function)
+	                 : kallsyms_around(&origin->kallsyms, address + shift, &function)))
+		return known;
+	if (known && ((struct name *)known->value)->address == function.start)
+		return known;
+	struct name *name = name_new(origin, kernel, function.name,
+	                             function.start - (by_vmlinux ? 0 : shift), function.size);
 
-		if (name && next > address + origin->kallsyms.shift) {
-			end = next;
-			break;
-		}
-		raw = name ? name : raw;
-		start = name ? next : start;
-	}
-	raw = brief("%.*s", (int)strcspn(raw, "\n"), raw);
-	/* The last function of the kernel or of a module is trusted to the end of its page. */
-	uint64_t size = end - start < 1 << 20 ? end - start : 4096 - start % 4096;
-	start -= origin->kallsyms.shift;
-	if (address - start >= size || pmu__word_index("_etext _einittext", raw) >= 0)
-		return NULL;
-	return name_put(origin, &kernel->names, start, name_new(origin, kernel, raw, start, size),
-	                address);
+	return name_put(origin, &kernel->names, function.start - shift, name, address);
 }
 
 /* Frees an image's names: all, or those of JIT code that has been replaced. Returns how many are left. */
@@ -13731,9 +13980,12 @@ static void image_drop(struct origin *origin, struct image *image)
 	image_unload(image);
 	ranges_free(image->names);
 	image_forget_names(origin, image, true);
-	free(image->jit);
-	free(image->unnamed.items);
-	const char *strings[] = { image->path, image->identity, image->name, image->build_id };
+	free(image->jit.map);
+	if (image->jit.parent)
+		image->jit.parent->holds--;
+	free(image->use.unnamed.items);
+	const char *strings[] = { image->path, image->identity.build_id, image->name,
+		                  image->build_id };
 	dict_remove(&origin->images, image);
 	EACH_OF (string, strings)
 		unintern(*string);
@@ -13789,7 +14041,7 @@ struct jit_map {
 	uint64_t modified;
 	off_t size, offset;
 	char tail[32]; /* what precedes the offset, unless the file was rewritten */
-	bool ended, is_dump;
+	bool is_dump;
 	size_t next_sweep;  /* the count of all names at which the replaced ones are freed */
 	struct dict misses; /* addresses that were sampled, and have no name yet */
 };
@@ -13831,40 +14083,64 @@ static __attribute__((noinline)) void jit_catch_up(struct origin *origin)
 	}
 }
 
+/* The name of the code that was last loaded at an address, or "". */
+static const char *jit_name_at(const struct image *image, uint64_t address)
+{
+	enum { MOST_SEARCHED = 1 << 12 };
+	const struct name *name = image->last_name;
+
+	for (int i = 0; name && i < MOST_SEARCHED; i++, name = name->earlier)
+		if (name->address == address)
+			return name->raw;
+	return "";
+}
+
 /* Takes the records of code that is loaded or moved, as far as they are whole. */
 static void jit_read_dump(struct origin *origin, struct image *image)
 {
-	enum { MAGIC = 0x4a695444, LOAD = 0, MOVE, OWN_CLOCK = 1, MOST_SEARCHED = 1 << 12 };
-	struct jit_map *map = image->jit;
+	enum {
+		MAGIC = 0x4a695444,
+		JIT_CODE_LOAD = 0,
+		JIT_CODE_MOVE,
+		JITDUMP_FLAGS_ARCH_TIMESTAMP = 1
+	};
+	enum { HEADER_SIZE_AT = 8, FLAGS_AT = 32, FILE_HEADER_SIZE = 40 };
+	enum { SIZE_AT = 4, TIME_AT = 8, RECORD_HEADER_SIZE = 16, ADDRESS_AT = 32, NAME_AT = 56 };
+	struct jit_map *map = image->jit.map;
 	char bytes[2048] = "";
 	struct pmu__cursor record = pmu__cursor_of(bytes, sizeof bytes, false);
 
-	(void)!pread(map->dump, bytes, 40, 0);
+	(void)!pread(map->dump, bytes, FILE_HEADER_SIZE, 0);
 	record.swap = elf_peek(&record, 0, 4) != MAGIC;
 	if (elf_peek(&record, 0, 4) != MAGIC) {
 		image->problem = "its jit-PID.dump is empty, or of an unknown format";
 		return;
 	}
-	bool timed = origin->monotonic && !(elf_peek(&record, 32, 8) & OWN_CLOCK);
-	for (map->offset = MAX(map->offset, (off_t)elf_peek(&record, 8, 4));
-	     pread(map->dump, bytes, sizeof bytes - 1, map->offset) >= 16;) {
-		uint64_t kind = elf_peek(&record, 0, 4), size = elf_peek(&record, 4, 4);
-		const struct name *moved = kind == MOVE ? image->last_name : NULL;
+	bool timed = origin->monotonic &&
+	             !(elf_peek(&record, FLAGS_AT, 8) & JITDUMP_FLAGS_ARCH_TIMESTAMP);
 
-		if (size < 16 || map->offset + (off_t)size > map->size)
+	map->offset = MAX(map->offset, (off_t)elf_peek(&record, HEADER_SIZE_AT, 4));
+	while (pread(map->dump, bytes, sizeof bytes - 1, map->offset) >= RECORD_HEADER_SIZE) {
+		uint64_t kind = elf_peek(&record, 0, 4), size = elf_peek(&record, SIZE_AT, 4);
+		uint64_t code_at =
+		        ADDRESS_AT +
+		        (kind == JIT_CODE_MOVE ? 8 : 0); /* a move has the old address first */
+
+		if (size < RECORD_HEADER_SIZE || map->offset + (off_t)size > map->size)
 			break;
 		map->offset += (off_t)size;
-		for (int i = 0; moved && moved->address != elf_peek(&record, 32, 8); i++)
-			moved = i < MOST_SEARCHED ? moved->earlier : NULL;
-		if ((kind == LOAD && size > 56) || kind == MOVE)
+		if (kind == JIT_CODE_MOVE || (kind == JIT_CODE_LOAD && size > NAME_AT))
 			jit_load_add(origin, image,
-			             moved          ? moved->raw
-			             : kind == LOAD ? bytes + 56
-			                            : "",
-			             elf_peek(&record, 32 + 8 * kind, 8),
-			             elf_peek(&record, 40 + 8 * kind, 8),
-			             timed ? elf_peek(&record, 8, 8) : 0);
+			             kind == JIT_CODE_MOVE
+			                     ? jit_name_at(image, elf_peek(&record, ADDRESS_AT, 8))
+			                     : bytes + NAME_AT,
+			             elf_peek(&record, code_at, 8),
+			             elf_peek(&record, code_at + 8, 8),
+			             timed ? elf_peek(&record, TIME_AT, 8) : 0);
 	}
+	if (image->jit.ended && map->offset < map->size)
+		image->problem = "its jit-PID.dump ends inside a record; for .NET, set "
+		                 "DOTNET_PerfMapEnabled=3";
 }
 
 static int by_jit_start(const void *one, const void *other)
@@ -13881,7 +14157,7 @@ static int by_jit_place(const void *one, const void *other)
 static void jit_name_line(struct origin *origin, struct image *image, const struct jit_line *line)
 {
 	ranges_put(&image->names, line->start, line->size, line->start,
-	           name_new(origin, image, image->jit->text.items + line->name, line->start,
+	           name_new(origin, image, image->jit.map->text.items + line->name, line->start,
 	                    line->size),
 	           NULL);
 }
@@ -13889,7 +14165,7 @@ static void jit_name_line(struct origin *origin, struct image *image, const stru
 /* Where lines overlap, the later one holds. */
 static void jit_settle(struct origin *origin, struct image *image)
 {
-	struct jit_map *map = image->jit;
+	struct jit_map *map = image->jit.map;
 	__typeof__(map->lines) overlapping = { 0 };
 	uint64_t reach = 0;
 	size_t kept = 0;
@@ -13913,18 +14189,11 @@ static void jit_settle(struct origin *origin, struct image *image)
 
 static struct range *jit_function(struct origin *origin, struct image *image, uint64_t address)
 {
-	const struct jit_map *map = image->jit;
-	size_t low = 0,
-	       high = PMU_WITH_REPORT && !range_find(image->names, address) ? map->lines.count : 0;
+	const struct jit_map *map = image->jit.map;
+	size_t low = PMU_WITH_REPORT && !range_find(image->names, address)
+	                     ? COUNT_BELOW(map->lines, address)
+	                     : 0;
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (map->lines.items[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	if (low && address - map->lines.items[low - 1].start < map->lines.items[low - 1].size)
 		jit_name_line(origin, image, &map->lines.items[low - 1]);
 	return range_find(image->names, address);
@@ -13932,7 +14201,7 @@ static struct range *jit_function(struct origin *origin, struct image *image, ui
 
 static void jit_read_map(struct origin *origin, struct image *image, int fd)
 {
-	struct jit_map *map = image->jit;
+	struct jit_map *map = image->jit.map;
 	char tail[sizeof map->tail];
 	struct lines lines;
 	uint64_t start, size;
@@ -13941,7 +14210,7 @@ static void jit_read_map(struct origin *origin, struct image *image, int fd)
 	lseek(fd, memcmp(tail, map->tail, sizeof tail) == 0 ? map->offset : 0, SEEK_SET);
 	lines_start(&lines, fcntl(fd, F_DUPFD_CLOEXEC, 0));
 	for (const char *at; (at = lines_next(&lines));) {
-		if ((!map->ended && lines.unfinished) || !read_hex(&at, &start) ||
+		if ((!image->jit.ended && lines.unfinished) || !read_hex(&at, &start) ||
 		    !read_hex(&at, &size) || !size)
 			continue;
 		if (PMU_WITH_REPORT && !origin->live && map->text.count < INT32_MAX) {
@@ -13962,35 +14231,53 @@ static void jit_read_map(struct origin *origin, struct image *image, int fd)
 	jit_tail(map, fd, map->tail);
 }
 
+/* Why a map that is there is not to be used, or NULL. */
+static const char *jit_map_problem(const struct origin *origin, const struct jit_map *map,
+                                   const struct stat *status)
+{
+	if (!origin->paths.symfs && status->st_uid && status->st_uid != map->owner)
+		return "its perf-PID.map belongs to another user";
+	return modified(status) + SECOND < map->born
+	               ? "its perf-PID.map was left by an earlier process"
+	               : NULL;
+}
+
+static const char *why_no_jit_map(int error)
+{
+	if (error == ELOOP)
+		return "its perf-PID.map is a symbolic link";
+	if (error != ENOENT)
+		return intern(strerror(error));
+	return "it has no /tmp/perf-PID.map (node --perf-basic-prof; python -X perf; java "
+	       "-XX:+UnlockDiagnosticVMOptions "
+	       "-XX:+DumpPerfMapAtExit, or jcmd PID Compiler.perfmap)";
+}
+
+static int jit_open(const struct origin *origin, const struct jit_map *map)
+{
+	if (map->dump >= 0)
+		return map->dump;
+	if (map->tmp >= 0)
+		return open_beneath(map->tmp, brief("/perf-%d.map", map->pid), O_NOFOLLOW);
+	return open_beneath(map->root, brief("/tmp/perf-%d.map", map->pid),
+	                    origin->paths.symfs ? 0 : O_NOFOLLOW);
+}
+
 /* Reads what is new, and says whether there was any. A line without its newline may still be being
  * written, so it counts only once the process has ended. */
 static bool jit_read(struct origin *origin, struct image *image)
 {
-	struct jit_map *map = image->jit;
-	int fd = map->dump >= 0 ? map->dump
-	                        : open_beneath(map->tmp >= 0 ? map->tmp : map->root,
-	                                       brief("%s/perf-%d.map", map->tmp >= 0 ? "" : "/tmp",
-	                                             map->pid),
-	                                       symfs ? 0 : O_NOFOLLOW);
+	struct jit_map *map = image->jit.map;
+	int fd = jit_open(origin, map);
 	struct stat status;
 	bool fresh = false;
 
 	if (fd >= 0 && fstat(fd, &status) == 0) {
-		image->problem = !symfs && status.st_uid && status.st_uid != map->owner
-		                         ? "its perf-PID.map belongs to another user"
-		                 : modified(&status) + SECOND < map->born
-		                         ? "its perf-PID.map was left by an earlier process"
-		                         : NULL;
+		image->problem = jit_map_problem(origin, map, &status);
 		fresh = !image->problem && (map->modified != modified(&status) ||
-		                            map->size != status.st_size || map->ended);
+		                            map->size != status.st_size || image->jit.ended);
 	} else if (!map->size) {
-		image->problem = errno == ELOOP ? "its perf-PID.map is a symbolic link"
-		                 : errno != ENOENT
-		                         ? intern(strerror(errno))
-		                         : "it has no /tmp/perf-PID.map (node --perf-basic-prof; "
-		                           "python -X perf; java "
-		                           "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, "
-		                           "or jcmd PID Compiler.perfmap)";
+		image->problem = why_no_jit_map(errno);
 	}
 	if (fresh) {
 		map->modified = modified(&status);
@@ -14000,9 +14287,9 @@ static bool jit_read(struct origin *origin, struct image *image)
 		else
 			jit_read_map(origin, image, fd);
 	}
-	if (fd != map->dump || map->ended)
+	if (fd != map->dump || image->jit.ended)
 		close(fd);
-	if (map->ended) {
+	if (image->jit.ended) {
 		close(map->tmp);
 		map->tmp = map->dump = -1;
 	}
@@ -14016,6 +14303,7 @@ static bool jit_read(struct origin *origin, struct image *image)
 struct space {
 	struct range *mappings;
 	size_t users;
+	bool has_jit; /* some mapping is of no file */
 };
 
 /* A root directory, and the mount namespace that its mounts go with. */
@@ -14027,6 +14315,7 @@ struct root {
 
 struct process {
 	uint32_t pid, version;
+	uint32_t serial; /* of its first thread */
 	size_t tasks, exited_tasks;
 	uint64_t born;     /* the time of its fork or exec */
 	struct root *root; /* NULL unless it is known */
@@ -14038,6 +14327,7 @@ struct process {
 
 struct task {
 	uint32_t tid;
+	uint32_t serial; /* tells apart those that have had one tid; 0 if it was there before */
 	bool exited;
 	struct process *process;
 	const char *comm;
@@ -14045,13 +14335,15 @@ struct task {
 
 enum mode { MODE_KERNEL = PMU__RECORD_MISC_KERNEL, MODE_USER, MODE_OTHER };
 
-/* What a thread is doing. Recordings hold these numbers: the stack of a wait ends in one, as the address
- * of a frame in neither mode. So does running time that has no stack. */
-enum activity { ACTIVITY_UNKNOWN, ACTIVITY_BLOCKED, ACTIVITY_RUNNABLE, ACTIVITY_RUNNING };
-
-static const char *const activity_names[] = { [ACTIVITY_BLOCKED] = "[blocked]",
-	                                      [ACTIVITY_RUNNABLE] = "[runnable]",
-	                                      [ACTIVITY_RUNNING] = "[running]" };
+/* What a thread is doing, where no address tells. Recordings hold these numbers. */
+enum activity {
+	ACTIVITY_UNKNOWN,
+	ACTIVITY_BLOCKED,
+	ACTIVITY_RUNNABLE,
+	ACTIVITY_RUNNING,
+	ACTIVITY_SKID,
+	ACTIVITIES
+};
 
 /* An address, and all that has been worked out about it. */
 struct place {
@@ -14090,7 +14382,7 @@ struct model {
 	struct dict tasks, processes, roots;
 	struct process kernel, nobody;
 	struct task *recent[RECENT_TASKS];
-	uint32_t versions, exits[EXITS_KEPT], exit_count, exits_released;
+	uint32_t births, versions, exits[EXITS_KEPT], exit_count, exits_released;
 	struct place *cache;
 	VECTOR(struct image *) jits; /* whose maps may still grow */
 };
@@ -14101,10 +14393,10 @@ static void process_forget(struct model *model, struct process *process, uint64_
 		ranges_free(process->space->mappings);
 		free(process->space);
 	}
-	if (process->jit)
+	if (process->jit) {
 		process->jit->holds--;
-	if (process->jit && process->jit->jit)
-		process->jit->jit->ended = true;
+		process->jit->jit.ended = true;
+	}
 	process->space = NULL;
 	process->jit = NULL;
 	process->born = time;
@@ -14202,147 +14494,6 @@ static void task_exit(struct model *model, struct task *task)
 	}
 }
 
-static void task_fork(struct model *model, uint32_t pid, uint32_t tid, uint32_t parent_pid,
-                      uint32_t parent_tid, uint64_t time)
-{
-	const struct task *parent = task_get(model, parent_pid, parent_tid);
-	const struct process *from = parent->process;
-	struct task *task = tid == parent_tid ? NULL : task_get(model, pid, tid);
-
-	if (!task)
-		return;
-	task_set_comm(model, task, parent->comm);
-	task_set_exited(task, false);
-	if (task->process == from || pid != tid)
-		return;
-	process_forget(model, task->process, time);
-	process_set_root(task->process, from->root);
-	task->process->trusted = from->trusted;
-	task->process->space = from->space;
-	if (from->space)
-		from->space->users++;
-}
-
-/* Holds on to a live process's root, which its short-lived children then share. */
-static void process_find_root(struct model *model, struct process *process)
-{
-	const char *path = brief("%s/root", proc((int)process->pid));
-	const char *mounts = brief("%s/ns/mnt", proc((int)process->pid));
-	struct stat status, namespace = { 0 }, own = { 0 };
-
-	if (stat(path, &status) != 0)
-		return;
-	stat(mounts, &namespace);
-	uint64_t key[] = { status.st_dev, status.st_ino, namespace.st_ino };
-	struct root *root = dict_get(&model->roots, key, sizeof key, sizeof *root);
-	if (!root->fd) {
-		root->fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-		root->namespace_fd = open(mounts, O_RDONLY | O_CLOEXEC);
-	}
-	if (fstat(root->fd, &own) == 0 && own.st_ino == status.st_ino)
-		process_set_root(process, root);
-}
-
-static void process_map(struct model *model, struct process *process, uint64_t start, uint64_t size,
-                        uint64_t offset, struct image *image)
-{
-	struct space *space = process->space;
-
-	if (!space || space->users > 1) {
-		/* Forks multiply mappings. The other ranges are names, at most two for each. */
-		refuse_if(!model->origin.live &&
-		                  ranges_alive / 2 > (1 << 20) + model->origin.names_made,
-		          "the recording has more than 2,097,152 mappings at once");
-		process->space = allocate(sizeof *space);
-		*process->space = (struct space){ space ? ranges_copy(space->mappings) : NULL, 1 };
-		if (space)
-			space->users--;
-		if (model->origin.live)
-			process_find_root(model, process);
-	}
-	ranges_put(&process->space->mappings, start, size, start - offset, image,
-	           image ? &image->holds : NULL);
-	process->version = ++model->versions;
-}
-
-static void apply_mapping(struct model *model, const struct pmu__header *header,
-                          struct pmu__cursor body, uint64_t time)
-{
-	struct origin *origin = &model->origin;
-	uint32_t pid = pmu__u32(&body), tid = pmu__u32(&body);
-	uint64_t start = pmu__u64(&body), size = pmu__u64(&body), offset = pmu__u64(&body);
-	struct pmu__cursor file = pmu__part(&body, header->type == PMU__RECORD_MMAP2 ? 32 : 0);
-	const char *path = pmu__string(&body), *identity = "";
-	int mode = header->misc & PMU__RECORD_MISC_CPUMODE_MASK;
-
-	if (body.failed || header->misc & PMU__RECORD_MISC_MMAP_DATA || mode > MODE_USER)
-		return;
-	if (mode == MODE_KERNEL && pmu__starts(path, "[kernel.kallsyms]")) {
-		origin->kernel_anchor = intern(path + strlen("[kernel.kallsyms]"));
-		origin->kernel_anchor_address = offset;
-		return;
-	}
-	if (mode == MODE_KERNEL) {
-		if (*path == '[' || find_text(path, ".ko"))
-			process_map(model, &model->kernel, start, size, start,
-			            image_get(origin, IMAGE_KERNEL, path, "module"));
-		return;
-	}
-	if (header->misc & PMU__RECORD_MISC_MMAP_BUILD_ID) {
-		identity = build_id_text(pmu__slice(file, 4, (uint8_t)elf_peek(&file, 0, 1)));
-	} else if (pmu__take(&file, 8)) {
-		uint64_t inode = pmu__u64(&file), generation = pmu__u64(&file);
-
-		identity = inode ? brief("inode %" PRIu64 " %" PRIu64, inode, generation) : "";
-	}
-	enum image_kind kind = equal(path, "[vdso]") ? IMAGE_VDSO
-	                       : !*path || pmu__word_index("//anon /dev/zero* /anon_hugepage* "
-	                                                   "/SYSV* /memfd:* [heap] [stack* [anon*",
-	                                                   path) >= 0
-	                               ? IMAGE_JIT
-	                       : *path == '/' ? IMAGE_FILE
-	                                      : IMAGE_NONE;
-	/* A memfd may hold a whole program. */
-	if (kind == IMAGE_JIT && path[1] == 'm' && header->misc & PMU__RECORD_MISC_MMAP_BUILD_ID)
-		kind = IMAGE_FILE;
-	if (kind == IMAGE_VDSO)
-		identity = start >> 32 ? "64" : "32";
-	struct image *image = kind == IMAGE_JIT ? NULL : image_get(origin, kind, path, identity);
-	if (image && kind == IMAGE_FILE && image->problem && origin->live)
-		image->loaded = false; /* it may be back */
-	if (image && !image->mapped_at && origin->boot && time)
-		image->mapped_at = origin->boot + time;
-	struct task *task = task_get(model, pid, tid);
-
-	task_set_exited(task, false); /* a set-id exec is reported as an exit */
-	process_map(model, task->process, start, size, kind == IMAGE_FILE ? offset : 0, image);
-}
-
-/* Takes in a record that is not a sample. `body` has lost its trailer. */
-static void tasks_apply(struct model *model, const struct pmu__header *header,
-                        struct pmu__cursor body, uint64_t time)
-{
-	enum { FORK_OF_OLD_TASK = 1 << 13 }; /* perf made it up, and the mappings follow */
-
-	if (header->type == PMU__RECORD_MMAP || header->type == PMU__RECORD_MMAP2)
-		apply_mapping(model, header, body, time);
-	uint32_t pid = pmu__u32(&body), second = pmu__u32(&body);
-	if (header->type == PMU__RECORD_COMM) {
-		struct task *task = task_get(model, pid, second);
-
-		if (!model->without_comms)
-			task_set_comm(model, task, brief("%.64s", pmu__string(&body)));
-		task_set_exited(task, false);
-		if (header->misc & PMU__RECORD_MISC_COMM_EXEC)
-			process_forget(model, task->process, time);
-	}
-	uint32_t tid = pmu__u32(&body), parent = pmu__u32(&body);
-	if (header->type == PMU__RECORD_FORK && !body.failed && !(header->misc & FORK_OF_OLD_TASK))
-		task_fork(model, pid, tid, second, parent, time);
-	if (header->type == PMU__RECORD_EXIT && !body.failed)
-		task_exit(model, task_get(model, pid, tid));
-}
-
 /* A mapped file whose path matches, or NULL. */
 static const char *mapped_file(const struct range *mappings, const char *pattern)
 {
@@ -14382,23 +14533,234 @@ static struct image *process_jit(struct origin *origin, struct process *process)
 
 	if (process->jit)
 		return process->jit;
-	process->jit = image_get(origin, IMAGE_JIT, brief("/tmp/perf-%d.map", pid),
-	                         brief("pid %d %" PRIu64, pid, process->born));
+	process->jit =
+	        image_get(origin, IMAGE_JIT, brief("/tmp/perf-%d.map", pid),
+	                  (struct identity){ .number = process->pid, .generation = process->born });
 	process->jit->holds++;
-	process->jit->unframed = mapped_file(process->space->mappings, "*/libjvm.so") &&
-	                         !jvm_keeps_frames(origin, pid);
+	process->jit->jit.unframed = mapped_file(process->space->mappings, "*/libjvm.so") &&
+	                             !jvm_keeps_frames(origin, pid);
 	return process->jit;
+}
+
+static void task_fork(struct model *model, uint32_t pid, uint32_t tid, uint32_t parent_pid,
+                      uint32_t parent_tid, uint64_t time)
+{
+	const struct task *parent = task_get(model, parent_pid, parent_tid);
+	struct process *from = parent->process;
+	struct task *task = tid == parent_tid ? NULL : task_get(model, pid, tid);
+
+	if (!task)
+		return;
+	task_set_comm(model, task, parent->comm);
+	task_set_exited(task, false);
+	task->serial = ++model->births;
+	if (task->process == from || pid != tid)
+		return;
+	process_forget(model, task->process, time);
+	process_set_root(task->process, from->root);
+	task->process->trusted = from->trusted;
+	task->process->serial = task->serial;
+	task->process->space = from->space;
+	if (!from->space)
+		return;
+	from->space->users++;
+	if (!from->space->has_jit)
+		return;
+	struct image *own = process_jit(&model->origin, task->process);
+
+	if (!own->jit.parent) {
+		own->jit.parent = process_jit(&model->origin, from);
+		own->jit.parent->holds++;
+	}
+}
+
+/* Holds on to a live process's root, which its short-lived children then share. */
+static void process_find_root(struct model *model, struct process *process)
+{
+	const char *path = brief("%s/root", proc((int)process->pid));
+	const char *mounts = brief("%s/ns/mnt", proc((int)process->pid));
+	struct stat status, namespace = { 0 }, own = { 0 };
+
+	if (stat(path, &status) != 0)
+		return;
+	stat(mounts, &namespace);
+	uint64_t key[] = { status.st_dev, status.st_ino, namespace.st_ino };
+	struct root *root = dict_get(&model->roots, key, sizeof key, sizeof *root);
+	if (!root->fd) {
+		root->fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+		root->namespace_fd = open(mounts, O_RDONLY | O_CLOEXEC);
+	}
+	if (fstat(root->fd, &own) == 0 && own.st_ino == status.st_ino)
+		process_set_root(process, root);
+}
+
+static void process_map(struct model *model, struct process *process, uint64_t start, uint64_t size,
+                        uint64_t offset, struct image *image)
+{
+	struct space *space = process->space;
+
+	if (!space || space->users > 1) {
+		/* Forks multiply mappings. The other ranges are names, at most two for each. */
+		refuse_if(!model->origin.live &&
+		                  ranges_alive / 2 > (1 << 20) + model->origin.names_made,
+		          "the recording has more than 2,097,152 mappings at once");
+		process->space = allocate(sizeof *space);
+		*process->space = (struct space){ space ? ranges_copy(space->mappings) : NULL, 1,
+			                          space && space->has_jit };
+		if (space)
+			space->users--;
+		if (model->origin.live)
+			process_find_root(model, process);
+	}
+	ranges_put(&process->space->mappings, start, size, start - offset, image,
+	           image ? &image->holds : NULL);
+	process->space->has_jit |= !image;
+	process->version = ++model->versions;
+}
+
+/* A range of executable memory, as the kernel or /proc tells of it. */
+struct mapping {
+	uint64_t start, size, offset;
+	const char *path;
+	struct identity identity;
+};
+
+static enum image_kind mapping_kind(const struct mapping *mapping)
+{
+	static const char anonymous[][15] = { "//anon",  "/dev/zero", "/anon_hugepage", "/SYSV",
+		                              "/memfd:", "[heap]",    "[stack",         "[anon" };
+	const char *path = mapping->path;
+
+	if (equal(path, "[vdso]"))
+		return IMAGE_VDSO;
+	if (pmu__starts(path, "/memfd:") &&
+	    mapping->identity.build_id) /* it holds a whole program */
+		return IMAGE_FILE;
+	EACH_OF (start, anonymous)
+		if (!*path || pmu__starts(path, *start))
+			return IMAGE_JIT;
+	return *path == '/' ? IMAGE_FILE : IMAGE_NONE;
+}
+
+static void map_in_kernel(struct model *model, const struct mapping *mapping)
+{
+	const char *path = mapping->path;
+
+	if (pmu__starts(path, "[kernel.kallsyms]")) {
+		model->origin.kernel_anchor = intern(path + strlen("[kernel.kallsyms]"));
+		model->origin.kernel_anchor_address = mapping->offset;
+	} else if (*path == '[' || find_text(path, ".ko")) {
+		process_map(model, &model->kernel, mapping->start, mapping->size, mapping->start,
+		            image_plain(&model->origin, IMAGE_KERNEL, path));
+	}
+}
+
+static void map_in_task(struct model *model, struct task *task, struct mapping mapping,
+                        uint64_t time)
+{
+	struct origin *origin = &model->origin;
+	enum image_kind kind = mapping_kind(&mapping);
+
+	if (kind == IMAGE_VDSO)
+		mapping.identity = (struct identity){ .number = mapping.start >> 32 ? 64 : 32 };
+	struct image *image =
+	        kind == IMAGE_JIT ? NULL : image_get(origin, kind, mapping.path, mapping.identity);
+
+	if (kind == IMAGE_FILE && image->problem && origin->live)
+		image->loaded = false; /* it may be back */
+	if (image && !image->mapped_at && origin->boot && time)
+		image->mapped_at = origin->boot + time;
+	task_set_exited(task, false); /* a set-id exec is reported as an exit */
+	process_map(model, task->process, mapping.start, mapping.size,
+	            kind == IMAGE_FILE ? mapping.offset : 0, image);
+}
+
+static void apply_mapping(struct model *model, const struct pmu__header *header,
+                          struct pmu__cursor body, uint64_t time)
+{
+	enum {
+		FILE_FIELDS = 32,
+		BUILD_ID_AT = 4,
+		INODE_AT = 8,
+		GENERATION_AT = 16
+	}; /* of an MMAP2 record */
+	int mode = header->misc & PMU__RECORD_MISC_CPUMODE_MASK;
+	uint32_t pid = pmu__u32(&body), tid = pmu__u32(&body);
+	struct mapping mapping = { .start = pmu__u64(&body) };
+
+	mapping.size = pmu__u64(&body);
+	mapping.offset = pmu__u64(&body);
+	struct pmu__cursor file =
+	        pmu__part(&body, header->type == PMU__RECORD_MMAP2 ? FILE_FIELDS : 0);
+
+	mapping.path = pmu__string(&body);
+	if (body.failed || header->misc & PMU__RECORD_MISC_MMAP_DATA || mode > MODE_USER)
+		return;
+	if (header->misc & PMU__RECORD_MISC_MMAP_BUILD_ID)
+		mapping.identity.build_id = build_id_text(
+		        pmu__slice(file, BUILD_ID_AT, (uint8_t)elf_peek(&file, 0, 1)));
+	else if ((mapping.identity.number = elf_peek(&file, INODE_AT, 8)))
+		mapping.identity.generation = elf_peek(&file, GENERATION_AT, 8);
+	if (mode == MODE_KERNEL)
+		map_in_kernel(model, &mapping);
+	else
+		map_in_task(model, task_get(model, pid, tid), mapping, time);
+}
+
+/* A BPF program that is loaded may take the addresses of one that has gone. */
+static void apply_kernel_symbol(struct origin *origin, struct pmu__cursor body)
+{
+	enum { PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER = 1 };
+	struct image *kernel = kernel_image(origin);
+	uint64_t address = pmu__u64(&body), size = pmu__u32(&body);
+
+	pmu__u16(&body);
+	if (!(pmu__u16(&body) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER) && !body.failed)
+		name_put(origin, &kernel->names, address,
+		         name_new(origin, kernel, pmu__string(&body), address, size), address);
+	origin->names_version++;
+}
+
+/* Takes in a record that is not a sample. `body` has lost its trailer. */
+static void tasks_apply(struct model *model, const struct pmu__header *header,
+                        struct pmu__cursor body, uint64_t time)
+{
+	enum { FORK_OF_OLD_TASK = 1 << 13 }; /* perf made it up, and the mappings follow */
+
+	if (header->type == PMU__RECORD_MMAP || header->type == PMU__RECORD_MMAP2)
+		apply_mapping(model, header, body, time);
+	if (header->type == PMU__RECORD_KSYMBOL)
+		apply_kernel_symbol(&model->origin, body);
+	uint32_t pid = pmu__u32(&body), second = pmu__u32(&body);
+	if (header->type == PMU__RECORD_COMM) {
+		struct task *task = task_get(model, pid, second);
+
+		if (!model->without_comms)
+			task_set_comm(model, task, brief("%.64s", pmu__string(&body)));
+		task_set_exited(task, false);
+		if (header->misc & PMU__RECORD_MISC_COMM_EXEC)
+			process_forget(model, task->process, time);
+	}
+	uint32_t tid = pmu__u32(&body), parent = pmu__u32(&body);
+	if (header->type == PMU__RECORD_FORK && !body.failed && !(header->misc & FORK_OF_OLD_TASK))
+		task_fork(model, pid, tid, second, parent, time);
+	if (header->type == PMU__RECORD_EXIT && !body.failed)
+		task_exit(model, task_get(model, pid, tid));
 }
 
 static void place_name_activity(struct origin *origin, struct place *place, enum activity activity)
 {
-	struct image *image = activity == ACTIVITY_RUNNING
-	                              ? image_get(origin, IMAGE_NONE, "[running]", "")
-	                              : image_get(origin, IMAGE_WAIT, "[waiting]", "");
+	static const char names[][11] = { [ACTIVITY_BLOCKED] = "[blocked]",
+		                          [ACTIVITY_RUNNABLE] = "[runnable]",
+		                          [ACTIVITY_RUNNING] = "[running]",
+		                          [ACTIVITY_SKID] = "[skid]" };
+	bool waits = activity == ACTIVITY_BLOCKED || activity == ACTIVITY_RUNNABLE;
+	struct image *image = waits ? image_plain(origin, IMAGE_WAIT, "[waiting]")
+	                            : image_plain(origin, IMAGE_NONE, names[activity]);
 
 	if (!range_find(image->names, activity))
 		name_put(origin, &image->names, activity,
-		         name_new(origin, image, activity_names[activity], activity, 1), activity);
+		         name_new(origin, image, names[activity], activity, 1), activity);
 	place->image = image;
 	place->function = range_find(image->names, activity);
 	place->looked_up = true;
@@ -14410,21 +14772,26 @@ static void place_fill(struct model *model, struct place *place, struct process 
 	struct origin *origin = &model->origin;
 	const struct range *mapping =
 	        process->space ? range_find(process->space->mappings, ip) : NULL;
-	/* Skid can give a user's address the kernel's mode. */
-	bool in_kernel = process == &model->kernel && ip >= origin->kernel_anchor_address / 2;
 
 	free(place->text);
 	*place = (struct place){ .ip = ip,
-		                 .offset = mapping && mapping->value ? ip - mapping->base : ip,
+		                 .offset = ip,
 		                 .process_version = process->version,
 		                 .names_version = origin->names_version,
 		                 .mapping = mapping };
-	place->image = mapping ? (mapping->value ? mapping->value : process_jit(origin, process))
-	               : in_kernel ? kernel_image(origin)
-	                           : image_get(origin, IMAGE_NONE, "[unknown]", "");
-	if ((PMU_WITH_WAITS || PMU_WITH_REPORT) && process == &model->nobody &&
-	    ip >= ACTIVITY_BLOCKED && ip <= ACTIVITY_RUNNING)
+	if (mapping && mapping->value) {
+		place->image = mapping->value;
+		place->offset = ip - mapping->base;
+	} else if (mapping) {
+		place->image = process_jit(origin, process);
+	} else if (process == &model->kernel && ip >= origin->kernel_anchor_address / 2) {
+		place->image =
+		        kernel_image(origin); /* skid can give a user's address the kernel's mode */
+	} else if (process == &model->nobody && ip && ip < ACTIVITIES) {
 		place_name_activity(origin, place, (enum activity)ip);
+	} else {
+		place->image = image_plain(origin, IMAGE_NONE, "[unknown]");
+	}
 }
 
 /* The result lasts until the next call. */
@@ -14459,12 +14826,14 @@ static void jit_start(struct model *model, struct image *image, const struct pro
                       uint64_t born)
 {
 	struct origin *origin = &model->origin;
-	int pid = (int)process->pid;
-	struct jit_map *map = image->jit = allocate(sizeof *map);
-	bool here = !symfs && is_this_machine(origin, false); /* the process may still be there */
+	int pid = (int)image->identity.number;
+	struct jit_map *map = image->jit.map = allocate(sizeof *map);
+	bool here = !origin->paths.symfs &&
+	            is_this_machine(origin, false); /* the process may still be there */
 	const char *last = here ? strrchr(task_status(pid, "NSpid:"), '\t') : NULL;
-	const char *users = origin->live || last ? strchr(task_status(pid, "Uid:"), '\t')
-	                                         : NULL; /* the effective one */
+	const char *users = origin->live || last
+	                            ? strchr(task_status((int)process->pid, "Uid:"), '\t')
+	                            : NULL; /* the effective one */
 	const char *dump =
 	        PMU_WITH_JITDUMP ? mapped_file(process->space->mappings, "*/jit-*.dump") : NULL;
 
@@ -14479,8 +14848,8 @@ static void jit_start(struct model *model, struct image *image, const struct pro
 	map->pid = last ? (int)number_or(last + 1, 0) : pid;
 	map->owner = users ? (uid_t)number_or(users + 1, 0) : origin->owner;
 	map->born = born;
-	map->ended = !origin->live;
-	if (symfs || !origin->host || is_this_machine(origin, false))
+	image->jit.ended |= !origin->live;
+	if (origin->paths.symfs || !origin->host || is_this_machine(origin, false))
 		jit_read(origin, image);
 	else
 		image->problem =
@@ -14496,16 +14865,41 @@ static struct range *name_from_kallsyms(struct model *model, struct place *place
 	return kernel_function(&model->origin, place->ip);
 }
 
+static struct range *jit_look_up(struct model *model, struct image *image,
+                                 const struct process *process, uint64_t address)
+{
+	uint64_t born = image->identity.generation;
+
+	if (!image->jit.map)
+		jit_start(model, image, process,
+		          model->origin.boot && born ? model->origin.boot + born : 0);
+	if (PMU_WITH_JITDUMP)
+		jit_catch_up(&model->origin);
+	return jit_function(&model->origin, image, address);
+}
+
+/* A forked child runs code that only its parent has listed. */
 static struct range *name_from_jit_map(struct model *model, struct place *place,
                                        const struct process *process)
 {
-	if (!place->image->jit)
-		jit_start(model, place->image, process,
-		          model->origin.boot && process->born ? model->origin.boot + process->born
-		                                              : 0);
-	if (PMU_WITH_JITDUMP)
-		jit_catch_up(&model->origin);
-	return jit_function(&model->origin, place->image, place->offset);
+	enum { MOST_ANCESTORS = 8 };
+	struct image *own = place->image, *image = own;
+	struct range *function = jit_look_up(model, own, process, place->offset);
+
+	for (int i = 0; !function && i < MOST_ANCESTORS && (image = image->jit.parent); i++)
+		function = jit_look_up(model, image, process, place->offset);
+	if (!function || image == own)
+		return function;
+	const struct name *theirs = function->value;
+	struct name *copy =
+	        name_new(&model->origin, own, theirs->raw, theirs->address, theirs->size);
+
+	if (!range_find(own->names, function->start) && !range_find(own->names, function->end - 1))
+		ranges_put(&own->names, function->start, function->end - function->start,
+		           function->base, copy, &copy->holds);
+	else
+		ranges_put(&own->names, place->offset, 1, function->base, copy, &copy->holds);
+	return range_find(own->names, place->offset);
 }
 
 static struct range *name_from_symbols(struct model *model, struct place *place,
@@ -14607,9 +15001,9 @@ static bool image_is_unmapped(const struct image *image)
 {
 	struct stat unused;
 
-	return access(brief("%s/map_files", proc(image->pid)), F_OK) == 0 &&
-	       lstat(brief("%s/map_files/%" PRIx64 "-%" PRIx64, proc(image->pid), image->start,
-	                   image->end),
+	return access(brief("%s/map_files", proc(image->watch.pid)), F_OK) == 0 &&
+	       lstat(brief("%s/map_files/%" PRIx64 "-%" PRIx64, proc(image->watch.pid),
+	                   image->watch.start, image->watch.end),
 	             &unused) != 0 &&
 	       errno == ENOENT;
 }
@@ -14627,14 +15021,14 @@ static void images_release(struct origin *origin, bool thorough)
 		struct image *image = *item;
 		struct stat status = { .st_nlink = 1 };
 
-		if (image->holds || !image->held_at)
-			image->held_at = time;
+		if (image->holds || !image->watch.held_at)
+			image->watch.held_at = time;
 		if ((image->kind != IMAGE_FILE && image->kind != IMAGE_JIT) ||
 		    (image->holds && !thorough))
 			continue;
-		bool usable = image_is_intact(image, &status) && image->fd && status.st_nlink;
+		bool usable = image_is_intact(image, &status) && image->watch.fd && status.st_nlink;
 		if (!image->holds &&
-		    (!usable || ++idle > MOST_IDLE || time > image->held_at + 2 * SECOND))
+		    (!usable || ++idle > MOST_IDLE || time > image->watch.held_at + 2 * SECOND))
 			image_drop(origin, image);
 		else if (!status.st_nlink && image->holds == 1 && image_is_unmapped(image))
 			image_unload(image);
@@ -14647,9 +15041,6 @@ static void images_release(struct origin *origin, bool thorough)
  * One that could not be finished ends in its enum stack_end, where no code can be. */
 
 enum { CHAIN_LIMIT = 2 * STACK_LIMIT, KERNEL_CHAIN_LIMIT = 127 };
-
-/* Marks the frame of an enum activity. To perf it is PERF_CONTEXT_HV. */
-#define CONTEXT_ACTIVITY ((uint64_t)-32)
 
 /* The kernel copies only as much stack as there is, but takes the whole size in the ring. The most
  * is just short of what would make it shorten some copies. */
@@ -14686,7 +15077,7 @@ static bool find_code(const struct address_space *space, uint64_t address, struc
 		return false;
 	place_load(&model->origin, place, process);
 	*code = (struct code){
-		NULL, address, image->path, false, image->kind == IMAGE_JIT, image->unframed
+		NULL, address, image->path, false, image->kind == IMAGE_JIT, image->jit.unframed
 	};
 	if (code->jit ? model->origin.live
 	              : elf_address(&image->binary.elf, place->offset, &code->address))
@@ -14788,8 +15179,8 @@ struct stack_tally {
 static inline void stack_tally_add(struct stack_tally *tally, const struct chain *chain,
                                    uint64_t weight)
 {
-	if (chain->count == 2 && *chain->items == CONTEXT_ACTIVITY && chain->end == STACK_COMPLETE)
-		return; /* only [running] or [runnable], which is no stack at all */
+	if (!chain->count && chain->end == STACK_COMPLETE)
+		return; /* an activity alone, which has no stack at all */
 	tally->samples++;
 	tally->whole += chain->end == STACK_COMPLETE;
 	tally->weight += weight;
@@ -14898,13 +15289,6 @@ static const char *coverage_text(const struct accounts *accounts, uint64_t sampl
 
 enum { FEWEST_SAMPLES = 10 };
 
-/* "" unless the samples are only a choice among the events, and too few. */
-static const char *scarcity_text(const struct pmu__attr *attr, uint64_t samples)
-{
-	return samples < FEWEST_SAMPLES && attr->sample_period != 1 ? "; too few for a profile"
-	                                                            : "";
-}
-
 /* The samples of one event. */
 struct series {
 	const char *name;
@@ -14928,6 +15312,14 @@ struct series {
 	} taken;
 	unsigned column; /* in a table */
 };
+
+/* "" unless the samples are only a choice among the events, and too few. Waits are all there, or summed. */
+static const char *scarcity_text(const struct series *series, uint64_t samples)
+{
+	return samples < FEWEST_SAMPLES && series->attr.sample_period != 1 && !series->is_wait
+	               ? "; too few for a profile"
+	               : "";
+}
 
 static bool is_clock_attr(const struct pmu__attr *attr)
 {
@@ -14963,41 +15355,132 @@ static void stacks_judge(const struct series *series, const struct stack_tally *
 /* What views are made from: a model, and what is known against it. */
 struct dataset {
 	struct model model;
-	const char *path; /* NULL if it is live */
+	const char *path;     /* NULL if it is live */
+	bool is_own;          /* pmu has made it, so it has its names and its accounts */
+	bool has_source;      /* addr2line has answered */
+	uint64_t time_of_day; /* at which it began; 0 if it does not tell */
 	findings findings;
 	struct dict thread_totals; /* from record -s */
 };
+
+/* For a model that is known to be a dataset's. */
+static struct dataset *dataset_of(struct model *model)
+{
+	return (struct dataset *)model;
+}
 
 static void dataset_note(struct dataset *data, enum rule_number rule, const char *cause)
 {
 	findings_add(&data->findings, finding_of(rule, cause));
 }
 
+/* What a sample of a waiting thread tells of the waits that it stands for. */
+struct wait_details {
+	uint8_t call;   /* the system call's position in WAITING_CALLS, from 1; or 0 */
+	uint32_t count; /* 0 if it is not known */
+	uint32_t longest_us;
+};
+
 /* One sample, with what the model knows of it. */
-struct sighting {
+struct resolved_sample {
 	struct series *series;
 	const struct pmu__sample *sample;
 	struct task *task;
 	const struct chain *chain; /* NULL if it has none, or none is wanted */
 	enum mode mode;
 	uint16_t misc; /* of its record */
+	enum activity
+	        activity; /* unless it is ACTIVITY_UNKNOWN, it stands in for the sample's address */
+	struct wait_details wait;
+	bool is_piece; /* of a long wait, which is counted as a sample with its last piece */
 };
+
+/* Where a sample fell. */
+PMU__INLINE struct place *sample_place(struct model *model, const struct resolved_sample *seen)
+{
+	return locate(model, seen->task->process,
+	              seen->activity ? seen->activity : seen->sample->ip, seen->mode);
+}
+
+/* An overflow's interrupt comes late, at times only in the kernel, though the event leaves that out. Such a
+ * sample goes to the user's address if its chain has that, and else to [skid]. */
+static __attribute__((noinline)) void sample_undo_skid(struct resolved_sample *seen,
+                                                       struct pmu__sample *sample)
+{
+	const struct chain *chain = seen->chain;
+
+	if (chain && chain->count > 1 && *chain->items == PMU__CONTEXT_USER) {
+		sample->ip = chain->items[1];
+		seen->misc = seen->mode = MODE_USER;
+	} else {
+		seen->activity = ACTIVITY_SKID;
+		seen->misc = seen->mode = MODE_OTHER;
+	}
+}
+
+PMU__INLINE bool sample_has_skidded(const struct resolved_sample *seen)
+{
+	return seen->mode == MODE_KERNEL && seen->series->attr.flags & PMU__EXCLUDE_KERNEL &&
+	       seen->series->attr.type != PMU__TYPE_TRACEPOINT;
+}
+
+/* The system calls in which a thread can wait. Recordings hold their positions, so a new one goes last. */
+/* clang-format off */
+#define WAITING_CALLS(X) \
+	X(read) X(write) X(readv) X(writev) X(pread64) X(pwrite64) X(preadv) X(pwritev) X(openat) X(close) \
+	X(fsync) X(fdatasync) X(sync) X(syncfs) X(msync) X(flock) X(ioctl) X(sendfile) X(splice) X(futex) \
+	X(nanosleep) X(clock_nanosleep) X(ppoll) X(pselect6) X(epoll_pwait) X(wait4) X(waitid) X(clone) \
+	X(rt_sigsuspend) X(rt_sigtimedwait) X(accept4) X(connect) X(recvfrom) X(recvmsg) X(sendto) X(sendmsg) \
+	X(io_getevents) X(poll) X(select) X(epoll_wait) X(pause) X(vfork) X(open) X(accept) X(fcntl)
+/* clang-format on */
+#define CALL_WORD(name) #name " "
+
+/* The system call of a kernel function such as __arm64_sys_read, or NULL. */
+static const char *call_of_kernel_function(const char *name)
+{
+	const char *call = find_text(name, "_sys_");
+
+	if (pmu__starts(name, "sys_"))
+		return name + strlen("sys_");
+	return call && pmu__starts(name, "__") ? call + strlen("_sys_") : NULL;
+}
 
 /* ==== 74. The profile ===================================================
  * One tree of interned frames, which every view walks. It grows with distinct stacks, not samples. */
 
-enum key {
-	KEY_COMM,
-	KEY_PID,
-	KEY_TID,
-	KEY_CPU,
-	KEY_DADDR,
-	KEY_DSO,
-	KEY_SYM,
-	KEY_ADDR,
-	KEY_SRCLINE,
-	KEYS
+struct profile;
+struct frame;
+
+/* What the rest of the profile and the views need to know of a sort key. */
+enum key_trait {
+	KEY_IS_COMM = 1 << 0,
+	KEY_IS_PROCESS = 1 << 1, /* with the next: its value is a serial number above the id */
+	KEY_IS_THREAD = 1 << 2,
+	KEY_IS_FUNCTION = 1 << 3,
+	KEY_IS_TIME = 1 << 4,
+	KEY_IS_FIELD = 1 << 5,   /* of a tracepoint */
+	KEY_IS_LONG = 1 << 6,    /* its column is the last to be narrowed */
+	KEY_BY_ADDRESS = 1 << 7, /* it needs a frame for each instruction */
+	KEY_NEEDS_STACK = 1 << 8,
+	KEY_VARIES = 1 << 9, /* among the samples of one comm; keys_choose works this out */
 };
+
+/* How a view shows what `of_sample` gives. */
+enum key_form { KEY_TEXT /* an interned string */, KEY_NUMBER, KEY_ADDRESS, KEY_TIMESTAMP };
+
+/* A column of the table: a row of SORT_KEYS. It has one of the two functions. */
+struct sort_key {
+	const char *name;
+	uint64_t (*of_sample)(struct profile *profile, const struct resolved_sample *seen,
+	                      const char *name);
+	const char *(*of_frame)(struct profile *profile,
+	                        struct frame *frame); /* gives an interned string */
+	uint16_t traits;
+	uint8_t form;
+	uint8_t needs; /* a bit of sample_type, or 0 */
+};
+
+enum { MOST_KEYS = 12 };
 
 /* What makes two frames one. */
 enum grain {
@@ -15006,17 +15489,27 @@ enum grain {
 	GRAIN_NAME,
 };
 
+/* Names, set apart by commas; each may be a glob. */
+struct name_list {
+	const char *names; /* NULL if there is no list */
+	uint64_t matched;  /* a bit for each of the first names that has matched */
+};
+
 /* Which samples a profile takes, and what it tells apart. */
 struct profile_wanted {
-	const char *event, *comms, *dsos, *symbols, *pids, *tids, *cpus;
+	const char *event, *pids, *tids, *cpus;
+	struct name_list comms, dsos, symbols, focus, ignore;
 	uint64_t from, until;
 	bool from_start; /* those count from the first sample */
-	enum key keys[KEYS];
+
+	struct sort_key keys[MOST_KEYS];
 	size_t key_count;
-	unsigned key_set;
+	unsigned traits;  /* of all the keys */
+	uint64_t quantum; /* of the key `time` */
 	enum grain grain;
 	bool stacks, from_leaf;
 	bool hidden_leaves; /* a sample counts for its callers, though its own function is hidden */
+	bool names_calls;   /* waits in different calls stay apart */
 };
 
 /* What a view does not tell apart is left as zeros, and so merges. */
@@ -15028,6 +15521,7 @@ struct frame {
 	enum image_kind kind;
 	uint32_t hidden; /* by --dsos or --symbols */
 
+	bool focused, ignored; /* by --focus and --ignore */
 	uint64_t size;
 	const char *line;
 	struct node *node; /* the last one taken, in a profile without stacks */
@@ -15036,10 +15530,9 @@ struct frame {
 /* What the samples under one root share. */
 struct context {
 	struct series *series;
-	const char *comm;
-	uint64_t address;
-	uint32_t pid, tid, cpu, unused; /* a key has no padding */
-
+	const char *call; /* NULL unless the profile names calls */
+	uint64_t values
+	        [MOST_KEYS]; /* of the keys that come from the sample; the rest of the key ends with those */
 	const char *owner; /* the latest name of that thread or process */
 };
 
@@ -15048,12 +15541,14 @@ struct node {
 	const void *what; /* a root's context; else a frame */
 
 	uint64_t period, samples;
+	uint32_t waits, longest_us;
 	struct node *child;
 	struct row *row;
 
 	/* Only in a profile with stacks */
 	uint64_t total, total_samples;
-	uint64_t waiting; /* of the total */
+	uint64_t waiting;               /* of the total */
+	uint64_t old_period, old_total; /* in the recording of --diff */
 	struct node *sibling;
 };
 
@@ -15068,26 +15563,31 @@ struct profile {
 	size_t stack_bytes;
 };
 
-static inline bool has_key(const struct profile *profile, enum key key)
+/* False if there is no list. A C++ name may hold commas and stars itself, so each item is first taken as it is. */
+static bool is_listed(struct name_list *list, const char *name)
 {
-	return profile->wanted.key_set >> key & 1;
-}
+	size_t length = list->names ? strlen(name) : 0;
+	bool listed = false;
+	uint64_t bit = 1;
 
-static bool is_listed(const char *list, const char *name)
-{
-	size_t length = list ? strlen(name) : 0;
-
-	for (const char *at = list; at; at = strchr(at, ',')) {
+	for (const char *at = list->names; at; at = strchr(at, ','), bit <<= 1) {
 		at += strspn(at, ", ");
-		if (strncmp(at, name, length) == 0 &&
-		    strchr(",", at[length + strspn(at + length, " ")]))
-			return true;
+		size_t own = strcspn(at, ",");
+
+		while (own && at[own - 1] == ' ')
+			own--;
+		if ((strncmp(at, name, length) == 0 &&
+		     strchr(",", at[length + strspn(at + length, " ")])) ||
+		    (own && glob_matches(at, own, name))) {
+			list->matched |= bit;
+			listed = true;
+		}
 	}
-	return !list;
+	return listed;
 }
 
 /* A function goes by any of the names that its file has for it. */
-static bool is_function_listed(const char *list, const struct name *name, struct image *image)
+static bool is_function_listed(struct name_list *list, const struct name *name, struct image *image)
 {
 	uint64_t thumb_bit = image->binary.elf.machine == ELF_ARM;
 	struct function function;
@@ -15133,11 +15633,18 @@ static struct frame *frame_named(struct profile *profile, struct name *name, str
 		key.dso = string_retire(&profile->model->origin, intern(image->name));
 	if (grain == GRAIN_NAME && !name && image->kind != IMAGE_NONE)
 		key.sym = intern(*image->name == '[' ? image->name : brief("[%s]", image->name));
-	key.hidden = !(is_listed(profile->wanted.symbols, key.sym) ||
-	               (name && is_function_listed(profile->wanted.symbols, name, image))) ||
-	             !(is_listed(profile->wanted.dsos, image->name) ||
-	               is_listed(profile->wanted.dsos, image->path));
+	struct profile_wanted *wanted = &profile->wanted;
+
+	if (wanted->symbols.names)
+		key.hidden = !is_listed(&wanted->symbols, key.sym) &&
+		             !(name && is_function_listed(&wanted->symbols, name, image));
+	if (wanted->dsos.names && !is_listed(&wanted->dsos, image->name) &&
+	    !is_listed(&wanted->dsos, image->path))
+		key.hidden = true;
 	struct frame *frame = frame_get(profile, key);
+
+	frame->focused = is_listed(&wanted->focus, key.sym) | (key.outer && key.outer->focused);
+	frame->ignored = is_listed(&wanted->ignore, key.sym) | (key.outer && key.outer->ignored);
 	frame->size = name ? name->size : 0;
 	return frame;
 }
@@ -15151,10 +15658,9 @@ static struct frame *frame_of(struct profile *profile, struct place *place,
 	struct frame key = { .kind = image->kind };
 
 	if (!name)
-		(image->kind == IMAGE_KERNEL ? kernel_image(&profile->model->origin) : image)
-		        ->missed = true;
-	bool by_address = has_key(profile, KEY_ADDR) || has_key(profile, KEY_SRCLINE);
-	if (by_address || profile->wanted.symbols)
+		image_or_kernel(&profile->model->origin, image)->use.missed = true;
+	bool by_address = profile->wanted.traits & KEY_BY_ADDRESS;
+	if (by_address || profile->wanted.symbols.names)
 		place_load(&profile->model->origin, place, process);
 	if (by_address) {
 		key.image = image;
@@ -15189,7 +15695,7 @@ static const struct context *node_context(const struct node *node)
 }
 
 /* Time, CPUs and the event choose what the shares are of. */
-static bool is_chosen(const struct profile *profile, const struct sighting *seen)
+static bool is_chosen(const struct profile *profile, const struct resolved_sample *seen)
 {
 	const struct profile_wanted *wanted = &profile->wanted;
 	uint64_t time = seen->sample->time;
@@ -15200,89 +15706,143 @@ static bool is_chosen(const struct profile *profile, const struct sighting *seen
 	       (!wanted->event || pmu__match(wanted->event, seen->series->name));
 }
 
-/* The other filters only hide. */
-static bool is_task_shown(const struct profile_wanted *wanted, const struct sighting *seen)
+/* The next frame of a sample's chain, going outwards; or NULL. */
+static struct frame *frame_next(struct profile *profile, const struct resolved_sample *seen,
+                                struct step *step)
 {
-	return (!wanted->comms || is_listed(wanted->comms, task_comm(seen->task))) &&
+	if (!seen->chain || !chain_step(seen->chain, step))
+		return NULL;
+	struct place *place = locate(profile->model, seen->task->process,
+	                             step->address - step->is_return, step->mode);
+
+	return place->user ? place->user : frame_of(profile, place, seen->task->process);
+}
+
+/* What a blocked thread is in: a system call, by the recorder's word or by the kernel's frames; else its
+ * innermost user function. The result is interned. */
+static const char *call_of(struct profile *profile, const struct resolved_sample *seen)
+{
+	struct step step = { .mode = seen->mode, .exact_next = true };
+	const char *call = NULL;
+	char name[16];
+
+	pmu__nth_word(name, sizeof name, WAITING_CALLS(CALL_WORD), seen->wait.call - 1U);
+	if (seen->wait.call && *name)
+		return intern(name);
+	for (const struct frame *frame; (frame = frame_next(profile, seen, &step));) {
+		if (step.mode == MODE_USER)
+			return call ? intern(call) : frame->sym;
+		if (call_of_kernel_function(frame->sym))
+			call = call_of_kernel_function(frame->sym);
+	}
+	return intern(call ? call : "[unknown]");
+}
+
+/* --focus and --ignore go by any frame of the stack, and by the call of a wait. */
+static bool is_stack_shown(struct profile *profile, const struct resolved_sample *seen,
+                           const struct frame *frame)
+{
+	struct profile_wanted *wanted = &profile->wanted;
+	struct step step = { .mode = seen->mode, .exact_next = true };
+	const char *call = seen->activity == ACTIVITY_BLOCKED ? call_of(profile, seen) : "";
+	bool focused = !wanted->focus.names || (*call && is_listed(&wanted->focus, call));
+	bool dropped = *call && is_listed(&wanted->ignore, call);
+
+	for (; frame; frame = frame_next(profile, seen, &step)) {
+		focused = focused || frame->focused;
+		dropped = dropped || frame->ignored;
+	}
+	return focused && !dropped;
+}
+
+/* The other filters only hide. */
+static __attribute__((noinline)) bool is_shown_by_filters(struct profile *profile,
+                                                          const struct resolved_sample *seen,
+                                                          const struct frame *frame)
+{
+	struct profile_wanted *wanted = &profile->wanted;
+
+	return (!wanted->comms.names || is_listed(&wanted->comms, task_comm(seen->task))) &&
 	       (!wanted->pids || pmu__listed(wanted->pids, 10, seen->sample->pid)) &&
-	       (!wanted->tids || pmu__listed(wanted->tids, 10, seen->sample->tid));
+	       (!wanted->tids || pmu__listed(wanted->tids, 10, seen->sample->tid)) &&
+	       (!(wanted->focus.names || wanted->ignore.names) ||
+	        is_stack_shown(profile, seen, frame));
 }
 
 static __attribute__((noinline)) void image_add_unnamed(struct origin *origin, struct image *image,
-                                                        const struct sighting *seen)
+                                                        const struct resolved_sample *seen)
 {
-	if (image->kind == IMAGE_KERNEL)
-		image = kernel_image(origin);
-	while (image->unnamed.count <= seen->series->index)
-		PUSH(image->unnamed);
-	image->unnamed.items[seen->series->index] += seen->sample->period;
+	image = image_or_kernel(origin, image);
+	while (image->use.unnamed.count <= seen->series->index)
+		PUSH(image->use.unnamed);
+	image->use.unnamed.items[seen->series->index] += seen->sample->period;
 }
 
 /* Adds a sample to its event's totals, and returns its frame if it passes the filters. */
-PMU__INLINE struct frame *profile_admit(struct profile *profile, const struct sighting *seen)
+PMU__INLINE struct frame *profile_admit(struct profile *profile, const struct resolved_sample *seen)
 {
 	const struct pmu__sample *sample = seen->sample;
 	struct series *series = seen->series;
 
 	if (RARELY(profile->filtered) && !is_chosen(profile, seen))
 		return NULL;
-	struct place *place = locate(profile->model, seen->task->process, sample->ip, seen->mode);
+	struct place *place = sample_place(profile->model, seen);
 	struct frame *frame =
 	        place->user ? place->user : frame_of(profile, place, seen->task->process);
-	series->taken.samples++;
+	series->taken.samples += !seen->is_piece;
 	series->taken.period += sample->period;
 	series->taken.squares += (double)sample->period * (double)sample->period;
 	if (place->named) {
-		series->taken.named++;
+		series->taken.named += !seen->is_piece;
 		series->taken.named_period += sample->period;
 	} else {
 		image_add_unnamed(&profile->model->origin, place->image, seen);
 	}
 	if (seen->chain)
 		stack_tally_add(&series->taken.stacks, seen->chain, sample->period);
-	if (RARELY(profile->filtered) && !is_task_shown(&profile->wanted, seen))
+	if (RARELY(profile->filtered) && !is_shown_by_filters(profile, seen, frame))
 		return NULL;
 	return profile->wanted.hidden_leaves || !frame->hidden ? frame : NULL;
 }
 
-static struct node *root_of(struct profile *profile, const struct sighting *seen)
+static struct node *root_of(struct profile *profile, const struct resolved_sample *seen)
 {
-	const struct pmu__sample *sample = seen->sample;
-	struct context key = { seen->series,
-		               has_key(profile, KEY_COMM) ? task_comm(seen->task) : NULL,
-		               has_key(profile, KEY_DADDR) ? sample->address : 0,
-		               has_key(profile, KEY_PID) ? sample->pid : 0,
-		               has_key(profile, KEY_TID) ? sample->tid : 0,
-		               has_key(profile, KEY_CPU) ? sample->cpu : 0,
-		               0,
-		               NULL };
+	const struct profile_wanted *wanted = &profile->wanted;
+	struct context key = { .series = seen->series };
+	struct task *owner = NULL;
+
+	if (wanted->names_calls && seen->activity == ACTIVITY_BLOCKED)
+		key.call = call_of(profile, seen);
+	for (size_t i = 0; i < wanted->key_count; i++)
+		if (wanted->keys[i].of_sample)
+			key.values[i] =
+			        wanted->keys[i].of_sample(profile, seen, wanted->keys[i].name);
 	struct context *context =
 	        dict_get(&profile->contexts, &key,
-	                 offsetof(struct context, unused) + sizeof key.unused, sizeof key);
-	struct task *first =
-	        has_key(profile, KEY_PID) && !has_key(profile, KEY_TID)
-	                ? dict_get(&profile->model->tasks, &sample->pid, sizeof sample->pid, 0)
-	                : NULL;
+	                 offsetof(struct context, values) + 8 * wanted->key_count, sizeof key);
 
-	context->owner = task_comm(first && first->comm ? first : seen->task);
+	if ((wanted->traits & (KEY_IS_PROCESS | KEY_IS_THREAD)) == KEY_IS_PROCESS)
+		owner = dict_get(&profile->model->tasks, &seen->sample->pid,
+		                 sizeof seen->sample->pid, 0);
+	context->owner = task_comm(owner && owner->comm ? owner : seen->task);
 	return profile->last_root = node_get(profile, NULL, context);
 }
 
 /* The same, without a search where only the event and the command tell roots apart. */
-PMU__INLINE struct node *root_again(struct profile *profile, const struct sighting *seen)
+PMU__INLINE struct node *root_again(struct profile *profile, const struct resolved_sample *seen)
 {
-	const unsigned by_sample = 1 << KEY_PID | 1 << KEY_TID | 1 << KEY_CPU | 1 << KEY_DADDR;
 	const struct context *last = profile->last_root ? profile->last_root->what : NULL;
+	unsigned traits = profile->wanted.traits;
 
-	if (last && last->series == seen->series && !(profile->wanted.key_set & by_sample) &&
-	    (!last->comm || last->comm == seen->task->comm))
+	if (last && last->series == seen->series && !(traits & KEY_VARIES) && !seen->activity &&
+	    !last->call && (!(traits & KEY_IS_COMM) || last->owner == seen->task->comm))
 		return profile->last_root;
 	return root_of(profile, seen);
 }
 
 /* Finds or adds the node of a stack whose innermost frame is known. */
 HOT static struct node *stack_node(struct profile *profile, struct node *node, struct frame *frame,
-                                   const struct sighting *seen)
+                                   const struct resolved_sample *seen)
 {
 	struct frame *frames[CHAIN_LIMIT + 4];
 	struct process *process = seen->task->process;
@@ -15301,12 +15861,12 @@ HOT static struct node *stack_node(struct profile *profile, struct node *node, s
 		frame = place->user ? place->user : frame_of(profile, place, process);
 	}
 	if (frame || (seen->chain && seen->chain->end != STACK_COMPLETE))
-		frames[depth++] =
-		        frame_get(profile, (struct frame){ .sym = intern("[truncated]"),
-		                                           .dso = intern("[unknown]"),
-		                                           .kind = IMAGE_NONE,
-		                                           .hidden = profile->wanted.dsos ||
-		                                                     profile->wanted.symbols });
+		frames[depth++] = frame_get(
+		        profile, (struct frame){ .sym = intern("[truncated]"),
+		                                 .dso = intern("[unknown]"),
+		                                 .kind = IMAGE_NONE,
+		                                 .hidden = profile->wanted.dsos.names ||
+		                                           profile->wanted.symbols.names });
 	for (size_t i = 0; i < depth; i++)
 		node = node_get(profile, node,
 		                frames[profile->wanted.from_leaf ? i : depth - 1 - i]);
@@ -15315,7 +15875,8 @@ HOT static struct node *stack_node(struct profile *profile, struct node *node, s
 
 /* A stack that was seen lately is looked up by all that decides its node. */
 HOT static struct node *stack_node_again(struct profile *profile, struct node *root,
-                                         struct frame *innermost, const struct sighting *seen)
+                                         struct frame *innermost,
+                                         const struct resolved_sample *seen)
 {
 	enum { HEAD = 4, MOST_BYTES = 4 << 20 };
 	const struct chain *chain = seen->chain;
@@ -15349,7 +15910,7 @@ HOT static struct node *stack_node_again(struct profile *profile, struct node *r
 	return *node;
 }
 
-PMU__INLINE void profile_add(struct profile *profile, const struct sighting *seen)
+PMU__INLINE void profile_add(struct profile *profile, const struct resolved_sample *seen)
 {
 	struct frame *frame = profile_admit(profile, seen);
 
@@ -15363,7 +15924,11 @@ PMU__INLINE void profile_add(struct profile *profile, const struct sighting *see
 	else if (!node || node->parent != root)
 		node = frame->node = node_get(profile, root, frame);
 	node->period += seen->sample->period;
-	node->samples++;
+	node->samples += !seen->is_piece;
+	if (RARELY(seen->wait.count)) {
+		node->waits += seen->is_piece ? 0 : seen->wait.count;
+		node->longest_us = MAX(node->longest_us, seen->wait.longest_us);
+	}
 }
 
 /* Forgets every sample. Places point to frames, so those are looked up anew. */
@@ -15422,6 +15987,24 @@ enum feature {
 
 enum { UPDATE_NAME = 2 };
 
+/* In a file, an activity is the innermost frame, and what perf takes for a hypervisor's: PERF_CONTEXT_HV. */
+#define CONTEXT_ACTIVITY ((uint64_t)-32)
+
+/* A wait's details take the place of the sample's data address. */
+enum { WAIT_COUNT_SHIFT = 8, WAIT_LONGEST_SHIFT = 32, MOST_STORED_WAITS = 0xffffff };
+
+static uint64_t wait_details_pack(struct wait_details wait)
+{
+	return wait.call | MIN(wait.count, MOST_STORED_WAITS) << WAIT_COUNT_SHIFT |
+	       (uint64_t)wait.longest_us << WAIT_LONGEST_SHIFT;
+}
+
+static struct wait_details wait_details_unpack(uint64_t word)
+{
+	return (struct wait_details){ (uint8_t)word, (uint32_t)word >> WAIT_COUNT_SHIFT,
+		                      (uint32_t)(word >> WAIT_LONGEST_SHIFT) };
+}
+
 enum own_kind {
 	OWN_START = 1,
 	OWN_IMAGE,
@@ -15439,7 +16022,7 @@ enum own_kind {
  * come as sightings; a live source puts all else into `buffer`, as records of perf.data. */
 
 struct sink {
-	void (*sample)(struct sink *sink, const struct sighting *seen);
+	void (*sample)(struct sink *sink, const struct resolved_sample *seen);
 	/* Before a live source looks at what has come. May be NULL. */
 	void (*begin)(struct sink *sink);
 	/* Empties the buffer: once it holds `batch` bytes, and when all up to now has been delivered. */
@@ -15447,6 +16030,7 @@ struct sink {
 	struct model *model; /* of the source that feeds it */
 	bool wants_stacks;
 	bool full; /* the source is to stop */
+	bool busy; /* it has work of its own, so the source is not to sleep */
 	size_t batch;
 	VECTOR(uint8_t) buffer;
 	size_t record; /* where the one being built starts */
@@ -15546,7 +16130,7 @@ struct profile_sink {
 	struct profile profile;
 };
 
-HOT static void profile_sink_sample(struct sink *sink, const struct sighting *seen)
+HOT static void profile_sink_sample(struct sink *sink, const struct resolved_sample *seen)
 {
 	profile_add(&((struct profile_sink *)sink)->profile, seen);
 }
@@ -15559,13 +16143,17 @@ static void profile_sink_flush(struct sink *sink, bool round_ends)
 
 static void profile_sink_start(struct profile_sink *into, const struct profile_wanted *wanted)
 {
+	bool by_frames = wanted->focus.names || wanted->ignore.names;
+
 	into->sink = (struct sink){ .sample = profile_sink_sample,
 		                    .flush = profile_sink_flush,
-		                    .wants_stacks = wanted->stacks,
-		                    .batch = SINK_BATCH };
+		                    .batch = SINK_BATCH,
+		                    .wants_stacks = wanted->stacks || by_frames ||
+		                                    wanted->traits & KEY_NEEDS_STACK };
 	into->profile.wanted = *wanted;
-	into->profile.filtered = wanted->from || ~wanted->until || wanted->cpus || wanted->event ||
-	                         wanted->comms || wanted->pids || wanted->tids;
+	into->profile.filtered = wanted->from || wanted->until != UINT64_MAX || wanted->cpus ||
+	                         wanted->event || wanted->comms.names || wanted->pids ||
+	                         wanted->tids || by_frames;
 }
 
 /* ==== 77. Writing a recording ===========================================
@@ -15580,9 +16168,11 @@ struct writer {
 	bool stream;
 	const char *path, *command_line;
 	uint64_t written, data_start, limit, images;
-	uint64_t round_start; /* what was written when the last round ended */
-	uint32_t serial;      /* of the file, from 1 */
-	bool in_parts;        /* each is hidden until it is whole */
+	uint64_t round_start;         /* what was written when the last round ended */
+	uint32_t serial;              /* of the file, from 1 */
+	struct dict kernel_addresses; /* that wait for their names */
+	size_t held_from;             /* where in the buffer those will go */
+	bool in_parts;                /* each is hidden until it is whole */
 };
 
 static void writer_patch(const struct writer *writer, const void *data, size_t size, off_t offset)
@@ -15859,7 +16449,8 @@ static void writer_start(struct writer *writer, uint32_t stack_copy)
 		       &(uint32_t){ (uint32_t)(sink->buffer.count - start) }, 4);
 	}
 	uname(&system);
-	put_own(sink, OWN_START, (uint64_t[]){ stack_copy != 0, true, stack_copy }, 3,
+	put_own(sink, OWN_START,
+	        (uint64_t[]){ stack_copy != 0, true, stack_copy, clock_now(CLOCK_REALTIME) }, 4,
 	        system.nodename, brief("%s %s", system.release, system.machine),
 	        writer->command_line);
 	for (size_t i = 1; writer->stream && stored_features[i] != FEATURE_EVENTS; i++) {
@@ -15956,24 +16547,48 @@ static void describe_name(struct sink *sink, const struct pmu__sample *task, con
 	task_record_end(sink, task);
 }
 
-/* A line of /proc/PID/maps: START-END r-xp OFFSET MAJOR:MINOR INODE PATH */
-static void describe_mapping(struct sink *sink, const char *at, const struct pmu__sample *trailer)
+/* Begins the MMAP2 record of a user mapping: the inverse of apply_mapping. */
+static void put_mapping(struct sink *sink, uint32_t pid, const struct mapping *mapping)
 {
-	uint64_t start, end, offset, major, minor, inode;
+	enum { BUILD_ID_AT = 4 }; /* its size comes first */
+	const char *digits = mapping->identity.build_id ? mapping->identity.build_id : "";
+	uint64_t file[3] = { 0, mapping->identity.number, mapping->identity.generation }, byte;
+	uint8_t *id = (uint8_t *)file;
 
-	if (!pmu__range(&at, 16, &start, &end) || strlen(at) < 6 || at[3] != 'x' ||
-	    (at += 6, !read_hex(&at, &offset)) || !pmu__number(&at, 16, &major) || *at++ != ':' ||
-	    !read_hex(&at, &minor) || !pmu__number(&at, 10, &inode))
-		return;
-	at += strspn(at, " ");
-	record_begin(sink, PMU__RECORD_MMAP2, MODE_USER);
-	put_pair(sink, trailer->pid, trailer->pid);
-	put(sink, (uint64_t[]){ start, end - start, offset }, 24);
-	put_pair(sink, (uint32_t)major, (uint32_t)minor);
-	put(sink, (uint64_t[]){ inode, 0 }, 16);
+	for (; pmu__whole_number(brief("%.2s", digits + 2 * *id), 16, &byte); ++*id)
+		id[BUILD_ID_AT + *id] = (uint8_t)byte;
+	record_begin(sink, PMU__RECORD_MMAP2,
+	             *digits ? MODE_USER | PMU__RECORD_MISC_MMAP_BUILD_ID : MODE_USER);
+	put_pair(sink, pid, pid);
+	put(sink, (uint64_t[]){ mapping->start, mapping->size, mapping->offset }, 24);
+	put(sink, file, sizeof file);
 	put_pair(sink, PROT_READ | PROT_EXEC, MAP_PRIVATE);
-	put_text(sink, *at ? at : "//anon");
+	put_text(sink, *mapping->path ? mapping->path : "//anon");
+}
+
+static void describe_mapping(struct sink *sink, const struct mapping *mapping,
+                             const struct pmu__sample *trailer)
+{
+	put_mapping(sink, trailer->pid, mapping);
 	task_record_end(sink, trailer);
+}
+
+/* Reads a line of /proc/PID/maps: START-END r-xp OFFSET MAJOR:MINOR INODE PATH. False unless it is of code. */
+static bool mapping_read(const char *at, struct mapping *mapping)
+{
+	uint64_t end, device;
+
+	*mapping = (struct mapping){ 0 };
+	if (!pmu__range(&at, 16, &mapping->start, &end) || strlen(at) < strlen(" r-xp ") ||
+	    at[strlen(" r-")] != 'x')
+		return false;
+	at += strlen(" r-xp ");
+	if (!read_hex(&at, &mapping->offset) || !pmu__number(&at, 16, &device) || *at++ != ':' ||
+	    !read_hex(&at, &device) || !pmu__number(&at, 10, &mapping->identity.number))
+		return false;
+	mapping->size = end - mapping->start;
+	mapping->path = at + strspn(at, " ");
+	return true;
 }
 
 static void describe_process(struct sink *sink, int pid, uint64_t time)
@@ -15981,6 +16596,7 @@ static void describe_process(struct sink *sink, int pid, uint64_t time)
 	struct pmu__sample trailer = { .pid = (uint32_t)pid, .time = time };
 	struct pmu__directory threads;
 	struct lines lines;
+	struct mapping mapping;
 	bool mapped = false;
 	char comm[64];
 
@@ -15993,23 +16609,11 @@ static void describe_process(struct sink *sink, int pid, uint64_t time)
 		/* The first thread has none, if it has exited. */
 		if (!mapped && lines_open(&lines, brief("%s/task/%s/maps", proc(pid), tid)))
 			for (const char *line; (line = lines_next(&lines)); mapped = true)
-				describe_mapping(sink, line, &trailer);
+				if (mapping_read(line, &mapping))
+					describe_mapping(sink, &mapping, &trailer);
 	}
 	if (sink->buffer.count >= sink->batch)
 		sink->flush(sink, false);
-}
-
-/* Where no /proc is mounted, root can have one that is mounted nowhere: as its working directory. */
-static void proc_provide(void)
-{
-	enum { FSOPEN = 430, FSCONFIG, FSMOUNT, CREATE = 6, CLOSE_ON_EXEC = 1 }; /* Linux 5.2 */
-
-	if (access(proc(0), X_OK) == 0)
-		return;
-	long context = syscall(FSOPEN, "proc", (long)CLOSE_ON_EXEC);
-	syscall(FSCONFIG, context, (long)CREATE, NULL, NULL, 0L);
-	if (syscall(SYS_fchdir, syscall(FSMOUNT, context, (long)CLOSE_ON_EXEC, 0L)) == 0)
-		proc_root = ".";
 }
 
 static const char kernel_mapping[] = "[kernel.kallsyms]_stext";
@@ -16021,29 +16625,42 @@ static void describe_kernel_part(struct sink *sink, const char *name, uint64_t s
 	put_pair(sink, UINT32_MAX, 0);
 	put(sink, (uint64_t[]){ start, size, offset }, 24);
 	put_text(sink, name);
-	task_record_end(sink, &(struct pmu__sample){ .pid = UINT32_MAX, .time = sink->time });
+	task_record_end(sink, &(struct pmu__sample){ .pid = UINT32_MAX });
 }
 
 /* ==== 79. The file sink =================================================
  * Writes each sample, and before it the name of each function that it is the first to meet. */
 
+/* As an OWN_IMAGE record has it. */
+static const char *identity_text(const struct image *image)
+{
+	const struct identity *identity = &image->identity;
+
+	if (!identity->number)
+		return identity->build_id;
+	if (image->kind == IMAGE_VDSO)
+		return decimal(identity->number);
+	return brief("%s %" PRIu64 " %" PRIu64, image->kind == IMAGE_JIT ? "pid" : "inode",
+	             identity->number, identity->generation);
+}
+
 static void store_image(struct writer *writer, struct image *image)
 {
-	if (!image->number) {
-		image->number = ++writer->images;
-		put_own(&writer->sink, OWN_IMAGE, (uint64_t[]){ image->number, image->kind }, 2,
-		        image->path, image->identity, image->build_id);
+	if (!image->use.number) {
+		image->use.number = ++writer->images;
+		put_own(&writer->sink, OWN_IMAGE, (uint64_t[]){ image->use.number, image->kind }, 2,
+		        image->path, identity_text(image), image->build_id);
 	}
-	if (image->problem_stored != (image->problem != NULL))
-		put_own(&writer->sink, OWN_PROBLEM, &image->number, 1,
+	if (image->use.problem_stored != (image->problem != NULL))
+		put_own(&writer->sink, OWN_PROBLEM, &image->use.number, 1,
 		        image->problem ? image->problem : "", "", "");
-	image->problem_stored = image->problem;
+	image->use.problem_stored = image->problem;
 }
 
 static void store_load(struct writer *writer, const struct image *image, const struct name *name)
 {
 	put_own(&writer->sink, OWN_LOAD,
-	        (uint64_t[]){ image->number, name->address, name->size, name->loaded_at }, 4,
+	        (uint64_t[]){ image->use.number, name->address, name->size, name->loaded_at }, 4,
 	        name->raw, "", "");
 }
 
@@ -16054,18 +16671,18 @@ static void store_name(struct writer *writer, struct image *image, struct range 
 	store_image(writer, image);
 	if (function->stored == writer->serial)
 		return;
-	if (PMU_WITH_JITDUMP && image->jit && image->jit->is_dump)
+	if (PMU_WITH_JITDUMP && image->jit.map && image->jit.map->is_dump)
 		store_load(writer, image, name);
 	else
 		put_own(&writer->sink, OWN_NAME,
-		        (uint64_t[]){ image->number, function->start,
+		        (uint64_t[]){ image->use.number, function->start,
 		                      function->end - function->start, function->base,
 		                      name->address, name->size },
 		        6, name->raw, "", "");
 	function->stored = writer->serial;
 }
 
-/* The pass over kallsyms takes tens of milliseconds, so it waits until it is needed. */
+/* Stores the kernel and its modules, once kallsyms has been read. */
 static void store_kernel(struct writer *writer, struct image *kernel)
 {
 	struct origin *origin = &writer->sink.model->origin;
@@ -16073,9 +16690,6 @@ static void store_kernel(struct writer *writer, struct image *kernel)
 	struct lines lines;
 	char name[64];
 
-	if (!kernel->loaded)
-		kernel_load(origin, kernel);
-	kernel->build_id = intern(running_kernel_build_id());
 	store_image(writer, kernel);
 	if (!(start = origin->kernel_anchor_address))
 		return;
@@ -16094,20 +16708,68 @@ static void store_kernel(struct writer *writer, struct image *kernel)
 	}
 }
 
+/* The pass over kallsyms takes 50 ms, and seconds on a board. So it is made a little at a time while the target
+ * runs, and meanwhile the sink holds its records back, since a name must come before its samples. */
+static void kernel_names_await(struct writer *writer, struct image *kernel, uint64_t address)
+{
+	if (!kernel->loaded)
+		kernel_load(&writer->sink.model->origin, kernel, 0);
+	if (!kernel->use.number) {
+		kernel->build_id = intern(running_kernel_build_id());
+		store_image(writer, kernel);
+		writer->held_from = writer->sink.buffer.count;
+	}
+	dict_get(&writer->kernel_addresses, &address, sizeof address, sizeof address);
+}
+
+/* Goes on with that pass, until the deadline. Returns whether the records may be written. */
+static bool kernel_names_catch_up(struct writer *writer, uint64_t deadline)
+{
+	struct sink *sink = &writer->sink;
+	struct origin *origin = &sink->model->origin;
+
+	if (!writer->kernel_addresses.count)
+		return true;
+	kallsyms_read(origin, 0, deadline);
+	sink->busy = !kallsyms_is_read(&origin->kallsyms);
+	if (sink->busy)
+		return false;
+	__typeof__(sink->buffer) held = sink->buffer;
+	pointers addresses = dict_entries(&writer->kernel_addresses);
+
+	memset(&sink->buffer, 0, sizeof sink->buffer);
+	put(sink, held.items, writer->held_from);
+	store_kernel(writer, kernel_image(origin));
+	EACH (address, addresses) {
+		struct range *function = kernel_function(origin, *(uint64_t *)*address);
+
+		if (function)
+			store_name(writer, kernel_image(origin), function);
+	}
+	put(sink, held.items + writer->held_from, held.count - writer->held_from);
+	free(held.items);
+	free(addresses.items);
+	dict_clear(&writer->kernel_addresses);
+	return true;
+}
+
 static void store_place(struct writer *writer, struct place *place, const struct process *process,
                         enum mode mode)
 {
 	struct image *image =
 	        mode == MODE_KERNEL ? kernel_image(&writer->sink.model->origin) : place->image;
 
-	if (mode == MODE_KERNEL && !image->number)
-		store_kernel(writer, image);
+	if (mode == MODE_KERNEL && (!image->use.number || writer->kernel_addresses.count)) {
+		kernel_names_await(writer, image, place->ip);
+		place->looked_up = true;
+		return;
+	}
 	if (place_function(writer->sink.model, place, process))
 		store_name(writer, image, place->function);
 	else if (image->kind != IMAGE_NONE)
 		store_image(writer, image);
-	if (!place->function && image->jit)
-		dict_get(&image->jit->misses, &place->ip, sizeof place->ip, sizeof place->ip);
+	if (!place->function && image->jit.map)
+		dict_get(&image->jit.map->misses, &place->ip, sizeof place->ip, sizeof place->ip);
 }
 
 /* Stores the name of the function at an address, the first time that it is met. */
@@ -16151,14 +16813,14 @@ static void store_late_loads(struct writer *writer, size_t first)
 /* Stores the names that have come for addresses which had none. */
 static void store_missed_names(struct writer *writer, struct image *image)
 {
-	pointers misses = dict_entries(&image->jit->misses);
+	pointers misses = dict_entries(&image->jit.map->misses);
 
 	EACH (address, misses) {
 		struct range *function = range_find(image->names, *(uint64_t *)*address);
 
 		if (function) {
 			store_name(writer, image, function);
-			dict_remove(&image->jit->misses, *address);
+			dict_remove(&image->jit.map->misses, *address);
 		}
 	}
 	free(misses.items);
@@ -16173,10 +16835,10 @@ static void jits_refresh(struct model *model, struct writer *writer, bool last_t
 
 	EACH (item, model->jits) {
 		struct image *image = *item;
-		struct jit_map *map = image->jit;
+		struct jit_map *map = image->jit.map;
 		size_t first_new = origin->loads.count;
 
-		map->ended = map->ended || last_time;
+		image->jit.ended = image->jit.ended || last_time;
 		bool fresh = jit_read(origin, image);
 
 		if (writer)
@@ -16185,12 +16847,12 @@ static void jits_refresh(struct model *model, struct writer *writer, bool last_t
 			jit_catch_up(origin);
 		if (writer && fresh)
 			store_missed_names(writer, image);
-		if (writer && image->number)
+		if (writer && image->use.number)
 			store_image(writer, image);
 		if (origin->names_made > map->next_sweep)
 			map->next_sweep = origin->names_made + SWEEP_AFTER +
 			                  image_forget_names(origin, image, false);
-		if (map->ended) {
+		if (image->jit.ended) {
 			dict_clear(&map->misses);
 			image->holds--;
 		} else {
@@ -16200,15 +16862,17 @@ static void jits_refresh(struct model *model, struct writer *writer, bool last_t
 	model->jits.count = kept;
 }
 
-HOT static void file_sink_sample(struct sink *sink, const struct sighting *seen)
+HOT static void file_sink_sample(struct sink *sink, const struct resolved_sample *seen)
 {
 	struct writer *writer = (struct writer *)sink;
 	const struct pmu__sample *sample = seen->sample;
 	const struct chain *chain = seen->chain;
 	bool has_address = seen->series->attr.sample_type & PMU__SAMPLE_ADDR;
-	size_t depth = chain ? chain->count + (chain->end != STACK_COMPLETE) : 0;
+	size_t depth =
+	        chain ? 2U * !!seen->activity + chain->count + (chain->end != STACK_COMPLETE) : 0;
 
-	name_address(writer, seen->task->process, sample->ip, seen->mode);
+	if (!seen->activity)
+		name_address(writer, seen->task->process, sample->ip, seen->mode);
 	for (struct step step = { .mode = seen->mode, .exact_next = true };
 	     chain && chain_step(chain, &step);)
 		name_address(writer, seen->task->process, step.address - step.is_return, step.mode);
@@ -16221,19 +16885,26 @@ HOT static void file_sink_sample(struct sink *sink, const struct sighting *seen)
 	__builtin_memcpy(
 	        word++, &(struct pmu__header){ PMU__RECORD_SAMPLE, seen->misc, (uint16_t)size }, 8);
 	*word++ = seen->series->index + 1;
-	*word++ = sample->ip;
+	*word++ = seen->activity ? seen->activity : sample->ip;
 	__builtin_memcpy(word++, (uint32_t[]){ sample->pid, sample->tid }, 8);
 	*word++ = sample->time;
 	if (has_address)
-		*word++ = sample->address;
+		*word++ = seen->series->is_wait ? wait_details_pack(seen->wait) : sample->address;
 	__builtin_memcpy(word++, (uint32_t[]){ sample->cpu, 0 }, 8);
 	*word++ = sample->period;
-	if (chain)
+	if (chain) {
 		*word++ = depth;
-	for (size_t i = 0; i < depth; i++) /* one that is cut short ends in its mark */
-		word[i] = i < chain->count ? chain->items[i] : chain->end;
+		if (seen->activity) {
+			*word++ = CONTEXT_ACTIVITY;
+			*word++ = seen->activity;
+		}
+		for (size_t i = 0; i < chain->count; i++)
+			*word++ = chain->items[i];
+		if (chain->end != STACK_COMPLETE)
+			*word++ = chain->end;
+	}
 	if (raw) /* with its size, as the kernel has padded it */
-		memcpy(word + depth, sample->raw.at - 4, raw);
+		memcpy(word, sample->raw.at - 4, raw);
 }
 
 static void file_sink_begin(struct sink *sink)
@@ -16246,6 +16917,13 @@ static void file_sink_flush(struct sink *sink, bool round_ends)
 {
 	struct writer *writer = (struct writer *)sink;
 
+	enum { MOST_HELD = 8 << 20 };
+	uint64_t room = writer->limit - MIN(writer->limit, writer->written),
+	         deadline = round_ends ? now() + MILLISECOND : 0;
+
+	if (!kernel_names_catch_up(writer, sink->buffer.count < MIN(room, MOST_HELD) ? deadline
+	                                                                             : NO_DEADLINE))
+		return;
 	if (round_ends && !sink->buffer.count && writer->written == writer->round_start)
 		return;
 	if (round_ends) {
@@ -16356,9 +17034,9 @@ struct waits {
 	struct dict threads;   /* struct watched, by tid */
 
 	/* Time that has yet to be delivered. */
-	struct dict folds;
-	pointers folds_in_order;
-	uint64_t next_fold;
+	struct dict sums_by_stack;
+	pointers undelivered;
+	uint64_t next_delivery;
 	unsigned kept_apart; /* waits since the last tenth of a second that were not summed */
 	bool any_apart;      /* some of those have yet to be delivered */
 
@@ -16377,11 +17055,11 @@ struct waits {
 		struct dict processes;
 	} wall;
 
-	struct wait_sums { /* over the window */
+	struct wait_totals { /* over the window */
 		const char *unseen_cause;
 		uint64_t lived, unseen, late, switches, cost, disturbed, running, without_stack;
 		uint32_t gap_tid; /* of a thread whose own accounts do not close */
-	} sums;
+	} totals;
 };
 
 /* Rings of pmu's own, into which a timer moves the kernel's while one record takes long. */
@@ -16475,18 +17153,58 @@ struct watched {
 		uint64_t asleep_at_most; /* how much of that it can have slept */
 		uint64_t runnable;       /* explained, and not yet delivered */
 		int64_t running;         /* the same, less what its samples have delivered */
+		uint64_t moved_at;       /* the look at which it had last run */
 		uint64_t sleeps, faults; /* its own counts, as last read */
 		char comm[16];
 	} wall;
 };
 
-/* Time that a thread spent in one state with one stack. All but the weight is the key. */
-struct fold {
+/* The time that a thread spent in one state with one stack. This is its key, and a struct wait_amount follows. */
+struct wait_sum {
 	uint64_t time; /* at which a single wait ended; 0 for a sum of several */
 	uint32_t pid, tid, cpu;
-	uint16_t activity, end;
-	uint64_t items[]; /* the chain, and then the weight */
+	uint8_t activity, call;
+	uint16_t end;
+	uint64_t items[]; /* the chain */
 };
+
+struct wait_amount {
+	uint64_t time, count, longest;
+};
+
+/* Of an architecture that has only their successors. */
+#ifndef SYS_poll
+#define SYS_poll NO_CALL
+#define SYS_epoll_wait NO_CALL
+#define SYS_pause NO_CALL
+#define SYS_open NO_CALL
+#endif
+#ifndef SYS_select
+#define SYS_select NO_CALL
+#endif
+#ifndef SYS_vfork
+#define SYS_vfork NO_CALL
+#endif
+#ifndef SYS_accept
+#define SYS_accept NO_CALL
+#endif
+#ifndef SYS_clock_nanosleep /* in 32-bit musl */
+#define SYS_clock_nanosleep SYS_clock_nanosleep_time32
+#endif
+#define NO_CALL UINT16_MAX
+#define CALL_NUMBER(name) SYS_##name,
+
+/* The position of a sleeper's call in WAITING_CALLS, from 1; or 0. Another word size has other numbers. */
+static uint8_t call_position(const struct call *call)
+{
+	static const uint16_t known[] = { WAITING_CALLS(CALL_NUMBER) };
+
+	for (size_t i = 0;
+	     call->sp && (sizeof(long) == 8) == (call->sp >> 32 != 0) && i < COUNT(known); i++)
+		if (call->number == known[i])
+			return (uint8_t)(i + 1);
+	return 0;
+}
 
 /* How much of the run had passed at a recent time. */
 static uint64_t run_time_at(const struct run *run, uint64_t time)
@@ -16537,60 +17255,74 @@ static void waits_add(struct waits *waits, const struct watched *thread, enum ac
                       const struct kept_stack *stack, uint64_t weight, uint64_t ended)
 {
 	union {
-		struct fold fold;
-		uint64_t room[sizeof(struct fold) / 8 + CHAIN_LIMIT];
-	} key = { .fold = { ended, thread->pid, thread->tid, thread->cpu, (uint16_t)activity,
-		            (uint16_t)stack->end } };
-	size_t count = MIN(stack->items.count, CHAIN_LIMIT), size = sizeof key.fold + 8 * count;
+		struct wait_sum sum;
+		uint64_t room[sizeof(struct wait_sum) / 8 + CHAIN_LIMIT];
+	} key;
+	size_t depth = MIN(stack->items.count, CHAIN_LIMIT), size = sizeof key.sum + 8 * depth;
+	uint8_t call = activity == ACTIVITY_BLOCKED ? call_position(&thread->call) : 0;
 
 	if (!weight)
 		return;
-	if (count)
-		memcpy(key.fold.items, stack->items.items, 8 * count);
-	struct fold *fold = dict_get(&waits->folds, &key, size, size + sizeof weight);
+	key.sum = (struct wait_sum){
+		ended, thread->pid,         thread->tid, thread->cpu, (uint8_t)activity,
+		call,  (uint16_t)stack->end
+	};
+	if (depth)
+		memcpy(key.sum.items, stack->items.items, 8 * depth);
+	struct wait_sum *sum =
+	        dict_get(&waits->sums_by_stack, &key, size, size + sizeof(struct wait_amount));
+	struct wait_amount *amount = (struct wait_amount *)(sum->items + depth);
 
-	if (!fold->items[count])
-		*PUSH(waits->folds_in_order) = fold;
-	fold->items[count] += weight;
+	if (!amount->time)
+		*PUSH(waits->undelivered) = sum;
+	amount->time += weight;
+	if (waits->event) { /* only switches show where one wait ends */
+		amount->count++;
+		amount->longest = MAX(amount->longest, weight);
+	}
 	waits->any_apart = waits->any_apart || ended;
 }
 
-/* Hands the sink a sample with a fold's thread and stack. */
-static void fold_sample(struct recorder *recorder, const struct fold *fold, size_t depth,
-                        enum activity activity, uint64_t weight, uint64_t time)
+/* Hands the sink a sample with a sum's thread and stack. */
+static void wait_sum_deliver(struct recorder *recorder, const struct wait_sum *sum,
+                             enum activity activity, struct wait_amount amount, uint64_t time)
 {
 	struct series *series = recorder->waits.series;
+	struct tally *tally = &recorder->window.tallies[series->index];
 	struct chain *chain = &recorder->chain;
-	enum mode mode = MODE_OTHER;
+	struct pmu__sample sample = { .time = time,
+		                      .period = amount.time,
+		                      .pid = sum->pid,
+		                      .tid = sum->tid,
+		                      .cpu = sum->cpu };
+	struct resolved_sample seen = { series,
+		                        &sample,
+		                        .chain = chain,
+		                        .mode = MODE_OTHER,
+		                        .activity = activity,
+		                        .wait = { sum->call, (uint32_t)amount.count,
+		                                  (uint32_t)MIN(amount.longest / MICROSECOND,
+		                                                UINT32_MAX) } };
 
-	if (!weight)
+	if (!amount.time)
 		return;
-	chain->count = 0;
-	if (activity != ACTIVITY_RUNNING || !depth) {
-		chain->items[chain->count++] = CONTEXT_ACTIVITY;
-		chain->items[chain->count++] = activity;
-	} else {
-		mode = *fold->items == PMU__CONTEXT_KERNEL ? MODE_KERNEL : MODE_USER;
-	}
-	if (!depth && fold->end != STACK_COMPLETE) /* the mark of a cut stack is a user frame */
+	seen.task = task_get(recorder->model, sum->pid, sum->tid);
+	chain->count = (dict_key_size(sum) - sizeof *sum) / 8;
+	chain->end = sum->end;
+	memcpy(chain->items, sum->items, 8 * chain->count);
+	if (activity == ACTIVITY_RUNNING && chain->count) { /* its innermost frame says more */
+		seen.activity = ACTIVITY_UNKNOWN;
+		seen.mode = *chain->items == PMU__CONTEXT_KERNEL ? MODE_KERNEL : MODE_USER;
+		sample.ip = chain->items[1];
+	} else if (!chain->count &&
+	           chain->end != STACK_COMPLETE) { /* the mark of a cut stack is a user frame */
 		chain->items[chain->count++] = PMU__CONTEXT_USER;
-	memcpy(chain->items + chain->count, fold->items, 8 * depth);
-	chain->count += depth;
-	chain->end = fold->end;
-	struct pmu__sample sample = { .ip = chain->items[1],
-		                      .time = time,
-		                      .period = weight,
-		                      .pid = fold->pid,
-		                      .tid = fold->tid,
-		                      .cpu = fold->cpu };
-
-	recorder->window.tallies[series->index].samples++;
-	recorder->window.tallies[series->index].period += weight;
-	stack_tally_add(&recorder->window.tallies[series->index].stacks, chain, weight);
-	recorder->sink->sample(recorder->sink, &(struct sighting){ series, &sample,
-	                                                           task_get(recorder->model,
-	                                                                    sample.pid, sample.tid),
-	                                                           chain, mode, (uint16_t)mode });
+	}
+	seen.misc = (uint16_t)seen.mode;
+	tally->samples++;
+	tally->period += amount.time;
+	stack_tally_add(&tally->stacks, chain, amount.time);
+	recorder->sink->sample(recorder->sink, &seen);
 }
 
 /* No switch shows when a sleeper was woken. But the scheduler counts all of a thread's waiting for a CPU,
@@ -16615,44 +17347,47 @@ static double waking_share(struct watched *thread)
 }
 
 /* Must come before a name or a mapping changes. */
-static void folds_deliver(struct recorder *recorder)
+static void waits_deliver(struct recorder *recorder)
 {
 	struct waits *waits = &recorder->waits;
 
 	if (!PMU_WITH_WAITS)
 		return;
-	EACH (item, waits->folds_in_order) {
-		struct fold *fold = *item;
-		size_t depth = (dict_key_size(fold) - sizeof *fold) / 8;
-		struct watched *thread = watched_find(waits, fold->tid);
-		uint64_t weight = fold->items[depth], waking = 0;
-		uint64_t ended = fold->time ? fold->time : recorder->sink->time;
+	EACH (item, waits->undelivered) {
+		struct wait_sum *sum = *item;
+		struct watched *thread = watched_find(waits, sum->tid);
+		struct wait_amount amount = *(struct wait_amount *)(void *)((char *)sum +
+		                                                            dict_key_size(sum)),
+		                   waking = { 0 };
+		uint64_t ended = sum->time ? sum->time : recorder->sink->time;
 
-		if (thread && fold->activity == ACTIVITY_BLOCKED)
-			waking = scaled_by(weight, waking_share(thread));
-		fold_sample(recorder, fold, depth, fold->activity, weight - waking, ended - waking);
-		fold_sample(recorder, fold, depth, ACTIVITY_RUNNABLE, waking, ended);
-		dict_remove(&waits->folds, fold);
+		if (thread && sum->activity == ACTIVITY_BLOCKED)
+			waking.time =
+			        spend(&amount.time, scaled_by(amount.time, waking_share(thread)));
+		amount.longest = MIN(amount.longest, amount.time);
+		wait_sum_deliver(recorder, sum, sum->activity, amount, ended - waking.time);
+		wait_sum_deliver(recorder, sum, ACTIVITY_RUNNABLE, waking, ended);
+		dict_remove(&waits->sums_by_stack, sum);
 	}
-	waits->folds_in_order.count = 0;
+	waits->undelivered.count = 0;
 	waits->any_apart = false;
 }
 
 /* Sums go out ten times a second, and single waits at once. */
-static void folds_deliver_due(struct recorder *recorder)
+static void waits_deliver_due(struct recorder *recorder)
 {
 	struct waits *waits = &recorder->waits;
 
 	if (!PMU_WITH_WAITS || !waits->series)
 		return;
-	bool due = now() >= waits->next_fold;
+	bool due = now() >= waits->next_delivery;
 
 	if (due) {
-		waits->next_fold = now() + 100 * MILLISECOND;
+		waits->next_delivery = now() + 100 * MILLISECOND;
 		waits->kept_apart = 0;
 	}
 	if (due || waits->any_apart)
-		folds_deliver(recorder);
+		waits_deliver(recorder);
 }
 
 /* ==== 82. Sleeping threads ==============================================
@@ -16778,20 +17513,14 @@ static const char *why_unreadable(int pid)
  * Only under --stop-threads, since any stop can cut a system call short. A thread is traced from the stop
  * until its copy is made, and pmu does nothing that could block in between. */
 
-#ifndef SYS_clock_nanosleep /* in 32-bit musl */
-#define SYS_clock_nanosleep SYS_clock_nanosleep_time32
-#endif
-
 /* Whether a sleeper's call restarts by itself after a stop. Most others would fail, start their timeout
  * anew, or return what they had done so far. */
 static bool call_restarts(const struct watched *thread)
 {
 	static const uint16_t restarting[] = {
-		SYS_futex, SYS_nanosleep, SYS_clock_nanosleep, SYS_ppoll,           SYS_pselect6,
-		SYS_wait4, SYS_waitid,    SYS_rt_sigsuspend,   SYS_restart_syscall,
-#ifdef SYS_poll
-		SYS_poll,  SYS_pause,
-#endif
+		SYS_futex,           SYS_nanosleep, SYS_clock_nanosleep, SYS_ppoll,
+		SYS_pselect6,        SYS_wait4,     SYS_waitid,          SYS_rt_sigsuspend,
+		SYS_restart_syscall, SYS_poll,      SYS_pause,
 	};
 	const struct call *call = &thread->call;
 	struct stat file;
@@ -16924,7 +17653,7 @@ static void thread_copy_stopped(struct waits *waits, const struct architecture *
 		words[X86_AX] = -ERESTARTNOHAND;
 		syscall(SYS_ptrace, (long)TRACE_SET, (long)tid, (long)NT_GENERAL, &set);
 	} else if (call_may_be_cut(tid, &call)) {
-		waits->sums.disturbed++;
+		waits->totals.disturbed++;
 	}
 }
 
@@ -17033,10 +17762,14 @@ static void off_cpu_sample(struct recorder *recorder, const struct pmu__sample *
 	            recorder->waits.event->attr.sample_regs_user, sample, recorder->plan.by_kernel,
 	            process);
 	/* Kernel frames that have no names would only split the stacks. */
-	while (kernel_image(&recorder->model->origin)->problem && from < chain->count &&
-	       chain->items[from] != PMU__CONTEXT_USER)
+	struct image *kernel = kernel_image(&recorder->model->origin);
+
+	if (!kernel->loaded)
+		kernel_load(&recorder->model->origin, kernel, 0);
+	while (kernel->problem && from < chain->count && chain->items[from] != PMU__CONTEXT_USER)
 		from++;
 	stack_keep(&thread->asleep, chain, from);
+	thread->call = (struct call){ 0 }; /* the kernel's frames tell which it is */
 	thread->switches.sampled_at = sample->time;
 }
 
@@ -17070,14 +17803,14 @@ static void off_cpu_settle(struct recorder *recorder, struct watched *thread, ui
 	times->since = MAX(began, run_time_at(&recorder->session.run, time));
 	uint64_t length = times->since - began;
 
-	waits->sums.lived += length;
+	waits->totals.lived += length;
 	recorder->sink->time = MAX(recorder->sink->time, time);
 	if (state_is_sure &&
 	    was_off == (thread->activity == ACTIVITY_RUNNING)) { /* a switch was lost */
 		times->gap += length;
-		waits->sums.unseen += length;
+		waits->totals.unseen += length;
 		if (times->gap > (times->since - times->born) / 50 + MILLISECOND)
-			waits->sums.gap_tid = thread->tid;
+			waits->totals.gap_tid = thread->tid;
 	} else if (was_off) {
 		off_cpu_add_wait(waits, thread, length, time);
 	}
@@ -17102,9 +17835,9 @@ static void off_cpu_switch(struct recorder *recorder, const struct pmu__header *
 		return;
 	thread->activity = header->misc & PMU__RECORD_MISC_SWITCH_OUT_PREEMPT ? ACTIVITY_RUNNABLE
 	                                                                      : ACTIVITY_BLOCKED;
-	waits->sums.switches++;
+	waits->totals.switches++;
 	if (sampled_at)
-		waits->sums.cost += sample->time - sampled_at;
+		waits->totals.cost += sample->time - sampled_at;
 	else
 		stack_forget(&thread->asleep, STACK_LOST);
 }
@@ -17113,7 +17846,7 @@ static void off_cpu_thread_ends(struct recorder *recorder, struct watched *threa
                                 bool was_off)
 {
 	off_cpu_settle(recorder, thread, time, was_off);
-	folds_deliver(recorder);
+	waits_deliver(recorder);
 	watched_drop(&recorder->waits, thread);
 }
 
@@ -17167,7 +17900,7 @@ static void off_cpu_attach(struct recorder *recorder)
 
 		thread->schedstat = task_schedstat(target->tid);
 		if (activity == ACTIVITY_UNKNOWN)
-			waits->sums.unseen_cause = intern(
+			waits->totals.unseen_cause = intern(
 			        brief("threads that were asleep at the start cannot be read: %s",
 			              why_unreadable(target->pid)));
 		if (activity == ACTIVITY_BLOCKED) {
@@ -17203,12 +17936,16 @@ struct wall_process {
 	bool left_out;   /* it was a child already */
 	bool untracked;  /* no perf_event reports its names and mappings, so /proc must */
 	bool faulted;    /* since its mappings were read; new code cannot run without a fault */
-	uint32_t layout; /* a hash of those */
+	uint32_t living; /* a thread that was, at the last look at them all */
+	uint64_t next_full_look;
+	uint64_t other_time; /* of its CPU time then, what its threads' accounts lacked */
+	uint32_t layout;     /* a hash of those */
 };
 
 /* One look at all the threads. */
 struct look {
 	uint64_t elapsed;   /* since the last */
+	pointers threads;   /* that were known before it */
 	pointers processes; /* it grows as children are found */
 };
 
@@ -17259,7 +17996,7 @@ static bool wall_describe_thread(struct recorder *recorder, struct wall_process 
 	process->faulted = process->faulted || !process->layout || faults != thread->wall.faults;
 	thread->wall.faults = faults;
 	if (!equal(now.comm, thread->wall.comm)) {
-		folds_deliver(recorder);
+		waits_deliver(recorder);
 		strcpy(thread->wall.comm, now.comm);
 		describe_name(recorder->sink,
 		              &(struct pmu__sample){ .pid = thread->pid,
@@ -17280,12 +18017,12 @@ static void wall_describe_mappings(struct recorder *recorder, struct wall_proces
 	process->faulted = false;
 	lines_open(&lines, brief("%s/maps", proc((int)tid)));
 	for (const char *line; (line = lines_next(&lines));)
-		if (pmu__match("* ??x? *", line))
+		if (mapping_read(line, &(struct mapping){ 0 }))
 			layout += key_hash(line, strlen(line));
 	if (layout == process->layout)
 		return;
 	process->layout = layout;
-	folds_deliver(recorder);
+	waits_deliver(recorder);
 	describe_process(recorder->sink, process->pid, recorder->sink->time);
 }
 
@@ -17327,6 +18064,8 @@ static void wall_examine_thread(struct recorder *recorder, struct wall_process *
 	struct schedstat now = task_schedstat((int)thread->tid);
 	bool moved = !now.ran || now.ran != thread->schedstat.ran || activity != thread->activity;
 
+	if (moved)
+		thread->wall.moved_at = waits->wall.count;
 	if (moved && !wall_describe_thread(recorder, process, thread))
 		return;
 	if (moved && !recorder->session.target.no_inherit)
@@ -17338,12 +18077,12 @@ static void wall_examine_thread(struct recorder *recorder, struct wall_process *
 	if (activity == ACTIVITY_UNKNOWN) {
 		if (!task_lives((int)thread->tid, false))
 			return;
-		waits->sums.unseen += look->elapsed;
-		waits->sums.unseen_cause = why_unreadable(process->pid);
+		waits->totals.unseen += look->elapsed;
+		waits->totals.unseen_cause = why_unreadable(process->pid);
 	}
-	waits->sums.lived += look->elapsed;
+	waits->totals.lived += look->elapsed;
 	if (moved && slept && look->elapsed > 4 * waits->wall.step + 200 * MILLISECOND)
-		waits->sums.late += look->elapsed;
+		waits->totals.late += look->elapsed;
 	wall_book(thread, now, activity == ACTIVITY_UNKNOWN ? 0 : look->elapsed, slept);
 	thread->wall.look = waits->wall.count + 1;
 	if (slept && !waits->may_stop)
@@ -17371,19 +18110,67 @@ static bool wall_wants_thread(struct recorder *recorder, const struct wall_proce
 	       (target->pids && pmu__listed(target->pids, 10, (uint64_t)process->pid));
 }
 
-static void wall_examine_process(struct recorder *recorder, struct wall_process *process,
-                                 struct look *look)
+static bool wall_is_quiet(const struct wall_clock *wall, const struct watched *thread)
+{
+	enum { QUIET_LOOKS = 5 };
+
+	return thread->activity == ACTIVITY_BLOCKED &&
+	       wall->count > thread->wall.moved_at + QUIET_LOOKS;
+}
+
+/* The CPU time of a process beyond that of its threads, taking the quiet ones to be as they were. */
+static uint64_t wall_other_time(const struct wall_clock *wall, int pid, pointers threads)
+{
+	clockid_t clock;
+	uint64_t time = clock_getcpuclockid(pid, &clock) == 0 ? clock_now(clock) : UINT64_MAX / 2;
+
+	EACH (item, threads) {
+		const struct watched *thread = *item;
+
+		if (thread->pid == (uint32_t)pid)
+			time -= wall_is_quiet(wall, thread) ? thread->schedstat.ran
+			                                    : task_schedstat((int)thread->tid).ran;
+	}
+	return time;
+}
+
+/* To read 1,000 sleepers at each look would take half a CPU. But while the clock of their process shows that
+ * none has run, they are where they were. Returns false if they must be read. */
+static bool wall_pass_over_sleepers(struct recorder *recorder, struct wall_process *process,
+                                    struct look *look)
 {
 	struct waits *waits = &recorder->waits;
-	struct pmu__directory threads;
 
-	if (!pmu__directory_open(&threads, "%s/task", proc(process->pid))) {
-		dict_remove(&waits->wall.processes, process);
-		return;
+	if (now() >= process->next_full_look ||
+	    (int64_t)(wall_other_time(&waits->wall, process->pid, look->threads) -
+	              process->other_time) > 0)
+		return false;
+	EACH (item, look->threads) {
+		struct watched *thread = *item;
+
+		if (thread->pid != (uint32_t)process->pid)
+			continue;
+		if (!wall_is_quiet(&waits->wall, thread)) {
+			wall_examine_thread(recorder, process, thread, look);
+			continue;
+		}
+		waits->totals.lived += look->elapsed;
+		wall_book(thread, thread->schedstat, look->elapsed, true);
+		thread->wall.look = waits->wall.count + 1;
 	}
-	uint32_t living = 0;
+	return true;
+}
 
-	for (const char *name; (name = pmu__directory_next(&threads, "*"));) {
+/* Looks at every thread of a process. Returns one that lives, or 0. */
+static uint32_t wall_examine_threads(struct recorder *recorder, struct wall_process *process,
+                                     struct pmu__directory *threads, struct look *look)
+{
+	enum { MANY_SLEEPERS = 32 };
+	struct waits *waits = &recorder->waits;
+	uint32_t living = 0;
+	size_t quiet = 0;
+
+	for (const char *name; (name = pmu__directory_next(threads, "*"));) {
 		uint32_t tid = (uint32_t)number_or(name, 0);
 
 		if (!wall_wants_thread(recorder, process, tid))
@@ -17391,11 +18178,32 @@ static void wall_examine_process(struct recorder *recorder, struct wall_process 
 		struct watched *thread = watched_get(waits, (uint32_t)process->pid, tid);
 
 		wall_examine_thread(recorder, process, thread, look);
+		quiet += wall_is_quiet(&waits->wall, thread);
 		if (thread->wall.look > waits->wall.count)
 			living = tid;
 	}
-	if (process->faulted && living)
-		wall_describe_mappings(recorder, process, living);
+	if (quiet >= MANY_SLEEPERS) {
+		process->other_time = wall_other_time(&waits->wall, process->pid, look->threads);
+		process->next_full_look = now() + SECOND;
+	}
+	return living;
+}
+
+static void wall_examine_process(struct recorder *recorder, struct wall_process *process,
+                                 struct look *look)
+{
+	struct pmu__directory threads;
+
+	if (!wall_pass_over_sleepers(recorder, process, look)) {
+		process->next_full_look = 0;
+		if (!pmu__directory_open(&threads, "%s/task", proc(process->pid))) {
+			dict_remove(&recorder->waits.wall.processes, process);
+			return;
+		}
+		process->living = wall_examine_threads(recorder, process, &threads, look);
+	}
+	if (process->faulted && process->living)
+		wall_describe_mappings(recorder, process, process->living);
 }
 
 /* The first half of a look: reads each thread's state, and copies its stack. */
@@ -17403,7 +18211,8 @@ static void wall_examine(struct recorder *recorder)
 {
 	struct wall_clock *wall = &recorder->waits.wall;
 	const struct target *target = &recorder->session.target;
-	struct look look = { .processes = dict_entries(&wall->processes) };
+	struct look look = { .threads = dict_entries(&recorder->waits.threads),
+		             .processes = dict_entries(&wall->processes) };
 	uint64_t time = now();
 
 	if (wall->count) {
@@ -17420,6 +18229,7 @@ static void wall_examine(struct recorder *recorder)
 		wall_find_children(wall, getpid(), &look);
 	for (size_t i = 0; i < look.processes.count; i++)
 		wall_examine_process(recorder, look.processes.items[i], &look);
+	free(look.threads.items);
 	free(look.processes.items);
 	wall->count++;
 	threads_stop(recorder);
@@ -17434,7 +18244,7 @@ static void wall_sample_taken(struct waits *waits, const struct pmu__sample *sam
 	thread->wall.running -= (int64_t)sample->period;
 	stack_keep(&thread->awake, chain, 0);
 	waits->wall.running += sample->period;
-	waits->sums.running += sample->period;
+	waits->totals.running += sample->period;
 }
 
 /* Delivers the running time that no sample has. Without a stack from a stop, it is [running]. */
@@ -17446,9 +18256,9 @@ static void wall_pay_running(struct waits *waits, struct watched *thread, bool h
 	waits_add(waits, thread, ACTIVITY_RUNNING, has_stack ? &thread->awake : &none, time, 0);
 	thread->wall.running -= (int64_t)time;
 	waits->wall.running += time;
-	waits->sums.running += time;
+	waits->totals.running += time;
 	if (!has_stack)
-		waits->sums.without_stack += time;
+		waits->totals.without_stack += time;
 }
 
 /* Explains the rest of a thread's life so far. It slept for as much of that as it can have. What is
@@ -17481,7 +18291,7 @@ static void wall_thread_ends(struct recorder *recorder, struct watched *thread)
 	wall_settle(waits, thread);
 	wall_pay_running(waits, thread, waits->may_stop && thread->awake.items.count);
 	if (task && !task->exited && *thread->wall.comm) { /* no perf_event will tell the model */
-		folds_deliver(recorder);
+		waits_deliver(recorder);
 		record_begin(sink, PMU__RECORD_EXIT, 0);
 		put_pair(sink, thread->pid, thread->pid);
 		put_pair(sink, thread->tid, thread->tid);
@@ -17566,7 +18376,7 @@ static void waits_catch_up(struct recorder *recorder, uint64_t time, bool last_t
 		off_cpu_catch_up(recorder, time);
 	if (PMU_WITH_WAITS && recorder->waits.wall.step)
 		wall_catch_up(recorder, last_time);
-	folds_deliver(recorder);
+	waits_deliver(recorder);
 }
 
 /* ==== 86. Reconciling ===================================================
@@ -17710,6 +18520,10 @@ static void reconcile_standstills(struct reconciliation *at)
 		double pace =
 		        at->tally->throttled_events / (double)MAX(at->tally->throttled_time, 1);
 
+		if (pace <=
+		    0) /* it was throttled with its leader, and is taken to have kept its mean pace */
+			pace = ratio(total->raw,
+			             MAX(at->time - accounts->throttled_time, at->time / 100));
 		accounts->shares[SHARE_THROTTLED] = scaled_by(accounts->throttled_time, pace);
 	}
 	if (pmu__is_on_core(&at->event->is) &&
@@ -17797,8 +18611,8 @@ static const char *why_off_the_pmu(const struct session *session, const struct e
 {
 	if (event->some_kinds)
 		return "only some kinds of core have it";
-	if (cpus_without_pmu(session))
-		return intern(brief("%s; use -e cpu-clock", cpus_without_pmu(session)));
+	if (target_lacks_pmu(session))
+		return intern(brief("%s; use -e cpu-clock", target_lacks_pmu(session)));
 	return "sample fewer events, or stop what holds the counters";
 }
 
@@ -17886,8 +18700,9 @@ static uint64_t weight_due(const struct reconciliation *at)
 	const uint64_t *shares = at->accounts.shares;
 	uint64_t due = accounts_total(&at->accounts), stolen = at->accounts.counted;
 
+	/* An idle CPU's counter stands still in mid-period, and that leaves out no task's work. */
 	if (!pmu__is_clock(&at->event->is))
-		return due;
+		return due - (usage_knows(&at->usage, USAGE_IDLE) ? shares[SHARE_REMAINDER] : 0);
 	/* A mode that the user left out is no gap. Its time is known only by ticks, so it may hide in the
 	 * unexplained. */
 	if (pmu__counts_all_modes(&at->event->is))
@@ -17965,7 +18780,7 @@ static struct accounts waits_accounts(const struct recorder *recorder, struct us
                                       struct ledger *ledger)
 {
 	const struct waits *waits = &recorder->waits;
-	const struct wait_sums *sums = &waits->sums;
+	const struct wait_totals *sums = &waits->totals;
 	uint64_t kept = recorder->window.tallies[waits->series->index].period, gap = sums->unseen;
 	struct accounts accounts = { waits->series->index, .counted = kept + gap,
 		                     .shares = { kept } };
@@ -18248,9 +19063,11 @@ static void maps_lost(struct recorder *recorder)
 static __attribute__((noinline)) void maps_hide(struct recorder *recorder, struct process *process,
                                                 const struct pmu__sample *sample)
 {
+	static const struct mapping all_of_user_space = { 0x1000, (UINT64_C(1) << 56) - 0x1000,
+		                                          .path = "[lost mappings]" };
+
 	describe_name(recorder->sink, sample, "[unknown]");
-	describe_mapping(recorder->sink, "1000-100000000000000 r-xp 0 0:0 0 [lost mappings]",
-	                 sample);
+	describe_mapping(recorder->sink, &all_of_user_space, sample);
 	process->blanked = process->version;
 	*PUSH(recorder->lost_maps.pids) = process->pid;
 }
@@ -18316,14 +19133,12 @@ HOT static void take_sample(struct recorder *recorder, const struct pmu__header 
 		return;
 	source->period = sample.period;
 	source->period_began = sample.time;
-	struct sighting seen = {
-		recorder->model->series.items[stored_index(&recorder->stand_in, source->event)],
-		&sample,
-		task_again(recorder->model, sample.pid, sample.tid),
-		NULL,
-		mode_of(header),
-		header->misc
-	};
+	struct resolved_sample seen = { .series = recorder->model->series.items[stored_index(
+		                                &recorder->stand_in, source->event)],
+		                        .sample = &sample,
+		                        .task = task_again(recorder->model, sample.pid, sample.tid),
+		                        .mode = mode_of(header),
+		                        .misc = header->misc };
 	struct tally *tally = &recorder->window.tallies[seen.series->index];
 	struct process *process = seen.task->process;
 
@@ -18343,6 +19158,8 @@ HOT static void take_sample(struct recorder *recorder, const struct pmu__header 
 		seen.chain = take_chain(recorder, source->event, &sample, process);
 		stack_tally_add(&tally->stacks, seen.chain, sample.period);
 	}
+	if (RARELY(sample_has_skidded(&seen)))
+		sample_undo_skid(&seen, &sample);
 	if (PMU_WITH_WAITS && recorder->waits.wall.step && seen.chain)
 		wall_sample_taken(&recorder->waits, &sample, seen.chain);
 	recorder->sink->sample(recorder->sink, &seen);
@@ -18379,21 +19196,33 @@ static void take_thread_part(struct recorder *recorder, struct event_id *source,
 	dict_remove(&recorder->sources.thread_parts, thread);
 }
 
+/* From Linux 6.16 on, the kernel throttles a whole group, and tells only of its leader. */
+static bool is_throttled_with(const struct event *event, const struct event *reported)
+{
+	return event == reported || (in_one_group(event, reported) && !kernel_is_before(6, 16));
+}
+
 /* The kernel lifts a throttle at its next tick, but says so only when the task next runs. */
 static void take_throttle(const struct recorder *recorder, struct event_id *source, bool begins,
                           uint64_t time)
 {
-	struct tally *tally =
-	        &recorder->window.tallies[stored_index(&recorder->stand_in, source->event)];
 	struct timespec tick = { 0 };
 
 	if (source->throttled_at)
 		clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
 	uint64_t length = MIN(time - source->throttled_at, (uint64_t)tick.tv_nsec);
 
-	tally->throttled_time += length;
-	tally->throttled_events += source->pace * (double)length;
-	tally->throttles += begins;
+	EACH (event, recorder->session.events) {
+		struct tally *tally =
+		        &recorder->window.tallies[stored_index(&recorder->stand_in, *event)];
+
+		if (!is_throttled_with(*event, source->event))
+			continue;
+		tally->throttled_time += length;
+		tally->throttles += begins;
+		if (*event == source->event)
+			tally->throttled_events += source->pace * (double)length;
+	}
 	source->throttled_at = begins ? time : 0;
 	source->pace = ratio(source->period, time - source->period_began);
 	source->period_began = time;
@@ -18450,12 +19279,12 @@ static void take_task_record(struct recorder *recorder, const struct pmu__header
 	if (!*(const uint32_t *)
 	             words) /* its pid: it is outside this pid namespace, as any number of others are */
 		return;
-	if (recorder->session.census.is_kept) {
+	if (recorder->session.census.is_kept && header->type != PMU__RECORD_KSYMBOL) {
 		struct task_change change = task_change_of(header, words, sample.time);
 
 		census_note(&recorder->session.census, &change);
 	}
-	folds_deliver(recorder);
+	waits_deliver(recorder);
 	if (PMU_WITH_WAITS && recorder->waits.event)
 		off_cpu_task(recorder, header, body, sample.time);
 	if (header->type == PMU__RECORD_MMAP2 && !(header->misc & PMU__RECORD_MISC_MMAP_BUILD_ID))
@@ -18627,7 +19456,7 @@ static bool drain(struct recorder *recorder, bool last_time)
 	spill_allow(recorder, true);
 	if (recorder->lost_maps.losses)
 		maps_read_again(recorder, limit);
-	folds_deliver_due(recorder);
+	waits_deliver_due(recorder);
 	model_advance(recorder->model, limit);
 	if (!origin->loads_due.count)
 		origin->loads.count = 0;
@@ -18696,7 +19525,9 @@ static void drain_until_end(struct recorder *recorder)
 	EACH (ring, recorder->session.rings)
 		ring->muted = ring->owner == recorder->helpers.tracker;
 	while (!recorder->sink->full && !recorder->session.run.over &&
-	       run_wait(&recorder->session, MIN(MIN(next, next_check), wall_next_look(recorder)))) {
+	       run_wait(&recorder->session, recorder->sink->busy ? 0
+	                                                         : MIN(MIN(next, next_check),
+	                                                               wall_next_look(recorder)))) {
 		bool looks = PMU_WITH_WAITS && now() >= wall_next_look(recorder);
 
 		if (looks)
@@ -18712,7 +19543,7 @@ static void drain_until_end(struct recorder *recorder)
 		/* Whole CPUs go on sampling a process on its way out, and --wall books its last time. */
 		if (looks || wall_next_look(recorder) == UINT64_MAX) {
 			if (looks && exits != model->exit_count)
-				folds_deliver(recorder);
+				waits_deliver(recorder);
 			processes_release(model, looks || recorder->session.target.whole_cpus
 			                                 ? exits
 			                                 : model->exit_count);
@@ -18990,7 +19821,7 @@ static const char *default_event(struct recorder *recorder)
 	const char *why_not = trial_interrupt(&recorder->session.machine);
 
 	if (!why_not)
-		why_not = cpus_without_pmu(&recorder->session);
+		why_not = target_lacks_pmu(&recorder->session);
 	recorder_note(recorder, RULE_SUBSTITUTED, why_not);
 	return why_not ? "cpu-clock" : "cycles";
 }
@@ -19084,6 +19915,8 @@ static struct pmu__attr reporter_attr(const struct recorder *recorder, const str
 	}
 	attr.flags |= PMU__MMAP | PMU__MMAP2 | PMU__BUILD_ID | PMU__COMM | PMU__COMM_EXEC |
 	              PMU__TASK | PMU__WATERMARK;
+	if (!(recorder->session.events.items[0]->attr.flags & PMU__EXCLUDE_KERNEL))
+		attr.flags |= PMU__KSYMBOL;
 	attr.wakeup_watermark = 1;
 	return attr;
 }
@@ -19283,6 +20116,7 @@ static void recorder_add_series(struct recorder *recorder, const struct event *e
 		series->format = tracepoint_format(&event->is);
 	if (PMU_WITH_WAITS && event == recorder->waits.event) {
 		series->attr.config = PMU__COUNT_SW_BPF_OUTPUT; /* as perf has it */
+		series->attr.sample_type |= PMU__SAMPLE_ADDR;
 		series->is_wait = true;
 		recorder->waits.series = series;
 	}
@@ -19342,7 +20176,9 @@ static void recorder_open_wall(struct recorder *recorder)
 	struct pmu__attr attr = { .type = PMU__TYPE_SOFTWARE,
 		                  .config = PMU__COUNT_SW_TASK_CLOCK,
 		                  .sample_period = SECOND / recorder->waits.wall.step,
-		                  .sample_type = PMU__SAMPLE_CALLCHAIN | PMU__SAMPLE_PERIOD,
+		                  .sample_type = PMU__SAMPLE_CALLCHAIN | PMU__SAMPLE_PERIOD |
+		                                 PMU__SAMPLE_ADDR | PMU__SAMPLE_CPU |
+		                                 PMU__SAMPLE_TIME,
 		                  .flags = PMU__FREQ | PMU__SAMPLE_ID_ALL | PMU__USE_CLOCKID,
 		                  .clockid = run_clock };
 
@@ -19603,7 +20439,7 @@ static void window_begin(struct recorder *recorder)
 		                 .usage_before = usage_total(&session->usage, &session->command),
 		                 .tallies = tallies,
 		                 .tasks = recorder->model->tasks.count };
-	recorder->waits.sums = (struct wait_sums){ 0 };
+	recorder->waits.totals = (struct wait_totals){ 0 };
 	recorder->stand_in.time = 0;
 	recorder->stand_in.exits = recorder->model->exit_count;
 	if (session->census.escaped && !task_lives(session->census.escaped_pid, true))
@@ -19636,33 +20472,18 @@ static const char *flight_name(struct flight *flight)
 	               time / 6000 % 60, time % 6000);
 }
 
-/* The inverse of apply_mapping. */
-static void retell_mappings(struct sink *sink, const struct range *mapping, uint32_t pid)
+static void retell_mappings(struct sink *sink, const struct range *range, uint32_t pid)
 {
-	for (; mapping; mapping = mapping->sides[1]) {
-		const struct image *image = mapping->value;
-		const char *identity = image && image->kind == IMAGE_FILE ? image->identity : "";
-		bool by_inode = !*identity || pmu__starts(identity, "inode ");
-		uint64_t file[3] = { 0, *identity && by_inode ? number_or(identity + 6, 0) : 0,
-			             *identity && by_inode
-			                     ? number_or(strrchr(identity, ' ') + 1, 0)
-			                     : 0 },
-		         byte;
+	for (; range; range = range->sides[1]) {
+		const struct image *image = range->value;
+		struct mapping mapping = { range->start, range->end - range->start,
+			                   range->start - range->base,
+			                   .path = image ? image->path : "" };
 
-		retell_mappings(sink, mapping->sides[0], pid);
-		for (uint8_t *id = (uint8_t *)file;
-		     !by_inode && pmu__whole_number(brief("%.2s", identity + 2 * *id), 16, &byte);
-		     ++*id)
-			id[4 + *id] = (uint8_t)byte;
-		record_begin(sink, PMU__RECORD_MMAP2,
-		             by_inode ? MODE_USER : MODE_USER | PMU__RECORD_MISC_MMAP_BUILD_ID);
-		put_pair(sink, pid, pid);
-		put(sink,
-		    (uint64_t[]){ mapping->start, mapping->end - mapping->start,
-		                  mapping->start - mapping->base, file[0], file[1], file[2] },
-		    48);
-		put_pair(sink, PROT_READ | PROT_EXEC, MAP_PRIVATE);
-		put_text(sink, image ? image->path : "//anon");
+		if (image && image->kind == IMAGE_FILE)
+			mapping.identity = image->identity;
+		retell_mappings(sink, range->sides[0], pid);
+		put_mapping(sink, pid, &mapping);
 		record_end_with(sink,
 		                &(struct pmu__sample){ .pid = pid, .tid = pid, .time = sink->time },
 		                1);
@@ -19704,8 +20525,8 @@ static void retell_model(struct sink *sink)
 	EACH (item, images) {
 		struct image *image = *item;
 
-		image->number = 0;
-		image->problem_stored = false;
+		image->use.number = 0;
+		image->use.problem_stored = false;
 	}
 	model->origin.names_version++;
 	free(processes.items);
@@ -19786,7 +20607,7 @@ static const char *window_summary(const struct recorder *recorder)
 			             series->accounts.lost
 			                     ? brief(", %s lost", grouped(series->accounts.lost))
 			                     : "",
-			             scarcity_text(&series->attr, tally->samples));
+			             scarcity_text(series, tally->samples));
 	}
 	if (events > MOST_EVENTS)
 		line = brief("%s and %zu more events", line, events - MOST_EVENTS);
@@ -19818,6 +20639,7 @@ static void file_end(const struct taping *taping, bool last_time)
 	struct writer *writer = taping->writer;
 	struct flight *flight = PMU_WITH_FLIGHT ? taping->flight : NULL;
 
+	kernel_names_catch_up(writer, NO_DEADLINE);
 	jits_refresh(taping->recorder->model, writer, last_time);
 	file_put_ledger(taping->recorder, last_time);
 	if (flight)
@@ -20127,6 +20949,14 @@ struct queued {
 	struct pmu__header header;
 };
 
+/* A sample that waits for its user frames, with the rest of its chain. */
+struct deferred_sample {
+	struct resolved_sample seen;
+	struct pmu__sample sample;
+	size_t count;
+	uint64_t items[];
+};
+
 /* The source that reads a file or a stream. */
 struct recording {
 	struct dataset data;
@@ -20139,6 +20969,8 @@ struct recording {
 	uint32_t stack_copy; /* from which the recorder unwound the stacks; 0 if it did not */
 	bool marked;         /* a chain that was cut short says so */
 	bool traced;         /* by hardware, such as Intel PT */
+	bool has_unknown;    /* a kind of record or of frame */
+	pointers deferred;
 	bool ended, damaged, out_of_order, looked_ahead;
 	uint64_t unreadable; /* records */
 	struct {
@@ -20440,6 +21272,17 @@ static struct image *image_by_number(const struct recording *recording, uint64_t
 	return number - 1 < recording->images.count ? recording->images.items[number - 1] : NULL;
 }
 
+/* The inverse of identity_text. */
+static struct identity identity_read(enum image_kind kind, const char *text)
+{
+	if (kind == IMAGE_VDSO)
+		return (struct identity){ .number = number_or(text, 0) };
+	if (strchr(text, ' '))
+		return (struct identity){ .number = column_number(text, 1),
+			                  .generation = column_number(text, 2) };
+	return (struct identity){ .build_id = text };
+}
+
 /* A finding from before they had ids keeps its verdict: then every note failed --strict. */
 static void read_finding(struct dataset *data, const uint64_t *numbers, const char *text,
                          const char *id)
@@ -20497,12 +21340,14 @@ static void read_own(struct recording *recording, struct pmu__cursor body, bool 
 	} else if (kind == OWN_IMAGE && numbers[1] < IMAGE_NONE &&
 	           numbers[0] == recording->images.count + 1) {
 		image = *PUSH(recording->images) =
-		        image_get(origin, (enum image_kind)numbers[1], strings[0], strings[1]);
+		        image_get(origin, (enum image_kind)numbers[1], strings[0],
+		                  identity_read((enum image_kind)numbers[1], strings[1]));
 		image->build_id = intern(strings[2]);
+		image->is_judged = true;
 	} else if (ahead) {
 		return;
 	} else if (kind == OWN_START) {
-		origin->has_names = true;
+		recording->data.is_own = true;
 		origin->host = intern(strings[0]);
 		origin->machine = intern(pmu__word(word, sizeof word, strings[1], " "));
 		origin->release = intern(word);
@@ -20515,6 +21360,7 @@ static void read_own(struct recording *recording, struct pmu__cursor body, bool 
 			(*series)->is_wait |= is_clock_attr(&(*series)->attr) &&
 			                      (*series)->attr.flags & PMU__FREQ;
 		}
+		recording->data.time_of_day = numbers[3];
 		recording->marked = numbers[0] || numbers[1];
 	} else if (kind == OWN_PROBLEM && image) {
 		image->problem = *strings[0] ? intern(strings[0]) : NULL;
@@ -20563,11 +21409,15 @@ static struct range *name_from_later(struct model *model, struct place *place,
 	struct range *function = range_find(place->image->names, place->offset);
 
 	function = function ? function : range_find(place->image->late_names, place->offset);
-	if (function || !(model->origin.written || symfs))
+	if (function || !(model->origin.written || model->origin.paths.symfs))
 		return function;
-	struct image *later = image_get(&model->origin, IMAGE_JIT, place->image->path, "later");
-	if (!later->jit)
-		jit_start(model, later, process, symfs ? 0 : model->origin.written + SECOND);
+	struct image *later =
+	        image_get(&model->origin, IMAGE_JIT, place->image->path,
+	                  (struct identity){ .number = process->pid,
+	                                     .generation = UINT64_MAX /* another life */ });
+	if (!later->jit.map)
+		jit_start(model, later, process,
+		          model->origin.paths.symfs ? 0 : model->origin.written + SECOND);
 	jit_catch_up(&model->origin);
 	return jit_function(&model->origin, later, place->offset);
 }
@@ -20577,18 +21427,18 @@ static struct range *name_from_recording(struct model *model, struct place *plac
 {
 	if (model->origin.loads.count)
 		look_ahead((struct recording *)model);
-	struct image *image =
-	        place->image->kind == IMAGE_KERNEL ? kernel_image(&model->origin) : place->image;
+	struct image *image = image_or_kernel(&model->origin, place->image);
 	struct range *function = range_find(
 	        image->names, place->image->kind == IMAGE_KERNEL ? place->ip : place->offset);
 
-	if (image->kind == IMAGE_KERNEL && (vmlinux || (!function && kallsyms_path)))
+	if (image->kind == IMAGE_KERNEL &&
+	    (model->origin.paths.vmlinux || (!function && model->origin.paths.kallsyms)))
 		return name_from_kallsyms(model, place, process);
 	if (image->kind != IMAGE_FILE || !function || *((struct name *)function->value)->raw)
 		return function;
 	/* The recorder has tried the file itself, so only a debug file or another copy can add. */
 	place_load(&model->origin, place, process);
-	return symfs || image->debug ? NULL : function;
+	return model->origin.paths.symfs || image->debug ? NULL : function;
 }
 
 /* For a recording of pmu's own. */
@@ -20621,7 +21471,7 @@ static void read_file_record(struct recording *recording, const struct pmu__head
 		read_tracing_data(recording, whole);
 	if (header->type == RECORD_OWN)
 		read_own(recording, whole, false);
-	if (origin->has_names)
+	if (recording->data.is_own)
 		recording->data.model.name_sources = recorded_name_sources;
 	if (header->type == RECORD_FEATURE)
 		read_feature(recording, first, body);
@@ -20680,10 +21530,39 @@ struct thread_total {
 	const char *comm;
 };
 
-/* A sample's chain, less the mark that says why it ends. */
-HOT __attribute__((noinline)) static const struct chain *
-play_chain(struct recording *recording, const struct series *series,
-           const struct pmu__sample *sample, struct process *process)
+/* Whether a chain's marker is one that the kernel had when this was written. */
+static bool is_known_context(uint64_t marker)
+{
+	const uint64_t guest = (uint64_t)-2048, guest_kernel = (uint64_t)-2176,
+	               guest_user = (uint64_t)-2560;
+
+	return marker == PMU__CONTEXT_USER || marker == PMU__CONTEXT_KERNEL ||
+	       marker == CONTEXT_ACTIVITY || marker == PMU__CONTEXT_USER_DEFERRED ||
+	       marker == guest || marker == guest_kernel || marker == guest_user;
+}
+
+/* Takes out of one of pmu's own chains what only the file needs: the marks of its end and of its activity. */
+static inline void chain_unpack(struct chain *chain)
+{
+	if (chain->count > 2) {
+		uint64_t last = chain->items[chain->count - 1],
+		         before = chain->items[chain->count - 2];
+
+		if (last > STACK_COMPLETE && last < STACK_ENDS &&
+		    (before < PMU__CONTEXT_MAX || before == PMU__CONTEXT_USER))
+			chain->end = (enum stack_end)chain->items[--chain->count];
+	}
+	if (chain->count > 1 && *chain->items == CONTEXT_ACTIVITY) {
+		chain->count -= 2;
+		memmove(chain->items, chain->items + 2, 8 * chain->count);
+	}
+}
+
+/* A sample's chain. It lasts until the next call. */
+HOT __attribute__((noinline)) static struct chain *play_chain(struct recording *recording,
+                                                              const struct series *series,
+                                                              const struct pmu__sample *sample,
+                                                              struct process *process)
 {
 	struct origin *origin = &recording->data.model.origin;
 	struct chain *chain = &recording->chain;
@@ -20695,14 +21574,67 @@ play_chain(struct recording *recording, const struct series *series,
 	}
 	chain_build(&recording->data.model, chain, recording->architecture,
 	            series->attr.sample_regs_user, sample, false, process);
-	if (recording->marked && chain->count > 2 &&
-	    (chain->items[chain->count - 2] < PMU__CONTEXT_MAX ||
-	     chain->items[chain->count - 2] == PMU__CONTEXT_USER) &&
-	    chain->items[chain->count - 1] - 1 < STACK_ENDS - 1)
-		chain->end = (enum stack_end)chain->items[--chain->count];
-	else if (!recording->marked && !sample->abi && chain->count > KERNEL_CHAIN_LIMIT)
+	if (recording->marked) {
+		chain_unpack(chain);
+		return chain;
+	}
+	if (!sample->abi && chain->count > KERNEL_CHAIN_LIMIT)
 		chain->end = STACK_TOO_DEEP;
+	for (size_t i = 0; i < chain->count; i++)
+		if (RARELY(chain->items[i] >= PMU__CONTEXT_MAX) &&
+		    !is_known_context(chain->items[i]))
+			recording->has_unknown = true;
 	return chain;
+}
+
+/* Whether the chain ends in a cookie, which stands for user frames that a later record will bring. */
+static inline bool chain_is_deferred(const struct chain *chain)
+{
+	return chain->count > 1 && chain->items[chain->count - 2] == PMU__CONTEXT_USER_DEFERRED;
+}
+
+/* Plays the samples that have waited for a cookie's user frames. With no frames, it plays them all as cut. */
+static void deferred_play(struct recording *recording, uint64_t cookie, struct pmu__cursor frames)
+{
+	struct model *model = &recording->data.model;
+	struct chain *chain = &recording->chain;
+	size_t kept = 0;
+
+	EACH (item, recording->deferred) {
+		struct deferred_sample *waiting = *item;
+
+		if (frames.at && waiting->items[waiting->count - 1] != cookie) {
+			recording->deferred.items[kept++] = waiting;
+			continue;
+		}
+		chain->count = waiting->count - 2;
+		memcpy(chain->items, waiting->items, 8 * chain->count);
+		chain->items[chain->count++] = PMU__CONTEXT_USER;
+		for (struct pmu__cursor rest = frames;
+		     pmu__left(&rest) >= 8 && chain->count < CHAIN_LIMIT;)
+			chain->items[chain->count++] = pmu__u64(&rest);
+		chain->end = frames.at ? STACK_COMPLETE : STACK_GONE;
+		waiting->seen.task = task_get(model, waiting->sample.pid, waiting->sample.tid);
+		recording->sink->sample(recording->sink, &waiting->seen);
+		free(waiting);
+	}
+	recording->deferred.count = kept;
+}
+
+/* For perf's --call-graph fp,defer. A tracepoint's fields are not kept. */
+static __attribute__((noinline)) void deferred_keep(struct recording *recording,
+                                                    const struct resolved_sample *seen)
+{
+	enum { MOST_WAITING = 4096 };
+	struct deferred_sample *waiting = allocate(sizeof *waiting + 8 * seen->chain->count);
+
+	*waiting = (struct deferred_sample){ *seen, *seen->sample, seen->chain->count };
+	waiting->seen.sample = &waiting->sample;
+	waiting->sample.raw = (struct pmu__cursor){ 0 };
+	memcpy(waiting->items, seen->chain->items, 8 * waiting->count);
+	if (recording->deferred.count == MOST_WAITING)
+		deferred_play(recording, 0, (struct pmu__cursor){ 0 });
+	*PUSH(recording->deferred) = waiting;
 }
 
 static __attribute__((noinline)) void play_other(struct recording *recording,
@@ -20721,6 +21653,12 @@ static __attribute__((noinline)) void play_other(struct recording *recording,
 	series->lost += header->type == PMU__RECORD_LOST ? elf_peek(&whole, 8, 8) : 0;
 	series->lost_samples +=
 	        header->type == PMU__RECORD_LOST_SAMPLES ? elf_peek(&whole, 0, 8) : 0;
+	recording->has_unknown |= header->type > PMU__RECORD_CALLCHAIN_DEFERRED;
+	if (header->type == PMU__RECORD_CALLCHAIN_DEFERRED) {
+		uint64_t cookie = pmu__u64(&whole);
+
+		deferred_play(recording, cookie, pmu__words(&whole, pmu__u64(&whole), 1));
+	}
 	if (header->type == PMU__RECORD_READ) {
 		uint32_t pid = pmu__u32(&whole),
 		         key[] = { pmu__u32(&whole), (uint32_t)series->index };
@@ -20732,6 +21670,36 @@ static __attribute__((noinline)) void play_other(struct recording *recording,
 	}
 }
 
+PMU__INLINE void play_sample(struct recording *recording, const struct pmu__header *header,
+                             struct pmu__sample *sample, struct series *series)
+{
+	struct model *model = &recording->data.model;
+	struct resolved_sample seen = { .series = series,
+		                        .sample = sample,
+		                        .task = task_again(model, sample->pid, sample->tid),
+		                        .mode = mode_of(header),
+		                        .misc = header->misc };
+
+	if (!model->origin.first_time)
+		model->origin.first_time = sample->time;
+	model_advance(model, sample->time);
+	if (!(series->attr.sample_type & PMU__SAMPLE_STACK_USER))
+		sample->abi = 0; /* registers alone are of no use */
+	if (recording->stack_copy || sample->abi ||
+	    (recording->sink->wants_stacks && series->attr.sample_type & PMU__SAMPLE_CALLCHAIN))
+		seen.chain = play_chain(recording, series, sample, seen.task->process);
+	if (RARELY(seen.mode == MODE_OTHER) && recording->marked && sample->ip < ACTIVITIES) {
+		seen.activity = (enum activity)sample->ip;
+		seen.wait = wait_details_unpack(series->is_wait ? sample->address : 0);
+	} else if (RARELY(sample_has_skidded(&seen))) {
+		sample_undo_skid(&seen, sample);
+	}
+	if (seen.chain && RARELY(chain_is_deferred(seen.chain)))
+		deferred_keep(recording, &seen);
+	else
+		recording->sink->sample(recording->sink, &seen);
+}
+
 HOT __attribute__((flatten)) static void play_record(struct recording *recording,
                                                      const struct pmu__header *header,
                                                      const uint8_t *bytes, struct series *series)
@@ -20740,29 +21708,12 @@ HOT __attribute__((flatten)) static void play_record(struct recording *recording
 	        pmu__cursor_of(bytes, header->size - sizeof *header, recording->input.swap);
 	struct pmu__sample sample;
 
-	if (header->type != PMU__RECORD_SAMPLE) {
+	if (header->type != PMU__RECORD_SAMPLE)
 		play_other(recording, header, bytes, series);
-	} else if (pmu__decode(&series->attr, true, &body, &sample)) {
-		struct sighting seen = { series,
-			                 &sample,
-			                 task_again(&recording->data.model, sample.pid, sample.tid),
-			                 NULL,
-			                 mode_of(header),
-			                 header->misc };
-
-		if (!recording->data.model.origin.first_time)
-			recording->data.model.origin.first_time = sample.time;
-		model_advance(&recording->data.model, sample.time);
-		if (!(series->attr.sample_type & PMU__SAMPLE_STACK_USER))
-			sample.abi = 0; /* registers alone are of no use */
-		if (recording->stack_copy || sample.abi ||
-		    (recording->sink->wants_stacks &&
-		     series->attr.sample_type & PMU__SAMPLE_CALLCHAIN))
-			seen.chain = play_chain(recording, series, &sample, seen.task->process);
-		recording->sink->sample(recording->sink, &seen);
-	} else {
+	else if (pmu__decode(&series->attr, true, &body, &sample))
+		play_sample(recording, header, &sample, series);
+	else
 		recording->unreadable++;
-	}
 }
 
 /* The memory that the round under way is holding. */
@@ -20858,6 +21809,8 @@ static bool is_dummy(const struct pmu__attr *attr)
 /* What an option of perf record has done to an event's samples, or NULL. */
 static const char *series_flaw(const struct recording *recording, const struct series *series)
 {
+	/* The bits of Linux 7.3. Those that are not named here change nothing that pmu shows. */
+	enum { KNOWN_FLAGS = 40, KNOWN_FIELDS = 25 };
 	const uint64_t write_backward = PMU__BIT(27);
 	const struct pmu__attr *attr = &series->attr;
 
@@ -20871,10 +21824,14 @@ static const char *series_flaw(const struct recording *recording, const struct s
 		       "record without :S";
 	if (attr->flags & write_backward)
 		return "older samples may have been overwritten; record without --overwrite";
-	return attr->flags & PMU__FREQ && !(attr->sample_type & PMU__SAMPLE_PERIOD)
-	               ? "its samples lack their periods, so each weighs 1; record without "
-	                 "--no-period"
-	               : NULL;
+	if (recording->has_unknown || attr->flags >> KNOWN_FLAGS ||
+	    attr->sample_type >> KNOWN_FIELDS)
+		return "it was recorded with an option that is newer than this pmu, and may be "
+		       "misread; read it with perf";
+	if (attr->flags & PMU__FREQ && !(attr->sample_type & PMU__SAMPLE_PERIOD))
+		return "its samples lack their periods, so each weighs 1; record without "
+		       "--no-period";
+	return NULL;
 }
 
 /* The lines of a recording as a whole, once it has all been read. */
@@ -20883,14 +21840,15 @@ static void ledger_of_file(struct ledger *ledger, struct recording *recording)
 	const struct input *input = &recording->input;
 	struct origin *origin = &recording->data.model.origin;
 
-	if (input->fault || recording->damaged || (origin->has_names && !recording->ended))
+	if (input->fault || recording->damaged || (recording->data.is_own && !recording->ended))
 		ledger_add(ledger, RULE_CUT_SHORT, MAX(input->offset, 1), input->offset,
 		           input->fault ? input->fault : "its end is missing");
 	ledger_add(ledger, RULE_DAMAGED, recording->unreadable, recording->unreadable, NULL);
 	ledger_add_if(ledger, RULE_OUT_OF_ORDER, recording->out_of_order);
 	ledger_add_if(ledger, RULE_JIT_CLOCK, origin->jit_in_doubt);
 	ledger_add_if(ledger, RULE_VMLINUX_UNPLACED,
-	              vmlinux && kernel_image(origin)->loaded && !origin->kernel_anchor_address);
+	              origin->paths.vmlinux && kernel_image(origin)->loaded &&
+	                      !origin->kernel_anchor_address);
 	ledger_add_if(ledger, RULE_FILE_SHRANK, file_shrank);
 }
 
@@ -20944,9 +21902,8 @@ HOT static void play_input(struct recording *recording)
 			                            "without --tail-synthesize and --overwrite");
 		else if (!series)
 			recording->unreadable++;
-		else if (recording->data.model.origin.has_names ||
-		         !(series->attr.sample_type & PMU__SAMPLE_TIME &&
-		           series->attr.flags & PMU__SAMPLE_ID_ALL))
+		else if (recording->data.is_own || !(series->attr.sample_type & PMU__SAMPLE_TIME &&
+		                                     series->attr.flags & PMU__SAMPLE_ID_ALL))
 			play_record(recording, &header, body.at, series);
 		else
 			play_later(recording, &header, &body, series);
@@ -20976,6 +21933,7 @@ static void play(struct recording *recording, const char *path)
 			input->fault = fault ? fault : "its compressed data is damaged";
 	}
 	play_round(recording, true);
+	deferred_play(recording, 0, (struct pmu__cursor){ 0 });
 	progress_end();
 	recording_judge(recording);
 }
@@ -20993,6 +21951,7 @@ static struct {
 } targeting;
 
 static const struct option target_options[] = {
+	OPTION_GROUP("What to measure"),
 	OPTION_AS(OPTION_LIST, ATTACH, 'p', "pid", "PIDS",
 	          "measure these processes, by number or name", targeting.target.pids),
 	OPTION_WITH(ATTACH, 0, "descendants", "",
@@ -21005,21 +21964,23 @@ static const struct option target_options[] = {
 	            targeting.target.cpu_list),
 	OPTION_AS(OPTION_SOLE, ATTACH, 'G', "cgroup", "CGROUP", "measure this cgroup",
 	          targeting.target.cgroup),
-	OPTION(0, "duration", "SECONDS", "stop after this long", targeting.duration),
-	OPTION('D', "delay", "MS", "start after this long; -1 waits for --control",
-	       targeting.delay),
 	OPTION('i', "no-inherit", "", "leave out new threads and children",
 	       targeting.target.no_inherit),
 	OPTION_WITH(FIELDS, 0, "filter", "EXPRESSION", "on the fields of the -e before it",
 	            targeting.filters),
-	OPTION(0, "inherit", "", "", ignored),
 	OPTION_WITH(EXTRAS, 0, "all-user", "", "only user mode, as with :u",
 	            targeting.target.all_user),
 	OPTION_WITH(EXTRAS, 0, "all-kernel", "", "only kernel mode, as with :k",
 	            targeting.target.all_kernel),
+	OPTION_GROUP("When to measure"),
+	OPTION(0, "duration", "SECONDS", "stop after this long", targeting.duration),
+	OPTION('D', "delay", "MS", "start after this long; -1 waits for --control",
+	       targeting.delay),
 	OPTION_WITH(CONTROL, 0, "control", "[CHANNEL]",
 	            "obey pmu_control(), fd:N[,ACK] or fifo:PATH[,ACK]", targeting.target.control),
+	OPTION_GROUP("Exit status"),
 	OPTION(0, "strict", "", "exit with 124 unless every figure is exact", outcome.strict),
+	OPTION(0, "inherit", "", "", ignored),
 	{ 0 },
 };
 
@@ -21092,46 +22053,49 @@ static struct {
 } comparing = { .max_time = { 3 * SECOND } };
 
 static const struct option stat_options[] = {
+	OPTION_GROUP("What to count"),
 	OPTION('e', "event", "EVENTS", "what to count; see `pmu list`", targeting.events),
 	OPTION_WITH(METRICS, 'M', "metrics", "METRICS",
 	            "as in ipc,cache or NAME=FORMULA; see `pmu list --metrics`", counting.metrics),
 	OPTION_WITH(METRICS, 0, "topdown", "", "where the core's time goes", counting.topdown),
-	OPTION_WITH(EXTRAS, 'n', "null", "", "count nothing; only take the time", counting.nothing),
-	OPTION('v', "verbose", "", "also show the events that a text leaves out", verbose),
 	OPTION('d', "detailed", "", "add cache events; up to three times", counting.detail),
+	OPTION_WITH(EXTRAS, 'n', "null", "", "count nothing; only take the time", counting.nothing),
+	OPTION_GROUP("Repeating"),
 	OPTION_WITH(RERUNS, 'r', "repeat", "N", "run N times; print mean and spread",
 	            rerunning.repeat),
 	OPTION_WITH(RERUNS, 0, "warmup", "N", "first run N times without counting",
 	            rerunning.warmup),
+	OPTION_WITH(RERUNS, 0, "exact", "", "rerun the command, so that none takes turns",
+	            rerunning.exact),
 	OPTION_WITH(COMPARE, 0, "pre", "COMMAND", "run by sh before each run, uncounted",
 	            rerunning.pre),
 	OPTION_WITH(COMPARE, 0, "post", "COMMAND", "the same after each run", rerunning.post),
-	OPTION_WITH(COMPARE, 0, "stdout", "FILE", "where the command's own output goes",
-	            counting.commands_output),
+	OPTION_GROUP("Over time"),
 	OPTION('I', "interval-print", "MS", "print the counts this often", counting.interval),
 	OPTION(0, "interval-count", "N", "stop after N intervals", counting.interval_count),
 	OPTION(0, "timeout", "MS", "stop after this long", counting.timeout),
+	OPTION_GROUP("Splitting the counts"),
 	OPTION_WITH(SPLIT, 'A', "no-aggr", "", "a line for each CPU", splitting.per_cpu),
 	OPTION_WITH(SPLIT, 0, "per-core", "", "a line for each core", splitting.per_core),
 	OPTION_WITH(SPLIT, 0, "per-socket", "", "a line for each socket", splitting.per_socket),
-	OPTION_WITH(SPLIT, 0, "no-merge", "", "", splitting.no_merge),
 	OPTION_WITH(SPLIT, 0, "per-core-type", "", "a line for each kind of core",
 	            splitting.per_core_type),
 	OPTION_WITH(SPLIT, 0, "per-thread", "",
 	            "a line for each thread; traces a command under -I or on older kernels",
 	            splitting.per_thread),
+	OPTION_GROUP("Output"),
 	OPTION('x', "field-separator", "SEP", "CSV, with perf's columns", separator),
 	OPTION('j', "json", "", "one JSON object a line", json),
-	OPTION(0, "json-output", "", "", json),
 	OPTION(0, "value", "", "only the counts, on standard output", counting.value),
 	OPTION('o', "output", "FILE", "write the results there; - is standard output", output_path),
 	OPTION(0, "append", "", "add to that file", counting.append),
 	OPTION(0, "log-fd", "N", "write the results to this descriptor", counting.log_fd),
+	OPTION_WITH(COMPARE, 0, "stdout", "FILE", "where the command's own output goes",
+	            counting.commands_output),
 	OPTION(0, "no-big-num", "", "no commas in numbers", counting.no_commas),
-	OPTION('B', "big-num", "", "", ignored),
 	OPTION(0, "no-scale", "", "do not scale events that took turns", counting.no_scale),
-	OPTION_WITH(RERUNS, 0, "exact", "", "rerun the command, so that none takes turns",
-	            rerunning.exact),
+	OPTION('v', "verbose", "", "also show the events that a text leaves out", verbose),
+	OPTION_GROUP("Budgets and comparisons"),
 	OPTION(0, "max", "NAME=N", "exit with 124 if an event or metric passes N",
 	       counting.ceilings),
 	OPTION(0, "min", "NAME=N", "or if it falls short of N", counting.floors),
@@ -21143,6 +22107,9 @@ static const struct option stat_options[] = {
 	            "exit with 124 on more growth; also NAME=PERCENT", comparing.limits),
 	OPTION_WITH(COMPARE, 0, "max-time", "SECONDS",
 	            "for each command to come to a verdict; 3 by default", comparing.max_time),
+	OPTION_WITH(SPLIT, 0, "no-merge", "", "", splitting.no_merge),
+	OPTION(0, "json-output", "", "", json),
+	OPTION('B', "big-num", "", "", ignored),
 	{ 0 },
 };
 
@@ -22387,12 +23354,16 @@ static bool is_in_pass(const struct figure *figure, int pass)
 
 static enum thread_source thread_source_choose(const struct session *session)
 {
-	enum { MOST_RINGS = 64 };
-	bool has_room = session->census.event && session->events.count <= MOST_RINGS;
+	enum {
+		MOST_RINGS = 14
+	}; /* for each CPU, within the default of kernel.perf_event_mlock_kb */
+	bool has_room =
+	        session->census.event && (session->events.count <= MOST_RINGS || !geteuid());
 
 	if (!session->target.is_command || session->target.no_inherit)
 		return THREADS_FIXED;
-	if (has_room && !counting.interval.time && kernel_reports_threads())
+	if (has_room && !session->witness.presence && !counting.interval.time &&
+	    kernel_reports_threads())
 		return THREADS_REPORTED;
 	note("--per-thread traces the command %s: an ignored signal can then fail a wait with "
 	     "EINTR, "
@@ -22421,6 +23392,9 @@ static void count_open(struct session *session, struct event *event, struct pmu_
 	if (event->error != PMU_TOO_MANY && !event_open(session, event, attr) &&
 	    event->error == PMU_TOO_MANY)
 		group_refuse(session, event);
+	for (int part = 0; PMU_WITH_TABLES && is_open(event) && part < event->is.part_count; part++)
+		if (pmu__counts_only_taken(&event->is, part))
+			say(RULE_TAKEN_BRANCHES, "%s", event->is.name);
 }
 
 /* The kinds of usage that are worth reading, now that it is known which events have opened. */
@@ -22472,8 +23446,10 @@ static void stat_open(void *context)
 	if (PMU_WITH_SPLIT && opening->threads == THREADS_REPORTED)
 		thread_reports_prepare(session);
 	census_open(session);
-	if (PMU_WITH_SPLIT && opening->threads == THREADS_REPORTED)
-		thread_reports_start(session);
+	refuse_if(PMU_WITH_SPLIT && opening->threads == THREADS_REPORTED &&
+	                  !session->census.is_kept,
+	          "--per-thread has no room for its buffers; raise the locked-memory limit (ulimit "
+	          "-l)");
 	session->usage.wanted = usage_wanted(sheet);
 }
 
@@ -23357,6 +24333,9 @@ static void stat_plan(struct job *job, char **words)
 		return;
 	session->census.keeps_ended = true;
 	job->opening.threads = thread_source_choose(session);
+	if (job->opening.threads == THREADS_REPORTED)
+		EACH (event, session->events)
+			(*event)->per_cpu = true;
 	if (job->opening.threads == THREADS_TRACED && session->census.event) {
 		session->census.event = NULL; /* it could not be extended to each new thread */
 		session->events.count--;
@@ -23416,17 +24395,20 @@ struct catalog {
 };
 
 static const struct option list_options[] = {
+	OPTION_GROUP("Events and metrics"),
 	OPTION(0, "cpu", "NAME", "the built-in table of that core; `help` names them",
 	       listing.core),
 	OPTION(0, "encode", "EVENT", "what the event turns into, without opening it",
 	       listing.encode),
 	OPTION_WITH(METRICS, 0, "metrics", "", "the metrics of this core or that one",
 	            listing.metrics),
-	OPTION(0, "no-desc", "", "only the names", listing.no_descriptions),
+	OPTION_GROUP("This machine"),
 	OPTION_WITH(PROBE, 0, "probe", "", "what this machine permits, found by trying",
 	            listing.probe),
 	OPTION_WITH(PROBE, 0, "verify", "", "hold the counters against work of known size",
 	            listing.verify),
+	OPTION_GROUP("Output"),
+	OPTION(0, "no-desc", "", "only the names", listing.no_descriptions),
 	OPTION('j', "json", "", "one JSON object a line", json),
 	{ 0 },
 };
@@ -23778,52 +24760,78 @@ static void probe_pmus(struct pmu__machine *machine)
 	print(json ? "]" : "\n");
 }
 
-/* The mean time of a read, by the library's own path or by read(2). */
-static uint64_t probe_read_cost(struct pmu_counters *counters, bool by_library)
+/* The mean time of a read: through the page if there is one, and else by read(2). */
+static long probe_read_cost(int fd, const volatile struct pmu__page *page)
 {
 	enum { READS = 200 };
 	struct pmu__count count;
 	uint64_t start = now();
 
-	for (int i = 0; i < READS; i++)
-		if (by_library)
-			pmu_read(counters, &count.raw);
+	for (int i = 0; i < READS; i++) {
+		if (page && pmu__thread_after_fence())
+			pmu__read_page(page, &count.raw);
 		else
-			pmu__count_read(counters->counter[0].pmu__fds[0], &count);
-	return (now() - start) / READS;
+			pmu__count_read(fd, &count);
+	}
+	return (long)((now() - start) / READS);
+}
+
+/* Opens `cycles` as pmu.h would, and tries both ways to read it. */
+static void probe_reads(struct pmu__machine *machine)
+{
+	enum { ARM64_TERM_RDPMC = 2 };
+	struct pmu__attr attr = { .flags = PMU__PINNED };
+	const char *slow = pmu__why_no_user_read(machine);
+	struct pmu__event cycles;
+
+#ifdef __aarch64__
+	attr.config1 = slow ? 0 : ARM64_TERM_RDPMC;
+#endif
+	event_parse(machine, "cycles", &cycles);
+	struct pmu__request request = { attr, 0, -1, -1, 0 };
+	int fd = pmu__open(machine, &cycles, 0, &request, cause);
+	const struct pmu__page *page = mmap(NULL, pmu__page_size(), PROT_READ, MAP_SHARED, fd, 0);
+
+	if (!slow && cpus_without_pmu(machine, NULL))
+		slow = "some CPUs have no PMU, and only read(2) shows a visit to one";
+	else if (!slow && page == MAP_FAILED)
+		slow = "the locked-memory limit is used up; raise it (ulimit -l)";
+#ifdef PMU__USER_ACCESS_OFF
+	else if (!slow && !pmu__read_page(page, &(uint64_t){ 0 }))
+		slow = PMU__USER_ACCESS_OFF;
+#endif
+	probe_refusal("user_read", "user-space reads", slow);
+	if (!slow)
+		probe_number("user_read_ns", "  such a read, ns", probe_read_cost(fd, page));
+	probe_number("read_ns", "  read(2), ns", probe_read_cost(fd, NULL));
+	munmap((void *)(uintptr_t)page, pmu__page_size());
+	close(fd);
 }
 
 static void probe_hardware(struct pmu__machine *machine)
 {
-	const char *refusal = list_refusal(machine, "cycles");
-	struct pmu_counters counters = { 0 };
+	const char *none = "no hardware events", *fix = NULL;
+	bool has_pmu = !list_refusal(machine, "cycles");
 
-	refusal = refusal ? intern(refusal) : NULL;
-	size_t free_ones = refusal ? 0 : trial_counters(machine, true),
-	       all = refusal ? 0 : trial_counters(machine, false);
-	bool watchdog = !refusal && pmu__sysctl("nmi_watchdog", 0) == 1;
-	const char *held = decimal(all - MIN(all, free_ones));
+	probe_refusal("hardware", "hardware events",
+	              has_pmu ? NULL : intern(list_refusal(machine, "cycles")));
+	size_t free_ones = has_pmu ? trial_counters(machine, true) : 0;
+	size_t held = has_pmu ? trial_counters(machine, false) : 0;
+	bool watchdog = has_pmu && pmu__sysctl("nmi_watchdog", 0) == 1;
 
-	probe_refusal("hardware", "hardware events", refusal);
+	held -= MIN(held, free_ones);
+	if (held)
+		fix = watchdog ? "to free it, run `sysctl kernel.nmi_watchdog=0`"
+		               : "another program pins it; stop that one";
 	probe_number("counters", "free counters", (long)free_ones);
-	probe_print("counters_held", "held by others", held, held,
-	            all <= free_ones ? NULL
-	            : watchdog       ? "to free it, run `sysctl kernel.nmi_watchdog=0`"
-	                             : "another program pins it; stop that one");
+	probe_print("counters_held", "held by others", decimal(held), decimal(held), fix);
 	probe_answer("watchdog", "NMI watchdog", watchdog, NULL);
-	bool opened = !refusal && pmu_open(&counters, "cycles") == 0;
-	const char *slow = refusal  ? "no hardware events"
-	                   : opened ? counters.counter[0].slow
-	                            : counters.message;
-	probe_refusal("user_read", "user-space reads", slow);
-	if (!slow)
-		probe_number("user_read_ns", "  such a read, ns",
-		             (long)probe_read_cost(&counters, true));
-	if (opened)
-		probe_number("read_ns", "  read(2), ns", (long)probe_read_cost(&counters, false));
-	pmu_close(&counters);
+	if (has_pmu)
+		probe_reads(machine);
+	else
+		probe_refusal("user_read", "user-space reads", none);
 	probe_refusal("overflow_interrupt", "overflow interrupts",
-	              refusal ? "no hardware events" : trial_interrupt(machine));
+	              has_pmu ? trial_interrupt(machine) : none);
 }
 
 static const char *probe_whole_cpus(struct pmu__machine *machine)
@@ -23904,9 +24912,9 @@ static const struct expectation {
 	uint16_t expected, least, most;
 } expectations[] = {
 	/* Retired, so speculation adds none, and instructions that were fused still count each. */
-	{ "instructions", false, 600, 590, 630 },
-	/* Both are taken, since some cores count no others. Arm's kernel may count them as fetched. */
-	{ "branches", false, 200, 195, 230 },
+	{ "instructions", false, 700, 690, 735 },
+	/* Arm's kernel may count them as fetched. */
+	{ "branches", false, 300, 290, 345 },
 	/* A coin is guessed wrong half the time; a predictor may learn a little, or count a wrong path's. */
 	{ "branch-misses", true, 50, 30, 110 },
 	{ "loads", false, 100, 98, 115 },
@@ -23917,15 +24925,49 @@ static const struct expectation {
 	{ "L1-dcache-load-misses", true, 100, 80, 500 },
 };
 
-/* Prints the verdict on one event, and returns whether it is sound. */
-static bool verify_event(struct pmu__machine *machine, const struct expectation *row, int core)
+static const struct expectation taken_branches = { "branches (taken)", false, 200, 195, 230 };
+
+enum proof { PROOF_ABSENT, PROOF_RIGHT, PROOF_DEAD, PROOF_WRONG }; /* of two, the later holds */
+
+static void verify_print(struct pmu__machine *machine, const struct expectation *row, int core,
+                         uint64_t turns, uint64_t counted, enum proof proof)
 {
-	size_t turns = row->missing ? PMU__CELLS : 16 * PMU__CELLS;
-	uint64_t counted = UINT64_MAX;
+	static const char names[][7] = { [PROOF_ABSENT] = "absent",
+		                         [PROOF_RIGHT] = "right",
+		                         [PROOF_DEAD] = "dead",
+		                         [PROOF_WRONG] = "wrong" };
+	uint64_t expected = turns * row->expected / 100, least = turns * row->least / 100,
+	         most = turns * row->most / 100;
+	const char *reason = intern(proof == PROOF_ABSENT ? cause : "");
+
+	if (json) {
+		field_text("name", row == &taken_branches ? "branches" : row->name);
+		field_text("core", core_name(machine, core));
+		field_text("pmu", machine->cores[core].device);
+		field_count("expected", expected);
+		field_count("least", least);
+		field_count("most", most);
+		field_number("counted", proof == PROOF_ABSENT ? NULL : decimal(counted));
+		field_text("verdict", names[proof]);
+		field_text("reason",
+		           row == &taken_branches && !*reason ? "only taken branches" : reason);
+		fields_end("\n");
+	} else if (proof == PROOF_ABSENT) {
+		print("  %-8s%-23s%s\n", names[proof], row->name, plain(reason));
+	} else {
+		print("  %-8s%-23s%9s, for %s (%s to %s)\n", names[proof], row->name,
+		      grouped(counted), grouped(expected), grouped(least), grouped(most));
+	}
+}
+
+static enum proof verify_event(struct pmu__machine *machine, const struct expectation *row,
+                               int core)
+{
+	enum { TRIES = 3 }; /* whatever disturbs one can only add to it */
+	uint64_t turns = row->missing ? PMU__CELLS : 16 * PMU__CELLS, counted = UINT64_MAX;
 	struct pmu__count count;
-	uint64_t least = (uint64_t)turns * row->least / 100,
-	         most = (uint64_t)turns * row->most / 100;
 	struct pmu__event event;
+	enum proof proof = PROOF_WRONG;
 	int part = 0;
 
 	event_parse(machine, row->name, &event);
@@ -23933,37 +24975,26 @@ static bool verify_event(struct pmu__machine *machine, const struct expectation 
 		part++;
 	if (part == event.part_count)
 		pmu__refuse_lacking(machine, core, "has no exact equal", cause);
-	/* Whatever disturbs a try can only add to it. */
-	for (int try = 0; try < 3 && part < event.part_count &&
-	                  pmu__count_work(machine, event, part, row->missing, turns, &count, cause);
-	     try++)
-		counted = MIN(counted, count.raw);
-	bool absent = counted == UINT64_MAX, right = counted >= least && counted <= most;
-	const char *verdict = absent ? "absent" : right ? "right" : counted ? "wrong" : "dead";
-	const char *reason = intern(absent ? cause : "");
-
-	if (json) {
-		field_text("name", row->name);
-		field_text("core", core_name(machine, core));
-		field_text("pmu", machine->cores[core].device);
-		field_count("expected", turns * row->expected / 100);
-		field_count("least", least);
-		field_count("most", most);
-		field_number("counted", absent ? NULL : decimal(counted));
-		field_text("verdict", verdict);
-		field_text("reason", reason);
-		fields_end("\n");
-	} else if (absent)
-		print("  %-8s%-23s%s\n", verdict, row->name, plain(reason));
-	else
-		print("  %-8s%-23s%9s, for %s (%s to %s)\n", verdict, row->name, grouped(counted),
-		      grouped(turns * row->expected / 100), grouped(least), grouped(most));
-	return absent || right;
+	else if (pmu__counts_only_taken(&event, part))
+		row = &taken_branches;
+	for (int try = 0; try < TRIES && part < event.part_count; try++)
+		if (pmu__count_work(machine, event, part, row->missing, (size_t)turns, &count,
+		                    cause))
+			counted = MIN(counted, count.raw);
+	if (counted == UINT64_MAX)
+		proof = PROOF_ABSENT;
+	else if (!counted)
+		proof = PROOF_DEAD;
+	else if (counted >= turns * row->least / 100 && counted <= turns * row->most / 100)
+		proof = PROOF_RIGHT;
+	verify_print(machine, row, core, turns, counted, proof);
+	return proof;
 }
 
+/* Returns whether some counter could be tried, and all such were right. */
 static bool verify(struct pmu__machine *machine)
 {
-	bool sound = true;
+	enum proof worst = PROOF_ABSENT;
 
 #ifndef PMU__WORK
 	fail("--verify has no work of known size for this architecture");
@@ -23973,10 +25004,17 @@ static bool verify(struct pmu__machine *machine)
 		if (!json)
 			print(*core_cpus(machine, core) ? "%s, CPUs %s:\n" : "%s:\n",
 			      core_name(machine, core), core_cpus(machine, core));
-		EACH_OF (row, expectations)
-			sound = verify_event(machine, row, core) && sound;
+		EACH_OF (row, expectations) {
+			enum proof proof = verify_event(machine, row, core);
+
+			worst = MAX(worst, proof);
+		}
 	}
-	return sound;
+	flush();
+	if (worst == PROOF_ABSENT)
+		note("nothing could be verified: %s",
+		     list_refusal(machine, "instructions") ? cause : "no event runs");
+	return worst == PROOF_RIGHT;
 }
 
 static int list_main(char **words)
@@ -24154,6 +25192,7 @@ static struct {
 } recording_options;
 
 static const struct option record_options[] = {
+	OPTION_GROUP("What to sample"),
 	OPTION('e', "event", "EVENTS", "what to sample; cycles, else cpu-clock", targeting.events),
 	OPTION('F', "freq", "HZ", "samples a second, or max; 947 by default", sampling.frequency),
 	OPTION('c', "count", "N", "a sample every N events", sampling.settings.period),
@@ -24161,17 +25200,19 @@ static const struct option record_options[] = {
 	       sampling.settings.stacks),
 	OPTION(0, "call-graph", "HOW", "fp, or dwarf[,SIZE] as -g with that stack copy",
 	       sampling.call_graph),
-	OPTION_WITH(WAITS, 0, "off-cpu", "", "also where threads wait, and for how long",
-	            sampling.settings.off_cpu),
+	OPTION('d', "data", "", "store data addresses", sampling.settings.addresses),
+	OPTION('s', "stat", "", "store each thread's count", sampling.settings.thread_counts),
+	OPTION_WITH(WAITS, 0, "switch-events", "", "store each context switch, for perf",
+	            sampling.settings.switch_events),
+	OPTION_GROUP("Waiting"),
 	OPTION_WITH(WAITS, 0, "wall", "", "all of each thread's time; needs no perf_event",
 	            sampling.settings.wall),
+	OPTION_WITH(WAITS, 0, "off-cpu", "", "also where threads wait, and for how long",
+	            sampling.settings.off_cpu),
 	OPTION_WITH(WAITS, 0, "stop-threads", "",
 	            "with those, stop threads for stacks; can cut a system call short",
 	            sampling.settings.stop_threads),
-	OPTION('d', "data", "", "store data addresses", sampling.settings.addresses),
-	OPTION('s', "stat", "", "store each thread's count", sampling.settings.thread_counts),
-	OPTION('m', "mmap-pages", "SIZE", "each CPU's buffer, in pages or as in 4M",
-	       sampling.pages),
+	OPTION_GROUP("The recording"),
 	OPTION('o', "output", "FILE", "perf.data by default; - streams", output_path),
 	OPTION(0, "max-size", "SIZE", "stop when the file is this large",
 	       recording_options.max_size),
@@ -24180,8 +25221,8 @@ static const struct option record_options[] = {
 	            recording_options.switch_output),
 	OPTION_WITH(FLIGHT, 0, "switch-max-files", "N", "keep only the last N of those",
 	            recording_options.most_files),
-	OPTION_WITH(WAITS, 0, "switch-events", "", "store each context switch, for perf",
-	            sampling.settings.switch_events),
+	OPTION('m', "mmap-pages", "SIZE", "each CPU's buffer, in pages or as in 4M",
+	       sampling.pages),
 	OPTION_WITH(EXTRAS, 'k', "clockid", "CLOCK", "that of the samples; monotonic by default",
 	            sampling.clock),
 	OPTION('q', "quiet", "", "print only warnings", recording_options.quiet),
@@ -24237,11 +25278,9 @@ static int record_main(char **words)
 		flight_start(&taping, flight_given(recording_options.switch_output));
 	recorder_open(recorder, &taping.writer->sink);
 	file_begin(&taping);
-	/* Later, this work would be in the profile, or hold up the stack copies or the stand-in. */
-	if (session->target.whole_cpus ||
-	    ((recorder->settings.stacks || recorder->stand_in.event) && recorder->helpers.tracker &&
-	     !(session->events.items[0]->attr.flags & PMU__EXCLUDE_KERNEL)))
-		store_kernel(taping.writer, kernel_image(&recorder->model->origin));
+	if (session->target.whole_cpus) /* later, this work would be in the profile */
+		kernel_load(&recorder->model->origin, kernel_image(&recorder->model->origin),
+		            NO_DEADLINE);
 	recorder_run(recorder);
 	file_put_standing(recorder);
 	writer_commit(taping.writer);
@@ -24254,18 +25293,19 @@ static int record_main(char **words)
 /* ==== 115. Headings =====================================================
  * What comes before every view: how whole the recording is, and how much of it has names. */
 
-#define KEY_NAMES "comm pid tid cpu daddr dso sym addr srcline"
-
 static struct {
-	const char *input, *sort, *tree, *annotate, *diff, *time;
+	const char *input, *sort, *tree, *annotate, *diff, *time, *weight;
+	const char *view; /* that a subcommand such as `script` stands for, or NULL */
 	texts fields;
 	unsigned field_set; /* that --script prints */
 	bool in_percent;    /* --time is */
 	bool samples, children, no_children, header, inlines, wall, quiet, inverted, in_periods,
 	        in_samples, as_perf;
 	struct percentage percent_limit;
+	struct milliseconds quantum;
+	struct search_paths paths;
 	struct profile_wanted wanted;
-} reporting = { .percent_limit = { -1 } };
+} reporting = { .percent_limit = { -1 }, .quantum = { 100 * MILLISECOND } };
 
 /* What --script prints of a thread and an event. */
 struct label {
@@ -24280,13 +25320,16 @@ struct label {
 struct report {
 	struct profile_sink into;
 	struct dataset *data, *old; /* the second is NULL without --diff */
-	void (*sample)(struct sink *sink, const struct sighting *seen); /* the view's */
+	void (*sample)(struct sink *sink, const struct resolved_sample *seen); /* the view's */
 	struct dict rows;
-	pointers row_list; /* at first in the order of their memory, which sorts fastest */
-	bool has_twins;    /* two of them differ only in their function's address */
+	pointers row_list;  /* at first in the order of their memory, which sorts fastest */
+	bool has_namesakes; /* two of them differ only in their function's address */
 	struct series *on_cpu, *off_cpu; /* of the dataset that is being read, under --wall */
+	bool by_wall;                    /* it shows those two as one */
+	bool may_join;                   /* they become one if the recording has just those */
 	const char *newline;             /* in a table */
 	size_t most_rows;                /* 0 for all */
+	size_t rows_shown, rows_cut;     /* from the last table or tree, to fit the screen */
 	struct label labels[RECENT_TASKS];
 	size_t names_measured, name_width;
 };
@@ -24309,7 +25352,7 @@ static const char *shortened(const char *text)
 
 static bool is_time(const struct series *series)
 {
-	return is_clock_attr(&series->attr) || series->is_wait;
+	return (is_clock_attr(&series->attr) || series->is_wait) && !reporting.weight;
 }
 
 static const char *amount_text(const struct series *series, uint64_t amount)
@@ -24317,9 +25360,9 @@ static const char *amount_text(const struct series *series, uint64_t amount)
 	return is_time(series) ? time_text(amount) : grouped(amount);
 }
 
-static bool is_reported(const struct origin *origin, const struct series *series)
+static bool is_reported(const struct dataset *data, const struct series *series)
 {
-	return (series->taken.samples || !is_dummy(&series->attr) || origin->has_names) &&
+	return (series->taken.samples || !is_dummy(&series->attr) || data->is_own) &&
 	       (!reporting.wanted.event || pmu__match(reporting.wanted.event, series->name));
 }
 
@@ -24332,7 +25375,9 @@ static int by_path(const void *one, const void *other)
 {
 	const struct image *a = *(struct image *const *)one, *b = *(struct image *const *)other;
 
-	return a->path != b->path ? strcmp(a->path, b->path) : strcmp(a->identity, b->identity);
+	if (a->path != b->path)
+		return strcmp(a->path, b->path);
+	return strcmp(identity_text(a), identity_text(b));
 }
 
 /* An image's samples that have no name, in the event where they weigh most. */
@@ -24348,9 +25393,10 @@ static struct unnamed unnamed_in(const struct model *model, const struct image *
 
 	EACH (series, model->series) {
 		size_t index = (*series)->index;
-		double share = index < image->unnamed.count ? percent(image->unnamed.items[index],
-		                                                      (*series)->taken.period)
-		                                            : 0;
+		double share =
+		        index < image->use.unnamed.count
+		                ? percent(image->use.unnamed.items[index], (*series)->taken.period)
+		                : 0;
 
 		if (share > most.percent)
 			most = (struct unnamed){ image, *series, share };
@@ -24386,8 +25432,8 @@ static const char *unnamed_text(struct model *model, const struct unnamed *unnam
 		             model->series.count > 1 ? " of " : "",
 		             model->series.count > 1 ? unnamed->series->name : "");
 	if (image->kind == IMAGE_FILE && strlen(id) > 2)
-		fix = brief("; put the debug file of build id %s at %s%s", id, symfs ? symfs : "",
-		            debug_path(id));
+		fix = brief("; put the debug file of build id %s at %s%s", id,
+		            reporting.paths.symfs ? reporting.paths.symfs : "", debug_path(id));
 	return brief("%s: %s have no name: %s%s", image->path, what, why_unnamed(image), fix);
 }
 
@@ -24408,9 +25454,10 @@ static void names_judge(struct dataset *data)
 		const struct image *image = unnamed->image;
 		bool matters = unnamed->percent > 1;
 
-		if (symfs && image->file && !*image->build_id && warnings++ < MOST_WARNINGS)
+		if (reporting.paths.symfs && image->file && !*image->build_id &&
+		    warnings++ < MOST_WARNINGS)
 			dataset_note(data, RULE_ON_TRUST, image->path);
-		if (image->missed && image->problem &&
+		if (image->use.missed && image->problem &&
 		    (matters || image->kind == IMAGE_FILE || image->kind == IMAGE_KERNEL) &&
 		    warnings++ < MOST_WARNINGS)
 			dataset_note(data, RULE_NO_NAMES, unnamed_text(&data->model, unnamed));
@@ -24441,6 +25488,9 @@ static const char *series_extent(const struct dataset *data, const struct series
 	              amount_text(series, series->taken.period),
 	              reporting.time || reporting.wanted.cpus ? " in the chosen part" : "");
 
+	if (reporting.weight)
+		text = brief("%s, by %s", text, reporting.weight);
+
 	if (origin->measured)
 		return brief("%s; recorded over %s", text, time_text(origin->measured));
 	if (origin->last_time > origin->first_time)
@@ -24453,9 +25503,10 @@ static const char *series_extent(const struct dataset *data, const struct series
 static const char *series_wholeness(const struct series *series)
 {
 	const struct accounts *accounts = &series->accounts;
-	uint64_t total = accounts_total(accounts), sampled = reporting.time || reporting.wanted.cpus
-	                                                             ? accounts->shares[SHARE_KEPT]
-	                                                             : series->taken.period;
+	uint64_t total = accounts_total(accounts),
+	         sampled = reporting.time || reporting.wanted.cpus || reporting.weight
+	                           ? accounts->shares[SHARE_KEPT]
+	                           : series->taken.period;
 	const char *text =
 	        series->has_accounts ? brief("; %s", coverage_text(accounts, sampled)) : "";
 	char name[16];
@@ -24471,7 +25522,7 @@ static const char *series_wholeness(const struct series *series)
 		if (part >= 0.05)
 			text = brief("%s, ~%.1f%% %s", text, part, name);
 	}
-	text = brief("%s%s", text, scarcity_text(&series->attr, series->taken.samples));
+	text = brief("%s%s", text, scarcity_text(series, series->taken.samples));
 	if (series->taken.samples)
 		text = brief("%s; %.1f%% named", text,
 		             percent(series->taken.named_period, series->taken.period));
@@ -24488,7 +25539,7 @@ static void print_header(const struct dataset *data)
 	const struct origin *origin = &data->model.origin;
 
 	print_comment(brief("recording: %s, made by %s", data->path,
-	                    origin->has_names ? "pmu" : "another tool"));
+	                    data->is_own ? "pmu" : "another tool"));
 	if (origin->host)
 		print_comment(brief("host: %s %s %s", origin->host,
 		                    origin->release ? origin->release : "",
@@ -24524,9 +25575,9 @@ static void print_accounts(const struct report *report)
 	if (reporting.header)
 		print_header(data);
 	EACH (series, data->model.series)
-		events += is_reported(&data->model.origin, *series);
+		events += is_reported(data, *series);
 	EACH (series, data->model.series) {
-		if (!is_reported(&data->model.origin, *series))
+		if (!is_reported(data, *series))
 			continue;
 		const char *wholeness = series_wholeness(*series);
 
@@ -24542,6 +25593,36 @@ static void print_accounts(const struct report *report)
 			print_comment(shortened(brief("note: %s", finding->text)));
 		else
 			print_comment(brief("note: %s", finding->text));
+}
+
+/* On a terminal, keeps each of some tables to its share of the lines that the heading has left. */
+static void rows_fit_screen(struct report *report, size_t tables)
+{
+	enum {
+		OTHER_LINES = 4,
+		FEWEST_ROWS = 5
+	}; /* of a table: its names, its last line, and the prompt */
+	struct winsize screen = { 0 };
+	size_t used = 0, column = 0;
+
+	if (ioctl(output.fd, TIOCGWINSZ, &screen) != 0 || !screen.ws_row || !tables)
+		return;
+	for (size_t i = 0; i < output.used; i++) {
+		if (output_buffer[i] != '\n' && ++column <= screen_width())
+			continue;
+		column = 0;
+		used++;
+	}
+	used += tables * OTHER_LINES +
+	        (report->data->model.series.count > 1 ? report->data->model.series.count : 0);
+	report->most_rows = MAX((screen.ws_row - MIN(screen.ws_row, used)) / tables, FEWEST_ROWS);
+}
+
+static void print_rows_cut(struct report *report)
+{
+	if (report->rows_cut && report->data->path)
+		print("# %s more rows; pipe into less for all\n", grouped(report->rows_cut));
+	report->rows_cut = 0;
 }
 
 static void print_accounts_json(const struct series *series)
@@ -24630,71 +25711,155 @@ static int copy_without_symbols(const struct elf *elf)
 	return fd;
 }
 
+/* What leads the names of GNU's tools for an image's architecture. Colons part those to be tried in turn. */
 static const char *binutil_prefixes(const struct image *image)
 {
+	const struct unwind_cpu *cpu = unwind_cpu_of(&image->binary.elf);
 	const char *given = getenv("CROSS_COMPILE");
-	unsigned machine = image->binary.elf.machine;
 	struct elf own;
 
 	elf_open(&own, (const void *)getauxval(AT_SYSINFO_EHDR),
 	         getauxval(AT_SYSINFO_EHDR) ? 64 : 0);
-	return given                                ? given
-	       : !machine || machine == own.machine ? ""
-	       : machine == ELF_ARM64               ? "aarch64-linux-gnu-"
-	       : machine == ELF_ARM                 ? "arm-linux-gnueabihf-:arm-linux-gnueabi-"
-	       : machine == ELF_RISCV               ? "riscv64-linux-gnu-"
-	                                            : "x86_64-linux-gnu-";
+	if (given)
+		return given;
+	return cpu && cpu->machine != own.machine ? cpu->tool_prefixes : "";
 }
 
-/* Starts one of binutils on `fd`, or else on an image's file, in the place of the argument "". Under
- * --symfs that goes as a descriptor too, since the tool would follow links out of there. */
-static void binutil_start(struct origin *origin, const struct image *image, const char *file,
-                          int fd, const char **arguments, struct lines *lines)
-{
-	const char **place = arguments;
-	bool beneath = fd < 0 && symfs && file != vmlinux;
+/* One of binutils at work. */
+struct binutil {
+	struct lines lines; /* its output */
+	pid_t pid;
+	const char *name;
+};
 
-	while (**place)
-		place++;
-	fd = beneath ? open_beneath(own_root(origin), file, 0) : fd;
-	*place = beneath || fd >= 0 ? brief("/proc/self/fd/%d", fd) : file;
+/* What addr2line tells of one image. */
+struct source_lines {
+	struct binutil tool;
+	struct range *inlined; /* the innermost function, by the offset of one instruction */
+};
+
+/* Starts one of binutils on `fd`, or else on a file of the recording, in the place of the argument "". Under
+ * --symfs that goes as a descriptor too, since the tool would follow links out of there. */
+static void binutil_start(struct binutil *tool, struct origin *origin, const char *prefixes,
+                          const char *file, int fd, const char **arguments)
+{
+	const char **path = arguments;
+	bool beneath = fd < 0 && origin->paths.symfs && file != origin->paths.vmlinux;
+
+	while (**path)
+		path++;
+	if (beneath)
+		fd = open_beneath(own_root(origin), file, 0);
+	*path = beneath || fd >= 0 ? brief("/proc/self/fd/%d", fd) : file;
 	fcntl(fd, F_SETFD, 0);
-	lines_start(lines, tool_start(binutil_prefixes(image), arguments, -1, &(pid_t){ 0 }));
+	tool->name = *arguments;
+	lines_start(&tool->lines, tool_start(prefixes, arguments, -1, &tool->pid));
 	close(fd);
 }
 
-/* Asks addr2line about an address. Returns its functions and their lines in turn, innermost first. */
-static texts source_at(struct origin *origin, struct image *image, uint64_t address)
+/* Once its output has ended: says how it failed, unless it ended well or is not installed. */
+static const char *binutil_failure(const struct binutil *tool)
 {
-	const struct elf *elf = image->debug ? &image->binary.debug : &image->binary.elf;
+	int status = 0;
+
+	waitpid(tool->pid, &status, 0);
+	if (WIFSIGNALED(status))
+		return intern(brief("%s was killed by signal %d", tool->name, WTERMSIG(status)));
+	if (!status || WEXITSTATUS(status) == EXIT_NOT_FOUND)
+		return NULL;
+	return intern(brief("%s failed with status %d", tool->name, WEXITSTATUS(status)));
+}
+
+/* Returns the functions at an address and their lines in turn, innermost first; or nothing, if the tool ends. */
+static texts addr2line_ask(struct binutil *tool, uint64_t address)
+{
 	/* The second answer is surer than the first, and the third shows where it ends. */
+	enum { QUESTIONS = 3 };
 	const char *once = brief("%" PRIx64 "\n", address),
-	           *question = intern(brief("%s%s%s", once, once, once));
+	           *question = brief("%s%s%s", once, once, once);
 	texts answer = { 0 };
 	int headings = 0;
 
-	if (!image->source) {
-		image->source = allocate(sizeof *image->source);
-		if (image->file && elf_has(elf, ".debug_line"))
-			binutil_start(origin, image, image->debug ? image->debug : image->file,
-			              reporting.inlines ? copy_without_symbols(elf) : -1,
-			              (const char *[]){ "addr2line", "-afise", "", NULL },
-			              image->source);
-	}
-	if (image->source->buffer)
-		send(image->source->fd, question, strlen(question), MSG_NOSIGNAL);
-	unintern(question);
-	for (char *line; headings < 3 && (line = lines_next(image->source));) {
-		char *remark_start = find_text(line, " (discriminator");
+	if (tool->lines.buffer)
+		send(tool->lines.fd, question, strlen(question), MSG_NOSIGNAL);
+	for (char *line; headings < QUESTIONS && (line = lines_next(&tool->lines));) {
+		char *remark = find_text(line, " (discriminator");
 
-		if (remark_start)
-			*remark_start = '\0';
+		if (remark)
+			*remark = '\0';
 		if (pmu__starts(line, "0x") && pmu__whole_number(line, 16, &address))
 			headings++;
-		else if (headings == 2)
+		else if (headings == QUESTIONS - 1)
 			*PUSH(answer) = intern(line);
 	}
-	origin->has_source |= answer.count;
+	if (headings < QUESTIONS)
+		answer.count = 0;
+	return answer;
+}
+
+/* Why addr2line cannot be trusted with a file's inlined calls, or NULL. */
+static const char *why_inlines_are_doubtful(const struct elf *elf, bool is_llvm)
+{
+	struct pmu__cursor link = elf_section(elf, ".gnu_debugaltlink");
+	const char *shared_file = pmu__string(&link);
+
+	if (*shared_file == '/' && access(shared_file, R_OK) != 0)
+		return "part of its debug information is in a file that addr2line cannot reach "
+		       "(dwz)";
+	if (!is_llvm && elf_has(elf, ".debug_addr"))
+		return "GNU addr2line misreads the indexed forms of DWARF 5; install "
+		       "llvm-addr2line";
+	return NULL;
+}
+
+/* LLVM's is tried first, unless the user has chosen the tools, or the file needs what only GNU's can read. */
+static void addr2line_start(struct dataset *data, struct image *image, uint64_t address)
+{
+	const struct elf *elf = image->debug ? &image->binary.debug : &image->binary.elf;
+	struct binutil *tool = &image->source->tool;
+	bool is_llvm = !getenv("CROSS_COMPILE") && !elf_has(elf, ".gnu_debugaltlink");
+
+	for (;; is_llvm = false) {
+		binutil_start(tool, &data->model.origin, is_llvm ? "" : binutil_prefixes(image),
+		              image->debug ? image->debug : image->file,
+		              reporting.inlines ? copy_without_symbols(elf) : -1,
+		              (const char *[]){ is_llvm ? "llvm-addr2line" : "addr2line", "-afise",
+		                                "", NULL });
+		free(addr2line_ask(tool, address).items);
+		if (tool->lines.buffer || !is_llvm)
+			break;
+		binutil_failure(tool);
+	}
+	const char *why =
+	        tool->lines.buffer ? why_inlines_are_doubtful(elf, is_llvm) : binutil_failure(tool);
+
+	if (why && (reporting.inlines || !tool->lines.buffer))
+		dataset_note(
+		        data, RULE_HELPER,
+		        brief("%s: inlined calls and lines may be missing: %s", image->path, why));
+}
+
+/* The functions at an address and their lines in turn, innermost first. */
+static texts source_at(struct dataset *data, struct image *image, uint64_t address)
+{
+	if (!image->source) {
+		image->source = allocate(sizeof *image->source);
+		if (image->file && elf_has(image->debug ? &image->binary.debug : &image->binary.elf,
+		                           ".debug_line"))
+			addr2line_start(data, image, address);
+	}
+	struct binutil *tool = &image->source->tool;
+	bool was_running = tool->lines.buffer;
+	texts answer = addr2line_ask(tool, address);
+
+	if (was_running && !tool->lines.buffer) {
+		const char *why = binutil_failure(tool);
+
+		dataset_note(data, RULE_HELPER,
+		             brief("%s: inlined calls and lines may be missing: %s", image->path,
+		                   why ? why : "addr2line ended early"));
+	}
+	data->has_source |= answer.count;
 	return answer;
 }
 
@@ -24702,13 +25867,14 @@ static struct range *name_inlined(struct model *model, struct place *place,
                                   const struct process *process)
 {
 	struct image *image = place->image;
-	struct range *known = range_find(image->inlined, place->offset);
+	struct range *known =
+	        image->source ? range_find(image->source->inlined, place->offset) : NULL;
 	struct name *name = place->function->value;
 
 	if (known)
 		return known;
 	place_load(&model->origin, place, process);
-	texts answer = source_at(&model->origin, image, place_address(place));
+	texts answer = source_at(dataset_of(model), image, place_address(place));
 	for (size_t i = answer.count / 2; i > 1; i--) {
 		struct name *outer = name;
 
@@ -24716,9 +25882,10 @@ static struct range *name_inlined(struct model *model, struct place *place,
 		name->outer = outer;
 	}
 	free(answer.items);
-	if (image->source->buffer)
-		ranges_put(&image->inlined, place->offset, 1, place->function->base, name, NULL);
-	known = range_find(image->inlined, place->offset);
+	if (image->source->tool.lines.buffer)
+		ranges_put(&image->source->inlined, place->offset, 1, place->function->base, name,
+		           NULL);
+	known = range_find(image->source->inlined, place->offset);
 	return known ? known : place->function;
 }
 
@@ -24733,10 +25900,10 @@ static int by_image_and_address(const void *one, const void *other)
 }
 
 /* As in `inner.h:7 < outer.c:20`, where a call was inlined. */
-static const char *frame_line(struct origin *origin, struct frame *frame)
+static const char *frame_line(struct dataset *data, struct frame *frame)
 {
 	texts answer = PMU_WITH_BINUTILS && frame->image && !frame->line
-	                       ? source_at(origin, frame->image, frame->address)
+	                       ? source_at(data, frame->image, frame->address)
 	                       : (texts){ 0 };
 
 	for (size_t i = 1; i < answer.count; i += 2)
@@ -24781,57 +25948,99 @@ static int by_node_address(const void *one, const void *other)
 	                            &(*(struct node *const *)other)->what);
 }
 
-/* The nodes are one function's addresses, in order. */
-static void annotate_function(struct origin *origin, struct node *const *nodes, size_t count,
-                              const struct series *series)
+/* One function's sampled addresses, in order. */
+struct annotation {
+	struct node *const *next, *const *end;
+	uint64_t total;
+};
+
+static uint64_t annotation_address(const struct annotation *annotation)
 {
-	const struct frame *first = node_frame(*nodes);
-	struct lines lines = { 0 };
-	uint64_t total = 0, address;
-	size_t next = 0;
+	return annotation->next < annotation->end ? node_frame(*annotation->next)->address
+	                                          : UINT64_MAX;
+}
+
+/* Prints objdump's listing of a function, with the samples beside it. False if there was none. */
+static bool annotate_listing(struct annotation *annotation, const struct frame *function,
+                             struct lines *lines)
+{
 	bool listed = false;
+	uint64_t address;
 
-	for (size_t i = 0; i < count; i++)
-		total += nodes[i]->period;
-	if (!*reporting.annotate && percent(total, series->taken.period) < 5)
-		return;
-	print("\n");
-	print_comment(brief("%s in %s: %.2f%% of %s", first->sym, first->image->path,
-	                    percent(total, series->taken.period), series->name));
-	if (first->image->file && first->size)
-		binutil_start(origin, first->image, first->image->file, -1,
-		              (const char *[]){ "objdump", "-dSl", no_demangle ? "-d" : "-C",
-		                                "--inlines", "--no-show-raw-insn",
-		                                brief("--start-address=0x%" PRIx64, first->start),
-		                                brief("--stop-address=0x%" PRIx64,
-		                                      first->start + first->size),
-		                                "", NULL },
-		              &lines);
-	for (const char *line; (line = lines_next(&lines));) {
+	for (const char *line; (line = lines_next(lines));) {
 		const char *at = line;
-		bool has_address =
-		        pmu__number(&at, 16, &address) && address - first->start < first->size;
-		bool instruction = has_address && at[0] == ':' && at[1] == '\t';
+		bool has_address = pmu__number(&at, 16, &address) &&
+		                   address - function->start < function->size;
+		bool is_instruction = has_address && at[0] == ':' && pmu__is_blank(at[1]);
+		const struct node *sampled = NULL;
 
-		for (; instruction && next < count && node_frame(nodes[next])->address < address;
-		     next++)
-			annotate_line(nodes[next], total,
+		for (; is_instruction && annotation_address(annotation) < address;
+		     annotation->next++)
+			annotate_line(*annotation->next, annotation->total,
 			              brief("%" PRIx64 ": (within the instruction above)",
-			                    node_frame(nodes[next])->address));
+			                    annotation_address(annotation)));
+		if (is_instruction && annotation_address(annotation) == address)
+			sampled = *annotation->next++;
 		if (listed && *line)
-			annotate_line(instruction && next < count &&
-			                              node_frame(nodes[next])->address == address
-			                      ? nodes[next++]
-			                      : NULL,
-			              total, instruction ? brief("  %s", line) : line);
+			annotate_line(sampled, annotation->total,
+			              is_instruction ? brief("  %s", line) : line);
 		listed = listed || has_address;
 	}
-	for (; next < count; next++)
-		annotate_line(nodes[next], total,
-		              brief("%" PRIx64 ": +0x%" PRIx64, node_frame(nodes[next])->address,
-		                    node_frame(nodes[next])->address - first->start));
-	const char *prefixes = binutil_prefixes(first->image);
-	if (!listed)
+	return listed;
+}
+
+/* LLVM's objdump rejects --inlines, so a listing is tried with that and then without. Returns why there is none. */
+static const char *annotate_with_objdump(struct origin *origin, struct annotation *annotation,
+                                         const struct frame *function)
+{
+	const char *gnu_prefixes = binutil_prefixes(function->image), *failure = NULL;
+	struct binutil tool;
+
+	for (int try = 0; try < 3 && function->image->file && function->size; try++) {
+		binutil_start(
+		        &tool, origin, try < 2 ? gnu_prefixes : "llvm-", function->image->file, -1,
+		        (const char *[]){ "objdump", "-dSl", no_demangle ? "-d" : "-C",
+		                          try ? "-d" : "--inlines", "--no-show-raw-insn",
+		                          brief("--start-address=0x%" PRIx64, function->start),
+		                          brief("--stop-address=0x%" PRIx64,
+		                                function->start + function->size),
+		                          "", NULL });
+		bool listed = annotate_listing(annotation, function, &tool.lines);
+		const char *why = binutil_failure(&tool);
+
+		failure = why || listed ? why : failure;
+		if (listed)
+			break;
+	}
+	return failure;
+}
+
+static void annotate_function(struct dataset *data, struct annotation annotation,
+                              const struct series *series)
+{
+	const double least_percent = 5; /* of a function that was not asked for by name */
+	const struct frame *function = node_frame(*annotation.next);
+	struct node *const *first = annotation.next;
+
+	for (struct node *const *node = first; node < annotation.end; node++)
+		annotation.total += (*node)->period;
+	if (!*reporting.annotate && percent(annotation.total, series->taken.period) < least_percent)
+		return;
+	print("\n");
+	print_comment(brief("%s in %s: %.2f%% of %s", function->sym, function->image->path,
+	                    percent(annotation.total, series->taken.period), series->name));
+	const char *failure = annotate_with_objdump(&data->model.origin, &annotation, function);
+	const char *prefixes = binutil_prefixes(function->image);
+	bool listed = annotation.next > first;
+
+	for (; annotation.next < annotation.end; annotation.next++)
+		annotate_line(*annotation.next, annotation.total,
+		              brief("%" PRIx64 ": +0x%" PRIx64, annotation_address(&annotation),
+		                    annotation_address(&annotation) - function->start));
+	if (failure)
+		say(RULE_HELPER, "%s: the disassembly is missing or cut short: %s",
+		    function->image->path, failure);
+	else if (!listed)
 		print_comment(brief(
 		        "disassembly needs %.*sobjdump (or CROSS_COMPILE) and the recorded file",
 		        (int)strcspn(prefixes, ":"), prefixes));
@@ -24856,133 +26065,452 @@ static void view_annotate(struct report *report, const struct series *series)
 		while (end < nodes.count && node_frame(nodes.items[end])->image == frame->image &&
 		       node_frame(nodes.items[end])->start == frame->start)
 			end++;
-		annotate_function(&report->data->model.origin, nodes.items + first, end - first,
+		annotate_function(report->data,
+		                  (struct annotation){ nodes.items + first, nodes.items + end, 0 },
 		                  series);
 	}
 	free(nodes.items);
 }
 
-/* ==== 117. Table view ===================================================
+/* ==== 117. Tracepoint fields ============================================
+ * Reads a sample's raw data by lines of its format, such as "field:char comm[16]; offset:8; size:16; signed:0;". */
+
+struct trace_field {
+	char name[64];
+	struct pmu__cursor value; /* it has failed if the sample is too short */
+	unsigned step;            /* the size of each number in it */
+	bool is_string, is_list, is_pointer, is_signed;
+};
+
+static uint64_t format_number(const char *line, const char *key)
+{
+	const char *at = find_text(line, key);
+
+	return at ? number_or(at + strlen(key), 0) : 0;
+}
+
+/* Arrays of char are strings. Any other is a list, of bytes unless its length is given. */
+static void trace_field_read(struct trace_field *field, const char *line, struct pmu__cursor raw)
+{
+	const char *end = strchrnul(line, ';');
+	const char *bracket =
+	        end > line && end[-1] == ']' ? memrchr(line, '[', (size_t)(end - line)) : NULL;
+	const char *name = bracket ? bracket : end;
+	uint64_t offset = format_number(end, "offset:"), size = format_number(end, "size:");
+	uint64_t count = bracket ? number_or(bracket + 1, 0) : 1;
+	bool is_relative = pmu__starts(line, "__rel_loc"),
+	     is_dynamic = is_relative || pmu__starts(line, "__data_loc");
+
+	while (name > line && name[-1] != ' ' && name[-1] != '*')
+		name--;
+	pmu__word(field->name, sizeof field->name, name, "[;");
+	if (is_dynamic) { /* the field holds the offset and the size of its data */
+		uint64_t where = elf_peek(&raw, offset, 4);
+
+		offset = (uint16_t)where + (is_relative ? offset + size : 0);
+		count = size = where >> 16;
+	}
+	uint64_t step = count && size % count == 0 ? size / count : 1;
+	bool is_number = step == 1 || step == 2 || step == 4 || step == 8;
+	const char *type = is_dynamic ? strchrnul(line, ' ') : line;
+
+	field->value = pmu__slice(raw, offset,
+	                          bracket && !size ? pmu__left(&raw) - MIN(offset, pmu__left(&raw))
+	                                           : size);
+	field->step = is_number ? (unsigned)step : 1;
+	field->is_list = is_dynamic || bracket || !is_number;
+	field->is_pointer = memchr(line, '*', (size_t)(end - line));
+	field->is_signed = format_number(end, "signed:") && !field->is_pointer;
+	field->is_string =
+	        (is_dynamic || bracket) && field->step == 1 &&
+	        (pmu__starts(type + (*type == ' '), "char") || pmu__starts(type, "const char"));
+}
+
+/* Steps through a format's fields, but for those that every tracepoint has. */
+static bool trace_field_next(struct trace_field *field, const char **format, struct pmu__cursor raw)
+{
+	char line[256];
+
+	while (*format && (*format = find_text(*format, "\tfield:"))) {
+		*format = pmu__word(line, sizeof line, *format + strlen("\tfield:"), "\n");
+		trace_field_read(field, line, raw);
+		if (!pmu__starts(field->name, "common_"))
+			return true;
+	}
+	return false;
+}
+
+enum { MOST_TRACE_FIELDS = 256 };
+
+static bool trace_field_find(struct trace_field *field, const struct series *series,
+                             const char *name, struct pmu__cursor raw)
+{
+	const char *format = series->attr.sample_type & PMU__SAMPLE_RAW ? series->format : NULL;
+
+	for (int i = 0; i < MOST_TRACE_FIELDS && trace_field_next(field, &format, raw); i++)
+		if (equal(field->name, name))
+			return true;
+	return false;
+}
+
+/* The text lasts until the next call. */
+static const char *trace_field_text(struct trace_field *field)
+{
+	static char text[PATH_MAX];
+
+	if (field->value.failed)
+		return "?";
+	*text = '\0';
+	if (field->is_string && field->value.at)
+		pmu__append(text, sizeof text, "%.*s", (int)pmu__left(&field->value),
+		            (const char *)field->value.at);
+	for (const char *before = "{"; !field->is_string && pmu__left(&field->value) >= field->step;
+	     before = ",") {
+		uint64_t number = cfi_fixed(&field->value, field->step, field->is_signed);
+		const char *pattern = field->is_signed ? "%s%" PRId64 "%s" : "%s%" PRIu64 "%s";
+
+		pmu__append(text, sizeof text, field->is_pointer ? "%s0x%" PRIx64 "%s" : pattern,
+		            field->is_list ? before : "", number,
+		            field->is_list && pmu__left(&field->value) < field->step ? "}" : "");
+	}
+	return text;
+}
+
+static __attribute__((noinline)) void trace_fields_print(const char *format, struct pmu__cursor raw)
+{
+	struct trace_field field;
+
+	for (int i = 0; i < MOST_TRACE_FIELDS && trace_field_next(&field, &format, raw); i++)
+		print("%s=%s ", plain(field.name), plain(trace_field_text(&field)));
+}
+
+/* Fails unless some event has a field of that name, and says which there are. */
+static void trace_field_require(const struct dataset *data, const char *flag, const char *name,
+                                const char *others)
+{
+	const struct pmu__cursor none = { 0 };
+	struct trace_field field;
+	const char *known = "";
+
+	EACH (series, data->model.series) {
+		const char *format = (*series)->format;
+
+		if (trace_field_find(&field, *series, name, none) && (*others || !field.is_list))
+			return;
+		for (int i = 0; i < MOST_TRACE_FIELDS && trace_field_next(&field, &format, none);
+		     i++)
+			if (*others || !field.is_list)
+				known = brief("%s %s", known, field.name);
+	}
+	fail("%s takes %s%s%s; not '%s'", flag, others,
+	     *others ? "or a tracepoint's field" : "a tracepoint's field that is a number",
+	     *known ? brief(":%s", known) : "", name);
+}
+
+/* ==== 118. Sort keys ====================================================
+ * What a table can be sorted by. A new key is one function and one row of SORT_KEYS. */
+
+static uint64_t key_comm(struct profile *profile, const struct resolved_sample *seen,
+                         const char *name)
+{
+	(void)profile, (void)name;
+	return (uintptr_t)task_comm(seen->task);
+}
+
+static uint64_t key_pid(struct profile *profile, const struct resolved_sample *seen,
+                        const char *name)
+{
+	(void)profile, (void)name;
+	return (uint64_t)seen->task->process->serial << 32 | seen->sample->pid;
+}
+
+static uint64_t key_tid(struct profile *profile, const struct resolved_sample *seen,
+                        const char *name)
+{
+	(void)profile, (void)name;
+	return (uint64_t)seen->task->serial << 32 | seen->sample->tid;
+}
+
+static uint64_t key_cpu(struct profile *profile, const struct resolved_sample *seen,
+                        const char *name)
+{
+	(void)profile, (void)name;
+	return seen->sample->cpu;
+}
+
+static uint64_t key_daddr(struct profile *profile, const struct resolved_sample *seen,
+                          const char *name)
+{
+	(void)profile, (void)name;
+	return seen->series->is_wait ? 0 : seen->sample->address;
+}
+
+static uint64_t key_call(struct profile *profile, const struct resolved_sample *seen,
+                         const char *name)
+{
+	(void)name;
+	if (seen->activity == ACTIVITY_BLOCKED)
+		return (uintptr_t)call_of(profile, seen);
+	return (uintptr_t)intern(seen->activity == ACTIVITY_RUNNABLE ? "[runnable]" : "[running]");
+}
+
+static uint64_t key_time(struct profile *profile, const struct resolved_sample *seen,
+                         const char *name)
+{
+	(void)name;
+	return seen->sample->time - seen->sample->time % profile->wanted.quantum;
+}
+
+static uint64_t key_field(struct profile *profile, const struct resolved_sample *seen,
+                          const char *name)
+{
+	struct trace_field field;
+	bool found = trace_field_find(&field, seen->series, name, seen->sample->raw);
+
+	return (uintptr_t)string_retire(&profile->model->origin,
+	                                intern(found ? trace_field_text(&field) : ""));
+}
+
+static const char *key_dso(struct profile *profile, struct frame *frame)
+{
+	(void)profile;
+	return frame->dso;
+}
+
+static const char *key_sym(struct profile *profile, struct frame *frame)
+{
+	(void)profile;
+	return frame->sym;
+}
+
+static const char *key_addr(struct profile *profile, struct frame *frame)
+{
+	return string_retire(&profile->model->origin, intern(brief("0x%" PRIx64, frame->address)));
+}
+
+static const char *key_srcline(struct profile *profile, struct frame *frame)
+{
+	return frame_line(dataset_of(profile->model), frame);
+}
+
+/* clang-format off */
+#define SORT_KEYS(X) \
+	X("comm", .of_sample = key_comm, .traits = KEY_IS_COMM) \
+	X("pid", .of_sample = key_pid, .form = KEY_NUMBER, .traits = KEY_IS_PROCESS) \
+	X("tid", .of_sample = key_tid, .form = KEY_NUMBER, .traits = KEY_IS_THREAD) \
+	X("cpu", .of_sample = key_cpu, .form = KEY_NUMBER, .needs = PMU__SAMPLE_CPU) \
+	X("daddr", .of_sample = key_daddr, .form = KEY_ADDRESS, .needs = PMU__SAMPLE_ADDR) \
+	X("dso", .of_frame = key_dso) \
+	X("sym", .of_frame = key_sym, .traits = KEY_IS_FUNCTION | KEY_IS_LONG) \
+	X("addr", .of_frame = key_addr, .traits = KEY_BY_ADDRESS | KEY_IS_LONG) \
+	X("srcline", .of_frame = key_srcline, .traits = KEY_BY_ADDRESS | KEY_IS_LONG) \
+	X("call", .of_sample = key_call, .traits = KEY_NEEDS_STACK | KEY_IS_LONG) \
+	X("time", .of_sample = key_time, .form = KEY_TIMESTAMP, .traits = KEY_IS_TIME, .needs = PMU__SAMPLE_TIME)
+#define SORT_KEY_ROW(name, ...) { name, __VA_ARGS__ },
+#define SORT_KEY_WORD(name, ...) name " "
+/* clang-format on */
+
+static const struct sort_key sort_keys[] = { SORT_KEYS(SORT_KEY_ROW) };
+
+static bool keys_have(const struct profile_wanted *wanted, const char *name)
+{
+	for (size_t i = 0; i < wanted->key_count; i++)
+		if (equal(wanted->keys[i].name, name))
+			return true;
+	return false;
+}
+
+/* A name that is no key's is taken for a tracepoint's field, until the events are known. */
+static void keys_choose(struct profile_wanted *wanted, const char *list)
+{
+	for (const char *name; (name = next_item(&list));) {
+		struct sort_key key = { intern(name), .of_sample = key_field,
+			                .traits = KEY_IS_FIELD | KEY_IS_LONG };
+
+		EACH_OF (known, sort_keys)
+			if (pmu__match(known->name, pmu__match("symbol", name) ? "sym" : name))
+				key = *known;
+		if (key.of_frame == key_srcline)
+			NEED(BINUTILS, "srcline");
+		if (!*name || keys_have(wanted, key.name))
+			continue;
+		refuse_if(wanted->key_count == MOST_KEYS, "--sort takes at most 12 keys");
+		wanted->keys[wanted->key_count++] = key;
+		wanted->traits |= key.traits;
+		if (key.of_sample && !(key.traits & KEY_IS_COMM))
+			wanted->traits |= KEY_VARIES;
+	}
+	refuse_if(!wanted->key_count, "--sort needs a key");
+}
+
+/* Fails unless an event's samples have those fields. */
+static void series_require(const struct series *series, uint64_t fields_needed)
+{
+	uint64_t lacking = fields_needed & ~series->attr.sample_type;
+
+	refuse_if(lacking & PMU__SAMPLE_CPU,
+	          "the recording has no CPU numbers; perf needs --sample-cpu");
+	refuse_if(lacking & PMU__SAMPLE_TIME, "the recording has no times; perf needs -T");
+	refuse_if(lacking & PMU__SAMPLE_ADDR,
+	          "the recording has no data addresses; record with -d");
+}
+
+/* Fails unless the events have what the keys need. */
+static void keys_check(const struct profile_wanted *wanted, const struct dataset *data)
+{
+	for (const struct sort_key *key = wanted->keys; key < wanted->keys + wanted->key_count;
+	     key++) {
+		if (key->traits & KEY_IS_FIELD)
+			trace_field_require(data, "--sort", key->name, SORT_KEYS(SORT_KEY_WORD));
+		EACH (series, data->model.series)
+			if (is_reported(data, *series))
+				series_require(*series, key->needs);
+	}
+}
+
+/* The text of a key's column, for a frame under a context. It is interned. */
+static const char *key_text(struct profile *profile, size_t index, const struct context *context,
+                            struct frame *frame)
+{
+	const struct sort_key *key = &profile->wanted.keys[index];
+	uint64_t value = context->values[index];
+	const char *text;
+
+	if (key->traits & KEY_IS_FUNCTION && context->call && frame->kind == IMAGE_WAIT)
+		return intern(brief("%s %s", frame->sym, context->call));
+	if (key->of_frame)
+		return key->of_frame(profile, frame);
+	if (key->form == KEY_TEXT)
+		return (const char *)(uintptr_t)value;
+	if (key->form == KEY_NUMBER)
+		text = brief("%d", (int)value);
+	else if (key->form == KEY_ADDRESS)
+		text = brief("0x%" PRIx64, value);
+	else
+		text = brief("%" PRIu64 ".%06" PRIu64, value / SECOND,
+		             value % SECOND / MICROSECOND);
+	return string_retire(&profile->model->origin, intern(text));
+}
+
+/* ==== 119. Table view ===================================================
  * The profile by sort keys: as text, CSV or JSON, and against an older one. */
 
 enum { COLUMNS = 4 }; /* events side by side */
+#define NO_COLUMN UINT_MAX
 
-static const struct sort_key {
-	char name[8];
-	bool is_number, is_long;
-} sort_keys[KEYS] = {
-	[KEY_COMM] = { "comm", false, false },      [KEY_PID] = { "pid", true, false },
-	[KEY_TID] = { "tid", true, false },         [KEY_CPU] = { "cpu", true, false },
-	[KEY_DADDR] = { "daddr", false, false },    [KEY_DSO] = { "dso", false, false },
-	[KEY_SYM] = { "sym", false, true },         [KEY_ADDR] = { "addr", false, true },
-	[KEY_SRCLINE] = { "srcline", false, true },
+/* The widths of a text's columns. */
+enum {
+	SHARE_WIDTH = 8,
+	COUNT_WIDTH = 9,
+	DIFF_WIDTH = 41,
+	OWNER_WIDTH = 17,
+	BAR_WIDTH = 20,
+	NARROWEST_KEY = 8
 };
 
 /* There may be very many, so one has only as many texts and weights as the table. */
 struct row {
 	uint64_t start;      /* functions of one name stay apart */
-	uintptr_t group;     /* of COLUMNS events */
-	const char *texts[]; /* they end with NULL, and the figures follow */
+	uint32_t serial;     /* and so do tasks of one id */
+	uint32_t group;      /* of COLUMNS events */
+	const char *texts[]; /* they end with NULL, and a struct row_sums follows */
 };
 
-struct figures {
+struct row_sums {
 	const char *owner;
+	uint64_t time; /* under the key of that name; else 0 */
+
 	uint8_t columns, sort_column;
-	bool has_twin; /* another function's row looks the same */
+	bool has_namesake; /* another function's row looks the same */
 	struct weight {
 		uint64_t period, samples, total;
+		uint32_t waits, longest_us;
 		const struct node *last; /* so that recursion counts once */
 	} weights[];
 };
 
-static struct figures *row_figures(const struct row *row)
+static struct row_sums *sums_of(const struct row *row)
 {
 	const char *const *end = row->texts;
 
 	while (*end++)
 		continue;
-	return (struct figures *)(((uintptr_t)end + 7) / 8 * 8);
+	return (struct row_sums *)(((uintptr_t)end + 7) / 8 * 8);
 }
 
 struct layout {
-	size_t widths[KEYS];
-	bool has_twins, has_owners;
+	size_t widths[MOST_KEYS];
+	bool has_namesakes, has_owners;
+	bool has_waits;   /* under -n: columns of their number, and of the longest */
+	uint64_t tallest; /* the weight of the longest bar; 0 for no bars */
 };
-
-static const char *key_text(struct origin *origin, enum key key, const struct context *context,
-                            const struct frame *frame)
-{
-	switch (key) {
-	case KEY_COMM:
-		return context->comm;
-	case KEY_DSO:
-		return frame->dso;
-	case KEY_SYM:
-		return frame->sym;
-	case KEY_SRCLINE:
-		return frame_line(origin, (struct frame *)(uintptr_t)frame);
-	case KEY_ADDR:
-	case KEY_DADDR:
-		return string_retire(
-		        origin, intern(brief("0x%" PRIx64,
-		                             key == KEY_ADDR ? frame->address : context->address)));
-	default:
-		return string_retire(origin,
-		                     intern(brief("%d", (int)(key == KEY_PID   ? context->pid
-		                                              : key == KEY_TID ? context->tid
-		                                                               : context->cpu))));
-	}
-}
 
 static struct row *node_row(struct report *report, struct node *node, const struct context *context)
 {
-	const struct profile *profile = &report->into.profile;
-	size_t size = offsetof(struct row, texts) + profile->wanted.key_count * sizeof(char *);
+	struct profile *profile = &report->into.profile;
+	const struct profile_wanted *wanted = &profile->wanted;
+	size_t size = offsetof(struct row, texts) + wanted->key_count * sizeof(char *);
+	uint8_t columns = (uint8_t)(report->old ? 2 : MIN(profile->model->series.count, COLUMNS));
+	uint64_t time = 0;
 	union {
 		struct row row;
-		uint64_t room[2 + KEYS];
+		uint64_t room[sizeof(struct row) / 8 + MOST_KEYS];
 	} key;
 
 	if (node->row)
 		return node->row;
-	key.row.start = has_key(profile, KEY_SYM) ? node_frame(node)->start : 0;
+	key.row.start = wanted->traits & KEY_IS_FUNCTION ? node_frame(node)->start : 0;
 	key.row.group = context->series->column / COLUMNS;
-	for (size_t i = 0; i < profile->wanted.key_count; i++)
-		key.row.texts[i] = key_text(&report->data->model.origin, profile->wanted.keys[i],
-		                            context, node_frame(node));
-	uint8_t columns = (uint8_t)(report->old ? 2 : MIN(profile->model->series.count, COLUMNS));
+	key.row.serial = 0;
+	for (size_t i = 0; i < wanted->key_count; i++) {
+		key.row.texts[i] =
+		        key_text(profile, i, context, (struct frame *)(uintptr_t)node->what);
+		if (wanted->keys[i].traits & (KEY_IS_PROCESS | KEY_IS_THREAD) && !report->old)
+			key.row.serial = MAX(key.row.serial, (uint32_t)(context->values[i] >> 32));
+		if (wanted->keys[i].traits & KEY_IS_TIME)
+			time = context->values[i];
+	}
 	node->row = dict_get(&report->rows, &key, size,
-	                     size / 8 * 8 + 8 + sizeof(struct figures) +
+	                     size / 8 * 8 + 8 + sizeof(struct row_sums) +
 	                             columns * sizeof(struct weight));
-	struct figures *figures = row_figures(node->row);
-	if (!figures->columns)
+	struct row_sums *sums = sums_of(node->row);
+
+	if (!sums->columns)
 		*PUSH(report->row_list) = node->row;
-	figures->owner = context->owner;
-	figures->columns = columns;
+	sums->owner = context->owner;
+	sums->time = time;
+	sums->columns = columns;
 	return node->row;
+}
+
+/* Adds what fell in a leaf to its own row, and to the totals of its callers' rows. */
+static void rows_add_leaf(struct report *report, struct node *leaf, const struct context *context)
+{
+	for (struct node *node = leaf; node->parent; node = node->parent) {
+		if (node_frame(node)->hidden)
+			continue;
+		struct weight *weight = &sums_of(node_row(report, node, context))
+		                                 ->weights[context->series->column % COLUMNS];
+
+		if (node == leaf) {
+			weight->period += leaf->period;
+			weight->samples += leaf->samples;
+		}
+		if (weight->last == leaf)
+			continue;
+		weight->last = leaf;
+		weight->total += leaf->period;
+		weight->waits += leaf->waits;
+		weight->longest_us = MAX(weight->longest_us, leaf->longest_us);
+	}
 }
 
 static void rows_build(struct report *report)
 {
-	EACH (item, report->into.profile.in_order) {
-		struct node *leaf = *item;
-		const struct context *context = leaf->samples ? node_context(leaf) : NULL;
-
-		if (context && context->series->column == UINT_MAX)
-			continue;
-		for (struct node *node = leaf; context && node->parent; node = node->parent) {
-			if (node_frame(node)->hidden)
-				continue;
-			struct weight *weight =
-			        &row_figures(node_row(report, node, context))
-			                 ->weights[context->series->column % COLUMNS];
-
-			weight->period += node == leaf ? leaf->period : 0;
-			weight->samples += node == leaf ? leaf->samples : 0;
-			weight->total += weight->last == leaf ? 0 : leaf->period;
-			weight->last = leaf;
-		}
-	}
+	EACH (leaf, report->into.profile.in_order)
+		if (((*leaf)->samples || (*leaf)->period) &&
+		    node_context(*leaf)->series->column != NO_COLUMN)
+			rows_add_leaf(report, *leaf, node_context(*leaf));
 }
 
 static uint64_t row_change(const struct weight *pair)
@@ -24993,20 +26521,24 @@ static uint64_t row_change(const struct weight *pair)
 static int by_weight(const void *one, const void *other)
 {
 	const struct row *a = *(struct row *const *)one, *b = *(struct row *const *)other;
-	const struct figures *of_a = row_figures(a), *of_b = row_figures(b);
-	int order =
-	        reporting.diff ? ORDER(row_change(of_b->weights), row_change(of_a->weights)) : 0;
+	const struct row_sums *of_a = sums_of(a), *of_b = sums_of(b);
+	int order = ORDER(of_a->time, of_b->time);
+
+	if (!order && reporting.diff)
+		order = ORDER(row_change(of_b->weights), row_change(of_a->weights));
 
 	for (unsigned i = 0; !order && i < of_a->columns; i++)
 		order = ORDER(of_b->weights[(of_a->sort_column + i) % of_a->columns].total,
 		              of_a->weights[(of_a->sort_column + i) % of_a->columns].total);
 	for (size_t i = 0; !order && a->texts[i]; i++)
 		order = a->texts[i] == b->texts[i] ? 0 : strcmp(a->texts[i], b->texts[i]);
-	return order ? order : ORDER(a->start, b->start);
+	if (!order)
+		order = ORDER(a->start, b->start);
+	return order ? order : ORDER(a->serial, b->serial);
 }
 
 /* The rows in which one of these neighbouring events reaches the limit, as far as there is room. */
-static pointers rows_of(const struct report *report, struct series *const *series, size_t count)
+static pointers rows_of(struct report *report, struct series *const *series, size_t count)
 {
 	pointers rows = report->row_list;
 	size_t kept = 0;
@@ -25015,10 +26547,10 @@ static pointers rows_of(const struct report *report, struct series *const *serie
 		struct row *row = *item;
 		bool shown = false;
 
-		row_figures(row)->sort_column = (*series)->column % COLUMNS;
+		sums_of(row)->sort_column = (*series)->column % COLUMNS;
 		for (size_t i = 0; i < count && row->group == (*series)->column / COLUMNS; i++) {
 			const struct weight *weight =
-			        &row_figures(row)->weights[series[i]->column % COLUMNS];
+			        &sums_of(row)->weights[series[i]->column % COLUMNS];
 
 			shown = shown ||
 			        (weight->last && percent(weight->total, series[i]->taken.period) >=
@@ -25033,17 +26565,20 @@ static pointers rows_of(const struct report *report, struct series *const *serie
 	if (report->most_rows) {
 		SORT(rows, by_weight);
 		rows.count = MIN(kept, report->most_rows);
+		report->rows_cut = kept - rows.count;
 	}
 	return rows;
 }
 
 /* Shares what is left of the screen among the keys, by narrowing the widest first. */
-static void keys_measure(const struct profile *profile, pointers rows, size_t used, size_t *widths,
-                         bool has_owners)
+static void keys_measure(const struct profile_wanted *wanted, pointers rows, size_t used,
+                         struct layout *layout)
 {
-	used += has_owners ? 17 : 0;
-	for (size_t i = 0; i < profile->wanted.key_count; i++) {
-		widths[i] = strlen(sort_keys[profile->wanted.keys[i]].name);
+	size_t *widths = layout->widths;
+
+	used += (layout->has_owners ? OWNER_WIDTH : 0U) + (layout->tallest ? BAR_WIDTH + 2U : 0);
+	for (size_t i = 0; i < wanted->key_count; i++) {
+		widths[i] = strlen(wanted->keys[i].name);
 		EACH (row, rows) {
 			size_t width =
 			        strnlen(plain(((struct row *)*row)->texts[i]), screen_width());
@@ -25055,61 +26590,90 @@ static void keys_measure(const struct profile *profile, pointers rows, size_t us
 	for (; used > screen_width(); used--) {
 		size_t widest = 0, most = 0;
 
-		for (size_t i = 0; i < profile->wanted.key_count; i++) {
-			size_t claim =
-			        widths[i] * (sort_keys[profile->wanted.keys[i]].is_long ? 1 : 2);
+		for (size_t i = 0; i < wanted->key_count; i++) {
+			size_t claim = widths[i] * (wanted->keys[i].traits & KEY_IS_LONG ? 1 : 2);
 
-			if (widths[i] > 8 && claim > most) {
+			if (widths[i] > NARROWEST_KEY && claim > most &&
+			    !(wanted->keys[i].traits & KEY_IS_TIME)) {
 				widest = i;
 				most = claim;
 			}
 		}
 		widths[widest] -= most > 0;
 	}
-	widths[profile->wanted.key_count - 1] += has_owners ? 0 : screen_width() - used;
+	if (!layout->has_owners && !layout->tallest)
+		widths[wanted->key_count - 1] += screen_width() - used;
 }
 
-/* Finds the rows that only their function's address tells apart, at these widths. A first pass finds the
- * few names that could be such, so that the other rows need no entry. */
-static bool rows_find_twins(const struct profile *profile, pointers rows, const size_t *widths)
+/* The functions that look alike in a table. */
+struct namesakes {
+	const char *text;
+	const struct row *first;
+	bool several;
+};
+
+/* Notes a row under its function's name, as far as that fits in a width; 0 is for any. */
+static const struct namesakes *namesakes_add(struct dict *names, const struct row *row,
+                                             size_t column, size_t width)
+{
+	const char *whole = row->texts[column],
+	           *text = width && strlen(whole) > width ? intern(fitted(whole, width)) : whole;
+	struct namesakes *name = dict_get(names, &text, sizeof text, sizeof *name);
+
+	if (!name->first)
+		name->first = row;
+	name->several = name->several || name->first->start != row->start ||
+	                name->first->texts[column] != whole;
+	return name;
+}
+
+/* Marks the rows that only their function's address tells apart, and says whether there are any. A first pass
+ * finds the few names that could be such, so that the other rows need no entry. */
+static bool rows_find_namesakes(const struct profile_wanted *wanted, pointers rows,
+                                const size_t *widths)
 {
 	struct dict names = { 0 }, looks = { 0 };
+	size_t column = 0, count = wanted->key_count;
 	bool any = false;
 
-	for (size_t n = 0; n < 2 * rows.count && has_key(profile, KEY_SYM); n++) {
-		struct row *row = rows.items[n % rows.count];
-		const void *key[1 + KEYS] = { (void *)row->group };
-		size_t count = 1, sym = 0;
+	if (!(wanted->traits & KEY_IS_FUNCTION))
+		return false;
+	while (!(wanted->keys[column].traits & KEY_IS_FUNCTION))
+		column++;
+	EACH (row, rows)
+		namesakes_add(&names, *row, column, widths[column]);
+	EACH (item, rows) {
+		const struct row *row = *item;
+		const struct namesakes *name = namesakes_add(&names, row, column, widths[column]);
+		const void *look[MOST_KEYS + 1];
 
-		for (size_t i = 0; row->texts[i]; i++) {
-			sym = profile->wanted.keys[i] == KEY_SYM ? i : sym;
-			key[count++] = widths && profile->wanted.keys[i] == KEY_SYM &&
-			                               strlen(row->texts[i]) > widths[i]
-			                       ? intern(fitted(row->texts[i], widths[i]))
-			                       : row->texts[i];
-		}
-		struct {
-			const void *text;
-			const struct row *row;
-			bool shared;
-		} *name = dict_get(&names, &key[1 + sym], sizeof *key, sizeof *name);
-		name->row = name->row ? name->row : row;
-		name->shared |=
-		        name->row->start != row->start || name->row->texts[sym] != row->texts[sym];
-		if (n < rows.count || !name->shared)
+		if (!name->several)
 			continue;
-		struct figures **first =
-		                       (struct figures **)dict_get(&looks, key, count * sizeof *key,
-		                                                   (count + 1) * sizeof *key) +
-		                       count,
-		               *own = row_figures(row);
-		own->has_twin = *first;
-		*first = *first ? *first : own;
-		any |= (*first)->has_twin = own->has_twin;
+		memcpy(look, row->texts, count * sizeof *look);
+		look[column] = name->text;
+		look[count] = (void *)(uintptr_t)row->group;
+		struct row_sums **first =
+		        (struct row_sums **)dict_get(&looks, look, (count + 1) * sizeof *look,
+		                                     (count + 2) * sizeof *look) +
+		        count + 1;
+
+		sums_of(row)->has_namesake = *first;
+		if (*first)
+			any = (*first)->has_namesake = true;
+		else
+			*first = sums_of(row);
 	}
 	dict_clear(&names);
 	dict_clear(&looks);
 	return any;
+}
+
+/* Pads a key's text to the width of its column, unless nothing follows. */
+static void key_print_text(const char *text, size_t width, bool padded)
+{
+	for (const char *at = text; *at; at++)
+		width += is_continuation_byte(*at);
+	print("  %-*s", padded ? (int)width : 0, text);
 }
 
 /* Ends a line with a row's keys; with no row, with their names. */
@@ -25117,34 +26681,49 @@ static void keys_print(const struct report *report, const struct row *row,
                        const struct layout *layout)
 {
 	const struct profile_wanted *wanted = &report->into.profile.wanted;
-	bool text = !json && !separator;
+	const struct row_sums *sums = row ? sums_of(row) : NULL;
 	const char *start = row && row->start ? intern(brief("0x%" PRIx64, row->start)) : "inlined";
+	bool text = !json && !separator;
 
 	for (size_t i = 0; i < wanted->key_count; i++) {
-		const struct sort_key *key = &sort_keys[wanted->keys[i]];
+		const struct sort_key *key = &wanted->keys[i];
 		const char *value = row ? row->texts[i] : key->name;
+		bool padded =
+		        i + 1 < wanted->key_count || layout->has_owners || (row && layout->tallest);
 		size_t width = layout->widths[i];
 
-		if (!text) {
-			field(key->name, value, key->is_number ? FIELD_NUMBER : FIELD_TEXT, 0);
-			continue;
-		}
-		if (row && row_figures(row)->has_twin && wanted->keys[i] == KEY_SYM)
-			value = brief("%s (%s)",
-			              fitted(value, width - MIN(width, strlen(start) + 3)), start);
+		if (!text)
+			field(key->name, value,
+			      key->form == KEY_NUMBER || key->form == KEY_TIMESTAMP ? FIELD_NUMBER
+			                                                            : FIELD_TEXT,
+			      0);
+		else if (row && sums->has_namesake && key->traits & KEY_IS_FUNCTION)
+			key_print_text(
+			        brief("%s (%s)",
+			              fitted(value,
+			                     width - MIN(width, strlen(start) + strlen(" ()"))),
+			              start),
+			        width, padded);
 		else
-			value = fitted(value, width);
-		for (const char *at = value; *at; at++)
-			width += (uint8_t)*at >> 6 == 2; /* the rest of a character takes no room */
-		print("  %-*s", i + 1 < wanted->key_count || layout->has_owners ? (int)width : 0,
-		      value);
+			key_print_text(fitted(value, width), width, padded);
 	}
 	if (layout->has_owners) {
 		print(text ? "  " : "");
-		field_text("comm", row ? row_figures(row)->owner : "");
+		field_text("comm", row ? sums->owner : "");
 	}
-	if (layout->has_twins && !text)
+	if (row && layout->tallest)
+		print("  %.*s",
+		      (int)(ratio(sums->weights[sums->sort_column].total, layout->tallest) *
+		                    BAR_WIDTH +
+		            0.5),
+		      "####################");
+	if (layout->has_namesakes && !text)
 		field_text("start", start);
+	if (layout->has_waits && !text) { /* last, as columns are only ever added there */
+		field_count("waits", row ? sums->weights[sums->sort_column].waits : 0);
+		field_count("longest_ns",
+		            row ? sums->weights[sums->sort_column].longest_us * MICROSECOND : 0);
+	}
 	fields_end(json ? "" : report->newline);
 }
 
@@ -25154,150 +26733,202 @@ static void field_share(const char *key, uint64_t part, const struct series *ser
 	      FIELD_PERCENT, 8);
 }
 
-/* An amount in a difference. Text has room for six digits, in a unit that suits the totals. */
+/* A time in a difference, in a unit that suits the larger total. */
+static const char *diff_time(const char *sign, uint64_t time, uint64_t most)
+{
+	if (most >= 10 * SECOND)
+		return brief("%s%.*f s", sign, most < 1000 * SECOND, (double)time / 1e9);
+	if (most >= MILLISECOND)
+		return brief("%s%.*f ms", sign, most < 100 * MILLISECOND, (double)time / 1e6);
+	return brief("%s%.0f us", sign, (double)time / 1e3);
+}
+
+/* An amount in a difference. Text has room for six digits. */
 static const char *diff_amount(const char *sign, uint64_t amount, struct series *const *pair)
 {
+	uint64_t most = json || separator ? 0 : MAX(pair[0]->taken.period, pair[1]->taken.period);
 	const char *unit = " kMGTP";
-	uint64_t most = MAX(pair[0]->taken.period, pair[1]->taken.period);
-	bool in_seconds = most >= 10 * SECOND;
 
-	if (!json && !separator && is_time(*pair))
-		return brief("%s%.*f %s", sign,
-		             most >= MILLISECOND &&
-		                     most < (in_seconds ? 1000 * SECOND : SECOND / 10),
-		             (double)amount / (in_seconds            ? 1e9
-		                               : most >= MILLISECOND ? 1e6
-		                                                     : 1e3),
-		             in_seconds            ? "s"
-		             : most >= MILLISECOND ? "ms"
-		                                   : "us");
-
-	for (; !json && !separator && most >= 1000000; most /= 1000, unit++)
+	if (most && is_time(*pair))
+		return diff_time(sign, amount, most);
+	for (; most >= 1000000; most /= 1000, unit++)
 		amount = amount / 1000 + (amount % 1000 >= 500);
 	return brief("%s%" PRIu64 "%.*s", sign, amount, *unit != ' ', unit);
 }
 
-static void figures_print(const struct row *row, struct series *const *series, size_t count)
+static void difference_print(const struct weight *weights, struct series *const *pair)
+{
+	bool text = !json && !separator;
+	const char *sign = text ? "+" : "";
+
+	field("old", diff_amount("", weights[0].total, pair), FIELD_NUMBER, SHARE_WIDTH);
+	field("new", diff_amount("", weights[1].total, pair), FIELD_NUMBER, SHARE_WIDTH);
+	field("change",
+	      diff_amount(weights[1].total < weights[0].total ? "-" : sign, row_change(weights),
+	                  pair),
+	      FIELD_NUMBER, COUNT_WIDTH);
+	field_share(text ? "was" : "old_percent", weights[0].total, pair[0]);
+	field_share(text ? "is" : "percent", weights[1].total, pair[1]);
+}
+
+static void weight_print_text(const struct weight *weight, const struct series *series,
+                              const char *heading, bool has_waits)
+{
+	if (reporting.children)
+		field_share("total", weight->total, series);
+	field_share(heading, weight->period, series);
+	if (reporting.samples)
+		field("samples", decimal(weight->samples), FIELD_NUMBER, COUNT_WIDTH);
+	if (!has_waits)
+		return;
+	field("waits", weight->waits ? decimal(weight->waits) : NULL, FIELD_NUMBER, COUNT_WIDTH);
+	field("longest", weight->waits ? time_text(weight->longest_us * MICROSECOND) : NULL,
+	      FIELD_NUMBER, COUNT_WIDTH + 2);
+}
+
+static void weight_print_fields(const struct weight *weight, const struct series *series)
+{
+	field_share("percent", weight->period, series);
+	field_count("samples", weight->samples);
+	field_count("period", weight->period);
+	if (reporting.children)
+		field_share("children", weight->total, series);
+}
+
+/* Begins a line with a row's numbers; with no row, with their names. */
+static void sums_print(const struct row *row, struct series *const *series, size_t count,
+                       const struct layout *layout)
 {
 	const struct weight *weights =
-	        row ? row_figures(row)->weights : (const struct weight[COLUMNS]){ { 0 } };
-	bool text = !json && !separator;
+	        row ? sums_of(row)->weights : (const struct weight[COLUMNS]){ { 0 } };
 
 	fields.started = false;
 	fields.heading = !row;
 	if (separator)
 		field_text("event", series[count - 1]->name);
 	if (reporting.diff) {
-		const char *sign = weights[1].total < weights[0].total ? "-" : text ? "+" : "";
-
-		field("old", diff_amount("", weights[0].total, series), FIELD_NUMBER, 8);
-		field("new", diff_amount("", weights[1].total, series), FIELD_NUMBER, 8);
-		field("change", diff_amount(sign, row_change(weights), series), FIELD_NUMBER, 9);
-		field_share(text ? "was" : "old_percent", weights[0].total, series[0]);
-		field_share(text ? "is" : "percent", weights[1].total, series[1]);
+		difference_print(weights, series);
 		return;
 	}
 	for (size_t i = 0; i < count; i++) {
 		const struct weight *weight = &weights[series[i]->column % COLUMNS];
 
-		if (reporting.children && text)
-			field_share("total", weight->total, series[i]);
-		field_share(!text       ? "percent"
-		            : count > 1 ? brief("(%zu)", i + 1)
-		                        : "self",
-		            weight->period, series[i]);
-		if (reporting.samples || !text)
-			field("samples", decimal(weight->samples), FIELD_NUMBER, 9);
-		if (!text)
-			field_count("period", weight->period);
-		if (reporting.children && !text)
-			field_share("children", weight->total, series[i]);
+		if (json || separator)
+			weight_print_fields(weight, series[i]);
+		else
+			weight_print_text(weight, series[i],
+			                  count > 1 ? brief("(%zu)", i + 1) : "self",
+			                  layout->has_waits && series[i]->is_wait);
 	}
 }
 
-/* Prints the table of some neighbouring events: of one, unless it is text or a difference. */
-static void table_print(const struct report *report, struct series *const *series, size_t count,
-                        bool first)
+static struct layout table_layout(const struct report *report, pointers rows, size_t events)
 {
-	const struct profile *profile = &report->into.profile;
-	pointers rows = (*series)->taken.samples || reporting.diff ? rows_of(report, series, count)
-	                                                           : (pointers){ 0 };
-	struct layout layout = { .has_twins = report->has_twins,
-		                 .has_owners =
-		                         (has_key(profile, KEY_PID) || has_key(profile, KEY_TID)) &&
-		                         !has_key(profile, KEY_COMM) };
+	const struct profile_wanted *wanted = &report->into.profile.wanted;
+	struct layout layout = { .has_namesakes = report->has_namesakes,
+		                 .has_owners = wanted->traits & (KEY_IS_PROCESS | KEY_IS_THREAD) &&
+		                               !(wanted->traits & KEY_IS_COMM) };
+	size_t used = events *
+	              (SHARE_WIDTH * (1U + reporting.children) + COUNT_WIDTH * reporting.samples);
+	bool has_bars = wanted->traits & KEY_IS_TIME && !json && !separator;
+
+	for (size_t i = 0; reporting.samples && !reporting.diff && i < report->row_list.count; i++)
+		for (size_t column = 0; column < sums_of(report->row_list.items[i])->columns;
+		     column++)
+			layout.has_waits =
+			        layout.has_waits ||
+			        sums_of(report->row_list.items[i])->weights[column].waits;
+	for (size_t i = 0; has_bars && i < rows.count; i++) {
+		const struct row_sums *sums = sums_of(rows.items[i]);
+
+		layout.tallest = MAX(layout.tallest, sums->weights[sums->sort_column].total);
+	}
+	if (json || separator)
+		return layout;
+	keys_measure(wanted, rows,
+	             reporting.diff ? DIFF_WIDTH : used + layout.has_waits * (2 * COUNT_WIDTH + 2U),
+	             &layout);
+	rows_find_namesakes(wanted, rows, layout.widths);
+	return layout;
+}
+
+/* What comes before the names of a table's columns. */
+static void table_introduce(const struct report *report, struct series *const *series, size_t count,
+                            bool first)
+{
+	uint64_t old = series[0]->taken.period, new = series[count - 1]->taken.period;
 
 	if (json) {
 		if (!first)
 			print(",%s ", report->newline);
 		print_accounts_json(series[count - 1]);
 		if (reporting.diff)
-			field_count("old_period", (*series)->taken.period);
+			field_count("old_period", old);
 		field_number("rows", "[");
 		fields.started = false;
-	} else if (!separator) {
-		print(first ? "" : "\n");
-		for (size_t i = 0; i < count && !reporting.diff && profile->model->series.count > 1;
-		     i++)
-			print_comment(count > 1 ? brief("(%zu) %s", i + 1, series[i]->name)
-			                        : series[i]->name);
-		if (reporting.diff)
-			print_comment(brief("%s in all: from %s to %s, %+.1f%%", series[1]->name,
-			                    amount_text(series[0], series[0]->taken.period),
-			                    amount_text(series[1], series[1]->taken.period),
-			                    series[0]->taken.period
-			                            ? percent(series[1]->taken.period,
-			                                      series[0]->taken.period) -
-			                                      100
-			                            : 0));
 	}
-	if (!json && (first || !separator)) {
-		keys_measure(profile, rows,
-		             reporting.diff ? 41
-		                            : count * (8 + (reporting.children ? 8U : 0) +
-		                                       (reporting.samples ? 9U : 0)),
-		             layout.widths, layout.has_owners);
-		if (!reporting.quiet) {
-			figures_print(NULL, series, count);
-			keys_print(report, NULL, &layout);
-		}
+	if (json || separator)
+		return;
+	print(first ? "" : "\n");
+	if (reporting.diff)
+		print_comment(brief("%s in all: from %s to %s, %+.1f%%", series[1]->name,
+		                    amount_text(series[0], old), amount_text(series[1], new),
+		                    old ? percent(new, old) - 100 : 0));
+	for (size_t i = 0; i < count && !reporting.diff && report->data->model.series.count > 1;
+	     i++)
+		print_comment(count > 1 ? brief("(%zu) %s", i + 1, series[i]->name)
+		                        : series[i]->name);
+}
+
+/* Prints the table of some neighbouring events: of one, unless it is text or a difference. */
+static void table_print(struct report *report, struct series *const *series, size_t count,
+                        bool first)
+{
+	pointers rows = (*series)->taken.samples || reporting.diff ? rows_of(report, series, count)
+	                                                           : (pointers){ 0 };
+	struct layout layout = table_layout(report, rows, count);
+
+	table_introduce(report, series, count, first);
+	if (!json && (first || !separator) && !reporting.quiet) {
+		sums_print(NULL, series, count, &layout);
+		keys_print(report, NULL, &layout);
 	}
-	if (!json && !separator)
-		rows_find_twins(profile, rows, layout.widths);
 	SORT(rows, by_weight); /* only now, as a walk in this order waits for memory */
 	EACH (row, rows) {
 		__builtin_prefetch(row[MIN(2, LAST(rows) - row)]);
 		if (json)
 			print(row == rows.items ? "%s  " : ",%s  ", report->newline);
-		figures_print(*row, series, count);
+		sums_print(*row, series, count, &layout);
 		keys_print(report, *row, &layout);
 	}
 	if (json)
 		print("]}");
+	print_rows_cut(report);
 }
 
-/* The events of an older recording are paired with these by name. */
-static void view_table(struct report *report, const struct series *first)
+typedef VECTOR(struct series *) series_list;
+
+/* The event of the same name in the older recording that has no partner yet; or NULL. */
+static struct series *series_partner(const struct dataset *old, const struct series *series)
+{
+	EACH (other, old->model.series)
+		if ((*other)->name == series->name && (*other)->column == NO_COLUMN)
+			return *other;
+	return NULL;
+}
+
+/* Gives each event that is shown its column. Under --diff, each comes after its partner. */
+static series_list columns_choose(struct report *report)
 {
 	const struct dataset *old = report->old;
-	VECTOR(struct series *) shown = { 0 };
-	size_t step = old                                       ? 2
-	              : json || separator                       ? 1
-	              : reporting.children || reporting.samples ? 2
-	                                                        : COLUMNS;
-	bool for_programs = json || separator;
+	series_list shown = { 0 };
 
-	(void)first;
 	EACH (item, report->data->model.series) {
-		struct series *series = *item, *partner = NULL;
+		struct series *series = *item, *partner = old ? series_partner(old, series) : NULL;
 
-		if (!is_reported(&report->data->model.origin, series) ||
-		    (!series->taken.samples && !for_programs && !old))
+		if (!is_reported(report->data, series) ||
+		    (!series->taken.samples && !json && !separator && !old))
 			continue;
-		for (size_t i = 0; old && i < old->model.series.count && !partner; i++)
-			if (old->model.series.items[i]->name == series->name &&
-			    old->model.series.items[i]->column == UINT_MAX)
-				partner = old->model.series.items[i];
 		if (old && !partner) {
 			dataset_note(report->data, RULE_NOT_COMPARED,
 			             brief("%s is not in %s, so it is not compared", series->name,
@@ -25313,16 +26944,38 @@ static void view_table(struct report *report, const struct series *first)
 	}
 	if (old && !shown.count)
 		fail("%s and %s have no event in common", old->path, report->data->path);
+	return shown;
+}
+
+/* How many events stand side by side in one table. */
+static size_t events_per_table(const struct report *report)
+{
+	if (report->old)
+		return 2;
+	if (json || separator)
+		return 1;
+	return reporting.children || reporting.samples ? 2 : COLUMNS;
+}
+
+static void view_table(struct report *report, const struct series *first)
+{
+	const struct profile_wanted *wanted = &report->into.profile.wanted;
+	series_list shown = columns_choose(report);
+	size_t step = events_per_table(report);
+
+	(void)first;
 	rows_build(report);
-	report->has_twins =
-	        for_programs && rows_find_twins(&report->into.profile, report->row_list, NULL);
-	if (has_key(&report->into.profile, KEY_SRCLINE) && !report->data->model.origin.has_source)
+	report->has_namesakes =
+	        (json || separator) &&
+	        rows_find_namesakes(wanted, report->row_list, (size_t[MOST_KEYS]){ 0 });
+	if (keys_have(wanted, "srcline") && !report->data->has_source)
 		dataset_note(report->data, RULE_HINT, "source lines need " SOURCE_NEEDS);
 	if (json) {
 		field_number("events", "[");
 		fields.started = false;
 	} else if (!separator && report->data->path) {
 		print_accounts(report);
+		rows_fit_screen(report, (shown.count + step - 1) / step);
 	}
 	for (size_t i = 0; i < shown.count; i += step)
 		table_print(report, shown.items + i, MIN(step, shown.count - i), !i);
@@ -25359,14 +27012,12 @@ static void view_threads(struct report *report, const struct series *first)
 	free(totals.items);
 }
 
-/* ==== 118. Stack views ==================================================
+/* ==== 120. Stack views ==================================================
  * Call trees, folded stacks and the flame graph. */
 
 static const char *node_name(const struct node *node)
 {
-	return node->parent               ? node_frame(node)->sym
-	       : node_context(node)->comm ? node_context(node)->comm
-	                                  : "";
+	return node->parent ? node_frame(node)->sym : node_context(node)->owner;
 }
 
 /* So that two runs look alike. */
@@ -25407,10 +27058,43 @@ static void tree_sort(struct node *parent, int (*order)(const void *, const void
 		tree_sort(node, order);
 }
 
+/* Under --diff, gives each stack of the older recording to the same stack of this event. */
+static void tree_take_old(struct report *report, const struct series *series)
+{
+	struct profile *profile = &report->into.profile;
+	const struct series *partner = series_partner(report->old, series);
+	size_t key_size = offsetof(struct context, values) + 8 * profile->wanted.key_count;
+
+	if (!partner)
+		fail("%s is not in %s; choose another event with -e", series->name,
+		     report->old->path);
+	for (size_t i = 0, count = profile->in_order.count; i < count; i++) {
+		struct node *old = profile->in_order.items[i];
+		struct context context = *node_context(old);
+
+		if (context.series != partner)
+			continue;
+		if (old->parent) { /* until the tree is built, an old node's sibling is its counterpart */
+			old->sibling = node_get(profile, old->parent->sibling, old->what);
+		} else {
+			context.series = (struct series *)(uintptr_t)series;
+			old->sibling = node_get(profile, NULL,
+			                        memcpy(dict_get(&profile->contexts, &context,
+			                                        key_size, sizeof context),
+			                               &context, sizeof context));
+		}
+		old->sibling->old_period += old->period;
+	}
+}
+
 /* Links one event's nodes to their parents, and its roots to `top`. */
-static void tree_build(const struct profile *profile, struct node *top, const struct series *series,
+static void tree_build(struct report *report, struct node *top, const struct series *series,
                        int (*order)(const void *, const void *))
 {
+	const struct profile *profile = &report->into.profile;
+
+	if (report->old)
+		tree_take_old(report, series);
 	if (!(series->attr.sample_type & PMU__SAMPLE_CALLCHAIN))
 		note("the recording has no call stacks; record with -g");
 	EACH (node, profile->in_order)
@@ -25426,6 +27110,8 @@ static void tree_build(const struct profile *profile, struct node *top, const st
 		node->waiting +=
 		        node->parent && node_frame(node)->kind == IMAGE_WAIT ? node->period : 0;
 		parent->waiting += node->waiting;
+		node->old_total += node->old_period;
+		parent->old_total += node->old_total;
 		parent->total += node->total;
 		parent->total_samples += node->total_samples;
 		node->sibling = parent->child;
@@ -25434,25 +27120,47 @@ static void tree_build(const struct profile *profile, struct node *top, const st
 	tree_sort(top, order);
 }
 
-/* A chain without branches stays at one indentation, so that deep stacks fit the screen. */
-static void tree_print(const struct profile *profile, const struct node *parent, uint64_t whole,
-                       size_t indent)
+/* Whether a frame is one of those through which every wait enters the kernel and its scheduler. */
+static bool is_wait_plumbing(const struct node *node)
 {
-	bool branches = parent->child && parent->child->total < parent->total;
+	static const char functions[] = "entry_SYSCALL* do_syscall_* x64_sys_call el0* do_el0_svc* "
+	                                "invoke_syscall* ret_fast_syscall "
+	                                "__entry_text_start __se_sys_* __do_sys_* schedule "
+	                                "__schedule perf_* __perf_* schedule_hrtimeout*";
 
-	for (const struct node *node = parent->child; node; node = node->sibling) {
+	return !verbose && node->parent && node_frame(node)->kind == IMAGE_KERNEL &&
+	       pmu__word_index(functions, node_name(node)) >= 0;
+}
+
+/* A chain without branches stays at one indentation, so that deep stacks fit the screen. */
+static void tree_print(struct report *report, const struct node *parent,
+                       const struct series *series, size_t indent)
+{
+	enum { NUMBERS_WIDTH = 17 };
+	uint64_t whole = series->taken.period;
+	bool branches = parent->child && parent->child->total < parent->total;
+	size_t at = MIN(indent + (branches ? 2 : 0), screen_width() / 2);
+
+	for (const struct node *child = parent->child; child; child = child->sibling) {
+		const struct node *node = child;
+		const char *own = "";
+
 		if (percent(node->total, whole) < reporting.percent_limit.value)
 			break;
-		size_t at = MIN(indent + (branches ? 2 : 0), screen_width() / 2);
-
-		print("%7.2f%% %7s %*s%s\n", percent(node->total, whole),
-		      reporting.samples ? decimal(node->total_samples)
-		      : node->period && !profile->wanted.from_leaf
-		              ? brief("%.2f%%", percent(node->period, whole))
-		              : "",
-		      (int)at, branches ? "- " : "",
-		      fitted(node_name(node), screen_width() - 17 - at));
-		tree_print(profile, node, whole, at);
+		while (series->is_wait && node->child && node->child->total == node->total &&
+		       is_wait_plumbing(node))
+			node = node->child;
+		if (reporting.samples)
+			own = decimal(node->total_samples);
+		else if (node->period && !report->into.profile.wanted.from_leaf)
+			own = brief("%.2f%%", percent(node->period, whole));
+		if (report->most_rows && report->rows_shown++ >= report->most_rows)
+			report->rows_cut++;
+		else
+			print("%7.2f%% %7s %*s%s\n", percent(node->total, whole), own, (int)at,
+			      branches ? "- " : "",
+			      fitted(node_name(node), screen_width() - NUMBERS_WIDTH - at));
+		tree_print(report, node, series, at);
 	}
 }
 
@@ -25460,17 +27168,17 @@ static void view_tree(struct report *report, const struct series *series)
 {
 	const struct profile *profile = &report->into.profile;
 	bool from_leaf = profile->wanted.from_leaf;
+	const char *own = from_leaf ? "" : "self";
 	struct node top = { 0 };
 
-	tree_build(profile, &top, series, by_total);
+	tree_build(report, &top, series, by_total);
 	print_accounts(report);
+	rows_fit_screen(report, 1);
 	if (!reporting.quiet)
-		print("   total %7s %s\n",
-		      reporting.samples ? "samples"
-		      : from_leaf       ? ""
-		                        : "self",
+		print("   total %7s %s\n", reporting.samples ? "samples" : own,
 		      from_leaf ? "function, then its callers" : "caller, then what it calls");
-	tree_print(profile, from_leaf && top.child ? top.child : &top, series->taken.period, 0);
+	tree_print(report, from_leaf && top.child ? top.child : &top, series, 0);
+	print_rows_cut(report);
 }
 
 typedef VECTOR(char) folded_line;
@@ -25497,7 +27205,10 @@ static void folded_print(const struct node *parent, uint64_t whole, folded_line 
 		APPEND(*line, name, strlen(name));
 		bool shown = node->samples &&
 		             percent(node->period, whole) >= reporting.percent_limit.value;
-		if (shown && as_perf)
+		if (reporting.diff && (node->period || node->old_period))
+			print("%.*s %" PRIu64 " %" PRIu64 "\n", (int)line->count, line->items,
+			      node->old_period, node->period);
+		else if (shown && as_perf)
 			print("%s %.*s\n",
 			      reporting.in_samples || reporting.in_periods
 			              ? decimal(figure)
@@ -25530,9 +27241,10 @@ static void view_folded(struct report *report, const struct series *series)
 	struct node top = { 0 };
 	folded_line line = { 0 };
 
+	refuse_if(reporting.diff && reporting.samples, "--diff --folded compares weights; drop -n");
 	if (reporting.as_perf ? reporting.in_samples : reporting.samples)
 		evenness_judge(report->data, series);
-	tree_build(&report->into.profile, &top, series, by_name);
+	tree_build(report, &top, series, by_name);
 	folded_print(&top, series->taken.period, &line, reporting.as_perf);
 	free(line.items);
 	say_warnings(report->data);
@@ -25547,7 +27259,7 @@ static const char flame_script[] =
         "w:parseFloat(e.getAttribute('width')),y:+e.getAttribute('y'),n:e.lastChild.textContent}));"
         "\n"
         "const zoom=z=>{const room=innerWidth;for(const f of F){const "
-        "m=f.x+f.w/2,c=z.x+z.w/2,up=f.y>z.y;\n"
+        "m=f.x+f.w/2,c=z.x+z.w/2,up=Math.abs(f.y-F[0].y)<Math.abs(z.y-F[0].y);\n"
         "f.e.lastChild.style.display=f.w/z.w*room<26?'none':'';f.e.style.opacity=up?.5:'';\n"
         "f.e.style.display=(up?c>f.x&&c<f.x+f.w:m>z.x&&m<z.x+z.w)?'':'none';\n"
         "f.e.setAttribute('x',(up?0:(f.x-z.x)*100/z.w)+'%');"
@@ -25574,48 +27286,106 @@ static size_t flame_depth(const struct node *node, uint64_t least)
 	return depth;
 }
 
-static void flame_print(const struct node *node, const struct node *top, uint64_t whole,
-                        uint64_t least, uint64_t before, size_t y)
-{
-	const char *name = node == top ? "all" : node_name(node);
-	uintptr_t kind = node->parent ? node_frame(node)->kind : IMAGE_NONE;
-	unsigned shade = 0;
+/* What all the frames of one picture share. */
+struct flame {
+	const struct series *series;
+	const struct node *top;
+	uint64_t least;       /* weight of a frame that is drawn */
+	uint64_t most_change; /* under --diff, of any frame */
+	int step;             /* from a frame's y to that of its callees */
+};
 
-	for (const char *at = name; *at; at++)
-		shade = (shade * 31 + (uint8_t)*at) % 997;
-	name = escape(name, FOR_XML);
-	print("<svg class=\"f\" x=\"%.5f%%\" y=\"%zu\" width=\"%.5f%%\" height=\"16\"><title>%s "
-	      "(%s samples, %.2f%%)</title>"
-	      "<rect fill=\"hsl(%u,%u%%,%u%%)\" width=\"100%%\" height=\"16\"/><text x=\"3\" "
-	      "y=\"12\">%s</text></svg>\n",
-	      percent(before, top->total), y, percent(node->total, top->total), name,
-	      grouped(node->total_samples), percent(node->total, whole),
-	      (node->waiting > node->total / 2 ? 250
-	       : kind == IMAGE_KERNEL          ? 190
-	       : kind == IMAGE_JIT             ? 95
-	                                       : 15) +
-	              shade % 30,
-	      kind == IMAGE_NONE  ? 0
-	      : kind == IMAGE_JIT ? 55
-	                          : 80,
-	      (node->waiting > node->total / 2 ? 76 : 64) + shade % 13, name);
-	for (node = node->child; node; before += node->total, node = node->sibling)
-		if (node->total >= least)
-			flame_print(node, top, whole, least, before, y - FLAME_ROW);
+static uint64_t node_change(const struct node *node)
+{
+	return MAX(node->total, node->old_total) - MIN(node->total, node->old_total);
 }
 
+/* By the kind of code, in a shade that goes by the name; or under --diff, by the change. */
+static const char *flame_colour(const struct flame *flame, const struct node *node,
+                                const char *name)
+{
+	enum { RED = 0, ORANGE = 15, GREEN = 95, CYAN = 190, BLUE = 220, VIOLET = 250 };
+	enum image_kind kind = node->parent ? node_frame(node)->kind : IMAGE_NONE;
+	unsigned shade = 0, hue = ORANGE, saturation = kind == IMAGE_NONE ? 0 : 80, lightness = 64;
+
+	if (reporting.diff)
+		return brief("%u,90%%,%.0f%%", node->total > node->old_total ? RED : BLUE,
+		             95 - 35 * ratio(node_change(node), flame->most_change));
+	for (; *name; name++)
+		shade = (shade * 31 + (uint8_t)*name) % 997;
+	if (kind == IMAGE_KERNEL)
+		hue = CYAN;
+	if (kind == IMAGE_JIT) {
+		hue = GREEN;
+		saturation = 55;
+	}
+	if (node->waiting > node->total / 2) {
+		hue = VIOLET;
+		lightness = 76;
+	}
+	return brief("%u,%u%%,%u%%", hue + shade % 30, saturation, lightness + shade % 13);
+}
+
+static void flame_print(const struct flame *flame, const struct node *node, uint64_t before, int y)
+{
+	const struct series *series = flame->series;
+	const char *name = node == flame->top ? "all" : node_name(node),
+	           *label = escape(name, FOR_XML);
+	const char *amount = is_time(series) ? time_text(node->total)
+	                                     : brief("%s samples", grouped(node->total_samples));
+
+	if (reporting.diff)
+		amount = brief("from %s to %s", amount_text(series, node->old_total),
+		               amount_text(series, node->total));
+	print("<svg class=\"f\" x=\"%.5f%%\" y=\"%d\" width=\"%.5f%%\" height=\"16\"><title>%s "
+	      "(%s, %.2f%%)</title>",
+	      percent(before, flame->top->total), y, percent(node->total, flame->top->total), label,
+	      amount, percent(node->total, series->taken.period));
+	print("<rect fill=\"hsl(%s)\" width=\"100%%\" height=\"16\"/><text x=\"3\" "
+	      "y=\"12\">%s</text></svg>\n",
+	      flame_colour(flame, node, name), label);
+	for (node = node->child; node; before += node->total, node = node->sibling)
+		if (node->total >= flame->least)
+			flame_print(flame, node, before, y + flame->step);
+}
+
+static const char *flame_legend(const struct node *top)
+{
+	const char *swatch = " <tspan fill=\"#%s\">&#9632;</tspan> %s";
+
+	if (reporting.diff)
+		return brief("%s%s", brief(swatch, "f55", "grew"), brief(swatch, "58f", "shrank"));
+	return brief("%s%s%s%s", brief(swatch, "ea6", "user"), brief(swatch, "6be", "kernel"),
+	             brief(swatch, "8d7", "JIT"),
+	             top->waiting ? brief(swatch, "b9f", "mostly waiting") : "");
+}
+
+/* The root must be in view when the picture opens. So one that is too tall for that hangs from the top. */
 static void view_flame(struct report *report, const struct series *series)
 {
+	enum {
+		HEADING_HEIGHT = 42,
+		MARGIN = 10,
+		SCREEN_HEIGHT = 600
+	}; /* what a browser leaves of 720 */
 	const struct dataset *data = report->data;
-	struct node *top = &(struct node){ 0 };
+	struct node top = { 0 };
+	int y = HEADING_HEIGHT;
 
-	tree_build(&report->into.profile, top, series, by_name);
-	uint64_t least = scaled_by(top->total, MAX(reporting.percent_limit.value, 0) / 100);
-	size_t y = 46, height = (flame_depth(top, least) + 1) * FLAME_ROW + 92;
+	tree_build(report, &top, series, by_name);
+	struct flame flame = {
+		series, &top,
+		MAX(scaled_by(top.total, MAX(reporting.percent_limit.value, 0) / 100), 1),
+		node_change(&top), -FLAME_ROW
+	};
+	int height = y + MARGIN * 2 + ((int)flame_depth(&top, flame.least) + 2) * FLAME_ROW;
 
+	EACH (node, report->into.profile.in_order)
+		if (report->old && node_context(*node)->series == series)
+			flame.most_change = MAX(flame.most_change, node_change(*node));
 	EACH (finding, data->findings)
 		height += finding->severity == WARNING ? FLAME_ROW : 0;
-	print("<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%zu\" "
+	print("<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%d\" "
 	      "font-family=\"sans-serif\" font-size=\"12\" "
 	      "style=\"background:#fff\">\n<style>.f{cursor:pointer}.f rect{stroke:#fff}.f:hover "
 	      "rect{stroke:#000}.hit rect{fill:#e6e}</style>\n"
@@ -25624,32 +27394,33 @@ static void view_flame(struct report *report, const struct series *series)
 	      escape(fitted(data->model.origin.command ? data->model.origin.command : data->path,
 	                    90),
 	             FOR_XML));
-	print("<text x=\"1%%\" y=\"42\" fill=\"#555\">%s</text>\n",
+	print("<text x=\"1%%\" y=\"%d\" fill=\"#555\">%s</text>\n", y,
 	      escape(brief("%s; %s", series_extent(data, series), series_wholeness(series)),
 	             FOR_XML));
 	EACH (finding, data->findings)
 		if (finding->severity == WARNING)
-			print("<text x=\"1%%\" y=\"%zu\" fill=\"#c00\">warning: %s</text>\n",
-			      (y += FLAME_ROW) - 4, escape(finding->text, FOR_XML));
+			print("<text x=\"1%%\" y=\"%d\" fill=\"#c00\">warning: %s</text>\n",
+			      y += FLAME_ROW, escape(finding->text, FOR_XML));
+	y += FLAME_ROW;
 	print("<foreignObject y=\"4\" width=\"99%%\" height=\"26\"><input "
 	      "xmlns=\"http://www.w3.org/1999/xhtml\" placeholder=\"search\" "
 	      "style=\"float:right\"/></foreignObject>\n<text id=\"status\" x=\"1%%\" "
-	      "y=\"%zu\">Click to zoom; click all to return.</text>\n"
-	      "<text x=\"99%%\" y=\"%zu\" text-anchor=\"end\"><tspan fill=\"#ea6\">&#9632;</tspan> "
-	      "user <tspan fill=\"#6be\">&#9632;</tspan> kernel "
-	      "<tspan fill=\"#8d7\">&#9632;</tspan> JIT%s</text>\n"
-	      "<svg x=\"1%%\" width=\"98%%\">\n",
-	      height - 8, y + 14,
-	      top->waiting ? " <tspan fill=\"#b9f\">&#9632;</tspan> mostly waiting" : "");
-	flame_print(top, top, series->taken.period, least, 0, height - 42);
+	      "y=\"%d\">Click to zoom; click all to return.</text>\n"
+	      "<text x=\"99%%\" y=\"%d\" text-anchor=\"end\">%s</text>\n<svg x=\"1%%\" "
+	      "width=\"98%%\">\n",
+	      y, y, flame_legend(&top));
+	if (height > SCREEN_HEIGHT)
+		flame.step = FLAME_ROW;
+	flame_print(&flame, &top, 0,
+	            height > SCREEN_HEIGHT ? y + MARGIN : height - MARGIN - FLAME_ROW);
 	print("</svg><script><![CDATA[\nconst shown=%f;\n%s",
-	      ratio(top->total, series->taken.period), flame_script);
+	      ratio(top.total, series->taken.period), flame_script);
 	say_warnings(data);
 }
 
-/* ==== 119. pprof ========================================================
+/* ==== 121. pprof ========================================================
  * The profile as profile.proto. Its fields may come in any order, so each thing is written when it is
- * first met. The numbers beside the calls are those of the fields. */
+ * first met. */
 
 typedef VECTOR(char) proto;
 
@@ -25659,7 +27430,23 @@ struct pprof {
 	struct origin *origin;
 };
 
-enum { PPROF_MAPPING = 3, PPROF_LOCATION, PPROF_FUNCTION, PPROF_STRING };
+/* The fields of a Profile, of a Sample and of a Location. */
+enum {
+	PPROF_SAMPLE_TYPE = 1,
+	PPROF_SAMPLE,
+	PPROF_MAPPING,
+	PPROF_LOCATION,
+	PPROF_FUNCTION,
+	PPROF_STRING,
+	PPROF_TIME = 9,
+	PPROF_DURATION,
+	PPROF_PERIOD_TYPE,
+	PPROF_PERIOD,
+	PPROF_COMMENT,
+	PPROF_DEFAULT_TYPE
+};
+enum { PPROF_SAMPLE_LOCATION = 1, PPROF_SAMPLE_VALUE, PPROF_SAMPLE_LABEL };
+enum { PPROF_LOCATION_ID = 1, PPROF_LOCATION_MAPPING, PPROF_LOCATION_ADDRESS, PPROF_LOCATION_LINE };
 
 static void proto_varint(proto *to, uint64_t value)
 {
@@ -25751,151 +27538,92 @@ static uint64_t pprof_location(struct pprof *pprof, const struct frame *frame)
 		proto_print(proto_add((proto){ 0 }, PPROF_FUNCTION,
 		                      (uint64_t[]){ function, pprof_string(pprof, frame->sym) },
 		                      2));
-	proto location = proto_add((proto){ 0 }, 4, &function, 1);
-	proto_number(&location, 1, number);
-	proto_number(&location, 2, mapping);
-	proto_number(&location, 3, frame->address);
+	proto location = proto_add((proto){ 0 }, PPROF_LOCATION_LINE, &function, 1);
+	proto_number(&location, PPROF_LOCATION_ID, number);
+	proto_number(&location, PPROF_LOCATION_MAPPING, mapping);
+	proto_number(&location, PPROF_LOCATION_ADDRESS, frame->address);
 	pprof_print(PPROF_LOCATION, location);
 	return number;
 }
 
-static void pprof_sample(struct pprof *pprof, const struct model *model, const struct node *leaf)
+/* Each key that comes from the sample is a label. */
+static void pprof_sample(struct pprof *pprof, struct report *report, const struct node *leaf)
 {
+	struct profile *profile = &report->into.profile;
 	const struct context *context = node_context(leaf);
 	proto sample = { 0 };
 
 	for (const struct node *node = leaf; node->parent; node = node->parent)
-		proto_number(&sample, 1, pprof_location(pprof, node_frame(node)));
-	EACH (series, model->series)
-		if (is_reported(&model->origin, *series))
-			proto_number(&sample, 2, *series == context->series ? leaf->period : 0);
-	for (const char *key = "comm\0pid\0tid\0"; *key; key = after(key)) {
-		uint64_t name = pprof_string(pprof, key);
+		proto_number(&sample, PPROF_SAMPLE_LOCATION,
+		             pprof_location(pprof, node_frame(node)));
+	EACH (series, report->data->model.series)
+		if (is_reported(report->data, *series))
+			proto_number(&sample, PPROF_SAMPLE_VALUE,
+			             *series == context->series ? leaf->period : 0);
+	for (size_t i = 0; profile->wanted.keys[i].of_sample; i++) {
+		uint64_t label[] = { pprof_string(pprof, profile->wanted.keys[i].name), 0 };
 
-		sample = proto_add(
-		        sample, 3,
-		        (uint64_t[]){ name,
-		                      pprof_string(pprof,
-		                                   *key == 'c'
-		                                           ? context->comm
-		                                           : decimal(*key == 'p' ? context->pid
-		                                                                 : context->tid)) },
-		        2);
+		label[1] = pprof_string(pprof, key_text(profile, i, context, NULL));
+		sample = proto_add(sample, PPROF_SAMPLE_LABEL, label, COUNT(label));
 	}
-	pprof_print(2, sample);
+	pprof_print(PPROF_SAMPLE, sample);
+}
+
+/* Parca and Pyroscope join the names of types with colons, so an event's own become underscores. */
+static uint64_t pprof_type_name(struct pprof *pprof, const struct series *series)
+{
+	char *name = text_of("%s", series->name);
+
+	for (char *colon; (colon = strchr(name, ':'));)
+		*colon = '_';
+	return pprof_string(pprof, name);
+}
+
+static proto pprof_add_type(struct pprof *pprof, proto to, unsigned field,
+                            const struct series *series)
+{
+	uint64_t type[] = { pprof_type_name(pprof, series), 0 };
+
+	type[1] = pprof_string(pprof, is_time(series) ? "nanoseconds" : "count");
+	return proto_add(to, field, type, COUNT(type));
 }
 
 static void view_pprof(struct report *report, const struct series *first)
 {
-	struct model *model = &report->data->model;
-	struct pprof pprof = { .origin = &model->origin };
+	struct dataset *data = report->data;
+	struct origin *origin = &data->model.origin;
+	uint64_t duration =
+	        origin->measured ? origin->measured
+	                         : origin->last_time - MIN(origin->last_time, origin->first_time);
+	struct pprof pprof = { .origin = origin };
 	proto rest = { 0 };
 
 	refuse_if(isatty(output.fd), "--pprof is not for a terminal; name a file with -o");
 	pprof_string(&pprof, "");
-	EACH (series, model->series) {
-		if (!is_reported(&model->origin, *series))
-			continue;
-		uint64_t name = pprof_string(&pprof, (*series)->name);
-
-		rest = proto_add(
-		        rest, 1,
-		        (uint64_t[]){ name, pprof_string(&pprof, is_time(*series) ? "nanoseconds"
-		                                                                  : "count") },
-		        2);
-	}
+	EACH (series, data->model.series)
+		if (is_reported(data, *series))
+			rest = pprof_add_type(&pprof, rest, PPROF_SAMPLE_TYPE, *series);
 	EACH (node, report->into.profile.in_order)
 		if ((*node)->samples)
-			pprof_sample(&pprof, model, *node);
-	proto_number(&rest, 10,
-	             model->origin.measured
-	                     ? model->origin.measured
-	                     : model->origin.last_time -
-	                               MIN(model->origin.last_time, model->origin.first_time));
-	EACH (finding, report->data->findings)
-		proto_number(&rest, 13,
+			pprof_sample(&pprof, report, *node);
+	proto_number(&rest, PPROF_TIME,
+	             data->time_of_day ? data->time_of_day
+	                               : origin->written - MIN(origin->written, duration));
+	proto_number(&rest, PPROF_DURATION, duration);
+	rest = pprof_add_type(&pprof, rest, PPROF_PERIOD_TYPE, first);
+	proto_number(&rest, PPROF_PERIOD, first->taken.period / MAX(first->taken.samples, 1));
+	EACH (finding, data->findings)
+		proto_number(&rest, PPROF_COMMENT,
 		             pprof_string(&pprof,
 		                          brief("%s: %s",
 		                                finding->severity == WARNING ? "warning" : "note",
 		                                finding->text)));
-	proto_number(&rest, 14, pprof_string(&pprof, first->name));
+	proto_number(&rest, PPROF_DEFAULT_TYPE, pprof_type_name(&pprof, first));
 	proto_print(rest);
-	say_warnings(report->data);
+	say_warnings(data);
 }
 
-/* ==== 120. Tracepoint fields ============================================
- * A sample's raw data as name=value, by lines such as "field:char comm[16]; offset:8; size:16; signed:0;". */
-
-static uint64_t format_number(const char *line, const char *key)
-{
-	const char *at = find_text(line, key);
-
-	return at ? number_or(at + strlen(key), 0) : 0;
-}
-
-/* Arrays of char are strings. Any other is a list, of bytes unless its length is given. */
-static void field_print(const char *line, struct pmu__cursor raw)
-{
-	const char *end = strchrnul(line, ';'),
-	           *bracket = end > line && end[-1] == ']'
-	                              ? memrchr(line, '[', (size_t)(end - line))
-	                              : NULL,
-	           *name = bracket ? bracket : end;
-	uint64_t offset = format_number(end, "offset:"), size = format_number(end, "size:"),
-	         count = bracket ? number_or(bracket + 1, 0) : 1;
-	bool dynamic = pmu__word_index("__data_loc* __rel_loc*", line) >= 0;
-	int length = 0;
-
-	for (; name > line && name[-1] != ' ' && name[-1] != '*'; name--)
-		length++;
-	if (pmu__starts(name, "common_"))
-		return;
-	if (dynamic) {
-		uint64_t place = elf_peek(&raw, offset, 4);
-
-		offset = (place & 0xffff) + (line[2] == 'r' ? offset + size : 0);
-		count = size = place >> 16;
-	}
-	struct pmu__cursor value = pmu__slice(
-	        raw, offset,
-	        bracket && !size ? pmu__left(&raw) - MIN(offset, pmu__left(&raw)) : size);
-	uint64_t step = count && size % count == 0 ? size / count : 1;
-	bool is_list = dynamic || bracket || (step != 1 && step != 2 && step != 4 && step != 8),
-	     is_pointer = memchr(line, '*', (size_t)(end - line));
-
-	step = step == 2 || step == 4 || step == 8 ? step : 1;
-	print("%s=", plain(brief("%.*s", length, name)));
-	if (value.failed)
-		print("?");
-	else if ((dynamic || bracket) && step == 1 &&
-	         pmu__word_index("char* const?char* *_loc?char*", line) >= 0)
-		print("%s", plain(brief("%.*s", (int)pmu__left(&value),
-		                        value.at ? (const char *)value.at : "")));
-	else
-		for (const char *before = is_list ? "{" : ""; pmu__left(&value) >= step;
-		     before = ",") {
-			bool is_signed = format_number(end, "signed:") && !is_pointer;
-			uint64_t number = cfi_fixed(&value, (unsigned)step, is_signed);
-
-			print(is_pointer  ? "%s0x%" PRIx64 "%s"
-			      : is_signed ? "%s%" PRId64 "%s"
-			                  : "%s%" PRIu64 "%s",
-			      before, number, is_list && pmu__left(&value) < step ? "}" : "");
-		}
-	print(" ");
-}
-
-static __attribute__((noinline)) void fields_print(const char *format, struct pmu__cursor raw)
-{
-	char line[256];
-
-	for (int count = 0; count < 256 && (format = find_text(format, "\tfield:")); count++) {
-		format = pmu__word(line, sizeof line, format + strlen("\tfield:"), "\n");
-		field_print(line, raw);
-	}
-}
-
-/* ==== 121. Each sample ==================================================
+/* ==== 122. Each sample ==================================================
  * --script is a sink of its own, which prints as it goes. */
 
 #define SCRIPT_FIELDS "comm pid tid cpu time period event trace addr ip sym symoff dso"
@@ -26063,7 +27791,8 @@ static __attribute__((noinline)) void script_label(struct report *report, struct
 }
 
 /* Prints "COMM TID [CPU] TIME: PERIOD EVENT: ". Only the numbers are made anew for each sample. */
-PMU__INLINE void script_heading(struct report *report, const struct sighting *seen, bool has_chain)
+PMU__INLINE void script_heading(struct report *report, const struct resolved_sample *seen,
+                                bool has_chain)
 {
 	const struct series *series = seen->series;
 	const struct pmu__sample *sample = seen->sample;
@@ -26094,14 +27823,14 @@ PMU__INLINE void script_heading(struct report *report, const struct sighting *se
 	script_print(label->text + label->before, label->length - label->before);
 	if (series->format && series->attr.sample_type & PMU__SAMPLE_RAW &&
 	    script_has(SCRIPT_TRACE))
-		fields_print(series->format, sample->raw);
+		trace_fields_print(series->format, sample->raw);
 	if (script_has(SCRIPT_ADDR))
-		print("%16" PRIx64, sample->address);
+		print("%16" PRIx64, series->is_wait ? 0 : sample->address);
 	if (has_chain || !script_has(SCRIPT_IP))
 		script_print(script_newline, 1);
 }
 
-HOT static void script_sample(struct sink *sink, const struct sighting *seen)
+HOT static void script_sample(struct sink *sink, const struct resolved_sample *seen)
 {
 	struct report *report = (struct report *)sink;
 	const struct pmu__sample *sample = seen->sample;
@@ -26118,10 +27847,11 @@ HOT static void script_sample(struct sink *sink, const struct sighting *seen)
 		print_header(report->data);
 	reporting.header = false;
 	if (script_has(SCRIPT_ADDR))
-		refuse_if(!(seen->series->attr.sample_type & PMU__SAMPLE_ADDR),
-		          "the recording has no data addresses; record with -d");
+		series_require(seen->series, PMU__SAMPLE_ADDR);
 	script_heading(report, seen, has_chain);
-	if (!has_chain && script_has(SCRIPT_IP))
+	if (RARELY(seen->activity) && script_has(SCRIPT_IP))
+		script_place(model, process, seen->activity, MODE_OTHER, false, has_chain);
+	else if (!has_chain && script_has(SCRIPT_IP))
 		script_place(model, process, sample->ip, seen->mode, false, false);
 	/* perf shows the call itself where it has unwound the stack, and else the return address. */
 	for (bool unwound = sample->abi; has_chain && chain_step(chain, &step);)
@@ -26139,9 +27869,9 @@ static void view_script(struct report *report, const struct series *first)
 	say_warnings(report->data);
 }
 
-/* ==== 122. Time on the wall =============================================
- * Stands between a recording and a view. --wall makes one event of the first clock and the time off the
- * CPU, and --time cuts each wait to its window. */
+/* ==== 123. Weighing samples =============================================
+ * Stands between a recording and a view. It makes one event of the first clock and the time off the CPU, cuts
+ * each wait to the window of --time and to the rows of -s time, and takes the weights of --weight. */
 
 static void wall_join(struct report *report)
 {
@@ -26173,22 +27903,72 @@ static bool wait_clip(const struct profile *profile, struct pmu__sample *sample)
 	return sample->time > from;
 }
 
-static void wall_sample(struct sink *sink, const struct sighting *seen)
+/* Whether a recording is of CPU time and of the time off the CPU, and of nothing else. */
+static bool has_time_on_and_off(const struct model *model)
+{
+	return model->series.count == 2 && is_clock_attr(&model->series.items[0]->attr) &&
+	       model->series.items[1]->is_wait;
+}
+
+/* Under -s time, passes on the parts of a wait that lie before its last row, and leaves the sample with the
+ * last part. Each part has the time of its start. */
+static void wait_pass_pieces(struct report *report, const struct resolved_sample *seen,
+                             struct pmu__sample *sample)
+{
+	enum { MOST_PIECES = 1 << 20 };
+	uint64_t quantum = report->into.profile.wanted.quantum,
+	         left = MIN(sample->time, sample->period);
+	struct resolved_sample piece = *seen;
+
+	piece.is_piece = true;
+	refuse_if(left / quantum > MOST_PIECES,
+	          "a wait spans over a million rows; raise --time-quantum");
+	for (sample->time -= left; (sample->period = quantum - sample->time % quantum) < left;
+	     sample->time += sample->period) {
+		report->sample(&report->into.sink, &piece);
+		left -= sample->period;
+	}
+	sample->period = left;
+}
+
+/* A sample that lacks the field, or has it negative, weighs nothing. */
+static uint64_t weight_by_field(const struct resolved_sample *seen)
+{
+	struct trace_field field;
+
+	if (!trace_field_find(&field, seen->series, reporting.weight, seen->sample->raw) ||
+	    field.is_list)
+		return 0;
+	uint64_t weight = cfi_fixed(&field.value, field.step, field.is_signed);
+
+	return field.is_signed && (int64_t)weight < 0 ? 0 : weight;
+}
+
+static void weigh_sample(struct sink *sink, const struct resolved_sample *seen)
 {
 	struct report *report = (struct report *)sink;
+	const struct profile *profile = &report->into.profile;
 	struct pmu__sample sample = *seen->sample;
-	struct sighting passed = *seen;
+	struct resolved_sample passed = *seen;
+	bool by_time = profile->wanted.traits & KEY_IS_TIME;
 
 	passed.sample = &sample;
-	if (reporting.time && seen->series->is_wait && !wait_clip(&report->into.profile, &sample))
+	report->by_wall = report->by_wall || (report->may_join && has_time_on_and_off(sink->model));
+	if (!report->by_wall && !by_time && !reporting.time && !reporting.weight)
+		sink->sample = report->sample; /* there is nothing to do for any sample */
+	if (reporting.time && seen->series->is_wait && !wait_clip(profile, &sample))
 		return;
-	if (reporting.wall) {
+	if (reporting.weight)
+		sample.period = weight_by_field(seen);
+	if (report->by_wall) {
 		if (!report->on_cpu)
 			wall_join(report);
 		if (seen->series != report->on_cpu && seen->series != report->off_cpu)
 			return;
 		passed.series = report->on_cpu;
 	}
+	if (by_time && seen->series->is_wait)
+		wait_pass_pieces(report, &passed, &sample);
 	report->sample(sink, &passed);
 }
 
@@ -26214,57 +27994,73 @@ static void wall_close(struct report *report)
 		on->accounts.shares[share] += off->accounts.shares[share];
 }
 
-/* ==== 123. report =======================================================
+/* ==== 124. report =======================================================
  * Chooses the view, and plays the recording into it. */
 
 static const struct option report_options[] = {
-	OPTION('i', "input", "FILE", "perf.data by default; - is standard input", reporting.input),
-	OPTION('o', "output", "FILE", "write there, not to standard output", output_path),
-	LIST_OPTION('s', "sort", "KEYS", "of " KEY_NAMES, reporting.sort),
-	OPTION('n', "show-nr-samples", "", "show numbers of samples", reporting.samples),
+	OPTION_GROUP("The table"),
+	LIST_OPTION('s', "sort", "KEYS", "of " SORT_KEYS(SORT_KEY_WORD) "or a field",
+	            reporting.sort),
+	OPTION(0, "time-quantum", "TIME", "of each row of -s time; 100 ms by default",
+	       reporting.quantum),
+	OPTION('n', "show-nr-samples", "", "show numbers of samples, and of waits",
+	       reporting.samples),
 	OPTION(0, "children", "", "add each row's share with all that it calls",
 	       reporting.children),
 	OPTION(0, "no-children", "", "only each row's own share, as by default",
 	       reporting.no_children),
 	OPTION(0, "percent-limit", "PERCENT", "leave out what is smaller", reporting.percent_limit),
+	OPTION(0, "wall", "", "CPU time and waiting as one profile", reporting.wall),
+	OPTION(0, "weight", "FIELD", "weigh each sample by a tracepoint's field", reporting.weight),
+	OPTION(0, "diff", "OLD", "the change since; also with --flame, --folded", reporting.diff),
+	OPTION_GROUP("Other views"),
 	OPTION('g', "call-graph", "[HOW]", "a call tree, from caller or callee; or as in perf",
 	       reporting.tree),
 	OPTION('G', "inverted", "", "as -g; with --script, no stacks", reporting.inverted),
-	OPTION(0, "hide-call-graph", "", "", reporting.inverted),
-	OPTION(0, "folded", "", "one line a stack, for flame graph tools", ignored),
 	OPTION_WITH(FLAME, 0, "flame", "", "a flame graph, as SVG", ignored),
+	OPTION(0, "folded", "", "one line a stack, for flame graph tools", ignored),
 	OPTION_WITH(PPROF, 0, "pprof", "", "profile.proto, for go tool pprof", ignored),
 	OPTION(0, "script", "", "each sample, as perf script prints it", ignored),
 	OPTION('F', "fields", "FIELDS", "its fields, as in comm,ip,sym or +pid", reporting.fields),
 	OPTION_WITH(BINUTILS, 0, "annotate", "SYMBOL", "a function's samples by instruction",
 	            reporting.annotate),
-	OPTION(0, "wall", "", "CPU time and waiting as one profile", reporting.wall),
-	OPTION(0, "diff", "OLD", "the change from that recording", reporting.diff),
 	OPTION('T', "threads", "", "each thread's count, from record -s", ignored),
+	OPTION(0, "header-only", "", "say only that", ignored),
+	OPTION_GROUP("Filters"),
+	OPTION('e', "event", "NAME", "only this event", reporting.wanted.event),
+	LIST_OPTION(0, "focus", "NAMES", "only stacks with such a function or call",
+	            reporting.wanted.focus.names),
+	LIST_OPTION(0, "ignore", "NAMES", "no stacks with such a function or call",
+	            reporting.wanted.ignore.names),
+	LIST_OPTION('c', "comms", "NAMES", "only these commands", reporting.wanted.comms.names),
+	LIST_OPTION('d', "dsos", "NAMES", "only these files", reporting.wanted.dsos.names),
+	LIST_OPTION('S', "symbols", "NAMES", "only these functions",
+	            reporting.wanted.symbols.names),
+	LIST_OPTION(0, "pid", "PIDS", "only these processes", reporting.wanted.pids),
+	LIST_OPTION(0, "tid", "TIDS", "only these threads", reporting.wanted.tids),
+	LIST_OPTION('C', "cpu", "CPUS", "only these CPUs", reporting.wanted.cpus),
+	OPTION(0, "time", "START,STOP", "as --script has them; or as in +2,+4 or 10%-20%",
+	       reporting.time),
+	OPTION_GROUP("Input and output"),
+	OPTION('i', "input", "FILE", "perf.data by default; - is standard input", reporting.input),
+	OPTION('o', "output", "FILE", "write there, not to standard output", output_path),
 	OPTION('x', "field-separator", "SEP", "the table as CSV", separator),
 	OPTION('t', "field-separator", "SEP", "", separator),
 	OPTION('j', "json", "", "the accounts and the table as JSON", json),
 	OPTION('v', "verbose", "", "the full accounts", verbose),
 	OPTION('q', "quiet", "", "no headings; warnings go to standard error", reporting.quiet),
 	OPTION(0, "header", "", "say where and how it was recorded", reporting.header),
-	OPTION(0, "header-only", "", "say only that", ignored),
-	OPTION('e', "event", "NAME", "only this event", reporting.wanted.event),
-	LIST_OPTION('c', "comms", "NAMES", "only these commands", reporting.wanted.comms),
-	LIST_OPTION('d', "dsos", "NAMES", "only these files", reporting.wanted.dsos),
-	LIST_OPTION('S', "symbols", "NAMES", "only these functions", reporting.wanted.symbols),
-	LIST_OPTION(0, "pid", "PIDS", "only these processes", reporting.wanted.pids),
-	LIST_OPTION(0, "tid", "TIDS", "only these threads", reporting.wanted.tids),
-	LIST_OPTION('C', "cpu", "CPUS", "only these CPUs", reporting.wanted.cpus),
-	OPTION(0, "time", "START,STOP", "as --script has them; or as in +2,+4 or 10%-20%",
-	       reporting.time),
-	OPTION(0, "symfs", "DIRECTORY", "look for files under it; also --root", symfs),
-	OPTION(0, "root", "DIRECTORY", "", symfs),
-	OPTION(0, "kallsyms", "FILE", "the recorded kernel's symbols", kallsyms_path),
-	OPTION('k', "vmlinux", "FILE", "the recorded kernel itself", vmlinux),
+	OPTION(0, "strict", "", "exit with 124 unless the recording is whole", outcome.strict),
+	OPTION_GROUP("Names"),
+	OPTION(0, "symfs", "DIRECTORY", "look for files under it; also --root",
+	       reporting.paths.symfs),
+	OPTION(0, "kallsyms", "FILE", "the recorded kernel's symbols", reporting.paths.kallsyms),
+	OPTION('k', "vmlinux", "FILE", "the recorded kernel itself", reporting.paths.vmlinux),
 	OPTION_WITH(BINUTILS, 0, "inline", "", "show inlined functions, through addr2line",
 	            reporting.inlines),
 	OPTION(0, "no-demangle", "", "leave C++ and Rust names as they are", no_demangle),
-	OPTION(0, "strict", "", "exit with 124 unless the recording is whole", outcome.strict),
+	OPTION(0, "hide-call-graph", "", "", reporting.inverted),
+	OPTION(0, "root", "DIRECTORY", "", reporting.paths.symfs),
 	OPTION(0, "stdio", "", "", ignored),
 	OPTION('f', "force", "", "", ignored),
 	OPTION(0, "no-inline", "", "", ignored),
@@ -26277,7 +28073,7 @@ static void view_header(struct report *report, const struct series *first)
 	print_header(report->data);
 }
 
-#define NOT_A_TABLE "json field-separator sort"
+#define NOT_A_TABLE "json field-separator sort time-quantum"
 #define NO_SHARES "children no-children show-nr-samples percent-limit"
 
 static const struct view {
@@ -26286,116 +28082,141 @@ static const struct view {
 	const char *refuses, *ignores; /* long flags */
 	/* Takes the first event that has samples. */
 	void (*print)(struct report *report, const struct series *first);
-	void (*sample)(struct sink *sink, const struct sighting *seen); /* NULL for the profile */
-	float least; /* the default --percent-limit */
+	void (*sample)(struct sink *sink,
+	               const struct resolved_sample *seen); /* NULL for the profile */
+	float least;                                        /* the default --percent-limit */
 	uint8_t grain;
 	bool stacks, one_event;
+	bool for_people; /* as text, it shows a recording with waits by the wall clock */
+	bool takes_diff;
 } views[] = {
-	{ "", NULL, "comm,dso,sym", "", "", view_table, .grain = GRAIN_FUNCTION },
+	{ "", NULL, "comm,dso,sym", "", "", view_table, .grain = GRAIN_FUNCTION,
+	  .for_people = true },
 	{ "diff", NULL, "dso,sym", "", "show-nr-samples", view_table, .grain = GRAIN_NAME_IN_FILE },
 	{ "call-graph", "caller", "comm", NOT_A_TABLE, "children no-children", view_tree,
-	  .least = 0.5F, .grain = GRAIN_NAME, .stacks = true, .one_event = true },
+	  .for_people = true, .least = 0.5F, .grain = GRAIN_NAME, .stacks = true,
+	  .one_event = true },
 	{ "call-graph", "callee", "sym", NOT_A_TABLE, "children no-children", view_tree,
-	  .least = 0.5F, .grain = GRAIN_NAME, .stacks = true, .one_event = true },
+	  .for_people = true, .least = 0.5F, .grain = GRAIN_NAME, .stacks = true,
+	  .one_event = true },
 	{ "folded", NULL, "comm", NOT_A_TABLE " header", "children no-children", view_folded,
-	  .grain = GRAIN_NAME, .stacks = true, .one_event = true },
+	  .takes_diff = true, .grain = GRAIN_NAME, .stacks = true, .one_event = true },
 	{ "call-graph", "folded", "comm", NOT_A_TABLE " header", "children", view_folded,
 	  .least = 0.5F, .grain = GRAIN_NAME, .stacks = true, .one_event = true },
 	{ "pprof", NULL, "comm,pid,tid,addr", NOT_A_TABLE " header", NO_SHARES,
 	  PMU_WITH_PPROF ? view_pprof : NULL, .grain = GRAIN_FUNCTION, .stacks = true },
 	{ "flame", NULL, "comm", NOT_A_TABLE " header", "children no-children show-nr-samples",
-	  PMU_WITH_FLAME ? view_flame : NULL, .least = 0.01F, .grain = GRAIN_NAME, .stacks = true,
-	  .one_event = true },
+	  PMU_WITH_FLAME ? view_flame : NULL, .for_people = true, .takes_diff = true,
+	  .least = 0.01F, .grain = GRAIN_NAME, .stacks = true, .one_event = true },
 	{ "script", NULL, "comm", NOT_A_TABLE, NO_SHARES, view_script, script_sample,
 	  .grain = GRAIN_NAME, .stacks = true },
 	{ "annotate", NULL, "addr", NOT_A_TABLE, NO_SHARES " inline symbols",
 	  PMU_WITH_BINUTILS ? view_annotate : NULL, .grain = GRAIN_FUNCTION, .one_event = true },
 	{ "threads", NULL, "comm", NOT_A_TABLE " wall",
-	  NO_SHARES " comms dsos symbols pid tid cpu time event no-demangle inline", view_threads,
-	  .grain = GRAIN_NAME },
+	  NO_SHARES
+	  " comms dsos symbols pid tid cpu time event no-demangle inline focus ignore weight",
+	  view_threads, .grain = GRAIN_NAME },
 	{ "header-only", NULL, "comm", NOT_A_TABLE " quiet",
 	  NO_SHARES " comms dsos symbols pid tid cpu time event no-demangle symfs root kallsyms "
-	            "vmlinux inline",
+	            "vmlinux inline focus ignore weight",
 	  view_header, .grain = GRAIN_NAME },
 };
 
 /* Reads perf's TYPE,THRESHOLD,ORDER,KEY,VALUE, and returns the view's own word. */
 static const char *report_choose_tree(const char *list)
 {
-	enum { NONE, CALLER, CALLEE, FOLDED, COUNTS, PERIODS };
-	bool given[PERIODS + 4] = { 0 }, has_limit = false;
+	enum { NONE, CALLER, CALLEE, FOLDED, COUNTS, PERIODS, GRAPH, FUNCTION, PERCENT, WORDS };
+	bool given[WORDS] = { 0 }, has_limit = false;
 
 	for (const char *word; (word = next_item(&list));) {
 		int which = pmu__word_index(
 		        "none caller callee folded count period graph function percent", word);
 		const char *number = word;
 
-		if (which >= 0)
+		if (which >= 0) {
 			given[which] = true;
-		else if (has_limit ||
-		         !(has_limit = pmu__decimal(&number, &reporting.percent_limit.value)) ||
-		         *number)
+			continue;
+		}
+		if (has_limit || !pmu__decimal(&number, &reporting.percent_limit.value) || *number)
 			fail("-g takes graph, folded or none; a least percentage; caller or "
 			     "callee; and percent, count or period; not '%s'",
 			     word);
+		has_limit = true;
 	}
 	refuse_if(given[PERIODS] && !given[FOLDED], "-g period needs -g folded");
-	reporting.as_perf = given[FOLDED] && !given[NONE];
 	reporting.in_samples = given[COUNTS];
 	reporting.in_periods = given[PERIODS];
 	reporting.samples |= given[COUNTS] && !given[FOLDED];
+	if (given[NONE])
+		return "none";
+
 	/* perf's own layout has perf's own default. */
-	given[CALLEE] |=
-	        given[FOLDED] && reporting.no_children && !given[CALLER] && !reporting.inverted;
-	reporting.wanted.from_leaf = given[CALLEE] && !given[NONE];
-	return given[NONE]     ? "none"
-	       : given[FOLDED] ? "folded"
-	       : given[CALLEE] ? "callee"
-	                       : "caller";
+	reporting.as_perf = given[FOLDED];
+	reporting.wanted.from_leaf = given[CALLEE] || (given[FOLDED] && reporting.no_children &&
+	                                               !given[CALLER] && !reporting.inverted);
+	if (given[FOLDED])
+		return "folded";
+	return given[CALLEE] ? "callee" : "caller";
+}
+
+static bool view_is_asked_for(const struct view *view, const char *tree_order)
+{
+	bool by_subcommand = reporting.view && equal(reporting.view, view->flag);
+
+	return (by_subcommand || option_was_given(view->flag)) &&
+	       (!view->value || equal(view->value, tree_order));
+}
+
+/* The table, unless a flag asks for another. */
+static const struct view *view_find(const char *tree_order)
+{
+	const struct view *chosen = views;
+
+	EACH_OF (view, views) {
+		if (!view_is_asked_for(view, tree_order))
+			continue;
+		if (chosen != views && !(chosen->print == view_table && view->takes_diff))
+			fail("choose one of the views --%s and --%s", chosen->flag, view->flag);
+		chosen = view;
+	}
+	return chosen;
+}
+
+/* Each flag is honoured, refused, or named as having no effect. */
+static void view_check_flags(const struct view *view)
+{
+	/* perf's folded stacks are by comm anyway, and `annotate` has taken its -s for the symbol. */
+	bool sort_is_met =
+	        !reporting.sort || (reporting.as_perf && pmu__match("comm", reporting.sort));
+
+	refuse_if(reporting.fields.count && !view->sample,
+	          "-F is for --script; the table's columns follow -s");
+	if (reporting.inverted && !view->sample && (!view->value || reporting.wanted.from_leaf))
+		note("--inverted has no effect with --%s", view->flag);
+	refuse_if(reporting.wall && reporting.wanted.event, "choose one of --wall and -e");
+	refuse_if(json && separator, "choose one of -x and --json");
+	refuse_if(reporting.header && (json || separator), "--header is for text");
+	EACH (flag, options_given) {
+		if (word_index(view->refuses, *flag) >= 0 && !(sort_is_met && equal(*flag, "sort")))
+			fail("--%s is for %s, not for --%s", *flag,
+			     equal(*flag, "header") ? "text" : "the table and --diff", view->flag);
+		if (word_index(view->ignores, *flag) >= 0)
+			note("--%s has no effect with --%s", *flag, view->flag);
+	}
 }
 
 static const struct view *report_choose_view(void)
 {
-	const char *order = report_choose_tree(reporting.tree ? reporting.tree : "");
-	const struct view *chosen = views;
+	const char *tree_order = report_choose_tree(reporting.tree ? reporting.tree : "");
 
-	EACH_OF (view, views) {
-		EACH (flag, options_given) {
-			if (!equal(*flag, view->flag) ||
-			    (view->value && !pmu__match(view->value, order)))
-				continue;
-			if (chosen != views && chosen != view)
-				fail("choose one of the views --%s and --%s", chosen->flag,
-				     view->flag);
-			chosen = view;
-		}
-	}
-	if (reporting.inverted && chosen == views && !reporting.tree) {
-		*PUSH(options_given) = "call-graph";
-		return report_choose_view();
-	}
-	refuse_if(reporting.fields.count && !chosen->sample,
-	          "-F is for --script; the table's columns follow -s");
-	if (reporting.inverted && !chosen->sample && (!chosen->value || reporting.wanted.from_leaf))
-		note("--inverted has no effect with --%s", chosen->flag);
-	if (reporting.as_perf && reporting.sort &&
-	    pmu__match("comm", reporting.sort)) /* as it is sorted anyway */
-		EACH (flag, options_given)
-			*flag = equal(*flag, "sort") ? "stdio" : *flag;
-	verbose |= reporting.header;
-	refuse_if(reporting.wall && reporting.wanted.event, "choose one of --wall and -e");
-	refuse_if(json && separator, "choose one of -x and --json");
-	refuse_if(reporting.header && (json || separator), "--header is for text");
+	if (reporting.inverted && !reporting.tree && view_find(tree_order) == views)
+		reporting.view = "call-graph";
+	const struct view *view = view_find(tree_order);
+
+	view_check_flags(view);
 	fields_choose();
-	EACH (flag, options_given) {
-		if (pmu__word_index(chosen->refuses, *flag) >= 0)
-			fail("--%s is for %s, not for --%s", *flag,
-			     equal(*flag, "header") ? "text" : "the table and --diff",
-			     chosen->flag);
-		if (pmu__word_index(chosen->ignores, *flag) >= 0)
-			note("--%s has no effect with --%s", *flag, chosen->flag);
-	}
-	return chosen;
+	verbose |= reporting.header;
+	return view;
 }
 
 static void report_choose_shape(const struct view *view)
@@ -26410,22 +28231,12 @@ static void report_choose_shape(const struct view *view)
 	wanted->stacks = view->stacks || reporting.children;
 
 	wanted->hidden_leaves = reporting.children;
-	for (const char *list = reporting.sort ? reporting.sort : view->keys, *name;
-	     (name = next_item(&list));) {
-		enum key key = 0;
-
-		while (key < KEYS &&
-		       !pmu__match(sort_keys[key].name, pmu__match("symbol", name) ? "sym" : name))
-			key++;
-		if (key == KEY_SRCLINE)
-			NEED(BINUTILS, "srcline");
-		if (key == KEYS && *name)
-			fail("--sort takes " KEY_NAMES "; not '%s'", name);
-		if (key < KEYS && !(wanted->key_set >> key & 1))
-			wanted->keys[wanted->key_count++] = key;
-		wanted->key_set |= key < KEYS ? 1U << key : 0;
-	}
-	refuse_if(!wanted->key_count, "--sort needs a key");
+	wanted->quantum = reporting.quantum.time;
+	keys_choose(wanted, reporting.sort ? reporting.sort : view->keys);
+	wanted->names_calls = view == views && !json && !separator &&
+	                      wanted->traits & KEY_IS_FUNCTION && !keys_have(wanted, "call");
+	if (option_was_given("time-quantum") && !(wanted->traits & KEY_IS_TIME))
+		note("--time-quantum has no effect without -s time");
 }
 
 /* How the ends of --time are written. Both must be of one kind. */
@@ -26471,29 +28282,47 @@ static void report_choose_time(struct profile_wanted *wanted, const char *text)
 
 static void report_choose_filters(void)
 {
-	report_choose_time(&reporting.wanted, reporting.time ? reporting.time : "");
-	reporting.wanted.pids =
-	        reporting.wanted.pids ? number_list(reporting.wanted.pids, "--pid") : NULL;
-	reporting.wanted.tids =
-	        reporting.wanted.tids ? number_list(reporting.wanted.tids, "--tid") : NULL;
-	reporting.wanted.cpus =
-	        reporting.wanted.cpus ? number_list(reporting.wanted.cpus, "--cpu") : NULL;
+	struct profile_wanted *wanted = &reporting.wanted;
+	const struct search_paths *paths = &reporting.paths;
+
+	report_choose_time(wanted, reporting.time ? reporting.time : "");
+	if (wanted->pids)
+		wanted->pids = number_list(wanted->pids, "--pid");
+	if (wanted->tids)
+		wanted->tids = number_list(wanted->tids, "--tid");
+	if (wanted->cpus)
+		wanted->cpus = number_list(wanted->cpus, "--cpu");
 	if (reporting.annotate && *reporting.annotate)
-		reporting.wanted.symbols = reporting.annotate;
-	for (const char *list = reporting.wanted.symbols, *name; list && (name = next_item(&list));)
+		wanted->symbols.names = reporting.annotate;
+	for (const char *list = wanted->symbols.names, *name; list && (name = next_item(&list));)
 		if (!pmu__match("*@plt", name) && !equal(name, name_bare(name)))
-			reporting.wanted.symbols =
-			        text_of("%s,%s", reporting.wanted.symbols, name_bare(name));
-	refuse_if(vmlinux && kallsyms_path, "choose one of --kallsyms and --vmlinux");
-	if (vmlinux && access(vmlinux, R_OK) != 0)
-		fail_to("read", vmlinux);
-	if (symfs && access(brief("%s/", symfs), F_OK) != 0)
-		fail_to("open", symfs);
-	if (kallsyms_path && access(kallsyms_path, R_OK) != 0)
-		fail_to("read", kallsyms_path);
+			wanted->symbols.names =
+			        text_of("%s,%s", wanted->symbols.names, name_bare(name));
+	refuse_if(paths->vmlinux && paths->kallsyms, "choose one of --kallsyms and --vmlinux");
+	if (paths->vmlinux && access(paths->vmlinux, R_OK) != 0)
+		fail_to("read", paths->vmlinux);
+	if (paths->symfs && access(brief("%s/", paths->symfs), F_OK) != 0)
+		fail_to("open", paths->symfs);
+	if (paths->kallsyms && access(paths->kallsyms, R_OK) != 0)
+		fail_to("read", paths->kallsyms);
 }
 
-static void ignore_sample(struct sink *sink, const struct sighting *seen)
+/* Names each item of a filter that has matched nothing. One that is only part of a C++ name is let be. */
+static void filter_say_unmatched(const struct name_list *filter, const char *flag)
+{
+	const char *list = filter->names;
+
+	if (!list || (filter->matched && strpbrk(list, "<(@")))
+		return;
+	for (uint64_t bit = 1; bit && *list; bit <<= 1) {
+		const char *name = next_item(&list);
+
+		if (*name && !(filter->matched & bit))
+			note("%s: no function of the recording matches '%s'", flag, name);
+	}
+}
+
+static void ignore_sample(struct sink *sink, const struct resolved_sample *seen)
 {
 	(void)sink;
 	(void)seen;
@@ -26510,6 +28339,7 @@ static void report_measure(struct profile_wanted *wanted, const char *path)
 	refuse_if(equal(path, "-") || (stat(path, &status) == 0 && S_ISFIFO(status.st_mode)),
 	          "--time with percentages needs a file, and not a stream");
 	recording->sink = &sink;
+	recording->data.model.origin.paths = reporting.paths;
 	play(recording, path);
 	recording->sink = NULL;
 	double length = (double)(origin->last_time - MIN(origin->last_time, origin->first_time)) /
@@ -26536,35 +28366,36 @@ static struct series *report_read(struct report *report, const char *path)
 	report->into.sink.model = report->into.profile.model = &data->model;
 	if (PMU_WITH_BINUTILS && reporting.inlines && !reporting.annotate)
 		data->model.inliner = name_inlined;
+	data->model.origin.paths = reporting.paths;
+	report->by_wall = reporting.wall;
+	report->into.sink.sample = weigh_sample;
 	play(recording, path);
-	if (reporting.wall)
+	if (report->by_wall)
 		wall_close(report);
-	if (data->model.inliner && !data->model.origin.has_source)
+	if (data->model.inliner && !data->has_source)
 		dataset_note(data, RULE_HELPER, "--inline needs " SOURCE_NEEDS);
 	EACH (item, report->data->model.series) {
 		struct series *series = *item;
 		uint64_t type = series->attr.sample_type;
 
-		series->column = UINT_MAX;
-		if (!is_reported(&report->data->model.origin, series))
+		series->column = NO_COLUMN;
+		if (!is_reported(report->data, series))
 			continue;
-		chosen = chosen && (chosen->taken.samples || !series->taken.samples) ? chosen
-		                                                                     : series;
+		if (!chosen || (!chosen->taken.samples && series->taken.samples))
+			chosen = series;
 		if (has_unwound_stacks(series))
 			stacks_judge(series, &series->taken.stacks, &data->findings);
 		if (reporting.children && series->taken.samples && !(type & PMU__SAMPLE_CALLCHAIN))
 			dataset_note(data, RULE_NO_STACKS, "");
-		refuse_if((reporting.wanted.cpus || has_key(&report->into.profile, KEY_CPU)) &&
-		                  !(type & PMU__SAMPLE_CPU),
-		          "the recording has no CPU numbers; perf needs --sample-cpu");
-		refuse_if(reporting.time && !(type & PMU__SAMPLE_TIME),
-		          "the recording has no times; perf needs -T");
-		refuse_if(has_key(&report->into.profile, KEY_DADDR) && !(type & PMU__SAMPLE_ADDR),
-		          "the recording has no data addresses; record with -d");
+		series_require(series, (reporting.wanted.cpus ? PMU__SAMPLE_CPU : 0U) |
+		                               (reporting.time ? PMU__SAMPLE_TIME : 0U));
 	}
 	if (!chosen && reporting.wanted.event)
 		fail("the recording has no event '%s'; see `pmu report --header-only`",
 		     reporting.wanted.event);
+	keys_check(&reporting.wanted, data);
+	if (reporting.weight)
+		trace_field_require(data, "--weight", reporting.weight, "");
 	names_judge(data);
 	return chosen ? chosen : *report->data->model.series.items;
 }
@@ -26588,8 +28419,11 @@ static int report_main(char **words)
 {
 	struct report *report = allocate(sizeof *report);
 
+	if (*words && !reporting.input)
+		reporting.input = *words++;
 	if (*words)
-		fail("report takes no argument '%s'; name the recording with -i", *words);
+		fail("report reads one recording, and not also '%s'; to compare two, use --diff",
+		     *words);
 	const struct view *view = report_choose_view();
 	report_choose_shape(view);
 	report_choose_filters();
@@ -26598,7 +28432,8 @@ static int report_main(char **words)
 	output_open(output_path, false, false);
 	profile_sink_start(&report->into, &reporting.wanted);
 	report->sample = view->sample ? view->sample : report->into.sink.sample;
-	report->into.sink.sample = reporting.wall || reporting.time ? wall_sample : report->sample;
+	report->may_join = view->for_people && !json && !separator && !reporting.wanted.event &&
+	                   !reporting.weight;
 	if (reporting.diff)
 		report_read(report, reporting.diff);
 	const struct series *series =
@@ -26612,9 +28447,13 @@ static int report_main(char **words)
 	EACH (other, report->data->model.series)
 		if (view->one_event && *other != series && (*other)->taken.samples)
 			note("this shows %s; for %s, use -e", series->name, (*other)->name);
-	if (view == views && !reporting.children && !json && series->is_wait)
+	if (view == views && !reporting.children && !json && series->is_wait && !reporting.sort)
 		dataset_note(report->data, RULE_HINT,
 		             "for where the threads wait, use -g or --children");
+	if (!reporting.annotate)
+		filter_say_unmatched(&report->into.profile.wanted.symbols, "-S");
+	filter_say_unmatched(&report->into.profile.wanted.focus, "--focus");
+	filter_say_unmatched(&report->into.profile.wanted.ignore, "--ignore");
 	view->print(report, series);
 	EACH (finding, report->data->findings)
 		finding_count(finding);
@@ -26623,7 +28462,7 @@ static int report_main(char **words)
 
 static int script_main(char **words)
 {
-	*PUSH(options_given) = "script";
+	reporting.view = "script";
 	return report_main(words);
 }
 
@@ -26631,11 +28470,11 @@ static int script_main(char **words)
 static int annotate_main(char **words)
 {
 	NEED(BINUTILS, "annotate");
-	reporting.annotate = *words ? *words++ : reporting.sort ? reporting.sort : "";
+	reporting.annotate = reporting.sort ? reporting.sort : "";
+	if (*words)
+		reporting.annotate = *words++;
 	reporting.sort = NULL;
-	EACH (flag, options_given)
-		*flag = equal(*flag, "sort") ? "stdio" : *flag;
-	*PUSH(options_given) = "annotate";
+	reporting.view = "annotate";
 	return report_main(words);
 }
 
@@ -26643,11 +28482,11 @@ static int diff_main(char **words)
 {
 	reporting.diff = *words ? *words++ : "perf.data.old";
 	reporting.input = *words ? *words++ : reporting.input;
-	*PUSH(options_given) = "diff";
+	reporting.view = "diff";
 	return report_main(words);
 }
 
-/* ==== 124. The terminal =================================================
+/* ==== 125. The terminal =================================================
  * A screen of its own, in plain escape codes, that is left as it was found. */
 
 static void terminal_take(void)
@@ -26685,7 +28524,7 @@ static bool terminal_changed(void)
 	return changed;
 }
 
-/* ==== 125. top ==========================================================
+/* ==== 126. top ==========================================================
  * Wires a recorder to the table. Each table is of the time since the last. */
 
 static struct {
@@ -26694,6 +28533,7 @@ static struct {
 } topping = { .delay = { SECOND } };
 
 static const struct option top_options[] = {
+	OPTION_GROUP("What to sample"),
 	OPTION('e', "event", "EVENTS", "what to sample; cycles, else cpu-clock", targeting.events),
 	OPTION('F', "freq", "HZ", "samples a second; 947 by default", sampling.frequency),
 	OPTION('c', "count", "N", "a sample every N events", sampling.settings.period),
@@ -26702,14 +28542,15 @@ static const struct option top_options[] = {
 	OPTION_WITH(WAITS, 0, "stop-threads", "",
 	            "with it, stop threads to see where; can cut a system call short",
 	            sampling.settings.stop_threads),
+	OPTION('m', "mmap-pages", "SIZE", "each CPU's buffer, in pages or as in 4M",
+	       sampling.pages),
+	OPTION_GROUP("The table"),
 	LIST_OPTION('s', "sort", "KEYS", "of comm pid tid cpu dso sym addr", reporting.sort),
 	OPTION('n', "show-nr-samples", "", "show numbers of samples", reporting.samples),
 	OPTION('d', "delay", "SECONDS", "between tables; 1 by default", topping.delay),
 	OPTION('E', "entries", "N", "show only that many rows", topping.entries),
 	OPTION(0, "iterations", "N", "stop after N tables", topping.iterations),
 	OPTION('j', "json", "", "one report object a line", json),
-	OPTION('m', "mmap-pages", "SIZE", "each CPU's buffer, in pages or as in 4M",
-	       sampling.pages),
 	OPTION(0, "stdio", "", "", ignored),
 	{ 0 },
 };
@@ -26723,22 +28564,24 @@ struct top {
 };
 
 /* An idle CPU and a blocked thread have no row. A runnable thread is shown where it stands. */
-static void top_sample(struct sink *sink, const struct sighting *seen)
+static void top_sample(struct sink *sink, const struct resolved_sample *seen)
 {
-	enum { FIRST_FRAME = 2 }; /* in the chain of a wait, after its activity */
 	struct top *top = (struct top *)sink;
 	struct pmu__sample sample = *seen->sample;
-	struct sighting shown = { seen->series, &sample, seen->task, NULL, seen->mode, seen->misc };
-	struct step step = { .next = FIRST_FRAME };
+	struct resolved_sample shown = *seen;
+	struct step step = { 0 };
 	bool is_idle = !sample.tid && !seen->series->is_wait && !top->recorder->plan.sees_outsiders;
 
-	if (!seen->series->is_wait || seen->mode != MODE_OTHER || sample.ip == ACTIVITY_RUNNING) {
-		top->running += sample.period;
-	} else if (sample.ip == ACTIVITY_BLOCKED) {
+	shown.sample = &sample;
+	shown.chain = NULL;
+	if (seen->activity == ACTIVITY_BLOCKED)
 		return;
+	if (seen->activity != ACTIVITY_RUNNABLE) {
+		top->running += sample.period;
 	} else if (chain_step(seen->chain, &step)) {
 		sample.ip = step.address;
 		shown.mode = step.mode;
+		shown.activity = ACTIVITY_UNKNOWN;
 	}
 	if (!is_idle || seen->series->attr.type == PMU__TYPE_TRACEPOINT)
 		profile_sink_sample(&top->report.into.sink, &shown);
@@ -26930,7 +28773,7 @@ static int top_main(char **words)
 	refuse_if(topping.delay.time < SECOND / 10, "-d is at least 0.1 seconds");
 	report_choose_shape(views);
 	report_choose_filters();
-	refuse_if(reporting.wanted.key_set & (1 << KEY_DADDR | 1 << KEY_SRCLINE),
+	refuse_if(keys_have(&reporting.wanted, "daddr") || keys_have(&reporting.wanted, "srcline"),
 	          "top has no daddr or srcline; record, and report");
 	report->data = allocate(sizeof *report->data);
 	struct recorder *recorder = recorder_given(words, &report->data->model);
@@ -26944,8 +28787,11 @@ static int top_main(char **words)
 	recorder->owner = top;
 	recorder->session.command.output = json ? STDERR_FILENO : 0;
 	recorder_open(recorder, &report->into.sink);
+
+	keys_check(&reporting.wanted, report->data);
 	if (recorder->session.target.whole_cpus)
-		kernel_load(&recorder->model->origin, kernel_image(&recorder->model->origin));
+		kernel_load(&recorder->model->origin, kernel_image(&recorder->model->origin),
+		            NO_DEADLINE);
 	recorder_run(recorder);
 	report->newline = json ? "" : "\n";
 	if (top_wants_screen()) {
@@ -26969,32 +28815,82 @@ static int top_main(char **words)
 	return finish(status, false);
 }
 
-/* ==== 126. main =========================================================
+/* ==== 127. main =========================================================
  * Chooses the subcommand. */
 
 /* clang-format off */
-#define SUBCOMMAND_WITH(with, name, usage, summary, options, more, run) \
+#define SUBCOMMAND_WITH(with, name, usage, summary, examples, everyday, options, more, run) \
 	{ name, PMU_WITH_##with ? usage : NULL, PMU_WITH_##with ? summary : NULL, \
+	  PMU_WITH_##with ? examples : NULL, PMU_WITH_##with ? everyday : NULL, \
 	  { PMU_WITH_##with ? options : NULL, more }, PMU_WITH_##with ? run : NULL, #with }
 
+#define PMU_WITH_STAT 1 /* every build has it */
+
 static const struct subcommand subcommands[] = {
-	{ "stat", "[OPTION...] [--] [COMMAND...]", "count events",
-	  { stat_options, target_options }, stat_main, NULL },
+	SUBCOMMAND_WITH(STAT, "stat", "[OPTION...] [--] [COMMAND...]",
+	                "count events, and say where the time went",
+	                "  pmu stat -- make                     time, waiting, memory and I/O\n"
+	                "  pmu stat -p nginx --duration 5       the same, of a running program\n"
+	                "  pmu stat -I 1s -e rss,write_bytes -p nginx   growth, each second\n",
+	                "event metrics repeat interval-print json output max compare pid all-cpus duration strict",
+	                stat_options, target_options, stat_main),
 	SUBCOMMAND_WITH(RECORD, "record", "[OPTION...] [--] [COMMAND...]",
-	                "sample events into perf.data", record_options, target_options, record_main),
-	SUBCOMMAND_WITH(REPORT, "report", "[OPTION...]",
-	                "show where the samples fell", report_options, NULL, report_main),
-	SUBCOMMAND_WITH(REPORT, "script", "[OPTION...]",
-	                "print each sample, as report --script does", report_options, NULL, script_main),
-	SUBCOMMAND_WITH(REPORT, "annotate", "[OPTION...] [SYMBOL]",
-	                "as report --annotate", report_options, NULL, annotate_main),
-	SUBCOMMAND_WITH(REPORT, "diff", "[OPTION...] [OLD [NEW]]",
-	                "as report --diff", report_options, NULL, diff_main),
-	SUBCOMMAND_WITH(TOP, "top", "[OPTION...] [--] [COMMAND...]",
-	                "show where the time goes, as it goes", top_options, target_options, top_main),
-	SUBCOMMAND_WITH(LIST, "list", "[OPTION...] [PATTERN]",
-	                "show the events, and what this machine permits", list_options, NULL, list_main),
+	                "sample events into perf.data, for `pmu report`",
+	                "  pmu record -g -- make                where the CPU time goes\n"
+	                "  pmu record --wall -p nginx --duration 5   where its threads run and wait\n"
+	                "  pmu record -a -g --duration 5        the whole machine\n",
+	                "event freq stacks wall off-cpu output pid all-cpus cgroup duration strict",
+	                record_options, target_options, record_main),
+	SUBCOMMAND_WITH(REPORT, "report", "[OPTION...] [FILE]", "show where the samples fell",
+	                "  pmu report -g                        a tree of calls\n"
+	                "  pmu report -s time,call --focus main   when main's thread waited, and in what\n"
+	                "  pmu report --flame -o flame.svg      a flame graph\n",
+	                "sort children call-graph flame diff focus ignore time input output strict",
+	                report_options, NULL, report_main),
+	SUBCOMMAND_WITH(REPORT, "script", "[OPTION...] [FILE]", "print each sample, as report --script does",
+	                "  pmu script -F comm,time,ip,sym\n", "fields event comms time input output",
+	                report_options, NULL, script_main),
+	SUBCOMMAND_WITH(REPORT, "annotate", "[OPTION...] [SYMBOL]", "as report --annotate",
+	                "  pmu annotate main\n", "event input output symfs", report_options, NULL, annotate_main),
+	SUBCOMMAND_WITH(REPORT, "diff", "[OPTION...] [OLD [NEW]]", "as report --diff",
+	                "  pmu diff before.data after.data\n", "sort children flame folded output",
+	                report_options, NULL, diff_main),
+	SUBCOMMAND_WITH(TOP, "top", "[OPTION...] [--] [COMMAND...]", "show where the time goes, as it goes",
+	                "  pmu top                              the whole machine\n"
+	                "  pmu top -s comm --iterations 1       one table, by program\n"
+	                "  pmu top --wall -p nginx              where perf_event is blocked\n",
+	                "event wall sort delay entries iterations pid cgroup", top_options, target_options, top_main),
+	SUBCOMMAND_WITH(LIST, "list", "[OPTION...] [PATTERN]", "show the events, and what this machine permits",
+	                "  pmu list cache                       the events that match\n"
+	                "  pmu list 'sched:*'                   tracepoints\n"
+	                "  pmu list --probe                     what works here, and why not\n",
+	                "cpu metrics probe verify json", list_options, NULL, list_main),
 };
+
+/* What a bare `pmu` answers. docs/recipes.md has more. */
+static const char questions[] =
+	"Is it busy, starved or waiting?   pmu stat -- COMMAND\n"
+#if PMU_WITH_ATTACH
+	"Is it growing, or writing?        pmu stat -p NAME --duration 5\n"
+#endif
+#if PMU_WITH_RECORD && PMU_WITH_REPORT
+	"Where does the CPU time go?       pmu record -g -- COMMAND; pmu report -g\n"
+#endif
+#if PMU_WITH_WAITS && PMU_WITH_REPORT
+	"Why is it slow, or hung?          pmu record --wall -p NAME --duration 5\n"
+	"  in which system calls?          pmu report -s call\n"
+	"  where in the code? and when?    pmu report -g; pmu report -s time,call\n"
+#endif
+#if PMU_WITH_TOP
+	"What is the machine doing?        pmu top\n"
+#endif
+#if PMU_WITH_FIELDS && PMU_WITH_REPORT
+	"Who starts all those processes?   pmu record -a -e sched:sched_process_fork\n"
+#endif
+#if PMU_WITH_COMPARE
+	"Did a change make it slower?      pmu stat --compare -- OLD ::: NEW\n"
+#endif
+	"";
 /* clang-format on */
 
 static int subcommand_run(const struct subcommand *subcommand, char **words)
@@ -27059,10 +28955,10 @@ int main(int count, char **words)
 	if (*name && !equal(name, "--help") && !equal(name, "-h") && !equal(name, "help"))
 		fail("'%s' is not a subcommand; see `pmu --help`", name);
 	output.fd = *name ? STDOUT_FILENO : STDERR_FILENO;
-	print("usage: pmu SUBCOMMAND [OPTION...]\n\n");
+	print("usage: pmu SUBCOMMAND [OPTION...]\n\n%s\n", questions);
 	EACH_OF (subcommand, subcommands)
 		if (subcommand->run)
 			print("  %-10s%s\n", subcommand->name, subcommand->summary);
-	print("\n`pmu SUBCOMMAND --help` lists the options, and `pmu --version` the version.\n");
+	print("\n`pmu SUBCOMMAND -h` gives examples, and `pmu --version` the version.\n");
 	return finish(*name ? 0 : EXIT_PMU, false);
 }

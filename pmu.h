@@ -534,6 +534,8 @@ enum {
 	PMU__RECORD_LOST_SAMPLES = 13,
 	PMU__RECORD_SWITCH = 14,
 	PMU__RECORD_SWITCH_CPU_WIDE = 15,
+	PMU__RECORD_KSYMBOL = 17,
+	PMU__RECORD_CALLCHAIN_DEFERRED = 22,
 
 	PMU__RECORD_MISC_CPUMODE_MASK = 7,
 	PMU__RECORD_MISC_KERNEL = 1,
@@ -547,6 +549,7 @@ enum {
 
 #define PMU__CONTEXT_KERNEL ((uint64_t)-128)
 #define PMU__CONTEXT_USER ((uint64_t)-512)
+#define PMU__CONTEXT_USER_DEFERRED ((uint64_t)-640)
 #define PMU__CONTEXT_MAX ((uint64_t)-4095)
 
 #define PMU__EVENT_IOC_ENABLE _IO('$', 0)
@@ -585,6 +588,7 @@ enum {
 #define PMU__COMM_EXEC PMU__BIT(24)
 #define PMU__USE_CLOCKID PMU__BIT(25)
 #define PMU__CONTEXT_SWITCH PMU__BIT(26)
+#define PMU__KSYMBOL PMU__BIT(29)
 #define PMU__BUILD_ID PMU__BIT(34)
 
 #define PMU__USER_ONLY (PMU__EXCLUDE_KERNEL | PMU__EXCLUDE_HV)
@@ -1084,6 +1088,10 @@ static bool pmu__device_file(char *path, const char *device, const char *kind, c
 	return name != NULL;
 }
 
+#ifndef PMU__PROVIDE_TRACING /* pmu.c can mount a tracefs of its own */
+#define PMU__PROVIDE_TRACING() NULL
+#endif
+
 /* Opens the directory of tracepoint systems. Returns its path, or NULL with errno set. */
 static const char *pmu__tracing_open(struct pmu__directory *directory)
 {
@@ -1094,6 +1102,9 @@ static const char *pmu__tracing_open(struct pmu__directory *directory)
 	int cause = errno;
 	if (pmu__directory_open(directory, "%s", old))
 		return old;
+	const char *provided = cause == ENOENT ? PMU__PROVIDE_TRACING() : NULL;
+	if (provided && pmu__directory_open(directory, "%s", provided))
+		return provided;
 	errno = cause;
 	return NULL;
 }
@@ -1490,6 +1501,29 @@ static const char *pmu__row(struct pmu__machine *machine, int index)
 	return core->row ? core->row : PMU_ARCH("unknown", "", "");
 }
 
+/* Whether this is a virtual machine, whose hypervisor may keep any event at 0. On Arm only the firmware tells. */
+static bool pmu__is_guest(void)
+{
+	static const char makers[] =
+	        "Amazon* QEMU* KVM* Google* OpenStack* VMware* Parallels* Apple?Virt*";
+	char maker[32], product[32];
+
+#if defined(__x86_64__) || defined(__i386__)
+	unsigned features = 0, unused;
+
+	__get_cpuid(1, &unused, &unused, &features, &unused);
+	if (features >> 31)
+		return true;
+#endif
+	pmu__file(product, sizeof product, "/sys/firmware/devicetree/base/compatible");
+	if (pmu__starts(product, "linux,dummy-virt") || access("/sys/hypervisor/type", F_OK) == 0)
+		return true;
+	pmu__file(maker, sizeof maker, "/sys/class/dmi/id/%s", "sys_vendor");
+	pmu__file(product, sizeof product, "/sys/class/dmi/id/%s", "product_name");
+	return pmu__word_index("Virtual?Machine", product) >= 0 ||
+	       (pmu__word_index(makers, maker) >= 0 && !pmu__match("*metal*", product));
+}
+
 static bool pmu__is_pmuv3(const struct pmu__core *core)
 {
 	return pmu__word_index("armv8* armv9*", core->device) >= 0;
@@ -1550,9 +1584,12 @@ static bool pmu__driver_lists(const struct pmu__core *core, uint64_t config)
  * One that is too old to have caps/ may know no name above 0x30. */
 static bool pmu__core_lacks(const struct pmu__core *core, uint64_t config)
 {
-	enum { LAST_COMMON = 0x3f, LAST_OF_OLD = 0x30, CHAIN = 0x1e };
+	enum { LAST_COMMON = 0x3f, LAST_OF_OLD = 0x30, CHAIN = 0x1e, FIRST_STALL_SLOT = 0x3d };
 	char path[PMU__PATH_SIZE];
 
+	/* KVM hides the events of stalled slots, which count all the same. */
+	if (config >= FIRST_STALL_SLOT && config <= LAST_COMMON && pmu__is_guest())
+		return false;
 	return pmu__is_pmuv3(core) && config && config <= LAST_COMMON && config != CHAIN &&
 	       pmu__device_file(path, core->device, config > LAST_OF_OLD ? "caps" : "events",
 	                        "*") &&
@@ -1749,14 +1786,14 @@ static bool pmu__core_event(struct pmu__machine *machine, const char *name,
 	struct pmu__entry entry;
 
 	if (!machine->foreign && pmu__generic(name, part)) {
-		/* With several kinds of core, a plain generic event would count on just one. Behind
-		 * one PMU that holds only for branches, for which cores have different codes. */
+		/* With several kinds of core, a plain generic event would count on just one. Arm's
+		 * driver has a generic event for branches only on some cores, though others can count them. */
 		if (machine->core_count > 1 && part->type != PMU__TYPE_SOFTWARE) {
 			pmu__find_native(core, name, event, part);
 			part->config[0] |= (uint64_t)core->type << 32;
 		} else if (part->type == PMU__TYPE_HARDWARE &&
 		           part->config[0] == PMU__COUNT_HW_BRANCH_INSTRUCTIONS &&
-		           pmu__is_shared(machine)) {
+		           pmu__is_pmuv3(core)) {
 			pmu__find_native(core, name, event, part);
 			part->named = part->has_native;
 		}
@@ -1853,6 +1890,15 @@ static bool pmu__is_clock(const struct pmu__event *event)
 static bool pmu__is_on_core(const struct pmu__event *event)
 {
 	return event->part_count && event->parts[0].core >= 0;
+}
+
+/* Whether `branches` leaves out those that are not taken, as on an Arm core that lacks br_retired. */
+static bool pmu__counts_only_taken(const struct pmu__event *event, int part)
+{
+	enum { PC_WRITE_RETIRED = 0xc };
+
+	return pmu__is(event, PMU__TYPE_HARDWARE, PMU__COUNT_HW_BRANCH_INSTRUCTIONS) &&
+	       event->parts[part].has_native && event->parts[part].native == PC_WRITE_RETIRED;
 }
 
 /* Intel's slots and the topdown-* events that divide them up have pseudo-codes: an event number of
@@ -2570,14 +2616,9 @@ static int pmu__refuse_no_hardware(char *message)
 {
 	const char *why = "the kernel found none; in a virtual machine, pass the host's through";
 
-#if defined(__x86_64__) || defined(__i386__)
-	unsigned features = 0, unused;
-
-	__get_cpuid(1, &unused, &unused, &features, &unused);
-	if (features >> 31)
+	if (pmu__is_guest())
 		why = "this virtual machine was given none; enable its virtual PMU (QEMU: -cpu "
 		      "host)";
-#endif
 	if (access("/sys/firmware/devicetree/base", F_OK) == 0)
 		why = "the device tree describes none that this kernel drives; add a pmu node";
 	return pmu__fail(message, PMU_NO_HARDWARE, "no hardware PMU: %s", why);
@@ -2760,10 +2801,12 @@ static const struct pmu__feature {
 } pmu__features[] = {
 	{ PMU__IN_READ_FORMAT, PMU__FORMAT_LOST }, /* 6.0; else LOST records give a lower bound */
 	{ PMU__IN_FLAGS, PMU__BUILD_ID },          /* 5.12; else files are known by inode */
-	{ PMU__IN_FLAGS, PMU__USE_CLOCKID },       /* 4.1; else times have no known origin */
-	{ PMU__IN_FLAGS, PMU__COMM_EXEC },         /* 3.16; else new mappings cover the old */
-	{ PMU__IN_FLAGS, PMU__MMAP2 },             /* 3.16; else MMAP records */
-	{ PMU__IN_CALL, PMU__FLAG_FD_CLOEXEC },    /* 3.14; else fcntl */
+	{ PMU__IN_FLAGS,
+	  PMU__KSYMBOL }, /* 5.1; else a BPF program has the name that kallsyms had */
+	{ PMU__IN_FLAGS, PMU__USE_CLOCKID },    /* 4.1; else times have no known origin */
+	{ PMU__IN_FLAGS, PMU__COMM_EXEC },      /* 3.16; else new mappings cover the old */
+	{ PMU__IN_FLAGS, PMU__MMAP2 },          /* 3.16; else MMAP records */
+	{ PMU__IN_CALL, PMU__FLAG_FD_CLOEXEC }, /* 3.14; else fcntl */
 };
 
 static void pmu__set_feature(struct pmu__request *request, const struct pmu__feature *feature,
@@ -2920,7 +2963,7 @@ static int pmu__open(struct pmu__machine *machine, struct pmu__event *event, int
 		return pmu__refuse_lacking(
 		        machine, 0, event->portable ? "has no exact equal" : "lacks the event",
 		        message);
-	if (part->core >= 0 && part->type == machine->cores[part->core].type &&
+	if (part->core >= 0 && part->named && part->type == machine->cores[part->core].type &&
 	    pmu__core_lacks(&machine->cores[part->core], part->config[0]))
 		return pmu__refuse_lacking(machine, part->core, "lacks the event, the kernel says",
 		                           message);
@@ -2991,14 +3034,15 @@ enum { PMU__CELLS = 1 << 16, PMU__CELL = 128, PMU__CELL_BYTES = PMU__CELLS * PMU
 enum { PMU__SPARE_BYTES = 1 << 16 }; /* after the cells, for page faults */
 
 #if defined(__x86_64__) || defined(__i386__)
-#define PMU__WORK "1: mov (%0), %0; mov %0, (%3); test %4, %0; jz 2f; nop; 2: dec %1; jnz 1b"
+#define PMU__WORK "1: mov (%0), %0; mov %0, (%3); test %4, %0; jo 2f; jz 2f; nop; 2: dec %1; jnz 1b"
 #elif defined(__aarch64__) || (defined(__arm__) && (!defined(__thumb__) || defined(__thumb2__)))
 #define PMU__WORK \
-	"1: ldr %0, [%0]; str %0, [%3]; tst %0, %4; beq 2f; nop; 2: subs %1, %1, #1; bne 1b"
+	"1: ldr %0, [%0]; str %0, [%3]; tst %0, %4; bvs 2f; beq 2f; nop; 2: subs %1, %1, #1; bne " \
+	"1b"
 #elif defined(__riscv) && __riscv_xlen == 64
 #define PMU__WORK \
-	"1: ld %0, (%0); sd %0, (%3); and %2, %0, %4; beqz %2, 2f; nop; 2: addi %1, %1, -1; bnez " \
-	"%1, 1b"
+	"1: ld %0, (%0); sd %0, (%3); and %2, %0, %4; beqz %1, 2f; beqz %2, 2f; nop; " \
+	"2: addi %1, %1, -1; bnez %1, 1b"
 #endif
 
 /* Cells that each point to another, in one cycle that no prefetcher or predictor can foresee. NULL if
@@ -3027,7 +3071,7 @@ static char *pmu__cells(struct pmu__machine *machine)
 	return machine->cells = cells;
 }
 
-/* A turn has six instructions: a load, a store, two to compute and two taken branches. Among the
+/* A turn has seven instructions: a load, a store, two to compute, and three branches, of which two are taken. Among the
  * `cells`, each load misses the cache, one branch goes either way at random, and a few page faults
  * come first. */
 static void pmu__work(char *cells, size_t turns)
@@ -3136,14 +3180,14 @@ static bool pmu__work_must_move(const struct pmu__event *event)
 	return pmu__is_steady(event) ||
 	       pmu__word_index(
 	               "branch-misses loads stores L1-dcache-loads L1-dcache-load-misses "
-	               "l2-accesses "
+	               "l2-accesses l2-misses "
 	               "l1d_cache l1d_cache_refill l2d_cache mem_access inst_spec ld_spec st_spec "
 	               "br_retired br_mis_pred br_mis_pred_retired",
 	               name) >= 0;
 }
 
 /* A 0 needs proof that the event can count: the known work moves it; or it is listed for this core,
- * and the PMU counts more than cycles and instructions. */
+ * the PMU counts more than cycles and instructions, and no hypervisor can have filtered it. */
 static enum pmu__zero pmu__judge_zero(struct pmu__machine *machine, const struct pmu__event *event,
                                       int part)
 {
@@ -3170,7 +3214,9 @@ static enum pmu__zero pmu__judge_zero(struct pmu__machine *machine, const struct
 	if (pmu__count_work(machine, misses, code->core, true, FEW_TURNS, &count, unused) &&
 	    !count.raw)
 		return PMU__ZERO_DEAD;
-	return !generic && pmu__is_vouched(machine, code) ? PMU__ZERO_TRUE : PMU__ZERO_UNPROVEN;
+	if (generic || pmu__is_guest() || !pmu__is_vouched(machine, code))
+		return PMU__ZERO_UNPROVEN;
+	return PMU__ZERO_TRUE;
 }
 
 /* ==== 13. Reading a set ==================================================
@@ -3198,6 +3244,22 @@ PMU__INLINE bool pmu__read_page(const volatile struct pmu__page *page, uint64_t 
 		*value = (uint64_t)page->offset + (uint64_t)signed_count;
 	} while (PMU__RARELY(page->lock != lock));
 	return true;
+}
+
+/* Why this machine cannot read a counter through its page, whatever the settings; or NULL. */
+static const char *pmu__why_no_user_read(const struct pmu__machine *machine)
+{
+	if (machine->core_count > 1)
+		return "with mixed core types, a migration in mid-read would trap";
+#if defined(__aarch64__) || defined(__riscv)
+	if (pmu__lacks_sysctl("perf_user_access"))
+		return "this kernel has no user-space counter read";
+#endif
+#ifdef PMU__USER_ACCESS_OFF
+	return NULL;
+#else
+	return "this architecture has no user-space counter read";
+#endif
 }
 
 /* Without printf, for the sake of signal handlers. */
@@ -3487,8 +3549,8 @@ static const char *pmu__map(struct pmu_counters *counters, const struct pmu__mac
 		return "only the kernel has this count";
 	if (counters->pmu__multiplex)
 		return "the set is multiplexed";
-	if (machine->core_count > 1)
-		return "with mixed core types, a migration in mid-read would trap";
+	if (pmu__why_no_user_read(machine))
+		return pmu__why_no_user_read(machine);
 	if (counters->counter[index].pmu__gaps)
 		return "some CPUs have no PMU, and only read(2) shows a visit to one";
 #if defined(__x86_64__) || defined(__i386__)
@@ -3499,10 +3561,6 @@ static const char *pmu__map(struct pmu_counters *counters, const struct pmu__mac
 	/* The page of such an event points at the cycle register. */
 	if (event->parts[0].config[0] >> 63)
 		return "only the firmware has this count";
-#endif
-#if defined(__aarch64__) || defined(__riscv)
-	if (pmu__lacks_sysctl("perf_user_access"))
-		return "this kernel has no user-space counter read";
 #endif
 #ifdef PMU__USER_ACCESS_OFF
 	size_t size = pmu__page_size();
@@ -3531,7 +3589,7 @@ static const char *pmu__map(struct pmu_counters *counters, const struct pmu__mac
 	                                                               : PMU__USER_ACCESS_OFF;
 #else
 	(void)index;
-	return "this architecture has no user-space counter read";
+	return NULL; /* never reached */
 #endif
 }
 
