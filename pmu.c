@@ -188,61 +188,29 @@
 #define PRESET PRESET_FULL
 #endif
 
-#ifdef PMU_NO_PROFILER
-#define PMU_WITH_RECORD 0
-#define PMU_WITH_REPORT 0
-#endif
-#ifdef PMU_NATIVE_EVENTS
-#define PMU_WITH_FOREIGN_TABLES 0
-#endif
-
 #ifndef PMU_WITH_RECORD /* pmu record */
 #define PMU_WITH_RECORD (PRESET >= PRESET_BOARD)
 #endif
-#ifndef PMU_WITH_UNWIND /* record -g by unwind tables; without it, by frame pointers */
-#define PMU_WITH_UNWIND (PMU_WITH_RECORD || PMU_WITH_REPORT)
-#endif
-#ifndef PMU_WITH_DECODERS /* unwinding through code that has no tables */
-#define PMU_WITH_DECODERS PMU_WITH_UNWIND
-#endif
-#ifndef PMU_WITH_STARTS /* the functions of stripped code, from its calls and returns */
-#define PMU_WITH_STARTS (PRESET >= PRESET_FULL && PMU_WITH_DECODERS)
-#endif
-#ifndef PMU_WITH_GO /* names and stacks from Go's own tables */
-#define PMU_WITH_GO (PRESET >= PRESET_FULL)
-#endif
-#ifndef PMU_WITH_JITDUMP /* names from jit-PID.dump */
-#define PMU_WITH_JITDUMP (PRESET >= PRESET_FULL)
+#ifndef PMU_WITH_RUNTIMES /* names and stacks from Go's own tables, and names from jit-PID.dump */
+#define PMU_WITH_RUNTIMES (PRESET >= PRESET_FULL)
 #endif
 #ifndef PMU_WITH_WAITS /* record --off-cpu and --wall */
-#define PMU_WITH_WAITS (PRESET >= PRESET_FULL && PMU_WITH_RECORD && PMU_WITH_DECODERS)
+#define PMU_WITH_WAITS (PRESET >= PRESET_FULL && PMU_WITH_RECORD)
 #endif
 #ifndef PMU_WITH_FLIGHT /* record --switch-output */
 #define PMU_WITH_FLIGHT (PRESET >= PRESET_FULL && PMU_WITH_RECORD)
 #endif
-#ifndef PMU_WITH_REPORT /* pmu report and pmu script */
+#ifndef PMU_WITH_REPORT /* pmu report, with all of its views */
 #define PMU_WITH_REPORT (PRESET >= PRESET_FULL)
 #endif
 #ifndef PMU_WITH_DEMANGLE /* C++ and Rust names */
 #define PMU_WITH_DEMANGLE PMU_WITH_REPORT
 #endif
-#ifndef PMU_WITH_FLAME /* report --flame */
-#define PMU_WITH_FLAME PMU_WITH_REPORT
-#endif
-#ifndef PMU_WITH_PPROF /* report --pprof */
-#define PMU_WITH_PPROF PMU_WITH_REPORT
-#endif
 #ifndef PMU_WITH_TOP /* pmu top */
 #define PMU_WITH_TOP (PMU_WITH_REPORT && PMU_WITH_RECORD)
 #endif
-#ifndef PMU_WITH_BINUTILS /* report --annotate, --inline and -s srcline */
-#define PMU_WITH_BINUTILS PMU_WITH_REPORT
-#endif
-#ifndef PMU_WITH_LIST /* pmu list, and the nearest names to an unknown event */
+#ifndef PMU_WITH_LIST /* pmu list, the nearest names to an unknown event, and the sentences of --help */
 #define PMU_WITH_LIST (PRESET >= PRESET_BOARD)
-#endif
-#ifndef PMU_WITH_HELP /* the sentence beside each flag in --help */
-#define PMU_WITH_HELP (PRESET != PRESET_BOARD)
 #endif
 #ifndef PMU_WITH_PROBE /* list --probe and --verify */
 #define PMU_WITH_PROBE (PRESET >= PRESET_FULL && PMU_WITH_LIST)
@@ -250,29 +218,20 @@
 #ifndef PMU_WITH_TABLES /* the names of each core's own events, and the portable ones */
 #define PMU_WITH_TABLES (PRESET >= PRESET_BOARD)
 #endif
-#ifndef PMU_WITH_FOREIGN_TABLES /* those of other architectures */
+#ifndef PMU_WITH_FOREIGN_TABLES /* those of other architectures, and what `list` says of each event */
 #define PMU_WITH_FOREIGN_TABLES (PRESET >= PRESET_FULL && PMU_WITH_TABLES)
-#endif
-#ifndef PMU_WITH_DESCRIPTIONS /* what `list` says of each of those events */
-#define PMU_WITH_DESCRIPTIONS (PRESET >= PRESET_FULL && PMU_WITH_TABLES)
 #endif
 #ifndef PMU_WITH_TRACEPOINTS /* tracepoints and breakpoints as events */
 #define PMU_WITH_TRACEPOINTS (PRESET >= PRESET_BOARD)
 #endif
-#ifndef PMU_WITH_FIELDS /* a tracepoint's fields in a recording, and --filter */
-#define PMU_WITH_FIELDS (PRESET >= PRESET_FULL && PMU_WITH_TRACEPOINTS)
+#ifndef PMU_WITH_EXTRAS /* a tracepoint's fields, --filter, --all-user, --all-kernel, stat -n, record -k and -s */
+#define PMU_WITH_EXTRAS (PRESET >= PRESET_FULL && PMU_WITH_TRACEPOINTS)
 #endif
-#ifndef PMU_WITH_EXTRAS /* perf's --all-user, --all-kernel, stat -n and record -k */
-#define PMU_WITH_EXTRAS (PRESET >= PRESET_FULL)
-#endif
-#ifndef PMU_WITH_ATTACH /* -p, -t and -G */
+#ifndef PMU_WITH_ATTACH /* -p, -t, -G and --control; the accounts in /proc, and the census of tasks */
 #define PMU_WITH_ATTACH (PRESET >= PRESET_BOARD)
 #endif
-#ifndef PMU_WITH_CONTROL /* --control */
-#define PMU_WITH_CONTROL (PRESET >= PRESET_BOARD)
-#endif
 #ifndef PMU_WITH_SPLIT /* stat -A and the --per- flags */
-#define PMU_WITH_SPLIT (PRESET >= PRESET_FULL)
+#define PMU_WITH_SPLIT (PRESET >= PRESET_FULL && PMU_WITH_ATTACH)
 #endif
 #ifndef PMU_WITH_METRICS /* stat -M and --topdown, and list --metrics */
 #define PMU_WITH_METRICS (PRESET >= PRESET_FULL && PMU_WITH_TABLES)
@@ -287,14 +246,11 @@
 /* Each switch, and the one that it needs. */
 /* clang-format off */
 #define SWITCHES(X) \
-	X(RECORD, RECORD) X(UNWIND, UNWIND) X(DECODERS, UNWIND) X(STARTS, DECODERS) \
-	X(GO, GO) X(JITDUMP, JITDUMP) X(WAITS, DECODERS) X(FLIGHT, RECORD) \
-	X(REPORT, REPORT) X(DEMANGLE, REPORT) X(FLAME, REPORT) X(PPROF, REPORT) X(TOP, REPORT) \
-	X(BINUTILS, REPORT) \
-	X(LIST, LIST) X(HELP, HELP) X(PROBE, LIST) X(TABLES, TABLES) X(FOREIGN_TABLES, TABLES) \
-	X(DESCRIPTIONS, TABLES) X(TRACEPOINTS, TRACEPOINTS) X(FIELDS, TRACEPOINTS) \
-	X(EXTRAS, EXTRAS) X(ATTACH, ATTACH) X(CONTROL, CONTROL) \
-	X(SPLIT, SPLIT) X(METRICS, TABLES) X(RERUNS, RERUNS) X(COMPARE, RERUNS)
+	X(RECORD, RECORD) X(RUNTIMES, RUNTIMES) X(WAITS, RECORD) X(FLIGHT, RECORD) \
+	X(REPORT, REPORT) X(DEMANGLE, REPORT) X(TOP, REPORT) X(LIST, LIST) X(PROBE, LIST) \
+	X(TABLES, TABLES) X(FOREIGN_TABLES, TABLES) X(METRICS, TABLES) \
+	X(TRACEPOINTS, TRACEPOINTS) X(EXTRAS, TRACEPOINTS) X(ATTACH, ATTACH) X(SPLIT, ATTACH) \
+	X(RERUNS, RERUNS) X(COMPARE, RERUNS)
 /* clang-format on */
 #define SWITCH_CHECK(name, needed) \
 	_Static_assert(PMU_WITH_##needed >= PMU_WITH_##name, \
@@ -583,6 +539,9 @@ static void *block_resize(void *old, size_t size)
 #define calloc(count, size) block_new((count) * (size))
 #define realloc block_resize
 #define free block_free
+
+/* libc's fork would bring in the locks of its allocator and of its threads. */
+#define fork() (pid_t) syscall(SYS_clone, (long)SIGCHLD, 0L, 0L, 0L, 0L)
 #endif
 
 /* ==== 4. Basics =========================================================
@@ -638,7 +597,7 @@ static void *allocate(size_t size)
 		type *items; \
 		size_t count, capacity; \
 	}
-#define PUSH(vector) ((__typeof__((vector).items))vector_add(&(vector), sizeof *(vector).items, 1))
+#define PUSH(vector) ((__typeof__((vector).items))vector_push(&(vector), sizeof *(vector).items))
 #define APPEND(vector, from, count) \
 	memcpy(vector_grow(&(vector), sizeof *(vector).items, count), from, \
 	       (count) * sizeof *(vector).items)
@@ -672,6 +631,11 @@ static void *vector_grow(void *any, size_t size, size_t count)
 static void *vector_add(void *any, size_t size, size_t count)
 {
 	return memset(vector_grow(any, size, count), 0, count * size);
+}
+
+static __attribute__((noinline)) void *vector_push(void *any, size_t size)
+{
+	return vector_add(any, size, 1);
 }
 
 /* Gives an empty vector of bytes that much room, in huge pages where the kernel has them. */
@@ -1896,6 +1860,19 @@ static pointers dict_entries(const struct dict *dict)
 	return entries;
 }
 
+/* Steps through the entries, while none is added or removed. `at` starts as 0. */
+static void *dict_next(const struct dict *dict, size_t *at)
+{
+	while (*at < dict->size)
+		if (dict->slots[(*at)++])
+			return dict->slots[*at - 1] + 1;
+	return NULL;
+}
+
+#define EACH_ENTRY(type, entry, dict) \
+	for (type * entry, *entry##_once = NULL; !entry##_once; entry##_once = (void *)(dict)) \
+		for (size_t entry##_at = 0; (entry = dict_next(dict, &entry##_at));)
+
 static struct dict interned;
 
 /* A string's entry ends in the number of times that it has been asked for. */
@@ -1914,6 +1891,18 @@ static char *intern_count(const char *text, int change, size_t *uses)
 static const char *intern(const char *text)
 {
 	return intern_count(text, 1, &(size_t){ 0 });
+}
+
+/* The same, of a text that is formatted. */
+PRINTF(1) static const char *intern_format(const char *pattern, ...)
+{
+	char text[PATH_MAX];
+	va_list arguments;
+
+	va_start(arguments, pattern);
+	format_list(text, sizeof text, pattern, arguments);
+	va_end(arguments);
+	return intern(text);
 }
 
 static const char *joined(char *const *words)
@@ -1940,7 +1929,7 @@ static const char *cgroup_parent(const char *directory)
 {
 	if (!pmu__starts(directory, CGROUPS "/"))
 		return NULL;
-	return intern(brief("%.*s", (int)(strrchr(directory, '/') - directory), directory));
+	return intern_format("%.*s", (int)(strrchr(directory, '/') - directory), directory);
 }
 
 static void dict_remove(struct dict *dict, void *entry)
@@ -2029,7 +2018,8 @@ struct __attribute__((packed)) option {
 	         struct tries: OPTION_TRIES, struct seconds: OPTION_SECONDS, \
 	         struct milliseconds: OPTION_MILLISECONDS, \
 	         struct percentage: OPTION_PERCENTAGE, const char *: OPTION_TEXT, texts: OPTION_TEXTS)
-#define OPTION_WORDS(name, argument, help) name "\0" argument "\0" help
+#define OPTION_WORDS(name, argument, help) \
+	(PMU_WITH_LIST || sizeof help == 1 ? name "\0" argument "\0" help : name "\0" argument "\0 ")
 #define OPTION(letter, name, argument, help, variable) \
 	{ OPTION_WORDS(name, argument, help), &(variable), letter, OPTION_KIND(variable) }
 /* One that is switched off stays out of --help, and is refused by name. */
@@ -2390,7 +2380,7 @@ static double formula_operand(struct formula *formula)
 
 	formula_eat(formula, '\0');
 	size_t length = formula->error ? 0 : formula_name_length(formula->at);
-	const char *name = intern(brief("%.*s", (int)length, formula->at)), *start = formula->at;
+	const char *name = intern_format("%.*s", (int)length, formula->at), *start = formula->at;
 	int function = pmu__word_index("min max", name);
 
 	formula->at += function < 0 ? 0 : length;
@@ -5310,7 +5300,7 @@ static int32_t go_function(struct binary *binary, uint64_t address, struct funct
 	uint64_t low = 0;
 	uint32_t depth = UINT32_MAX;
 
-	if (!PMU_WITH_GO)
+	if (!PMU_WITH_RUNTIMES)
 		return -1;
 	if (!table->unit)
 		go_table_read(table, &binary->elf);
@@ -5518,7 +5508,7 @@ static void prologue_jump(struct prologue_path *path, uint32_t distance, unsigne
 static void prologue_calls(struct prologue_path *path, uint32_t distance)
 {
 	path->flow = PROLOGUE_CALL;
-	path->distance = PMU_WITH_STARTS || PMU_WITH_WAITS ? distance : 0;
+	path->distance = distance;
 }
 
 static void prologue_transfer(struct prologue_path *path, bool load, unsigned which, unsigned base,
@@ -6491,7 +6481,7 @@ static bool binary_function(struct binary *binary, uint64_t address, struct func
 	if (cfi_find(binary, address, &entry))
 		*function = (struct function){ entry.start, .size = entry.size };
 	else if ((named || !exidx_find(&binary->elf, address, &words, function)) &&
-	         !(PMU_WITH_STARTS && starts_function(binary, address, function)))
+	         !starts_function(binary, address, function))
 		return false;
 	function->name = named && function->start == symbol.start ? symbol.name : NULL;
 	return true;
@@ -6597,8 +6587,7 @@ struct unwind_cache {
 static enum unwind_kind unwind_read_code(struct binary *binary, struct prologue_reader *reader,
                                          struct unwind_rule *rule)
 {
-	if (!PMU_WITH_DECODERS)
-		return UNWIND_NO_RULE;
+
 	struct function function;
 	struct unwind_rule made;
 	bool sure = false;
@@ -6748,10 +6737,10 @@ static void unwind_study_jit(const struct address_space *space, struct prologue_
 
 	reader.segment.address = start;
 	reader.segment.bytes = pmu__cursor_of(bytes, got, false);
-	site->kind = PMU_WITH_DECODERS && reader.cpu->machine != ELF_ARM &&
-	                             prologue_to_return(&reader, &site->rule, &sure)
-	                     ? UNWIND_READ
-	                     : UNWIND_NO_RULE;
+	site->kind =
+	        reader.cpu->machine != ELF_ARM && prologue_to_return(&reader, &site->rule, &sure)
+	                ? UNWIND_READ
+	                : UNWIND_NO_RULE;
 	site->framed = !site->unframed && (site->kind == UNWIND_NO_RULE ||
 	                                   site->rule.places[reader.cpu->fp].how == UNWIND_LOAD);
 	site->follows_call = true;
@@ -6789,7 +6778,7 @@ static const struct unwind_site *unwind_site_in(struct unwind_cache *cache,
 	if (PMU_WITH_RECORD && code->jit) {
 		unwind_study_jit(space, reader, site);
 	} else if (!unwind_study_go(binary, &reader, site)) {
-		site->follows_call = PMU_WITH_DECODERS && !exact && prologue_follows_call(&reader);
+		site->follows_call = !exact && prologue_follows_call(&reader);
 		site->kind = (uint8_t)unwind_study(binary, &reader, site);
 		site->framed = unwind_is_framed(cpu, site, exact);
 	}
@@ -7169,7 +7158,7 @@ static bool unwind_step(struct unwinder *unwinder, struct unwind_state *state)
 
 	caller.exact = unwinder->copy_ended = false;
 	bool unframed = state->site->unframed; /* the site does not outlast a step */
-	if (PMU_WITH_GO && kind == UNWIND_SWITCH) {
+	if (PMU_WITH_RUNTIMES && kind == UNWIND_SWITCH) {
 		unwinder->copy_ended = unwinder->elsewhere = true;
 	} else if (kind == UNWIND_SIGNAL) {
 		moved = unwind_by_signal(unwinder, state, &caller) &&
@@ -7495,7 +7484,7 @@ static void unwind(struct unwind_cache *cache, const struct snapshot *snapshot,
 			chained = moved =
 			        (unwinder.copy_ended && state.known >> cpu->fp & 1 &&
 			         unwind_join(&unwinder, first_fp, state.values[cpu->fp], &chain)) ||
-			        (PMU_WITH_GO && kind == UNWIND_SWITCH &&
+			        (PMU_WITH_RUNTIMES && kind == UNWIND_SWITCH &&
 			         unwind_join_at(&unwinder, state.values[UNWIND_PC], &chain));
 		}
 		if (chained) {
@@ -7844,7 +7833,7 @@ static struct finding ledger_word(const struct ledger *ledger, const struct ledg
 
 	for (const char *name; (name = strchr(rest, '{')); rest = strchr(name, '}') + 1)
 		text = brief("%s%.*s%s", text, (int)(name - rest), rest, line_figure(line, name));
-	return (struct finding){ intern(rule->words), intern(brief("%s%s", text, rest)),
+	return (struct finding){ intern(rule->words), intern_format("%s%s", text, rest),
 		                 rule->severity,      rule->status,
 		                 rule->bounded,       rule->quiet,
 		                 rule->keeps_complete };
@@ -8188,11 +8177,42 @@ struct session {
 /* ==== 41. Event tables ==================================================
  * The built-in names, and the events that the user asked for. */
 
-#if !PMU_WITH_DESCRIPTIONS
+#if !PMU_WITH_FOREIGN_TABLES
 #undef PMU_EVENT
 #define PMU_EVENT(name, code, description) name "|" code "|\n"
 #endif
 
+#ifdef PMU_PACKED_TABLES /* `make static` has made this file with events/pack, which gives its format */
+#include PMU_PACKED_TABLES
+
+static const char *table_unpack(const char *packed, size_t size)
+{
+	enum { COPY = 0x80, LONG_COPY = 0xc0 };
+	const uint8_t *from = (const uint8_t *)packed;
+	char *table = allocate(size + 1);
+
+	for (char *to = table; to < table + size;) {
+		size_t code = *from++, length = (code >> 3 & 7) + 3, distance = code & 7;
+
+		if (code < COPY) {
+			*to++ = (char)code;
+			continue;
+		}
+		if (code >= LONG_COPY) {
+			length = code - LONG_COPY + 4;
+			distance = *from++;
+		}
+		for (distance = distance << 8 | *from++; length--; to++)
+			*to = *(to - distance);
+	}
+	return table;
+}
+
+static const char *unpacked_events, *unpacked_metrics;
+#define UNPACKED(table, packed, size) (table ? table : (table = table_unpack(packed, size)))
+#define event_table UNPACKED(unpacked_events, packed_event_table, EVENT_TABLE_SIZE)
+#define metric_table UNPACKED(unpacked_metrics, packed_metric_table, METRIC_TABLE_SIZE)
+#else
 static const char event_table[] =
 #if PMU_WITH_FOREIGN_TABLES || (PMU_WITH_TABLES && (defined(__aarch64__) || defined(__arm__)))
 #include "events/apple.def"
@@ -8209,6 +8229,7 @@ static const char event_table[] =
 #include "events/portable.def"
 #endif
         "";
+#endif
 
 /* The tool events, which pmu takes from the kernel's accounts and not from perf_event. */
 /* clang-format off */
@@ -8312,7 +8333,7 @@ static parsed_events events_parse(struct session *session, struct event_request 
 	if (session->events.count + list.count > EVENT_LIMIT && list.count > 1)
 		fail("more than %d events; ask for fewer", EVENT_LIMIT);
 	EACH (event, list)
-		refuse_if(PMU_WITH_FIELDS && request.filter &&
+		refuse_if(PMU_WITH_EXTRAS && request.filter &&
 		                  event->parts[0].type != PMU__TYPE_TRACEPOINT,
 		          "--filter must follow an -e that has only tracepoints");
 	session->groups = parser.groups;
@@ -8885,7 +8906,7 @@ static void command_check(struct command *command)
 
 static void session_start(struct session *session, const struct target *wanted)
 {
-	session->machine.table = event_table;
+	session->machine.table = PMU_WITH_TABLES ? event_table : "";
 	session->machine.own_events = tool_event_words;
 	session->target = *wanted;
 	session->command.control_socket = -1;
@@ -8929,7 +8950,7 @@ static const char *cpus_without_pmu(const struct pmu__machine *machine, const ch
 	}
 	const char *rest = cpus_without(cpus ? cpus : cpus_online(), served);
 
-	return rest && *served ? intern(brief("no PMU serves %s", rest)) : NULL;
+	return rest && *served ? intern_format("no PMU serves %s", rest) : NULL;
 }
 
 static const char *target_lacks_pmu(const struct session *session)
@@ -9032,7 +9053,7 @@ static const char *target_children(const struct target *target, bool but_own_lin
 
 	for (int pid = getppid(); but_own_line && pid > 0;
 	     pid = (int)number_or(task_status(pid, "PPid:"), 0))
-		own = intern(brief("%s,%d", own, pid));
+		own = intern_format("%s,%d", own, pid);
 	pmu__directory_open(&processes, "%s", proc(0));
 	while ((name = pmu__directory_next(&processes, "*"))) {
 		uint64_t pid = number_or(name, 0);
@@ -9069,9 +9090,9 @@ static const char *target_left_out(struct target *target)
 	                : "";
 
 	target->left_out = *children;
-	return *children ? intern(brief("children that already run are left out (%.60s%s); add "
-	                                "--descendants",
-	                                children + 1, strlen(children) > 61 ? "..." : ""))
+	return *children ? intern_format("children that already run are left out (%.60s%s); add "
+	                                 "--descendants",
+	                                 children + 1, strlen(children) > 61 ? "..." : "")
 	                 : NULL;
 }
 
@@ -9250,7 +9271,7 @@ static int part_open(struct session *session, struct event *event, int part, siz
 			continue; /* the thread has just ended */
 		if (fd < 0)
 			return fd;
-		if (PMU_WITH_FIELDS && event->filter &&
+		if (PMU_WITH_EXTRAS && event->filter &&
 		    syscall(SYS_ioctl, fd, _IOW('$', 6, char *), event->filter) != 0)
 			fail("%s: the kernel refuses the filter '%s'; its fields are in the "
 			     "event's `format` in tracefs",
@@ -9940,15 +9961,11 @@ static void census_note(struct census *census, const struct task_change *change)
 
 static bool census_has_survivors(const struct census *census)
 {
-	pointers tasks = dict_entries(&census->tasks);
 	bool any = false;
 
-	EACH (item, tasks) {
-		const struct census_task *task = *item;
-
+	EACH_ENTRY (const struct census_task, task, &census->tasks) {
 		any = any || (task->born && task_lives((int)task->tid, false));
 	}
-	free(tasks.items);
 	return any;
 }
 
@@ -10042,7 +10059,7 @@ static void census_drain(struct session *session)
 /* Whether it has seen every task. */
 static bool census_is_whole(const struct census *census)
 {
-	return census->is_kept && !census->lost;
+	return (PMU_WITH_ATTACH || PMU_WITH_RECORD) && census->is_kept && !census->lost;
 }
 
 /* ==== 50. Switching =====================================================
@@ -10222,7 +10239,7 @@ static void run_prepare(struct session *session)
 	prlimit(0, RLIMIT_NOFILE, &(struct rlimit){ files->rlim_max, files->rlim_max }, NULL);
 	EACH_OF (channel, session->run.channels)
 		channel->from = -1;
-	if (PMU_WITH_CONTROL && target->control)
+	if (PMU_WITH_ATTACH && target->control)
 		control_open(session);
 	session->run.look_every = 20 * MILLISECOND;
 }
@@ -10339,7 +10356,7 @@ static void run_sleep(struct session *session, uint64_t until)
 	if (result++->revents)
 		run_take_signals(session);
 	EACH_OF (channel, run->channels)
-		if (result++->revents && PMU_WITH_CONTROL)
+		if (result++->revents && PMU_WITH_ATTACH)
 			control_obey(session, channel);
 	EACH (ring, session->rings)
 		ring->hung_up |= (result++->revents & ~POLLIN) != 0;
@@ -10814,7 +10831,7 @@ static void ledger_of_target(struct ledger *ledger, const struct session *sessio
 	else if (session->census.escaped)
 		ledger_add_cause(
 		        ledger, RULE_SET_ID,
-		        intern(brief("as it did at %s; %s", session->census.escaped, fix)));
+		        intern_format("as it did at %s; %s", session->census.escaped, fix));
 	else
 		ledger_add_if(ledger, RULE_CGROUP_REPLACED, cgroup_was_replaced(target));
 	ledger_add_survivors(ledger, &session->run);
@@ -11124,7 +11141,7 @@ static const char *why_short(const struct sheet *sheet, struct figure *figure, b
 		return why;
 	if (events_all_fit(session, false))
 		why = "keep the target off there with taskset";
-	return intern(brief("%s; %s", unserved, why));
+	return intern_format("%s; %s", unserved, why);
 }
 
 /* Holds the command's rusage against the counters. */
@@ -11487,10 +11504,9 @@ static void results_add(struct results *results, struct figure *figure,
 		reading_add(sheet, &cell->open, event, span);
 		cell->seen = true;
 	}
-	pointers scopes = dict_entries(&results->scopes);
 
-	EACH (scope, scopes) {
-		struct cell *cell = &((struct scope *)*scope)->cells[figure->index];
+	EACH_ENTRY (struct scope, scope, &results->scopes) {
+		struct cell *cell = &scope->cells[figure->index];
 
 		if (!cell->seen)
 			continue;
@@ -11500,33 +11516,27 @@ static void results_add(struct results *results, struct figure *figure,
 			cell->open = tool_reading(session, figure, &stretch->usage);
 		cell_end_run(cell, sheet->keeps_runs);
 	}
-	free(scopes.items);
 }
 
 /* Lowers the mark of a figure's latest readings, in every scope. */
 static void results_mark(struct results *results, const struct figure *figure,
                          enum rule_number rule)
 {
-	pointers scopes = dict_entries(&results->scopes);
 
-	EACH (scope, scopes) {
-		struct cell *cell = &((struct scope *)*scope)->cells[figure->index];
+	EACH_ENTRY (struct scope, scope, &results->scopes) {
+		struct cell *cell = &scope->cells[figure->index];
 
 		reading_mark(&cell->latest, rule, "");
 		mark_lower(&cell->all.mark, cell->latest.mark);
 	}
-	free(scopes.items);
 }
 
 /* Empties the cells for the next interval, and keeps the scopes' labels. */
 static void results_clear(struct results *results)
 {
-	pointers scopes = dict_entries(&results->scopes);
 
-	EACH (scope, scopes)
-		memset(((struct scope *)*scope)->cells, 0,
-		       results->sheet->figures.count * sizeof(struct cell));
-	free(scopes.items);
+	EACH_ENTRY (struct scope, scope, &results->scopes)
+		memset(scope->cells, 0, results->sheet->figures.count * sizeof(struct cell));
 }
 
 static enum status cell_status(const struct cell *cell)
@@ -11570,9 +11580,11 @@ enum { MARK_GROUP = '[', MARK_SHARES = '%', MARK_CORES = '@' };
 #define PMU_CORES(list) "@" list "\0\0"
 #define PMU_METRIC(name, formula) name "\0" formula "\0"
 #define PMU_RATIO(event, base, unit)
+#ifndef PMU_PACKED_TABLES
 static const char metric_table[] =
 #include "events/metrics.def"
         "";
+#endif
 
 struct metric_row {
 	const char *name, *formula;
@@ -11687,8 +11699,8 @@ static const char *users_event_problem(struct expansion *to, const char *name)
 		return "several units have this event; name one, as in UNIT@EVENT@";
 	if (known)
 		return NULL;
-	return intern(
-	        brief(strchr(name, '-') ? "%s (a minus needs spaces around it)" : "%s", cause));
+	return intern_format(strchr(name, '-') ? "%s (a minus needs spaces around it)" : "%s",
+	                     cause);
 }
 
 /* What a name in one of the table's formulas comes to on this core; or NULL, with what it lacks. */
@@ -12289,11 +12301,9 @@ static void results_add_metrics(struct results *results)
 	if (!PMU_WITH_METRICS)
 		return;
 	const struct scope *unsplit = scope_get(results, 0);
-	pointers scopes = dict_entries(&results->scopes);
 
-	EACH (scope, scopes)
-		scope_evaluate(results->sheet, *scope, unsplit);
-	free(scopes.items);
+	EACH_ENTRY (struct scope, scope, &results->scopes)
+		scope_evaluate(results->sheet, scope, unsplit);
 }
 
 /* ==== 61. Threads as they end ===========================================
@@ -12462,7 +12472,7 @@ static void thread_name(struct results *results, const struct thread *thread)
 		memcpy(status.comm, census_task(&session->census, (uint32_t)thread->tid)->comm,
 		       sizeof status.comm);
 	if (*status.comm || !scope->label)
-		scope->label = intern(brief("%s-%d", status.comm, thread->tid));
+		scope->label = intern_format("%s-%d", status.comm, thread->tid);
 }
 
 /* Brings the labels of the rows up to date. Under -p, a row also has what its thread has started. */
@@ -12828,10 +12838,10 @@ static void baseline_keep(struct baseline *baseline, const char *const *fields, 
 
 	saved->name = metric ? metric : fields[SAVED_EVENT];
 	if (core)
-		saved->name = intern(brief("%s (%s)", metric, core));
+		saved->name = intern_format("%s (%s)", metric, core);
 	saved->command = fields[SAVED_COMMAND] ? fields[SAVED_COMMAND] : fields[SAVED_NUMBER];
 	if (fields[SAVED_HOST] && fields[SAVED_MODEL])
-		saved->machine = intern(brief("%s (%s)", fields[SAVED_HOST], fields[SAVED_MODEL]));
+		saved->machine = intern_format("%s (%s)", fields[SAVED_HOST], fields[SAVED_MODEL]);
 	saved->status = fields[SAVED_STATUS];
 	saved->all = (struct estimate){ mean, spread * spread, mean < 0 ? 0 : runs };
 	if (trimmed >= 0 && trimmed_spread >= 0)
@@ -14007,7 +14017,7 @@ static const char *name_shown(struct name *name, const struct image *image)
 	if (name->shown)
 		return name->shown;
 	if (!*name->raw)
-		return name->shown = intern(brief("%s+0x%" PRIx64, image->name, name->address));
+		return name->shown = intern_format("%s+0x%" PRIx64, image->name, name->address);
 	if (image->kind != IMAGE_FILE)
 		return name->shown = intern(name->raw);
 	char *bare = name_bare(name->raw);
@@ -14282,7 +14292,7 @@ static bool jit_read(struct origin *origin, struct image *image)
 	if (fresh) {
 		map->modified = modified(&status);
 		map->size = status.st_size;
-		if (PMU_WITH_JITDUMP && fd == map->dump)
+		if (PMU_WITH_RUNTIMES && fd == map->dump)
 			jit_read_dump(origin, image);
 		else
 			jit_read_map(origin, image, fd);
@@ -14835,7 +14845,7 @@ static void jit_start(struct model *model, struct image *image, const struct pro
 	                            ? strchr(task_status((int)process->pid, "Uid:"), '\t')
 	                            : NULL; /* the effective one */
 	const char *dump =
-	        PMU_WITH_JITDUMP ? mapped_file(process->space->mappings, "*/jit-*.dump") : NULL;
+	        PMU_WITH_RUNTIMES ? mapped_file(process->space->mappings, "*/jit-*.dump") : NULL;
 
 	map->root = process->root ? process->root->fd
 	            : last        ? open(brief("%s/root", proc(pid)), O_PATH | O_CLOEXEC)
@@ -14873,7 +14883,7 @@ static struct range *jit_look_up(struct model *model, struct image *image,
 	if (!image->jit.map)
 		jit_start(model, image, process,
 		          model->origin.boot && born ? model->origin.boot + born : 0);
-	if (PMU_WITH_JITDUMP)
+	if (PMU_WITH_RUNTIMES)
 		jit_catch_up(&model->origin);
 	return jit_function(&model->origin, image, address);
 }
@@ -14925,7 +14935,7 @@ static struct range *place_function(struct model *model, struct place *place,
 	     source->kinds && !place->looked_up && !place->function; source++)
 		if (source->kinds >> place->image->kind & 1)
 			place->function = source->find(model, place, process);
-	if (PMU_WITH_BINUTILS && model->inliner && place->function && !place->looked_up)
+	if (PMU_WITH_REPORT && model->inliner && place->function && !place->looked_up)
 		place->function = model->inliner(model, place, process);
 	place->looked_up = true;
 	return place->function;
@@ -14950,7 +14960,7 @@ static uint64_t place_address(const struct place *place)
 static inline void model_advance(struct model *model, uint64_t time)
 {
 	model->origin.time = time;
-	if (PMU_WITH_JITDUMP && model->origin.loads_due.count)
+	if (PMU_WITH_RUNTIMES && model->origin.loads_due.count)
 		jit_catch_up(&model->origin);
 }
 
@@ -15094,7 +15104,6 @@ static void chain_unwind(struct model *model, struct chain *chain, const struct 
 	struct process_view view = { { find_code, read_process }, model, process };
 	struct stack stack;
 
-	NEED(UNWIND, "the unwinder, which this recording needs");
 	if (!model->unwind_cache) {
 		/* A clock cannot sample SVE's length, but a program starts with the same as pmu. */
 		int bytes = model->origin.live ? prctl(SVE_GET_VL, 0L, 0L, 0L, 0L) : 0;
@@ -16321,7 +16330,7 @@ static void put_attr(struct sink *sink, const struct series *series, bool with_f
 static const char *tracing_text(const char *path)
 {
 	struct pmu__directory systems;
-	const char *root = PMU_WITH_FIELDS ? pmu__tracing_open(&systems) : NULL;
+	const char *root = PMU_WITH_EXTRAS ? pmu__tracing_open(&systems) : NULL;
 	size_t size = 0;
 
 	if (!root)
@@ -16343,7 +16352,7 @@ static uint32_t format_count_of(const struct model *model)
 {
 	uint32_t count = 0;
 
-	for (size_t i = 0; PMU_WITH_FIELDS && i < model->series.count; i++)
+	for (size_t i = 0; PMU_WITH_EXTRAS && i < model->series.count; i++)
 		count += model->series.items[i]->format != NULL;
 	return count;
 }
@@ -16391,7 +16400,7 @@ static void put_feature(struct writer *writer, enum feature feature)
 	uname(&system);
 	EACH (cpu, writer->session->target.cpus)
 		cpus = MAX(cpus, (uint32_t)*cpu + 1);
-	if (PMU_WITH_FIELDS && feature == FEATURE_TRACING) {
+	if (PMU_WITH_EXTRAS && feature == FEATURE_TRACING) {
 		put_tracing_data(sink);
 	} else if (feature == FEATURE_CPUS) {
 		put_pair(sink, cpus, (uint32_t)writer->session->target.cpus.count);
@@ -16671,7 +16680,7 @@ static void store_name(struct writer *writer, struct image *image, struct range 
 	store_image(writer, image);
 	if (function->stored == writer->serial)
 		return;
-	if (PMU_WITH_JITDUMP && image->jit.map && image->jit.map->is_dump)
+	if (PMU_WITH_RUNTIMES && image->jit.map && image->jit.map->is_dump)
 		store_load(writer, image, name);
 	else
 		put_own(&writer->sink, OWN_NAME,
@@ -16800,7 +16809,7 @@ static void store_late_loads(struct writer *writer, size_t first)
 {
 	const struct origin *origin = &writer->sink.model->origin;
 
-	for (size_t i = first; PMU_WITH_JITDUMP && i < origin->loads.count; i++) {
+	for (size_t i = first; PMU_WITH_RUNTIMES && i < origin->loads.count; i++) {
 		const struct image *image = origin->loads.items[i].image;
 		const struct name *name = origin->loads.items[i].name;
 
@@ -16843,7 +16852,7 @@ static void jits_refresh(struct model *model, struct writer *writer, bool last_t
 
 		if (writer)
 			store_late_loads(writer, first_new);
-		if (PMU_WITH_JITDUMP)
+		if (PMU_WITH_RUNTIMES)
 			jit_catch_up(origin);
 		if (writer && fresh)
 			store_missed_names(writer, image);
@@ -16878,7 +16887,7 @@ HOT static void file_sink_sample(struct sink *sink, const struct resolved_sample
 		name_address(writer, seen->task->process, step.address - step.is_return, step.mode);
 
 	/* Word by word, in place: every record so far has been padded to a whole word. */
-	size_t raw = PMU_WITH_FIELDS && seen->series->format ? 4 + pmu__left(&sample->raw) : 0;
+	size_t raw = PMU_WITH_EXTRAS && seen->series->format ? 4 + pmu__left(&sample->raw) : 0;
 	size_t size = 8 * (7U + has_address + !!chain + depth) + raw;
 	uint64_t *word = vector_grow(&sink->buffer, 1, size);
 
@@ -17496,17 +17505,16 @@ static const char *why_unreadable(int pid)
 	if (access(brief("%s/syscall", proc(getpid())), F_OK) != 0)
 		return "it needs /proc/PID/syscall; mount a /proc of this pid namespace";
 	if (user && geteuid() && number_or(user + 1, 0) != geteuid())
-		return intern(
-		        brief("process %d belongs to another user; run pmu as that one, or as root",
-		              pid));
+		return intern_format(
+		        "process %d belongs to another user; run pmu as that one, or as root", pid);
 	if (scope)
-		return intern(brief("Yama forbids tracing process %d, as kernel.yama.ptrace_scope "
-		                    "is %ld; let pmu "
-		                    "start it, or add CAP_SYS_PTRACE, or lower that",
-		                    pid, scope));
-	return intern(brief("process %d is set-id, not dumpable, or shielded by a filter; %s "
-	                    "--cap-add SYS_PTRACE",
-	                    pid, geteuid() ? "run pmu as root, with" : "start the container with"));
+		return intern_format("Yama forbids tracing process %d, as kernel.yama.ptrace_scope "
+		                     "is %ld; let pmu "
+		                     "start it, or add CAP_SYS_PTRACE, or lower that",
+		                     pid, scope);
+	return intern_format("process %d is set-id, not dumpable, or shielded by a filter; %s "
+	                     "--cap-add SYS_PTRACE",
+	                     pid, geteuid() ? "run pmu as root, with" : "start the container with");
 }
 
 /* ==== 83. Stopping threads ==============================================
@@ -17900,9 +17908,9 @@ static void off_cpu_attach(struct recorder *recorder)
 
 		thread->schedstat = task_schedstat(target->tid);
 		if (activity == ACTIVITY_UNKNOWN)
-			waits->totals.unseen_cause = intern(
-			        brief("threads that were asleep at the start cannot be read: %s",
-			              why_unreadable(target->pid)));
+			waits->totals.unseen_cause = intern_format(
+			        "threads that were asleep at the start cannot be read: %s",
+			        why_unreadable(target->pid));
 		if (activity == ACTIVITY_BLOCKED) {
 			thread->activity = activity;
 			thread_copy_asleep(waits, recorder->plan.architecture, thread);
@@ -17914,16 +17922,12 @@ static void off_cpu_attach(struct recorder *recorder)
 /* Nor does one end the wait of a thread that is still asleep. */
 static void off_cpu_catch_up(struct recorder *recorder, uint64_t time)
 {
-	pointers threads = dict_entries(&recorder->waits.threads);
 
-	EACH (item, threads) {
-		struct watched *thread = *item;
-
+	EACH_ENTRY (struct watched, thread, &recorder->waits.threads) {
 		off_cpu_settle(recorder, thread, time,
 		               thread->activity == ACTIVITY_BLOCKED ||
 		                       thread->activity == ACTIVITY_RUNNABLE);
 	}
-	free(threads.items);
 }
 
 /* ==== 85. The wall clock ================================================
@@ -18354,17 +18358,13 @@ static void wall_add_ended_tasks(struct recorder *recorder)
 static void wall_catch_up(struct recorder *recorder, bool last_time)
 {
 	struct waits *waits = &recorder->waits;
-	pointers threads = dict_entries(&waits->threads);
 
-	EACH (item, threads) {
-		struct watched *thread = *item;
-
+	EACH_ENTRY (struct watched, thread, &waits->threads) {
 		wall_settle(waits, thread);
 		if (last_time || !waits->wall.stack_period)
 			wall_pay_running(waits, thread,
 			                 waits->may_stop && thread->awake.items.count);
 	}
-	free(threads.items);
 	if (last_time)
 		wall_add_ended_tasks(recorder);
 }
@@ -18495,7 +18495,7 @@ static void reconcile_losses(struct reconciliation *at, const struct recorder *r
 	struct accounts *accounts = &at->accounts;
 
 	/* The kernel counts the reports of threads among the lost samples. */
-	if (recorder->settings.thread_counts && mean_period(at))
+	if (PMU_WITH_EXTRAS && recorder->settings.thread_counts && mean_period(at))
 		accounts->lost = MIN(accounts->lost, at->left / mean_period(at));
 	accounts->shares[SHARE_LOST] = spend(&at->left, accounts->lost * mean_period(at));
 	if (stand_in) {
@@ -18601,10 +18601,10 @@ static const char *why_samples_were_lost(const struct recorder *recorder)
 		return "a buffer was full, and could be no larger; raise the locked-memory limit "
 		       "(ulimit -l)";
 	if (!plan->architecture || plan->by_kernel)
-		return intern(brief("a buffer was full; %s", fix));
-	return intern(brief(
+		return intern_format("a buffer was full; %s", fix);
+	return intern_format(
 	        "unwinding could not keep up; %s%s", fix,
-	        architecture_has_pointers(plan->architecture) ? ", or use --call-graph fp" : ""));
+	        architecture_has_pointers(plan->architecture) ? ", or use --call-graph fp" : "");
 }
 
 static const char *why_off_the_pmu(const struct session *session, const struct event *event)
@@ -18612,7 +18612,7 @@ static const char *why_off_the_pmu(const struct session *session, const struct e
 	if (event->some_kinds)
 		return "only some kinds of core have it";
 	if (target_lacks_pmu(session))
-		return intern(brief("%s; use -e cpu-clock", target_lacks_pmu(session)));
+		return intern_format("%s; use -e cpu-clock", target_lacks_pmu(session));
 	return "sample fewer events, or stop what holds the counters";
 }
 
@@ -18691,7 +18691,7 @@ static void ledger_add_stoppages(struct ledger *ledger, struct session *session,
 	if (is_task_cycles(&session->target, event) && !event->some_kinds &&
 	    !at->tally->stopped_time && at->total.raw && ghz < slowest_ghz &&
 	    (long_enough || (session->usage.from_rusage && at->user_time >= 100 * MILLISECOND)))
-		ledger_add_cause(ledger, RULE_COUNTER_SLOW, intern(brief("%.3f", ghz)));
+		ledger_add_cause(ledger, RULE_COUNTER_SLOW, intern_format("%.3f", ghz));
 }
 
 /* What the samples should add up to. */
@@ -18803,8 +18803,8 @@ static struct accounts waits_accounts(const struct recorder *recorder, struct us
 	if (sums->gap_tid)
 		ledger_add_cause(
 		        ledger, RULE_SWITCHES_LOST,
-		        intern(brief("the accounts of thread %u have a gap, as switches were lost",
-		                     sums->gap_tid)));
+		        intern_format("the accounts of thread %u have a gap, as switches were lost",
+		                      sums->gap_tid));
 	ledger_add(ledger, RULE_LATE_LOOKS, sums->late, sums->lived, NULL);
 	ledger_add(ledger, RULE_CALLS_CUT, sums->disturbed, sums->disturbed, NULL);
 	if (!waits->may_stop)
@@ -18835,8 +18835,8 @@ static void ledger_of_window(struct ledger *ledger, struct recorder *recorder, b
 	ledger_add_if(ledger, RULE_MAX_SIZE, recorder->sink->full);
 	if (PMU_WITH_WAITS && window->switches_lost)
 		ledger_add_cause(ledger, RULE_SWITCHES_LOST,
-		                 intern(brief("%s records of switches were lost",
-		                              grouped(window->switches_lost))));
+		                 intern_format("%s records of switches were lost",
+		                               grouped(window->switches_lost)));
 	if (tasks_lost || window->mappings_in_doubt)
 		ledger_add_cause(ledger, RULE_MAPPINGS_LOST,
 		                 tasks_lost ? intern(grouped(tasks_lost)) : "some");
@@ -19231,11 +19231,9 @@ static void take_throttle(const struct recorder *recorder, struct event_id *sour
 /* No record ends a throttle that the run ends in. */
 static void throttles_end(const struct recorder *recorder, uint64_t time)
 {
-	pointers sources = dict_entries(&recorder->sources.by_id);
 
-	EACH (source, sources)
-		take_throttle(recorder, *source, false, time);
-	free(sources.items);
+	EACH_ENTRY (struct event_id, source, &recorder->sources.by_id)
+		take_throttle(recorder, source, false, time);
 }
 
 /* A file with no build id is known by its inode, which it keeps when it is overwritten. So the record
@@ -19332,7 +19330,7 @@ static void take_record(struct recorder *recorder, const struct pmu__header *hea
 	if (owner == recorder->helpers.switches || !(source = event_by_id(recorder, sample.id)) ||
 	    source->event == recorder->waits.event)
 		return;
-	if (header->type == PMU__RECORD_READ) {
+	if (PMU_WITH_EXTRAS && header->type == PMU__RECORD_READ) {
 		sample.pid = pmu__u32(&body);
 		sample.tid = pmu__u32(&body);
 		take_thread_part(recorder, source, &sample,
@@ -19589,15 +19587,12 @@ static void plan_stacks(struct recorder *recorder)
 	uname(&system);
 	plan->attr.sample_type |= PMU__SAMPLE_CALLCHAIN;
 	plan->kernel_depth = (uint64_t)pmu__sysctl("perf_event_max_stack", KERNEL_CHAIN_LIMIT);
-	plan->architecture = PMU_WITH_UNWIND ? architecture_of(system.machine) : NULL;
+	plan->architecture = architecture_of(system.machine);
 	plan->by_kernel = !plan->architecture || (settings->frame_pointers &&
 	                                          architecture_has_pointers(plan->architecture));
 	if (plan->by_kernel && !settings->frame_pointers)
 		recorder_note(recorder, RULE_SETTING_CHANGED,
-		              brief(PMU_WITH_UNWIND ? "there is no unwinder for %s, so stacks "
-		                                      "follow frame pointers"
-		                                    : "this build for %s has -DPMU_WITH_UNWIND=0, "
-		                                      "so stacks follow frame pointers",
+		              brief("there is no unwinder for %s, so stacks follow frame pointers",
 		                    system.machine));
 	if (!plan->by_kernel && settings->frame_pointers)
 		recorder_note(recorder, RULE_SETTING_CHANGED,
@@ -19857,7 +19852,7 @@ static void plan_events(struct recorder *recorder)
 	/* When like tasks switch, the kernel trades their counts pair by pair, and between the first
 	 * thread and its children it pairs the wrong ones. An event that they do not inherit makes
 	 * them unlike. */
-	if (recorder->settings.thread_counts)
+	if (PMU_WITH_EXTRAS && recorder->settings.thread_counts)
 		helpers->anchor = event_add_internal(session, "dummy:u");
 	plan_stand_in(recorder, sampled_events);
 }
@@ -19896,7 +19891,7 @@ static const char *tracepoint_format(const struct pmu__event *event)
 {
 	char system[PMU__NAME_SIZE], name[PMU__NAME_SIZE];
 
-	if (!PMU_WITH_FIELDS || event->parts[0].type != PMU__TYPE_TRACEPOINT)
+	if (!PMU_WITH_EXTRAS || event->parts[0].type != PMU__TYPE_TRACEPOINT)
 		return NULL;
 	pmu__word(name, sizeof name, pmu__word(system, sizeof system, event->name, ":"), ":/");
 	return tracing_text(brief("%s/%s/format", system, name));
@@ -19931,7 +19926,7 @@ static struct pmu__attr sampled_attr(const struct recorder *recorder, const stru
 	 * that is right, also for a tracepoint that counts nanoseconds. */
 	if (event->is.flags & PMU__FREQ || event->is.period == 1)
 		attr.sample_type |= PMU__SAMPLE_PERIOD;
-	if (recorder->settings.thread_counts)
+	if (PMU_WITH_EXTRAS && recorder->settings.thread_counts)
 		attr.flags |= PMU__INHERIT_STAT;
 	if (event->resting)
 		attr.flags &= ~PMU__ENABLE_ON_EXEC;
@@ -20269,7 +20264,7 @@ static struct recorder *recorder_new(const struct sampling *settings, const stru
 	session_start(session, target);
 	target_choose(session, words);
 	target_find_cpus(&session->target);
-	refuse_if(settings->thread_counts && session->target.whole_cpus,
+	refuse_if(PMU_WITH_EXTRAS && settings->thread_counts && session->target.whole_cpus,
 	          "-s needs a command, -p or -t; not -a, -C or -G");
 	refuse_if(waits && session->target.whole_cpus,
 	          "--off-cpu and --wall need a command, -p or -t; for a cgroup, give -p its "
@@ -20361,7 +20356,8 @@ static int recorder_follow(struct recorder *recorder)
 	int status = run_end(session);
 
 	witnesses_hear(session);
-	for (size_t i = 0; recorder->settings.thread_counts && i < recorder->model->series.count;
+	for (size_t i = 0; PMU_WITH_EXTRAS && recorder->settings.thread_counts &&
+	                   i < recorder->model->series.count;
 	     i++)
 		record_first_threads(recorder, session->events.items[i]);
 	return status;
@@ -20504,34 +20500,23 @@ static void retell_name(struct sink *sink, uint32_t pid, uint32_t tid, uint16_t 
 static void retell_model(struct sink *sink)
 {
 	struct model *model = sink->model;
-	pointers processes = dict_entries(&model->processes), tasks = dict_entries(&model->tasks),
-	         images = dict_entries(&model->origin.images);
 
-	EACH (item, processes) {
-		const struct process *process = *item;
-
+	EACH_ENTRY (const struct process, process, &model->processes) {
 		if (!process->space)
 			continue;
 		retell_name(sink, process->pid, process->pid, PMU__RECORD_MISC_COMM_EXEC,
 		            process->born);
 		retell_mappings(sink, process->space->mappings, process->pid);
 	}
-	EACH (item, tasks) {
-		const struct task *task = *item;
-
+	EACH_ENTRY (const struct task, task, &model->tasks) {
 		if (task->comm && (!task->exited || task->process->space))
 			retell_name(sink, task->process->pid, task->tid, 0, sink->time);
 	}
-	EACH (item, images) {
-		struct image *image = *item;
-
+	EACH_ENTRY (struct image, image, &model->origin.images) {
 		image->use.number = 0;
 		image->use.problem_stored = false;
 	}
 	model->origin.names_version++;
-	free(processes.items);
-	free(tasks.items);
-	free(images.items);
 }
 
 /* ==== 95. Files of a recording ==========================================
@@ -21007,10 +20992,10 @@ static const char *attr_name(const struct pmu__attr *attr)
 		            attr->config);
 	else if (!*name)
 		pmu__append(name, sizeof name, "r%" PRIx64, attr->config);
-	return intern(brief("%s%s", name,
-	                    !levels                       ? ""
-	                    : levels == PMU__EXCLUDE_USER ? ":k"
-	                                                  : ":u"));
+	return intern_format("%s%s", name,
+	                     !levels                       ? ""
+	                     : levels == PMU__EXCLUDE_USER ? ":k"
+	                                                   : ":u");
 }
 
 static struct series *series_add(struct recording *recording, struct pmu__cursor from)
@@ -21078,7 +21063,7 @@ static const char *sized_text(struct pmu__cursor *from)
 {
 	struct pmu__cursor text = pmu__part(from, pmu__u32(from));
 
-	return intern(brief("%s", pmu__string(&text)));
+	return intern_format("%s", pmu__string(&text));
 }
 
 static void read_build_id(struct origin *origin, const struct pmu__header *header,
@@ -21090,7 +21075,7 @@ static void read_build_id(struct origin *origin, const struct pmu__header *heade
 
 	pmu__take(&body, 28);
 	if ((header->misc & PMU__RECORD_MISC_CPUMODE_MASK) <= MODE_USER)
-		build_id_of_path(origin, intern(brief("%s", pmu__string(&body))), true)->build_id =
+		build_id_of_path(origin, intern_format("%s", pmu__string(&body)), true)->build_id =
 		        intern(id);
 }
 
@@ -21130,8 +21115,8 @@ static void read_tracing_data(struct recording *recording, struct pmu__cursor fr
 				series->format = intern(format);
 				if (series->name == attr_name(&series->attr))
 					series->name =
-					        intern(brief("%s:%.*s", system,
-					                     (int)(id - format) - 6, format + 6));
+					        intern_format("%s:%.*s", system,
+					                      (int)(id - format) - 6, format + 6);
 			}
 			free(format);
 		}
@@ -21334,7 +21319,7 @@ static void read_own(struct recording *recording, struct pmu__cursor body, bool 
 		                   name_new(origin, image, strings[0], numbers[4], numbers[5]),
 		                   NULL) ||
 		        image->kind == IMAGE_JIT;
-	} else if (PMU_WITH_JITDUMP && kind == OWN_LOAD && image &&
+	} else if (PMU_WITH_RUNTIMES && kind == OWN_LOAD && image &&
 	           ahead == recording->looked_ahead) {
 		jit_load_add(origin, image, strings[0], numbers[1], numbers[2], numbers[3]);
 	} else if (kind == OWN_IMAGE && numbers[1] < IMAGE_NONE &&
@@ -21487,7 +21472,7 @@ static void read_file_record(struct recording *recording, const struct pmu__head
 		struct series *series = series_by_id(recording, pmu__u64(&body));
 
 		if (series)
-			series->name = intern(brief("%s", pmu__string(&body)));
+			series->name = intern_format("%s", pmu__string(&body));
 	}
 }
 
@@ -21966,7 +21951,7 @@ static const struct option target_options[] = {
 	          targeting.target.cgroup),
 	OPTION('i', "no-inherit", "", "leave out new threads and children",
 	       targeting.target.no_inherit),
-	OPTION_WITH(FIELDS, 0, "filter", "EXPRESSION", "on the fields of the -e before it",
+	OPTION_WITH(EXTRAS, 0, "filter", "EXPRESSION", "on the fields of the -e before it",
 	            targeting.filters),
 	OPTION_WITH(EXTRAS, 0, "all-user", "", "only user mode, as with :u",
 	            targeting.target.all_user),
@@ -21976,7 +21961,7 @@ static const struct option target_options[] = {
 	OPTION(0, "duration", "SECONDS", "stop after this long", targeting.duration),
 	OPTION('D', "delay", "MS", "start after this long; -1 waits for --control",
 	       targeting.delay),
-	OPTION_WITH(CONTROL, 0, "control", "[CHANNEL]",
+	OPTION_WITH(ATTACH, 0, "control", "[CHANNEL]",
 	            "obey pmu_control(), fd:N[,ACK] or fifo:PATH[,ACK]", targeting.target.control),
 	OPTION_GROUP("Exit status"),
 	OPTION(0, "strict", "", "exit with 124 unless every figure is exact", outcome.strict),
@@ -22010,7 +21995,7 @@ static event_requests events_given(void)
 	EACH (flag, options_given) {
 		if (equal(*flag, "event"))
 			PUSH(requests)->list = *list++;
-		if (!PMU_WITH_FIELDS || !equal(*flag, "filter"))
+		if (!PMU_WITH_EXTRAS || !equal(*flag, "filter"))
 			continue;
 		refuse_if(!requests.count, "--filter must follow an -e that has only tracepoints");
 		struct event_request *last = LAST(requests);
@@ -22367,7 +22352,7 @@ static bool is_shown(const struct sheet *sheet, const struct figure *figure, boo
 static const char *row_name(const struct cell *cell, const struct figure *figure)
 {
 	if (is_metric(figure) && figure->metric->kind)
-		return intern(brief("%s (%s)", figure->name, figure->metric->kind));
+		return intern_format("%s (%s)", figure->name, figure->metric->kind);
 	if (!figure->event)
 		return figure->name;
 	return intern(event_name(figure->event,
@@ -23033,7 +23018,7 @@ static void topdown_print_advice(const struct count_table *table)
 				worst = row;
 		}
 		if (worst &&
-		    metric_expand(&where, intern(brief("where_%s", worst->figure->name))).name)
+		    metric_expand(&where, intern_format("where_%s", worst->figure->name)).name)
 			print("The largest loss is %s, %.1f%%%s; to find where: pmu record -e "
 			      "%.*s\n",
 			      worst->name, cell_mean(worst->cell), cell_mark(worst->cell),
@@ -23442,10 +23427,12 @@ static void stat_open(void *context)
 	witness->cgroup_times_are_wrong = PMU_WITH_ATTACH && session->target.cgroup &&
 	                                  witness->switches_clock_apart &&
 	                                  events_all_fit(session, true);
-	census_restart(&session->census);
+	if (PMU_WITH_ATTACH)
+		census_restart(&session->census);
 	if (PMU_WITH_SPLIT && opening->threads == THREADS_REPORTED)
 		thread_reports_prepare(session);
-	census_open(session);
+	if (PMU_WITH_ATTACH)
+		census_open(session);
 	refuse_if(PMU_WITH_SPLIT && opening->threads == THREADS_REPORTED &&
 	                  !session->census.is_kept,
 	          "--per-thread has no room for its buffers; raise the locked-memory limit (ulimit "
@@ -23770,7 +23757,7 @@ static void changes_judge(struct comparison *comparison, const struct count_tabl
 			continue;
 		any = any || change->verdict || !gated;
 		if (change->verdict == VERDICT_INCONCLUSIVE)
-			unsure = intern(brief("%s, %s", unsure, row->name));
+			unsure = intern_format("%s, %s", unsure, row->name);
 		if (change->verdict != VERDICT_FAIL)
 			continue;
 		note("%s %s by more than %.2f%%: %s", row->name,
@@ -23878,7 +23865,7 @@ static const char *subject_name(const struct target *target, const struct subjec
 	if (target->cgroup)
 		return target->cgroup;
 	if (target->whole_cpus)
-		return target->cpu_list ? intern(brief("CPUs %s", target->cpu_list)) : "all CPUs";
+		return target->cpu_list ? intern_format("CPUs %s", target->cpu_list) : "all CPUs";
 	return intern(target->pids ? brief("process %s", target->pids)
 	                           : brief("thread %s", target->tids));
 }
@@ -23985,7 +23972,8 @@ static void stat_collect(struct job *job, struct results *results, struct usage 
 /* Takes what waits in the rings. */
 static void stat_drain(struct job *job)
 {
-	census_drain(&job->session);
+	if (PMU_WITH_ATTACH)
+		census_drain(&job->session);
 	if (PMU_WITH_SPLIT && job->opening.threads == THREADS_REPORTED)
 		thread_reports_drain(&job->session);
 }
@@ -24109,7 +24097,8 @@ static int stat_run(struct job *job, struct subject *subject, bool first, struct
 		work->time = event_total(&session->target, witness->clock).raw;
 	if (is_open(witness->faults))
 		work->faults = event_total(&session->target, witness->faults).raw;
-	rings_close(session);
+	if (PMU_WITH_ATTACH)
+		rings_close(session);
 	EACH (event, session->events)
 		event_close(*event);
 	hook_run(&session->command, "--post", rerunning.post);
@@ -24327,7 +24316,7 @@ static void stat_plan(struct job *job, char **words)
 	ratios_group(sheet);
 	weak_groups_fit(session);
 	job->passes = PMU_WITH_RERUNS && rerunning.exact ? passes_plan(sheet) : 1;
-	if (!counting.nothing)
+	if (PMU_WITH_ATTACH && !counting.nothing)
 		census_choose(session);
 	if (!PMU_WITH_SPLIT || sheet->split != SPLIT_THREAD)
 		return;
@@ -24553,7 +24542,7 @@ static void list_tracepoints(struct catalog *catalog)
 			if (access(brief("%s/%s/%s/id", root, system, name), F_OK) == 0 &&
 			    list_wants("tracepoint", brief("%s:%s", system, name), ""))
 				list_print(catalog, "tracepoint", -1,
-				           intern(brief("%s:%s", system, name)), "", NULL);
+				           intern_format("%s:%s", system, name), "", NULL);
 	}
 }
 
@@ -24571,7 +24560,7 @@ static double list_try_input(struct formula *formula, const char *name)
 	                                                 machine->cores[of->on.core].device, name)
 	                                         : name));
 
-	of->lacks = refusal ? intern(brief("%s: %s", name, refusal)) : of->lacks;
+	of->lacks = refusal ? intern_format("%s: %s", name, refusal) : of->lacks;
 	return 1;
 }
 
@@ -24582,8 +24571,8 @@ static void list_print_metric(struct catalog *catalog, const struct metric_row *
 	struct pmu__machine *machine = &catalog->session.machine;
 	const char *kind = core_kind(machine, tried->on.core),
 	           *core = kind ? kind : intern(core_name(machine, tried->on.core)),
-	           *group = intern(brief("%.*s", (int)strcspn(row->groups, " "), row->groups));
-	const char *heading = intern(brief("%s (%s), in %s", row->groups, core, row->unit));
+	           *group = intern_format("%.*s", (int)strcspn(row->groups, " "), row->groups);
+	const char *heading = intern_format("%s (%s), in %s", row->groups, core, row->unit);
 
 	catalog->shown++;
 	if (json) {
@@ -25151,7 +25140,7 @@ static void waits_check_options(const struct sampling *settings)
 	        settings->frequency > HIGHEST_WALL_RATE && settings->frequency != UINT64_MAX;
 
 	refuse_if(settings->stop_threads && !waits, "--stop-threads needs --wall or --off-cpu");
-	refuse_if(settings->thread_counts && waits,
+	refuse_if(PMU_WITH_EXTRAS && settings->thread_counts && waits,
 	          "-s cannot be combined with --off-cpu or --wall");
 	refuse_if(settings->wall && (settings->off_cpu || settings->switch_events ||
 	                             settings->events.count || settings->period ||
@@ -25201,7 +25190,8 @@ static const struct option record_options[] = {
 	OPTION(0, "call-graph", "HOW", "fp, or dwarf[,SIZE] as -g with that stack copy",
 	       sampling.call_graph),
 	OPTION('d', "data", "", "store data addresses", sampling.settings.addresses),
-	OPTION('s', "stat", "", "store each thread's count", sampling.settings.thread_counts),
+	OPTION_WITH(EXTRAS, 's', "stat", "", "store each thread's count",
+	            sampling.settings.thread_counts),
 	OPTION_WITH(WAITS, 0, "switch-events", "", "store each context switch, for perf",
 	            sampling.settings.switch_events),
 	OPTION_GROUP("Waiting"),
@@ -25464,8 +25454,8 @@ static void names_judge(struct dataset *data)
 		else if (!matters || notes++ >= MOST_NOTES)
 			continue;
 		else if (image->kind == IMAGE_FILE && !image->problem && !verbose && !json)
-			stripped = intern(
-			        brief("%s, %s (%.1f%%)", stripped, image->name, unnamed->percent));
+			stripped = intern_format("%s, %s (%.1f%%)", stripped, image->name,
+			                         unnamed->percent);
 		else
 			dataset_note(data, RULE_NO_SYMBOLS, unnamed_text(&data->model, unnamed));
 	}
@@ -25764,10 +25754,10 @@ static const char *binutil_failure(const struct binutil *tool)
 
 	waitpid(tool->pid, &status, 0);
 	if (WIFSIGNALED(status))
-		return intern(brief("%s was killed by signal %d", tool->name, WTERMSIG(status)));
+		return intern_format("%s was killed by signal %d", tool->name, WTERMSIG(status));
 	if (!status || WEXITSTATUS(status) == EXIT_NOT_FOUND)
 		return NULL;
-	return intern(brief("%s failed with status %d", tool->name, WEXITSTATUS(status)));
+	return intern_format("%s failed with status %d", tool->name, WEXITSTATUS(status));
 }
 
 /* Returns the functions at an address and their lines in turn, innermost first; or nothing, if the tool ends. */
@@ -25902,9 +25892,8 @@ static int by_image_and_address(const void *one, const void *other)
 /* As in `inner.h:7 < outer.c:20`, where a call was inlined. */
 static const char *frame_line(struct dataset *data, struct frame *frame)
 {
-	texts answer = PMU_WITH_BINUTILS && frame->image && !frame->line
-	                       ? source_at(data, frame->image, frame->address)
-	                       : (texts){ 0 };
+	texts answer = frame->image && !frame->line ? source_at(data, frame->image, frame->address)
+	                                            : (texts){ 0 };
 
 	for (size_t i = 1; i < answer.count; i += 2)
 		if (!pmu__match("*:0", answer.items[i]) && !find_text(answer.items[i], ":?"))
@@ -25913,7 +25902,7 @@ static const char *frame_line(struct dataset *data, struct frame *frame)
 			                           : answer.items[i]);
 	free(answer.items);
 	if (!frame->line)
-		frame->line = intern(brief("%s+0x%" PRIx64, frame->dso, frame->address));
+		frame->line = intern_format("%s+0x%" PRIx64, frame->dso, frame->address);
 	return frame->line;
 }
 
@@ -26285,7 +26274,7 @@ static const char *key_sym(struct profile *profile, struct frame *frame)
 
 static const char *key_addr(struct profile *profile, struct frame *frame)
 {
-	return string_retire(&profile->model->origin, intern(brief("0x%" PRIx64, frame->address)));
+	return string_retire(&profile->model->origin, intern_format("0x%" PRIx64, frame->address));
 }
 
 static const char *key_srcline(struct profile *profile, struct frame *frame)
@@ -26330,8 +26319,7 @@ static void keys_choose(struct profile_wanted *wanted, const char *list)
 		EACH_OF (known, sort_keys)
 			if (pmu__match(known->name, pmu__match("symbol", name) ? "sym" : name))
 				key = *known;
-		if (key.of_frame == key_srcline)
-			NEED(BINUTILS, "srcline");
+
 		if (!*name || keys_have(wanted, key.name))
 			continue;
 		refuse_if(wanted->key_count == MOST_KEYS, "--sort takes at most 12 keys");
@@ -26377,7 +26365,7 @@ static const char *key_text(struct profile *profile, size_t index, const struct 
 	const char *text;
 
 	if (key->traits & KEY_IS_FUNCTION && context->call && frame->kind == IMAGE_WAIT)
-		return intern(brief("%s %s", frame->sym, context->call));
+		return intern_format("%s %s", frame->sym, context->call);
 	if (key->of_frame)
 		return key->of_frame(profile, frame);
 	if (key->form == KEY_TEXT)
@@ -26682,7 +26670,7 @@ static void keys_print(const struct report *report, const struct row *row,
 {
 	const struct profile_wanted *wanted = &report->into.profile.wanted;
 	const struct row_sums *sums = row ? sums_of(row) : NULL;
-	const char *start = row && row->start ? intern(brief("0x%" PRIx64, row->start)) : "inlined";
+	const char *start = row && row->start ? intern_format("0x%" PRIx64, row->start) : "inlined";
 	bool text = !json && !separator;
 
 	for (size_t i = 0; i < wanted->key_count; i++) {
@@ -28017,13 +28005,12 @@ static const struct option report_options[] = {
 	OPTION('g', "call-graph", "[HOW]", "a call tree, from caller or callee; or as in perf",
 	       reporting.tree),
 	OPTION('G', "inverted", "", "as -g; with --script, no stacks", reporting.inverted),
-	OPTION_WITH(FLAME, 0, "flame", "", "a flame graph, as SVG", ignored),
+	OPTION(0, "flame", "", "a flame graph, as SVG", ignored),
 	OPTION(0, "folded", "", "one line a stack, for flame graph tools", ignored),
-	OPTION_WITH(PPROF, 0, "pprof", "", "profile.proto, for go tool pprof", ignored),
+	OPTION(0, "pprof", "", "profile.proto, for go tool pprof", ignored),
 	OPTION(0, "script", "", "each sample, as perf script prints it", ignored),
 	OPTION('F', "fields", "FIELDS", "its fields, as in comm,ip,sym or +pid", reporting.fields),
-	OPTION_WITH(BINUTILS, 0, "annotate", "SYMBOL", "a function's samples by instruction",
-	            reporting.annotate),
+	OPTION(0, "annotate", "SYMBOL", "a function's samples by instruction", reporting.annotate),
 	OPTION('T', "threads", "", "each thread's count, from record -s", ignored),
 	OPTION(0, "header-only", "", "say only that", ignored),
 	OPTION_GROUP("Filters"),
@@ -28056,8 +28043,7 @@ static const struct option report_options[] = {
 	       reporting.paths.symfs),
 	OPTION(0, "kallsyms", "FILE", "the recorded kernel's symbols", reporting.paths.kallsyms),
 	OPTION('k', "vmlinux", "FILE", "the recorded kernel itself", reporting.paths.vmlinux),
-	OPTION_WITH(BINUTILS, 0, "inline", "", "show inlined functions, through addr2line",
-	            reporting.inlines),
+	OPTION(0, "inline", "", "show inlined functions, through addr2line", reporting.inlines),
 	OPTION(0, "no-demangle", "", "leave C++ and Rust names as they are", no_demangle),
 	OPTION(0, "hide-call-graph", "", "", reporting.inverted),
 	OPTION(0, "root", "DIRECTORY", "", reporting.paths.symfs),
@@ -28103,15 +28089,15 @@ static const struct view {
 	  .takes_diff = true, .grain = GRAIN_NAME, .stacks = true, .one_event = true },
 	{ "call-graph", "folded", "comm", NOT_A_TABLE " header", "children", view_folded,
 	  .least = 0.5F, .grain = GRAIN_NAME, .stacks = true, .one_event = true },
-	{ "pprof", NULL, "comm,pid,tid,addr", NOT_A_TABLE " header", NO_SHARES,
-	  PMU_WITH_PPROF ? view_pprof : NULL, .grain = GRAIN_FUNCTION, .stacks = true },
+	{ "pprof", NULL, "comm,pid,tid,addr", NOT_A_TABLE " header", NO_SHARES, view_pprof,
+	  .grain = GRAIN_FUNCTION, .stacks = true },
 	{ "flame", NULL, "comm", NOT_A_TABLE " header", "children no-children show-nr-samples",
-	  PMU_WITH_FLAME ? view_flame : NULL, .for_people = true, .takes_diff = true,
-	  .least = 0.01F, .grain = GRAIN_NAME, .stacks = true, .one_event = true },
+	  view_flame, .for_people = true, .takes_diff = true, .least = 0.01F, .grain = GRAIN_NAME,
+	  .stacks = true, .one_event = true },
 	{ "script", NULL, "comm", NOT_A_TABLE, NO_SHARES, view_script, script_sample,
 	  .grain = GRAIN_NAME, .stacks = true },
-	{ "annotate", NULL, "addr", NOT_A_TABLE, NO_SHARES " inline symbols",
-	  PMU_WITH_BINUTILS ? view_annotate : NULL, .grain = GRAIN_FUNCTION, .one_event = true },
+	{ "annotate", NULL, "addr", NOT_A_TABLE, NO_SHARES " inline symbols", view_annotate,
+	  .grain = GRAIN_FUNCTION, .one_event = true },
 	{ "threads", NULL, "comm", NOT_A_TABLE " wall",
 	  NO_SHARES
 	  " comms dsos symbols pid tid cpu time event no-demangle inline focus ignore weight",
@@ -28364,7 +28350,7 @@ static struct series *report_read(struct report *report, const char *path)
 
 	recording->sink = &report->into.sink;
 	report->into.sink.model = report->into.profile.model = &data->model;
-	if (PMU_WITH_BINUTILS && reporting.inlines && !reporting.annotate)
+	if (reporting.inlines && !reporting.annotate)
 		data->model.inliner = name_inlined;
 	data->model.origin.paths = reporting.paths;
 	report->by_wall = reporting.wall;
@@ -28441,7 +28427,7 @@ static int report_main(char **words)
 	for (size_t i = 0; report->old && i < report->old->findings.count; i++) {
 		struct finding finding = report->old->findings.items[i];
 
-		finding.text = intern(brief("%s: %s", report->old->path, finding.text));
+		finding.text = intern_format("%s: %s", report->old->path, finding.text);
 		findings_add(&report->data->findings, finding);
 	}
 	EACH (other, report->data->model.series)
@@ -28469,7 +28455,7 @@ static int script_main(char **words)
 /* perf annotate takes its symbol as an argument, or with -s. */
 static int annotate_main(char **words)
 {
-	NEED(BINUTILS, "annotate");
+
 	reporting.annotate = reporting.sort ? reporting.sort : "";
 	if (*words)
 		reporting.annotate = *words++;
@@ -28884,7 +28870,7 @@ static const char questions[] =
 #if PMU_WITH_TOP
 	"What is the machine doing?        pmu top\n"
 #endif
-#if PMU_WITH_FIELDS && PMU_WITH_REPORT
+#if PMU_WITH_EXTRAS && PMU_WITH_REPORT
 	"Who starts all those processes?   pmu record -a -e sched:sched_process_fork\n"
 #endif
 #if PMU_WITH_COMPARE

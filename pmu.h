@@ -1626,33 +1626,40 @@ struct pmu__event {
 	struct pmu__part parts[PMU__MAX_CORES];
 };
 
+#if PMU__WITH_GUESSES
+#define PMU__ABOUT(description) "|" description
+#else
+#define PMU__ABOUT(description)
+#endif
+
 /* Names, then the description, in the order of the kernel's numbers. */
 static const char *const pmu__hardware_events[] = {
-	"cycles cpu-cycles|processor cycles",
-	"instructions|instructions retired",
-	"cache-references|cache accesses (last level on Intel, L2 on Zen, L1 data on Arm)",
-	"cache-misses|misses of that cache",
-	"branches branch-instructions|branches retired",
-	"branch-misses|mispredicted branches",
-	"bus-cycles|bus cycles",
-	"stalled-cycles-frontend idle-cycles-frontend|cycles with nothing to issue",
-	"stalled-cycles-backend idle-cycles-backend|cycles unable to issue",
-	"ref-cycles|cycles at the reference frequency",
+	"cycles cpu-cycles" PMU__ABOUT("processor cycles"),
+	"instructions" PMU__ABOUT("instructions retired"),
+	"cache-references" PMU__ABOUT(
+	        "cache accesses (last level on Intel, L2 on Zen, L1 data on Arm)"),
+	"cache-misses" PMU__ABOUT("misses of that cache"),
+	"branches branch-instructions" PMU__ABOUT("branches retired"),
+	"branch-misses" PMU__ABOUT("mispredicted branches"),
+	"bus-cycles" PMU__ABOUT("bus cycles"),
+	"stalled-cycles-frontend idle-cycles-frontend" PMU__ABOUT("cycles with nothing to issue"),
+	"stalled-cycles-backend idle-cycles-backend" PMU__ABOUT("cycles unable to issue"),
+	"ref-cycles" PMU__ABOUT("cycles at the reference frequency"),
 	NULL,
 };
 static const char *const pmu__software_events[] = {
-	"cpu-clock|time on the CPU, by a timer",
-	"task-clock|time that the task ran",
-	"page-faults faults|page faults",
-	"context-switches cs|context switches",
-	"cpu-migrations migrations|moves to another CPU",
-	"minor-faults|page faults served from memory",
-	"major-faults|page faults that waited for storage",
-	"alignment-faults|unaligned accesses fixed by the kernel",
-	"emulation-faults|instructions emulated by the kernel",
-	"dummy|counts nothing",
-	"bpf-output|output of BPF programs",
-	"cgroup-switches|switches to a task in another cgroup",
+	"cpu-clock" PMU__ABOUT("time on the CPU, by a timer"),
+	"task-clock" PMU__ABOUT("time that the task ran"),
+	"page-faults faults" PMU__ABOUT("page faults"),
+	"context-switches cs" PMU__ABOUT("context switches"),
+	"cpu-migrations migrations" PMU__ABOUT("moves to another CPU"),
+	"minor-faults" PMU__ABOUT("page faults served from memory"),
+	"major-faults" PMU__ABOUT("page faults that waited for storage"),
+	"alignment-faults" PMU__ABOUT("unaligned accesses fixed by the kernel"),
+	"emulation-faults" PMU__ABOUT("instructions emulated by the kernel"),
+	"dummy" PMU__ABOUT("counts nothing"),
+	"bpf-output" PMU__ABOUT("output of BPF programs"),
+	"cgroup-switches" PMU__ABOUT("switches to a task in another cgroup"),
 	NULL,
 };
 /* What Arm's sysfs calls the hardware events. */
