@@ -236,7 +236,7 @@
 #ifndef PMU_WITH_METRICS /* stat -M and --topdown, and list --metrics */
 #define PMU_WITH_METRICS (PRESET >= PRESET_FULL && PMU_WITH_TABLES)
 #endif
-#ifndef PMU_WITH_RERUNS /* stat -r, --warmup and --exact */
+#ifndef PMU_WITH_RERUNS /* stat -r, --warmup, --exact, --max and --min */
 #define PMU_WITH_RERUNS (PRESET >= PRESET_BOARD)
 #endif
 #ifndef PMU_WITH_COMPARE /* stat --compare, --baseline, --pre, --post and --stdout */
@@ -262,6 +262,11 @@ SWITCHES(SWITCH_CHECK)
 #else
 #define ON_X86 0
 #endif
+#ifdef __mips__
+#define ON_MIPS 1
+#else
+#define ON_MIPS 0
+#endif
 #ifdef __riscv
 #define ON_RISCV 1
 #else
@@ -271,9 +276,12 @@ SWITCHES(SWITCH_CHECK)
 /* Only `report` meets the code of another architecture. */
 #define READS_X86 (PMU_WITH_REPORT || ON_X86)
 #define READS_RISCV (PMU_WITH_REPORT || ON_RISCV)
+#define READS_ARM (PMU_WITH_REPORT || !(ON_X86 || ON_RISCV || ON_MIPS))
+#define READS_MIPS (PMU_WITH_REPORT || ON_MIPS)
 
 #define PMU__WITH_TRACEPOINTS PMU_WITH_TRACEPOINTS
 #define PMU__WITH_GUESSES PMU_WITH_LIST
+#define PMU__WITH_TABLES PMU_WITH_TABLES
 
 /* ######## BASE ######################################################## */
 
@@ -542,6 +550,39 @@ static void *block_resize(void *old, size_t size)
 
 /* libc's fork would bring in the locks of its allocator and of its threads. */
 #define fork() (pid_t) syscall(SYS_clone, (long)SIGCHLD, 0L, 0L, 0L, 0L)
+
+#if !PMU_WITH_LIST && !PMU_WITH_RECORD && defined(__LP64__)
+/* The smallest build goes without libc's search of the vDSO, and its text for every error: 2.5 KB. */
+#define clock_gettime(clock, time) syscall(SYS_clock_gettime, (long)(clock), time)
+#define strerror common_error_text
+
+static const char *common_error_text(int error)
+{
+	static char number[sizeof "Error 4095"];
+
+	switch (error) {
+	case EPERM:
+	case EACCES:
+		return "Permission denied";
+	case ENOENT:
+		return "No such file or directory";
+	case ENOEXEC:
+		return "Exec format error";
+	case EISDIR:
+		return "Is a directory";
+	case ENOSPC:
+		return "No space left on device";
+	case EROFS:
+		return "Read-only file system";
+	case EPIPE:
+		return "Broken pipe";
+	default:
+		*number = '\0';
+		pmu__append(number, sizeof number, "Error %d", error);
+		return number;
+	}
+}
+#endif
 #endif
 
 /* ==== 4. Basics =========================================================
@@ -1549,18 +1590,29 @@ static pid_list task_children(int tid)
 /* Reads another process's memory, and returns how much there was. */
 static size_t task_read_memory(int tid, void *to, uint64_t address, size_t size)
 {
-	ssize_t got = process_vm_readv(tid, &(struct iovec){ to, size }, 1,
-	                               &(struct iovec){ (void *)(uintptr_t)address, size }, 1, 0);
+	ssize_t got = syscall(SYS_process_vm_readv, (long)tid, &(struct iovec){ to, size }, 1L,
+	                      &(struct iovec){ (void *)(uintptr_t)address, size }, 1L, 0L);
 
 	return (size_t)MAX(got, 0);
+}
+
+/* pmu's own vDSO, or NULL. */
+static const void *own_vdso(void)
+{
+#ifdef __UCLIBC__
+	return NULL;
+#else
+	return (const void *)getauxval(AT_SYSINFO_EHDR);
+#endif
 }
 
 /* Returns the root of a file system that is mounted nowhere, so that no other process sees it; or -1. It takes
  * root, and Linux 5.2. */
 static int mount_privately(const char *type)
 {
+	/* MIPS counts its calls from 4,000. */
 	enum {
-		SYS_FSOPEN = 430,
+		SYS_FSOPEN = SYS_read / 1000 * 1000 + 430,
 		SYS_FSCONFIG,
 		SYS_FSMOUNT,
 		FSCONFIG_CMD_CREATE = 6,
@@ -4129,8 +4181,21 @@ static bool demangle(const char *name, char *out, size_t size)
 /* ==== 20. ELF ===========================================================
  * Segments, sections and notes of a file in memory, of either word size and byte order. */
 
-enum { ELF_I386 = 3, ELF_ARM = 40, ELF_X86_64 = 62, ELF_ARM64 = 183, ELF_RISCV = 243 };
-enum { ELF_LOAD = 1, ELF_NOTES = 4, ELF_EH_FRAME = 0x6474e550, ELF_EXIDX = 0x70000001 };
+enum {
+	ELF_I386 = 3,
+	ELF_MIPS = 8,
+	ELF_ARM = 40,
+	ELF_X86_64 = 62,
+	ELF_ARM64 = 183,
+	ELF_RISCV = 243
+};
+enum {
+	ELF_LOAD = 1,
+	ELF_DYNAMIC,
+	ELF_NOTES = 4,
+	ELF_EH_FRAME = 0x6474e550,
+	ELF_EXIDX = 0x70000001
+};
 enum { ELF_RELA = 4, ELF_NOBITS = 8 };
 enum { ELF_SEGMENT_RUNS = 1, ELF_SECTION_RUNS = 4, ELF_COMPRESSED = 0x800 };
 
@@ -4486,6 +4551,56 @@ static const struct elf_span *elf_span_around(const elf_spans *spans, uint64_t a
 	return NULL;
 }
 
+/* The number of dynamic symbols, by DT_GNU_HASH: the last bucket's chain ends with the last of them. */
+static uint64_t gnu_hash_count(const struct elf *elf, struct pmu__cursor hash)
+{
+	uint64_t buckets = pmu__u32(&hash), first = pmu__u32(&hash), bloom_words = pmu__u32(&hash),
+	         last = 0;
+
+	pmu__take(&hash, 4 + bloom_words * elf->word);
+	while (buckets-- && !hash.failed) {
+		uint64_t start = pmu__u32(&hash);
+
+		last = MAX(last, start);
+	}
+	pmu__take(&hash, (last - first) * 4);
+	while (!(pmu__u32(&hash) & 1) && !hash.failed)
+		last++;
+	return last + 1;
+}
+
+/* In a file without section headers, as OpenWrt strips them, only PT_DYNAMIC tells where the symbols are. */
+static void symbol_table_from_segment(struct symbol_table *table, const struct elf *elf)
+{
+	enum {
+		ELF_DT_HASH = 4,
+		ELF_DT_STRTAB,
+		ELF_DT_SYMTAB,
+		ELF_DT_STRSZ = 10,
+		ELF_DT_GNU_HASH = 0x6ffffef5
+	};
+	uint64_t values[ELF_DT_STRSZ + 1] = { 0 }, gnu_hash = 0;
+	struct elf_part dynamic;
+	struct pmu__cursor hash;
+
+	elf_segment_of_type(elf, ELF_DYNAMIC, &dynamic);
+	for (uint64_t tag; (tag = elf_number(&dynamic.bytes, elf->word));) {
+		uint64_t value = elf_number(&dynamic.bytes, elf->word);
+
+		if (tag < COUNT(values))
+			values[tag] = value;
+		if (tag == ELF_DT_GNU_HASH)
+			gnu_hash = value;
+	}
+	elf_loaded(elf, values[ELF_DT_HASH] ? values[ELF_DT_HASH] : gnu_hash, &hash);
+	uint64_t count = values[ELF_DT_HASH] ? elf_peek(&hash, 4, 4) : gnu_hash_count(elf, hash);
+
+	elf_loaded(elf, values[ELF_DT_SYMTAB], &table->entries);
+	elf_slice(&table->entries, &table->entries, 0, count * (8 + 2 * elf->word));
+	elf_loaded(elf, values[ELF_DT_STRTAB], &table->names);
+	elf_slice(&table->names, &table->names, 0, values[ELF_DT_STRSZ]);
+}
+
 static bool symbol_table_open(struct symbol_table *table, const struct elf *elf, bool full)
 {
 	struct elf_part section;
@@ -4497,6 +4612,8 @@ static bool symbol_table_open(struct symbol_table *table, const struct elf *elf,
 	table->entries = section.bytes;
 	elf_section_at(elf, section.link, &section);
 	table->names = section.bytes;
+	if (!full && !pmu__left(&elf->sections))
+		symbol_table_from_segment(table, elf);
 	/* With a NUL at the end, every offset is a string. */
 	if (pmu__left(&table->names) && table->names.end[-1])
 		table->names.end = table->names.at;
@@ -4604,6 +4721,11 @@ static void symbols_read(struct binary *binary)
 			elf_section_at(table->elf, last_section = symbol.section, &section);
 		if (binary->elf.machine == ELF_ARM)
 			symbol.value &= ~UINT64_C(1);
+		if (!pmu__left(&table->elf->sections) &&
+		    symbol.section) { /* its segment stands in */
+			elf_segment_around(table->elf, symbol.value, &section);
+			section.flags = section.flags & ELF_SEGMENT_RUNS ? ELF_SECTION_RUNS : 0;
+		}
 		if (section.flags & ELF_SECTION_RUNS &&
 		    symbol.value - section.address < section.size)
 			elf_span_add(&binary->symbols, symbol.value, symbol.size, i);
@@ -4791,48 +4913,81 @@ struct unwind_rule {
 	struct unwind_place places[UNWIND_REGISTERS];
 };
 
-/* An instruction set. Each list gives a number for each register, and then one for the pc. */
+/* Where the kernel keeps the registers, in words: each by its DWARF number, and then the pc. */
+struct register_layout {
+	uint8_t first, stride, pc; /* register n is at first + stride * n */
+	const char *slots;         /* in place of those, a byte for each; or NULL */
+};
+
+enum decoder { DECODER_NONE, DECODER_X86, DECODER_ARM64, DECODER_ARM, DECODER_RISCV };
+
+/* An instruction set. With no decoder, only its unwind tables are followed. */
 struct unwind_cpu {
 	uint16_t machine;
 	uint8_t word, count, sp, fp, link;
-	bool pushes;          /* a call leaves its return address on the stack */
-	uint16_t context;     /* the offset of the registers in a real-time signal's frame */
-	uint8_t sampled[17];  /* bits of sample_regs_user; none if they are the DWARF numbers */
-	uint8_t signaled[17]; /* words from `context`; likewise */
-	uint8_t traced[17];   /* words from ptrace; likewise */
+	uint8_t decoder, unit; /* the second is the size of its shortest instruction */
+	bool pushes;           /* a call leaves its return address on the stack */
+	bool has_frame_records; /* a frame pointer leads to the caller's, and to the return address */
+	bool kernel_follows;    /* the kernel's walk of those can be trusted */
+	uint16_t context;       /* the offset of the registers in a real-time signal's frame */
+	struct register_layout sampled, signaled,
+	        traced;            /* in sample_regs_user; from `context`; from ptrace */
 	const char *tool_prefixes; /* of its cross binutils */
 };
 
 // clang-format off
 #if READS_X86
 static const struct unwind_cpu unwind_x86_64 = {
-	ELF_X86_64, 8, 16, 7, 6, 16, true, 40,
-	{ 0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8 },
-	{ 13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16 },
-	{ 10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16 },
-	"x86_64-linux-gnu-",
+	ELF_X86_64, .word = 8, .count = 16, .sp = 7, .fp = 6, .link = 16, .decoder = DECODER_X86,
+	.unit = 1, .pushes = true, .has_frame_records = true, .kernel_follows = true, .context = 40,
+	.sampled.slots = (const char[]){ 0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8 },
+	.signaled.slots = (const char[]){ 13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16 },
+	.traced.slots = (const char[]){ 10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16 },
+	.tool_prefixes = "x86_64-linux-gnu-",
 };
 static const struct unwind_cpu unwind_i386 = {
-	ELF_I386, 4, 8, 4, 5, 8, true, 160,
-	{ 0, 2, 3, 1, 7, 6, 4, 5, 8 },
-	{ 11, 10, 9, 8, 7, 6, 5, 4, 14 },
-	{ 6, 1, 2, 0, 15, 5, 3, 4, 12 },
-	"x86_64-linux-gnu-",
+	ELF_I386, .word = 4, .count = 8, .sp = 4, .fp = 5, .link = 8, .decoder = DECODER_X86,
+	.unit = 1, .pushes = true, .has_frame_records = true, .kernel_follows = true, .context = 160,
+	.sampled.slots = (const char[]){ 0, 2, 3, 1, 7, 6, 4, 5, 8 },
+	.signaled.slots = (const char[]){ 11, 10, 9, 8, 7, 6, 5, 4, 14 },
+	.traced.slots = (const char[]){ 6, 1, 2, 0, 15, 5, 3, 4, 12 },
+	.tool_prefixes = "x86_64-linux-gnu-",
 };
 #endif
 static const struct unwind_cpu unwind_arm64 = {
-	ELF_ARM64, 8, 32, 31, 29, 30, false, 312, { 0 }, { 0 }, { 0 }, "aarch64-linux-gnu-",
+	ELF_ARM64, .word = 8, .count = 32, .sp = 31, .fp = 29, .link = 30, .decoder = DECODER_ARM64,
+	.unit = 4, .has_frame_records = true, .kernel_follows = true, .context = 312,
+	.sampled = { 0, 1, 32, NULL }, .signaled = { 0, 1, 32, NULL }, .traced = { 0, 1, 32, NULL },
+	.tool_prefixes = "aarch64-linux-gnu-",
 };
+/* The kernel expects frames that no compiler makes. */
 static const struct unwind_cpu unwind_arm = {
-	ELF_ARM, 4, 15, 13, 11, 14, false, 160, { 0 }, { 0 }, { 0 }, "arm-linux-gnueabihf-:arm-linux-gnueabi-",
+	ELF_ARM, .word = 4, .count = 15, .sp = 13, .fp = 11, .link = 14, .decoder = DECODER_ARM,
+	.unit = 4, .has_frame_records = true, .context = 160,
+	.sampled = { 0, 1, 15, NULL }, .signaled = { 0, 1, 15, NULL }, .traced = { 0, 1, 15, NULL },
+	.tool_prefixes = "arm-linux-gnueabihf-:arm-linux-gnueabi-",
 };
 #if READS_RISCV
-static const struct unwind_cpu unwind_riscv = { /* the kernel keeps the pc in the place of x0 */
-	ELF_RISCV, 8, 32, 2, 8, 1, false, 304, { 0 }, { 0 }, { 0 }, "riscv64-linux-gnu-",
+/* The kernel keeps the pc in the place of x0, and takes a stale link register for the first caller. */
+static const struct unwind_cpu unwind_riscv = {
+	ELF_RISCV, .word = 8, .count = 32, .sp = 2, .fp = 8, .link = 1, .decoder = DECODER_RISCV,
+	.unit = 2, .has_frame_records = true, .context = 304,
+	.sampled = { 0, 1, 0, NULL }, .signaled = { 0, 1, 0, NULL }, .traced = { 0, 1, 0, NULL },
+	.tool_prefixes = "riscv64-linux-gnu-",
+};
+#endif
+#if READS_MIPS
+/* The o32 ABI. A signal's frame has 8 bytes for each register, of which this is the lower half. */
+enum { MIPS_LOW = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ };
+static const struct unwind_cpu unwind_mips = {
+	ELF_MIPS, .word = 4, .count = 32, .sp = 29, .fp = 30, .link = 31, .unit = 4, .context = 184,
+	.sampled = { 0, 1, 0, NULL }, .signaled = { 2 + MIPS_LOW, 2, MIPS_LOW, NULL },
+	.traced = { 6, 1, 40, NULL }, .tool_prefixes = "mipsel-linux-gnu-:mips-linux-gnu-",
 };
 #endif
 // clang-format on
 
+/* A kernel, with the registers that it can sample, and the programs that it runs. */
 struct architecture {
 	char names[2][8]; /* how uname's machine starts */
 	uint64_t registers;
@@ -4849,6 +5004,9 @@ static const struct architecture architectures[] = {
 	{ { "arm", "arm" }, 0xffff, &unwind_arm, &unwind_arm64 },
 #if READS_RISCV
 	{ { "riscv64", "riscv64" }, 0xffffffff, &unwind_riscv, &unwind_riscv },
+#endif
+#if READS_MIPS
+	{ { "mips", "mips" }, 0xf3ffffff, &unwind_mips, &unwind_mips }, /* all but k0 and k1 */
 #endif
 };
 
@@ -4867,12 +5025,13 @@ static const struct unwind_cpu *unwind_cpu_of(const struct elf *elf)
 	return NULL;
 }
 
-/* Where the kernel keeps a register, or for cpu->count the pc, given one of the lists. */
-static unsigned unwind_slot(const struct unwind_cpu *cpu, const uint8_t *list, unsigned which)
+/* Where the kernel keeps a register, or for cpu->count the pc. */
+static unsigned unwind_slot(const struct unwind_cpu *cpu, const struct register_layout *layout,
+                            unsigned which)
 {
-	return READS_X86 && cpu->pushes                   ? list[which]
-	       : READS_RISCV && cpu->machine == ELF_RISCV ? which % 32
-	                                                  : which;
+	if (layout->slots)
+		return (unsigned)layout->slots[which];
+	return which == cpu->count ? layout->pc : layout->first + layout->stride * which;
 }
 
 static const struct architecture *architecture_of(const char *machine)
@@ -4884,17 +5043,10 @@ static const struct architecture *architecture_of(const char *machine)
 	return NULL;
 }
 
-/* Whether the kernel can follow frame pointers. On 32-bit ARM it expects frames that no compiler makes,
- * and on RISC-V it takes a stale link register for the first caller. */
-static bool unwind_kernel_follows(const struct unwind_cpu *cpu)
-{
-	return cpu->machine != ELF_ARM && cpu->machine != ELF_RISCV;
-}
-
-/* The same, for its usual programs. */
+/* Whether the kernel can follow the frame pointers of its usual programs. */
 static bool architecture_has_pointers(const struct architecture *architecture)
 {
-	return unwind_kernel_follows(architecture->narrow) || architecture->registers >> 32;
+	return architecture->narrow->kernel_follows || architecture->registers >> 32;
 }
 
 static struct unwind_place unwind_place(enum unwind_how how, uint64_t base, uint64_t offset)
@@ -6077,16 +6229,20 @@ static void prologue_step(const struct prologue_reader *reader, struct prologue_
 	path->flow = PROLOGUE_NEXT;
 	path->condition = PROLOGUE_ALWAYS;
 	path->distance = 0;
-	if (PMU_WITH_REPORT ? reader->cpu->pushes : ON_X86)
+	enum decoder decoder = reader->cpu->decoder;
+
+	if (READS_X86 && decoder == DECODER_X86)
 		decode_x86(path, &code, reader->cpu);
-	else if (PMU_WITH_REPORT ? reader->cpu->machine == ELF_RISCV : ON_RISCV)
+	else if (READS_RISCV && decoder == DECODER_RISCV)
 		decode_riscv(path, &code);
-	else if (reader->thumb)
-		decode_thumb(path, &code);
-	else if (reader->cpu->word == 8)
+	else if (READS_ARM && decoder == DECODER_ARM64)
 		decode_arm64(path, (uint32_t)elf_number(&code, 4));
-	else
+	else if (READS_ARM && decoder == DECODER_ARM && reader->thumb)
+		decode_thumb(path, &code);
+	else if (READS_ARM && decoder == DECODER_ARM)
 		decode_arm(path, (uint32_t)elf_number(&code, 4));
+	else
+		code.failed = true;
 	path->at += code.failed ? 1 : left - pmu__left(&code);
 	if (code.failed)
 		path->flow = PROLOGUE_STOP;
@@ -6094,9 +6250,7 @@ static void prologue_step(const struct prologue_reader *reader, struct prologue_
 
 static bool prologue_follows_call(const struct prologue_reader *reader)
 {
-	unsigned unit = reader->cpu->pushes                                  ? 1
-	                : reader->thumb || reader->cpu->machine == ELF_RISCV ? 2
-	                                                                     : 4;
+	unsigned unit = reader->thumb ? 2 : reader->cpu->unit;
 	struct prologue_path path;
 
 	for (unsigned size = unit; size < 8; size += unit) {
@@ -6447,7 +6601,7 @@ static bool starts_function(struct binary *binary, uint64_t address, struct func
 	if (address - reader.segment.address >= pmu__left(&reader.segment.bytes) ||
 	    reader.segment.address > UINT64_MAX / 2)
 		return false;
-	if (!reader.cpu || reader.segment.size > MOST_CODE)
+	if (!reader.cpu || !reader.cpu->decoder || reader.segment.size > MOST_CODE)
 		return true;
 	if (!starts->count)
 		starts_read(binary, &reader);
@@ -6541,6 +6695,7 @@ struct unwind_site {
 	uint32_t key;
 	uint8_t kind;
 	bool follows_call, jit, unframed;
+	bool short_frame;  /* of a signal */
 	bool interrupts;   /* its caller's pc is exact */
 	bool framed;       /* the frame pointer points at its saved value and the return address */
 	uint32_t restores; /* the registers that the rule changes */
@@ -6553,24 +6708,29 @@ struct unwind_site {
 static const struct {
 	uint8_t machine, kind, size;
 	char code[9];
+	bool short_frame; /* only this call shows that the handler had no SA_SIGINFO */
 } unwind_landmarks[] = {
 #if READS_X86
-	{ ELF_X86_64, UNWIND_SIGNAL, 9, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05" },
-	{ ELF_X86_64, UNWIND_ROOT, 8, "\x89\xc7\x31\xc0\xb0\x3c\x0f\x05" },
-	{ ELF_I386, UNWIND_SIGNAL, 8, "\x58\xb8\x77\0\0\0\xcd\x80" },
-	{ ELF_I386, UNWIND_SIGNAL, 7, "\xb8\xad\0\0\0\xcd\x80" },
-	{ ELF_I386, UNWIND_ROOT, 7, "\x89\xc3\x31\xc0\x40\xcd\x80" },
+	{ ELF_X86_64, UNWIND_SIGNAL, 9, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05", false },
+	{ ELF_X86_64, UNWIND_ROOT, 8, "\x89\xc7\x31\xc0\xb0\x3c\x0f\x05", false },
+	{ ELF_I386, UNWIND_SIGNAL, 8, "\x58\xb8\x77\0\0\0\xcd\x80", false },
+	{ ELF_I386, UNWIND_SIGNAL, 7, "\xb8\xad\0\0\0\xcd\x80", false },
+	{ ELF_I386, UNWIND_ROOT, 7, "\x89\xc3\x31\xc0\x40\xcd\x80", false },
 #endif
-	{ ELF_ARM64, UNWIND_SIGNAL, 8, "\x68\x11\x80\xd2\x01\0\0\xd4" },
-	{ ELF_ARM64, UNWIND_ROOT, 8, "\xa8\x0b\x80\xd2\x01\0\0\xd4" },
-	{ ELF_ARM, UNWIND_SIGNAL, 8, "\x77\x70\xa0\xe3\0\0\0\xef" },
-	{ ELF_ARM, UNWIND_SIGNAL, 8, "\xad\x70\xa0\xe3\0\0\0\xef" },
-	{ ELF_ARM, UNWIND_ROOT, 8, "\x01\x70\xa0\xe3\0\0\0\xef" },
-	{ ELF_ARM, UNWIND_SIGNAL, 6, "\x4f\xf0\x77\x07\0\xdf" },
-	{ ELF_ARM, UNWIND_SIGNAL, 6, "\x4f\xf0\xad\x07\0\xdf" },
-	{ ELF_ARM, UNWIND_ROOT, 6, "\x4f\xf0\x01\x07\0\xdf" },
-	{ ELF_RISCV, UNWIND_SIGNAL, 8, "\x93\x08\xb0\x08\x73\0\0\0" },
-	{ ELF_RISCV, UNWIND_ROOT, 8, "\x93\x08\xd0\x05\x73\0\0\0" },
+	{ ELF_ARM64, UNWIND_SIGNAL, 8, "\x68\x11\x80\xd2\x01\0\0\xd4", false },
+	{ ELF_ARM64, UNWIND_ROOT, 8, "\xa8\x0b\x80\xd2\x01\0\0\xd4", false },
+	{ ELF_ARM, UNWIND_SIGNAL, 8, "\x77\x70\xa0\xe3\0\0\0\xef", false },
+	{ ELF_ARM, UNWIND_SIGNAL, 8, "\xad\x70\xa0\xe3\0\0\0\xef", false },
+	{ ELF_ARM, UNWIND_ROOT, 8, "\x01\x70\xa0\xe3\0\0\0\xef", false },
+	{ ELF_ARM, UNWIND_SIGNAL, 6, "\x4f\xf0\x77\x07\0\xdf", false },
+	{ ELF_ARM, UNWIND_SIGNAL, 6, "\x4f\xf0\xad\x07\0\xdf", false },
+	{ ELF_ARM, UNWIND_ROOT, 6, "\x4f\xf0\x01\x07\0\xdf", false },
+#if READS_MIPS
+	{ ELF_MIPS, UNWIND_SIGNAL, 8, "\x17\x10\x02\x24\x0c\0\0\0", true },
+	{ ELF_MIPS, UNWIND_SIGNAL, 8, "\x61\x10\x02\x24\x0c\0\0\0", false },
+#endif
+	{ ELF_RISCV, UNWIND_SIGNAL, 8, "\x93\x08\xb0\x08\x73\0\0\0", false },
+	{ ELF_RISCV, UNWIND_ROOT, 8, "\x93\x08\xd0\x05\x73\0\0\0", false },
 };
 
 enum { UNWIND_CACHE_BITS = 12 };
@@ -6632,8 +6792,10 @@ static enum unwind_kind unwind_study(struct binary *binary, struct prologue_read
 	EACH_OF (mark, unwind_landmarks) {
 		if (mark->machine == reader->cpu->machine && elf_holds(code, offset, mark->size) &&
 		    !memcmp(code->at + offset, mark->code, mark->size) &&
-		    (mark->kind == UNWIND_SIGNAL || !reader->exact))
+		    (mark->kind == UNWIND_SIGNAL || !reader->exact)) {
+			site->short_frame = mark->short_frame;
 			return mark->kind;
+		}
 	}
 	/* GCC's tables for ARM miss some steps of an epilogue. */
 	if (reader->exact && reader->cpu->machine == ELF_ARM &&
@@ -6805,6 +6967,7 @@ enum stack_end {
 	STACK_IN_JIT,
 	STACK_ASLEEP, /* it needs a register that only a stop would give */
 	STACK_LOST,   /* the wait is known, but not its sample */
+	STACK_NO_UNWINDER,
 	STACK_ENDS
 };
 enum { STACK_LIMIT = 1024 };
@@ -6858,7 +7021,7 @@ static void snapshot_of_sample(struct snapshot *snapshot, const struct architect
 		                       .chain = sample->chain,
 		                       .stack_full = sample->stack_full };
 	for (unsigned i = 0; i <= cpu->count; i++) {
-		unsigned bit = unwind_slot(cpu, cpu->sampled, i);
+		unsigned bit = unwind_slot(cpu, &cpu->sampled, i);
 
 		/* An older arm64 kernel gives a 32-bit task's pc only under its own number. */
 		if (i == cpu->count && !cpu->pushes && mask >> PERF_REG_ARM64_PC & 1)
@@ -7111,7 +7274,8 @@ static bool unwind_by_pointer(struct unwinder *unwinder, const struct unwind_sta
 	const struct unwind_cpu *cpu = unwinder->cpu;
 	uint64_t fp;
 
-	if (!unwind_value(state, cpu->fp, &fp) || fp < state->values[cpu->sp] || fp % cpu->word)
+	if (!cpu->has_frame_records || !unwind_value(state, cpu->fp, &fp) ||
+	    fp < state->values[cpu->sp] || fp % cpu->word)
 		return false;
 	fp -= cpu->machine == ELF_RISCV ? 2U * cpu->word : 0; /* there it points past the pair */
 	caller->known = 1U << cpu->fp;
@@ -7124,18 +7288,21 @@ static bool unwind_by_pointer(struct unwinder *unwinder, const struct unwind_sta
 static bool unwind_by_signal(struct unwinder *unwinder, const struct unwind_state *state,
                              struct unwind_state *caller)
 {
+	enum { ARM_SHORT_FRAME_MAGIC = 0x5ac3c35a };
 	const struct unwind_cpu *cpu = unwinder->cpu;
 	uint64_t sp = state->values[cpu->sp], context = sp + cpu->context, word;
 	bool known = state->known >> cpu->sp & 1;
 
-	if (cpu->machine == ELF_ARM && unwind_read(unwinder, sp, &word) && word == 0x5ac3c35a)
+	if (state->site->short_frame ||
+	    (cpu->machine == ELF_ARM && unwind_read(unwinder, sp, &word) &&
+	     word == ARM_SHORT_FRAME_MAGIC))
 		context = sp + 32;
 	if (READS_X86 && cpu->machine == ELF_I386 && unwind_read(unwinder, sp + 4, &word) &&
 	    word != sp + 12)
 		context = sp + 4;
 	for (unsigned i = 0; i <= cpu->count && known; i++) {
 		known = unwind_read(
-		        unwinder, context + unwind_slot(cpu, cpu->signaled, i) * cpu->word, &word);
+		        unwinder, context + unwind_slot(cpu, &cpu->signaled, i) * cpu->word, &word);
 		unwind_set(caller, i < cpu->count ? i : UNWIND_PC, word, true);
 	}
 	caller->exact = true;
@@ -7378,7 +7545,7 @@ static bool unwind_join(struct unwinder *unwinder, uint64_t first, uint64_t fp,
 	elf_number(chain, 8);
 	while (first != fp && !chain->failed && unwind_read(unwinder, first, &first))
 		elf_number(chain, 8);
-	return first == fp && unwind_kernel_follows(unwinder->cpu);
+	return first == fp && unwinder->cpu->kernel_follows;
 }
 
 /* The same, from after the first time that the chain passes a return address. */
@@ -7444,7 +7611,7 @@ static void unwind(struct unwind_cache *cache, const struct snapshot *snapshot,
 	stack->count = 1;
 	stack->end = pmu__left(&snapshot->stack) ? STACK_NO_RULE : STACK_GONE;
 	stack->copy_end = unwinder.bottom + pmu__left(&snapshot->stack);
-	if (snapshot->by_kernel && unwind_kernel_follows(cpu)) {
+	if (snapshot->by_kernel && cpu->kernel_follows) {
 		unwind_by_kernel(&unwinder, &state, moved, stack);
 		return;
 	}
@@ -7563,8 +7730,6 @@ struct __attribute__((packed)) rule {
 #define TARGET_RULES(X) \
 	X(SET_ID_COMMAND, "set-id-command", WARNING, \
 	  "the kernel stops measuring at a set-id or unreadable program; {cause}", .status = NOT_COUNTED) \
-	X(SET_ID, "set-id", WARNING, "the kernel stops measuring at a set-id or unreadable program, {cause}", \
-	  .status = PARTIAL, .bounded = true) \
 	/* Healthy runs leave under 1 ms beyond the kernel's share, but a virtual CPU can stall in exec or exit. */ \
 	X(UNSEEN_TIME, "unseen-time", WARNING, \
 	  "{share} of the target's CPU time passed unseen; if it runs a set-id or unreadable program, {cause}", \
@@ -7580,11 +7745,6 @@ struct __attribute__((packed)) rule {
 	  .status = PARTIAL) \
 	X(CHILDREN_IDLE, "children-idle", WARNING, \
 	  "idle children outlived the command, and any later work of theirs is missing; make it wait for them") \
-	X(CHILDREN_LEFT_OUT, "children-left-out", WARNING, "{cause}") \
-	X(THREADS_MISSED, "threads-missed", WARNING, "{cause}") \
-	X(CGROUP_REPLACED, "cgroup-replaced", WARNING, \
-	  "the cgroup was removed and made anew, and work in the new one is missing; measure its parent", \
-	  .status = PARTIAL, .bounded = true) \
 	X(CPU_OFFLINE, "cpu-offline", WARNING, \
 	  "CPU {cause} went offline, and the kernel counts no more there", .status = PARTIAL, .bounded = true) \
 	X(CPU_ONLINE, "cpu-online", WARNING, "{cause} came online during the run, with no counter", \
@@ -7592,13 +7752,10 @@ struct __attribute__((packed)) rule {
 	X(CPU_WITHOUT_PMU, "cpu-without-pmu", WARNING, "{cause}", .status = PARTIAL, .bounded = true) \
 	X(NEVER_ON, "never-on", WARNING, "measuring was never switched on; see -D and --control", \
 	  .status = NOT_COUNTED) \
-	X(BAD_CONTROL, "bad-control", WARNING, "--control knows enable, disable, stop and ping, not '{cause}'") \
 	X(DEAD_COUNTER, "dead-counter", WARNING, "{cause}", .status = NOT_COUNTED) \
 	X(UNPROVEN_ZERO, "unproven-zero", WARNING, "{cause}", .status = PARTIAL) \
 	X(MAY_WRAP, "may-wrap", WARNING, \
 	  "pmu was held up, and the counter may have wrapped without its overflow interrupt", .status = PARTIAL) \
-	X(AFTER_EXIT, "after-exit", WARNING, \
-	  "it fires after the kernel has taken a task's counters away; use -a", .status = PARTIAL) \
 	X(NARROWED, "user-only", CAVEAT, "{cause}", .status = USER_ONLY, .quiet = true)
 
 /* What only a count can have. */
@@ -7608,18 +7765,31 @@ struct __attribute__((packed)) rule {
 	X(TOOK_TURNS, "took-turns", CAVEAT, "{cause}", .status = SCALED) \
 	X(ALL_MODES, "all-modes", CAVEAT, \
 	  "a clock counts user and kernel mode together; drop the modifier", .status = SUSPECT) \
-	X(TAKEN_BRANCHES, "taken-branches", NOTE, "{cause}: this core counts only those that are taken") \
 	X(FROM_USAGE, "from-rusage", CAVEAT, "{cause}", .status = RUSAGE) \
 	X(USAGE_UNCONFIRMED, "rusage-unconfirmed", CAVEAT, "{cause}", .status = RUSAGE) \
 	X(USAGE_SHORT, "rusage-short", CAVEAT, "{cause}", .status = PARTIAL) \
 	X(TICK_SPLIT, "tick-split", NOTE, \
 	  "the kernel splits CPU time by its tick, and these tasks were too short for that; use task-clock", \
-	  .status = RUSAGE, .quiet = true) \
+	  .status = RUSAGE, .quiet = true)
+
+/* What needs more than the smallest build has. */
+#define FURTHER_RULES(X) \
+	X(SET_ID, "set-id", WARNING, "the kernel stops measuring at a set-id or unreadable program, {cause}", \
+	  .status = PARTIAL, .bounded = true) \
+	X(CHILDREN_LEFT_OUT, "children-left-out", WARNING, "{cause}") \
+	X(THREADS_MISSED, "threads-missed", WARNING, "{cause}") \
+	X(CGROUP_REPLACED, "cgroup-replaced", WARNING, \
+	  "the cgroup was removed and made anew, and work in the new one is missing; measure its parent", \
+	  .status = PARTIAL, .bounded = true) \
+	X(BAD_CONTROL, "bad-control", WARNING, "--control knows enable, disable, stop and ping, not '{cause}'") \
+	X(AFTER_EXIT, "after-exit", WARNING, \
+	  "it fires after the kernel has taken a task's counters away; use -a", .status = PARTIAL) \
+	X(TAKEN_BRANCHES, "taken-branches", NOTE, "{cause}: this core counts only those that are taken") \
+	X(RUNS_SPOILT, "runs-spoilt", WARNING, "{cause}") \
 	X(THREAD_SHARED, "thread-shared", CAVEAT, \
 	  "a thread's row includes threads or children that it started during the run", .status = SUSPECT) \
 	X(RUNS_DIFFER, "runs-differ", CAVEAT, \
-	  "the runs of --exact did different work; make each start alike, as with --pre", .status = SUSPECT) \
-	X(RUNS_SPOILT, "runs-spoilt", WARNING, "{cause}")
+	  "the runs of --exact did different work; make each start alike, as with --pre", .status = SUSPECT)
 
 #define METRIC_RULES(X) \
 	X(UNDEFINED_METRIC, "undefined-metric", CAVEAT, "{cause}", .status = UNDEFINED) \
@@ -7721,8 +7891,8 @@ struct __attribute__((packed)) rule {
 	{ id "\0" text, .severity = severity_, __VA_ARGS__ },
 
 enum rule_number {
-	TARGET_RULES(RULE_NUMBER) COUNT_RULES(RULE_NUMBER) SAMPLE_RULES(RULE_NUMBER)
-	        METRIC_RULES(RULE_NUMBER) REPORT_RULES(RULE_NUMBER)
+	TARGET_RULES(RULE_NUMBER) COUNT_RULES(RULE_NUMBER) FURTHER_RULES(RULE_NUMBER)
+	        SAMPLE_RULES(RULE_NUMBER) METRIC_RULES(RULE_NUMBER) REPORT_RULES(RULE_NUMBER)
 };
 
 /* A small build ends the table early, and has no code that could name the later rows. */
@@ -7730,6 +7900,10 @@ enum rule_number {
 static const struct rule rules[] = {
 	TARGET_RULES(RULE_ROW)
 	COUNT_RULES(RULE_ROW)
+#if PMU_WITH_RECORD || PMU_WITH_REPORT || PMU_WITH_ATTACH || PMU_WITH_RERUNS || PMU_WITH_TABLES || \
+	PMU_WITH_TRACEPOINTS
+	FURTHER_RULES(RULE_ROW)
+#endif
 #if PMU_WITH_RECORD || PMU_WITH_REPORT || PMU_WITH_METRICS || PMU_WITH_COMPARE
 	SAMPLE_RULES(RULE_ROW)
 #endif
@@ -8234,18 +8408,18 @@ static const char event_table[] =
 /* The tool events, which pmu takes from the kernel's accounts and not from perf_event. */
 /* clang-format off */
 #define TOOL_EVENTS(X) \
-	X("duration_time|elapsed time, in ns", USAGE_ELAPSED, MEASURE_TIME) \
-	X("user_time|the target's time in user mode, in ns", USAGE_USER, MEASURE_TIME) \
-	X("system_time|the target's time in the kernel, in ns", USAGE_SYSTEM, MEASURE_TIME) \
-	X("peak_rss|the peak resident size of the command's largest process, in bytes", USAGE_PEAK_RSS, MEASURE_SIZE) \
+	X("duration_time" PMU__ABOUT("elapsed time, in ns"), USAGE_ELAPSED, MEASURE_TIME) \
+	X("user_time" PMU__ABOUT("the target's time in user mode, in ns"), USAGE_USER, MEASURE_TIME) \
+	X("system_time" PMU__ABOUT("the target's time in the kernel, in ns"), USAGE_SYSTEM, MEASURE_TIME) \
+	X("peak_rss" PMU__ABOUT("the peak resident size of the command's largest process, in bytes"), USAGE_PEAK_RSS, MEASURE_SIZE) \
 	TOOL_EVENTS_OF_PROC(X)
 #if PMU_WITH_ATTACH
 #define TOOL_EVENTS_OF_PROC(X) \
-	X("runqueue_time|the time spent waiting for a CPU, in ns", USAGE_RUNQUEUE, MEASURE_TIME) \
-	X("throttled_time|the time held back by the cgroup's CPU quota, in ns", USAGE_THROTTLED, MEASURE_TIME) \
-	X("rss|the resident size at the end, in bytes", USAGE_RSS, MEASURE_SIZE) \
-	X("read_bytes|bytes read from storage", USAGE_READ, MEASURE_SIZE) \
-	X("write_bytes|bytes written to storage", USAGE_WRITTEN, MEASURE_SIZE)
+	X("runqueue_time" PMU__ABOUT("the time spent waiting for a CPU, in ns"), USAGE_RUNQUEUE, MEASURE_TIME) \
+	X("throttled_time" PMU__ABOUT("the time held back by the cgroup's CPU quota, in ns"), USAGE_THROTTLED, MEASURE_TIME) \
+	X("rss" PMU__ABOUT("the resident size at the end, in bytes"), USAGE_RSS, MEASURE_SIZE) \
+	X("read_bytes" PMU__ABOUT("bytes read from storage"), USAGE_READ, MEASURE_SIZE) \
+	X("write_bytes" PMU__ABOUT("bytes written to storage"), USAGE_WRITTEN, MEASURE_SIZE)
 #else
 #define TOOL_EVENTS_OF_PROC(X)
 #endif
@@ -8330,7 +8504,7 @@ static parsed_events events_parse(struct session *session, struct event_request 
 		fail(PMU_WITH_TABLES ? "%s"
 		                     : "%s (this build has no event tables: -DPMU_WITH_TABLES=0)",
 		     cause);
-	if (session->events.count + list.count > EVENT_LIMIT && list.count > 1)
+	if (session->events.count + list.count > EVENT_LIMIT)
 		fail("more than %d events; ask for fewer", EVENT_LIMIT);
 	EACH (event, list)
 		refuse_if(PMU_WITH_EXTRAS && request.filter &&
@@ -8379,6 +8553,15 @@ static struct event *event_add_internal(struct session *session, const char *nam
 static bool is_tool_event(const struct pmu__event *event)
 {
 	return event->parts[0].type == PMU__TYPE_OWN;
+}
+
+/* Whether `branches` leaves out those that are not taken, as on an Arm core that lacks br_retired. */
+static bool counts_only_taken(const struct pmu__event *event, int part)
+{
+	enum { PC_WRITE_RETIRED = 0xc };
+
+	return pmu__is(event, PMU__TYPE_HARDWARE, PMU__COUNT_HW_BRANCH_INSTRUCTIONS) &&
+	       event->parts[part].has_native && event->parts[part].native == PC_WRITE_RETIRED;
 }
 
 static const char *core_name(struct pmu__machine *machine, int core)
@@ -8769,11 +8952,17 @@ static bool orphans_signal(struct command *command, pid_t group, int number)
 	return any;
 }
 
+/* Not setrlimit, which in musl brings in threads. */
+static void files_limit_set(uint64_t soft, uint64_t hard)
+{
+	syscall(SYS_prlimit64, 0L, (long)RLIMIT_NOFILE, (uint64_t[]){ soft, hard }, NULL);
+}
+
 /* For a child that is about to exec: undoes what pmu has changed for itself. */
 static void command_restore_inherited(const struct command *command)
 {
 	signal(SIGCHLD, command->signals.inherited_on_child);
-	prlimit(0, RLIMIT_NOFILE, &command->inherited_files, NULL);
+	files_limit_set(command->inherited_files.rlim_cur, command->inherited_files.rlim_max);
 	sigprocmask(SIG_SETMASK, &command->signals.inherited_mask, NULL);
 }
 
@@ -10236,7 +10425,7 @@ static void run_prepare(struct session *session)
 	signals_take(&session->command.signals, session->command.words);
 	session_at_exit = session;
 	getrlimit(RLIMIT_NOFILE, files);
-	prlimit(0, RLIMIT_NOFILE, &(struct rlimit){ files->rlim_max, files->rlim_max }, NULL);
+	files_limit_set(files->rlim_max, files->rlim_max);
 	EACH_OF (channel, session->run.channels)
 		channel->from = -1;
 	if (PMU_WITH_ATTACH && target->control)
@@ -10828,7 +11017,7 @@ static void ledger_of_target(struct ledger *ledger, const struct session *sessio
 	ledger->missing = run_elapsed(&session->run) * target->cpus.count;
 	if (command_escaped(session))
 		ledger_add_cause(ledger, RULE_SET_ID_COMMAND, fix);
-	else if (session->census.escaped)
+	else if ((PMU_WITH_ATTACH || PMU_WITH_RECORD) && session->census.escaped)
 		ledger_add_cause(
 		        ledger, RULE_SET_ID,
 		        intern_format("as it did at %s; %s", session->census.escaped, fix));
@@ -10974,6 +11163,9 @@ static enum measure figure_measure(const struct figure *figure)
 static struct figure *figure_new(struct sheet *sheet, enum role role, const char *name)
 {
 	struct figure *figure = allocate(sizeof *figure);
+
+	refuse_if(sheet->figures.count >= EVENT_LIMIT && role < ROLE_FOOTER,
+	          "more than 4096 events; ask for fewer");
 
 	*figure = (struct figure){ .index = sheet->figures.count,
 		                   .role = role,
@@ -13520,7 +13712,7 @@ static void image_find_debug(struct origin *origin, struct image *image, int roo
 static void image_load_vdso(struct origin *origin, struct image *image,
                             const struct vantage *vantage)
 {
-	const void *own = (const void *)getauxval(AT_SYSINFO_EHDR);
+	const void *own = own_vdso();
 	size_t size =
 	        vantage->mapping
 	                ? (size_t)MIN(vantage->mapping->end - vantage->mapping->start, 1 << 20)
@@ -15202,7 +15394,8 @@ static const char *stack_end_text(enum stack_end end, uint32_t stack_copy)
 	static const char *const texts[STACK_ENDS] = {
 		[STACK_COPY_ENDED] = "passed the stack copy; only frame pointers lead further, so "
 		                     "build with -fno-omit-frame-pointer",
-		[STACK_NO_RULE] = "met code without unwind tables; build with -funwind-tables or "
+		[STACK_NO_RULE] = "met code without unwind tables; build with "
+		                  "-fasynchronous-unwind-tables or "
 		                  "-fno-omit-frame-pointer",
 		[STACK_NO_FILE] = "met a file that could not be read",
 		[STACK_TOO_DEEP] = "passed the limit on depth",
@@ -15215,6 +15408,8 @@ static const char *stack_end_text(enum stack_end end, uint32_t stack_copy)
 		                 "-XX:+PreserveFramePointer",
 		[STACK_ASLEEP] = "needed a register of a sleeping thread; --stop-threads gets it, "
 		                 "in the calls that restart",
+		[STACK_NO_UNWINDER] =
+		        "have no callers, as pmu has no unwinder for this architecture",
 		[STACK_LOST] = "were not caught, as threads switched too fast",
 	};
 
@@ -15251,6 +15446,8 @@ static const char *pointer_stacks_text(const struct stack_tally *tally)
 
 	if (tally->weights[STACK_TOO_DEEP] > tally->weight / 20)
 		why = "at the limit in kernel.perf_event_max_stack; use -g";
+	else if (tally->weights[STACK_NO_UNWINDER])
+		why = "as pmu has no unwinder for this architecture";
 	else if (tally->weights[STACK_IN_JIT])
 		why = "in Java; run it with -XX:+PreserveFramePointer";
 	return brief("%.1f%% of stacks are cut short, %s", 100 - stacks_whole_percent(tally), why);
@@ -17412,6 +17609,13 @@ static const struct call_convention {
 	/* The result takes the place of the number, which the kernel keeps in orig_ax. */
 	{ ELF_X86_64, 0, 0, { 5, 4, 1, 10, 8, 9 }, 0, 0x050f },
 	{ ELF_I386, 0, 0, { 3, 1, 2, 6, 7, 5 }, 0, 0x80cd },
+#elif ON_MIPS
+	{ ELF_MIPS,
+	  2,
+	  2,
+	  { 4, 5, 6, 7, 0, 0 },
+	  0xc,
+	  0 }, /* the last two are on the stack, and $0 takes them */
 #elif ON_RISCV
 	{ ELF_RISCV, 17, 10, { 10, 11, 12, 13, 14, 15 }, 0x73, 0 },
 #else
@@ -17474,6 +17678,10 @@ static void thread_copy(struct waits *waits, struct watched *thread,
 static bool thread_copy_asleep(struct waits *waits, const struct architecture *architecture,
                                struct watched *thread)
 {
+	if (!architecture) {
+		stack_forget(&thread->asleep, STACK_NO_UNWINDER);
+		return true;
+	}
 	struct snapshot registers = {
 		.cpu = thread->call.sp >> 32 ? architecture->wide : architecture->narrow,
 		.asleep = true,
@@ -17629,7 +17837,8 @@ static bool call_finished(pid_t tid, const struct snapshot *registers, struct fi
 static void thread_copy_stopped(struct waits *waits, const struct architecture *architecture,
                                 struct watched *thread)
 {
-	enum { NT_GENERAL = 1 }; /* NT_PRSTATUS */
+	enum { ELF_NT_PRSTATUS = 1 };
+
 	enum { LARGEST_32_BIT_SET = 18 * 4, X86_ORIG_AX = sizeof(long) == 8 ? 15 : 11 };
 	enum { X86_AX = sizeof(long) == 8 ? 10 : 6, ERESTARTNOHAND = 514 };
 	long words[64];
@@ -17637,7 +17846,7 @@ static void thread_copy_stopped(struct waits *waits, const struct architecture *
 	pid_t tid = (pid_t)thread->tid;
 	struct finished_call call;
 
-	if (syscall(SYS_ptrace, (long)TRACE_GET, (long)tid, (long)NT_GENERAL, &set) != 0)
+	if (syscall(SYS_ptrace, (long)TRACE_GET, (long)tid, (long)ELF_NT_PRSTATUS, &set) != 0)
 		return;
 	const struct unwind_cpu *cpu =
 	        set.iov_len > LARGEST_32_BIT_SET ? architecture->wide : architecture->narrow;
@@ -17648,7 +17857,7 @@ static void thread_copy_stopped(struct waits *waits, const struct architecture *
 	for (unsigned i = 0; i <= cpu->count; i++)
 		snapshot_set(
 		        &registers, i,
-		        elf_peek(&all, unwind_slot(cpu, cpu->traced, i) * cpu->word, cpu->word));
+		        elf_peek(&all, unwind_slot(cpu, &cpu->traced, i) * cpu->word, cpu->word));
 	thread_copy(waits, thread, &registers);
 	if (!call_finished(tid, &registers, &call))
 		return;
@@ -17659,7 +17868,7 @@ static void thread_copy_stopped(struct waits *waits, const struct architecture *
 	/* Only on x86 does the kernel decide after the stop whether to restart a call. */
 	if (ON_X86 && call.number >= 0 && call.number != SYS_close && call.result == -EINTR) {
 		words[X86_AX] = -ERESTARTNOHAND;
-		syscall(SYS_ptrace, (long)TRACE_SET, (long)tid, (long)NT_GENERAL, &set);
+		syscall(SYS_ptrace, (long)TRACE_SET, (long)tid, (long)ELF_NT_PRSTATUS, &set);
 	} else if (call_may_be_cut(tid, &call)) {
 		waits->totals.disturbed++;
 	}
@@ -18271,7 +18480,7 @@ static void wall_settle(struct waits *waits, struct watched *thread)
 {
 	struct wall_times *times = &thread->wall;
 
-	if (!thread->asleep.items.count)
+	if (!thread->asleep.items.count && thread->asleep.end != STACK_NO_UNWINDER)
 		thread->asleep.end = STACK_LOST;
 	waits_add(waits, thread, ACTIVITY_BLOCKED, &thread->asleep,
 	          spend(&times->unbooked, times->asleep_at_most), 0);
@@ -19111,6 +19320,16 @@ HOT static const struct chain *take_chain(struct recorder *recorder, const struc
 	if (recorder->plan.by_kernel && links > recorder->plan.kernel_depth &&
 	    links - 1 - (*chain->items == PMU__CONTEXT_KERNEL) >= recorder->plan.kernel_depth)
 		chain->end = STACK_TOO_DEEP;
+	if (!recorder->plan.architecture &&
+	    (chain->count < 3 || chain->items[chain->count - 2] == PMU__CONTEXT_USER)) {
+		if (chain->count < 2) {
+			chain->count = 2;
+			chain->items[0] = PMU__CONTEXT_USER;
+			chain->items[1] = sample->ip;
+		}
+		chain->end = STACK_NO_UNWINDER; /* the kernel gave no caller */
+	}
+
 	/* A read brings the missing pages in, so that the next copies go further. */
 	if (chain->end == STACK_NOT_COPIED) {
 		char scratch[RECORD_LIMIT];
@@ -19592,7 +19811,8 @@ static void plan_stacks(struct recorder *recorder)
 	                                          architecture_has_pointers(plan->architecture));
 	if (plan->by_kernel && !settings->frame_pointers)
 		recorder_note(recorder, RULE_SETTING_CHANGED,
-		              brief("there is no unwinder for %s, so stacks follow frame pointers",
+		              brief("there is no unwinder for %s, so stacks have only what the "
+		                    "kernel can follow",
 		                    system.machine));
 	if (!plan->by_kernel && settings->frame_pointers)
 		recorder_note(recorder, RULE_SETTING_CHANGED,
@@ -20270,8 +20490,8 @@ static struct recorder *recorder_new(const struct sampling *settings, const stru
 	          "--off-cpu and --wall need a command, -p or -t; for a cgroup, give -p its "
 	          "cgroup.procs");
 	plan_fields(recorder);
-	refuse_if(waits && !recorder->plan.architecture,
-	          "--off-cpu and --wall need an unwinder, and this architecture has none");
+	refuse_if(settings->stop_threads && !recorder->plan.architecture,
+	          "--stop-threads needs an unwinder, and this architecture has none");
 	if (PMU_WITH_WAITS && settings->wall)
 		plan_wall(recorder);
 	else
@@ -22081,9 +22301,9 @@ static const struct option stat_options[] = {
 	OPTION(0, "no-scale", "", "do not scale events that took turns", counting.no_scale),
 	OPTION('v', "verbose", "", "also show the events that a text leaves out", verbose),
 	OPTION_GROUP("Budgets and comparisons"),
-	OPTION(0, "max", "NAME=N", "exit with 124 if an event or metric passes N",
-	       counting.ceilings),
-	OPTION(0, "min", "NAME=N", "or if it falls short of N", counting.floors),
+	OPTION_WITH(RERUNS, 0, "max", "NAME=N", "exit with 124 if an event or metric passes N",
+	            counting.ceilings),
+	OPTION_WITH(RERUNS, 0, "min", "NAME=N", "or if it falls short of N", counting.floors),
 	OPTION_WITH(COMPARE, 0, "compare", "", "compare commands: -- A... ::: B...",
 	            comparing.compare),
 	OPTION_WITH(COMPARE, 0, "baseline", "FILE", "compare with saved --json output",
@@ -23222,10 +23442,12 @@ static void stat_choose_figures(struct sheet *sheet, budgets *budgets)
 	for (size_t level = 0; level < MIN((size_t)counting.detail, COUNT(details)); level++)
 		figures_add(sheet, (struct event_request){ details[level], NULL },
 		            has_defaults() ? ROLE_DEFAULT : ROLE_NAMED);
-	EACH (text, counting.ceilings)
-		budget_add(sheet, budgets, *text, false);
-	EACH (text, counting.floors)
-		budget_add(sheet, budgets, *text, true);
+	if (PMU_WITH_RERUNS) {
+		EACH (text, counting.ceilings)
+			budget_add(sheet, budgets, *text, false);
+		EACH (text, counting.floors)
+			budget_add(sheet, budgets, *text, true);
+	}
 	footers_add(sheet);
 	if (!PMU_WITH_COMPARE)
 		return;
@@ -23378,7 +23600,7 @@ static void count_open(struct session *session, struct event *event, struct pmu_
 	    event->error == PMU_TOO_MANY)
 		group_refuse(session, event);
 	for (int part = 0; PMU_WITH_TABLES && is_open(event) && part < event->is.part_count; part++)
-		if (pmu__counts_only_taken(&event->is, part))
+		if (counts_only_taken(&event->is, part))
 			say(RULE_TAKEN_BRANCHES, "%s", event->is.name);
 }
 
@@ -24091,7 +24313,7 @@ static int stat_run(struct job *job, struct subject *subject, bool first, struct
 	if (!counting.interval.time && kept)
 		stat_collect(job, &subject->results, &(struct usage){ 0 }, true);
 	taps_mark(session, true);
-	if (job->budgets.count && kept)
+	if (PMU_WITH_RERUNS && job->budgets.count && kept)
 		stat_collect(job, &subject->totals, &(struct usage){ 0 }, true);
 	if (is_open(witness->clock))
 		work->time = event_total(&session->target, witness->clock).raw;
@@ -24155,7 +24377,7 @@ static int stat_run_passes(struct job *job, struct subject *subject, bool first)
 	}
 	if (!counting.interval.time)
 		results_add_metrics(&subject->results);
-	if (job->budgets.count)
+	if (PMU_WITH_RERUNS && job->budgets.count)
 		results_add_metrics(&subject->totals);
 	return status;
 }
@@ -24360,7 +24582,7 @@ static int stat_main(char **words)
 		if (!counting.interval.time)
 			stat_print(job, subject, NULL);
 		EACH (budget, job->budgets)
-			if (!budget_is_met(budget, &subject->totals))
+			if (PMU_WITH_RERUNS && !budget_is_met(budget, &subject->totals))
 				comparison->failed = true;
 	}
 	return finish(status, comparison->failed);
@@ -24964,7 +25186,7 @@ static enum proof verify_event(struct pmu__machine *machine, const struct expect
 		part++;
 	if (part == event.part_count)
 		pmu__refuse_lacking(machine, core, "has no exact equal", cause);
-	else if (pmu__counts_only_taken(&event, part))
+	else if (counts_only_taken(&event, part))
 		row = &taken_branches;
 	for (int try = 0; try < TRIES && part < event.part_count; try++)
 		if (pmu__count_work(machine, event, part, row->missing, (size_t)turns, &count,
@@ -25124,10 +25346,10 @@ static uint64_t frequency_given(const char *text)
 static uint64_t ring_size_given(const char *text)
 {
 	enum { LARGEST = 1 << 30 };
-	uint64_t size = size_option("-m", text);
+	uint64_t size = size_option("-m", text), pages;
 
-	if (size <= LARGEST && pmu__whole_number(text, 10, &size))
-		size *= pmu__page_size();
+	if (size <= LARGEST && pmu__whole_number(text, 10, &pages))
+		size = pages * pmu__page_size();
 	refuse_if(size > LARGEST, "-m is at most 1G");
 	return size;
 }
@@ -25708,8 +25930,7 @@ static const char *binutil_prefixes(const struct image *image)
 	const char *given = getenv("CROSS_COMPILE");
 	struct elf own;
 
-	elf_open(&own, (const void *)getauxval(AT_SYSINFO_EHDR),
-	         getauxval(AT_SYSINFO_EHDR) ? 64 : 0);
+	elf_open(&own, own_vdso(), own_vdso() ? 64 : 0);
 	if (given)
 		return given;
 	return cpu && cpu->machine != own.machine ? cpu->tool_prefixes : "";
@@ -28811,13 +29032,19 @@ static int top_main(char **words)
 	  { PMU_WITH_##with ? options : NULL, more }, PMU_WITH_##with ? run : NULL, #with }
 
 #define PMU_WITH_STAT 1 /* every build has it */
+#if PMU_WITH_ATTACH
+#define STAT_ATTACH_EXAMPLES \
+	"  pmu stat -p nginx --duration 5       the same, of a running program\n" \
+	"  pmu stat -I 1s -e rss,write_bytes -p nginx   growth, each second\n"
+#else
+#define STAT_ATTACH_EXAMPLES
+#endif
 
 static const struct subcommand subcommands[] = {
 	SUBCOMMAND_WITH(STAT, "stat", "[OPTION...] [--] [COMMAND...]",
 	                "count events, and say where the time went",
 	                "  pmu stat -- make                     time, waiting, memory and I/O\n"
-	                "  pmu stat -p nginx --duration 5       the same, of a running program\n"
-	                "  pmu stat -I 1s -e rss,write_bytes -p nginx   growth, each second\n",
+	                STAT_ATTACH_EXAMPLES,
 	                "event metrics repeat interval-print json output max compare pid all-cpus duration strict",
 	                stat_options, target_options, stat_main),
 	SUBCOMMAND_WITH(RECORD, "record", "[OPTION...] [--] [COMMAND...]",

@@ -192,7 +192,7 @@
 extern "C" {
 #endif
 
-#define PMU_VERSION "0.2.0"
+#define PMU_VERSION "0.3.0"
 #define PMU_MAX_COUNTERS 32
 #define PMU_MESSAGE_SIZE 512
 #define PMU__MAX_CORES 4 /* kinds of core in one machine */
@@ -421,7 +421,9 @@ int pmu_control(bool on);
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#ifndef __UCLIBC__ /* it has no getauxval */
 #include <sys/auxv.h>
+#endif
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -436,10 +438,11 @@ int pmu_control(bool on);
 #pragma GCC diagnostic ignored "-Wold-style-cast"
 #endif
 
-/* pmu.c's switches may leave out the first two. It never has what only other programs use. */
+/* pmu.c's switches may leave out the first three. It never has what only other programs use. */
 #ifndef PMU__WITH_TRACEPOINTS
 #define PMU__WITH_TRACEPOINTS 1
 #define PMU__WITH_GUESSES 1
+#define PMU__WITH_TABLES 1
 #define PMU__WITH_LIBRARY 1
 #else
 #define PMU__WITH_LIBRARY 0
@@ -1312,7 +1315,7 @@ static bool pmu__row_has(const char *table, const char *row, uint64_t config)
 	struct pmu__entry entry;
 
 	pmu__entries_start(&entry, row && *row == '@' ? table : NULL, row);
-	while (pmu__entries_next(&entry))
+	while (PMU__WITH_TABLES && pmu__entries_next(&entry))
 		if (!entry.alias && entry.config == config)
 			return true;
 	return false;
@@ -1445,7 +1448,7 @@ static void pmu__identify_arm(int cpu, struct pmu__identity *identity)
 	if (!pmu__whole_number(text, 16, &midr) &&
 	    pmu__cpuinfo(cpu, "CPUimplementer CPUpart CPUarchitecture", identity->numbers))
 		return;
-#ifdef __aarch64__
+#if defined(__aarch64__) && !defined(__UCLIBC__)
 	if (!midr && getauxval(AT_HWCAP) & 1 << 11) /* HWCAP_CPUID: the kernel emulates the read */
 		__asm__ volatile("mrs %0, midr_el1" : "=r"(midr));
 #endif
@@ -1493,7 +1496,7 @@ static const char *pmu__row(struct pmu__machine *machine, int index)
 	struct pmu__core *core = &machine->cores[index];
 	struct pmu__identity identity;
 
-	if (!core->identified && machine->table) {
+	if (PMU__WITH_TABLES && !core->identified && machine->table) {
 		pmu__identify(core, &identity);
 		core->row = pmu__row_of(machine->table, &identity);
 	}
@@ -1552,6 +1555,8 @@ static bool pmu__all_kinds_have(const struct pmu__machine *machine, uint64_t con
 	/* The architecture demands these; the last from Armv8.1 on, and no older core lists it. */
 	if (pmu__listed("3,4,8,10-12,21", 16, config))
 		return true;
+	if (!PMU__WITH_TABLES)
+		return false;
 	for (int cpu = machine->cores->first_cpu; cpu <= machine->cores->last_cpu; cpu++) {
 		pmu__identify_arm(cpu, &identity);
 		if (identity.numbers[1] != checked &&
@@ -1810,7 +1815,7 @@ static bool pmu__core_event(struct pmu__machine *machine, const char *name,
 	if (pmu__sysfs_event(core->device, name, event, part, NULL))
 		return true;
 	pmu__entries_start(&entry, machine->table, pmu__row(machine, part->core));
-	while (pmu__entries_next(&entry)) {
+	while (PMU__WITH_TABLES && pmu__entries_next(&entry)) {
 		if (!pmu__match(entry.name, name))
 			continue;
 		if (!entry.alias) {
@@ -1874,7 +1879,7 @@ static bool pmu__resolve(struct pmu__machine *machine, const char *name, struct 
 	}
 
 	pmu__entries_start(&entry, machine->table, NULL);
-	while (!event->part_count && pmu__entries_next(&entry)) {
+	while (PMU__WITH_TABLES && !event->part_count && pmu__entries_next(&entry)) {
 		event->portable = entry.alias;
 		if (pmu__match(entry.name, name))
 			return true;
@@ -1897,15 +1902,6 @@ static bool pmu__is_clock(const struct pmu__event *event)
 static bool pmu__is_on_core(const struct pmu__event *event)
 {
 	return event->part_count && event->parts[0].core >= 0;
-}
-
-/* Whether `branches` leaves out those that are not taken, as on an Arm core that lacks br_retired. */
-static bool pmu__counts_only_taken(const struct pmu__event *event, int part)
-{
-	enum { PC_WRITE_RETIRED = 0xc };
-
-	return pmu__is(event, PMU__TYPE_HARDWARE, PMU__COUNT_HW_BRANCH_INSTRUCTIONS) &&
-	       event->parts[part].has_native && event->parts[part].native == PC_WRITE_RETIRED;
 }
 
 /* Intel's slots and the topdown-* events that divide them up have pseudo-codes: an event number of
@@ -1958,7 +1954,8 @@ static bool pmu__is_vouched(struct pmu__machine *machine, const struct pmu__part
 
 	if (pmu__is_shared(machine))
 		return pmu__all_kinds_have(machine, part->config[0]);
-	return pmu__row_has(machine->table, pmu__row(machine, part->core), part->config[0]) ||
+	return (PMU__WITH_TABLES &&
+	        pmu__row_has(machine->table, pmu__row(machine, part->core), part->config[0])) ||
 	       (!pmu__starts(core->device, "armv7") && pmu__driver_lists(core, part->config[0]));
 }
 
@@ -2026,7 +2023,7 @@ static void pmu__list(struct pmu__machine *machine, pmu__lister *visit, void *co
 	pmu__discover(machine);
 	for (listing.core = 0; listing.core < machine->core_count; listing.core++) {
 		pmu__entries_start(&entry, machine->table, pmu__row(machine, listing.core));
-		while (pmu__entries_next(&entry)) {
+		while (PMU__WITH_TABLES && pmu__entries_next(&entry)) {
 			listing.kind = entry.alias ? PMU__KIND_PORTABLE : PMU__KIND_CORE;
 			visit(&listing, context);
 		}
@@ -3481,7 +3478,11 @@ __attribute__((noinline)) int pmu_region_end(struct pmu_counters *counters,
 
 static size_t pmu__page_size(void)
 {
+#ifdef __UCLIBC__
+	return (size_t)sysconf(_SC_PAGESIZE);
+#else
 	return (size_t)getauxval(AT_PAGESZ);
+#endif
 }
 
 void pmu_close(struct pmu_counters *counters)
