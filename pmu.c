@@ -1,148 +1,161 @@
 /* pmu: count and sample performance events on Linux. `cc -O2 -static -o pmu pmu.c` builds it.
  *
- *	stat    names -> session -> readings -> scopes -> metrics -> text, CSV, JSON
- *	record  rings -> time order -> model -> unwind -> file sink
- *	report  perf.data -> time order -> model -> profile sink -> a view
- *	top     rings -> time order -> model -> profile sink -> the table
+ *	stat    names -> session -> readings -> ledger -> metrics -> text, CSV, JSON
+ *	record  rings or /proc -> time order -> model -> unwind -> file sink      + ledger
+ *	report  perf.data      -> time order -> model           -> profile sink   + ledger -> a view
+ *	top     rings or /proc -> time order -> model -> unwind -> profile sink   + ledger -> the table
  *
- * pmu.h talks to perf_event; this file talks to people and files. A section has one job and uses
- * only those above it. Helpers that fail exit, so the main paths run straight.
+ * pmu.h talks to perf_event; this file talks to people and files. A part is what a folder would be,
+ * and a section what a file would be. Each part opens with an overview and its door: the functions,
+ * types and variables that later parts may use. tests/walls.sh holds them to that. Helpers that fail
+ * exit, so the main paths run straight. docs/internals.md has the vocabulary.
  *
- * CONFIG: which features are built
+* CONFIG: which features are built
  *   1. Switches                  the presets, and what each switch needs
  * BASE: knows nothing of events
  *   2. Formatting                the part of printf that pmu uses
  *   3. Allocator                 a small one, for static builds
  *   4. Basics                    memory, vectors, sorting, strings and time
- *   5. Output                    checked writes, messages and escapes
- *   6. Fields                    one writer for text, CSV and JSON
- *   7. Files                     text, whole or by the line
- *   8. Tasks in /proc            state, accounts, children and memory
- *   9. Creating files            outputs that no other user can redirect
- *  10. Helper programs           addr2line, objdump and zstd
- *  11. Dictionaries              hash tables and interned strings
- *  12. Options                   one row a flag, for the parser and --help
- *  13. Formulas                  one evaluator
- *  14. Ranges                    maps from addresses
- *  15. Time order                merges sorted sequences
+ *   5. Escapes                   for the terminal, JSON, XML and CSV
+ *   6. Output                    checked writes and messages
+ *   7. Numbers and names as text commas, units and widths
+ *   8. Fields                    one writer for text, CSV and JSON
+ *   9. Files                     text, whole or by the line
+ *  10. Tasks in /proc            state, accounts, children and memory
+ *  11. Private mounts            /proc and tracefs
+ *  12. Creating files            outputs that no other user can redirect
+ *  13. Helper programs           addr2line, objdump and zstd
+ *  14. Dictionaries              hash tables and interned strings
+ *  15. Cgroups                   a process's own, and those above
+ *  16. Options                   one row a flag, for the parser and --help
+ *  17. Formulas                  one evaluator
+ *  18. Ranges                    maps from addresses
+ *  19. Time order                merges sorted sequences
  * BINARIES: knows nothing of processes or recordings
- *  16. Demangling                what both demanglers share
- *  17. The graph of a C++ name   its nodes, and their printing
- *  18. Reading C++ names         the Itanium grammar
- *  19. Rust names                legacy and v0
- *  20. ELF                       sections, segments and notes
- *  21. Symbols                   the function around an address
- *  22. Stubs                     names for the PLT
- *  23. Unwind rules              where a caller's registers are
- *  24. Call frame information    rules from .eh_frame and .debug_frame
- *  25. Go's tables               names and frames from .gopclntab
- *  26. ARM's exception index     rules from .ARM.exidx
- *  27. Instructions              what the decoders share
- *  28. x86 instructions          their effect on the stack
- *  29. ARM instructions          the same for A64, A32 and Thumb
- *  30. RISC-V instructions       the same for RV64
- *  31. Reading code              rules where no table has one
- *  32. Functions of a binary     from symbols, tables and code
- *  33. Unwind sites              the rule at an address, by the best source
- *  34. Unwinding                 one step, from a frame to its caller
- *  35. Missing registers         what the code proves of a sleeping thread
- *  36. Walking a stack           from a snapshot to return addresses
+ *  20. Demangling                what both demanglers share
+ *  21. The graph of a C++ name   its nodes, and their printing
+ *  22. Reading C++ names         the Itanium grammar
+ *  23. Rust names                legacy and v0
+ *  24. ELF                       sections, segments and notes
+ *  25. Symbols                   the function around an address
+ *  26. Stubs                     names for the PLT
+ *  27. Unwind rules              where a caller's registers are
+ *  28. Call frame information    rules from .eh_frame and .debug_frame
+ *  29. Go's tables               names and frames from .gopclntab
+ *  30. ARM's exception index     rules from .ARM.exidx
+ *  31. Instructions              what the decoders share
+ *  32. x86 instructions          their effect on the stack
+ *  33. ARM instructions          the same for A64, A32 and Thumb
+ *  34. RISC-V instructions       the same for RV64
+ *  35. Reading code              rules where no table has one
+ *  36. Functions of a binary     from symbols, tables and code
+ *  37. Unwind sites              the rule at an address, by the best source
+ *  38. Unwinding                 one step, from a frame to its caller
+ *  39. Missing registers         what the code proves of a sleeping thread
+ *  40. Walking a stack           from a snapshot to return addresses
  * LEDGER: knows nothing of modes, flags or formats
- *  37. Rules                     all that can be wrong with a measurement
- *  38. The ledger                its lines, and the judge
- *  39. The way out               saying findings, and the exit status
+ *  41. Rules                     all that can be wrong with a measurement
+ *  42. The ledger                its lines, and the judge
+ *  43. The way out               saying findings, and the exit status
  * SESSION: knows nothing of output formats
- *  40. The session               struct session
- *  41. Event tables              built-in names, and the events asked for
- *  42. Trials                    what the PMU really does
- *  43. Signals                   what pmu is sent, and whether the command was too
- *  44. The command               the child, from fork to reaping
- *  45. Targets                   threads and CPUs, and the taps on them
- *  46. Rings                     buffers within the locked-memory limit
- *  47. Usage                     the kernel's own accounts
- *  48. Usage over a run          how those grow
- *  49. The census                births, execs and exits
- *  50. Switching                 measuring on and off
- *  51. Control                   --control and pmu_control()
- *  52. The run                   signals, delay and duration, and the end
- *  53. Witnesses                 what each counter is held against
- *  54. The target's ledger       the lines that every mode has
- *  55. Figures                   events, tool events and metrics as rows
- *  56. Readings                  a value and its status
- *  57. Scopes                    readings by CPU, core or thread, over runs
- *  58. The table of metrics      from a name to a formula over events
- *  59. Choosing metrics          their inputs and groups
- *  60. Values of metrics         in each scope
- *  61. Threads as they end       the kernel's reports, for --per-thread
- *  62. Tracing threads           ptrace, where there are no reports
- *  63. Comparisons               a change, its interval and its verdict
- *  64. Baselines                 saved counts
+ *  44. The session               struct session
+ *  45. Event tables              built-in names, and the events asked for
+ *  46. Trials                    what the PMU really does
+ *  47. Signals                   what pmu is sent, and whether the command was too
+ *  48. The command               the child, from fork to reaping
+ *  49. CPUs                      online, measured, and with a PMU
+ *  50. Targets                   processes, threads and cgroups
+ *  51. Taps                      an event's descriptors
+ *  52. Rings                     buffers within the locked-memory limit
+ *  53. Opening a target          with no thread missed
+ *  54. Usage                     the kernel's own accounts
+ *  55. Usage over a run          how those grow
+ *  56. The census                births, execs and exits
+ *  57. Switching                 measuring on and off
+ *  58. Control                   --control and pmu_control()
+ *  59. The run                   signals, delay and duration, and the end
+ *  60. Witnesses                 what each counter is held against
+ *  61. The target's ledger       the lines that every mode has
+ *  62. Figures                   events, tool events and metrics as rows
+ *  63. Readings                  a value and its status
+ *  64. Scopes                    readings by CPU, core or thread, over runs
+ *  65. The table of metrics      from a name to a formula over events
+ *  66. Choosing metrics          their inputs and groups
+ *  67. Values of metrics         in each scope
+ *  68. Threads as they end       the kernel's reports, for --per-thread
+ *  69. Tracing threads           ptrace, where there are no reports
+ *  70. Comparisons               a change, its interval and its verdict
+ *  71. Baselines                 saved counts
  * MODEL: knows nothing of who feeds it
- *  65. Strangers' files          opening a path beneath a root
- *  66. Images                    the files that code was mapped from
- *  67. Function names            from ELF and kallsyms
- *  68. JIT names                 from perf-PID.map and jitdump
- *  69. Tasks and mappings        struct model
- *  70. Name sources              where a name is looked for
- *  71. Letting go                of what no live process needs
- *  72. Call chains               one sample's stack
- *  73. Accounts                  an event's samples, and the rest of its count
- *  74. The profile               struct profile
+ *  72. Untrusted files           opening a path beneath a root
+ *  73. Images                    the files that code was mapped from
+ *  74. Function names            from ELF and kallsyms
+ *  75. JIT names                 from perf-PID.map and jitdump
+ *  76. Tasks and mappings        struct model
+ *  77. Name sources              where a name is looked for
+ *  78. Letting go                of what no live process needs
+ *  79. Call chains               one sample's stack
+ *  80. Accounts                  an event's samples, and the rest of its count
+ *  81. The profile               struct profile
  * STREAMS: sources and sinks
- *  75. perf.data                 the format
- *  76. Sinks                     struct sink, and the profile as one
- *  77. Writing a recording       headers and whole records
- *  78. What was there before     records made up from /proc
- *  79. The file sink             samples, and the names that they need
- *  80. The recorder              the live source
- *  81. Waits                     what --off-cpu and --wall share
- *  82. Sleeping threads          a call and a stack, through /proc
- *  83. Stopping threads          ptrace, for --stop-threads
- *  84. Time off the CPU          from switches, for --off-cpu
- *  85. The wall clock            from the scheduler's accounts, for --wall
- *  86. Reconciling               samples against the counter's total
- *  87. The ledger of samples     the lines of one window
- *  88. Spilling                  room for the rings while a record takes long
- *  89. Taking records            from the kernel, through the model
- *  90. Draining                  the rings, in time order
- *  91. Choosing samples          fields, events and rates
- *  92. Running a recorder        from opening to the end of the target
- *  93. Windows                   from one table or file to the next
- *  94. Switching files           the flight recorder
- *  95. Files of a recording      how each begins and ends
- *  96. Input                     a recording's bytes
- *  97. Reading a recording       headers, features and pmu's own records
- *  98. Playing it back           the file source
+ *  82. perf.data                 the format
+ *  83. Sinks                     struct sink, and the profile as one
+ *  84. Writing a recording       headers and whole records
+ *  85. What was there before     records made up from /proc
+ *  86. The file sink             samples, and the names that they need
+ *  87. The recorder              the live source
+ *  88. Waits                     what --off-cpu and --wall share
+ *  89. Sleeping threads          a call and a stack, through /proc
+ *  90. Stopping threads          ptrace, for --stop-threads
+ *  91. Time off the CPU          from switches, for --off-cpu
+ *  92. The wall clock            from the scheduler's accounts, for --wall
+ *  93. Reconciling               samples against the counter's total
+ *  94. The ledger of samples     the lines of one window
+ *  95. Spilling                  room for the rings while a record takes long
+ *  96. Taking records            from the kernel, through the model
+ *  97. Draining                  the rings, in time order
+ *  98. Choosing samples          fields, events and rates
+ *  99. Running a recorder        from opening to the end of the target
+ * 100. Windows                   from one table or file to the next
+ * 101. Names of switched files   the flight recorder
+ * 102. What the model knows      at the start of each new file
+ * 103. Files of a recording      how each begins and ends
+ * 104. Input                     a recording's bytes
+ * 105. Headers and features      events and the machine
+ * 106. Records of pmu's own      names, accounts and findings
+ * 107. Names from a recording    its name sources
+ * 108. The ledger of a file      damage, and foreign options
+ * 109. Playing it back           the file source
  * APPLETS: know nothing of each other
- *  99. Options of a target       for stat, record and top
- * 100. Options of stat           and which go together
- * 101. Rows of counts            what every format shows
- * 102. Counts for programs       CSV, JSON and bare values
- * 103. Counts for people         the text, and the budget under it
- * 104. Printing conclusions      comparisons, and the largest loss
- * 105. Planning counts           budgets, groups and passes
- * 106. Opening counts            the events of one run
- * 107. Checks                    budgets and the gate
- * 108. Around each run           standard input, --pre and --post
- * 109. stat                      runs, prints and checks
- * 110. list                      events and their encodings
- * 111. Probe                     what this machine permits
- * 112. Verification              counters against the known work
- * 113. Options of sampling       for record and top
- * 114. record                    wires the recorder to the file sink
- * 115. Headings                  what comes before every view
- * 116. Binutils                  source lines, inlined calls and disassembly
- * 117. Tracepoint fields         values, by a format
- * 118. Sort keys                 one row and one function each
- * 119. Table view                the profile by sort keys
- * 120. Stack views               trees, folded stacks and the flame graph
- * 121. pprof                     profile.proto
- * 122. Each sample               --script
- * 123. Weighing samples          the wall clock, windows of time, and --weight
- * 124. report                    wires a recording to a view
- * 125. The terminal              a screen that is left as it was found
- * 126. top                       wires the recorder to the table
- * 127. main                      chooses the subcommand
+ * 110. Options of a target       for stat, record and top
+ * 111. Options of stat           and which go together
+ * 112. Rows of counts            what every format shows
+ * 113. Counts for programs       CSV, JSON and bare values
+ * 114. Counts for people         the text, and the budget under it
+ * 115. Printing conclusions      comparisons, and the largest loss
+ * 116. Planning counts           budgets, groups and passes
+ * 117. Opening counts            the events of one run
+ * 118. Checks                    budgets and the gate
+ * 119. Around each run           standard input, --pre and --post
+ * 120. stat                      runs, prints and checks
+ * 121. list                      events and their encodings
+ * 122. Probe                     what this machine permits
+ * 123. Verification              counters against the known work
+ * 124. Options of sampling       for record and top
+ * 125. record                    wires the recorder to the file sink
+ * 126. Headings                  what comes before every view
+ * 127. Binutils                  source lines, inlined calls and disassembly
+ * 128. Tracepoint fields         values, by a format
+ * 129. Sort keys                 one row and one function each
+ * 130. Table view                the profile by sort keys
+ * 131. Stack views               trees, folded stacks and the flame graph
+ * 132. pprof                     profile.proto
+ * 133. Each sample               --script
+ * 134. Weighing samples          the wall clock, windows of time, and --weight
+ * 135. report                    wires a recording to a view
+ * 136. The terminal              a screen that is left as it was found
+ * 137. top                       wires the recorder to the table
+ * 138. main                      chooses the subcommand
  */
 
 #define _GNU_SOURCE
@@ -174,8 +187,8 @@
 /* ######## CONFIG ###################################################### */
 
 /* ==== 1. Switches =======================================================
- * Each feature is in or out by -DPMU_WITH_X=1 or 0; else as the preset has it. `make size` prints the
- * prices. Code tests a switch with `if`, so that every configuration is type-checked. */
+ * Each feature is in or out by -DPMU_WITH_X=1 or 0; else as the preset has it. `make size` prints
+ * the prices. Code tests a switch with `if`, so that every configuration is type-checked. */
 
 #define PRESET_TINY 1
 #define PRESET_BOARD 2
@@ -284,6 +297,10 @@ SWITCHES(SWITCH_CHECK)
 #define PMU__WITH_TABLES PMU_WITH_TABLES
 
 /* ######## BASE ######################################################## */
+
+/* Memory, text, files, hash tables and options: what any program needs, and nothing of events. Any
+ * part may use all of it. But only Applets may read what the options have set: `json`, `separator`,
+ * `verbose` and the like. */
 
 /* ==== 2. Formatting =====================================================
  * The part of printf that pmu uses. libc's costs a tenth of the size budget on arm64, where it
@@ -437,8 +454,8 @@ static const char *tracefs_provide(void);
 #endif
 
 /* ==== 3. Allocator ======================================================
- * With -DPMU_SMALL_ALLOCATOR, as by `make static`, this takes the place of libc's, which is a tenth of
- * the smallest build. Sanitizers and debuggers are better served by libc's. */
+ * With -DPMU_SMALL_ALLOCATOR, as by `make static`, this takes the place of libc's, which is a tenth
+ * of the smallest build. Sanitizers and debuggers are better served by libc's. */
 
 #ifdef PMU_SMALL_ALLOCATOR
 /* A block starts with its size. A large one is a mapping of its own. A small one is cut from a
@@ -552,7 +569,8 @@ static void *block_resize(void *old, size_t size)
 #define fork() (pid_t) syscall(SYS_clone, (long)SIGCHLD, 0L, 0L, 0L, 0L)
 
 #if !PMU_WITH_LIST && !PMU_WITH_RECORD && defined(__LP64__)
-/* The smallest build goes without libc's search of the vDSO, and its text for every error: 2.5 KB. */
+/* The smallest build goes without libc's search of the vDSO, and its text for every error: 2.5
+ * KB. */
 #define clock_gettime(clock, time) syscall(SYS_clock_gettime, (long)(clock), time)
 #define strerror common_error_text
 
@@ -718,7 +736,8 @@ static void sort(char *items, size_t count, size_t size, int (*compare)(const vo
 	free(copy);
 }
 
-/* How many items of a sorted vector start at or below an address. Each begins with its own, as a uint64_t. */
+/* How many items of a sorted vector start at or below an address. Each begins with its own, as a
+ * uint64_t. */
 #define COUNT_BELOW(vector, address) \
 	count_below((vector).items, (vector).count, sizeof *(vector).items, address)
 
@@ -751,8 +770,8 @@ static bool equal(const char *one, const char *other)
 	return strcmp(one, other) == 0;
 }
 
-/* The position of a word in a list that spaces part, or -1. Unlike pmu__word_index, which is for the names
- * of events, it minds case and has no patterns. */
+/* The position of a word in a list that spaces part, or -1. Unlike pmu__word_index, which is for
+ * the names of events, it minds case and has no patterns. */
 static int word_index(const char *list, const char *word)
 {
 	size_t length = strlen(word);
@@ -875,8 +894,8 @@ static uint64_t spend(uint64_t *left, uint64_t amount)
 	return amount;
 }
 
-/* ==== 5. Output =========================================================
- * Checked writes, messages, and escapes that keep a stranger's text mere text. */
+/* ==== 5. Escapes ========================================================
+ * Keeps untrusted text mere text, in each medium. */
 
 /* Whether a byte of UTF-8 is other than a character's first. */
 static bool is_continuation_byte(char byte)
@@ -885,22 +904,29 @@ static bool is_continuation_byte(char byte)
 }
 
 /* The length of the printable UTF-8 character, beyond ASCII, at `at`; or 0. */
-static size_t printable_length(const uint8_t *at)
+static size_t printable_length(const char *at)
 {
-	size_t length = *at >= 0xf0 ? 4 : *at >= 0xe0 ? 3 : 2;
-	uint32_t code = *at & 0xffU >> length;
+	static const uint32_t least[] = {
+		[2] = 0xa0, [3] = 0x800, [4] = 0x10000
+	}; /* code of each length */
+	uint8_t first = (uint8_t)*at;
+	size_t length = 2U + (first >= 0xe0) + (first >= 0xf0);
+	uint32_t code = first & 0xffU >> length;
 
-	if (*at < 0xc2)
+	if (first < 0xc2)
 		return 0;
 	for (size_t i = 1; i < length; i++) {
-		if (at[i] >> 6 != 2)
+		if (!is_continuation_byte(at[i]))
 			return 0;
 		code = code << 6 | (at[i] & 0x3fU);
 	}
-	uint32_t least = length == 4 ? 0x10000 : length == 3 ? 0x800 : 0xa0;
-	bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-	bool invalid = code > 0x10ffff || code >> 11 == 0xd800 >> 11 || code >> 1 == 0xfffe >> 1;
-	return code < least || reorders || invalid ? 0 : length;
+	bool reorders_text =
+	        (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+	bool is_surrogate = code >= 0xd800 && code <= 0xdfff,
+	     is_no_character = code == 0xfffe || code == 0xffff || code > 0x10ffff;
+
+	return code < least[length] || reorders_text || is_surrogate || is_no_character ? 0
+	                                                                                : length;
 }
 
 enum medium { FOR_TERMINAL, FOR_JSON, FOR_XML, FOR_FOLDED, FOR_QUOTED_CSV };
@@ -917,8 +943,7 @@ static const char *escape(const char *text, enum medium medium)
 	result->count = 0;
 	for (const char *at = text; *at;) {
 		unsigned byte = (uint8_t)*at;
-		size_t length =
-		        byte >= ' ' && byte < 0x7f ? 1 : printable_length((const uint8_t *)at);
+		size_t length = byte >= ' ' && byte < 0x7f ? 1 : printable_length(at);
 
 		if (length && (medium == FOR_TERMINAL || (byte >= '?' && byte != '\\') ||
 		               !strchr(specials[medium], *at))) {
@@ -947,6 +972,9 @@ static const char *plain(const char *text)
 {
 	return escape(text, FOR_TERMINAL);
 }
+
+/* ==== 6. Output =========================================================
+ * Checked writes, messages, and the buffer of results. */
 
 /* Returns how much was written; if that is short, errno says why. */
 static size_t write_all(int fd, const void *data, size_t size)
@@ -1162,6 +1190,9 @@ PRINTF(1) static void print(const char *pattern, ...)
 	va_end(arguments);
 }
 
+/* ==== 7. Numbers and names as text ======================================
+ * As people read them, in every locale, and within the screen. */
+
 static const char *decimal(uint64_t value)
 {
 	return brief("%" PRIu64, value);
@@ -1181,16 +1212,19 @@ static const char *grouped(uint64_t value)
 
 static unsigned screen_width(void)
 {
-	const char *columns = output.width ? NULL : getenv("COLUMNS");
-	struct winsize size;
+	enum { NARROWEST = 60, USUAL = 80, WIDEST = 9999 };
+	struct winsize size = { 0 };
 	uint64_t width;
 
-	if (!output.width)
-		output.width = ioctl(output.fd, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col
-		               : columns && pmu__whole_number(columns, 10, &width)
-		                       ? (unsigned)MIN(width, 9999)
-		                       : 80;
-	return output.width = MAX(output.width, 60);
+	if (!output.width) {
+		ioctl(output.fd, TIOCGWINSZ, &size);
+		width = size.ws_col;
+		if (!width &&
+		    !(getenv("COLUMNS") && pmu__whole_number(getenv("COLUMNS"), 10, &width)))
+			width = USUAL;
+		output.width = (unsigned)MIN(width, WIDEST);
+	}
+	return output.width = MAX(output.width, NARROWEST);
 }
 
 /* Escaped for a terminal; a text past the width loses its middle. */
@@ -1221,14 +1255,11 @@ static const char *precise(double value, int places)
 /* With three significant digits, or all of the whole part. */
 static const char *rounded(double value)
 {
-	double size = value < 0 ? -value : value;
+	double size = absolute(value);
 
-	return size >= 999.5
-	               ? brief("%s%s", value < 0 ? "-" : "", grouped(scaled_by(1, size + 0.5)))
-	               : precise(value, size >= 99.95 || size == 0 ? 0
-	                                : size >= 9.995            ? 1
-	                                : size >= 0.9995           ? 2
-	                                                           : 3);
+	if (size >= 999.5)
+		return brief("%s%s", value < 0 ? "-" : "", grouped(scaled_by(1, size + 0.5)));
+	return precise(value, size == 0 ? 0 : (size < 99.95) + (size < 9.995) + (size < 0.9995));
 }
 
 static const char *time_text(uint64_t time)
@@ -1237,16 +1268,17 @@ static const char *time_text(uint64_t time)
 	                     : brief("%s s", rounded((double)time / 1e9));
 }
 
-/* ==== 6. Fields =========================================================
+/* ==== 8. Fields =========================================================
  * One writer for the values of a line, as JSON, as CSV, or in columns of text. */
 
 static bool json;
 static const char *separator;
 
 static struct {
-	bool started; /* the line has a field */
-	bool heading; /* each field shows its key */
-	bool as_perf; /* JSON has a space before each colon */
+	bool started;  /* the line has a field */
+	bool in_array; /* the array has an item */
+	bool heading;  /* each field shows its key */
+	bool as_perf;  /* JSON has a space before each colon */
 } fields;
 
 enum field_kind { FIELD_TEXT, FIELD_NUMBER, FIELD_PERCENT };
@@ -1262,25 +1294,30 @@ static void field_csv(const char *value, enum field_kind kind)
 	      escape(value, quoted ? FOR_QUOTED_CSV : FOR_TERMINAL));
 }
 
+static void field_json(const char *key, const char *value, enum field_kind kind)
+{
+	print("%s\"%s\"%s: ", fields.started ? ", " : "{", key, fields.as_perf ? " " : "");
+	if (value && kind == FIELD_TEXT)
+		print("\"%s\"", escape(value, FOR_JSON));
+	else
+		print("%s", value ? value : "null");
+}
+
 /* A value of NULL is null in JSON, and else empty. The width is for text. */
 static void field(const char *key, const char *value, enum field_kind kind, int width)
 {
-	const char *shown = fields.heading ? key : value ? value : "";
-	const char *quote = value && kind == FIELD_TEXT ? "\"" : "";
+	const char *shown = value ? value : "";
 
+	if (fields.heading)
+		shown = key;
 	if (json)
-		print("%s\"%s\"%s: %s%s%s", fields.started ? ", " : "{", key,
-		      fields.as_perf ? " " : "", quote,
-		      !value   ? "null"
-		      : *quote ? escape(value, FOR_JSON)
-		               : value,
-		      quote);
+		field_json(key, value, kind);
 	else if (separator)
 		field_csv(shown, kind);
+	else if (kind == FIELD_PERCENT && !fields.heading)
+		print("%*s%%", width - 1, shown);
 	else
-		print("%*s", width,
-		      kind == FIELD_PERCENT && !fields.heading ? brief("%s%%", shown)
-		                                               : plain(shown));
+		print("%*s", width, plain(shown));
 	fields.started = true;
 }
 
@@ -1316,6 +1353,29 @@ static void fields_end(const char *ending)
 	fields.started = fields.heading = false;
 }
 
+/* Begins a JSON array as the value of a key. */
+static void field_array(const char *key)
+{
+	field_number(key, "[");
+	fields.in_array = false;
+}
+
+/* Begins the array's next item: an object, unless it is given a text. */
+static void field_item(const char *text)
+{
+	print(fields.in_array ? ", " : "");
+	if (text)
+		print("\"%s\"", escape(text, FOR_JSON));
+	fields.in_array = true;
+	fields.started = false;
+}
+
+static void field_array_end(void)
+{
+	print("]");
+	fields.started = true;
+}
+
 static void fields_choose(void)
 {
 	refuse_if(separator && (!*separator || strchr(separator, '"')),
@@ -1323,7 +1383,7 @@ static void fields_choose(void)
 	separator = separator && equal(separator, "\\t") ? "\t" : separator;
 }
 
-/* ==== 7. Files ==========================================================
+/* ==== 9. Files ==========================================================
  * Reads text files, whole or by the line. */
 
 enum { LINE_LIMIT = 1 << 16 };
@@ -1431,7 +1491,8 @@ static const char *file_field(const char *path, const char *key)
 
 enum { TEXT_LIMIT = 16 << 20 };
 
-/* Reads up to the limit into a new string, and closes the file. If the string is empty, errno says why, or is 0. */
+/* Reads up to the limit into a new string, and closes the file. If the string is empty, errno says
+ * why, or is 0. */
 static char *descriptor_text(int fd, size_t *size)
 {
 	VECTOR(char) text = { 0 };
@@ -1461,13 +1522,13 @@ static uint64_t number_or(const char *text, uint64_t otherwise)
 	return pmu__number(&text, 10, &value) ? value : otherwise;
 }
 
-/* ==== 8. Tasks in /proc =================================================
+/* ==== 10. Tasks in /proc ================================================
  * What the kernel tells of a thread or a process without perf_event. */
 
 static const char *proc_root;
 
-/* The directory of a task, or for 0 that of them all. A /proc of another pid namespace would tell of
- * other tasks under the same numbers, so then the path leads nowhere. */
+/* The directory of a task, or for 0 that of them all. A /proc of another pid namespace would tell
+ * of other tasks under the same numbers, so then the path leads nowhere. */
 static const char *proc(int id)
 {
 	char self[16] = "";
@@ -1507,8 +1568,8 @@ static uint64_t column_number(const char *line, unsigned column)
 	return number_or(word, 0);
 }
 
-/* The scheduler's accounts of a thread, in ns. The first lags by up to a tick while the thread runs, and
- * the second grows only when a wait ends. Both are 0 without CONFIG_SCHED_INFO. */
+/* The scheduler's accounts of a thread, in ns. The first lags by up to a tick while the thread
+ * runs, and the second grows only when a wait ends. Both are 0 without CONFIG_SCHED_INFO. */
 struct schedstat {
 	uint64_t ran, waited;
 };
@@ -1538,7 +1599,8 @@ struct task_stat {
 /* Reads the `stat` in the directory of a process or a thread. False if that is gone. */
 static bool task_stat_read(const char *directory, struct task_stat *into)
 {
-	/* Columns, counted from the state. The children's faults follow each of the task's, and their times both. */
+	/* Columns, counted from the state. The children's faults follow each of the task's, and
+	 * their times both. */
 	enum {
 		MINOR_FAULTS = 7,
 		MAJOR_FAULTS = 9,
@@ -1574,7 +1636,8 @@ static bool task_stat_read(const char *directory, struct task_stat *into)
 
 typedef VECTOR(pid_t) pid_list;
 
-/* A new list of the processes that a thread has started. It is empty without CONFIG_PROC_CHILDREN. */
+/* A new list of the processes that a thread has started. It is empty without
+ * CONFIG_PROC_CHILDREN. */
 static pid_list task_children(int tid)
 {
 	char *text = file_text(brief("%s/task/%d/children", proc(tid), tid), &(size_t){ 0 });
@@ -1606,8 +1669,11 @@ static const void *own_vdso(void)
 #endif
 }
 
-/* Returns the root of a file system that is mounted nowhere, so that no other process sees it; or -1. It takes
- * root, and Linux 5.2. */
+/* ==== 11. Private mounts ================================================
+ * Gives root a /proc and a tracefs where none is mounted. */
+
+/* Returns the root of a file system that is mounted nowhere, so that no other process sees it; or
+ * -1. It takes root, and Linux 5.2. */
 static int mount_privately(const char *type)
 {
 	/* MIPS counts its calls from 4,000. */
@@ -1642,11 +1708,11 @@ static const char *tracefs_provide(void)
 	return path;
 }
 
-/* ==== 9. Creating files =================================================
+/* ==== 12. Creating files ================================================
  * Opens pmu's outputs so that no other user can redirect them, and no earlier result is lost. */
 
-/* Whether another user can have put this file in the way of pmu's output. As under fs.protected_regular,
- * a regular file is suspect only in a sticky directory. */
+/* Whether another user can have put this file in the way of pmu's output. As under
+ * fs.protected_regular, a regular file is suspect only in a sticky directory. */
 static bool is_planted(const struct stat *file, const struct stat *directory)
 {
 	if (!(directory->st_mode & S_IWOTH) || S_ISDIR(file->st_mode))
@@ -1745,7 +1811,7 @@ static void output_close(bool failed)
 		fail_to("write to", output.name);
 }
 
-/* ==== 10. Helper programs ===============================================
+/* ==== 13. Helper programs ===============================================
  * Runs addr2line, objdump and zstd. */
 
 /* Starts a program, under the first of some prefixes that it has. Returns the socket of its output,
@@ -1765,8 +1831,7 @@ static int tool_start(const char *prefixes, const char **arguments, int input, p
 	}
 	dup2(input < 0 ? ends[1] : input, STDIN_FILENO);
 	dup2(ends[1], STDOUT_FILENO);
-	dup2(open("/", O_RDONLY),
-	     STDERR_FILENO); /* its complaints would quote a stranger's bytes */
+	dup2(open("/", O_RDONLY), STDERR_FILENO); /* its complaints would quote untrusted bytes */
 	do {
 		prefixes = pmu__word(prefix, sizeof prefix, prefixes, ":");
 		*arguments = brief("%s%s", prefix, name);
@@ -1775,7 +1840,7 @@ static int tool_start(const char *prefixes, const char **arguments, int input, p
 	_exit(EXIT_NOT_FOUND);
 }
 
-/* ==== 11. Dictionaries ==================================================
+/* ==== 14. Dictionaries ==================================================
  * Hash tables of entries that start with their key, and never move. */
 
 struct dict_header {
@@ -1966,24 +2031,6 @@ static const char *joined(char *const *words)
 	return intern(line);
 }
 
-#define CGROUPS "/sys/fs/cgroup"
-
-/* The directory of a process's cgroup, under version 2. */
-static const char *task_cgroup(int pid)
-{
-	const char *path = file_field(brief("%s/cgroup", proc(pid)), "0::/");
-
-	return intern(*path ? brief(CGROUPS "/%s", path) : CGROUPS);
-}
-
-/* NULL for the root. */
-static const char *cgroup_parent(const char *directory)
-{
-	if (!pmu__starts(directory, CGROUPS "/"))
-		return NULL;
-	return intern_format("%.*s", (int)(strrchr(directory, '/') - directory), directory);
-}
-
 static void dict_remove(struct dict *dict, void *entry)
 {
 	struct dict_header *header = (struct dict_header *)entry - 1;
@@ -2018,7 +2065,28 @@ static void dict_clear(struct dict *dict)
 	*dict = (struct dict){ 0 };
 }
 
-/* ==== 12. Options =======================================================
+/* ==== 15. Cgroups =======================================================
+ * A process's cgroup, and those above it. */
+
+#define CGROUPS "/sys/fs/cgroup"
+
+/* The directory of a process's cgroup, under version 2. */
+static const char *task_cgroup(int pid)
+{
+	const char *path = file_field(brief("%s/cgroup", proc(pid)), "0::/");
+
+	return intern(*path ? brief(CGROUPS "/%s", path) : CGROUPS);
+}
+
+/* NULL for the root. */
+static const char *cgroup_parent(const char *directory)
+{
+	if (!pmu__starts(directory, CGROUPS "/"))
+		return NULL;
+	return intern_format("%.*s", (int)(strrchr(directory, '/') - directory), directory);
+}
+
+/* ==== 16. Options =======================================================
  * One row for each flag, from which both the parser and --help work. */
 
 typedef VECTOR(const char *) texts;
@@ -2110,8 +2178,8 @@ static const char *after(const char *word)
 
 enum measure { MEASURE_COUNT, MEASURE_TIME, MEASURE_SIZE };
 
-/* Reads a number such as 12, 0.5, 5e9 or 20M. In a size, k, M, G and T are powers of 1,024, and may be
- * written as in 64KiB; in a count they are powers of 1,000. */
+/* Reads a number such as 12, 0.5, 5e9 or 20M. In a size, k, M, G and T are powers of 1,024, and may
+ * be written as in 64KiB; in a count they are powers of 1,000. */
 static bool parse_amount(const char *text, enum measure measure, double *value)
 {
 	const char *prefixes = "bkmgt";
@@ -2131,8 +2199,8 @@ static bool parse_amount(const char *text, enum measure measure, double *value)
 	return *value < 1.8e19;
 }
 
-/* Reads a time such as 250us, 20ms, 5s, 1m or 2h, in ns. Only a small m is a minute. Any other amount is in
- * `bare_unit`, unless that is 0. */
+/* Reads a time such as 250us, 20ms, 5s, 1m or 2h, in ns. Only a small m is a minute. Any other
+ * amount is in `bare_unit`, unless that is 0. */
 static bool parse_time(const char *text, uint64_t bare_unit, uint64_t *time)
 {
 	static const struct {
@@ -2253,7 +2321,8 @@ static void option_print_help(const struct option *option)
 	print_wrapped(after(argument), HELP_COLUMN);
 }
 
-/* -h fits one screen. --help has `all` the flags, and a group's heading only if this build has some of those. */
+/* -h fits one screen. --help has `all` the flags, and a group's heading only if this build has some
+ * of those. */
 static _Noreturn void print_help(const struct subcommand *subcommand, bool all)
 {
 	const char *heading = NULL, *others = "";
@@ -2380,8 +2449,9 @@ static const char *number_list(const char *text, const char *flag)
 	fail("%s takes numbers such as 1,4-6, not '%s'", flag, text);
 }
 
-/* ==== 13. Formulas ======================================================
- * Evaluates numbers, names, + - * /, brackets, min and max. Its caller says what a name is worth. */
+/* ==== 17. Formulas ======================================================
+ * Evaluates numbers, names, + - * /, brackets, min and max. Its caller says what a name is
+ * worth. */
 
 enum { FORMULA_LENGTH = 1000, FORMULA_DEPTH = 16 };
 
@@ -2424,7 +2494,7 @@ static size_t formula_name_length(const char *at)
 	return length;
 }
 
-static double formula_chain(struct formula *formula, bool sum);
+static double formula_sum(struct formula *formula);
 
 static double formula_operand(struct formula *formula)
 {
@@ -2439,10 +2509,10 @@ static double formula_operand(struct formula *formula)
 	if (formula_eat(formula, '(')) {
 		if (!formula->room--)
 			formula->error = "brackets may nest only 16 deep";
-		value = formula_chain(formula, true);
+		value = formula_sum(formula);
 		if (function >= 0) {
 			formula_expect(formula, ',', "expected a comma");
-			double other = formula_chain(formula, true);
+			double other = formula_sum(formula);
 			value = function ? MAX(value, other) : MIN(value, other);
 		}
 		formula_expect(formula, ')', "expected an operator or a closing bracket");
@@ -2457,33 +2527,47 @@ static double formula_operand(struct formula *formula)
 	return sign * value;
 }
 
-/* A sum of products, or a product of operands. */
-static double formula_chain(struct formula *formula, bool sum)
+static double formula_product(struct formula *formula)
 {
-	double value = sum ? formula_chain(formula, false) : formula_operand(formula);
+	double value = formula_operand(formula);
 
-	for (bool inverse; (inverse = formula_eat(formula, sum ? '-' : '/')) ||
-	                   formula_eat(formula, sum ? '+' : '*');) {
-		double other = sum ? formula_chain(formula, false) : formula_operand(formula);
+	for (;;) {
+		if (formula_eat(formula, '*')) {
+			value *= formula_operand(formula);
+		} else if (formula_eat(formula, '/')) {
+			double divisor = formula_operand(formula);
 
-		formula->undefined |= !sum && inverse && other == 0;
-		value = sum          ? value + (inverse ? -other : other)
-		        : !inverse   ? value * other
-		        : other != 0 ? value / other
-		                     : 0;
+			formula->undefined |= divisor == 0;
+			value = divisor != 0 ? value / divisor : 0;
+		} else {
+			return value;
+		}
 	}
-	return value;
+}
+
+static double formula_sum(struct formula *formula)
+{
+	double value = formula_product(formula);
+
+	for (;;) {
+		if (formula_eat(formula, '+'))
+			value += formula_product(formula);
+		else if (formula_eat(formula, '-'))
+			value -= formula_product(formula);
+		else
+			return value;
+	}
 }
 
 static double formula_value(struct formula *formula)
 {
-	double value = formula_chain(formula, true);
+	double value = formula_sum(formula);
 
 	formula_expect(formula, '\0', "expected an operator");
 	return value;
 }
 
-/* ==== 14. Ranges ========================================================
+/* ==== 18. Ranges ========================================================
  * A map from addresses in which a new range replaces what it overlaps, as mappings and JIT code
  * do. It is a treap, so that 50,000 mappings in any order cost no more than sorting them. */
 
@@ -2597,7 +2681,7 @@ static bool ranges_put(struct range **tree, uint64_t start, uint64_t size, uint6
 	return replaces;
 }
 
-/* ==== 15. Time order ====================================================
+/* ==== 19. Time order ====================================================
  * Merges sequences of records, each in order already. */
 
 struct head {
@@ -2640,7 +2724,19 @@ PMU__INLINE void heap_advance(heap *heads, bool more, uint64_t time)
 
 /* ######## BINARIES #################################################### */
 
-/* ==== 16. Demangling ====================================================
+/* Reads executable files that are already in memory, and knows nothing of processes or recordings.
+ * An address becomes a function through binary_function. A snapshot of registers and stack becomes
+ * return addresses through unwind, which asks its caller's struct address_space for the code at
+ * each address.
+ *
+ * Door: demangle elf_region elf elf_section_named elf_has elf_has_code elf_open elf_section
+ * elf_address elf_note_build_id elf_build_id elf_spans binary function symbol elf_span_add
+ * elf_spans_sort elf_span_around symbol_table_open symbol_at symbol_around unwind_cpu
+ * architecture unwind_cpu_of unwind_slot architecture_of architecture_has_pointers cfi_fixed
+ * binary_function binary_free code address_space unwind_cache stack_end stack snapshot
+ * snapshot_set snapshot_of_sample unwind */
+
+/* ==== 20. Demangling ====================================================
  * What the demanglers of C++ and Rust share. They show a name as `c++filt -p` does, or refuse it.
  *
  * Names come from files that anyone may have written, so each is limited to 256 levels of nesting,
@@ -2805,7 +2901,7 @@ static void demangle_print_number(uint64_t value)
 	demangle_write(first, (size_t)(end - first));
 }
 
-/* ==== 17. The graph of a C++ name =======================================
+/* ==== 21. The graph of a C++ name =======================================
  * Its nodes, and how they are printed. A type is written around what it declares, as in
  * `int (*name)[3]`, so it is printed in two halves.
  *
@@ -3158,7 +3254,7 @@ static void cxx_print(const struct cxx_node *node)
 	}
 }
 
-/* ==== 18. Reading C++ names =============================================
+/* ==== 22. Reading C++ names =============================================
  * The mangling of the Itanium C++ ABI, read into a graph. */
 
 /* Rules are rows of a code, its operands (see cxx_operand) and a pattern. */
@@ -3536,6 +3632,16 @@ static struct cxx_node *cxx_encoding(void)
 	return encoding;
 }
 
+static enum cxx_kind cxx_modifier_kind(char code)
+{
+	static const char codes[] = "ROPMA";
+	static const uint8_t kinds[] = { CXX_REFERENCE, CXX_RVALUE_REFERENCE,
+		                         CXX_POINTER,   CXX_MEMBER_POINTER,
+		                         CXX_ARRAY,     CXX_SUFFIX };
+
+	return kinds[strchrnul(codes, code) - codes];
+}
+
 /* A pointer, an array or the like; or NULL. */
 static struct cxx_node *cxx_modified_type(void)
 {
@@ -3543,12 +3649,7 @@ static struct cxx_node *cxx_modified_type(void)
 	struct cxx_node *type = cxx_rule(cxx_modifier_rules);
 
 	if (type)
-		type->kind = *code == 'R'   ? CXX_REFERENCE
-		             : *code == 'O' ? CXX_RVALUE_REFERENCE
-		             : *code == 'P' ? CXX_POINTER
-		             : *code == 'M' ? CXX_MEMBER_POINTER
-		             : *code == 'A' ? CXX_ARRAY
-		                            : CXX_SUFFIX;
+		type->kind = cxx_modifier_kind(*code);
 	return type;
 }
 
@@ -3788,7 +3889,7 @@ static void cxx_symbol(bool old_scopes)
 	cxx_print(name->kind == CXX_METHOD && !name->number ? name->child[0] : name);
 }
 
-/* ==== 19. Rust names ====================================================
+/* ==== 23. Rust names ====================================================
  * Both manglings are printed as they are read. The legacy one is a nested C++ name that ends in a
  * hash, with escapes for punctuation; v0 is that of Rust's RFC 2603. */
 
@@ -3852,7 +3953,7 @@ static void rust_legacy_part(const char *end)
 /* What follows _ZN. */
 static void rust_legacy_symbol(void)
 {
-	for (const char *separator = ""; !demangler.failed; separator = "::") {
+	for (const char *between = ""; !demangler.failed; between = "::") {
 		unsigned length = demangle_decimal();
 		const char *text = demangle_take(length), *end = demangler.at;
 
@@ -3865,7 +3966,7 @@ static void rust_legacy_symbol(void)
 			return;
 		}
 		demangler.at = text;
-		demangle_print(separator);
+		demangle_print(between);
 		rust_legacy_part(end);
 	}
 }
@@ -4051,8 +4152,8 @@ static void rust_function_type(void)
 /* The traits of a dyn type, each with its associated types. */
 static void rust_traits(void)
 {
-	for (const char *separator = ""; demangle_more(); separator = " + ") {
-		demangle_print(separator);
+	for (const char *between = ""; demangle_more(); between = " + ") {
+		demangle_print(between);
 		bool is_open = rust_item(RUST_IN_TRAIT);
 		for (; demangle_eat('p'); is_open = true) {
 			rust_identifier(is_open ? ", " : "<");
@@ -4178,7 +4279,7 @@ static bool demangle(const char *name, char *out, size_t size)
 	return false;
 }
 
-/* ==== 20. ELF ===========================================================
+/* ==== 24. ELF ===========================================================
  * Segments, sections and notes of a file in memory, of either word size and byte order. */
 
 enum {
@@ -4200,7 +4301,7 @@ enum { ELF_RELA = 4, ELF_NOBITS = 8 };
 enum { ELF_SEGMENT_RUNS = 1, ELF_SECTION_RUNS = 4, ELF_COMPRESSED = 0x800 };
 
 /* A segment or a section. */
-struct elf_part {
+struct elf_region {
 	struct pmu__cursor bytes;
 	uint64_t address, offset, size;
 	uint64_t room, alignment; /* of a segment, in memory */
@@ -4209,7 +4310,7 @@ struct elf_part {
 
 struct elf {
 	struct pmu__cursor file, segments, sections, names;
-	struct elf_part code; /* the last executable segment, which is most often asked for */
+	struct elf_region code; /* the last executable segment, which is most often asked for */
 	uint64_t entry;
 	uint16_t machine;
 	bool wide;
@@ -4257,7 +4358,7 @@ static int32_t elf_signed(uint32_t value, unsigned bits)
 	return (int32_t)(value << (32 - bits)) >> (32 - bits);
 }
 
-static bool elf_segment_at(const struct elf *elf, size_t index, struct elf_part *segment)
+static bool elf_segment_at(const struct elf *elf, size_t index, struct elf_region *segment)
 {
 	size_t word = elf->word, size = 8 + 6 * word;
 	struct pmu__cursor header;
@@ -4274,7 +4375,7 @@ static bool elf_segment_at(const struct elf *elf, size_t index, struct elf_part 
 	return !header.failed;
 }
 
-static bool elf_section_at(const struct elf *elf, size_t index, struct elf_part *section)
+static bool elf_section_at(const struct elf *elf, size_t index, struct elf_region *section)
 {
 	uint64_t size = 16 + 6 * elf->word;
 	struct pmu__cursor header;
@@ -4293,7 +4394,7 @@ static bool elf_section_at(const struct elf *elf, size_t index, struct elf_part 
 }
 
 /* Leaves an empty section if there is none. */
-static bool elf_section_named(const struct elf *elf, const char *name, struct elf_part *section)
+static bool elf_section_named(const struct elf *elf, const char *name, struct elf_region *section)
 {
 	size_t size = strlen(name) + 1;
 	struct pmu__cursor own;
@@ -4308,13 +4409,13 @@ static bool elf_section_named(const struct elf *elf, const char *name, struct el
 
 static bool elf_has(const struct elf *elf, const char *name)
 {
-	return elf_section_named(elf, name, &(struct elf_part){ 0 });
+	return elf_section_named(elf, name, &(struct elf_region){ 0 });
 }
 
 /* False for a separate debug file. */
 static bool elf_has_code(const struct elf *elf)
 {
-	struct elf_part text;
+	struct elf_region text;
 
 	return !elf_section_named(elf, ".text", &text) || text.type != ELF_NOBITS;
 }
@@ -4323,7 +4424,7 @@ static bool elf_open(struct elf *elf, const void *data, size_t size)
 {
 	enum { MOST_SEGMENTS = 256 }; /* they are searched for each new address */
 	const uint8_t *identity = data;
-	struct elf_part part;
+	struct elf_region part;
 
 	memset(elf, 0, sizeof *elf);
 	if (size < 52 || memcmp(data, "\177ELF", 4) || identity[4] - 1U > 1 || identity[5] - 1U > 1)
@@ -4348,15 +4449,16 @@ static bool elf_open(struct elf *elf, const void *data, size_t size)
 	for (size_t i = 0; elf_segment_at(elf, i, &part); i++) {
 		if (part.type != ELF_LOAD)
 			continue;
-		/* A debug file has lost its code, and the code's offset; but linkers leave no gap. */
+		/* A debug file has lost its code, and the code's offset; but linkers leave no
+		 * gap. */
 		end += (part.address - end) & (part.alignment - 1);
 		if (part.flags & ELF_SEGMENT_RUNS && part.size < part.room && !elf_has_code(elf))
-			part = (struct elf_part){ .address = part.address,
-				                  .offset = end,
-				                  .size = part.room,
-				                  .room = part.room,
-				                  .type = ELF_LOAD,
-				                  .flags = ELF_SEGMENT_RUNS };
+			part = (struct elf_region){ .address = part.address,
+				                    .offset = end,
+				                    .size = part.room,
+				                    .room = part.room,
+				                    .type = ELF_LOAD,
+				                    .flags = ELF_SEGMENT_RUNS };
 		if (part.flags & ELF_SEGMENT_RUNS)
 			elf->code = part;
 		end += part.room;
@@ -4366,14 +4468,14 @@ static bool elf_open(struct elf *elf, const void *data, size_t size)
 
 static struct pmu__cursor elf_section(const struct elf *elf, const char *name)
 {
-	struct elf_part section;
+	struct elf_region section;
 
 	elf_section_named(elf, name, &section);
 	return section.bytes;
 }
 
 /* Leaves an empty segment if there is none. */
-static bool elf_segment_of_type(const struct elf *elf, uint32_t type, struct elf_part *segment)
+static bool elf_segment_of_type(const struct elf *elf, uint32_t type, struct elf_region *segment)
 {
 	for (size_t i = 0; elf_segment_at(elf, i, segment); i++)
 		if (segment->type == type)
@@ -4382,7 +4484,7 @@ static bool elf_segment_of_type(const struct elf *elf, uint32_t type, struct elf
 }
 
 /* The loaded segment that holds an address, or an empty one. */
-static void elf_segment_around(const struct elf *elf, uint64_t address, struct elf_part *segment)
+static void elf_segment_around(const struct elf *elf, uint64_t address, struct elf_region *segment)
 {
 	for (size_t i = 0; elf_segment_at(elf, i, segment); i++)
 		if (segment->type == ELF_LOAD && address - segment->address < segment->size)
@@ -4392,7 +4494,7 @@ static void elf_segment_around(const struct elf *elf, uint64_t address, struct e
 /* What is loaded from an address to the end of its segment. */
 static void elf_loaded(const struct elf *elf, uint64_t address, struct pmu__cursor *bytes)
 {
-	struct elf_part segment;
+	struct elf_region segment;
 
 	elf_segment_around(elf, address, &segment);
 	pmu__take(&segment.bytes, address - segment.address);
@@ -4402,8 +4504,8 @@ static void elf_loaded(const struct elf *elf, uint64_t address, struct pmu__curs
 /* lld puts several segments in one page of the file, so only the exact offset tells them apart. */
 static bool elf_address(const struct elf *elf, uint64_t offset, uint64_t *address)
 {
-	const struct elf_part *segment = &elf->code;
-	struct elf_part other;
+	const struct elf_region *segment = &elf->code;
+	struct elf_region other;
 
 	for (size_t i = 0; segment->type != ELF_LOAD || !(segment->flags & ELF_SEGMENT_RUNS) ||
 	                   offset - segment->offset >= segment->size;
@@ -4432,7 +4534,7 @@ static struct pmu__cursor elf_note_build_id(struct pmu__cursor notes)
 
 static struct pmu__cursor elf_build_id(const struct elf *elf)
 {
-	struct elf_part part;
+	struct elf_region part;
 
 	elf_section_named(elf, ".note.gnu.build-id", &part);
 	for (size_t i = 0;; i++) {
@@ -4445,7 +4547,7 @@ static struct pmu__cursor elf_build_id(const struct elf *elf)
 	}
 }
 
-/* ==== 21. Symbols =======================================================
+/* ==== 25. Symbols =======================================================
  * One name and one size for each function, from a binary's symbol tables. */
 
 /* Addresses, and the number or offset of what describes them. */
@@ -4471,8 +4573,8 @@ struct go_table {
 
 /* .eh_frame or .debug_frame. */
 struct cfi_table {
-	struct elf_part section, search; /* the second is .eh_frame_hdr's sorted array */
-	elf_spans index;                 /* stands in for that array */
+	struct elf_region section, search; /* the second is .eh_frame_hdr's sorted array */
+	elf_spans index;                   /* stands in for that array */
 	unsigned word;
 	bool debug;
 };
@@ -4484,7 +4586,7 @@ struct binary {
 	struct symbol_table named, dynamic;
 	struct go_table go;
 	elf_spans symbols, starts, slots; /* slots of the GOT */
-	struct elf_part stubs[4];
+	struct elf_region stubs[4];
 	uint64_t got;
 	struct cfi_table cfi[2];
 	uint32_t serial; /* stands for it in the cache of unwind rules */
@@ -4513,8 +4615,8 @@ static void elf_span_add(elf_spans *spans, uint64_t start, uint64_t size, size_t
 	*PUSH(*spans) = (struct elf_span){ start, (uint32_t)MIN(size, UINT32_MAX), (uint32_t)item };
 }
 
-/* A stable radix sort. One that compares would hold up the recorder for most of a second on the symbols
- * of a browser. */
+/* A stable radix sort. One that compares would hold up the recorder for most of a second on the
+ * symbols of a browser. */
 static void elf_spans_sort(elf_spans *spans)
 {
 	struct elf_span *spare = reallocate(NULL, spans->count, sizeof *spare);
@@ -4551,7 +4653,8 @@ static const struct elf_span *elf_span_around(const elf_spans *spans, uint64_t a
 	return NULL;
 }
 
-/* The number of dynamic symbols, by DT_GNU_HASH: the last bucket's chain ends with the last of them. */
+/* The number of dynamic symbols, by DT_GNU_HASH: the last bucket's chain ends with the last of
+ * them. */
 static uint64_t gnu_hash_count(const struct elf *elf, struct pmu__cursor hash)
 {
 	uint64_t buckets = pmu__u32(&hash), first = pmu__u32(&hash), bloom_words = pmu__u32(&hash),
@@ -4569,7 +4672,8 @@ static uint64_t gnu_hash_count(const struct elf *elf, struct pmu__cursor hash)
 	return last + 1;
 }
 
-/* In a file without section headers, as OpenWrt strips them, only PT_DYNAMIC tells where the symbols are. */
+/* In a file without section headers, as OpenWrt strips them, only PT_DYNAMIC tells where the
+ * symbols are. */
 static void symbol_table_from_segment(struct symbol_table *table, const struct elf *elf)
 {
 	enum {
@@ -4580,7 +4684,7 @@ static void symbol_table_from_segment(struct symbol_table *table, const struct e
 		ELF_DT_GNU_HASH = 0x6ffffef5
 	};
 	uint64_t values[ELF_DT_STRSZ + 1] = { 0 }, gnu_hash = 0;
-	struct elf_part dynamic;
+	struct elf_region dynamic;
 	struct pmu__cursor hash;
 
 	elf_segment_of_type(elf, ELF_DYNAMIC, &dynamic);
@@ -4603,7 +4707,7 @@ static void symbol_table_from_segment(struct symbol_table *table, const struct e
 
 static bool symbol_table_open(struct symbol_table *table, const struct elf *elf, bool full)
 {
-	struct elf_part section;
+	struct elf_region section;
 
 	table->elf = elf;
 	table->full = full;
@@ -4637,8 +4741,8 @@ static bool symbol_at(const struct symbol_table *table, size_t index, struct sym
 	return !entry.failed;
 }
 
-/* Of the names for one address, the highest is shown. One that programs link to today comes first, with
- * or without a debug file; the rest of the order is perf's. */
+/* Of the names for one address, the highest is shown. One that programs link to today comes first,
+ * with or without a debug file; the rest of the order is perf's. */
 static uint32_t symbol_rank(const struct symbol_table *table, size_t index)
 {
 	enum { VERSION_HIDDEN = 0x8000 };
@@ -4675,7 +4779,7 @@ static void symbols_settle(struct binary *binary)
 
 	for (size_t i = 0; i < count;) {
 		struct elf_span best = spans[i];
-		struct elf_part section;
+		struct elf_region section;
 		struct symbol symbol;
 
 		while (++i < count && spans[i].start == best.start)
@@ -4701,7 +4805,7 @@ static void symbols_settle(struct binary *binary)
 static void symbols_read(struct binary *binary)
 {
 	struct symbol_table *table = &binary->named;
-	struct elf_part section = { .flags = 0 };
+	struct elf_region section = { .flags = 0 };
 	unsigned last_section = 0;
 	struct symbol symbol;
 
@@ -4711,7 +4815,8 @@ static void symbols_read(struct binary *binary)
 		*table = binary->dynamic;
 	for (size_t i = 0; symbol_at(table, i, &symbol); i++) {
 		bool function = symbol.type == SYMBOL_FUNCTION || symbol.type == SYMBOL_INDIRECT;
-		/* $a, $t, $x and $d mark kinds of code and data, and .L the assembler's own labels. */
+		/* $a, $t, $x and $d mark kinds of code and data, and .L the assembler's own
+		 * labels. */
 		bool label =
 		        symbol.type == SYMBOL_LABEL && *symbol.name != '$' && *symbol.name != '.';
 
@@ -4734,14 +4839,14 @@ static void symbols_read(struct binary *binary)
 	symbols_settle(binary);
 }
 
-/* ==== 22. Stubs =========================================================
+/* ==== 26. Stubs =========================================================
  * Names the stubs of the PLT, which no symbol table lists, after the functions they lead to. */
 
 /* The item of a slot is a dynamic symbol. In a slot of size 2, it is an ifunc's own symbol. */
 static void symbol_slots_read(struct binary *binary, const char *name, bool plt)
 {
 	const struct elf *elf = &binary->elf;
-	struct elf_part section;
+	struct elf_region section;
 
 	elf_section_named(elf, name, &section);
 	while (pmu__left(&section.bytes)) {
@@ -4768,7 +4873,7 @@ static void symbol_stubs_read(struct binary *binary)
 {
 	static const char stubs[][9] = { ".plt", ".plt.sec", ".plt.got", ".iplt" };
 	static const char relocations[][10] = { ".rela.plt", ".rel.plt", ".rela.dyn", ".rel.dyn" };
-	struct elf_part got;
+	struct elf_region got;
 
 	for (size_t i = 0; i < COUNT(stubs); i++) {
 		elf_section_named(&binary->elf, stubs[i], &binary->stubs[i]);
@@ -4887,7 +4992,7 @@ static bool symbol_around(struct binary *binary, uint64_t address, struct functi
 	return true;
 }
 
-/* ==== 23. Unwind rules ==================================================
+/* ==== 27. Unwind rules ==================================================
  * A rule says where the caller's registers are, in terms of the callee's. Call frame information,
  * ARM's index and the reading of code all give the same kind of rule. */
 
@@ -4904,13 +5009,13 @@ enum unwind_how {
 	UNWIND_CONSTANT, /* the offset itself; only while code is being read */
 };
 
-struct unwind_place {
+struct unwind_source {
 	int32_t offset;
 	uint16_t how, base;
 };
 
 struct unwind_rule {
-	struct unwind_place places[UNWIND_REGISTERS];
+	struct unwind_source sources[UNWIND_REGISTERS];
 };
 
 /* Where the kernel keeps the registers, in words: each by its DWARF number, and then the pc. */
@@ -4968,7 +5073,8 @@ static const struct unwind_cpu unwind_arm = {
 	.tool_prefixes = "arm-linux-gnueabihf-:arm-linux-gnueabi-",
 };
 #if READS_RISCV
-/* The kernel keeps the pc in the place of x0, and takes a stale link register for the first caller. */
+/* The kernel keeps the pc in the place of x0, and takes a stale link register for the first
+ * caller. */
 static const struct unwind_cpu unwind_riscv = {
 	ELF_RISCV, .word = 8, .count = 32, .sp = 2, .fp = 8, .link = 1, .decoder = DECODER_RISCV,
 	.unit = 2, .has_frame_records = true, .context = 304,
@@ -5049,21 +5155,21 @@ static bool architecture_has_pointers(const struct architecture *architecture)
 	return architecture->narrow->kernel_follows || architecture->registers >> 32;
 }
 
-static struct unwind_place unwind_place(enum unwind_how how, uint64_t base, uint64_t offset)
+static struct unwind_source unwind_source(enum unwind_how how, uint64_t base, uint64_t offset)
 {
-	return (struct unwind_place){ (int32_t)offset,
-		                      (uint16_t)(base < UNWIND_REGISTERS ? how : UNWIND_UNKNOWN),
-		                      (uint16_t)base };
+	return (struct unwind_source){ (int32_t)offset,
+		                       (uint16_t)(base < UNWIND_REGISTERS ? how : UNWIND_UNKNOWN),
+		                       (uint16_t)base };
 }
 
 /* What a register holds under a rule, plus a constant. */
-static struct unwind_place unwind_sum(const struct unwind_rule *rule, unsigned from,
-                                      uint32_t offset)
+static struct unwind_source unwind_sum(const struct unwind_rule *rule, unsigned from,
+                                       uint32_t offset)
 {
-	struct unwind_place place = rule->places[from];
+	struct unwind_source place = rule->sources[from];
 
 	if (place.how == UNWIND_SAME)
-		return unwind_place(UNWIND_SUM, from, offset);
+		return unwind_source(UNWIND_SUM, from, offset);
 	if (place.how != UNWIND_SUM && offset)
 		place.how = UNWIND_UNKNOWN;
 	place.offset = (int32_t)((uint32_t)place.offset + offset);
@@ -5072,16 +5178,16 @@ static struct unwind_place unwind_sum(const struct unwind_rule *rule, unsigned f
 
 static void unwind_move(struct unwind_rule *rule, unsigned to, unsigned from, uint32_t offset)
 {
-	rule->places[to] = unwind_sum(rule, from, offset);
+	rule->sources[to] = unwind_sum(rule, from, offset);
 }
 
 static void unwind_load(struct unwind_rule *rule, unsigned to, unsigned from, uint32_t offset)
 {
 	unwind_move(rule, to, from, offset);
-	rule->places[to].how = rule->places[to].how == UNWIND_SUM ? UNWIND_LOAD : UNWIND_UNKNOWN;
+	rule->sources[to].how = rule->sources[to].how == UNWIND_SUM ? UNWIND_LOAD : UNWIND_UNKNOWN;
 }
 
-/* ==== 24. Call frame information ========================================
+/* ==== 28. Call frame information ========================================
  * Finds the entry of .eh_frame or .debug_frame for an address, and runs it to get a rule. */
 
 enum { CFI_RELATIVE = 0x10, CFI_SEARCHABLE = 0x3b };
@@ -5144,10 +5250,13 @@ static uint64_t cfi_body(const struct cfi_table *table, uint64_t offset, struct 
 	offset += wide ? 12 : 4;
 	elf_slice(body, &table->section.bytes, offset, size);
 	uint64_t id = cfi_fixed(body, wide && table->debug ? 8 : 4, table->debug);
-	return table->debug ? id : id ? offset - id : UINT64_MAX;
+	if (table->debug)
+		return id;
+	return id ? offset - id : UINT64_MAX;
 }
 
-/* False if there is no FDE at the offset. Either way, `program` ends where the next entry starts. */
+/* False if there is no FDE at the offset. Either way, `program` ends where the next entry
+ * starts. */
 static bool cfi_entry_at(const struct cfi_table *table, uint64_t offset, struct cfi_entry *entry)
 {
 	struct pmu__cursor *common = &entry->initial, *own = &entry->program, letters, data;
@@ -5186,7 +5295,8 @@ static bool cfi_entry_at(const struct cfi_table *table, uint64_t offset, struct 
 	return !common->failed && !own->failed && entry->start;
 }
 
-/* Takes .eh_frame_hdr, which needs no section headers, if it is of the one kind that linkers write. */
+/* Takes .eh_frame_hdr, which needs no section headers, if it is of the one kind that linkers
+ * write. */
 static bool cfi_use_header(struct cfi_table *table, const struct elf *elf)
 {
 	struct pmu__cursor header;
@@ -5229,7 +5339,7 @@ static void cfi_table_read(struct cfi_table *table, const struct binary *binary,
 
 /* Searches pairs of words, of which the first is an address: relative to the array's header, or in
  * ARM's index to itself. Returns the offset of the last pair at or below the address. */
-static uint64_t cfi_search(const struct elf_part *pairs, uint64_t address, bool arm)
+static uint64_t cfi_search(const struct elf_region *pairs, uint64_t address, bool arm)
 {
 	size_t low = 0;
 
@@ -5293,7 +5403,7 @@ static bool cfi_run(const struct cfi_entry *entry, struct pmu__cursor *program, 
                     const struct unwind_rule *initial, struct unwind_rule *rule)
 {
 	enum { MOST_STEPS = 1 << 16 };
-	struct unwind_place *cfa = &rule->places[UNWIND_CFA], ignored;
+	struct unwind_source *cfa = &rule->sources[UNWIND_CFA], ignored;
 	struct unwind_rule remembered[8];
 	uint64_t at = entry->start;
 	size_t depth = 0;
@@ -5307,7 +5417,8 @@ static bool cfi_run(const struct cfi_entry *entry, struct pmu__cursor *program, 
 		                                    : 0;
 		uint64_t here = (uint64_t)(program->at - entry->table->section.bytes.at);
 		uint64_t number = bit & CFI_NUMBERED ? cfi_leb(program, bit & CFI_SIGNED) : 0;
-		struct unwind_place *place = column < UNWIND_CFA ? &rule->places[column] : &ignored;
+		struct unwind_source *place =
+		        column < UNWIND_CFA ? &rule->sources[column] : &ignored;
 
 		number *= bit & CFI_SCALED ? entry->data_unit : 1;
 		pmu__take(program, bit & CFI_BLOCK ? number : 0);
@@ -5323,21 +5434,21 @@ static bool cfi_run(const struct cfi_entry *entry, struct pmu__cursor *program, 
 			break;
 		case CFI_OFFSET:
 		case CFI_OFFSET_SIGNED:
-			*place = unwind_place(UNWIND_LOAD, UNWIND_CFA, number);
+			*place = unwind_source(UNWIND_LOAD, UNWIND_CFA, number);
 			break;
 		case CFI_VALUE:
 		case CFI_VALUE_SIGNED:
-			*place = unwind_place(UNWIND_SUM, UNWIND_CFA, number);
+			*place = unwind_source(UNWIND_SUM, UNWIND_CFA, number);
 			break;
 		case CFI_RESTORE:
-			*place = initial->places[column % UNWIND_CFA];
+			*place = initial->sources[column % UNWIND_CFA];
 			break;
 		case CFI_UNDEFINED:
 		case CFI_SAME:
 			place->how = operation == CFI_SAME ? UNWIND_SAME : UNWIND_UNKNOWN;
 			break;
 		case CFI_REGISTER:
-			*place = unwind_place(UNWIND_SUM, number, 0);
+			*place = unwind_source(UNWIND_SUM, number, 0);
 			break;
 		case CFI_REMEMBER:
 			if (depth == COUNT(remembered))
@@ -5352,21 +5463,21 @@ static bool cfi_run(const struct cfi_entry *entry, struct pmu__cursor *program, 
 		case CFI_CFA:
 		case CFI_CFA_SIGNED:
 		case CFI_CFA_REGISTER:
-			*cfa = unwind_place(UNWIND_SUM, column,
-			                    bit & CFI_NUMBERED ? number : (uint64_t)cfa->offset);
+			*cfa = unwind_source(UNWIND_SUM, column,
+			                     bit & CFI_NUMBERED ? number : (uint64_t)cfa->offset);
 			break;
 		case CFI_CFA_OFFSET:
 		case CFI_CFA_OFFSET_SIGNED:
 			cfa->offset = (int32_t)number;
 			break;
 		case CFI_CFA_EXPRESSION:
-			*cfa = unwind_place(UNWIND_COMPUTE, 0, here);
+			*cfa = unwind_source(UNWIND_COMPUTE, 0, here);
 			break;
 		case CFI_EXPRESSION:
 		case CFI_VALUE_EXPRESSION:
-			*place = unwind_place(operation == CFI_EXPRESSION ? UNWIND_COMPUTE_LOAD
-			                                                  : UNWIND_COMPUTE,
-			                      0, here);
+			*place = unwind_source(operation == CFI_EXPRESSION ? UNWIND_COMPUTE_LOAD
+			                                                   : UNWIND_COMPUTE,
+			                       0, here);
 			break;
 		case CFI_ARGUMENTS_SIZE:
 			cfi_unsigned(program);
@@ -5398,7 +5509,7 @@ static bool cfi_rule(struct cfi_entry *entry, uint64_t address, struct unwind_ru
 	return true;
 }
 
-/* ==== 25. Go's tables ===================================================
+/* ==== 29. Go's tables ===================================================
  * Even a stripped Go program has the name of each function, and the depth of its stack at each
  * instruction. This reads the layouts from Go 1.16 on. */
 
@@ -5445,7 +5556,8 @@ static void go_table_read(struct go_table *table, const struct elf *elf)
 				return;
 }
 
-/* Finds the function around an address. Returns how far it has moved the stack pointer there, or -1. */
+/* Finds the function around an address. Returns how far it has moved the stack pointer there, or
+ * -1. */
 static int32_t go_function(struct binary *binary, uint64_t address, struct function *function)
 {
 	struct go_table *table = &binary->go;
@@ -5479,7 +5591,8 @@ static int32_t go_function(struct binary *binary, uint64_t address, struct funct
 		at, table->text + elf_peek(&table->functions, (low + 1) * 2 * unit, unit) - at,
 		.name = pmu__string(&name)
 	};
-	/* Pairs of a change, with its sign in the lowest bit, and the length of code that it holds for. */
+	/* Pairs of a change, with its sign in the lowest bit, and the length of code that it holds
+	 * for. */
 	for (int steps = 0; at <= address; steps++) {
 		uint32_t change = (uint32_t)cfi_unsigned(&values);
 
@@ -5501,18 +5614,18 @@ static void go_rule(const struct unwind_cpu *cpu, uint32_t depth, struct unwind_
 	else
 		unwind_move(rule, UNWIND_PC, cpu->link, 0);
 	if (depth)
-		rule->places[cpu->fp] =
-		        unwind_place(cpu->machine == ELF_X86_64 ? UNWIND_LOAD : UNWIND_UNKNOWN,
-		                     cpu->sp, depth - 8);
+		rule->sources[cpu->fp] =
+		        unwind_source(cpu->machine == ELF_X86_64 ? UNWIND_LOAD : UNWIND_UNKNOWN,
+		                      cpu->sp, depth - 8);
 }
 
-/* ==== 26. ARM's exception index =========================================
+/* ==== 30. ARM's exception index =========================================
  * .ARM.exidx describes a function only at its calls. The linker merges equal neighbours. */
 
 enum { EXIDX_CANNOT_UNWIND = 1, EXIDX_SP = 13, EXIDX_LR = 14, EXIDX_PC = 15 };
 
 /* The address that a word of the index refers to. */
-static uint32_t exidx_target(const struct elf_part *index, uint64_t offset)
+static uint32_t exidx_target(const struct elf_region *index, uint64_t offset)
 {
 	return (uint32_t)(index->address + offset) +
 	       (uint32_t)elf_signed((uint32_t)elf_peek(&index->bytes, offset, 4), 31);
@@ -5523,7 +5636,7 @@ static uint32_t exidx_target(const struct elf_part *index, uint64_t offset)
 static bool exidx_find(const struct elf *elf, uint64_t address, struct pmu__cursor *words,
                        struct function *function)
 {
-	struct elf_part index;
+	struct elf_region index;
 
 	elf_segment_of_type(elf, ELF_EXIDX, &index);
 	uint64_t pair = cfi_search(&index, address, true);
@@ -5582,7 +5695,7 @@ static bool exidx_run(struct pmu__cursor *program, struct unwind_rule *rule)
 	}
 	unwind_move(rule, UNWIND_CFA, EXIDX_SP, 0);
 	unwind_move(rule, UNWIND_PC, EXIDX_LR, 0);
-	return rule->places[UNWIND_CFA].how == UNWIND_SUM;
+	return rule->sources[UNWIND_CFA].how == UNWIND_SUM;
 }
 
 static bool exidx_rule(const struct elf *elf, uint64_t address, struct unwind_rule *rule)
@@ -5593,7 +5706,8 @@ static bool exidx_rule(const struct elf *elf, uint64_t address, struct unwind_ru
 
 	exidx_find(elf, address, &words, &function);
 	uint64_t word = elf_number(&words, 4);
-	/* After a personality routine, GCC's and LLVM's layout follows: a count, then three bytes. */
+	/* After a personality routine, GCC's and LLVM's layout follows: a count, then three
+	 * bytes. */
 	bool personal = !(word >> 31), brief_form = word >> 24 == 0x80;
 	if (personal)
 		word = elf_number(&words, 4);
@@ -5611,87 +5725,87 @@ static bool exidx_rule(const struct elf *elf, uint64_t address, struct unwind_ru
 	return !words.failed && exidx_run(&program, rule);
 }
 
-/* ==== 27. Instructions ==================================================
+/* ==== 31. Instructions ==================================================
  * What one instruction does to the stack, to the registers that point into it, and to the flow of
  * control. Other effects do not matter: a function restores its caller's registers from the stack,
  * and its stack pointer by a constant or from a frame pointer. */
 
-enum prologue_flow {
-	PROLOGUE_NEXT,
-	PROLOGUE_PADDING,
-	PROLOGUE_CALL,
-	PROLOGUE_JUMP,
-	PROLOGUE_RETURN,   /* or a jump that can only be a tail call */
-	PROLOGUE_INDIRECT, /* a switch or a tail call */
-	PROLOGUE_STOP,
+enum flow {
+	FLOW_NEXT,
+	FLOW_PADDING,
+	FLOW_CALL,
+	FLOW_JUMP,
+	FLOW_RETURN,   /* or a jump that can only be a tail call */
+	FLOW_INDIRECT, /* a switch or a tail call */
+	FLOW_STOP,
 };
 
 /* Beside ARM's own conditions, of which each odd one is the opposite of the even one before it. */
-enum { PROLOGUE_ALWAYS = 14, PROLOGUE_MAYBE };
+enum { CONDITION_ALWAYS = 14, CONDITION_MAYBE };
 
 /* The state after some instructions, in terms of the registers before the first. */
-struct prologue_path {
+struct code_path {
 	uint64_t at;
-	enum prologue_flow flow; /* these three describe the last instruction */
-	uint32_t distance;       /* of a jump or call, from that instruction's start; or 0 */
+	enum flow flow;    /* these three describe the last instruction */
+	uint32_t distance; /* of a jump or call, from that instruction's start; or 0 */
 	unsigned condition;
-	unsigned block;              /* Thumb's IT state */
-	struct unwind_place calling; /* the highest stack pointer at a call */
+	unsigned block;               /* Thumb's IT state */
+	struct unwind_source calling; /* the highest stack pointer at a call */
 	struct unwind_rule now;
-	struct prologue_home {
-		struct unwind_place address, value;
+	struct saved_register {
+		struct unwind_source address, value;
 	} homes[UNWIND_CFA]; /* the first store of each register to the stack */
 	unsigned sp;
 };
 
-static void prologue_forget(struct prologue_path *path, unsigned which)
+static void path_forget(struct code_path *path, unsigned which)
 {
-	path->now.places[which].how = UNWIND_UNKNOWN;
+	path->now.sources[which].how = UNWIND_UNKNOWN;
 }
 
-static void prologue_jump(struct prologue_path *path, uint32_t distance, unsigned condition)
+static void path_jumps(struct code_path *path, uint32_t distance, unsigned condition)
 {
-	path->flow = PROLOGUE_JUMP;
+	path->flow = FLOW_JUMP;
 	path->distance = distance;
-	if (condition != PROLOGUE_ALWAYS)
+	if (condition != CONDITION_ALWAYS)
 		path->condition = condition;
 }
 
-static void prologue_calls(struct prologue_path *path, uint32_t distance)
+static void path_calls(struct code_path *path, uint32_t distance)
 {
-	path->flow = PROLOGUE_CALL;
+	path->flow = FLOW_CALL;
 	path->distance = distance;
 }
 
-static void prologue_transfer(struct prologue_path *path, bool load, unsigned which, unsigned base,
-                              uint32_t offset)
+static void path_transfers(struct code_path *path, bool load, unsigned which, unsigned base,
+                           uint32_t offset)
 {
-	struct unwind_place address = unwind_sum(&path->now, base, offset);
-	struct prologue_home *home = &path->homes[which];
+	struct unwind_source address = unwind_sum(&path->now, base, offset);
+	struct saved_register *home = &path->homes[which];
 
 	if (!load) {
 		if (base == path->sp && home->address.how != UNWIND_SUM)
-			*home = (struct prologue_home){ address, path->now.places[which] };
+			*home = (struct saved_register){ address, path->now.sources[which] };
 	} else if (address.how == UNWIND_SUM && !memcmp(&home->address, &address, sizeof address)) {
-		path->now.places[which] = home->value;
+		path->now.sources[which] = home->value;
 	} else {
 		unwind_load(&path->now, which, base, offset);
 	}
 }
 
-/* ==== 28. x86 instructions ==============================================
+/* ==== 32. x86 instructions ==============================================
  * The size of any instruction, and the effect of those that matter. */
 
 /* What follows each one-byte opcode: m a ModRM byte, b w z a constant of 1, 2 or 4 bytes, B Z both,
  * v a constant as wide as the operand, a an address. p is a prefix; x ends a path. */
-static const char prologue_x86_forms[256] = "mmmmbz..mmmmbz..mmmmbz..mmmmbz.."
-                                            "mmmmbzp.mmmmbzp.mmmmbzp.mmmmbzp."
-                                            "................................"
-                                            "xxmmppppzZbB....bbbbbbbbbbbbbbbb"
-                                            "BZBBmmmmmmmmmmmm..........x....."
-                                            "aaaa....bz......bbbbbbbbvvvvvvvv"
-                                            "BBw.mmBZx.xxxbxxmmmmbb..mmmmmmmm"
-                                            "bbbbbbbbzzxb....pxppx.mm......mm";
+static const char x86_forms[256] = "mmmmbz..mmmmbz..mmmmbz..mmmmbz.."
+                                   "mmmmbzp.mmmmbzp.mmmmbzp.mmmmbzp."
+                                   "................................"
+                                   "xxmmppppzZbB....bbbbbbbbbbbbbbbb"
+                                   "BZBBmmmmmmmmmmmm..........x....."
+                                   "aaaa....bz......bbbbbbbbvvvvvvvv"
+                                   "BBw.mmBZx.xxxbxxmmmmbb..mmmmmmmm"
+                                   "bbbbbbbbzzxb....pxppx.mm......mm";
 
 struct decode_x86 {
 	unsigned opcode; /* plus 256 for each map after the first */
@@ -5701,13 +5815,12 @@ struct decode_x86 {
 	bool fixed; /* it has no register at all */
 };
 
-static char prologue_x86_opcode(struct pmu__cursor *code, bool wide, struct decode_x86 *to,
-                                bool *halved)
+static char decode_x86_opcode(struct pmu__cursor *code, bool wide, struct decode_x86 *to,
+                              bool *halved)
 {
 	unsigned byte = (unsigned)elf_number(code, 1), map = 0;
 
-	for (int i = 0; i < 14 && (prologue_x86_forms[byte] == 'p' || (wide && byte >> 4 == 4));
-	     i++) {
+	for (int i = 0; i < 14 && (x86_forms[byte] == 'p' || (wide && byte >> 4 == 4)); i++) {
 		*halved |= byte == 0x66;
 		to->rex = byte >> 4 == 4 ? byte : 0;
 		byte = (unsigned)elf_number(code, 1);
@@ -5722,8 +5835,10 @@ static char prologue_x86_opcode(struct pmu__cursor *code, bool wide, struct deco
 	}
 	byte = map ? (unsigned)elf_number(code, 1) : byte;
 	to->opcode = map << 8 | byte;
+	if (!map)
+		return x86_forms[byte];
 	if (map != 1)
-		return (char)(!map ? prologue_x86_forms[byte] : map == 3 ? 'B' : 'm');
+		return map == 3 ? 'B' : 'm';
 	if (byte >> 4 == 8)
 		return 'z';
 	if (byte >> 2 == 0x70 >> 2 || (byte & ~8U) == 0xa4 || byte == 0xba || byte == 0xc2 ||
@@ -5735,11 +5850,11 @@ static char prologue_x86_opcode(struct pmu__cursor *code, bool wide, struct deco
 	return byte == 0x0b ? 'x' : 'm';
 }
 
-static bool prologue_x86_parse(struct pmu__cursor *code, bool wide, struct decode_x86 *to)
+static bool decode_x86_parse(struct pmu__cursor *code, bool wide, struct decode_x86 *to)
 {
 	static const uint8_t dwarf[] = { 0, 2, 1, 3, 7, 6, 4, 5 };
 	bool halved = false;
-	char form = prologue_x86_opcode(code, wide, to, &halved);
+	char form = decode_x86_opcode(code, wide, to, &halved);
 	unsigned base = to->opcode & 7, size = 0;
 
 	if (form == 'm' || form == 'B' || form == 'Z') {
@@ -5775,7 +5890,7 @@ static bool prologue_x86_parse(struct pmu__cursor *code, bool wide, struct decod
 }
 
 /* The instructions that move whole registers, and the others that can write the stack pointer. */
-static void prologue_x86_data(struct prologue_path *path, const struct decode_x86 *it, unsigned sp)
+static void decode_x86_data(struct code_path *path, const struct decode_x86 *it, unsigned sp)
 {
 	unsigned opcode = it->opcode;
 	bool direct = it->mode == 3;
@@ -5785,40 +5900,40 @@ static void prologue_x86_data(struct prologue_path *path, const struct decode_x8
 			unwind_move(&path->now, it->base, it->base,
 			            it->digit ? -it->constant : it->constant);
 		else
-			prologue_forget(path, it->base);
+			path_forget(path, it->base);
 	} else if (direct && (opcode | 2) == 0x8b) {
 		unwind_move(&path->now, opcode & 2 ? it->reg : it->base,
 		            opcode & 2 ? it->base : it->reg, 0);
 	} else if (it->plain && (opcode | 2) == 0x8b) {
-		prologue_transfer(path, opcode & 2, it->reg, it->base, it->displacement);
+		path_transfers(path, opcode & 2, it->reg, it->base, it->displacement);
 	} else if (it->plain && opcode == 0x8d) {
 		unwind_move(&path->now, it->reg, it->base, it->displacement);
 	} else if (opcode == 0x8b || opcode == 0x8d || (opcode < 0x38 && opcode % 8 == 3)) {
-		prologue_forget(path, it->reg);
+		path_forget(path, it->reg);
 	} else if (direct && opcode < 0x38 && opcode % 8 == 1 && it->base == sp) {
-		prologue_forget(path, sp);
+		path_forget(path, sp);
 	}
 }
 
-static void decode_x86(struct prologue_path *path, struct pmu__cursor *code,
+static void decode_x86(struct code_path *path, struct pmu__cursor *code,
                        const struct unwind_cpu *cpu)
 {
 	struct decode_x86 it = { 0 };
 	const uint8_t *start = code->at;
 	uint32_t word = cpu->word, sp = cpu->sp, change = 0;
-	bool valid = prologue_x86_parse(code, word == 8, &it);
+	bool valid = decode_x86_parse(code, word == 8, &it);
 	unsigned opcode = it.opcode, group = opcode == 0xff ? it.digit : 0;
 	uint32_t distance = (uint32_t)(code->at - start) + it.constant;
 
 	if (!valid) {
-		path->flow = PROLOGUE_STOP;
+		path->flow = FLOW_STOP;
 	} else if (opcode >> 3 == 0x50 >> 3) {
 		change = -word;
-		prologue_transfer(path, false, it.base, sp, change);
+		path_transfers(path, false, it.base, sp, change);
 	} else if (opcode >> 3 == 0x58 >> 3 || opcode == 0xc9) { /* pop, leave */
 		if (opcode == 0xc9)
 			unwind_move(&path->now, sp, it.base = cpu->fp, 0);
-		prologue_transfer(path, true, it.base, sp, 0);
+		path_transfers(path, true, it.base, sp, 0);
 		change = word;
 	} else if ((opcode | 2) == 0x6a || opcode == 0x9c || group == 6 ||
 	           (opcode == 0xe8 && !it.constant)) {
@@ -5827,27 +5942,27 @@ static void decode_x86(struct prologue_path *path, struct pmu__cursor *code,
 	} else if (opcode == 0x8f || opcode == 0x9d) {
 		change = word;
 	} else if (opcode == 0xe8 || group == 2) {
-		prologue_calls(path, group ? 0 : distance);
+		path_calls(path, group ? 0 : distance);
 	} else if ((opcode | 2) == 0xeb) {
-		prologue_jump(path, distance, PROLOGUE_ALWAYS);
+		path_jumps(path, distance, CONDITION_ALWAYS);
 	} else if (opcode >> 4 == 7 || opcode >> 4 == 0x18 || opcode >> 2 == 0xe0 >> 2) {
-		prologue_jump(path, distance, PROLOGUE_MAYBE);
+		path_jumps(path, distance, CONDITION_MAYBE);
 	} else if (opcode >> 1 == 0xc2 >> 1 || (group == 4 && it.fixed)) {
-		path->flow = PROLOGUE_RETURN;
+		path->flow = FLOW_RETURN;
 	} else if (group == 4) {
-		path->flow = PROLOGUE_INDIRECT;
+		path->flow = FLOW_INDIRECT;
 	} else if (opcode == 0x90 || opcode >> 1 == 0x11e >> 1) { /* nop, endbr */
-		path->flow = PROLOGUE_PADDING;
+		path->flow = FLOW_PADDING;
 	} else if (word == 4 || it.rex & 8) {
-		prologue_x86_data(path, &it, sp);
+		decode_x86_data(path, &it, sp);
 	}
 	unwind_move(&path->now, sp, sp, change);
 }
 
-/* ==== 29. ARM instructions ==============================================
+/* ==== 33. ARM instructions ==============================================
  * The same for arm64, ARM and Thumb. */
 
-static void decode_arm64(struct prologue_path *path, uint32_t code)
+static void decode_arm64(struct code_path *path, uint32_t code)
 {
 	enum { SP = 31 }; /* or, as data, the zero register */
 	unsigned to = code & 31, base = code >> 5 & 31, second = code >> 10 & 31;
@@ -5858,8 +5973,8 @@ static void decode_arm64(struct prologue_path *path, uint32_t code)
 		offset = (uint32_t)elf_signed(code >> 15, 7) << (2 + (code >> (vector ? 30 : 31)));
 		uint32_t first = (code >> 23 & 3) == 1 ? 0 : offset;
 		if (code >> 25 == 0x54 && to != SP && second != SP && to != base) {
-			prologue_transfer(path, load, to, base, first);
-			prologue_transfer(path, load, second, base, first + 8);
+			path_transfers(path, load, to, base, first);
+			path_transfers(path, load, second, base, first + 8);
 		}
 		if (code >> 23 & 1)
 			unwind_move(&path->now, base, base, offset);
@@ -5867,203 +5982,193 @@ static void decode_arm64(struct prologue_path *path, uint32_t code)
 	           0x38000400) { /* ldr, str, which write their address back */
 		offset = (uint32_t)elf_signed(code >> 12, 9);
 		if (code >> 23 == 0x1f0 && to != SP)
-			prologue_transfer(path, load, to, base, code >> 11 & 1 ? offset : 0);
+			path_transfers(path, load, to, base, code >> 11 & 1 ? offset : 0);
 		unwind_move(&path->now, base, base, offset);
 	} else if (code >> 23 == 0x1f2 && to != SP) { /* ldr, str */
-		prologue_transfer(path, load, to, base, offset * 8);
+		path_transfers(path, load, to, base, offset * 8);
 	} else if ((code & 0xbf800000) == 0x91000000) { /* add, sub */
 		offset <<= code >> 22 & 1 ? 12 : 0;
 		unwind_move(&path->now, to, base, code >> 30 & 1 ? -offset : offset);
 	} else if (code >> 21 == 0x694 && to != SP) { /* mov, as for the size of a large frame */
-		path->now.places[to] = unwind_place(UNWIND_CONSTANT, 0, code >> 5 & 0xffff);
+		path->now.sources[to] = unwind_source(UNWIND_CONSTANT, 0, code >> 5 & 0xffff);
 	} else if ((code & 0xbfe0001f) == 0x8b20001f) { /* add or sub of a register, to sp */
-		struct unwind_place size = path->now.places[code >> 16 & 31];
+		struct unwind_source size = path->now.sources[code >> 16 & 31];
 
 		offset = (uint32_t)size.offset;
 		unwind_move(&path->now, SP, base, code >> 30 & 1 ? -offset : offset);
 		if (size.how != UNWIND_CONSTANT || second % 8)
-			prologue_forget(path, SP);
+			path_forget(path, SP);
 	} else if (code >> 23 == 0x124 || (code & 0xffa0f800) == 0x04205000 ||
 	           (to != SP && to != 29 &&
 	            (code >> 26 & 7) == 4)) { /* and, addvl, other constants */
-		prologue_forget(path, to);
+		path_forget(path, to);
 	} else if (code >> 26 == 0x25 || (code & 0xfefff000) == 0xd63f0000) { /* bl, blr */
-		prologue_calls(path, code >> 30 & 1 ? 0 : (uint32_t)elf_signed(code, 26) * 4);
+		path_calls(path, code >> 30 & 1 ? 0 : (uint32_t)elf_signed(code, 26) * 4);
 	} else if (code >> 26 == 5) {
-		prologue_jump(path, (uint32_t)elf_signed(code, 26) * 4, PROLOGUE_ALWAYS);
+		path_jumps(path, (uint32_t)elf_signed(code, 26) * 4, CONDITION_ALWAYS);
 	} else if (code >> 24 == 0x54 || (code >> 26 & 31) == 13) { /* b.cond, cbz, tbz */
-		prologue_jump(path, (uint32_t)elf_signed(code >> 5, code >> 25 & 1 ? 14 : 19) * 4,
-		              PROLOGUE_MAYBE);
+		path_jumps(path, (uint32_t)elf_signed(code >> 5, code >> 25 & 1 ? 14 : 19) * 4,
+		           CONDITION_MAYBE);
 	} else if (code >> 25 == 0x6b) { /* ret, br; tail calls and stubs use x16 and x17 */
-		path->flow = code >> 22 & 1 || base / 2 == 8 ? PROLOGUE_RETURN : PROLOGUE_INDIRECT;
+		path->flow = code >> 22 & 1 || base / 2 == 8 ? FLOW_RETURN : FLOW_INDIRECT;
 	} else if (code >> 21 == 0x6a1 || code >> 16 == 0) { /* brk, udf */
-		path->flow = PROLOGUE_STOP;
+		path->flow = FLOW_STOP;
 	} else if (code >> 12 == 0xd5032) {
-		path->flow = PROLOGUE_PADDING;
+		path->flow = FLOW_PADDING;
 	}
 }
 
-enum { PROLOGUE_IP = 12, PROLOGUE_SP, PROLOGUE_LR, PROLOGUE_PC };
-enum {
-	PROLOGUE_LOAD = 1 << 20,
-	PROLOGUE_WRITE = 1 << 21,
-	PROLOGUE_UP = 1 << 23,
-	PROLOGUE_BEFORE = 1 << 24
-};
+enum { ARM_IP = 12, ARM_SP, ARM_LR, ARM_PC };
+enum { ARM_LOAD = 1 << 20, ARM_WRITE = 1 << 21, ARM_UP = 1 << 23, ARM_BEFORE = 1 << 24 };
 
-static void prologue_arm_word(struct prologue_path *path, bool load, unsigned which, unsigned base,
-                              uint32_t offset)
+static void decode_arm_word(struct code_path *path, bool load, unsigned which, unsigned base,
+                            uint32_t offset)
 {
-	if (which != PROLOGUE_PC) {
-		prologue_transfer(path, load, which, base, offset);
+	if (which != ARM_PC) {
+		path_transfers(path, load, which, base, offset);
 	} else if (load) { /* the stubs of the PLT jump through ip */
-		path->flow = base == PROLOGUE_SP || base == PROLOGUE_IP ? PROLOGUE_RETURN
-		                                                        : PROLOGUE_INDIRECT;
-		if (base == PROLOGUE_SP)
-			prologue_transfer(path, true, PROLOGUE_LR, base, offset);
+		path->flow = base == ARM_SP || base == ARM_IP ? FLOW_RETURN : FLOW_INDIRECT;
+		if (base == ARM_SP)
+			path_transfers(path, true, ARM_LR, base, offset);
 	}
 }
 
 /* A load or store of up to two registers, with its flags and registers where ARM has them. */
-static void prologue_arm_indexed(struct prologue_path *path, uint32_t code, uint32_t offset,
-                                 int second)
+static void decode_arm_indexed(struct code_path *path, uint32_t code, uint32_t offset, int second)
 {
 	unsigned base = code >> 16 & 15;
 
-	offset = code & PROLOGUE_UP ? offset : -offset;
-	uint32_t first = code & PROLOGUE_BEFORE ? offset : 0;
-	prologue_arm_word(path, code & PROLOGUE_LOAD, code >> 12 & 15, base, first);
+	offset = code & ARM_UP ? offset : -offset;
+	uint32_t first = code & ARM_BEFORE ? offset : 0;
+	decode_arm_word(path, code & ARM_LOAD, code >> 12 & 15, base, first);
 	if (second >= 0)
-		prologue_arm_word(path, code & PROLOGUE_LOAD, second & 15, base, first + 4);
-	if (code & PROLOGUE_WRITE || !(code & PROLOGUE_BEFORE))
+		decode_arm_word(path, code & ARM_LOAD, second & 15, base, first + 4);
+	if (code & ARM_WRITE || !(code & ARM_BEFORE))
 		unwind_move(&path->now, base, base, offset);
 }
 
 /* ldm, stm, vldm and vstm, which ARM and Thumb encode alike. */
-static void prologue_arm_multiple(struct prologue_path *path, uint32_t code)
+static void decode_arm_multiple(struct code_path *path, uint32_t code)
 {
-	bool vector = code >> 26 & 1, up = code & PROLOGUE_UP;
+	bool vector = code >> 26 & 1, up = code & ARM_UP;
 	uint32_t size = 4 * (vector ? code & 255 : (uint32_t)pmu__bit_count(code & 0xffff));
-	uint32_t offset = (up ? 0 : -size) + (up == !!(code & PROLOGUE_BEFORE) ? 4 : 0);
+	uint32_t offset = (up ? 0 : -size) + (up == !!(code & ARM_BEFORE) ? 4 : 0);
 	unsigned base = code >> 16 & 15;
 
 	for (unsigned i = 0; i < 16 && !vector; i++) {
 		if (code >> i & 1) {
-			prologue_arm_word(path, code & PROLOGUE_LOAD, i, base, offset);
+			decode_arm_word(path, code & ARM_LOAD, i, base, offset);
 			offset += 4;
 		}
 	}
-	if (code & PROLOGUE_WRITE)
+	if (code & ARM_WRITE)
 		unwind_move(&path->now, base, base, up ? size : -size);
 }
 
-static void prologue_arm_move(struct prologue_path *path, unsigned to, unsigned from,
-                              uint32_t offset)
+static void decode_arm_move(struct code_path *path, unsigned to, unsigned from, uint32_t offset)
 {
-	if (to == PROLOGUE_PC) /* Thumb enters a stub by `bx pc` */
-		path->flow = from >= PROLOGUE_LR && !offset ? PROLOGUE_RETURN : PROLOGUE_INDIRECT;
-	else if (from == PROLOGUE_PC)
-		prologue_forget(path, to);
+	if (to == ARM_PC) /* Thumb enters a stub by `bx pc` */
+		path->flow = from >= ARM_LR && !offset ? FLOW_RETURN : FLOW_INDIRECT;
+	else if (from == ARM_PC)
+		path_forget(path, to);
 	else
 		unwind_move(&path->now, to, from, offset);
 }
 
-static void prologue_arm_clobber(struct prologue_path *path, unsigned to)
+static void decode_arm_clobber(struct code_path *path, unsigned to)
 {
-	prologue_arm_move(path, to, PROLOGUE_PC, 1);
+	decode_arm_move(path, to, ARM_PC, 1);
 }
 
-static void decode_arm(struct prologue_path *path, uint32_t code)
+static void decode_arm(struct code_path *path, uint32_t code)
 {
 	unsigned kind = code >> 25 & 7, operation = code >> 21 & 15;
 	unsigned to = code >> 12 & 15, from = code >> 16 & 15;
 
 	if (code >> 28 == 15) {
 		if (kind == 5)
-			prologue_calls(path,
-			               (uint32_t)elf_signed(code, 24) * 4 + 8 + (code >> 23 & 2));
+			path_calls(path, (uint32_t)elf_signed(code, 24) * 4 + 8 + (code >> 23 & 2));
 		return;
 	}
 	path->condition = code >> 28;
 	if ((code >> 24 & 15) == 11 || (code & 0x0ffffff0) == 0x012fff30) { /* bl, blx */
-		prologue_calls(path, kind == 5 ? (uint32_t)elf_signed(code, 24) * 4 + 8 : 0);
+		path_calls(path, kind == 5 ? (uint32_t)elf_signed(code, 24) * 4 + 8 : 0);
 	} else if (kind == 5) {
-		prologue_jump(path, (uint32_t)elf_signed(code, 24) * 4 + 8, PROLOGUE_ALWAYS);
+		path_jumps(path, (uint32_t)elf_signed(code, 24) * 4 + 8, CONDITION_ALWAYS);
 	} else if (kind == 4 || kind == 6) {
-		prologue_arm_multiple(path, code);
+		decode_arm_multiple(path, code);
 	} else if ((code & 0x0ffffff0) == 0x012fff10 ||
 	           (code & 0x0fef0ff0) == 0x01a00000) { /* bx, mov */
-		prologue_arm_move(path, to, code & 15, 0);
+		decode_arm_move(path, to, code & 15, 0);
 	} else if (kind == 2 && !(code >> 22 & 1)) { /* ldr, str */
-		prologue_arm_indexed(path, code, code & 4095, -1);
+		decode_arm_indexed(path, code, code & 4095, -1);
 	} else if ((code & 0x0e5000d0) == 0x004000d0) { /* ldrd, strd */
-		prologue_arm_indexed(path, code | (code & 32 ? 0 : PROLOGUE_LOAD),
-		                     (code >> 4 & 0xf0) | (code & 15), (int)to + 1);
+		decode_arm_indexed(path, code | (code & 32 ? 0 : ARM_LOAD),
+		                   (code >> 4 & 0xf0) | (code & 15), (int)to + 1);
 	} else if (kind == 1 && (operation == 2 || operation == 4)) { /* sub, add */
-		prologue_arm_move(path, to, from, elf_arm_constant(code) * (operation - 3));
+		decode_arm_move(path, to, from, elf_arm_constant(code) * (operation - 3));
 	} else if ((kind < 2 && operation >> 2 != 2 && (kind || (code & 0x90) != 0x90)) ||
 	           (code & 0x0e100010) == 0x06100000) {
-		prologue_arm_clobber(path, to);
+		decode_arm_clobber(path, to);
 	} else if ((code & 0x0ff000f0) == 0x07f000f0) { /* udf */
-		path->flow = PROLOGUE_STOP;
+		path->flow = FLOW_STOP;
 	}
 }
 
-static void prologue_thumb_wide(struct prologue_path *path, uint32_t code)
+static void decode_thumb_wide(struct code_path *path, uint32_t code)
 {
 	unsigned to = code >> 8 & 15, from = code >> 16 & 15;
 	uint32_t constant = (code >> 15 & 0x800) | (code >> 4 & 0x700) | (code & 255);
 	uint32_t sign = code >> 26 & 1, one = code >> 13 & 1, two = code >> 11 & 1;
 
 	if (code == 0xf3af8000) {
-		path->flow = PROLOGUE_PADDING;
+		path->flow = FLOW_PADDING;
 	} else if ((code & 0xf8008000) == 0xf0008000 && code & 0x5000) { /* b, bl, blx */
 		constant = sign << 23 | (one ^ sign ^ 1) << 22 | (two ^ sign ^ 1) << 21 |
 		           (code >> 5 & 0x1ff800) | (code & 0x7ff);
-		prologue_jump(path, (uint32_t)elf_signed(constant, 24) * 2 + 4, PROLOGUE_ALWAYS);
+		path_jumps(path, (uint32_t)elf_signed(constant, 24) * 2 + 4, CONDITION_ALWAYS);
 		if (code & 0x4000)
-			prologue_calls(path, path->distance -
-			                             (code & 0x1000 ? 0 : (uint32_t)path->at & 2));
+			path_calls(path,
+			           path->distance - (code & 0x1000 ? 0 : (uint32_t)path->at & 2));
 	} else if ((code & 0xf8008000) == 0xf0008000) {
 		constant =
 		        sign << 19 | two << 18 | one << 17 | (code >> 5 & 0x1f800) | (code & 0x7ff);
 		if ((code >> 23 & 7) != 7)
-			prologue_jump(path, (uint32_t)elf_signed(constant, 20) * 2 + 4,
-			              PROLOGUE_MAYBE);
+			path_jumps(path, (uint32_t)elf_signed(constant, 20) * 2 + 4,
+			           CONDITION_MAYBE);
 	} else if ((code & 0xfe400000) == 0xe8000000 || code >> 25 == 0x76) {
-		prologue_arm_multiple(path, code);
+		decode_arm_multiple(path, code);
 	} else if ((code & 0xfff0ffe0) == 0xe8d0f000 ||
 	           (code & 0xfff0f800) == 0xf850f000) { /* tbb, tbh, ldr pc */
-		path->flow = PROLOGUE_INDIRECT;
+		path->flow = FLOW_INDIRECT;
 	} else if (code >> 25 == 0x74) { /* ldrd, strd */
-		if (code & (PROLOGUE_BEFORE | PROLOGUE_WRITE))
-			prologue_arm_indexed(path, code, (code & 255) * 4, (int)to);
+		if (code & (ARM_BEFORE | ARM_WRITE))
+			decode_arm_indexed(path, code, (code & 255) * 4, (int)to);
 	} else if (code >> 21 == 0x7c6) { /* ldr, str */
-		prologue_arm_indexed(path, (code & 0x1ff000) | PROLOGUE_BEFORE | PROLOGUE_UP,
-		                     code & 4095, -1);
+		decode_arm_indexed(path, (code & 0x1ff000) | ARM_BEFORE | ARM_UP, code & 4095, -1);
 	} else if (code >> 21 == 0x7c2 && two) { /* the same, with the flags lower down */
-		prologue_arm_indexed(
-		        path, (code & 0x1ff000) | (code & 0x600) << 14 | (code & 0x100) << 13,
-		        code & 255, -1);
-	} else if (to == PROLOGUE_PC || (code >> 27 != 0x1e && code >> 25 != 0x75)) {
+		decode_arm_indexed(path,
+		                   (code & 0x1ff000) | (code & 0x600) << 14 | (code & 0x100) << 13,
+		                   code & 255, -1);
+	} else if (to == ARM_PC || (code >> 27 != 0x1e && code >> 25 != 0x75)) {
 		return; /* a comparison, or no arithmetic */
 	} else if ((code & 0xfb500000) == 0xf2000000 &&
 	           (code >> 23 & 1) == (code >> 21 & 1)) { /* addw, subw */
-		prologue_arm_move(path, to, from, code >> 23 & 1 ? -constant : constant);
+		decode_arm_move(path, to, from, code >> 23 & 1 ? -constant : constant);
 	} else if ((code & 0xfb400000) == 0xf1000000 &&
 	           (code >> 23 & 1) == (code >> 21 & 1)) { /* add, sub */
 		if (constant > 255)
 			constant = constant < 0x400
 			                   ? 0
 			                   : (constant % 128 + 128) << (32 - constant / 128);
-		prologue_arm_move(path, to, from, code >> 23 & 1 ? -constant : constant);
+		decode_arm_move(path, to, from, code >> 23 & 1 ? -constant : constant);
 	} else {
-		prologue_arm_move(path, to,
-		                  (code & 0xffef70f0) == 0xea4f0000 ? code & 15 : PROLOGUE_PC, 0);
+		decode_arm_move(path, to, (code & 0xffef70f0) == 0xea4f0000 ? code & 15 : ARM_PC,
+		                0);
 	}
 }
 
-static void decode_thumb(struct prologue_path *path, struct pmu__cursor *bytes)
+static void decode_thumb(struct code_path *path, struct pmu__cursor *bytes)
 {
 	uint32_t code = (uint32_t)elf_number(bytes, 2), top = code >> 8, low = code & 255;
 	unsigned high_to = (code >> 4 & 8) | (code & 7);
@@ -6073,46 +6178,45 @@ static void decode_thumb(struct prologue_path *path, struct pmu__cursor *bytes)
 		path->block = path->block & 7 ? (path->block & 0xe0) | (path->block << 1 & 31) : 0;
 	}
 	if (top >= 0xe8)
-		prologue_thumb_wide(path, code << 16 | (uint32_t)elf_number(bytes, 2));
+		decode_thumb_wide(path, code << 16 | (uint32_t)elf_number(bytes, 2));
 	else if (top >= 0xe0)
-		prologue_jump(path, (uint32_t)elf_signed(code, 11) * 2 + 4, PROLOGUE_ALWAYS);
+		path_jumps(path, (uint32_t)elf_signed(code, 11) * 2 + 4, CONDITION_ALWAYS);
 	else if (top - 0xd0 < 14)
-		prologue_jump(path, (uint32_t)elf_signed(code, 8) * 2 + 4, PROLOGUE_MAYBE);
+		path_jumps(path, (uint32_t)elf_signed(code, 8) * 2 + 4, CONDITION_MAYBE);
 	else if ((top & 0xf5) == 0xb1) /* cbz, cbnz */
-		prologue_jump(path, (code >> 3 & 64) + (code >> 2 & 62) + 4, PROLOGUE_MAYBE);
+		path_jumps(path, (code >> 3 & 64) + (code >> 2 & 62) + 4, CONDITION_MAYBE);
 	else if (top >> 1 == 0xb4 >> 1) /* push */
-		prologue_arm_multiple(path, 0xe92d0000 | (top & 1) << PROLOGUE_LR | low);
+		decode_arm_multiple(path, 0xe92d0000 | (top & 1) << ARM_LR | low);
 	else if (top >> 1 == 0xbc >> 1) /* pop */
-		prologue_arm_multiple(path, 0xe8bd0000 | (top & 1) << PROLOGUE_PC | low);
+		decode_arm_multiple(path, 0xe8bd0000 | (top & 1) << ARM_PC | low);
 	else if (top == 0xb0)
-		unwind_move(&path->now, PROLOGUE_SP, PROLOGUE_SP,
-		            (low < 128 ? low : 128 - low) * 4);
+		unwind_move(&path->now, ARM_SP, ARM_SP, (low < 128 ? low : 128 - low) * 4);
 	else if (top >> 3 == 0xa8 >> 3)
-		unwind_move(&path->now, top & 7, PROLOGUE_SP, low * 4);
+		unwind_move(&path->now, top & 7, ARM_SP, low * 4);
 	else if (top >> 4 == 3) /* adds, subs */
 		unwind_move(&path->now, top & 7, top & 7, top & 8 ? -low : low);
 	else if (top >> 2 == 0x1c >> 2)
 		unwind_move(&path->now, code & 7, code >> 3 & 7, (code >> 6 & 7) * (1 - (top & 2)));
 	else if (top == 0x47 && low & 128)
-		path->flow = PROLOGUE_CALL;
+		path->flow = FLOW_CALL;
 	else if (top >> 1 == 0x46 >> 1) /* mov, bx */
-		prologue_arm_move(path, top & 1 ? PROLOGUE_PC : high_to, code >> 3 & 15, 0);
+		decode_arm_move(path, top & 1 ? ARM_PC : high_to, code >> 3 & 15, 0);
 	else if (top == 0x44)
-		prologue_arm_clobber(path, high_to);
+		decode_arm_clobber(path, high_to);
 	else if (top == 0xde)
-		path->flow = PROLOGUE_STOP;
+		path->flow = FLOW_STOP;
 	else if (top == 0xbf && code & 15)
 		path->block = low;
 	else if (top == 0xbf)
-		path->flow = PROLOGUE_PADDING;
+		path->flow = FLOW_PADDING;
 }
 
-/* ==== 30. RISC-V instructions ===========================================
+/* ==== 34. RISC-V instructions ===========================================
  * The same for RV64GC. */
 
-/* Gathers a constant from bit `top` down. Each letter says which bit that is, from a; the sign is in
- * upper case. */
-static uint32_t prologue_riscv_constant(uint32_t code, unsigned top, const char *bits)
+/* Gathers a constant from bit `top` down. Each letter says which bit that is, from a; the sign is
+ * in upper case. */
+static uint32_t decode_riscv_constant(uint32_t code, unsigned top, const char *bits)
 {
 	uint32_t value = 0;
 
@@ -6123,111 +6227,110 @@ static uint32_t prologue_riscv_constant(uint32_t code, unsigned top, const char 
 }
 
 /* jalr. Stubs and far tail calls go through t1 and t3. */
-static void prologue_riscv_indirect(struct prologue_path *path, bool links, unsigned base)
+static void decode_riscv_indirect(struct code_path *path, bool links, unsigned base)
 {
-	path->flow = links                                  ? PROLOGUE_CALL
-	             : base == 1 || base == 6 || base == 28 ? PROLOGUE_RETURN
-	                                                    : PROLOGUE_INDIRECT;
+	enum { RA = 1, T1 = 6, T3 = 28 }; /* a return, a tail call and a stub jump through these */
+
+	path->flow = base == RA || base == T1 || base == T3 ? FLOW_RETURN : FLOW_INDIRECT;
+	if (links)
+		path->flow = FLOW_CALL;
 }
 
-static void prologue_riscv_short(struct prologue_path *path, uint32_t code)
+static void decode_riscv_short(struct code_path *path, uint32_t code)
 {
 	unsigned kind = (code & 3) << 3 | code >> 13, to = code >> 7 & 31, from = code >> 2 & 31;
 
 	if (code == 1)
-		path->flow = PROLOGUE_PADDING;
+		path->flow = FLOW_PADDING;
 	else if (!code || code == 0x9002)
-		path->flow = PROLOGUE_STOP;
+		path->flow = FLOW_STOP;
 	else if (kind == 0) /* addi4spn */
 		unwind_move(&path->now, 8 + from % 8, 2,
-		            prologue_riscv_constant(code, 12, "fejihgcd"));
+		            decode_riscv_constant(code, 12, "fejihgcd"));
 	else if (kind == 8 || (kind == 11 && to == 2)) /* addi, addi16sp */
-		unwind_move(&path->now, to, to,
-		            prologue_riscv_constant(code, 12,
-		                                    kind == 8 ? "F.....edcba" : "J.....egihf"));
+		unwind_move(
+		        &path->now, to, to,
+		        decode_riscv_constant(code, 12, kind == 8 ? "F.....edcba" : "J.....egihf"));
 	else if (kind == 13)
-		prologue_jump(path, prologue_riscv_constant(code, 12, "Lejikghdcbf"),
-		              PROLOGUE_ALWAYS);
+		path_jumps(path, decode_riscv_constant(code, 12, "Lejikghdcbf"), CONDITION_ALWAYS);
 	else if (kind == 14 || kind == 15)
-		prologue_jump(path, prologue_riscv_constant(code, 12, "Ied...hgcbf"),
-		              PROLOGUE_MAYBE);
+		path_jumps(path, decode_riscv_constant(code, 12, "Ied...hgcbf"), CONDITION_MAYBE);
 	else if (kind == 19 || kind == 23) /* ldsp, sdsp */
-		prologue_transfer(
+		path_transfers(
 		        path, kind == 19, kind == 19 ? to : from, 2,
-		        prologue_riscv_constant(code, 12, kind == 19 ? "f.....edihg" : "fedihg"));
+		        decode_riscv_constant(code, 12, kind == 19 ? "f.....edihg" : "fedihg"));
 	else if (kind == 20 && !from)
-		prologue_riscv_indirect(path, code >> 12 & 1, to);
+		decode_riscv_indirect(path, code >> 12 & 1, to);
 	else if (kind == 20 && code >> 12 & 1) /* add */
-		prologue_forget(path, to);
+		path_forget(path, to);
 	else if (kind == 20)
 		unwind_move(&path->now, to, from, 0);
 }
 
-static void decode_riscv(struct prologue_path *path, struct pmu__cursor *bytes)
+static void decode_riscv(struct code_path *path, struct pmu__cursor *bytes)
 {
 	uint32_t code = (uint32_t)elf_number(bytes, 2);
 
 	if (~code & 3) {
-		prologue_riscv_short(path, code);
+		decode_riscv_short(path, code);
 		return;
 	}
 	code |= (uint32_t)elf_number(bytes, 2) << 16;
 	unsigned kind = code & 0x707f, to = code >> 7 & 31, base = code >> 15 & 31;
 	uint32_t constant = (uint32_t)elf_signed(code >> 20, 12);
-	uint32_t distance = prologue_riscv_constant(code, 31, "Ukjihgfedcbltsrqponm");
+	uint32_t distance = decode_riscv_constant(code, 31, "Ukjihgfedcbltsrqponm");
 
 	if (code == 0x13)
-		path->flow = PROLOGUE_PADDING;
+		path->flow = FLOW_PADDING;
 	else if (kind == 0x13)
 		unwind_move(&path->now, to, base, constant);
 	else if (kind == 0x3003)
-		prologue_transfer(path, true, to, base, constant);
+		path_transfers(path, true, to, base, constant);
 	else if (kind == 0x3023)
-		prologue_transfer(path, false, code >> 20 & 31, base, (constant & ~31U) | to);
+		path_transfers(path, false, code >> 20 & 31, base, (constant & ~31U) | to);
 	else if (kind % 128 == 0x63)
-		prologue_jump(path, prologue_riscv_constant(code, 31, "Mkjihgf.............edcbl"),
-		              PROLOGUE_MAYBE);
+		path_jumps(path, decode_riscv_constant(code, 31, "Mkjihgf.............edcbl"),
+		           CONDITION_MAYBE);
 	else if (kind % 128 == 0x6f && to)
-		prologue_calls(path, distance);
+		path_calls(path, distance);
 	else if (kind % 128 == 0x6f)
-		prologue_jump(path, distance, PROLOGUE_ALWAYS);
+		path_jumps(path, distance, CONDITION_ALWAYS);
 	else if (kind == 0x67)
-		prologue_riscv_indirect(path, to, base);
+		decode_riscv_indirect(path, to, base);
 	else if (kind % 128 == 0x33 || kind % 128 == 0x13)
-		prologue_forget(path, to);
+		path_forget(path, to);
 }
 
-/* ==== 31. Reading code ==================================================
+/* ==== 35. Reading code ==================================================
  * A rule for code that has no table. The surest way is to follow the code on to a return, which
  * needs no symbol. If it never returns, its prologue is followed from the function's start. */
 
-struct prologue_reader {
+struct code_reader {
 	const struct unwind_cpu *cpu;
-	struct elf_part segment;
+	struct elf_region segment;
 	uint64_t pc;
 	uint64_t end; /* of the function, if known */
 	bool thumb, exact;
 	bool in_case; /* the pc is taken to have the frame of the function's first switch */
 };
 
-static void prologue_start(const struct prologue_reader *reader, struct prologue_path *path,
-                           uint64_t at)
+static void path_start(const struct code_reader *reader, struct code_path *path, uint64_t at)
 {
 	memset(path, 0, sizeof *path);
 	path->at = at;
 	path->sp = reader->cpu->sp;
-	path->condition = PROLOGUE_ALWAYS;
+	path->condition = CONDITION_ALWAYS;
 }
 
 /* Moves a path over one instruction, to the next in memory. */
-static void prologue_step(const struct prologue_reader *reader, struct prologue_path *path)
+static void decode_next(const struct code_reader *reader, struct code_path *path)
 {
 	struct pmu__cursor code = reader->segment.bytes;
 
 	pmu__take(&code, path->at - reader->segment.address);
 	size_t left = pmu__left(&code);
-	path->flow = PROLOGUE_NEXT;
-	path->condition = PROLOGUE_ALWAYS;
+	path->flow = FLOW_NEXT;
+	path->condition = CONDITION_ALWAYS;
 	path->distance = 0;
 	enum decoder decoder = reader->cpu->decoder;
 
@@ -6245,18 +6348,18 @@ static void prologue_step(const struct prologue_reader *reader, struct prologue_
 		code.failed = true;
 	path->at += code.failed ? 1 : left - pmu__left(&code);
 	if (code.failed)
-		path->flow = PROLOGUE_STOP;
+		path->flow = FLOW_STOP;
 }
 
-static bool prologue_follows_call(const struct prologue_reader *reader)
+static bool is_after_call(const struct code_reader *reader)
 {
 	unsigned unit = reader->thumb ? 2 : reader->cpu->unit;
-	struct prologue_path path;
+	struct code_path path;
 
 	for (unsigned size = unit; size < 8; size += unit) {
-		prologue_start(reader, &path, reader->pc - size);
-		prologue_step(reader, &path);
-		if (path.flow == PROLOGUE_CALL && path.at == reader->pc)
+		path_start(reader, &path, reader->pc - size);
+		decode_next(reader, &path);
+		if (path.flow == FLOW_CALL && path.at == reader->pc)
 			return true;
 	}
 	return false;
@@ -6264,7 +6367,7 @@ static bool prologue_follows_call(const struct prologue_reader *reader)
 
 /* A sample does not carry the processor's mode. Words of ARM code mostly start with e0 to e5, and
  * hardly ever with 4, 6, 7 or f, as half those of Thumb code do. The nearest count most. */
-static bool prologue_looks_like_thumb(const struct prologue_reader *reader)
+static bool looks_like_thumb(const struct code_reader *reader)
 {
 	int thumb = 0;
 
@@ -6278,21 +6381,21 @@ static bool prologue_looks_like_thumb(const struct prologue_reader *reader)
 	return reader->pc & 2 || thumb >= 0;
 }
 
-static void prologue_call(const struct unwind_cpu *cpu, struct prologue_path *path)
+static void path_pass_call(const struct unwind_cpu *cpu, struct code_path *path)
 {
-	struct unwind_place sp = unwind_sum(&path->now, cpu->sp, 0);
+	struct unwind_source sp = unwind_sum(&path->now, cpu->sp, 0);
 
 	if (sp.how != UNWIND_SUM)
 		sp = path->calling;
 	if (!path->calling.how || sp.base != path->calling.base || sp.offset > path->calling.offset)
 		path->calling = sp;
-	prologue_forget(path, cpu->link);
+	path_forget(path, cpu->link);
 }
 
 /* A jump may be a tail call, to a function that saves the registers anew. */
-static void prologue_go(struct prologue_path *path, uint64_t target)
+static void path_go_to(struct code_path *path, uint64_t target)
 {
-	struct unwind_place sp = unwind_sum(&path->now, path->sp, 0);
+	struct unwind_source sp = unwind_sum(&path->now, path->sp, 0);
 
 	path->at = target;
 	EACH_OF (home, path->homes)
@@ -6303,17 +6406,17 @@ static void prologue_go(struct prologue_path *path, uint64_t target)
 
 /* The rule at the start of a path that has come to a return. A path that ran on from a call that
  * never returns, into the next function, leaves the stack as it was at that call. */
-static bool prologue_returned(const struct unwind_cpu *cpu, struct prologue_path *path)
+static bool path_gives_rule(const struct unwind_cpu *cpu, struct code_path *path)
 {
 	struct unwind_rule *rule = &path->now;
-	struct unwind_place sp = unwind_sum(rule, cpu->sp, 0);
+	struct unwind_source sp = unwind_sum(rule, cpu->sp, 0);
 	bool called = path->calling.how && path->calling.base == sp.base;
 	int64_t freed = (int64_t)sp.offset - (called ? path->calling.offset : 0);
 
 	if (sp.how != UNWIND_SUM || (called && freed <= 0) || (sp.base == cpu->sp && sp.offset < 0))
 		return false;
 	/* An indirect jump is a tail call if it follows an epilogue. */
-	if (path->flow == PROLOGUE_INDIRECT &&
+	if (path->flow == FLOW_INDIRECT &&
 	    (freed <= 0 || (cpu->pushes && (!called || (freed + cpu->word) % 16))))
 		return false;
 	if (READS_X86 && cpu->pushes) {
@@ -6322,67 +6425,67 @@ static bool prologue_returned(const struct unwind_cpu *cpu, struct prologue_path
 	}
 	unwind_move(rule, UNWIND_CFA, cpu->sp, 0);
 	unwind_move(rule, UNWIND_PC, cpu->link, 0);
-	return rule->places[UNWIND_PC].how != UNWIND_UNKNOWN;
+	return rule->sources[UNWIND_PC].how != UNWIND_UNKNOWN;
 }
 
 /* Completes the step from `path` to `next`. False if the path ends there. */
-static bool prologue_goes_on(const struct prologue_reader *reader, const struct prologue_path *path,
-                             struct prologue_path *next, bool to_pc, bool calls)
+static bool path_goes_on(const struct code_reader *reader, const struct code_path *path,
+                         struct code_path *next, bool to_pc, bool calls)
 {
-	if (next->flow == PROLOGUE_JUMP)
-		prologue_go(next, path->at + (uint64_t)(int32_t)next->distance);
+	if (next->flow == FLOW_JUMP)
+		path_go_to(next, path->at + (uint64_t)(int32_t)next->distance);
 	/* A call does not return if its function ends there, nor, as a rule, if padding follows. */
-	if (next->flow == PROLOGUE_CALL) {
-		prologue_call(reader->cpu, next);
+	if (next->flow == FLOW_CALL) {
+		path_pass_call(reader->cpu, next);
 		return calls && (to_pc || next->at != reader->end);
 	}
-	if (next->flow == PROLOGUE_PADDING && path->flow == PROLOGUE_CALL)
+	if (next->flow == FLOW_PADDING && path->flow == FLOW_CALL)
 		return !to_pc || reader->end;
-	return next->flow < PROLOGUE_RETURN;
+	return next->flow < FLOW_RETURN;
 }
 
 /* Follows every path from `path->at` until one returns or, if `to_pc`, comes to the reader's pc.
  * A path's condition is known to hold; so ARM's conditional epilogues run whole or not at all. */
-static bool prologue_explore(const struct prologue_reader *reader, struct prologue_path *path,
-                             bool to_pc, bool calls)
+static bool paths_explore(const struct code_reader *reader, struct code_path *path, bool to_pc,
+                          bool calls)
 {
 	enum { MOST_STEPS = 3000 };
-	struct prologue_path forks[48], *next = forks;
+	struct code_path forks[48], *next = forks;
 	uint8_t seen[4096] = { 0 };
 
 	for (int steps = 0; steps < MOST_STEPS; steps++) {
 		uint8_t *mark = &seen[path->at / 8 % sizeof seen],
 		        bit = (uint8_t)(1 << path->at % 8);
-		unsigned known = path->condition < PROLOGUE_ALWAYS ? path->condition : UINT_MAX;
+		unsigned known = path->condition < CONDITION_ALWAYS ? path->condition : UINT_MAX;
 
 		if (to_pc && path->at == reader->pc)
 			return true;
 		*next = *path;
-		prologue_step(reader, next);
+		decode_next(reader, next);
 		uint64_t after = next->at;
 		unsigned condition = next->condition, sp = path->sp;
-		bool sure = condition == PROLOGUE_ALWAYS || condition == known;
-		bool fresh = !(*mark & bit) || (known != UINT_MAX && condition < PROLOGUE_ALWAYS);
-		bool matters = next->flow >= PROLOGUE_CALL ||
-		               next->now.places[sp].offset != path->now.places[sp].offset;
+		bool sure = condition == CONDITION_ALWAYS || condition == known;
+		bool fresh = !(*mark & bit) || (known != UINT_MAX && condition < CONDITION_ALWAYS);
+		bool matters = next->flow >= FLOW_CALL ||
+		               next->now.sources[sp].offset != path->now.sources[sp].offset;
 		bool runs = fresh && (sure || (matters && (condition ^ 1) != known));
-		bool leaves = next->flow == PROLOGUE_RETURN || next->flow == PROLOGUE_INDIRECT;
+		bool leaves = next->flow == FLOW_RETURN || next->flow == FLOW_INDIRECT;
 
 		*mark |= bit;
 		if (runs && leaves &&
-		    (to_pc ? reader->in_case && next->flow == PROLOGUE_INDIRECT &&
-		                     next->now.places[sp].offset < 0
-		           : prologue_returned(reader->cpu, next))) {
+		    (to_pc ? reader->in_case && next->flow == FLOW_INDIRECT &&
+		                     next->now.sources[sp].offset < 0
+		           : path_gives_rule(reader->cpu, next))) {
 			*path = *next;
 			return true;
 		}
-		runs = runs && prologue_goes_on(reader, path, next, to_pc, calls);
+		runs = runs && path_goes_on(reader, path, next, to_pc, calls);
 		if (fresh && !sure) { /* goes on without the instruction, and keeps the other way */
 			path->at = after;
-			path->flow = PROLOGUE_NEXT;
+			path->flow = FLOW_NEXT;
 			path->block = next->block;
 			path->condition = matters || (condition ^ 1) == known ? condition ^ 1
-			                                                      : PROLOGUE_ALWAYS;
+			                                                      : CONDITION_ALWAYS;
 			next += runs && next < forks + COUNT(forks) - 1;
 		} else if (runs || next > forks) {
 			next -= !runs;
@@ -6395,14 +6498,14 @@ static bool prologue_explore(const struct prologue_reader *reader, struct prolog
 }
 
 /* Any call may be one that never returns, so paths without one come first. */
-static bool prologue_search(const struct prologue_reader *reader, uint64_t from, bool to_pc,
-                            struct prologue_path *path)
+static bool paths_search(const struct code_reader *reader, uint64_t from, bool to_pc,
+                         struct code_path *path)
 {
 	for (int calls = 0; calls < 2; calls++) {
-		prologue_start(reader, path, from);
+		path_start(reader, path, from);
 		if (!to_pc && !reader->exact)
-			prologue_call(reader->cpu, path);
-		if (prologue_explore(reader, path, to_pc, calls))
+			path_pass_call(reader->cpu, path);
+		if (paths_explore(reader, path, to_pc, calls))
 			return true;
 	}
 	return false;
@@ -6410,82 +6513,82 @@ static bool prologue_search(const struct prologue_reader *reader, uint64_t from,
 
 /* The rule at the pc, from the path to it from a function's start. A guessed start must lead to a
  * whole frame, since the middle of a function would give part of one. */
-static bool prologue_from(const struct prologue_reader *reader, uint64_t start, bool guessed,
-                          struct unwind_rule *rule)
+static bool rule_from_prologue(const struct code_reader *reader, uint64_t start, bool guessed,
+                               struct unwind_rule *rule)
 {
 	const struct unwind_cpu *cpu = reader->cpu;
-	struct prologue_path path;
+	struct code_path path;
 	unsigned base = cpu->sp;
 
-	if (!prologue_search(reader, start, true, &path))
+	if (!paths_search(reader, start, true, &path))
 		return false;
 	if (unwind_sum(&path.now, base, 0).how != UNWIND_SUM)
 		base = reader->thumb ? 7 : cpu->fp;
-	struct unwind_place depth = unwind_sum(&path.now, base, 0);
+	struct unwind_source depth = unwind_sum(&path.now, base, 0);
 	uint32_t size = -(uint32_t)depth.offset, pushed = READS_X86 && cpu->pushes ? cpu->word : 0;
 	if (depth.how != UNWIND_SUM || depth.base != cpu->sp || depth.offset > 0)
 		return false;
 	memset(rule, 0, sizeof *rule);
 	for (unsigned i = 0; i < cpu->count; i++) {
-		struct unwind_place home = path.homes[i].address;
+		struct unwind_source home = path.homes[i].address;
 
 		if (home.how == UNWIND_SUM && path.homes[i].value.how == UNWIND_SAME &&
 		    home.base == cpu->sp && home.offset < 0 && i != cpu->sp &&
 		    (base != cpu->sp || home.offset >= depth.offset))
-			rule->places[i] =
-			        unwind_place(UNWIND_LOAD, base, size + (uint32_t)home.offset);
+			rule->sources[i] =
+			        unwind_source(UNWIND_LOAD, base, size + (uint32_t)home.offset);
 	}
-	rule->places[UNWIND_CFA] = unwind_place(UNWIND_SUM, base, size + pushed);
+	rule->sources[UNWIND_CFA] = unwind_source(UNWIND_SUM, base, size + pushed);
 	if (pushed) {
-		rule->places[UNWIND_PC] = unwind_place(UNWIND_LOAD, base, size);
+		rule->sources[UNWIND_PC] = unwind_source(UNWIND_LOAD, base, size);
 		return !guessed || base != cpu->sp || (size + pushed) % 16 == 0;
 	}
 	unwind_move(rule, UNWIND_PC, cpu->link, 0);
-	return rule->places[cpu->link].how == UNWIND_LOAD ||
-	       (reader->exact && !guessed && path.now.places[cpu->link].how == UNWIND_SAME);
+	return rule->sources[cpu->link].how == UNWIND_LOAD ||
+	       (reader->exact && !guessed && path.now.sources[cpu->link].how == UNWIND_SAME);
 }
 
 /* With no symbol, a function is taken to start where the stack first grows after a break in the
  * flow. Decoding from far enough back falls into step with the instructions. */
-static bool prologue_guess(const struct prologue_reader *reader, struct unwind_rule *rule)
+static bool rule_from_guessed_start(const struct code_reader *reader, struct unwind_rule *rule)
 {
 	enum { REACH = 2048 };
 	uint64_t starts[3] = { 0 }, pc = reader->pc;
 	bool broken = false, alone = false;
-	struct prologue_path path;
+	struct code_path path;
 
-	prologue_start(reader, &path, pc - MIN(pc - reader->segment.address, REACH));
+	path_start(reader, &path, pc - MIN(pc - reader->segment.address, REACH));
 	while (path.at <= pc) {
-		struct unwind_place *sp = &path.now.places[reader->cpu->sp];
+		struct unwind_source *sp = &path.now.sources[reader->cpu->sp];
 		uint64_t at = path.at;
 
-		*sp = unwind_place(UNWIND_SAME, 0, 0);
-		prologue_step(reader, &path);
+		*sp = unwind_source(UNWIND_SAME, 0, 0);
+		decode_next(reader, &path);
 		/* A function that is nothing but a jump. */
-		if (at == pc && alone && reader->exact && path.flow == PROLOGUE_INDIRECT)
-			return prologue_from(reader, pc, false, rule);
+		if (at == pc && alone && reader->exact && path.flow == FLOW_INDIRECT)
+			return rule_from_prologue(reader, pc, false, rule);
 		if (broken && sp->offset < 0 && at < pc) {
 			memmove(starts + 1, starts, sizeof starts - sizeof *starts);
 			starts[0] = at;
 			broken = false;
 		}
-		if (path.flow != PROLOGUE_PADDING)
-			alone = path.flow >= PROLOGUE_JUMP && path.condition == PROLOGUE_ALWAYS;
-		broken |= alone || path.flow == PROLOGUE_CALL;
+		if (path.flow != FLOW_PADDING)
+			alone = path.flow >= FLOW_JUMP && path.condition == CONDITION_ALWAYS;
+		broken |= alone || path.flow == FLOW_CALL;
 	}
 	EACH_OF (start, starts)
-		if (*start && prologue_from(reader, *start, true, rule))
+		if (*start && rule_from_prologue(reader, *start, true, rule))
 			return true;
 	return false;
 }
 
 /* `sure` says that the way led through no call. */
-static bool prologue_to_return(const struct prologue_reader *reader, struct unwind_rule *rule,
+static bool rule_from_epilogue(const struct code_reader *reader, struct unwind_rule *rule,
                                bool *sure)
 {
-	struct prologue_path path;
+	struct code_path path;
 
-	if (reader->pc == reader->end || !prologue_search(reader, reader->pc, false, &path))
+	if (reader->pc == reader->end || !paths_search(reader, reader->pc, false, &path))
 		return false;
 	*rule = path.now;
 	*sure = path.calling.how == UNWIND_SAME;
@@ -6493,50 +6596,51 @@ static bool prologue_to_return(const struct prologue_reader *reader, struct unwi
 }
 
 /* Whether the pc is in the code that the kernel starts a program at. */
-static bool prologue_at_entry(const struct prologue_reader *reader, uint64_t entry)
+static bool is_at_entry(const struct code_reader *reader, uint64_t entry)
 {
-	struct prologue_path path;
+	struct code_path path;
 
-	prologue_start(reader, &path, entry & ~(uint64_t)reader->thumb);
+	path_start(reader, &path, entry & ~(uint64_t)reader->thumb);
 	if (reader->pc - path.at > 160)
 		return false;
-	/* It ends in a jump, or in a call that does not return, which the next function may follow. */
+	/* It ends in a jump, or in a call that does not return, which the next function may
+	 * follow. */
 	while (path.at < reader->pc &&
-	       (path.flow < PROLOGUE_JUMP || path.condition != PROLOGUE_ALWAYS)) {
-		bool called = path.flow == PROLOGUE_CALL;
+	       (path.flow < FLOW_JUMP || path.condition != CONDITION_ALWAYS)) {
+		bool called = path.flow == FLOW_CALL;
 
-		prologue_step(reader, &path);
-		if (called && (path.flow == PROLOGUE_PADDING || reader->cpu->machine == ELF_ARM))
+		decode_next(reader, &path);
+		if (called && (path.flow == FLOW_PADDING || reader->cpu->machine == ELF_ARM))
 			return false;
 	}
-	return path.at == reader->pc && (!reader->exact || path.flow < PROLOGUE_CALL);
+	return path.at == reader->pc && (!reader->exact || path.flow < FLOW_CALL);
 }
 
-/* ==== 32. Functions of a binary =========================================
+/* ==== 36. Functions of a binary =========================================
  * The function around an address, by the best evidence. In stripped code with no tables, one starts
  * where a call leads, and ends where no branch of its own leads further. */
 
-static void starts_choose_mode(struct prologue_reader *reader, uint64_t at)
+static void starts_choose_mode(struct code_reader *reader, uint64_t at)
 {
 	reader->pc = at & ~UINT64_C(3);
-	reader->thumb = reader->cpu->machine == ELF_ARM && prologue_looks_like_thumb(reader);
+	reader->thumb = reader->cpu->machine == ELF_ARM && looks_like_thumb(reader);
 }
 
 /* A start has the item 1 if something shows it, and a size once that has been needed. */
-static void starts_read(struct binary *binary, struct prologue_reader *reader)
+static void starts_read(struct binary *binary, struct code_reader *reader)
 {
-	const struct elf_part *text = &reader->segment;
-	struct prologue_path path;
-	struct elf_part index;
+	const struct elf_region *text = &reader->segment;
+	struct code_path path;
+	struct elf_region index;
 
-	prologue_start(reader, &path, text->address);
+	path_start(reader, &path, text->address);
 	for (uint64_t at; (at = path.at) - text->address < text->size;) {
 		if (at == text->address || at - reader->pc >= 32)
 			starts_choose_mode(reader, at);
 		if (!reader->thumb && reader->cpu->machine == ELF_ARM)
 			at = path.at += at & 2;
-		prologue_step(reader, &path);
-		if (path.flow == PROLOGUE_CALL && path.distance)
+		decode_next(reader, &path);
+		if (path.flow == FLOW_CALL && path.distance)
 			elf_span_add(&binary->starts, at + (uint64_t)(int32_t)path.distance, 0, 1);
 	}
 	elf_segment_of_type(&binary->elf, ELF_EXIDX, &index);
@@ -6552,37 +6656,37 @@ static void starts_read(struct binary *binary, struct prologue_reader *reader)
 	elf_spans_sort(&binary->starts);
 }
 
-/* Past a switch, or a call that may not return, only a new frame shows that another function begins.
- * On ARM, constants follow a function, so a start that nothing shows may be those. */
-static uint64_t starts_end(struct prologue_reader *reader, const struct elf_span *span)
+/* Past a switch, or a call that may not return, only a new frame shows that another function
+ * begins. On ARM, constants follow a function, so a start that nothing shows may be those. */
+static uint64_t starts_end(struct code_reader *reader, const struct elf_span *span)
 {
 	uint64_t farthest = span->start, limit = span[1].start;
 	bool ended = false, may_end = false, switches = false;
-	struct prologue_path path;
-	struct unwind_place *sp = &path.now.places[reader->cpu->sp];
+	struct code_path path;
+	struct unwind_source *sp = &path.now.sources[reader->cpu->sp];
 
 	starts_choose_mode(reader, span->start + MIN(16, (limit - span->start) / 2));
-	prologue_start(reader, &path, span->start);
+	path_start(reader, &path, span->start);
 	for (uint64_t at; (at = path.at) < limit;) {
-		bool called = path.flow == PROLOGUE_CALL;
+		bool called = path.flow == FLOW_CALL;
 
-		*sp = unwind_place(UNWIND_SAME, 0, 0);
-		prologue_step(reader, &path);
-		may_end |= called && (path.flow == PROLOGUE_PADDING || !reader->cpu->pushes);
-		if (path.flow == PROLOGUE_PADDING)
+		*sp = unwind_source(UNWIND_SAME, 0, 0);
+		decode_next(reader, &path);
+		may_end |= called && (path.flow == FLOW_PADDING || !reader->cpu->pushes);
+		if (path.flow == FLOW_PADDING)
 			continue;
 		bool grows = sp->base == reader->cpu->sp && sp->offset < 0;
 		if (reader->cpu->machine == ELF_ARM && !span->item && grows &&
-		    at - span->start - 1 < 128 && path.homes[PROLOGUE_LR].address.offset < 0)
+		    at - span->start - 1 < 128 && path.homes[ARM_LR].address.offset < 0)
 			return at;
 		if (at > farthest && (ended || (may_end && grows)))
 			return at;
-		path.homes[PROLOGUE_LR].address = unwind_place(UNWIND_SAME, 0, 0);
+		path.homes[ARM_LR].address = unwind_source(UNWIND_SAME, 0, 0);
 		at += (uint64_t)(int32_t)path.distance;
-		if (path.flow == PROLOGUE_JUMP && at < limit)
+		if (path.flow == FLOW_JUMP && at < limit)
 			farthest = MAX(farthest, at);
-		switches |= path.flow == PROLOGUE_INDIRECT;
-		may_end = path.flow >= PROLOGUE_JUMP && path.condition == PROLOGUE_ALWAYS;
+		switches |= path.flow == FLOW_INDIRECT;
+		may_end = path.flow >= FLOW_JUMP && path.condition == CONDITION_ALWAYS;
 		ended = may_end && !switches;
 	}
 	return limit;
@@ -6592,7 +6696,7 @@ static uint64_t starts_end(struct prologue_reader *reader, const struct elf_span
 static bool starts_function(struct binary *binary, uint64_t address, struct function *function)
 {
 	enum { MOST_CODE = 16 << 20, RANGE = 256 };
-	struct prologue_reader reader = { .cpu = unwind_cpu_of(&binary->elf) };
+	struct code_reader reader = { .cpu = unwind_cpu_of(&binary->elf) };
 	elf_spans *starts = &binary->starts;
 
 	if (!elf_section_named(&binary->elf, ".text", &reader.segment))
@@ -6650,7 +6754,7 @@ static void binary_free(struct binary *binary)
 		free(table->index.items);
 }
 
-/* ==== 33. Unwind sites ==================================================
+/* ==== 37. Unwind sites ==================================================
  * Finds how to leave one address, from tables, landmarks or the code itself, and remembers it. */
 
 struct code {
@@ -6744,7 +6848,7 @@ struct unwind_cache {
 	struct unwind_site sites[1 << UNWIND_CACHE_BITS];
 };
 
-static enum unwind_kind unwind_read_code(struct binary *binary, struct prologue_reader *reader,
+static enum unwind_kind unwind_read_code(struct binary *binary, struct code_reader *reader,
                                          struct unwind_rule *rule)
 {
 
@@ -6756,32 +6860,34 @@ static enum unwind_kind unwind_read_code(struct binary *binary, struct prologue_
 
 	reader->end = named ? function.start + function.size : 0;
 	if (reader->exact && reader->cpu->machine == ELF_ARM)
-		reader->thumb = named ? function.thumb : prologue_looks_like_thumb(reader);
+		reader->thumb = named ? function.thumb : looks_like_thumb(reader);
 	if (named ? function.start == (binary->elf.entry & ~(uint64_t)reader->thumb)
-	          : prologue_at_entry(reader, binary->elf.entry))
+	          : is_at_entry(reader, binary->elf.entry))
 		return UNWIND_ROOT;
-	bool returns = prologue_to_return(reader, rule, &sure);
+	bool returns = rule_from_epilogue(reader, rule, &sure);
 	if (sure)
 		return UNWIND_EPILOGUE;
 	/* The cold part of a function is entered with the frame already made. */
 	named = named && !find_text(function.name, ".cold");
-	bool found = named ? prologue_from(reader, function.start, false, &made)
-	                   : prologue_guess(reader, &made);
+	bool found = named ? rule_from_prologue(reader, function.start, false, &made)
+	                   : rule_from_guessed_start(reader, &made);
 	/* In an interpreter's loop, every way to the pc and from it leads through a jump table. */
 	reader->in_case = named && !found && !returns && !reader->cpu->pushes;
-	if (!found && !(reader->in_case && prologue_from(reader, function.start, false, &made)))
+	if (!found &&
+	    !(reader->in_case && rule_from_prologue(reader, function.start, false, &made)))
 		/* On i386 a callee may pop its arguments, which only the other reading can show. */
 		return returns && reader->cpu->machine != ELF_I386 ? UNWIND_READ : UNWIND_NO_RULE;
-	/* After a call that does not return come constants, which may lead anywhere if read as code. */
-	struct unwind_place one = rule->places[UNWIND_CFA], other = made.places[UNWIND_CFA];
+	/* After a call that does not return come constants, which may lead anywhere if read as
+	 * code. */
+	struct unwind_source one = rule->sources[UNWIND_CFA], other = made.sources[UNWIND_CFA];
 	if (returns && (one.base != other.base || one.offset == other.offset))
 		return UNWIND_READ;
 	*rule = made;
 	return returns && !named ? UNWIND_NO_RULE : UNWIND_PROLOGUE;
 }
 
-static enum unwind_kind unwind_study(struct binary *binary, struct prologue_reader *reader,
-                                     struct unwind_site *site)
+static enum unwind_kind site_find_rule(struct binary *binary, struct code_reader *reader,
+                                       struct unwind_site *site)
 {
 	uint64_t inside = reader->pc - !reader->exact;
 	struct unwind_rule *rule = &site->rule;
@@ -6804,7 +6910,7 @@ static enum unwind_kind unwind_study(struct binary *binary, struct prologue_read
 	if (cfi_find(binary, inside, &entry) && cfi_rule(&entry, inside, rule)) {
 		site->table = entry.table;
 		site->interrupts = entry.signal;
-		return rule->places[UNWIND_PC].how == UNWIND_UNKNOWN ? UNWIND_ROOT : UNWIND_TABLE;
+		return rule->sources[UNWIND_PC].how == UNWIND_UNKNOWN ? UNWIND_ROOT : UNWIND_TABLE;
 	}
 	if (!reader->exact && exidx_rule(&binary->elf, inside, rule))
 		return UNWIND_READ;
@@ -6816,7 +6922,7 @@ static enum unwind_kind unwind_study(struct binary *binary, struct prologue_read
 static bool unwind_is_framed(const struct unwind_cpu *cpu, const struct unwind_site *site,
                              bool exact)
 {
-	const struct unwind_place *places = site->rule.places, *fp = &places[cpu->fp];
+	const struct unwind_source *places = site->rule.sources, *fp = &places[cpu->fp];
 
 	if (!unwind_has_rule(site->kind))
 		return site->kind == UNWIND_NO_RULE;
@@ -6861,8 +6967,8 @@ static enum go_frame go_frame_kind(const struct unwind_cpu *cpu, const char *nam
 	return cpu->machine == ELF_X86_64 && equal(name, "time.now") ? GO_SWITCHES_STACK : GO_PLAIN;
 }
 
-static bool unwind_study_go(struct binary *binary, const struct prologue_reader *reader,
-                            struct unwind_site *site)
+static bool site_find_go_rule(struct binary *binary, const struct code_reader *reader,
+                              struct unwind_site *site)
 {
 	const struct unwind_cpu *cpu = reader->cpu;
 	struct function function;
@@ -6876,11 +6982,12 @@ static bool unwind_study_go(struct binary *binary, const struct prologue_reader 
 	site->interrupts = kind == GO_INJECTED_CALL;
 	if (site->interrupts && !cpu->pushes) {
 		unwind_load(&site->rule, cpu->link, cpu->sp, (uint32_t)depth);
-		site->rule.places[UNWIND_CFA].offset += cpu->machine == ELF_ARM64 ? 16 : cpu->word;
+		site->rule.sources[UNWIND_CFA].offset += cpu->machine == ELF_ARM64 ? 16 : cpu->word;
 	}
 	site->kind = kind == GO_ROOT ? UNWIND_ROOT : UNWIND_TABLE;
 
-	/* Before Go 1.21 such a function has no frame, and so leaves no frame pointer to follow back. */
+	/* Before Go 1.21 such a function has no frame, and so leaves no frame pointer to follow
+	 * back. */
 	if (kind == GO_SWITCHES_STACK && (depth || !reader->exact))
 		site->kind = UNWIND_SWITCH;
 	site->framed = depth;
@@ -6888,9 +6995,10 @@ static bool unwind_study_go(struct binary *binary, const struct prologue_reader 
 	return true;
 }
 
-/* Of code that a runtime made, only a short way to a return is read: that of a trampoline or a leaf. */
-static void unwind_study_jit(const struct address_space *space, struct prologue_reader reader,
-                             struct unwind_site *site)
+/* Of code that a runtime made, only a short way to a return is read: that of a trampoline or a
+ * leaf. */
+static void site_find_jit_rule(const struct address_space *space, struct code_reader reader,
+                               struct unwind_site *site)
 {
 	uint8_t bytes[512];
 	uint64_t start = reader.pc - MIN(reader.pc % 4096, sizeof bytes / 4);
@@ -6900,11 +7008,11 @@ static void unwind_study_jit(const struct address_space *space, struct prologue_
 	reader.segment.address = start;
 	reader.segment.bytes = pmu__cursor_of(bytes, got, false);
 	site->kind =
-	        reader.cpu->machine != ELF_ARM && prologue_to_return(&reader, &site->rule, &sure)
+	        reader.cpu->machine != ELF_ARM && rule_from_epilogue(&reader, &site->rule, &sure)
 	                ? UNWIND_READ
 	                : UNWIND_NO_RULE;
 	site->framed = !site->unframed && (site->kind == UNWIND_NO_RULE ||
-	                                   site->rule.places[reader.cpu->fp].how == UNWIND_LOAD);
+	                                   site->rule.sources[reader.cpu->fp].how == UNWIND_LOAD);
 	site->follows_call = true;
 }
 
@@ -6926,7 +7034,7 @@ static const struct unwind_site *unwind_site_in(struct unwind_cache *cache,
 	if (site->key == key && site->address == code->address)
 		return site;
 
-	struct prologue_reader reader = {
+	struct code_reader reader = {
 		.cpu = cpu, .pc = code->address + !exact, .thumb = thumb, .exact = exact
 	};
 	elf_segment_around(&binary->elf, code->address, &reader.segment);
@@ -6938,19 +7046,19 @@ static const struct unwind_site *unwind_site_in(struct unwind_cache *cache,
 	site->jit = code->jit;
 	site->unframed = code->unframed;
 	if (PMU_WITH_RECORD && code->jit) {
-		unwind_study_jit(space, reader, site);
-	} else if (!unwind_study_go(binary, &reader, site)) {
-		site->follows_call = !exact && prologue_follows_call(&reader);
-		site->kind = (uint8_t)unwind_study(binary, &reader, site);
+		site_find_jit_rule(space, reader, site);
+	} else if (!site_find_go_rule(binary, &reader, site)) {
+		site->follows_call = !exact && is_after_call(&reader);
+		site->kind = (uint8_t)site_find_rule(binary, &reader, site);
 		site->framed = unwind_is_framed(cpu, site, exact);
 	}
 	site->restores = 0;
 	for (unsigned i = 0; i < cpu->count; i++)
-		site->restores |= (uint32_t)(site->rule.places[i].how != UNWIND_SAME) << i;
+		site->restores |= (uint32_t)(site->rule.sources[i].how != UNWIND_SAME) << i;
 	return site;
 }
 
-/* ==== 34. Unwinding =====================================================
+/* ==== 38. Unwinding =====================================================
  * From a sample's registers and its copy of the stack to a chain of return addresses. A rule that
  * no table gave counts only if it leads to just after a call. */
 
@@ -6972,7 +7080,8 @@ enum stack_end {
 };
 enum { STACK_LIMIT = 1024 };
 
-/* Innermost first. The first address is exact; each of the others is one past what it stands for. */
+/* Innermost first. The first address is exact; each of the others is one past what it stands
+ * for. */
 struct stack {
 	uint64_t frames[STACK_LIMIT];
 	size_t count;
@@ -7055,7 +7164,8 @@ struct unwinder {
 /* Cleans a state's pc and finds its site. False if it is not in code. */
 static bool unwind_locate(const struct unwinder *unwinder, struct unwind_state *state)
 {
-	/* Pointer authentication fills the bits above the address space, which has one of these sizes. */
+	/* Pointer authentication fills the bits above the address space, which has one of these
+	 * sizes. */
 	static const uint8_t address_bits[] = { 48, 47, 42, 39 };
 	struct unwind_site *unreadable = &unwinder->cache->unreadable;
 	const struct unwind_cpu *cpu = unwinder->cpu;
@@ -7084,9 +7194,10 @@ static bool unwind_locate(const struct unwinder *unwinder, struct unwind_state *
 	 * outside, as to ARM's page of such code. */
 	bool kernels =
 	        code.mapping && (equal(code.mapping, "[sigpage]") || equal(code.mapping, "[vdso]"));
-	unreadable->kind = kernels && !state->exact && state->site != unreadable ? UNWIND_SIGNAL
-	                   : code.missing || code.binary                         ? UNWIND_MISSING
-	                                                                         : UNWIND_NO_RULE;
+	if (kernels && !state->exact && state->site != unreadable)
+		unreadable->kind = UNWIND_SIGNAL;
+	else
+		unreadable->kind = code.missing || code.binary ? UNWIND_MISSING : UNWIND_NO_RULE;
 	unreadable->follows_call = true;
 	unreadable->jit = code.jit;
 	unreadable->unframed = code.unframed;
@@ -7221,7 +7332,7 @@ static void unwind_set(struct unwind_state *state, unsigned which, uint64_t valu
 static bool unwind_restore(struct unwinder *unwinder, const struct unwind_state *state,
                            unsigned which, struct unwind_state *caller)
 {
-	struct unwind_place place = state->site->rule.places[which];
+	struct unwind_source place = state->site->rule.sources[which];
 	uint64_t value = 0;
 	bool known = false;
 
@@ -7234,8 +7345,8 @@ static bool unwind_restore(struct unwinder *unwinder, const struct unwind_state 
 	if (unwinder->cpu->word == 4)
 		value = (uint32_t)value;
 	if (known && (place.how == UNWIND_LOAD || place.how == UNWIND_COMPUTE_LOAD)) {
-		/* In an epilogue, GCC goes on naming the slot of a register that has been popped. If
-		 * it does so by the frame pointer, that is now the caller's. */
+		/* In an epilogue, GCC goes on naming the slot of a register that has been popped.
+		 * If it does so by the frame pointer, that is now the caller's. */
 		if (state->exact && which < UNWIND_CFA &&
 		    (value < state->values[unwinder->cpu->sp] ||
 		     (place.how == UNWIND_COMPUTE_LOAD && value >= state->values[UNWIND_CFA])))
@@ -7250,10 +7361,11 @@ static bool unwind_by_rule(struct unwinder *unwinder, struct unwind_state *state
                            struct unwind_state *caller)
 {
 	const struct unwind_cpu *cpu = unwinder->cpu;
-	const struct unwind_place *places = state->site->rule.places;
+	const struct unwind_source *places = state->site->rule.sources;
 
 	if (!unwind_restore(unwinder, state, UNWIND_CFA, state)) {
-		/* On arm64 a frame pointer says nothing of the caller's sp, but its own frame does. */
+		/* On arm64 a frame pointer says nothing of the caller's sp, but its own frame
+		 * does. */
 		if (places[cpu->fp].base != UNWIND_CFA || !state->site->framed ||
 		    unwinder->copy_ended)
 			return false;
@@ -7356,15 +7468,15 @@ static bool unwind_step(struct unwinder *unwinder, struct unwind_state *state)
 	return moved;
 }
 
-/* ==== 35. Missing registers =============================================
- * Of a sleeping thread, /proc gives the pc, the stack pointer and the call's arguments. The frame pointer
- * and the link register are worked out from the code, where that proves them. */
+/* ==== 39. Missing registers =============================================
+ * Of a sleeping thread, /proc gives the pc, the stack pointer and the call's arguments. The frame
+ * pointer and the link register are worked out from the code, where that proves them. */
 
 /* Code at an address of the process. */
 struct code_cursor {
 	struct binary *binary;
 	uint64_t bias; /* from the binary's addresses to the process's */
-	struct prologue_reader reader;
+	struct code_reader reader;
 	struct function function;
 };
 
@@ -7379,7 +7491,7 @@ static bool code_cursor_open(const struct unwinder *unwinder, uint64_t address,
 		return false;
 	cursor->binary = code.binary;
 	cursor->bias = address - code.address;
-	cursor->reader = (struct prologue_reader){ .cpu = unwinder->cpu, .exact = true };
+	cursor->reader = (struct code_reader){ .cpu = unwinder->cpu, .exact = true };
 	elf_segment_around(&code.binary->elf, code.address, &cursor->reader.segment);
 	starts_choose_mode(&cursor->reader, code.address);
 	if (cursor->function.name && !cursor->function.plt && !cursor->function.label)
@@ -7389,20 +7501,20 @@ static bool code_cursor_open(const struct unwinder *unwinder, uint64_t address,
 }
 
 /* Decodes the instruction at an address of the binary. Returns where it jumps or calls to, or 0. */
-static uint64_t code_target(const struct code_cursor *cursor, uint64_t at,
-                            struct prologue_path *path)
+static uint64_t code_target(const struct code_cursor *cursor, uint64_t at, struct code_path *path)
 {
-	prologue_start(&cursor->reader, path, at);
-	prologue_step(&cursor->reader, path);
+	path_start(&cursor->reader, path, at);
+	decode_next(&cursor->reader, path);
 	return path->distance ? cursor->bias + at + (uint64_t)(int32_t)path->distance : 0;
 }
 
-/* Where a call to that address really arrives, past stubs of the PLT and functions that only jump. */
+/* Where a call to that address really arrives, past stubs of the PLT and functions that only
+ * jump. */
 static uint64_t code_destination(const struct unwinder *unwinder, uint64_t address)
 {
 	enum { MOST_HOPS = 3 };
 	struct code_cursor cursor;
-	struct prologue_path path;
+	struct code_path path;
 
 	for (int hops = 0; hops < MOST_HOPS && code_cursor_open(unwinder, address, &cursor);
 	     hops++) {
@@ -7415,7 +7527,7 @@ static uint64_t code_destination(const struct unwinder *unwinder, uint64_t addre
 			struct pmu__cursor slot = pmu__cursor_of(word, sizeof word, false);
 
 			next = elf_peek(&slot, 0, unwinder->cpu->word) & ~UINT64_C(1);
-		} else if (path.flow != PROLOGUE_JUMP || path.condition != PROLOGUE_ALWAYS) {
+		} else if (path.flow != FLOW_JUMP || path.condition != CONDITION_ALWAYS) {
 			break;
 		}
 		address = next;
@@ -7423,14 +7535,14 @@ static uint64_t code_destination(const struct unwinder *unwinder, uint64_t addre
 	return address;
 }
 
-/* Looks in a function, and in those that it ends by jumping to, for a call of the code that a leaf is in.
- * Returns the address after that call, as a link register would hold it; or 0. */
+/* Looks in a function, and in those that it ends by jumping to, for a call of the code that a leaf
+ * is in. Returns the address after that call, as a link register would hold it; or 0. */
 static uint64_t find_call_of_leaf(const struct unwinder *unwinder, uint64_t address,
                                   const struct code_cursor *leaf, int tail_calls)
 {
 	enum { LONGEST_CALLER = 4096, LONGEST_LEAF = 256 };
 	struct code_cursor caller;
-	struct prologue_path path;
+	struct code_path path;
 
 	if (!code_cursor_open(unwinder, code_destination(unwinder, address), &caller))
 		return 0;
@@ -7441,10 +7553,10 @@ static uint64_t find_call_of_leaf(const struct unwinder *unwinder, uint64_t addr
 		uint64_t target = code_target(&caller, at, &path), found = 0;
 
 		next = path.at;
-		if (target && path.flow == PROLOGUE_CALL) {
+		if (target && path.flow == FLOW_CALL) {
 			target = code_destination(unwinder, target) - leaf->bias;
 			if (leaf->reader.pc - target < LONGEST_LEAF &&
-			    prologue_search(&leaf->reader, target, true, &path))
+			    paths_search(&leaf->reader, target, true, &path))
 				found = caller.bias + next + caller.reader.thumb;
 		} else if (target && tail_calls && target - caller.bias - start >= end - start) {
 			found = find_call_of_leaf(unwinder, target, leaf, tail_calls - 1);
@@ -7458,7 +7570,7 @@ static uint64_t find_call_of_leaf(const struct unwinder *unwinder, uint64_t addr
 /* A frame pointer follows from how far the prologue has moved the stack pointer. */
 static void supply_frame_pointer(const struct unwinder *unwinder, struct unwind_state *state)
 {
-	struct unwind_place cfa = state->site->rule.places[UNWIND_CFA];
+	struct unwind_source cfa = state->site->rule.sources[UNWIND_CFA];
 	unsigned sp = unwinder->cpu->sp;
 	struct code_cursor cursor;
 	struct unwind_rule made;
@@ -7471,11 +7583,11 @@ static void supply_frame_pointer(const struct unwinder *unwinder, struct unwind_
 	cursor.reader.pc += !state->exact;
 	cursor.reader.exact = state->exact;
 	cursor.reader.thumb = state->site->key & 1;
-	if (prologue_from(&cursor.reader, cursor.function.start, false, &made) &&
-	    made.places[UNWIND_CFA].base == sp)
+	if (rule_from_prologue(&cursor.reader, cursor.function.start, false, &made) &&
+	    made.sources[UNWIND_CFA].base == sp)
 		unwind_set(state, cfa.base,
-		           state->values[sp] +
-		                   (uint64_t)(made.places[UNWIND_CFA].offset - (int64_t)cfa.offset),
+		           state->values[sp] + (uint64_t)(made.sources[UNWIND_CFA].offset -
+		                                          (int64_t)cfa.offset),
 		           state->known >> sp & 1);
 }
 
@@ -7490,16 +7602,17 @@ static bool link_leads_to(struct unwinder unwinder, struct unwind_state state, u
 	return unwind_step(&unwinder, &state) && (state.values[UNWIND_PC] ^ above) <= 1;
 }
 
-/* A leaf, such as musl's system call, keeps its return address only in the link register. But its caller
- * has saved its own on the stack. So the register is known if exactly one word there follows a call to a
- * function that calls the leaf, and lies just where that function keeps its return address. */
+/* A leaf, such as musl's system call, keeps its return address only in the link register. But its
+ * caller has saved its own on the stack. So the register is known if exactly one word there follows
+ * a call to a function that calls the leaf, and lies just where that function keeps its return
+ * address. */
 static void supply_link(const struct unwinder *unwinder, struct unwind_state *state)
 {
 	enum { MOST_WORDS = 64, CALL_SIZE = 4, MOST_TAIL_CALLS = 2 };
 	const struct unwind_cpu *cpu = unwinder->cpu;
-	const struct unwind_place *places = state->site->rule.places;
+	const struct unwind_source *places = state->site->rule.sources;
 	struct code_cursor leaf, above;
-	struct prologue_path path;
+	struct code_path path;
 	uint64_t proven = 0;
 
 	if (cpu->pushes || !state->exact || state->known >> cpu->link & 1 ||
@@ -7515,7 +7628,7 @@ static void supply_link(const struct unwinder *unwinder, struct unwind_state *st
 		above.reader.thumb = cpu->machine == ELF_ARM && word & 1;
 		uint64_t callee = code_target(&above, above.reader.pc, &path);
 		uint64_t link =
-		        callee && path.flow == PROLOGUE_CALL
+		        callee && path.flow == FLOW_CALL
 		                ? find_call_of_leaf(unwinder, callee, &leaf, MOST_TAIL_CALLS)
 		                : 0;
 
@@ -7531,7 +7644,7 @@ static void supply_link(const struct unwinder *unwinder, struct unwind_state *st
 	unwind_locate(unwinder, state); /* the trials may have reused its site */
 }
 
-/* ==== 36. Walking a stack ===============================================
+/* ==== 40. Walking a stack ===============================================
  * Takes step after step, and goes on by the kernel's frame pointers where the copy ends. */
 
 /* The kernel followed frame pointers from the sample's own. If they pass through `fp` before they
@@ -7587,6 +7700,85 @@ static void unwind_by_kernel(struct unwinder *unwinder, struct unwind_state *sta
 		stack->frames[stack->count++] = elf_number(&chain, 8);
 }
 
+/* Why a step has failed for want of the stack's bytes. */
+static enum stack_end why_copy_ended(const struct unwinder *unwinder, enum unwind_kind kind,
+                                     enum stack_end otherwise)
+{
+	if (!pmu__left(&unwinder->snapshot->stack))
+		return STACK_GONE;
+	if (unwinder->elsewhere)
+		return STACK_ELSEWHERE;
+	if (unwinder->snapshot->stack_full)
+		return STACK_COPY_ENDED;
+	return kind == UNWIND_NO_RULE ? otherwise : STACK_NOT_COPIED;
+}
+
+/* On arm64 only the registers show whether the frame pointer has been set yet. */
+static bool has_set_frame_pointer(const struct unwind_cpu *cpu, const struct unwind_state *state)
+{
+	struct unwind_source saved = state->site->rule.sources[cpu->fp];
+
+	return unwind_is_framed(cpu, state->site, false) && saved.base == UNWIND_CFA &&
+	       state->values[UNWIND_CFA] + (uint64_t)saved.offset == state->values[cpu->fp];
+}
+
+/* Whether the walk is over at this frame. Then it says why. */
+static bool unwind_ends_at(const struct unwind_site *site, struct stack *stack)
+{
+	if (site->kind == UNWIND_ROOT)
+		stack->end = STACK_COMPLETE;
+	else if (site->kind == UNWIND_MISSING)
+		stack->end = STACK_NO_FILE;
+	else if (stack->count == STACK_LIMIT)
+		stack->end = STACK_TOO_DEEP;
+	else
+		return false;
+	return true;
+}
+
+/* A handler returns to the start of its trampoline, which no call precedes. */
+static void stack_add_frame(struct stack *stack, const struct unwind_state *state)
+{
+	stack->frames[stack->count++] =
+	        state->values[UNWIND_PC] + (state->exact || state->site->kind == UNWIND_SIGNAL);
+}
+
+/* Takes steps by the rules, as far as they lead. Returns whether the last has failed, and so left
+ * `state` at the outermost frame that is known. */
+static bool unwind_by_rules(struct unwinder *unwinder, struct unwind_state *state,
+                            struct stack *stack, enum unwind_kind *kind, bool *framed)
+{
+	while (!unwind_ends_at(state->site, stack)) {
+		*kind = state->site->kind; /* a site does not outlast a step */
+		*framed = state->site->framed;
+		if (pmu__left(&unwinder->snapshot->stack))
+			stack->end = state->site->jit ? STACK_IN_JIT : STACK_NO_RULE;
+		if (PMU_WITH_WAITS && unwinder->snapshot->asleep) {
+			supply_frame_pointer(unwinder, state);
+			supply_link(unwinder, state);
+		}
+		if (!unwind_step(unwinder, state))
+			return true;
+		stack_add_frame(stack, state);
+	}
+	return false;
+}
+
+/* Goes on with the return addresses of the kernel's chain, while each frame is known to keep a
+ * frame pointer. */
+static void unwind_by_chain(struct unwinder *unwinder, struct unwind_state *state,
+                            struct stack *stack, struct pmu__cursor chain, bool framed)
+{
+	state->exact = false;
+	while (framed) {
+		state->values[UNWIND_PC] = elf_number(&chain, 8);
+		if (!unwind_lands(unwinder, state, false))
+			return;
+		stack_add_frame(stack, state);
+		framed = !unwind_ends_at(state->site, stack) && state->site->framed;
+	}
+}
+
 static void unwind(struct unwind_cache *cache, const struct snapshot *snapshot,
                    const struct address_space *space, struct stack *stack)
 {
@@ -7602,9 +7794,11 @@ static void unwind(struct unwind_cache *cache, const struct snapshot *snapshot,
 	};
 	struct unwind_state state = { .known = snapshot->known, .exact = true };
 	struct pmu__cursor chain;
+	enum unwind_kind kind;
+	bool framed;
 
 	memcpy(state.values, snapshot->registers, sizeof state.values);
-	bool chained = false, moved = unwind_locate(&unwinder, &state);
+	bool in_code = unwind_locate(&unwinder, &state);
 	uint64_t first_fp = state.values[cpu->fp];
 
 	stack->frames[0] = state.values[UNWIND_PC];
@@ -7612,65 +7806,39 @@ static void unwind(struct unwind_cache *cache, const struct snapshot *snapshot,
 	stack->end = pmu__left(&snapshot->stack) ? STACK_NO_RULE : STACK_GONE;
 	stack->copy_end = unwinder.bottom + pmu__left(&snapshot->stack);
 	if (snapshot->by_kernel && cpu->kernel_follows) {
-		unwind_by_kernel(&unwinder, &state, moved, stack);
+		unwind_by_kernel(&unwinder, &state, in_code, stack);
 		return;
 	}
-	while (moved) {
-		enum unwind_kind kind = state.site->kind;
-		bool framed = state.site->framed;
-
-		if (!chained && pmu__left(&snapshot->stack))
-			stack->end = state.site->jit ? STACK_IN_JIT : STACK_NO_RULE;
-		if (kind == UNWIND_ROOT || kind == UNWIND_MISSING || stack->count == STACK_LIMIT) {
-			stack->end = kind == UNWIND_ROOT      ? STACK_COMPLETE
-			             : kind == UNWIND_MISSING ? STACK_NO_FILE
-			                                      : STACK_TOO_DEEP;
-			return;
-		}
-		if (PMU_WITH_WAITS && snapshot->asleep) {
-			supply_frame_pointer(&unwinder, &state);
-			supply_link(&unwinder, &state);
-		}
-		if (!chained && !unwind_step(&unwinder, &state)) {
-			if (unwinder.rooted) {
-				stack->end = STACK_COMPLETE;
-				return;
-			}
-			if (unwinder.copy_ended)
-				stack->end = !pmu__left(&snapshot->stack) ? STACK_GONE
-				             : unwinder.elsewhere         ? STACK_ELSEWHERE
-				             : snapshot->stack_full       ? STACK_COPY_ENDED
-				             : kind == UNWIND_NO_RULE     ? stack->end
-				                                          : STACK_NOT_COPIED;
-			/* On arm64 only the registers show whether the frame pointer has been set yet. */
-			struct unwind_place saved = state.site->rule.places[cpu->fp];
-			framed = framed || (unwind_is_framed(cpu, state.site, false) &&
-			                    saved.base == UNWIND_CFA &&
-			                    state.values[UNWIND_CFA] + (uint64_t)saved.offset ==
-			                            state.values[cpu->fp]);
-			chained = moved =
-			        (unwinder.copy_ended && state.known >> cpu->fp & 1 &&
-			         unwind_join(&unwinder, first_fp, state.values[cpu->fp], &chain)) ||
-			        (PMU_WITH_RUNTIMES && kind == UNWIND_SWITCH &&
-			         unwind_join_at(&unwinder, state.values[UNWIND_PC], &chain));
-		}
-		if (chained) {
-			state.values[UNWIND_PC] = elf_number(&chain, 8);
-			state.exact = false;
-			moved = framed && unwind_lands(&unwinder, &state, false);
-		}
-		/* A handler returns to the start of its trampoline, which no call precedes. */
-		if (moved)
-			stack->frames[stack->count++] =
-			        state.values[UNWIND_PC] +
-			        (state.exact || state.site->kind == UNWIND_SIGNAL);
+	if (!in_code || !unwind_by_rules(&unwinder, &state, stack, &kind, &framed))
+		return;
+	if (unwinder.rooted) {
+		stack->end = STACK_COMPLETE;
+		return;
 	}
+	if (unwinder.copy_ended)
+		stack->end = why_copy_ended(&unwinder, kind, stack->end);
+	framed = framed || has_set_frame_pointer(cpu, &state);
+	if ((unwinder.copy_ended && state.known >> cpu->fp & 1 &&
+	     unwind_join(&unwinder, first_fp, state.values[cpu->fp], &chain)) ||
+	    (PMU_WITH_RUNTIMES && kind == UNWIND_SWITCH &&
+	     unwind_join_at(&unwinder, state.values[UNWIND_PC], &chain)))
+		unwind_by_chain(&unwinder, &state, stack, chain, framed);
 }
 
 /* ######## LEDGER ###################################################### */
 
-/* ==== 37. Rules =========================================================
- * Everything that can be wrong with a measurement is one row here. docs/statuses.md lists the same ids. */
+/* The one account of what a measurement has missed, and the one judge of it. A mode adds lines to a
+ * struct ledger; ledger_judge holds each against its row of `rules`, and words those that fire as
+ * findings; a count bears the gravest as its mark. finding_say shows one, and finish turns them
+ * into the exit status. It knows nothing of modes, flags or formats.
+ *
+ * Door: status status_has_value rule_number ledger ledger_add ledger_add_if ledger_add_cause
+ * ledger_close finding findings_add ledger_judge finding_of mark mark_lower ledger_mark
+ * finding_count finding_was_said finding_say findings_say finish */
+
+/* ==== 41. Rules =========================================================
+ * Everything that can be wrong with a measurement is one row here. docs/statuses.md lists the same
+ * ids. */
 
 /* How far a count can be trusted. */
 enum status {
@@ -7914,7 +8082,7 @@ static const struct rule rules[] = {
 };
 /* clang-format on */
 
-/* ==== 38. The ledger ====================================================
+/* ==== 42. The ledger ====================================================
  * The account of one measurement, and the one judge of it. */
 
 /* One gap, or one thing that happened. */
@@ -7925,8 +8093,8 @@ struct ledger_line {
 	const char *cause; /* for the rule's text */
 };
 
-/* It starts as zeros. A run has one, as has each rotated file and each table of top; and so has each
- * event within those. */
+/* It starts as zeros. A run has one, as has each rotated file and each table of top; and so has
+ * each event within those. */
 struct ledger {
 	const char *subject; /* the event that it is about, or NULL for all */
 	uint64_t due, seen;  /* what the kernel charged the target, and what pmu measured of it */
@@ -7964,7 +8132,8 @@ static void ledger_close(struct ledger *ledger, enum rule_number rule, uint64_t 
 	ledger_add(ledger, rule, gap, ledger->due, cause);
 }
 
-/* A rule that has fired, in words. One that a recording has stored may be of a rule that this pmu lacks. */
+/* A rule that has fired, in words. One that a recording has stored may be of a rule that this pmu
+ * lacks. */
 struct finding {
 	const char *id, *text; /* both interned */
 	enum severity severity;
@@ -8024,8 +8193,8 @@ static void findings_add(findings *found, struct finding finding)
 		*PUSH(*found) = finding;
 }
 
-/* Applies the rules, and empties the ledger. Returns whether it closes: that is, with no warning about
- * the amount that was measured. */
+/* Applies the rules, and empties the ledger. Returns whether it closes: that is, with no warning
+ * about the amount that was measured. */
 static bool ledger_judge(struct ledger *ledger, findings *found)
 {
 	bool closes = true;
@@ -8082,7 +8251,7 @@ static void ledger_mark(struct ledger *ledger, struct mark *mark, findings *foun
 	free(own.items);
 }
 
-/* ==== 39. The way out ===================================================
+/* ==== 43. The way out ===================================================
  * Every finding reaches the user through here, and only here is the exit status decided. */
 
 static struct {
@@ -8145,7 +8314,35 @@ static int finish(int status, bool check_failed)
 
 /* ######## SESSION ##################################################### */
 
-/* ==== 40. The session ===================================================
+/* Counts events on a target. A session's events are opened as taps, the run switches them on and
+ * waits, and the witnesses and the kernel's own accounts fill in the target's ledger. For `stat`, a
+ * sheet of figures then gets a reading in each scope, and metrics are worked out from those. Its
+ * settings come in structs: it reads no flag, and prints no result.
+ *
+ * Door: tap event target command ring run witness usage_kind usage session event_table
+ * tool_event taps_of_thread_end event_append event_request event_requests events_add event_parse
+ * event_add_internal is_tool_event counts_only_taken core_name event_name core_cpus trial_open
+ * trial_fit in_one_group events_all_fit weak_groups_fit trial_counters trial_rate
+ * trial_interrupt signal_came trace command_restore_inherited command_reap command_check
+ * cpus_without_pmu target_lacks_pmu target_find_cpus session_start task_lives target_left_out
+ * target_choose part_cpus event_switch event_close event_open target_flags tap_read event_read
+ * event_total ring_waiting rings_add rings_map rings_share rings_close target_prepare_command
+ * target_open usage_knows rusage_covers usage_of_command usage_update usage_total task_change
+ * task_change_of census_note census_restart census_choose census_open census_drain run_elapsed
+ * run_prepare run_start run_take_signals run_sleep run_wait run_stop run_end is_open
+ * kernel_is_before events_read_all witnesses_choose may_wrap ledger_add_survivors
+ * ledger_of_target ledger_add_cpu ledger_add_event why_narrowed role figure split sheet
+ * is_tool_of is_metric is_clock figure_name figure_measure figure_new figures_add figure_usage
+ * stretch why_no_room tool_reading is_narrowed stretch_end cell scope results cell_of
+ * results_add results_mark results_clear cell_status cell_counted cell_is_doubtful cell_mean
+ * cell_count cell_variance metric_row metric_row_next metric_core expansion is_in_metric_table
+ * metric_expand metric_row_wins core_kind metric metric_add_whole metric_core_of metric_search
+ * metrics_search why_no_metric metrics_add results_add_metrics kernel_reports_threads
+ * thread_reports_prepare thread_reports_drain thread_reports_end threads_review threads_trace
+ * estimate verdict_kind change square_root cell_median cell_trimmed cell_plain change_of_pairs
+ * change_of change_verdict saved baseline as_saved baseline_load baseline_take */
+
+/* ==== 44. The session ===================================================
  * What is measured, on what, and for how long. stat, list and record each own one. */
 
 /* One descriptor: an event's part, for one thread and CPU. */
@@ -8191,8 +8388,8 @@ struct target {
 	uint64_t delay;    /* UINT64_MAX waits for --control */
 
 	bool is_command, whole_cpus;
-	bool gated;    /* it is not measured from start to end */
-	bool left_out; /* it has children already, which are not measured */
+	bool starts_late; /* by -D or --control, so it is not measured from start to end */
+	bool left_out;    /* it has children already, which are not measured */
 	int cgroup_fd;
 	const char *online; /* the CPUs, as they were at the start */
 	VECTOR(int) cpus;
@@ -8348,7 +8545,7 @@ struct session {
 	struct pmu__machine machine;
 };
 
-/* ==== 41. Event tables ==================================================
+/* ==== 45. Event tables ==================================================
  * The built-in names, and the events that the user asked for. */
 
 #if !PMU_WITH_FOREIGN_TABLES
@@ -8555,7 +8752,8 @@ static bool is_tool_event(const struct pmu__event *event)
 	return event->parts[0].type == PMU__TYPE_OWN;
 }
 
-/* Whether `branches` leaves out those that are not taken, as on an Arm core that lacks br_retired. */
+/* Whether `branches` leaves out those that are not taken, as on an Arm core that lacks
+ * br_retired. */
 static bool counts_only_taken(const struct pmu__event *event, int part)
 {
 	enum { PC_WRITE_RETIRED = 0xc };
@@ -8583,10 +8781,12 @@ static const char *event_name(const struct event *event, bool narrowed)
 	const char *colon = strrchr(name, ':');
 	bool modified = *last == '/' || (colon && !colon[1 + strspn(colon + 1, PMU__MODIFIERS)]);
 
-	return narrowed ? brief(modified ? "%su" : "%s:u", name) : name;
+	if (!narrowed)
+		return name;
+	return brief(modified ? "%su" : "%s:u", name);
 }
 
-/* ==== 42. Trials ========================================================
+/* ==== 46. Trials ========================================================
  * What the PMU really does, found by using it on this thread. */
 
 /* The CPUs of a kind of core, or "" if that is all of them. */
@@ -8637,8 +8837,9 @@ static size_t trial_fit_core(struct pmu__machine *machine, int core, struct even
 	return fit;
 }
 
-/* The same, on every kind of core; and `beside_cycles` that is pinned there, as a witness is. The kernel
- * checks a group only against an empty PMU, so to learn about the counters that are free, it must `run`. */
+/* The same, on every kind of core; and `beside_cycles` that is pinned there, as a witness is. The
+ * kernel checks a group only against an empty PMU, so to learn about the counters that are free, it
+ * must `run`. */
 static size_t trial_fit(struct pmu__machine *machine, struct event *const *list, size_t count,
                         bool run, bool beside_cycles)
 {
@@ -8726,8 +8927,8 @@ static size_t trial_counters(struct pmu__machine *machine, bool free_ones)
 	return fit < COUNT(list) ? fit : 0; /* all "fit" if none opens */
 }
 
-/* How many cycles pass in a nanosecond on the fastest kind of core, or 0. A trial finds the clock of the
- * moment, which a governor will raise once there is work. */
+/* How many cycles pass in a nanosecond on the fastest kind of core, or 0. A trial finds the clock
+ * of the moment, which a governor will raise once there is work. */
 static double trial_rate(struct pmu__machine *machine, const struct pmu__event *event)
 {
 	enum { TURNS = 50000 };
@@ -8746,6 +8947,14 @@ static double trial_rate(struct pmu__machine *machine, const struct pmu__event *
 			rate = MAX(rate, (double)number_or(highest_khz, 0) / 1e6);
 	}
 	return rate;
+}
+
+static const char *why_no_overflow(const struct pmu__count *count)
+{
+	if (count->raw)
+		return "the PMU's overflow interrupt never comes; check its number in the device "
+		       "tree";
+	return count->running ? pmu__dead_counter : pmu__counters_taken;
 }
 
 /* Returns NULL if overflows of `cycles` bring samples on each kind of core; else why not. */
@@ -8776,10 +8985,7 @@ static const char *trial_interrupt(struct pmu__machine *machine)
 		/* A kind of core that pmu may not run on is not held against the PMU. */
 		if (!why && !pmu__ring_head(&ring) &&
 		    (count.running || !trial_counters(machine, true)))
-			why = count.raw ? "the PMU's overflow interrupt never comes; check its "
-			                  "number in the device tree"
-			      : count.running ? pmu__dead_counter
-			                      : pmu__counters_taken;
+			why = why_no_overflow(&count);
 		pmu__ring_unmap(&ring);
 		close(fd);
 		pmu__set_affinity(&home);
@@ -8787,13 +8993,13 @@ static const char *trial_interrupt(struct pmu__machine *machine)
 	return why;
 }
 
-/* ==== 43. Signals =======================================================
- * A signal that is sent to pmu is meant for the command, which must get it exactly once. So pmu passes
- * it on, unless it went to the whole process group.
+/* ==== 47. Signals =======================================================
+ * A signal that is sent to pmu is meant for the command, which must get it exactly once. So pmu
+ * passes it on, unless it went to the whole process group.
  *
- * The kernel does not tell which of the two it was. Two sentinel processes do: one in pmu's group, and
- * one apart. A signal to the group reaches only the first, and does so before it reaches pmu. One that
- * is sent by name, as by killall, reaches both, or neither. */
+ * The kernel does not tell which of the two it was. Two sentinel processes do: one in pmu's group,
+ * and one apart. A signal to the group reaches only the first, and does so before it reaches pmu.
+ * One that is sent by name, as by killall, reaches both, or neither. */
 
 /* Holds a signal back from the first call on, and says whether it has come since the last. */
 static bool signal_came(int number)
@@ -8806,8 +9012,8 @@ static bool signal_came(int number)
 	return sigtimedwait(&set, NULL, &(struct timespec){ 0 }) == number;
 }
 
-/* Answers, for each signal's number, whether that has come. It shares pmu's memory, and so errno; but
- * it works only while pmu waits for the answer. */
+/* Answers, for each signal's number, whether that has come. It shares pmu's memory, and so errno;
+ * but it works only while pmu waits for the answer. */
 static int sentinel_serve(void *context)
 {
 	const struct sentinel *sentinel = context;
@@ -8822,7 +9028,8 @@ static int sentinel_serve(void *context)
 	return 0;
 }
 
-/* With no exit signal, wait4 takes it for no child. Sharing memory makes it a fifth as costly as a fork. */
+/* With no exit signal, wait4 takes it for no child. Sharing memory makes it a fifth as costly as a
+ * fork. */
 static void sentinel_start(struct sentinel *sentinel)
 {
 	enum { STACK_SIZE = 64 << 10 };
@@ -8868,7 +9075,8 @@ static bool signal_interrupts(int number)
 	return number == SIGINT || number == SIGTERM || number == SIGQUIT || number == SIGHUP;
 }
 
-/* Every signal that would end pmu is blocked and read from a descriptor, which works for PID 1 too. */
+/* Every signal that would end pmu is blocked and read from a descriptor, which works for PID 1
+ * too. */
 static void signals_take(struct signals *signals, bool has_command)
 {
 	static const uint8_t left_alone[] = { SIGSEGV, SIGBUS,   SIGILL,  SIGFPE,  SIGTRAP,
@@ -8903,7 +9111,7 @@ static int signals_next(const struct signals *signals)
 	return read_some(signals->fd, info, sizeof info) > 0 ? (int)*info : 0;
 }
 
-/* ==== 44. The command ===================================================
+/* ==== 48. The command ===================================================
  * A child that waits for its counters, and inherits nothing of pmu's doing. */
 
 enum {
@@ -8930,8 +9138,8 @@ struct child {
 /* In place of a signal: the child is not the command's, such as a shell's 2> >(tee log). */
 enum { CHILD_ELDER = -1 };
 
-/* Sends a signal, once, to each child that pmu has adopted and that is in that process group, or for 0
- * in any. False if there are none. */
+/* Sends a signal, once, to each child that pmu has adopted and that is in that process group, or
+ * for 0 in any. False if there are none. */
 static bool orphans_signal(struct command *command, pid_t group, int number)
 {
 	pid_list children = task_children(getpid());
@@ -8966,7 +9174,8 @@ static void command_restore_inherited(const struct command *command)
 	sigprocmask(SIG_SETMASK, &command->signals.inherited_mask, NULL);
 }
 
-/* Returns why it failed. A script with no #! line is run by the shell, which musl's execvp leaves undone. */
+/* Returns why it failed. A script with no #! line is run by the shell, which musl's execvp leaves
+ * undone. */
 static int command_exec(char **words)
 {
 	static const char *const shell[] = { "/bin/sh", "-c", "exec \"$0\" \"$@\"" };
@@ -8985,12 +9194,13 @@ static int command_exec(char **words)
 
 static _Noreturn void command_become(struct command *command, int channel)
 {
-	char go;
+	char go = 0;
 
 	if (command->output)
 		dup2(command->output, STDOUT_FILENO);
 	if (command->control_socket >= 0)
 		fcntl(command->control_socket, F_SETFD, 0);
+	write_all(channel, &go, 1); /* it is ready */
 	if (read_some(channel, &go, 1) != 1)
 		_exit(EXIT_PMU);
 	getrusage(RUSAGE_SELF, &command->before_exec);
@@ -9056,7 +9266,8 @@ static void command_prepare(struct command *command)
 {
 	int ends[2];
 
-	/* Orphans come to pmu, which so learns their usage, and whether they outlive the command. */
+	/* Orphans come to pmu, which so learns their usage, and whether they outlive the
+	 * command. */
 	prctl(PR_SET_CHILD_SUBREAPER, 1L, 0L, 0L, 0L);
 	command->has_elders = command_reap(command);
 	if (command->has_elders)
@@ -9090,16 +9301,8 @@ static void command_check(struct command *command)
 	command->channel = 0;
 }
 
-/* ==== 45. Targets =======================================================
- * The threads and CPUs to measure, and the counters on them. */
-
-static void session_start(struct session *session, const struct target *wanted)
-{
-	session->machine.table = PMU_WITH_TABLES ? event_table : "";
-	session->machine.own_events = tool_event_words;
-	session->target = *wanted;
-	session->command.control_socket = -1;
-}
+/* ==== 49. CPUs ==========================================================
+ * Which CPUs are online, which are measured, and which have a PMU. */
 
 /* "" without /sys. */
 static const char *cpus_online(void)
@@ -9124,10 +9327,13 @@ static const char *cpus_without(const char *list, const char *others)
 				            (int)first, (int)cpu - 1);
 		}
 	}
-	return *text ? brief(strpbrk(text + 1, ",-") ? "CPUs %s" : "CPU %s", text + 1) : NULL;
+	if (!*text)
+		return NULL;
+	return brief(strpbrk(text + 1, ",-") ? "CPUs %s" : "CPU %s", text + 1);
 }
 
-/* Says which of some CPUs no PMU serves, or is NULL. Without a list, it looks at all that are online. */
+/* Says which of some CPUs no PMU serves, or is NULL. Without a list, it looks at all that are
+ * online. */
 static const char *cpus_without_pmu(const struct pmu__machine *machine, const char *cpus)
 {
 	const char *served = "";
@@ -9176,6 +9382,17 @@ static void target_find_cpus(struct target *target)
 				*PUSH(target->cpus) = (int)low;
 		}
 	}
+}
+
+/* ==== 50. Targets =======================================================
+ * From -p, -t, -G and a command to the threads that are measured. */
+
+static void session_start(struct session *session, const struct target *wanted)
+{
+	session->machine.table = PMU_WITH_TABLES ? event_table : "";
+	session->machine.own_events = tool_event_words;
+	session->target = *wanted;
+	session->command.control_socket = -1;
 }
 
 static int by_tid(const void *one, const void *other)
@@ -9273,16 +9490,17 @@ static void target_find_tasks(struct target *target, bool must_exist)
 /* Counters pass only to the children that are born from now on. Returns a warning, or NULL. */
 static const char *target_left_out(struct target *target)
 {
-	const char *children =
-	        PMU_WITH_ATTACH && target->pids && !target->descendants && !target->no_inherit
-	                ? target_children(target, true)
-	                : "";
+	enum { LONGEST_LIST = 60 };
 
-	target->left_out = *children;
-	return *children ? intern_format("children that already run are left out (%.60s%s); add "
-	                                 "--descendants",
-	                                 children + 1, strlen(children) > 61 ? "..." : "")
-	                 : NULL;
+	if (!PMU_WITH_ATTACH || !target->pids || target->descendants || target->no_inherit)
+		return NULL;
+	const char *children = target_children(target, true);
+
+	target->left_out = *children++;
+	if (!target->left_out)
+		return NULL;
+	return intern_format("children that already run are left out (%.*s%s); add --descendants",
+	                     LONGEST_LIST, children, strlen(children) > LONGEST_LIST ? "..." : "");
 }
 
 static void target_find_cgroup(struct target *target)
@@ -9355,7 +9573,7 @@ static void target_choose(struct session *session, char **words)
 	session->command.words = *words ? words : NULL;
 	target->whole_cpus = target->all_cpus || target->cpu_list || target->cgroup;
 	target->is_command = !tasks && !target->whole_cpus;
-	target->gated = target->control || target->delay;
+	target->starts_late = target->control || target->delay;
 	refuse_if(tasks && target->whole_cpus, "-p and -t cannot be combined with -a, -C or -G");
 	refuse_if(target->is_command && !*words,
 	          "nothing to measure: give a command, -p, -t, -a, -C or -G");
@@ -9376,7 +9594,11 @@ static void target_choose(struct session *session, char **words)
 		*PUSH(target->threads) = (struct thread){ .tid = -1, .pid = -1 };
 }
 
-/* The CPUs that a part counts on, or "" for all: those of its kind of core, or one of each package. */
+/* ==== 51. Taps ==========================================================
+ * Opens, switches and reads an event's descriptors on the target. */
+
+/* The CPUs that a part counts on, or "" for all: those of its kind of core, or one of each
+ * package. */
 static const char *part_cpus(const struct pmu__machine *machine, const struct pmu__event *event,
                              int core)
 {
@@ -9473,6 +9695,28 @@ static int part_open(struct session *session, struct event *event, int part, siz
 	return 0;
 }
 
+/* Why an event has no descriptor, though the kernel has refused none. */
+static const char *why_no_taps(const struct session *session, const struct event *event)
+{
+	if (!session->target.whole_cpus)
+		return "the target has ended";
+	if (pmu__is_on_core(&event->is) && target_lacks_pmu(session))
+		return target_lacks_pmu(session);
+	return "its PMU serves none of these CPUs; use -a";
+}
+
+/* An event that only some kinds of core have says so in its name, as in cpu_core/slots/. */
+static void event_name_kinds(struct event *event, const char *kinds)
+{
+	char bare[PMU__NAME_SIZE];
+	const char *modifiers = pmu__word(bare, sizeof bare, event->is.name, ":");
+
+	event->some_kinds = true;
+	if (!*event->is.device)
+		pmu__word(event->is.name, sizeof event->is.name,
+		          brief("%s/%s/%s", kinds, bare, modifiers), "");
+}
+
 /* Opens an event on the target, or says in `problem` why not. `attr` has what the caller needs.
  * One that is open already is extended to the threads that have been added. */
 static bool event_open(struct session *session, struct event *event, struct pmu__attr attr)
@@ -9481,9 +9725,10 @@ static bool event_open(struct session *session, struct event *event, struct pmu_
 	struct pmu__event *is = &event->is;
 	size_t cpus = event->per_cpu || target->whole_cpus ? target->cpus.count : 1;
 	size_t count = target->threads.count * cpus * (size_t)MAX(1, is->part_count);
-	char kinds[PMU__NAME_SIZE] = "";
 	size_t first = event->taps.count ? LAST(event->taps)->site + 1 : 0;
+	char kinds[PMU__NAME_SIZE] = "";
 	int opened = 0, error = 0;
+	bool any = first > 0;
 
 	attr.flags |= PMU__DISABLED;
 	while (event->taps.count < count)
@@ -9502,17 +9747,13 @@ static bool event_open(struct session *session, struct event *event, struct pmu_
 			pmu__append(kinds, sizeof kinds, *kinds ? "+%s" : "%s",
 			            session->machine.cores[is->parts[part].core].device);
 	}
-	if (opened && error == PMU_NOT_SUPPORTED)
+	if (opened && error == PMU_NOT_SUPPORTED) /* the other kinds of core lack it */
 		error = 0;
-	bool any = first > 0;
-	for (size_t i = 0; i < count && !any; i++)
-		any = event->taps.items[i].fd >= 0;
+	EACH (tap, event->taps)
+		any = any || tap->fd >= 0;
 	if (!error && !any) {
 		error = PMU_NO_TARGET;
-		event->problem = !target->whole_cpus ? "the target has ended"
-		                 : pmu__is_on_core(is) && target_lacks_pmu(session)
-		                         ? target_lacks_pmu(session)
-		                         : "its PMU serves none of these CPUs; use -a";
+		event->problem = why_no_taps(session, event);
 	}
 	event->error = error;
 	if (error) {
@@ -9520,15 +9761,8 @@ static bool event_open(struct session *session, struct event *event, struct pmu_
 		return false;
 	}
 	event->problem = NULL;
-	if (pmu__is_on_core(is) && opened < session->machine.core_count && !event->some_kinds) {
-		char bare[PMU__NAME_SIZE];
-		const char *modifiers = pmu__word(bare, sizeof bare, is->name, ":");
-
-		event->some_kinds = true;
-		if (!*is->device)
-			pmu__word(is->name, sizeof is->name,
-			          brief("%s/%s/%s", kinds, bare, modifiers), "");
-	}
+	if (pmu__is_on_core(is) && opened < session->machine.core_count && !event->some_kinds)
+		event_name_kinds(event, kinds);
 	return true;
 }
 
@@ -9536,7 +9770,7 @@ static bool event_open(struct session *session, struct event *event, struct pmu_
 static uint64_t target_flags(const struct target *target)
 {
 	return (target->no_inherit || target->whole_cpus ? 0 : PMU__INHERIT) |
-	       (target->is_command && !target->gated ? PMU__ENABLE_ON_EXEC : 0);
+	       (target->is_command && !target->starts_late ? PMU__ENABLE_ON_EXEC : 0);
 }
 
 static void tap_read(struct tap *tap)
@@ -9574,7 +9808,7 @@ static struct pmu__count event_total(const struct target *target, const struct e
 	return total;
 }
 
-/* ==== 46. Rings =========================================================
+/* ==== 52. Rings =========================================================
  * The buffers that events write to, within the locked-memory limit. */
 
 static uint32_t ring_waiting(const struct pmu__ring *ring)
@@ -9646,6 +9880,9 @@ static void rings_close(struct session *session)
 	session->rings.count = 0;
 }
 
+/* ==== 53. Opening a target ==============================================
+ * Forks the command, and opens the events until no thread has slipped through. */
+
 /* Forks the command, if there is one. It waits for run_start. */
 static void target_prepare_command(struct session *session)
 {
@@ -9697,9 +9934,9 @@ static void target_open(struct session *session, void (*open_events)(void *), vo
 	}
 }
 
-/* ==== 47. Usage =========================================================
- * The kernel's own accounts of the target: rusage, /proc and the cgroup. They need no perf_event and no
- * privilege, so they are what the counters are held against, and what stands in for them. */
+/* ==== 54. Usage =========================================================
+ * The kernel's own accounts of the target: rusage, /proc and the cgroup. They need no perf_event
+ * and no privilege, so they are what the counters are held against, and what stands in for them. */
 
 #define USAGE_BIT(kind) (UINT32_C(1) << (kind))
 
@@ -9731,7 +9968,7 @@ static void usage_read(struct usage *usage, enum usage_kind kind, const char *di
 /* Whether the command's rusage is of the same tasks and time as its counters. */
 static bool rusage_covers(const struct target *target)
 {
-	return target->is_command && !target->gated && !target->no_inherit;
+	return target->is_command && !target->starts_late && !target->no_inherit;
 }
 
 /* From the command's exec to its end, with the children that were waited for. */
@@ -9769,7 +10006,8 @@ static void usage_of_command(struct usage *usage, const struct command *command)
 	}
 }
 
-/* What a process and a thread both have. A process's figures include the children that it has waited for. */
+/* What a process and a thread both have. A process's figures include the children that it has
+ * waited for. */
 static void usage_of_task(struct usage *usage, int id, bool whole_process)
 {
 	const char *directory = whole_process ? proc(id) : brief("%s/task/%d", proc(id), id);
@@ -9865,7 +10103,8 @@ static void usage_of_cgroup(struct usage *usage, const char *cgroup)
 	usage_read_all(usage, USAGE_WRITTEN, brief("%s/io.stat", cgroup), "wbytes=");
 }
 
-/* The columns of the next line of /proc/stat or /proc/schedstat that is about a listed CPU, or NULL. */
+/* The columns of the next line of /proc/stat or /proc/schedstat that is about a listed CPU, or
+ * NULL. */
 static const char *cpu_line_next(struct lines *lines, const char *cpus)
 {
 	uint64_t cpu;
@@ -9916,8 +10155,9 @@ static void usage_of_cpus(struct usage *usage, const char *cpus)
 	usage_read(usage, USAGE_WRITTEN, directory, "vmstat", "pgpgout", 1024);
 }
 
-/* ==== 48. Usage over a run ==============================================
- * Adds up how the accounts grow while measuring is on. Tasks come and go, so each is followed by itself. */
+/* ==== 55. Usage over a run ==============================================
+ * Adds up how the accounts grow while measuring is on. Tasks come and go, so each is followed by
+ * itself. */
 
 struct usage_source {
 	int id; /* a tid, a pid made negative, or 0 for what belongs to no task */
@@ -9926,7 +10166,8 @@ struct usage_source {
 	struct usage last;
 };
 
-/* Books what a source has gained. One that appears after the first reading was born during the run. */
+/* Books what a source has gained. One that appears after the first reading was born during the
+ * run. */
 static void usage_book_source(struct usage_book *book, int id, const struct usage *now, bool counts)
 {
 	struct usage_source *source = dict_get(&book->sources, &id, sizeof id, sizeof *source);
@@ -9985,8 +10226,8 @@ static void usage_book_process(struct usage_book *book, const struct target *tar
 	usage_book_source(book, -pid, &now, counts);
 }
 
-/* What a task did since its last reading is lost with it, unless its parent is a source too. That one
- * gains all of its figures, and so the part that was booked already is taken back. */
+/* What a task did since its last reading is lost with it, unless its parent is a source too. That
+ * one gains all of its figures, and so the part that was booked already is taken back. */
 static void usage_book_forget(struct usage_book *book, bool threads_alone)
 {
 	pointers sources = dict_entries(&book->sources);
@@ -10058,7 +10299,8 @@ static struct usage usage_total(const struct usage_book *book, const struct comm
 	}
 	uint64_t ran = total.of[USAGE_THREADS_RAN];
 
-	/* CPU time that the threads' own accounts lack is that of tasks which came and went unread. */
+	/* CPU time that the threads' own accounts lack is that of tasks which came and went
+	 * unread. */
 	if (usage_knows(&total, USAGE_THREADS_RAN) &&
 	    total.of[USAGE_CPU] > ran + ran / 50 + PROC_TICK)
 		total.incomplete |= by_thread;
@@ -10071,9 +10313,10 @@ static void usage_book_restart(struct usage_book *book)
 	*book = (struct usage_book){ .wanted = book->wanted, .from_rusage = book->from_rusage };
 }
 
-/* ==== 49. The census ====================================================
- * Follows the births, execs and exits of the target's tasks. The kernel takes the counters away from a
- * set-id program and says nothing; but its exec is then followed by an exit, with no mapping between. */
+/* ==== 56. The census ====================================================
+ * Follows the births, execs and exits of the target's tasks. The kernel takes the counters away
+ * from a set-id program and says nothing; but its exec is then followed by an exit, with no mapping
+ * between. */
 
 /* A COMM, MMAP, FORK or EXIT record. */
 struct task_change {
@@ -10089,7 +10332,11 @@ struct census_task {
 	bool in_exec;  /* it has yet to map its new program */
 	bool is_first; /* that exec is the command's own */
 	bool has_children;
+	bool ended;
 	char comm[16];
+	char ended_as
+	        [16]; /* the name that it ended with, if another thread has taken its tid by an exec */
+
 	size_t thread; /* under --per-thread, its number among the target's; else 0 */
 };
 
@@ -10128,6 +10375,8 @@ static void census_note(struct census *census, const struct task_change *change)
 		memcpy(task->comm, census_task(census, change->parent)->comm, sizeof task->comm);
 		break;
 	case PMU__RECORD_COMM:
+		if (PMU_WITH_SPLIT && task->ended && !*task->ended_as)
+			memcpy(task->ended_as, task->comm, sizeof task->comm);
 		memcpy(task->comm, change->comm, sizeof task->comm);
 		task->in_exec = change->is_exec;
 		task->is_first = change->is_exec && !census->execs++ && !census->forks;
@@ -10140,6 +10389,7 @@ static void census_note(struct census *census, const struct task_change *change)
 		}
 		census->exits++;
 		task->born = false;
+		task->ended = true;
 		if (!census->keeps_ended)
 			dict_remove(&census->tasks, task);
 		break;
@@ -10164,8 +10414,8 @@ static void census_restart(struct census *census)
 	*census = (struct census){ .event = census->event, .keeps_ended = census->keeps_ended };
 }
 
-/* A recorder feeds the census from its own tracker. Without one, it needs an event and a ring for each CPU.
- * Each fork copies those events, at 1.5 us apiece, so a large machine goes without. */
+/* A recorder feeds the census from its own tracker. Without one, it needs an event and a ring for
+ * each CPU. Each fork copies those events, at 1.5 us apiece, so a large machine goes without. */
 static void census_choose(struct session *session)
 {
 	enum { MOST_CPUS = 32, MOST_TAPS = 1024 };
@@ -10251,7 +10501,7 @@ static bool census_is_whole(const struct census *census)
 	return (PMU_WITH_ATTACH || PMU_WITH_RECORD) && census->is_kept && !census->lost;
 }
 
-/* ==== 50. Switching =====================================================
+/* ==== 57. Switching =====================================================
  * Turns measuring on and off, and keeps the time for which it was on. */
 
 static uint64_t run_elapsed(const struct run *run)
@@ -10287,7 +10537,7 @@ static void run_switch(struct session *session, bool on)
 		usage_update(&session->usage, &session->target, true);
 }
 
-/* ==== 51. Control =======================================================
+/* ==== 58. Control =======================================================
  * Obeys the lines of --control's channel, and the command's calls of pmu_control(). */
 
 enum { CHANNEL_GIVEN, CHANNEL_LIBRARY };
@@ -10297,12 +10547,14 @@ static int control_descriptor(const char *name, bool fifo)
 	uint64_t number = 0;
 	struct stat status;
 
-	if (fifo)
-		refuse_planted(name, &(int){ 0 });
-	int fd = fifo ? open(name, O_RDWR | O_CLOEXEC)
-	         : pmu__whole_number(name, 10, &number) && number <= INT_MAX ? (int)number
-	                                                                     : -1;
+	int fd = -1;
 
+	if (fifo) {
+		refuse_planted(name, &(int){ 0 });
+		fd = open(name, O_RDWR | O_CLOEXEC);
+	} else if (pmu__whole_number(name, 10, &number) && number <= INT_MAX) {
+		fd = (int)number;
+	}
 	if (fstat(fd, &status) != 0 || (fifo && !S_ISFIFO(status.st_mode)))
 		fail("--control: '%s' is not %s", name,
 		     fifo ? "a FIFO that can be opened; make it with mkfifo"
@@ -10411,9 +10663,9 @@ static void control_obey(struct session *session, struct channel *channel)
 	channel->reply = 0;
 }
 
-/* ==== 52. The run =======================================================
- * From start to end. With a command, the run lasts as long as that does, whatever becomes of another
- * target. pmu ends the command only when it is asked to, as by --duration. */
+/* ==== 59. The run =======================================================
+ * From start to end. With a command, the run lasts as long as that does, whatever becomes of
+ * another target. pmu ends the command only when it is asked to, as by --duration. */
 
 static struct session *session_at_exit;
 
@@ -10422,8 +10674,8 @@ static void run_prepare(struct session *session)
 	const struct target *target = &session->target;
 	struct rlimit *files = &session->command.inherited_files;
 
-	signals_take(&session->command.signals, session->command.words);
 	session_at_exit = session;
+	signals_take(&session->command.signals, session->command.words);
 	getrlimit(RLIMIT_NOFILE, files);
 	files_limit_set(files->rlim_max, files->rlim_max);
 	EACH_OF (channel, session->run.channels)
@@ -10439,6 +10691,8 @@ static void run_start(struct session *session)
 	const struct target *target = &session->target;
 	uint64_t delay = target->delay;
 
+	if (session->command.pid) /* else its wait for a first turn would be part of the run */
+		read_some(session->command.channel, &(char){ 0 }, 1);
 	run->elapsed = run->holders = 0;
 	run->on = target_flags(target) & PMU__ENABLE_ON_EXEC;
 	run->over = run->ended = false;
@@ -10459,8 +10713,8 @@ static void run_start(struct session *session)
 		send(session->command.channel, "", 1, MSG_NOSIGNAL);
 }
 
-/* Whether pmu was started with the signal ignored, as by nohup. A shell ignores SIGINT and SIGQUIT in
- * every background job, and a script that then sends one means it. */
+/* Whether pmu was started with the signal ignored, as by nohup. A shell ignores SIGINT and SIGQUIT
+ * in every background job, and a script that then sends one means it. */
 static bool signal_is_ignored(int number)
 {
 	struct sigaction action;
@@ -10524,7 +10778,8 @@ static bool target_lives(const struct target *target)
 	       fstatat(target->cgroup_fd, "cgroup.procs", &(struct stat){ 0 }, 0) == 0;
 }
 
-/* Sleeps until that time, or until a ring wants reading. Meanwhile it serves signals and --control. */
+/* Sleeps until that time, or until a ring wants reading. Meanwhile it serves signals and
+ * --control. */
 static void run_sleep(struct session *session, uint64_t until)
 {
 	struct run *run = &session->run;
@@ -10558,8 +10813,9 @@ static bool run_has_survivors(struct session *session)
 	return PMU_WITH_ATTACH && !session->command.words && census_has_survivors(&session->census);
 }
 
-/* The target has ended. Children that it leaves get a grace, so that those which are on their way out
- * are measured to their end. Of the rest, the last part of the grace shows whether they are at work. */
+/* The target has ended. Children that it leaves get a grace, so that those which are on their way
+ * out are measured to their end. Of the rest, the last part of the grace shows whether they are at
+ * work. */
 static void run_give_grace(struct session *session)
 {
 	const uint64_t grace = 250 * MILLISECOND, last_part = 100 * MILLISECOND, idle = MILLISECOND;
@@ -10628,8 +10884,8 @@ static void run_stop(struct session *session)
 	session->run.over = true;
 }
 
-/* Ends the command and, as timeout(1) does, those of its children that are still in its process group.
- * A daemon has left that. All have two seconds before SIGKILL. */
+/* Ends the command and, as timeout(1) does, those of its children that are still in its process
+ * group. A daemon has left that. All have two seconds before SIGKILL. */
 static void run_end_command(struct session *session)
 {
 	struct command *command = &session->command;
@@ -10668,8 +10924,8 @@ static int run_end(struct session *session)
 	return run->status = cut_short && !session->target.is_command ? 0 : command->status;
 }
 
-/* The signal that pmu is to die of, or 0. A shell leaves a loop only if its child died of SIGINT; and
- * with no command, a signal that is no request to finish does what it would have done. */
+/* The signal that pmu is to die of, or 0. A shell leaves a loop only if its child died of SIGINT;
+ * and with no command, a signal that is no request to finish does what it would have done. */
 static int run_fatal_signal(const struct session *session)
 {
 	int number = session->run.interrupted;
@@ -10679,7 +10935,8 @@ static int run_fatal_signal(const struct session *session)
 	return number == SIGINT && session->command.killed_by == SIGINT ? SIGINT : 0;
 }
 
-/* Every exit comes through here. If pmu itself has failed, the command runs on to its end unmeasured. */
+/* Every exit comes through here. If pmu itself has failed, the command runs on to its end
+ * unmeasured. */
 __attribute__((destructor)) static void clean_up(void)
 {
 	struct session *session = session_at_exit;
@@ -10711,9 +10968,10 @@ __attribute__((destructor)) static void clean_up(void)
 	kill(getpid(), fatal);
 }
 
-/* ==== 53. Witnesses =====================================================
+/* ==== 60. Witnesses =====================================================
  * A counter's own account of itself is not enough: kernels lose its time, CPUs leave, and PMUs open
- * events that they cannot count. So each is held against something that does not share its faults. */
+ * events that they cannot count. So each is held against something that does not share its
+ * faults. */
 
 static bool is_open(const struct event *event)
 {
@@ -10758,9 +11016,9 @@ static bool span_next(const struct session *session, const struct event *event, 
 	return opened;
 }
 
-/* How far task-clock may run ahead of a healthy counter. Before Linux 6.2 the clock is switched apart
- * from the PMU, and gains microseconds on it with each child and each switch. So there a small lead
- * counts only where an event is known to have waited, or cannot wait. */
+/* How far task-clock may run ahead of a healthy counter. Before Linux 6.2 the clock is switched
+ * apart from the PMU, and gains microseconds on it with each child and each switch. So there a
+ * small lead counts only where an event is known to have waited, or cannot wait. */
 static uint64_t allowed_clock_lead(const struct session *session, const struct event *event,
                                    uint64_t ran)
 {
@@ -10779,13 +11037,13 @@ static uint64_t allowed_clock_lead(const struct session *session, const struct e
 	return MIN(most, MILLISECOND + ran / 32 + session->census.forks * per_child);
 }
 
-/* The time for which a span's parts were enabled. Parts that are switched or read one after the other
- * share only the shortest. */
+/* The time for which a span's parts were enabled. Parts that are switched or read one after the
+ * other share only the shortest. */
 static uint64_t span_enabled(const struct session *session, struct span span)
 {
 	const struct run *run = &session->run;
 	bool together = run->over && !run->overtime && !run->survivors &&
-	                session->target.is_command && !session->target.gated;
+	                session->target.is_command && !session->target.starts_late;
 	uint64_t shortest = UINT64_MAX, longest = 0;
 
 	for (const struct tap *part = span.first; part < span.end; part++) {
@@ -10811,7 +11069,8 @@ static uint64_t span_missed(const struct session *session, const struct event *e
 	if (is_by_kind(witness, event) && is_open(witness->presence)) {
 		due = tap_at(witness->presence, span.first->site, span.first->core)->now.running;
 	} else if (event->per_cpu && is_open(witness->clock)) {
-		/* Its enabled time is that of all the threads. The clock runs wherever this one does. */
+		/* Its enabled time is that of all the threads. The clock runs wherever this one
+		 * does. */
 		due = 0;
 		for (size_t cpu = 0; cpu < session->target.cpus.count; cpu++)
 			due += tap_at(witness->clock, span.first->site + cpu, 0)->now.running;
@@ -10842,7 +11101,7 @@ static void pulse_take(struct event *pulse)
 }
 
 /* Reads every event, the witnesses first, and notes what each has missed. */
-static void witnesses_hear(struct session *session)
+static void events_read_all(struct session *session)
 {
 	struct witness *witness = &session->witness;
 	const struct run *run = &session->run;
@@ -10890,8 +11149,8 @@ static bool may_wrap(const struct event *event)
 	return !ON_X86 && pmu__is_on_core(&event->is) && is_open(event);
 }
 
-/* Whether a steady event has stayed at 0 through work that must have moved it. It may move in a trial,
- * and not beside a second copy of itself: so it is on RISC-V. */
+/* Whether a steady event has stayed at 0 through work that must have moved it. It may move in a
+ * trial, and not beside a second copy of itself: so it is on RISC-V. */
 static bool steady_event_is_dead(const struct target *target, const struct event *event)
 {
 	uint64_t excluded =
@@ -10903,7 +11162,7 @@ static bool steady_event_is_dead(const struct target *target, const struct event
 	if (!excluded)
 		return total.running >= MIN(total.enabled, MILLISECOND);
 	/* Only a whole command is sure to have been in user mode. */
-	return excluded == PMU__EXCLUDE_KERNEL && target->is_command && !target->gated &&
+	return excluded == PMU__EXCLUDE_KERNEL && target->is_command && !target->starts_late &&
 	       total.running >= total.enabled;
 }
 
@@ -10912,9 +11171,18 @@ static enum pmu__zero event_zero(struct session *session, struct event *event)
 {
 	enum pmu__zero worst = PMU__ZERO_TRUE;
 
-	/* Each of Intel's top-down shares is one byte of the slots, so a small one is truly 0. */
-	if (!pmu__is_on_core(&event->is) || pmu__needs_slots(&event->is))
+	if (!pmu__is_on_core(&event->is))
 		return worst;
+
+	/* Each of Intel's top-down shares is one byte of the slots, which lead its group. So a
+	 * small one is truly 0. */
+	if (pmu__needs_slots(&event->is)) {
+		EACH (leader, session->events)
+			if (in_one_group(event, *leader) && *leader != event &&
+			    !pmu__needs_slots(&(*leader)->is))
+				return event_zero(session, *leader);
+		return worst;
+	}
 	if (steady_event_is_dead(&session->target, event))
 		return PMU__ZERO_DEAD;
 	for (int part = 0; part < event->is.part_count; part++) {
@@ -10933,7 +11201,7 @@ static enum pmu__zero event_zero(struct session *session, struct event *event)
 	return worst;
 }
 
-/* ==== 54. The target's ledger ===========================================
+/* ==== 61. The target's ledger ===========================================
  * The lines that every mode has: work that no counter saw, and counters that cannot be believed. */
 
 static void ledger_add_survivors(struct ledger *ledger, const struct run *run)
@@ -10951,8 +11219,9 @@ static bool cgroup_was_replaced(const struct target *target)
 	       stat(target->cgroup, &new) == 0 && old.st_ino != new.st_ino;
 }
 
-/* The most that the kernel does for tasks after their counters have gone, or between them at a switch.
- * In a virtual machine 0.4 to 1.2 us for each fault and 10 to 20 us for each switch were measured. */
+/* The most that the kernel does for tasks after their counters have gone, or between them at a
+ * switch. In a virtual machine 0.4 to 1.2 us for each fault and 10 to 20 us for each switch were
+ * measured. */
 static uint64_t kernel_share_at_most(const struct usage *usage)
 {
 	return 4 * MICROSECOND * (usage->of[USAGE_MINOR_FAULTS] + usage->of[USAGE_MAJOR_FAULTS]) +
@@ -10968,8 +11237,8 @@ static bool rusage_has_every_task(const struct session *session, const struct us
 	       event_total(&session->target, faults).raw <= usage->of[USAGE_MINOR_FAULTS];
 }
 
-/* Holds the CPU time that the clock saw against the kernel's account. While the census is whole, no task
- * can have escaped unnoticed, and so all of the gap is the kernel's own share. */
+/* Holds the CPU time that the clock saw against the kernel's account. While the census is whole, no
+ * task can have escaped unnoticed, and so all of the gap is the kernel's own share. */
 static void ledger_close_time(struct ledger *ledger, const struct session *session, const char *fix)
 {
 	struct usage usage = usage_total(&session->usage, &session->command);
@@ -10995,7 +11264,8 @@ static void ledger_close_time(struct ledger *ledger, const struct session *sessi
 	ledger_close(ledger, RULE_UNSEEN_TIME, kernel, fix);
 }
 
-/* A program cannot start without a page fault, so a command that had none was detached at its exec. */
+/* A program cannot start without a page fault, so a command that had none was detached at its
+ * exec. */
 static bool command_escaped(const struct session *session)
 {
 	const struct event *faults = session->witness.faults;
@@ -11008,7 +11278,8 @@ static bool command_escaped(const struct session *session)
 	       !event_total(&session->target, faults).raw;
 }
 
-/* Fills in the ledger of the run so far. Its CPU time is judged only if the counters cover the `whole_run`. */
+/* Fills in the ledger of the run so far. Its CPU time is judged only if the counters cover the
+ * `whole_run`. */
 static void ledger_of_target(struct ledger *ledger, const struct session *session, bool whole_run)
 {
 	const struct target *target = &session->target;
@@ -11025,7 +11296,7 @@ static void ledger_of_target(struct ledger *ledger, const struct session *sessio
 		ledger_add_if(ledger, RULE_CGROUP_REPLACED, cgroup_was_replaced(target));
 	ledger_add_survivors(ledger, &session->run);
 	ledger_add_if(ledger, RULE_NEVER_ON,
-	              whole_run && target->gated && !run_elapsed(&session->run));
+	              whole_run && target->starts_late && !run_elapsed(&session->run));
 	if (whole_run && !command_escaped(session))
 		ledger_close_time(ledger, session, fix);
 }
@@ -11045,8 +11316,8 @@ static bool event_misses_exits(const struct session *session, const struct event
 	uint64_t exits =
 	        MAX(session->census.exits, session->target.is_command && !session->command.pid);
 
-	return PMU_WITH_TRACEPOINTS && !session->target.whole_cpus && !session->target.gated &&
-	       !event->filter &&
+	return PMU_WITH_TRACEPOINTS && !session->target.whole_cpus &&
+	       !session->target.starts_late && !event->filter &&
 	       (pmu__starts(event->is.name, "sched:sched_process_exit") ||
 	        pmu__starts(event->is.name, "sched:sched_process_free")) &&
 	       event_total(&session->target, event).raw < exits;
@@ -11084,7 +11355,7 @@ static const char *why_narrowed(const char *what)
 	return intern(cause);
 }
 
-/* ==== 55. Figures =======================================================
+/* ==== 62. Figures =======================================================
  * The rows that `stat` fills in. Each is an event, a tool event, or a metric over other figures. */
 
 /* Why a figure is there, which decides where it is shown. */
@@ -11241,7 +11512,7 @@ static uint32_t figure_usage(const struct sheet *sheet, const struct figure *fig
 	return usage_standing_for(&sheet->session->target, &figure->event->is);
 }
 
-/* ==== 56. Readings ======================================================
+/* ==== 63. Readings ======================================================
  * Turns what the kernel returned into a value, and into the mark that its ledger gives it. */
 
 struct reading {
@@ -11361,7 +11632,8 @@ static void ledger_add_rusage(struct ledger *ledger, const struct session *sessi
 		        "it includes what the command did after measuring stopped; use task-clock");
 }
 
-/* A reading from the kernel's own accounts: the sum of some kinds of usage. False if it keeps none. */
+/* A reading from the kernel's own accounts: the sum of some kinds of usage. False if it keeps
+ * none. */
 static bool usage_reading(const struct session *session, const struct usage *usage, uint32_t kinds,
                           struct reading *reading)
 {
@@ -11528,7 +11800,7 @@ static struct stretch stretch_end(struct session *session, struct usage *before,
 	return stretch;
 }
 
-/* ==== 57. Scopes ========================================================
+/* ==== 64. Scopes ========================================================
  * Readings by CPU, core or thread, and over repeated runs. */
 
 typedef VECTOR(double) numbers;
@@ -11762,8 +12034,9 @@ static double cell_variance(const struct cell *cell)
 	return cell->runs > 1 ? cell->squares / (double)(cell->runs - 1) : 0;
 }
 
-/* ==== 58. The table of metrics ==========================================
- * From a metric's name to a formula over the events of one kind of core. docs/metrics.md has the rules. */
+/* ==== 65. The table of metrics ==========================================
+ * From a metric's name to a formula over the events of one kind of core. docs/metrics.md has the
+ * rules. */
 
 /* The table is pairs of strings. The first character of a pair says what it is. */
 enum { MARK_GROUP = '[', MARK_SHARES = '%', MARK_CORES = '@' };
@@ -11950,7 +12223,8 @@ static bool expansion_run(struct expansion *to, const char *formula)
 	return !to->formula.error;
 }
 
-/* Adds the formula of the first row of that name that the core can use. Returns the row, or zeros. */
+/* Adds the formula of the first row of that name that the core can use. Returns the row, or
+ * zeros. */
 static struct metric_row metric_expand(struct expansion *into, const char *name)
 {
 	for (struct metric_row row = { 0 }; metric_row_next(&row);) {
@@ -11971,7 +12245,8 @@ static struct metric_row metric_expand(struct expansion *into, const char *name)
 	return (struct metric_row){ 0 };
 }
 
-/* Whether the core can use this row, and no earlier one of its name. Else `lacks` may name an event. */
+/* Whether the core can use this row, and no earlier one of its name. Else `lacks` may name an
+ * event. */
 static bool metric_row_wins(const struct metric_row *row, struct metric_core on,
                             struct expansion *result)
 {
@@ -11982,8 +12257,8 @@ static bool metric_row_wins(const struct metric_row *row, struct metric_core on,
 	return wins;
 }
 
-/* The name of a kind of core, where there are several; else NULL. Two clusters of one core may each have
- * a PMU, and then go by its name. */
+/* The name of a kind of core, where there are several; else NULL. Two clusters of one core may each
+ * have a PMU, and then go by its name. */
 static const char *core_kind(struct pmu__machine *machine, int core)
 {
 	const char *name = intern(core_name(machine, core));
@@ -11994,9 +12269,9 @@ static const char *core_kind(struct pmu__machine *machine, int core)
 	return machine->core_count > 1 ? name : NULL;
 }
 
-/* ==== 59. Choosing metrics ==============================================
- * Adds a metric to the sheet, after the figures that it needs. Its events share a group, so that they
- * count the same moments. */
+/* ==== 66. Choosing metrics ==============================================
+ * Adds a metric to the sheet, after the figures that it needs. Its events share a group, so that
+ * they count the same moments. */
 
 struct metric_input {
 	const char *name; /* in the formula; inputs of one name are added up */
@@ -12107,7 +12382,8 @@ static struct figure *metric_append(struct sheet *sheet, const char *name, struc
 	return figure;
 }
 
-/* Its events join the first group that has room for them all. False if its kind of core lacks one. */
+/* Its events join the first group that has room for them all. False if its kind of core lacks
+ * one. */
 static bool metric_add(struct sheet *sheet, const char *name, struct metric metric, enum role role)
 {
 	struct session *session = sheet->session;
@@ -12143,8 +12419,8 @@ static bool metric_add(struct sheet *sheet, const char *name, struct metric metr
 	return true;
 }
 
-/* For a metric that has a row for each kind of core, adds one over all of them: the same formula, on the sums
- * of their counts. NULL where the kinds differ in their formulas. */
+/* For a metric that has a row for each kind of core, adds one over all of them: the same formula,
+ * on the sums of their counts. NULL where the kinds differ in their formulas. */
 static struct figure *metric_add_whole(struct sheet *sheet, const char *name, enum role role)
 {
 	struct metric whole = { 0 };
@@ -12168,7 +12444,7 @@ static struct figure *metric_add_whole(struct sheet *sheet, const char *name, en
 	               : NULL;
 }
 
-static struct metric_core sheet_core(const struct sheet *sheet, int core)
+static struct metric_core metric_core_of(const struct sheet *sheet, int core)
 {
 	const struct target *target = &sheet->session->target;
 
@@ -12206,7 +12482,8 @@ static void metrics_add_formula(struct sheet *sheet, const char *name, const cha
 			fail("-M: %s is defined twice", name);
 	for (int core = 0; core < machine->core_count && !(any && expansion.unsplit); core++) {
 		free(expansion.text.items);
-		expansion = (struct expansion){ .on = sheet_core(sheet, core), .is_users = true };
+		expansion =
+		        (struct expansion){ .on = metric_core_of(sheet, core), .is_users = true };
 		if (!expansion_run(&expansion, formula))
 			continue;
 		PUSH(expansion.text);
@@ -12231,8 +12508,8 @@ struct metric_search {
 	bool usable;           /* on some kind of core */
 };
 
-/* Looks for the metric or the group of that name, and adds it for each kind of core that has it, unless
- * `role` is NULL. */
+/* Looks for the metric or the group of that name, and adds it for each kind of core that has it,
+ * unless `role` is NULL. */
 static struct metric_search metrics_search(struct sheet *sheet, const char *name,
                                            const enum role *role)
 {
@@ -12248,7 +12525,7 @@ static struct metric_search metrics_search(struct sheet *sheet, const char *name
 			if (!*row.groups || (!by_group && !pmu__match(row.name, name)))
 				continue;
 			search.row = row;
-			if (metric_row_wins(&row, sheet_core(sheet, core), &expansion)) {
+			if (metric_row_wins(&row, metric_core_of(sheet, core), &expansion)) {
 				struct metric metric = { .formula = expansion.text.items,
 					                 .unit = row.unit,
 					                 .kind = core_kind(machine, core),
@@ -12279,7 +12556,8 @@ static const char *why_no_metric(struct sheet *sheet, const char *name, struct m
 		nearest = wider_group + 1;
 	if (!metrics_search(sheet, nearest, NULL).usable)
 		nearest = "ipc";
-	/* Of the names that all makers share, the first rows are Arm's, and so is what they lack. */
+	/* Of the names that all makers share, the first rows are Arm's, and so is what they
+	 * lack. */
 	if (!search.lacks ||
 	    (equal(search.row.groups, "topdown") && !pmu__starts(machine->cores->device, "armv")))
 		search.lacks = "for stalled issue slots";
@@ -12299,7 +12577,8 @@ static const char *metric_item_end(const char *at)
 	return at;
 }
 
-/* Adds a list of names and of NAME=FORMULA. Why a name cannot be had on this core goes to `refusals`. */
+/* Adds a list of names and of NAME=FORMULA. Why a name cannot be had on this core goes to
+ * `refusals`. */
 static void metrics_add(struct sheet *sheet, const char *list, texts *refusals)
 {
 	char name[PMU__NAME_SIZE];
@@ -12327,7 +12606,7 @@ static void metrics_add(struct sheet *sheet, const char *list, texts *refusals)
 	} while (*list++);
 }
 
-/* ==== 60. Values of metrics =============================================
+/* ==== 67. Values of metrics =============================================
  * Evaluates each metric in each scope, once its inputs have their readings. */
 
 struct evaluation {
@@ -12370,8 +12649,8 @@ static double share_point(const struct metric *metric)
 	return *metric->unit == '%' ? 1 : 0.01;
 }
 
-/* Takes the gravest mark of the inputs, and the times of the one that ran least. False if the scope has
- * not counted them. */
+/* Takes the gravest mark of the inputs, and the times of the one that ran least. False if the scope
+ * has not counted them. */
 static bool metric_gather(const struct evaluation *at, struct reading *reading)
 {
 	bool here = false;
@@ -12498,13 +12777,14 @@ static void results_add_metrics(struct results *results)
 		scope_evaluate(results->sheet, scope, unsplit);
 }
 
-/* ==== 61. Threads as they end ===========================================
- * For --per-thread on a command. Its threads inherit the counters, and the kernel reports each one's count as
- * it ends. What is left of the total is the first thread's. The reports need a ring, and an inherited event
- * can have one only if it is bound to a CPU. */
+/* ==== 68. Threads as they end ===========================================
+ * For --per-thread on a command. Its threads inherit the counters, and the kernel reports each
+ * one's count as it ends. What is left of the total is the first thread's. The reports need a ring,
+ * and an inherited event can have one only if it is bound to a CPU. */
 
-/* When like tasks switch, the kernel trades their counters, and between a parent and its child it pairs the
- * wrong ones. An event that is not inherited makes them unlike. Returns its descriptor. */
+/* When like tasks switch, the kernel trades their counters, and between a parent and its child it
+ * pairs the wrong ones. An event that is not inherited makes them unlike. Returns its
+ * descriptor. */
 static int anchor_open(pid_t pid)
 {
 	return pmu__event_open(pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY), pid, -1, -1,
@@ -12535,8 +12815,8 @@ static bool kernel_reports_threads(void)
 	return reports;
 }
 
-/* Gives each open counter a ring of its own, to which the kernel writes its reports under a lock. They are
- * mapped with the rings of the census. */
+/* Gives each open counter a ring of its own, to which the kernel writes its reports under a lock.
+ * They are mapped with the rings of the census. */
 static void thread_reports_prepare(struct session *session)
 {
 	enum { RING_SIZE = 32 << 10 }; /* for 680 reports */
@@ -12557,7 +12837,8 @@ static size_t taps_per_thread(const struct session *session, const struct event 
 	return session->target.cpus.count * (size_t)event->is.part_count;
 }
 
-/* Adds a thread that has ended to the target, with taps that wait for its reports. Returns its number. */
+/* Adds a thread that has ended to the target, with taps that wait for its reports. Returns its
+ * number. */
 static size_t thread_add_ended(struct session *session, pid_t tid)
 {
 	size_t thread = session->target.threads.count;
@@ -12647,9 +12928,10 @@ static void thread_reports_end(struct session *session)
 	}
 }
 
-/* ==== 62. Tracing threads ===============================================
- * For --per-thread on a command, where the kernel sends no reports, or where -I needs the counts of threads
- * that still run. ptrace holds each new thread or child until it has counters of its own. */
+/* ==== 69. Tracing threads ===============================================
+ * For --per-thread on a command, where the kernel sends no reports, or where -I needs the counts of
+ * threads that still run. ptrace holds each new thread or child until it has counters of its
+ * own. */
 
 /* A thread that is gone keeps the name that it last had. */
 static void thread_name(struct results *results, const struct thread *thread)
@@ -12657,17 +12939,21 @@ static void thread_name(struct results *results, const struct thread *thread)
 	struct session *session = results->sheet->session;
 	struct scope *scope =
 	        thread_scope(results, (size_t)(thread - session->target.threads.items));
+	const struct census_task *task = census_task(&session->census, (uint32_t)thread->tid);
 	struct task_stat status = { .comm = "" };
 
 	if (!thread->pid ||
 	    !task_stat_read(brief("%s/task/%d", proc(thread->tid), thread->tid), &status))
-		memcpy(status.comm, census_task(&session->census, (uint32_t)thread->tid)->comm,
+		memcpy(status.comm,
+		       *task->ended_as && thread == session->target.threads.items ? task->ended_as
+		                                                                  : task->comm,
 		       sizeof status.comm);
 	if (*status.comm || !scope->label)
 		scope->label = intern_format("%s-%d", status.comm, thread->tid);
 }
 
-/* Brings the labels of the rows up to date. Under -p, a row also has what its thread has started. */
+/* Brings the labels of the rows up to date. Under -p, a row also has what its thread has
+ * started. */
 static void threads_review(struct results *results)
 {
 	struct session *session = results->sheet->session;
@@ -12741,7 +13027,8 @@ static bool thread_replaced(const struct session *session, struct thread *first)
 	return true;
 }
 
-/* In place of wait4. It asks for no rusage, which the kernel would add up over every thread at each stop. */
+/* In place of wait4. It asks for no rusage, which the kernel would add up over every thread at each
+ * stop. */
 static pid_t threads_wait(void *tracer, int *status, struct rusage *usage)
 {
 	struct results *results = tracer;
@@ -12783,7 +13070,7 @@ static void threads_trace(struct results *results)
 	command->tracer = results;
 }
 
-/* ==== 63. Comparisons ===================================================
+/* ==== 70. Comparisons ===================================================
  * Whether a change stands out from the noise, and whether it lies within a limit. */
 
 struct estimate {
@@ -12920,7 +13207,8 @@ static struct change change_of_pairs(struct estimate old, struct estimate new,
 	                     risk);
 }
 
-/* For runs that were not: Welch's interval, in which a single point is taken to be as noisy as the other side. */
+/* For runs that were not: Welch's interval, in which a single point is taken to be as noisy as the
+ * other side. */
 static struct change change_of(struct estimate old, struct estimate new, double risk)
 {
 	double of_old = (old.runs > 1 ? old.variance : new.variance) / old.runs;
@@ -12944,7 +13232,7 @@ static enum verdict_kind change_verdict(const struct change *change, double limi
 	return most <= limit ? VERDICT_PASS : VERDICT_INCONCLUSIVE;
 }
 
-/* ==== 64. Baselines =====================================================
+/* ==== 71. Baselines =====================================================
  * The counts that an earlier `stat --json` has saved, pmu's or perf's. */
 
 struct saved {
@@ -13154,7 +13442,28 @@ static struct saved *baseline_take(const struct baseline *baseline, const char *
 
 /* ######## MODEL ####################################################### */
 
-/* ==== 65. Strangers' files ==============================================
+/* What is known of the tasks that were sampled: their names, their mappings, the images behind
+ * those, and the functions in each image. tasks_apply keeps it up to date, record by record. locate
+ * turns an address into a place, and the model's list of name sources finds its function. A profile
+ * adds samples up by interned frames and stacks. Its feeder says only whether those processes are
+ * there to be asked (origin.live), and which name sources to use.
+ *
+ * Door: open_beneath file_shrank build_id_text image_kind identity image search_paths origin
+ * string_retire strings_release build_id_of_path image_get kernel_image image_or_kernel
+ * image_build_id own_root modified changed stamp_of debug_path name name_new read_hex
+ * kallsyms_is_read kallsyms_read running_kernel_build_id kernel_load kernel_function
+ * image_forget_names no_demangle name_bare name_shown jit_map jit_load_add jit_catch_up
+ * jit_function jit_read process task mode activity place name_source model task_get task_again
+ * task_comm process_find_root mapping tasks_apply locate place_load jit_start name_from_kallsyms
+ * name_from_symbols place_function place_address model_advance model_start processes_release
+ * roots_release images_release chain chain_unwind chain_build step chain_step mode_of
+ * stack_tally stack_tally_add stacks_whole_percent stacks_text share accounts accounts_total
+ * coverage_text series scarcity_text is_clock_attr series_new stacks_judge dataset dataset_of
+ * dataset_note wait_details resolved_sample sample_undo_skid sample_has_skidded sort_key
+ * name_list profile_wanted frame context node profile node_get node_context call_of
+ * profile_admit profile_add profile_clear */
+
+/* ==== 72. Untrusted files ===============================================
  * Opens a path that came from a recording or another process: only a regular file, only beneath
  * its root, and unharmed if it shrinks. */
 
@@ -13271,7 +13580,8 @@ static bool elf_map(struct elf *elf, int fd, struct stat *status)
 	return elf->file.at;
 }
 
-/* A build id as text. The kernel keeps 20 bytes at most, and old perf pads shorter ones with zeros. */
+/* A build id as text. The kernel keeps 20 bytes at most, and old perf pads shorter ones with
+ * zeros. */
 static const char *build_id_text(struct pmu__cursor id)
 {
 	char text[41] = "";
@@ -13287,12 +13597,13 @@ static bool same_build(const char *recorded, const char *found)
 	       !recorded[strlen(found) + strspn(recorded + strlen(found), "0")];
 }
 
-/* ==== 66. Images ========================================================
+/* ==== 73. Images ========================================================
  * The files that code was mapped from. One that is not the file recorded is never used. */
 
 enum image_kind { IMAGE_FILE, IMAGE_VDSO, IMAGE_JIT, IMAGE_KERNEL, IMAGE_NONE, IMAGE_WAIT };
 
-/* What tells apart the things that have had one path. Whatever is not known is 0; it has no padding. */
+/* What tells apart the things that have had one path. Whatever is not known is 0; it has no
+ * padding. */
 struct identity {
 	const char *path;     /* image_get fills it in */
 	const char *build_id; /* interned; "" if the kernel gave none */
@@ -13576,6 +13887,13 @@ static const char *image_mismatch(struct origin *origin, const struct image *ima
 	return NULL;
 }
 
+static const char *why_not_opened(int error)
+{
+	if (error == ENOENT)
+		return "the file is missing";
+	return error == EINVAL ? "it is not a regular file" : intern(strerror(error));
+}
+
 static bool image_try(struct origin *origin, struct image *image, int fd)
 {
 	const char *problem = "it is not an ELF file";
@@ -13583,9 +13901,7 @@ static bool image_try(struct origin *origin, struct image *image, int fd)
 
 	if (fd < 0) {
 		if (!image->problem)
-			image->problem = errno == ENOENT   ? "the file is missing"
-			                 : errno == EINVAL ? "it is not a regular file"
-			                                   : intern(strerror(errno));
+			image->problem = why_not_opened(errno);
 		return false;
 	}
 	if (elf_map(&image->binary.elf, fd, &status))
@@ -13668,44 +13984,55 @@ static const char *copy_path(struct origin *origin, const char *build_id, bool f
 	if (origin->paths.symfs && !origin->copies.size)
 		copies_find(origin, "", 0, &(size_t){ 200000 });
 	const struct copies *copies = dict_get(&origin->copies, &id, sizeof id, sizeof *copies);
-	return for_code && copies->with_code ? copies->with_code
-	       : copies->with_symbols        ? copies->with_symbols
-	                                     : intern(debug_path(id));
+	if (for_code && copies->with_code)
+		return copies->with_code;
+	return copies->with_symbols ? copies->with_symbols : intern(debug_path(id));
 }
 
-/* Looks for a separate debug file by build id and by debuglink, where gdb would; then anywhere. */
+/* Takes a file for an image's debug file, if it is of the same build, or else has the checksum of
+ * its debuglink. */
+static bool image_try_debug(struct image *image, int root, const char *path, uint32_t crc)
+{
+	struct elf *debug = &image->binary.debug;
+	char *kept = text_of("%s", path);
+	int fd = equal(kept, image->path) ? -1 : open_beneath(root, kept, 0);
+	struct stat status;
+	bool fits = fd >= 0 && elf_map(debug, fd, &status) &&
+	            (*image->build_id ? equal(build_id_text(elf_build_id(debug)), image->build_id)
+	                              : checksum(debug->file) == crc);
+
+	if (fd >= 0)
+		close(fd);
+	if (fits) {
+		image->debug = kept;
+	} else {
+		elf_unmap(debug);
+		free(kept);
+	}
+	return fits;
+}
+
+/* Looks for a separate debug file by build id and by debuglink, where gdb would; then anywhere
+ * under --symfs. */
 static void image_find_debug(struct origin *origin, struct image *image, int root)
 {
+	static const char by_link[][22] = { "%.*s%s", "%.*s.debug/%s", "/usr/lib/debug%.*s%s" };
 	struct pmu__cursor section = elf_section(&image->binary.elf, ".gnu_debuglink");
 	const char *id = image->build_id, *link = pmu__string(&section);
 	int directory = (int)(base_name(image->path) - image->path);
-	struct elf *debug = &image->binary.debug;
-	struct stat status;
 
 	pmu__take(&section, 3 - strlen(link) % 4);
 	uint32_t crc = pmu__u32(&section);
-	bool searches = PMU_WITH_REPORT && origin->paths.symfs && *id &&
-	                !elf_has(&image->binary.elf, ".debug_line");
-	for (int place = !*id; place < 4 + searches && !debug->file.at; place++) {
-		const char *path =
-		        place == 4 ? copy_path(origin, id, false)
-		        : place ? brief("%s%.*s%s%s", place == 3 ? "/usr/lib/debug" : "", directory,
-		                        image->path, place == 2 ? ".debug/" : "", link)
-		                : debug_path(id);
-		char found[PATH_MAX];
 
-		pmu__word(found, sizeof found, path, "");
-		int fd = equal(path, image->path) ? -1 : open_beneath(root, path, 0);
-
-		if (fd >= 0 && elf_map(debug, fd, &status) &&
-		    (*id ? equal(build_id_text(elf_build_id(debug)), id)
-		         : checksum(debug->file) == crc))
-			image->debug = text_of("%s", found);
-		else
-			elf_unmap(debug);
-		if (fd >= 0)
-			close(fd);
-	}
+	if (image->debug || (*id && image_try_debug(image, root, debug_path(id), crc)))
+		return;
+	EACH_OF (pattern, by_link)
+		if (image_try_debug(image, root, brief(*pattern, directory, image->path, link),
+		                    crc))
+			return;
+	if (PMU_WITH_REPORT && origin->paths.symfs && *id &&
+	    !elf_has(&image->binary.elf, ".debug_line"))
+		image_try_debug(image, root, copy_path(origin, id, false), crc);
 }
 
 /* A vDSO has no file. pmu's own is the same one, given the same kernel and word size. */
@@ -13821,7 +14148,7 @@ static bool image_is_intact(struct image *image, struct stat *status)
 	return false;
 }
 
-/* ==== 67. Function names ================================================
+/* ==== 74. Function names ================================================
  * From ELF files and kallsyms into each image's ranges. */
 
 /* Longer names are cut, and then shown mangled. */
@@ -13915,8 +14242,8 @@ static const char *kallsyms_line(const char *at, uint64_t *address)
 	return *at == '$' ? NULL : at;
 }
 
-/* How many of the bytes that have been read are lines of the kernel's own, just past an address: all
- * or none. */
+/* How many of the bytes that have been read are lines of the kernel's own, just past an address:
+ * all or none. */
 static size_t kallsyms_neighbours(const struct lines *lines, uint64_t address)
 {
 	const char *rest = lines->buffer + lines->at;
@@ -13936,7 +14263,8 @@ static bool kallsyms_is_read(const struct kallsyms *table)
 	return table->has_text_end || !table->lines.buffer;
 }
 
-/* Adds the function on a line of kallsyms to the table. Returns its name, or NULL if the line has none. */
+/* Adds the function on a line of kallsyms to the table. Returns its name, or NULL if the line has
+ * none. */
 static const char *kallsyms_add(struct origin *origin, const char *line)
 {
 	struct kallsyms *table = &origin->kallsyms;
@@ -13966,9 +14294,9 @@ static bool kallsyms_is_in_order(const struct origin *origin)
 	return !origin->paths.kallsyms && origin->kallsyms.anchored && !origin->kallsyms.modules;
 }
 
-/* The kernel takes a microsecond to print each line. So this reads only until it passes the address, or for 0
- * the end of the kernel's code, or else the deadline. Most of those lines are kept as they come, to be looked
- * at only if a sample falls among them. */
+/* The kernel takes a microsecond to print each line. So this reads only until it passes the
+ * address, or for 0 the end of the kernel's code, or else the deadline. Most of those lines are
+ * kept as they come, to be looked at only if a sample falls among them. */
 static void kallsyms_read(struct origin *origin, uint64_t wanted, uint64_t deadline)
 {
 	struct kallsyms *table = &origin->kallsyms;
@@ -14014,7 +14342,8 @@ static const char *running_kernel_build_id(void)
 	        elf_note_build_id(pmu__cursor_of(notes, got > 0 ? (size_t)got : 0, false)));
 }
 
-/* Its addresses are those of the link, so a symbol that the recording knows says how far it has moved. */
+/* Its addresses are those of the link, so a symbol that the recording knows says how far it has
+ * moved. */
 static void vmlinux_load(struct origin *origin, struct image *kernel)
 {
 	const char *recorded = image_build_id(origin, kernel);
@@ -14059,8 +14388,8 @@ static const char *why_no_kernel_symbols(const struct origin *origin)
 	return why_symbols_are_hidden();
 }
 
-/* Finds the kernel's symbols, and reads them until the deadline. The host's serve only the kernel that they
- * belong to. */
+/* Finds the kernel's symbols, and reads them until the deadline. The host's serve only the kernel
+ * that they belong to. */
 static void kernel_load(struct origin *origin, struct image *kernel, uint64_t deadline)
 {
 	const char *recorded = image_build_id(origin, kernel), *given = origin->paths.kallsyms;
@@ -14158,7 +14487,8 @@ static struct range *kernel_function(struct origin *origin, uint64_t address)
 	return name_put(origin, &kernel->names, function.start - shift, name, address);
 }
 
-/* Frees an image's names: all, or those of JIT code that has been replaced. Returns how many are left. */
+/* Frees an image's names: all, or those of JIT code that has been replaced. Returns how many are
+ * left. */
 static size_t image_forget_names(struct origin *origin, struct image *image, bool all)
 {
 	size_t left = 0;
@@ -14223,7 +14553,7 @@ static const char *name_shown(struct name *name, const struct image *image)
 	return name->shown;
 }
 
-/* ==== 68. JIT names =====================================================
+/* ==== 75. JIT names =====================================================
  * From a runtime's perf-PID.map or jit-PID.dump, which is read as it grows. */
 
 struct jit_line {
@@ -14232,7 +14562,8 @@ struct jit_line {
 };
 
 struct jit_map {
-	/* Of a map that is read once: the lines that overlap no other, in order, which become names on demand. */
+	/* Of a map that is read once: the lines that overlap no other, in order, which become names
+	 * on demand. */
 	VECTOR(struct jit_line) lines;
 	VECTOR(char) text;
 	int root, pid; /* as the process sees them */
@@ -14498,7 +14829,7 @@ static bool jit_read(struct origin *origin, struct image *image)
 	return fresh;
 }
 
-/* ==== 69. Tasks and mappings ============================================
+/* ==== 76. Tasks and mappings ============================================
  * Who ran what, and where, as of the record being handled. */
 
 /* A forked child shares its parent's until one of them maps something. */
@@ -14669,8 +15000,9 @@ PMU__INLINE struct task *task_again(struct model *model, uint32_t pid, uint32_t 
 
 static const char *task_comm(struct task *task)
 {
-	return task->comm ? task->comm
-	                  : intern(task->tid ? brief(":%d", (int)task->tid) : "swapper");
+	if (task->comm)
+		return task->comm;
+	return task->tid ? intern_format(":%d", (int)task->tid) : intern("swapper");
 }
 
 /* `comm` may be NULL. */
@@ -14711,7 +15043,8 @@ static const char *mapped_file(const struct range *mappings, const char *pattern
 	return path;
 }
 
-/* Without this flag, a JVM's frame pointers skip its compiled methods, and nothing in a stack shows it. */
+/* Without this flag, a JVM's frame pointers skip its compiled methods, and nothing in a stack shows
+ * it. */
 static bool jvm_keeps_frames(const struct origin *origin, int pid)
 {
 	const char *flag = "-XX:+PreserveFramePointer";
@@ -14917,9 +15250,13 @@ static void apply_kernel_symbol(struct origin *origin, struct pmu__cursor body)
 	uint64_t address = pmu__u64(&body), size = pmu__u32(&body);
 
 	pmu__u16(&body);
-	if (!(pmu__u16(&body) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER) && !body.failed)
-		name_put(origin, &kernel->names, address,
-		         name_new(origin, kernel, pmu__string(&body), address, size), address);
+	bool unloaded = pmu__u16(&body) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
+
+	if (!body.failed)
+		name_put(
+		        origin, &kernel->names, address,
+		        name_new(origin, kernel, unloaded ? "" : pmu__string(&body), address, size),
+		        address);
 	origin->names_version++;
 }
 
@@ -15000,9 +15337,8 @@ static void place_fill(struct model *model, struct place *place, struct process 
 PMU__INLINE struct place *locate(struct model *model, struct process *process, uint64_t ip,
                                  enum mode mode)
 {
-	process = mode == MODE_USER     ? process
-	          : mode == MODE_KERNEL ? &model->kernel
-	                                : &model->nobody;
+	if (mode != MODE_USER)
+		process = mode == MODE_KERNEL ? &model->kernel : &model->nobody;
 	struct place *place =
 	        &model->cache[(uint32_t)((ip + process->version) * 0x9e3779b97f4a7c15 >> 40) %
 	                      PLACE_CACHE];
@@ -15020,7 +15356,7 @@ static void place_load(struct origin *origin, const struct place *place,
 	           &(struct vantage){ process_root(process), (int)process->pid, place->mapping });
 }
 
-/* ==== 70. Name sources ==================================================
+/* ==== 77. Name sources ==================================================
  * Where the function at a place is looked for. Whoever starts a model gives it a list of these. */
 
 /* A map that is older than `born`, a time of day, is not used. */
@@ -15032,22 +15368,25 @@ static void jit_start(struct model *model, struct image *image, const struct pro
 	struct jit_map *map = image->jit.map = allocate(sizeof *map);
 	bool here = !origin->paths.symfs &&
 	            is_this_machine(origin, false); /* the process may still be there */
-	const char *last = here ? strrchr(task_status(pid, "NSpid:"), '\t') : NULL;
-	const char *users = origin->live || last
+	const char *inner_pid = here ? strrchr(task_status(pid, "NSpid:"), '\t') : NULL;
+	const char *users = origin->live || inner_pid
 	                            ? strchr(task_status((int)process->pid, "Uid:"), '\t')
 	                            : NULL; /* the effective one */
 	const char *dump =
 	        PMU_WITH_RUNTIMES ? mapped_file(process->space->mappings, "*/jit-*.dump") : NULL;
 
-	map->root = process->root ? process->root->fd
-	            : last        ? open(brief("%s/root", proc(pid)), O_PATH | O_CLOEXEC)
-	                          : own_root(origin);
+	if (process->root)
+		map->root = process->root->fd;
+	else if (inner_pid)
+		map->root = open(brief("%s/root", proc(pid)), O_PATH | O_CLOEXEC);
+	else
+		map->root = own_root(origin);
 	map->dump = dump ? open_beneath(map->root, dump, 0) : -1;
 	map->is_dump = map->dump >= 0;
 	map->tmp = origin->live
 	                   ? openat(map->root, "tmp", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 	                   : -1;
-	map->pid = last ? (int)number_or(last + 1, 0) : pid;
+	map->pid = inner_pid ? (int)number_or(inner_pid + 1, 0) : pid;
 	map->owner = users ? (uid_t)number_or(users + 1, 0) : origin->owner;
 	map->born = born;
 	image->jit.ended |= !origin->live;
@@ -15166,9 +15505,9 @@ static void model_start(struct model *model)
 	model->origin.owner = geteuid();
 }
 
-/* ==== 71. Letting go ====================================================
- * What no live process needs is given up, so that a long recording neither grows in memory nor keeps
- * deleted files on the target's disk. */
+/* ==== 78. Letting go ====================================================
+ * What no live process needs is given up, so that a long recording neither grows in memory nor
+ * keeps deleted files on the target's disk. */
 
 /* Forgets the mappings of processes whose last thread has exited, up to that count of exits. */
 static void processes_release(struct model *model, uint32_t until)
@@ -15238,9 +15577,9 @@ static void images_release(struct origin *origin, bool thorough)
 	free(images.items);
 }
 
-/* ==== 72. Call chains ===================================================
- * One sample's chain as the kernel lays it out, with the user part unwound if there is a stack copy.
- * One that could not be finished ends in its enum stack_end, where no code can be. */
+/* ==== 79. Call chains ===================================================
+ * One sample's chain as the kernel lays it out, with the user part unwound if there is a stack
+ * copy. One that could not be finished ends in its enum stack_end, where no code can be. */
 
 enum { CHAIN_LIMIT = 2 * STACK_LIMIT, KERNEL_CHAIN_LIMIT = 127 };
 
@@ -15356,9 +15695,10 @@ PMU__INLINE bool chain_step(const struct chain *chain, struct step *step)
 			step->exact_next = false;
 			return true;
 		}
-		step->mode = item == PMU__CONTEXT_KERNEL ? MODE_KERNEL
-		             : item == PMU__CONTEXT_USER ? MODE_USER
-		                                         : MODE_OTHER;
+		if (item == PMU__CONTEXT_USER)
+			step->mode = MODE_USER;
+		else
+			step->mode = item == PMU__CONTEXT_KERNEL ? MODE_KERNEL : MODE_OTHER;
 		step->exact_next = true;
 	}
 	return false;
@@ -15453,7 +15793,7 @@ static const char *pointer_stacks_text(const struct stack_tally *tally)
 	return brief("%.1f%% of stacks are cut short, %s", 100 - stacks_whole_percent(tally), why);
 }
 
-/* ==== 73. Accounts ======================================================
+/* ==== 80. Accounts ======================================================
  * What the samples of each event add up to, and where the rest of its count went. */
 
 /* Where an event's total went, in its own unit. */
@@ -15488,9 +15828,10 @@ static const char *coverage_text(const struct accounts *accounts, uint64_t sampl
 {
 	uint64_t total = accounts_total(accounts);
 
-	return !total ? "nothing counted"
-	              : brief("%s%.1f%% coverage", total != accounts->counted ? "~" : "",
-	                      percent(sampled, total));
+	if (!total)
+		return "nothing counted";
+	return brief("%s%.1f%% coverage", total != accounts->counted ? "~" : "",
+	             percent(sampled, total));
 }
 
 enum { FEWEST_SAMPLES = 10 };
@@ -15505,7 +15846,8 @@ struct series {
 	bool is_wait;         /* each sample stands for the time that ends with it */
 	uint32_t stack_copy;  /* the size from which its stacks were unwound; 0 if they were not */
 
-	/* How whole it is. A file that is not pmu's has no accounts, but only its own records of loss. */
+	/* How whole it is. A file that is not pmu's has no accounts, but only its own records of
+	 * loss. */
 	bool has_accounts, is_complete;
 	struct accounts accounts;
 	uint64_t lost, lost_samples, throttles;
@@ -15519,7 +15861,8 @@ struct series {
 	unsigned column; /* in a table */
 };
 
-/* "" unless the samples are only a choice among the events, and too few. Waits are all there, or summed. */
+/* "" unless the samples are only a choice among the events, and too few. Waits are all there, or
+ * summed. */
 static const char *scarcity_text(const struct series *series, uint64_t samples)
 {
 	return samples < FEWEST_SAMPLES && series->attr.sample_period != 1 && !series->is_wait
@@ -15541,7 +15884,8 @@ static struct series *series_new(struct model *model, const struct pmu__attr *at
 	return *PUSH(model->series) = series;
 }
 
-/* Judges how an event's stacks end, by their weight. Samples that had no user stack are no fault. */
+/* Judges how an event's stacks end, by their weight. Samples that had no user stack are no
+ * fault. */
 static void stacks_judge(const struct series *series, const struct stack_tally *tally,
                          findings *found)
 {
@@ -15608,8 +15952,8 @@ PMU__INLINE struct place *sample_place(struct model *model, const struct resolve
 	              seen->activity ? seen->activity : seen->sample->ip, seen->mode);
 }
 
-/* An overflow's interrupt comes late, at times only in the kernel, though the event leaves that out. Such a
- * sample goes to the user's address if its chain has that, and else to [skid]. */
+/* An overflow's interrupt comes late, at times only in the kernel, though the event leaves that
+ * out. Such a sample goes to the user's address if its chain has that, and else to [skid]. */
 static __attribute__((noinline)) void sample_undo_skid(struct resolved_sample *seen,
                                                        struct pmu__sample *sample)
 {
@@ -15630,7 +15974,8 @@ PMU__INLINE bool sample_has_skidded(const struct resolved_sample *seen)
 	       seen->series->attr.type != PMU__TYPE_TRACEPOINT;
 }
 
-/* The system calls in which a thread can wait. Recordings hold their positions, so a new one goes last. */
+/* The system calls in which a thread can wait. Recordings hold their positions, so a new one goes
+ * last. */
 /* clang-format off */
 #define WAITING_CALLS(X) \
 	X(read) X(write) X(readv) X(writev) X(pread64) X(pwrite64) X(preadv) X(pwritev) X(openat) X(close) \
@@ -15651,8 +15996,9 @@ static const char *call_of_kernel_function(const char *name)
 	return call && pmu__starts(name, "__") ? call + strlen("_sys_") : NULL;
 }
 
-/* ==== 74. The profile ===================================================
- * One tree of interned frames, which every view walks. It grows with distinct stacks, not samples. */
+/* ==== 81. The profile ===================================================
+ * One tree of interned frames, which every view walks. It grows with distinct stacks, not
+ * samples. */
 
 struct profile;
 struct frame;
@@ -15769,7 +16115,8 @@ struct profile {
 	size_t stack_bytes;
 };
 
-/* False if there is no list. A C++ name may hold commas and stars itself, so each item is first taken as it is. */
+/* False if there is no list. A C++ name may hold commas and stars itself, so each item is first
+ * taken as it is. */
 static bool is_listed(struct name_list *list, const char *name)
 {
 	size_t length = list->names ? strlen(name) : 0;
@@ -15924,8 +16271,8 @@ static struct frame *frame_next(struct profile *profile, const struct resolved_s
 	return place->user ? place->user : frame_of(profile, place, seen->task->process);
 }
 
-/* What a blocked thread is in: a system call, by the recorder's word or by the kernel's frames; else its
- * innermost user function. The result is interned. */
+/* What a blocked thread is in: a system call, by the recorder's word or by the kernel's frames;
+ * else its innermost user function. The result is interned. */
 static const char *call_of(struct profile *profile, const struct resolved_sample *seen)
 {
 	struct step step = { .mode = seen->mode, .exact_next = true };
@@ -16150,7 +16497,19 @@ static void profile_clear(struct profile *profile)
 
 /* ######## STREAMS ##################################################### */
 
-/* ==== 75. perf.data =====================================================
+/* Sources bring samples through a model, in time order, to a sink. The live source is the recorder:
+ * `drain` takes a record from the ring whose next is oldest, take_sample decodes and unwinds it,
+ * and the sink gets it as a struct resolved_sample. The file sink then stores the names that it
+ * needs and the sample itself, and writer_flush writes them. The other source plays a file back,
+ * and the other sink is a profile. It reads no flag, and knows no view.
+ *
+ * Door: sink profile_sink profile_sink_sample profile_sink_start writer_commit identity_text
+ * jits_refresh file_sink_new sampling recorder window_usage window_judge recorder_new
+ * recorder_open recorder_run recorder_follow window_catch_up window_begin flight file_set
+ * file_begin file_put_standing file_end flight_start recording series_lost is_dummy thread_total
+ * play */
+
+/* ==== 82. perf.data =====================================================
  * The format, and pmu's own records in it. docs/format.md describes those. */
 
 #define FILE_MAGIC UINT64_C(0x32454c4946524550) /* PERFILE2 */
@@ -16193,7 +16552,8 @@ enum feature {
 
 enum { UPDATE_NAME = 2 };
 
-/* In a file, an activity is the innermost frame, and what perf takes for a hypervisor's: PERF_CONTEXT_HV. */
+/* In a file, an activity is the innermost frame, and what perf takes for a hypervisor's:
+ * PERF_CONTEXT_HV. */
 #define CONTEXT_ACTIVITY ((uint64_t)-32)
 
 /* A wait's details take the place of the sample's data address. */
@@ -16223,15 +16583,16 @@ enum own_kind {
 	OWN_WINDOW
 };
 
-/* ==== 76. Sinks =========================================================
- * Where a source delivers. A sink is this struct at the start of its own, and three functions. Samples
- * come as sightings; a live source puts all else into `buffer`, as records of perf.data. */
+/* ==== 83. Sinks =========================================================
+ * Where a source delivers. A sink is this struct at the start of its own, and three functions.
+ * Samples come as sightings; a live source puts all else into `buffer`, as records of perf.data. */
 
 struct sink {
 	void (*sample)(struct sink *sink, const struct resolved_sample *seen);
 	/* Before a live source looks at what has come. May be NULL. */
 	void (*begin)(struct sink *sink);
-	/* Empties the buffer: once it holds `batch` bytes, and when all up to now has been delivered. */
+	/* Empties the buffer: once it holds `batch` bytes, and when all up to now has been
+	 * delivered. */
 	void (*flush)(struct sink *sink, bool round_ends);
 	struct model *model; /* of the source that feeds it */
 	bool wants_stacks;
@@ -16362,7 +16723,7 @@ static void profile_sink_start(struct profile_sink *into, const struct profile_w
 	                         wanted->tids || by_frames;
 }
 
-/* ==== 77. Writing a recording ===========================================
+/* ==== 84. Writing a recording ===========================================
  * Only whole records reach the file, and the header always tells how many, so that it can be read
  * whenever the recorder dies. */
 
@@ -16387,8 +16748,8 @@ static void writer_patch(const struct writer *writer, const void *data, size_t s
 		fail_to("write to", writer->path);
 }
 
-/* Writes to a reader that may stall, while the run still ends on time. After a signal, the reader has
- * two seconds for each step. Returns how much was written. */
+/* Writes to a reader that may stall, while the run still ends on time. After a signal, the reader
+ * has two seconds for each step. Returns how much was written. */
 static size_t stream_write(const struct writer *writer, const uint8_t *data, size_t size)
 {
 	const struct run *run = &writer->session->run;
@@ -16497,7 +16858,8 @@ static void writer_commit(const struct writer *writer)
 	output.temporary = NULL;
 }
 
-/* perf refuses a tracepoint whose format it cannot find, so until then it passes for a software event. */
+/* perf refuses a tracepoint whose format it cannot find, so until then it passes for a software
+ * event. */
 static struct pmu__attr stored_attr(const struct series *series, bool with_format)
 {
 	struct pmu__attr attr = series->attr;
@@ -16612,10 +16974,10 @@ static void put_feature(struct writer *writer, enum feature feature)
 			put_sized_text(sink, sink->model->series.items[i]->name);
 			put_word(sink, i + 1);
 		}
+	} else if (feature == FEATURE_HOST) {
+		put_sized_text(sink, system.nodename);
 	} else {
-		put_sized_text(sink, feature == FEATURE_HOST      ? system.nodename
-		                     : feature == FEATURE_RELEASE ? system.release
-		                                                  : system.machine);
+		put_sized_text(sink, feature == FEATURE_RELEASE ? system.release : system.machine);
 	}
 }
 
@@ -16730,7 +17092,7 @@ static void writer_next_file(struct writer *writer, const char *path)
 	writer->serial++;
 }
 
-/* ==== 78. What was there before =========================================
+/* ==== 85. What was there before =========================================
  * The kernel reports only what happens from now on. The rest is made up from /proc. */
 
 /* Ends a task's record, and takes it in just as a reader will. */
@@ -16779,7 +17141,8 @@ static void describe_mapping(struct sink *sink, const struct mapping *mapping,
 	task_record_end(sink, trailer);
 }
 
-/* Reads a line of /proc/PID/maps: START-END r-xp OFFSET MAJOR:MINOR INODE PATH. False unless it is of code. */
+/* Reads a line of /proc/PID/maps: START-END r-xp OFFSET MAJOR:MINOR INODE PATH. False unless it is
+ * of code. */
 static bool mapping_read(const char *at, struct mapping *mapping)
 {
 	uint64_t end, device;
@@ -16834,7 +17197,7 @@ static void describe_kernel_part(struct sink *sink, const char *name, uint64_t s
 	task_record_end(sink, &(struct pmu__sample){ .pid = UINT32_MAX });
 }
 
-/* ==== 79. The file sink =================================================
+/* ==== 86. The file sink =================================================
  * Writes each sample, and before it the name of each function that it is the first to meet. */
 
 /* As an OWN_IMAGE record has it. */
@@ -16914,8 +17277,9 @@ static void store_kernel(struct writer *writer, struct image *kernel)
 	}
 }
 
-/* The pass over kallsyms takes 50 ms, and seconds on a board. So it is made a little at a time while the target
- * runs, and meanwhile the sink holds its records back, since a name must come before its samples. */
+/* The pass over kallsyms takes 50 ms, and seconds on a board. So it is made a little at a time
+ * while the target runs, and meanwhile the sink holds its records back, since a name must come
+ * before its samples. */
 static void kernel_names_await(struct writer *writer, struct image *kernel, uint64_t address)
 {
 	if (!kernel->loaded)
@@ -17000,8 +17364,8 @@ static bool is_any_stored(const struct writer *writer, const struct range *tree,
 	       (end > tree->end && is_any_stored(writer, tree->sides[1], start, end));
 }
 
-/* A runtime may tell of new code only after it has run. Stores such a load, from `first` on, if samples
- * may have been given the name of the code that it replaced. */
+/* A runtime may tell of new code only after it has run. Stores such a load, from `first` on, if
+ * samples may have been given the name of the code that it replaced. */
 static void store_late_loads(struct writer *writer, size_t first)
 {
 	const struct origin *origin = &writer->sink.model->origin;
@@ -17159,9 +17523,10 @@ static struct writer *file_sink_new(struct session *session, struct model *model
 	return writer;
 }
 
-/* ==== 80. The recorder ==================================================
+/* ==== 87. The recorder ==================================================
  * The live source: from a session's rings, through a model, into a sink. It costs more for each
- * sample than copying the rings unread would, and so the recording needs nothing from this machine. */
+ * sample than copying the rings unread would, and so the recording needs nothing from this
+ * machine. */
 
 /* What its owner asks of a recorder. */
 struct sampling {
@@ -17219,10 +17584,10 @@ struct window {
 	bool ring_was_full, mappings_in_doubt, threads_unreported;
 };
 
-/* A second copy of the event with another period, which samples in its stead at times. The period of the
- * event itself cannot be changed in the tasks that have inherited it. It has two uses:
- * - Each new task starts a whole period, so a short one is never seen. While many are short, the stand-in
- *   samples more often.
+/* A second copy of the event with another period, which samples in its stead at times. The period
+ * of the event itself cannot be changed in the tasks that have inherited it. It has two uses:
+ * - Each new task starts a whole period, so a short one is never seen. While many are short, the
+ *   stand-in samples more often.
  * - Every Nth page fault would keep step with a loop of N. So two periods take turns. */
 struct stand_in {
 	struct event *event; /* NULL if there is none */
@@ -17275,8 +17640,8 @@ struct spill {
 	volatile sig_atomic_t allowed, used;
 };
 
-/* After a loss of task records, any mapping may have been replaced unseen. So a process's mappings are
- * hidden when it is next sampled, until the loss is over and it has been read again. */
+/* After a loss of task records, any mapping may have been replaced unseen. So a process's mappings
+ * are hidden when it is next sampled, until the loss is over and it has been read again. */
 struct lost_maps {
 	uint32_t losses; /* so far */
 	uint64_t until;
@@ -17318,7 +17683,7 @@ static void recorder_note(struct recorder *recorder, enum rule_number rule, cons
 		findings_add(&recorder->standing, finding_of(rule, cause));
 }
 
-/* ==== 81. Waits =========================================================
+/* ==== 88. Waits =========================================================
  * What --off-cpu and --wall share: each thread's state and stacks, and samples that weigh time. */
 
 /* A line of /proc/TID/syscall. */
@@ -17365,7 +17730,8 @@ struct watched {
 	} wall;
 };
 
-/* The time that a thread spent in one state with one stack. This is its key, and a struct wait_amount follows. */
+/* The time that a thread spent in one state with one stack. This is its key, and a struct
+ * wait_amount follows. */
 struct wait_sum {
 	uint64_t time; /* at which a single wait ended; 0 for a sum of several */
 	uint32_t pid, tid, cpu;
@@ -17400,7 +17766,8 @@ struct wait_amount {
 #define NO_CALL UINT16_MAX
 #define CALL_NUMBER(name) SYS_##name,
 
-/* The position of a sleeper's call in WAITING_CALLS, from 1; or 0. Another word size has other numbers. */
+/* The position of a sleeper's call in WAITING_CALLS, from 1; or 0. Another word size has other
+ * numbers. */
 static uint8_t call_position(const struct call *call)
 {
 	static const uint16_t known[] = { WAITING_CALLS(CALL_NUMBER) };
@@ -17456,7 +17823,8 @@ static void stack_forget(struct kept_stack *stack, enum stack_end why)
 	stack->end = why;
 }
 
-/* Books a thread's time under a stack. It joins its like, unless it is given the time at which it ended. */
+/* Books a thread's time under a stack. It joins its like, unless it is given the time at which it
+ * ended. */
 static void waits_add(struct waits *waits, const struct watched *thread, enum activity activity,
                       const struct kept_stack *stack, uint64_t weight, uint64_t ended)
 {
@@ -17531,8 +17899,9 @@ static void wait_sum_deliver(struct recorder *recorder, const struct wait_sum *s
 	recorder->sink->sample(recorder->sink, &seen);
 }
 
-/* No switch shows when a sleeper was woken. But the scheduler counts all of a thread's waiting for a CPU,
- * so what preemptions do not explain came at the ends of its sleeps. Returns that share of them. */
+/* No switch shows when a sleeper was woken. But the scheduler counts all of a thread's waiting for
+ * a CPU, so what preemptions do not explain came at the ends of its sleeps. Returns that share of
+ * them. */
 static double waking_share(struct watched *thread)
 {
 	struct switch_times *times = &thread->switches;
@@ -17596,7 +17965,7 @@ static void waits_deliver_due(struct recorder *recorder)
 		waits_deliver(recorder);
 }
 
-/* ==== 82. Sleeping threads ==============================================
+/* ==== 89. Sleeping threads ==============================================
  * A sleeper's system call, pc and stack are read through /proc, and it never feels that. */
 
 /* How a program makes a system call. Registers go by their DWARF numbers. */
@@ -17658,7 +18027,8 @@ static bool thread_is_still_in_call(const struct watched *thread)
 	       memcmp(&again, &thread->call, sizeof again) == 0;
 }
 
-/* Copies the stack that goes with these registers. It is unwound later, once the mappings are known. */
+/* Copies the stack that goes with these registers. It is unwound later, once the mappings are
+ * known. */
 static void thread_copy(struct waits *waits, struct watched *thread,
                         const struct snapshot *registers)
 {
@@ -17725,12 +18095,12 @@ static const char *why_unreadable(int pid)
 	                     pid, geteuid() ? "run pmu as root, with" : "start the container with");
 }
 
-/* ==== 83. Stopping threads ==============================================
- * Only under --stop-threads, since any stop can cut a system call short. A thread is traced from the stop
- * until its copy is made, and pmu does nothing that could block in between. */
+/* ==== 90. Stopping threads ==============================================
+ * Only under --stop-threads, since any stop can cut a system call short. A thread is traced from
+ * the stop until its copy is made, and pmu does nothing that could block in between. */
 
-/* Whether a sleeper's call restarts by itself after a stop. Most others would fail, start their timeout
- * anew, or return what they had done so far. */
+/* Whether a sleeper's call restarts by itself after a stop. Most others would fail, start their
+ * timeout anew, or return what they had done so far. */
 static bool call_restarts(const struct watched *thread)
 {
 	static const uint16_t restarting[] = {
@@ -17833,7 +18203,8 @@ static bool call_finished(pid_t tid, const struct snapshot *registers, struct fi
 	       (short_instruction && short_instruction == convention->short_instruction);
 }
 
-/* Takes the registers and the stack of a thread that has stopped, and counts a call that this may have cut. */
+/* Takes the registers and the stack of a thread that has stopped, and counts a call that this may
+ * have cut. */
 static void thread_copy_stopped(struct waits *waits, const struct architecture *architecture,
                                 struct watched *thread)
 {
@@ -17901,8 +18272,8 @@ static pid_t stops_wait(void *tracer, int *status, struct rusage *usage)
 	return tid;
 }
 
-/* Stops the threads whose registers are wanted, and waits until all have been let go again. Until then
- * Ctrl-Z must not stop pmu, or they would stay as they are. */
+/* Stops the threads whose registers are wanted, and waits until all have been let go again. Until
+ * then Ctrl-Z must not stop pmu, or they would stay as they are. */
 static void threads_stop(struct recorder *recorder)
 {
 	struct session *session = &recorder->session;
@@ -17933,8 +18304,8 @@ static void threads_stop(struct recorder *recorder)
 	sigprocmask(SIG_SETMASK, &before, NULL);
 }
 
-/* Turns the copies into stacks. A sleeper whose stack needs a register is then stopped for it, if it
- * may be and will not notice. */
+/* Turns the copies into stacks. A sleeper whose stack needs a register is then stopped for it, if
+ * it may be and will not notice. */
 static void threads_unwind(struct recorder *recorder)
 {
 	struct waits *waits = &recorder->waits;
@@ -17964,9 +18335,9 @@ static void threads_unwind(struct recorder *recorder)
 	}
 }
 
-/* ==== 84. Time off the CPU ==============================================
- * --off-cpu. A sample at each switch out gives the stack. The times come from the switch records, which
- * have a ring of their own, so that they outlast the loss of a sample. */
+/* ==== 91. Time off the CPU ==============================================
+ * --off-cpu. A sample at each switch out gives the stack. The times come from the switch records,
+ * which have a ring of their own, so that they outlast the loss of a sample. */
 
 static void off_cpu_sample(struct recorder *recorder, const struct pmu__sample *sample,
                            struct process *process)
@@ -18067,7 +18438,8 @@ static void off_cpu_thread_ends(struct recorder *recorder, struct watched *threa
 	watched_drop(&recorder->waits, thread);
 }
 
-/* An exec from a second thread ends the first, and gives the second its id. Nothing else is left. */
+/* An exec from a second thread ends the first, and gives the second its id. Nothing else is
+ * left. */
 static void off_cpu_exec(struct recorder *recorder, uint32_t pid, uint64_t time)
 {
 	struct waits *waits = &recorder->waits;
@@ -18085,7 +18457,8 @@ static void off_cpu_exec(struct recorder *recorder, uint32_t pid, uint64_t time)
 	thread->switches.born = thread->switches.since = run_time_at(&recorder->session.run, time);
 }
 
-/* A thread's life begins at its fork, with a wait for its first turn; the command's, at its exec. */
+/* A thread's life begins at its fork, with a wait for its first turn; the command's, at its
+ * exec. */
 static void off_cpu_task(struct recorder *recorder, const struct pmu__header *header,
                          struct pmu__cursor body, uint64_t time)
 {
@@ -18139,10 +18512,11 @@ static void off_cpu_catch_up(struct recorder *recorder, uint64_t time)
 	}
 }
 
-/* ==== 85. The wall clock ================================================
- * --wall, which needs no perf_event. At each look, every thread has lived for the time since the last.
- * The scheduler says how much of that it ran and waited for a CPU, and it slept for the rest. Only the
- * stacks are sampled: a sleeper's through /proc, and a running thread's by cpu-clock or by a stop. */
+/* ==== 92. The wall clock ================================================
+ * --wall, which needs no perf_event. At each look, every thread has lived for the time since the
+ * last. The scheduler says how much of that it ran and waited for a CPU, and it slept for the rest.
+ * Only the stacks are sampled: a sleeper's through /proc, and a running thread's by cpu-clock or by
+ * a stop. */
 
 struct wall_process {
 	int pid;
@@ -18331,7 +18705,8 @@ static bool wall_is_quiet(const struct wall_clock *wall, const struct watched *t
 	       wall->count > thread->wall.moved_at + QUIET_LOOKS;
 }
 
-/* The CPU time of a process beyond that of its threads, taking the quiet ones to be as they were. */
+/* The CPU time of a process beyond that of its threads, taking the quiet ones to be as they
+ * were. */
 static uint64_t wall_other_time(const struct wall_clock *wall, int pid, pointers threads)
 {
 	clockid_t clock;
@@ -18347,8 +18722,8 @@ static uint64_t wall_other_time(const struct wall_clock *wall, int pid, pointers
 	return time;
 }
 
-/* To read 1,000 sleepers at each look would take half a CPU. But while the clock of their process shows that
- * none has run, they are where they were. Returns false if they must be read. */
+/* To read 1,000 sleepers at each look would take half a CPU. But while the clock of their process
+ * shows that none has run, they are where they were. Returns false if they must be read. */
 static bool wall_pass_over_sleepers(struct recorder *recorder, struct wall_process *process,
                                     struct look *look)
 {
@@ -18475,7 +18850,8 @@ static void wall_pay_running(struct waits *waits, struct watched *thread, bool h
 }
 
 /* Explains the rest of a thread's life so far. It slept for as much of that as it can have. What is
- * left is a wait for a CPU that has not ended, or was taken from it by interrupts and the hypervisor. */
+ * left is a wait for a CPU that has not ended, or was taken from it by interrupts and the
+ * hypervisor. */
 static void wall_settle(struct waits *waits, struct watched *thread)
 {
 	struct wall_times *times = &thread->wall;
@@ -18516,10 +18892,12 @@ static void wall_thread_ends(struct recorder *recorder, struct watched *thread)
 	watched_drop(waits, thread);
 }
 
-/* The second half of a look, once the mappings are known: gives each thread's time to its stacks. */
+/* The second half of a look, once the mappings are known: gives each thread's time to its
+ * stacks. */
 static void wall_account(struct recorder *recorder)
 {
-	/* Running time waits for a stack for this many periods; by chance, hardly ever that long. */
+	/* Running time waits for a stack for this many periods; by chance, hardly ever that
+	 * long. */
 	enum { PATIENCE = 8 };
 	struct waits *waits = &recorder->waits;
 
@@ -18588,7 +18966,7 @@ static void waits_catch_up(struct recorder *recorder, uint64_t time, bool last_t
 	waits_deliver(recorder);
 }
 
-/* ==== 86. Reconciling ===================================================
+/* ==== 93. Reconciling ===================================================
  * Sets each event's samples against its counter's own total, and gives each gap its share.
  * docs/statuses.md describes the shares. */
 
@@ -18722,7 +19100,8 @@ static void reconcile_standstills(struct reconciliation *at)
 	const struct pmu__count *total = &at->total;
 
 	if (pmu__is_clock(&at->event->is)) {
-		/* A throttle may span a sleep, so it cannot be believed beyond the time that is left. */
+		/* A throttle may span a sleep, so it cannot be believed beyond the time that is
+		 * left. */
 		accounts->throttled_time = spend(&at->left, at->tally->throttled_time);
 		accounts->shares[SHARE_THROTTLED] = accounts->throttled_time;
 	} else {
@@ -18741,7 +19120,8 @@ static void reconcile_standstills(struct reconciliation *at)
 		        MAX(1, total->running ? pmu__count_scaled(total) - total->raw : at->time);
 }
 
-/* A clock counts what it does not sample: a mode that is left out, and on some kernels an idle CPU. */
+/* A clock counts what it does not sample: a mode that is left out, and on some kernels an idle
+ * CPU. */
 static void reconcile_excluded(struct reconciliation *at, const struct session *session)
 {
 	const struct usage *usage = &at->usage;
@@ -18795,7 +19175,7 @@ static struct reconciliation reconcile(const struct recorder *recorder, const st
 	return at;
 }
 
-/* ==== 87. The ledger of samples =========================================
+/* ==== 94. The ledger of samples =========================================
  * The lines of one window: a recording, a file of the flight recorder, or a table of top. */
 
 static const char *why_samples_were_lost(const struct recorder *recorder)
@@ -18844,7 +19224,8 @@ static void ledger_add_losses(struct ledger *ledger, const struct recorder *reco
 		           why_off_the_pmu(&recorder->session, at->event));
 	if (!at->event->is.narrowed)
 		return;
-	/* The rusage leaves out children that were not waited for, whose time is not the kernel's. */
+	/* The rusage leaves out children that were not waited for, whose time is not the
+	 * kernel's. */
 	uint64_t kernel_time = pmu__is_clock(&at->event->is)
 	                               ? accounts->shares[SHARE_EXCLUDED]
 	                               : MIN(at->time - at->user_time, at->usage.of[USAGE_SYSTEM]);
@@ -18880,7 +19261,8 @@ static void ledger_add_stoppages(struct ledger *ledger, struct session *session,
 	                            ? "the PMU's overflow interrupt may not arrive: see `pmu list "
 	                              "--probe`, or use -e cpu-clock"
 	                            : "the kernel gives no cause";
-	/* The split of the rusage is by ticks, so a user-mode clock may seem to lack some of those. */
+	/* The split of the rusage is by ticks, so a user-mode clock may seem to lack some of
+	 * those. */
 	uint64_t least =
 	        MAX(FEWEST_SAMPLES * at->period, is_clock && user_only ? 100 * MILLISECOND : 0);
 
@@ -18912,11 +19294,12 @@ static uint64_t weight_due(const struct reconciliation *at)
 	/* An idle CPU's counter stands still in mid-period, and that leaves out no task's work. */
 	if (!pmu__is_clock(&at->event->is))
 		return due - (usage_knows(&at->usage, USAGE_IDLE) ? shares[SHARE_REMAINDER] : 0);
-	/* A mode that the user left out is no gap. Its time is known only by ticks, so it may hide in the
-	 * unexplained. */
+	/* A mode that the user left out is no gap. Its time is known only by ticks, so it may hide
+	 * in the unexplained. */
 	if (pmu__counts_all_modes(&at->event->is))
 		return due - shares[SHARE_EXCLUDED] - shares[SHARE_UNEXPLAINED];
-	/* Nor is idle time, or the time that a hypervisor took, which the clock has and the accounts lack. */
+	/* Nor is idle time, or the time that a hypervisor took, which the clock has and the
+	 * accounts lack. */
 	spend(&stolen,
 	      usage_knows(&at->usage, USAGE_CPU) ? at->usage.of[USAGE_CPU] + at->idle : stolen);
 	return due - at->idle - MIN(shares[SHARE_UNEXPLAINED], stolen);
@@ -18936,7 +19319,8 @@ static const char *why_coverage_is_low(const struct reconciliation *at, uint64_t
 	return "cause unknown";
 }
 
-/* Whatever explains the gap, samples that stand for too little of the count, or for too much, give wrong shares. */
+/* Whatever explains the gap, samples that stand for too little of the count, or for too much, give
+ * wrong shares. */
 static void ledger_close_weight(struct ledger *ledger, const struct reconciliation *at)
 {
 	const struct tally *tally = at->tally;
@@ -18984,7 +19368,8 @@ static struct accounts event_accounts(struct recorder *recorder, struct event *e
 	return at.accounts;
 }
 
-/* The waits, with the CPU time where they leave that out, must add up to the time that the threads lived. */
+/* The waits, with the CPU time where they leave that out, must add up to the time that the threads
+ * lived. */
 static struct accounts waits_accounts(const struct recorder *recorder, struct usage usage,
                                       struct ledger *ledger)
 {
@@ -19034,7 +19419,7 @@ static void ledger_of_window(struct ledger *ledger, struct recorder *recorder, b
 	if (PMU_WITH_WAITS && recorder->waits.wall.step) { /* it needs no counter to see a task */
 		ledger_add_survivors(ledger, &session->run);
 		ledger_add_if(ledger, RULE_NEVER_ON,
-		              whole_run && session->target.gated && !session->run.elapsed);
+		              whole_run && session->target.starts_late && !session->run.elapsed);
 	} else {
 		ledger_of_target(ledger, session, whole_run);
 	}
@@ -19064,8 +19449,8 @@ static struct usage window_usage(const struct recorder *recorder)
 	return usage;
 }
 
-/* Judges the window, and gives each event its accounts. Returns a new vector of all that was found, after
- * what holds for the whole run. */
+/* Judges the window, and gives each event its accounts. Returns a new vector of all that was found,
+ * after what holds for the whole run. */
 static findings window_judge(struct recorder *recorder, bool whole_run)
 {
 	struct usage usage = window_usage(recorder);
@@ -19094,7 +19479,7 @@ static findings window_judge(struct recorder *recorder, bool whole_run)
 	return found;
 }
 
-/* ==== 88. Spilling ======================================================
+/* ==== 95. Spilling ======================================================
  * While one record takes long (a symbol table, a slow pipe), a timer moves the rings' contents to
  * larger rings of pmu's own. Those take memory only while they hold something. */
 
@@ -19110,16 +19495,16 @@ static void ring_look(struct recorder *recorder, size_t index, size_t largest_re
 	if (ring->owner != recorder->helpers.tracker) {
 		recorder->window.ring_was_full |= waiting + largest_record > ring->map.size;
 	} else if (waiting + 512 > ring->map.size && ring->state != RING_FILLED) {
-		/* The kernel would say so only with its next record. One with a long path may have been lost
-		 * while there was still room for others. */
+		/* The kernel would say so only with its next record. One with a long path may have
+		 * been lost while there was still room for others. */
 		ring->state = RING_FILLED;
 		ring->sure = ring_waiting(&recorder->spill.rings[index]) + waiting -
 		             MIN(waiting, PATH_MAX);
 	}
 }
 
-/* The room that a sample's stack copy has in the ring, and does not use. Near the limit on a record's
- * size, the kernel shortens the copy instead. */
+/* The room that a sample's stack copy has in the ring, and does not use. Near the limit on a
+ * record's size, the kernel shortens the copy instead. */
 PMU__INLINE size_t sample_slack(const struct pmu__header *header, size_t copy, uint64_t used)
 {
 	return header->type == PMU__RECORD_SAMPLE && used && used < copy && copy < header->size &&
@@ -19250,7 +19635,7 @@ static void spill_release(struct recorder *recorder)
 	recorder->spill.used = used;
 }
 
-/* ==== 89. Taking records ================================================
+/* ==== 96. Taking records ================================================
  * Applies each of the kernel's records to the model, and passes it on to the sink. */
 
 struct event_id {
@@ -19455,8 +19840,8 @@ static void throttles_end(const struct recorder *recorder, uint64_t time)
 		take_throttle(recorder, source, false, time);
 }
 
-/* A file with no build id is known by its inode, which it keeps when it is overwritten. So the record
- * gets the stamp of the content, if that is still the one that was mapped. */
+/* A file with no build id is known by its inode, which it keeps when it is overwritten. So the
+ * record gets the stamp of the content, if that is still the one that was mapped. */
 static void mapping_stamp(struct model *model, uint64_t *words, const struct pmu__sample *sample)
 {
 	enum { INODE = 5, GENERATION, PATH = 8 };
@@ -19559,13 +19944,15 @@ static void take_record(struct recorder *recorder, const struct pmu__header *hea
 	uint64_t id = stored_index(&recorder->stand_in, source->event) + 1;
 	record_begin(sink, header->type, header->misc);
 	if (header->type == PMU__RECORD_LOST) {
-		/* It bears the id of whichever event writes next, so the counters' own figures are better. */
+		/* It bears the id of whichever event writes next, so the counters' own figures are
+		 * better. */
 		recorder->window.tallies[id - 1].lost_in_records +=
 		        owner->attr.read_format & PMU__FORMAT_LOST ? 0 : words[1];
 		recorder->window.ring_was_full = true;
 		put(sink, (uint64_t[]){ id, words[1] }, 16);
 	} else if (header->type == PMU__RECORD_THROTTLE || header->type == PMU__RECORD_UNTHROTTLE) {
-		/* An idle CPU has no tick to end its allowance of interrupts, and nothing to miss. */
+		/* An idle CPU has no tick to end its allowance of interrupts, and nothing to
+		 * miss. */
 		take_throttle(recorder, source,
 		              header->type == PMU__RECORD_THROTTLE &&
 		                      (sample.tid || !recorder->session.target.whole_cpus),
@@ -19579,7 +19966,7 @@ static void take_record(struct recorder *recorder, const struct pmu__header *hea
 	record_end_with(sink, &sample, id);
 }
 
-/* ==== 90. Draining ======================================================
+/* ==== 97. Draining ======================================================
  * Moves records from the rings to the sink, in time order. */
 
 /* The ring that holds a source's oldest record, or NULL. */
@@ -19727,8 +20114,8 @@ static uint64_t wall_next_look(const struct recorder *recorder)
 	return PMU_WITH_WAITS && recorder->waits.wall.step ? recorder->waits.wall.next : UINT64_MAX;
 }
 
-/* Follows the run to its end. While tasks come and go it looks often, to catch their files while they
- * are there, and to let go of them soon after. */
+/* Follows the run to its end. While tasks come and go it looks often, to catch their files while
+ * they are there, and to let go of them soon after. */
 static void drain_until_end(struct recorder *recorder)
 {
 	struct model *model = recorder->model;
@@ -19757,7 +20144,8 @@ static void drain_until_end(struct recorder *recorder)
 			recorder->round_ends(recorder);
 		if (recorder->stand_in.event)
 			stand_in_steer(recorder);
-		/* Whole CPUs go on sampling a process on its way out, and --wall books its last time. */
+		/* Whole CPUs go on sampling a process on its way out, and --wall books its last
+		 * time. */
 		if (looks || wall_next_look(recorder) == UINT64_MAX) {
 			if (looks && exits != model->exit_count)
 				waits_deliver(recorder);
@@ -19783,10 +20171,11 @@ static void drain_until_end(struct recorder *recorder)
 	}
 }
 
-/* ==== 91. Choosing samples ==============================================
+/* ==== 98. Choosing samples ==============================================
  * From the settings to the fields, events and rates that a recorder asks for. */
 
-/* Rates are far from those of timers, so that a sample soon drifts through a timer's whole period. */
+/* Rates are far from those of timers, so that a sample soon drifts through a timer's whole
+ * period. */
 enum {
 	DEFAULT_FREQUENCY = 947,
 	WALL_FREQUENCY = 49,
@@ -19920,9 +20309,9 @@ static double events_per_ns(struct pmu__machine *machine, const struct pmu__even
 	return rate < slowest_ghz ? 0 : rate;
 }
 
-/* Sets the period of an event. The kernel's frequency mode starts each run at a period of 1 and then
- * overshoots, so it is used only where the event's rate cannot be known. Returns the period in ns, if
- * it was chosen as a time; else 0. */
+/* Sets the period of an event. The kernel's frequency mode starts each run at a period of 1 and
+ * then overshoots, so it is used only where the event's rate cannot be known. Returns the period in
+ * ns, if it was chosen as a time; else 0. */
 static uint64_t plan_period(struct recorder *recorder, struct pmu__event *event)
 {
 	uint64_t most = highest_sample_rate(), shortest = pmu__shortest_period(event, false);
@@ -19960,7 +20349,8 @@ static uint64_t plan_period(struct recorder *recorder, struct pmu__event *event)
 	return pace;
 }
 
-/* A clock on a whole CPU runs on while a task sleeps, and so can keep step with the task's timer. */
+/* A clock on a whole CPU runs on while a task sleeps, and so can keep step with the task's
+ * timer. */
 static void plan_check_round_rate(struct recorder *recorder, const struct pmu__event *event)
 {
 	enum { ROUND = 50 }; /* timers mostly run at a multiple of this rate */
@@ -19986,8 +20376,8 @@ static bool comes_steadily(const struct pmu__event *event, uint64_t pace)
 	return (pmu__is_clock(event) ? event->period : pace) >= SECOND / HIGHEST_STEADY_RATE;
 }
 
-/* A stand-in serves a single event. At four times the default rate a script of short programs is slowed less
- * than by perf's default, and keeps seven eighths of its time. */
+/* A stand-in serves a single event. At four times the default rate a script of short programs is
+ * slowed less than by perf's default, and keeps seven eighths of its time. */
 static void plan_stand_in(struct recorder *recorder, size_t sampled_events)
 {
 	enum { MOST_FASTER = 4, HIGHEST_RATE = 4000 };
@@ -20028,7 +20418,8 @@ static void plan_switches(struct recorder *recorder)
 	recorder->helpers.switches->per_cpu = recorder->helpers.switches->always_on = true;
 }
 
-/* Waits are in time, and so is the CPU's work beside them. Else cycles are best, if they can be sampled. */
+/* Waits are in time, and so is the CPU's work beside them. Else cycles are best, if they can be
+ * sampled. */
 static const char *default_event(struct recorder *recorder)
 {
 	if (recorder->settings.off_cpu || recorder->settings.wall)
@@ -20069,9 +20460,9 @@ static void plan_events(struct recorder *recorder)
 	witnesses_choose(session);
 	helpers->clock = session->target.whole_cpus ? event_add_internal(session, "cpu-clock:u")
 	                                            : session->witness.clock;
-	/* When like tasks switch, the kernel trades their counts pair by pair, and between the first
-	 * thread and its children it pairs the wrong ones. An event that they do not inherit makes
-	 * them unlike. */
+	/* When like tasks switch, the kernel trades their counts pair by pair, and between the
+	 * first thread and its children it pairs the wrong ones. An event that they do not inherit
+	 * makes them unlike. */
 	if (PMU_WITH_EXTRAS && recorder->settings.thread_counts)
 		helpers->anchor = event_add_internal(session, "dummy:u");
 	plan_stand_in(recorder, sampled_events);
@@ -20103,7 +20494,7 @@ static void plan_wall(struct recorder *recorder)
 	}
 }
 
-/* ==== 92. Running a recorder ============================================
+/* ==== 99. Running a recorder ============================================
  * Opens its events and rings, and follows the target to its end. */
 
 /* The format of a tracepoint's fields, or NULL. */
@@ -20260,12 +20651,14 @@ static uint64_t buffer_room(void)
 
 	sysinfo(&system);
 	getrlimit(RLIMIT_AS, &space);
-	/* MemAvailable counts on caches that a small board cannot all give up, and on the kernel's reserve. */
+	/* MemAvailable counts on caches that a small board cannot all give up, and on the kernel's
+	 * reserve. */
 	uint64_t unused = (uint64_t)system.freeram * system.mem_unit;
 	uint64_t available =
 	        1024 * number_or(file_field("/proc/meminfo", "MemAvailable:"), unused / 1024);
 	uint64_t room = available - MIN(available / 2, 16 << 20);
-	/* The limit of pmu's cgroup and of each above it; then that of a container under cgroup v1. */
+	/* The limit of pmu's cgroup and of each above it; then that of a container under cgroup
+	 * v1. */
 	for (const char *group = task_cgroup(getpid()); group; group = cgroup_parent(group)) {
 		pmu__file(text, sizeof text, "%s/memory.max", group);
 		room = MIN(room, number_or(text, UINT64_MAX));
@@ -20575,7 +20968,7 @@ static int recorder_follow(struct recorder *recorder)
 	waits_catch_up(recorder, stopped, true);
 	int status = run_end(session);
 
-	witnesses_hear(session);
+	events_read_all(session);
 	for (size_t i = 0; PMU_WITH_EXTRAS && recorder->settings.thread_counts &&
 	                   i < recorder->model->series.count;
 	     i++)
@@ -20583,7 +20976,7 @@ static int recorder_follow(struct recorder *recorder)
 	return status;
 }
 
-/* ==== 93. Windows =======================================================
+/* ==== 100. Windows ======================================================
  * Ends one window and begins the next while the run goes on: for a table of top, or a new file. */
 
 /* Samples go on coming after the counters were read. The count grows to cover those, but never past
@@ -20611,7 +21004,7 @@ static void window_catch_up(struct recorder *recorder)
 	uint64_t time = now();
 
 	session->usage.from_rusage = false; /* the command's rusage is of no one window */
-	witnesses_hear(session);
+	events_read_all(session);
 	if (session->run.on)
 		usage_update(&session->usage, &session->target, true);
 	drain(recorder, false);
@@ -20662,8 +21055,8 @@ static void window_begin(struct recorder *recorder)
 		session->census.escaped = NULL;
 }
 
-/* ==== 94. Switching files ===============================================
- * The flight recorder: each file starts with all that the model knows, and has accounts of its own. */
+/* ==== 101. Names of switched files ======================================
+ * When the flight recorder starts a new file, and what it calls the last. */
 
 struct flight {
 	const char *path;
@@ -20673,7 +21066,8 @@ struct flight {
 	texts files;
 };
 
-/* As perf names them, but in UTC. Years are taken to start in March, so that leap days come last. */
+/* As perf names them, but in UTC. Years are taken to start in March, so that leap days come
+ * last. */
 static const char *flight_name(struct flight *flight)
 {
 	uint64_t stamp = flight->stamp =
@@ -20688,7 +21082,10 @@ static const char *flight_name(struct flight *flight)
 	               time / 6000 % 60, time % 6000);
 }
 
-static void retell_mappings(struct sink *sink, const struct range *range, uint32_t pid)
+/* ==== 102. What the model knows =========================================
+ * Each new file of the flight recorder starts with that. */
+
+static void describe_known_mappings(struct sink *sink, const struct range *range, uint32_t pid)
 {
 	for (; range; range = range->sides[1]) {
 		const struct image *image = range->value;
@@ -20698,7 +21095,7 @@ static void retell_mappings(struct sink *sink, const struct range *range, uint32
 
 		if (image && image->kind == IMAGE_FILE)
 			mapping.identity = image->identity;
-		retell_mappings(sink, range->sides[0], pid);
+		describe_known_mappings(sink, range->sides[0], pid);
 		put_mapping(sink, pid, &mapping);
 		record_end_with(sink,
 		                &(struct pmu__sample){ .pid = pid, .tid = pid, .time = sink->time },
@@ -20706,7 +21103,8 @@ static void retell_mappings(struct sink *sink, const struct range *range, uint32
 	}
 }
 
-static void retell_name(struct sink *sink, uint32_t pid, uint32_t tid, uint16_t misc, uint64_t time)
+static void describe_known_name(struct sink *sink, uint32_t pid, uint32_t tid, uint16_t misc,
+                                uint64_t time)
 {
 	const struct task *task = dict_get(&sink->model->tasks, &tid, sizeof tid, 0);
 
@@ -20716,21 +21114,22 @@ static void retell_name(struct sink *sink, uint32_t pid, uint32_t tid, uint16_t 
 	record_end_with(sink, &(struct pmu__sample){ .pid = pid, .tid = tid, .time = time }, 1);
 }
 
-/* From the model and not from /proc, since a task that has just ended may still have samples to come. */
-static void retell_model(struct sink *sink)
+/* From the model and not from /proc, since a task that has just ended may still have samples to
+ * come. */
+static void describe_model(struct sink *sink)
 {
 	struct model *model = sink->model;
 
 	EACH_ENTRY (const struct process, process, &model->processes) {
 		if (!process->space)
 			continue;
-		retell_name(sink, process->pid, process->pid, PMU__RECORD_MISC_COMM_EXEC,
-		            process->born);
-		retell_mappings(sink, process->space->mappings, process->pid);
+		describe_known_name(sink, process->pid, process->pid, PMU__RECORD_MISC_COMM_EXEC,
+		                    process->born);
+		describe_known_mappings(sink, process->space->mappings, process->pid);
 	}
 	EACH_ENTRY (const struct task, task, &model->tasks) {
 		if (task->comm && (!task->exited || task->process->space))
-			retell_name(sink, task->process->pid, task->tid, 0, sink->time);
+			describe_known_name(sink, task->process->pid, task->tid, 0, sink->time);
 	}
 	EACH_ENTRY (struct image, image, &model->origin.images) {
 		image->use.number = 0;
@@ -20739,22 +21138,23 @@ static void retell_model(struct sink *sink)
 	model->origin.names_version++;
 }
 
-/* ==== 95. Files of a recording ==========================================
- * Begins and ends each file that a recorder writes. There is one, unless it is a flight recorder. */
+/* ==== 103. Files of a recording =========================================
+ * Begins and ends each file that a recorder writes. There is one, unless it is a flight
+ * recorder. */
 
 /* A recorder, with its file sink. */
-struct taping {
+struct file_set {
 	struct recorder *recorder;
 	struct writer *writer;
 	bool quiet;            /* no line sums up each file */
 	struct flight *flight; /* NULL for a single file */
 };
 
-static void file_begin(const struct taping *taping)
+static void file_begin(const struct file_set *file_set)
 {
-	struct recorder *recorder = taping->recorder;
+	struct recorder *recorder = file_set->recorder;
 
-	writer_start(taping->writer, unwound_from(&recorder->plan));
+	writer_start(file_set->writer, unwound_from(&recorder->plan));
 	/* perf complains of a file with none. */
 	describe_kernel_part(recorder->sink, kernel_mapping, 0, 0,
 	                     recorder->model->origin.kernel_anchor_address);
@@ -20790,7 +21190,8 @@ static void put_accounts(struct sink *sink, const struct series *series)
 	}
 }
 
-/* The line that sums up a window. Of several events, it gives the stacks of the one that fared worst. */
+/* The line that sums up a window. Of several events, it gives the stacks of the one that fared
+ * worst. */
 static const char *window_summary(const struct recorder *recorder)
 {
 	enum { MOST_EVENTS = 8 };
@@ -20819,8 +21220,8 @@ static const char *window_summary(const struct recorder *recorder)
 	return whole < 0 ? line : brief("%s, %.1f%% of stacks whole", line, whole);
 }
 
-/* Judges the window, and says and stores what is found. Unwound stacks are left to a reader to judge again,
- * for the samples that it takes. */
+/* Judges the window, and says and stores what is found. Unwound stacks are left to a reader to
+ * judge again, for the samples that it takes. */
 static void file_put_ledger(struct recorder *recorder, bool last_time)
 {
 	findings found = window_judge(recorder, last_time && recorder->window.is_first);
@@ -20839,19 +21240,19 @@ static void file_put_ledger(struct recorder *recorder, bool last_time)
 	free(found.items);
 }
 
-static void file_end(const struct taping *taping, bool last_time)
+static void file_end(const struct file_set *file_set, bool last_time)
 {
-	struct writer *writer = taping->writer;
-	struct flight *flight = PMU_WITH_FLIGHT ? taping->flight : NULL;
+	struct writer *writer = file_set->writer;
+	struct flight *flight = PMU_WITH_FLIGHT ? file_set->flight : NULL;
 
 	kernel_names_catch_up(writer, NO_DEADLINE);
-	jits_refresh(taping->recorder->model, writer, last_time);
-	file_put_ledger(taping->recorder, last_time);
+	jits_refresh(file_set->recorder->model, writer, last_time);
+	file_put_ledger(file_set->recorder, last_time);
 	if (flight)
 		writer->path = *PUSH(flight->files) = flight_name(flight);
 	writer_finish(writer);
-	if (!taping->quiet)
-		note("%s: %s, %s KiB", writer->path, window_summary(taping->recorder),
+	if (!file_set->quiet)
+		note("%s: %s, %s KiB", writer->path, window_summary(file_set->recorder),
 		     grouped((writer->written + 1023) / 1024));
 	if (!flight || !flight->most_files || flight->files.count <= flight->most_files)
 		return;
@@ -20876,18 +21277,18 @@ static bool flight_is_due(struct flight *flight, struct run *run, uint64_t writt
 
 static void flight_round(struct recorder *recorder)
 {
-	const struct taping *taping = recorder->owner;
-	struct writer *writer = taping->writer;
-	struct flight *flight = taping->flight;
+	const struct file_set *file_set = recorder->owner;
+	struct writer *writer = file_set->writer;
+	struct flight *flight = file_set->flight;
 
 	if (!flight_is_due(flight, &recorder->session.run, writer->written))
 		return;
 	window_catch_up(recorder);
-	file_end(taping, false);
+	file_end(file_set, false);
 	window_begin(recorder);
 	writer_next_file(writer, flight->path);
-	file_begin(taping);
-	retell_model(&writer->sink);
+	file_begin(file_set);
+	describe_model(&writer->sink);
 	if (recorder->plan.sees_outsiders)
 		describe_name(&writer->sink, &(struct pmu__sample){ 0 }, "[outside]");
 	file_put_standing(recorder);
@@ -20895,20 +21296,20 @@ static void flight_round(struct recorder *recorder)
 		flight->size = MAX(flight->size, 2 * writer->sink.buffer.count);
 }
 
-static void flight_start(struct taping *taping, struct flight *flight)
+static void flight_start(struct file_set *file_set, struct flight *flight)
 {
-	refuse_if(taping->writer->stream, "--switch-output needs a file");
-	flight->path = taping->writer->path;
+	refuse_if(file_set->writer->stream, "--switch-output needs a file");
+	flight->path = file_set->writer->path;
 	flight->due = flight->every;
-	taping->flight = flight;
-	taping->writer->in_parts = true;
-	taping->recorder->owner = taping;
-	taping->recorder->round_ends = flight_round;
-	taping->recorder->model->without_comms = false;
-	taping->recorder->session.run.own_signal = SIGUSR2;
+	file_set->flight = flight;
+	file_set->writer->in_parts = true;
+	file_set->recorder->owner = file_set;
+	file_set->recorder->round_ends = flight_round;
+	file_set->recorder->model->without_comms = false;
+	file_set->recorder->session.run.own_signal = SIGUSR2;
 }
 
-/* ==== 96. Input =========================================================
+/* ==== 104. Input ========================================================
  * A recording's bytes, from a file or a pipe, a record at a time. */
 
 enum { INPUT_WINDOW = 4 * RECORD_LIMIT, SECTION_LIMIT = 16 << 20 };
@@ -21044,7 +21445,8 @@ static void input_make_seekable(struct input *input)
 	input->seekable = true;
 }
 
-/* A part of the file, which lasts until the next call. The cursor has failed if it is not all there. */
+/* A part of the file, which lasts until the next call. The cursor has failed if it is not all
+ * there. */
 static struct pmu__cursor input_section(struct input *input, struct pmu__cursor *place)
 {
 	uint64_t offset = pmu__u64(place), size = pmu__u64(place);
@@ -21106,8 +21508,8 @@ static int input_start_zstd(const struct input *input, const char *flag, pid_t *
 	return tool_start("", (const char *[]){ "zstd", flag, NULL }, input->packed, pid);
 }
 
-/* Goes on with the records that were compressed. perf leaves their frame without an end, and zstd would
- * then drop the last block without a word; so an empty last block is added. */
+/* Goes on with the records that were compressed. perf leaves their frame without an end, and zstd
+ * would then drop the last block without a word; so an empty last block is added. */
 static void input_unpack(struct input *input)
 {
 	input_hold(input, &input->packed, "\1\0", 3);
@@ -21136,8 +21538,8 @@ static bool input_was_unpacked(struct input *input)
 	return !status;
 }
 
-/* ==== 97. Reading a recording ===========================================
- * Headers, features and pmu's own records: all that is not a sample or a task's doing. */
+/* ==== 105. Headers and features =========================================
+ * What a recording tells of its events and its machine, in perf's own format. */
 
 enum { ID_LIMIT = 1 << 21, FORMAT_LIMIT = 1 << 14 };
 
@@ -21192,30 +21594,36 @@ static _Noreturn void refuse_recording(const struct recording *recording, const 
 	fail("%s: %s", recording->input.path, why);
 }
 
+/* The first of the names in a row of pmu.h's generic events; "" if there is no such row. */
+static void generic_name(char *to, size_t size, const char *const *rows, uint32_t config)
+{
+	for (; config && *rows; config--)
+		rows++;
+	pmu__word(to, size, *rows ? *rows : "", " |");
+}
+
 /* For a recording that does not name its events. */
 static const char *attr_name(const struct pmu__attr *attr)
 {
-	const char *const *row = attr->type == PMU__TYPE_HARDWARE   ? pmu__hardware_events
-	                         : attr->type == PMU__TYPE_SOFTWARE ? pmu__software_events
-	                                                            : NULL;
-	uint64_t levels = attr->flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_KERNEL);
-	char name[48], cache[48];
+	uint64_t excluded = attr->flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_KERNEL);
+	char name[48] = "", cache[48];
 
-	for (uint32_t n = (uint32_t)attr->config; row && n && *row; n--)
-		row++;
-	pmu__word(name, sizeof name, row && *row ? *row : "", " |");
+	if (attr->type == PMU__TYPE_HARDWARE || attr->type == PMU__TYPE_SOFTWARE)
+		generic_name(name, sizeof name,
+		             attr->type == PMU__TYPE_HARDWARE ? pmu__hardware_events
+		                                              : pmu__software_events,
+		             (uint32_t)attr->config);
 	for (unsigned n = 0; attr->type == PMU__TYPE_HW_CACHE && n < PMU__CACHE_EVENTS; n++)
 		if (pmu__cache_event(n, cache, sizeof cache) == (uint32_t)attr->config)
 			memcpy(name, cache, sizeof name);
-	if (!*name && attr->type != PMU__TYPE_RAW)
+	if (attr->type == PMU__TYPE_RAW)
+		pmu__append(name, sizeof name, "r%" PRIx64, attr->config);
+	if (!*name)
 		pmu__append(name, sizeof name, "type%u/config=0x%" PRIx64 "/", attr->type,
 		            attr->config);
-	else if (!*name)
-		pmu__append(name, sizeof name, "r%" PRIx64, attr->config);
-	return intern_format("%s%s", name,
-	                     !levels                       ? ""
-	                     : levels == PMU__EXCLUDE_USER ? ":k"
-	                                                   : ":u");
+	if (!excluded)
+		return intern(name);
+	return intern_format("%s:%c", name, excluded == PMU__EXCLUDE_USER ? 'k' : 'u');
 }
 
 static struct series *series_add(struct recording *recording, struct pmu__cursor from)
@@ -21472,6 +21880,9 @@ static void recording_open(struct recording *recording, const char *path)
 		read_file_header(recording, input, header_size);
 }
 
+/* ==== 106. Records of pmu's own =========================================
+ * Names, accounts and findings, as docs/format.md describes them. */
+
 static struct image *image_by_number(const struct recording *recording, uint64_t number)
 {
 	return number - 1 < recording->images.count ? recording->images.items[number - 1] : NULL;
@@ -21561,7 +21972,8 @@ static void read_own(struct recording *recording, struct pmu__cursor body, bool 
 			recording->stack_copy = numbers[2] ? (uint32_t)numbers[2] : MOST_STACK_COPY;
 		EACH (series, model->series) {
 			(*series)->stack_copy = recording->stack_copy;
-			/* pmu gives a sampled clock a period, so one with a frequency is the wall clock. */
+			/* pmu gives a sampled clock a period, so one with a frequency is the wall
+			 * clock. */
 			(*series)->is_wait |= is_clock_attr(&(*series)->attr) &&
 			                      (*series)->attr.flags & PMU__FREQ;
 		}
@@ -21581,6 +21993,9 @@ static void read_own(struct recording *recording, struct pmu__cursor body, bool 
 	}
 	recording->ended = recording->ended || (kind == OWN_END && !ahead);
 }
+
+/* ==== 107. Names from a recording =======================================
+ * The name sources of a file that pmu has made. */
 
 /* The recorder names JIT code once its runtime does, which may be long after the sample. */
 static void look_ahead(struct recording *recording)
@@ -21654,6 +22069,102 @@ static const struct name_source recorded_name_sources[] = {
 	{ 0 },
 };
 
+/* ==== 108. The ledger of a file =========================================
+ * What only a reader can find: damage, and what other tools' options have done. */
+
+static uint64_t series_lost(const struct series *series)
+{
+	return series->has_accounts ? series->accounts.lost
+	                            : MAX(series->lost, series->lost_samples);
+}
+
+/* perf adds such an event to track tasks. */
+static bool is_dummy(const struct pmu__attr *attr)
+{
+	return attr->type == PMU__TYPE_SOFTWARE && attr->config == PMU__COUNT_SW_DUMMY;
+}
+
+/* What an option of perf record has done to an event's samples, or NULL. */
+static const char *series_flaw(const struct recording *recording, const struct series *series)
+{
+	/* The bits of Linux 7.3. Those that are not named here change nothing that pmu shows. */
+	enum { KNOWN_FLAGS = 40, KNOWN_FIELDS = 25 };
+	const uint64_t write_backward = PMU__BIT(27);
+	const struct pmu__attr *attr = &series->attr;
+
+	if (is_dummy(attr))
+		return NULL;
+	if (recording->traced)
+		return "the recording holds a hardware trace, which only perf can turn into "
+		       "samples";
+	if (attr->sample_type & PMU__SAMPLE_READ)
+		return "its counts are in the samples' read values (:S), which are not shown; "
+		       "record without :S";
+	if (attr->flags & write_backward)
+		return "older samples may have been overwritten; record without --overwrite";
+	if (recording->has_unknown || attr->flags >> KNOWN_FLAGS ||
+	    attr->sample_type >> KNOWN_FIELDS)
+		return "it was recorded with an option that is newer than this pmu, and may be "
+		       "misread; read it with perf";
+	if (attr->flags & PMU__FREQ && !(attr->sample_type & PMU__SAMPLE_PERIOD))
+		return "its samples lack their periods, so each weighs 1; record without "
+		       "--no-period";
+	return NULL;
+}
+
+/* The lines of a recording as a whole, once it has all been read. */
+static void ledger_of_file(struct ledger *ledger, struct recording *recording)
+{
+	const struct input *input = &recording->input;
+	struct origin *origin = &recording->data.model.origin;
+
+	if (input->fault || recording->damaged || (recording->data.is_own && !recording->ended))
+		ledger_add(ledger, RULE_CUT_SHORT, MAX(input->offset, 1), input->offset,
+		           input->fault ? input->fault : "its end is missing");
+	ledger_add(ledger, RULE_DAMAGED, recording->unreadable, recording->unreadable, NULL);
+	ledger_add_if(ledger, RULE_OUT_OF_ORDER, recording->out_of_order);
+	ledger_add_if(ledger, RULE_JIT_CLOCK, origin->jit_in_doubt);
+	ledger_add_if(ledger, RULE_VMLINUX_UNPLACED,
+	              origin->paths.vmlinux && kernel_image(origin)->loaded &&
+	                      !origin->kernel_anchor_address);
+	ledger_add_if(ledger, RULE_FILE_SHRANK, file_shrank);
+}
+
+/* pmu's own recordings have been judged as they were made. Others tell only of their losses. */
+static void recording_judge(struct recording *recording)
+{
+	struct dataset *data = &recording->data;
+	struct ledger ledger = { 0 };
+
+	if (!data->model.series.count)
+		refuse_recording(recording, "it has no events");
+	data->model.origin.last_time = MAX(data->model.origin.last_time, data->model.origin.time);
+	ledger_of_file(&ledger, recording);
+	bool closes = ledger_judge(&ledger, &data->findings);
+
+	EACH (item, data->model.series) {
+		struct series *series = *item;
+
+		ledger = (struct ledger){ .subject = series->name };
+		if (!series->has_accounts) {
+			ledger_add(&ledger, RULE_FOREIGN_LOSS, series_lost(series),
+			           series_lost(series), NULL);
+			ledger_add(&ledger, RULE_FOREIGN_THROTTLES, series->throttles,
+			           series->taken.samples, NULL);
+		}
+		ledger_add_cause(&ledger, RULE_FOREIGN_OPTION, series_flaw(recording, series));
+		series->is_complete = ledger_judge(&ledger, &data->findings) && closes &&
+		                      (!series->has_accounts || series->accounts.complete);
+	}
+}
+
+/* ==== 109. Playing it back ==============================================
+ * Hands each sample over in time order, with the tasks and mappings as they were then. */
+
+/* perf writes one CPU's records after another's. A round's records are no older than those of the
+ * round before last, so two rounds are kept. A longer one than the limit is cut in two. */
+enum { ROUND_LIMIT = 48 << 20 };
+
 static void read_file_record(struct recording *recording, const struct pmu__header *header,
                              struct pmu__cursor body)
 {
@@ -21695,13 +22206,6 @@ static void read_file_record(struct recording *recording, const struct pmu__head
 			series->name = intern_format("%s", pmu__string(&body));
 	}
 }
-
-/* ==== 98. Playing it back ===============================================
- * Hands each sample over in time order, with the tasks and mappings as they were then. */
-
-/* perf writes one CPU's records after another's. A round's records are no older than those of the
- * round before last, so two rounds are kept. A longer one than the limit is cut in two. */
-enum { ROUND_LIMIT = 48 << 20 };
 
 /* All events agree on the fields up to the id, or have it first and last. */
 PMU__INLINE struct series *series_of(struct recording *recording, const struct pmu__header *header,
@@ -21746,7 +22250,8 @@ static bool is_known_context(uint64_t marker)
 	       marker == guest || marker == guest_kernel || marker == guest_user;
 }
 
-/* Takes out of one of pmu's own chains what only the file needs: the marks of its end and of its activity. */
+/* Takes out of one of pmu's own chains what only the file needs: the marks of its end and of its
+ * activity. */
 static inline void chain_unpack(struct chain *chain)
 {
 	if (chain->count > 2) {
@@ -21792,13 +22297,15 @@ HOT __attribute__((noinline)) static struct chain *play_chain(struct recording *
 	return chain;
 }
 
-/* Whether the chain ends in a cookie, which stands for user frames that a later record will bring. */
+/* Whether the chain ends in a cookie, which stands for user frames that a later record will
+ * bring. */
 static inline bool chain_is_deferred(const struct chain *chain)
 {
 	return chain->count > 1 && chain->items[chain->count - 2] == PMU__CONTEXT_USER_DEFERRED;
 }
 
-/* Plays the samples that have waited for a cookie's user frames. With no frames, it plays them all as cut. */
+/* Plays the samples that have waited for a cookie's user frames. With no frames, it plays them all
+ * as cut. */
 static void deferred_play(struct recording *recording, uint64_t cookie, struct pmu__cursor frames)
 {
 	struct model *model = &recording->data.model;
@@ -21999,92 +22506,6 @@ PMU__INLINE void play_later(struct recording *recording, const struct pmu__heade
 	playback->newest = MAX(playback->newest, time);
 }
 
-static uint64_t series_lost(const struct series *series)
-{
-	return series->has_accounts ? series->accounts.lost
-	                            : MAX(series->lost, series->lost_samples);
-}
-
-/* perf adds such an event to track tasks. */
-static bool is_dummy(const struct pmu__attr *attr)
-{
-	return attr->type == PMU__TYPE_SOFTWARE && attr->config == PMU__COUNT_SW_DUMMY;
-}
-
-/* What an option of perf record has done to an event's samples, or NULL. */
-static const char *series_flaw(const struct recording *recording, const struct series *series)
-{
-	/* The bits of Linux 7.3. Those that are not named here change nothing that pmu shows. */
-	enum { KNOWN_FLAGS = 40, KNOWN_FIELDS = 25 };
-	const uint64_t write_backward = PMU__BIT(27);
-	const struct pmu__attr *attr = &series->attr;
-
-	if (is_dummy(attr))
-		return NULL;
-	if (recording->traced)
-		return "the recording holds a hardware trace, which only perf can turn into "
-		       "samples";
-	if (attr->sample_type & PMU__SAMPLE_READ)
-		return "its counts are in the samples' read values (:S), which are not shown; "
-		       "record without :S";
-	if (attr->flags & write_backward)
-		return "older samples may have been overwritten; record without --overwrite";
-	if (recording->has_unknown || attr->flags >> KNOWN_FLAGS ||
-	    attr->sample_type >> KNOWN_FIELDS)
-		return "it was recorded with an option that is newer than this pmu, and may be "
-		       "misread; read it with perf";
-	if (attr->flags & PMU__FREQ && !(attr->sample_type & PMU__SAMPLE_PERIOD))
-		return "its samples lack their periods, so each weighs 1; record without "
-		       "--no-period";
-	return NULL;
-}
-
-/* The lines of a recording as a whole, once it has all been read. */
-static void ledger_of_file(struct ledger *ledger, struct recording *recording)
-{
-	const struct input *input = &recording->input;
-	struct origin *origin = &recording->data.model.origin;
-
-	if (input->fault || recording->damaged || (recording->data.is_own && !recording->ended))
-		ledger_add(ledger, RULE_CUT_SHORT, MAX(input->offset, 1), input->offset,
-		           input->fault ? input->fault : "its end is missing");
-	ledger_add(ledger, RULE_DAMAGED, recording->unreadable, recording->unreadable, NULL);
-	ledger_add_if(ledger, RULE_OUT_OF_ORDER, recording->out_of_order);
-	ledger_add_if(ledger, RULE_JIT_CLOCK, origin->jit_in_doubt);
-	ledger_add_if(ledger, RULE_VMLINUX_UNPLACED,
-	              origin->paths.vmlinux && kernel_image(origin)->loaded &&
-	                      !origin->kernel_anchor_address);
-	ledger_add_if(ledger, RULE_FILE_SHRANK, file_shrank);
-}
-
-/* pmu's own recordings have been judged as they were made. Others tell only of their losses. */
-static void recording_judge(struct recording *recording)
-{
-	struct dataset *data = &recording->data;
-	struct ledger ledger = { 0 };
-
-	if (!data->model.series.count)
-		refuse_recording(recording, "it has no events");
-	data->model.origin.last_time = MAX(data->model.origin.last_time, data->model.origin.time);
-	ledger_of_file(&ledger, recording);
-	bool closes = ledger_judge(&ledger, &data->findings);
-
-	EACH (item, data->model.series) {
-		struct series *series = *item;
-
-		ledger = (struct ledger){ .subject = series->name };
-		if (!series->has_accounts) {
-			ledger_add(&ledger, RULE_FOREIGN_LOSS, series_lost(series),
-			           series_lost(series), NULL);
-			ledger_add(&ledger, RULE_FOREIGN_THROTTLES, series->throttles,
-			           series->taken.samples, NULL);
-		}
-		ledger_add_cause(&ledger, RULE_FOREIGN_OPTION, series_flaw(recording, series));
-		series->is_complete = ledger_judge(&ledger, &data->findings) && closes &&
-		                      (!series->has_accounts || series->accounts.complete);
-	}
-}
-
 HOT static void play_input(struct recording *recording)
 {
 	struct input *input = &recording->input;
@@ -22145,7 +22566,11 @@ static void play(struct recording *recording, const char *path)
 
 /* ######## APPLETS ##################################################### */
 
-/* ==== 99. Options of a target ===========================================
+/* The subcommands. Each turns its flags into the settings of the parts above, runs those, and
+ * prints. They share the options of a target and of sampling, and `top` draws the table of
+ * `report`. */
+
+/* ==== 110. Options of a target ==========================================
  * What `stat`, `record` and `top` all take. */
 
 static struct {
@@ -22153,36 +22578,38 @@ static struct {
 	struct seconds duration;
 	const char *delay;
 	texts events, filters;
-} targeting;
+} target_settings;
 
 static const struct option target_options[] = {
 	OPTION_GROUP("What to measure"),
 	OPTION_AS(OPTION_LIST, ATTACH, 'p', "pid", "PIDS",
-	          "measure these processes, by number or name", targeting.target.pids),
+	          "measure these processes, by number or name", target_settings.target.pids),
 	OPTION_WITH(ATTACH, 0, "descendants", "",
 	            "with -p, also the processes that they have started",
-	            targeting.target.descendants),
+	            target_settings.target.descendants),
 	OPTION_AS(OPTION_LIST, ATTACH, 't', "tid", "TIDS", "measure these threads",
-	          targeting.target.tids),
-	OPTION('a', "all-cpus", "", "measure everything, on all CPUs", targeting.target.all_cpus),
+	          target_settings.target.tids),
+	OPTION('a', "all-cpus", "", "measure everything, on all CPUs",
+	       target_settings.target.all_cpus),
 	LIST_OPTION('C', "cpu", "CPUS", "measure everything on these CPUs",
-	            targeting.target.cpu_list),
+	            target_settings.target.cpu_list),
 	OPTION_AS(OPTION_SOLE, ATTACH, 'G', "cgroup", "CGROUP", "measure this cgroup",
-	          targeting.target.cgroup),
+	          target_settings.target.cgroup),
 	OPTION('i', "no-inherit", "", "leave out new threads and children",
-	       targeting.target.no_inherit),
+	       target_settings.target.no_inherit),
 	OPTION_WITH(EXTRAS, 0, "filter", "EXPRESSION", "on the fields of the -e before it",
-	            targeting.filters),
+	            target_settings.filters),
 	OPTION_WITH(EXTRAS, 0, "all-user", "", "only user mode, as with :u",
-	            targeting.target.all_user),
+	            target_settings.target.all_user),
 	OPTION_WITH(EXTRAS, 0, "all-kernel", "", "only kernel mode, as with :k",
-	            targeting.target.all_kernel),
+	            target_settings.target.all_kernel),
 	OPTION_GROUP("When to measure"),
-	OPTION(0, "duration", "SECONDS", "stop after this long", targeting.duration),
+	OPTION(0, "duration", "SECONDS", "stop after this long", target_settings.duration),
 	OPTION('D', "delay", "MS", "start after this long; -1 waits for --control",
-	       targeting.delay),
+	       target_settings.delay),
 	OPTION_WITH(ATTACH, 0, "control", "[CHANNEL]",
-	            "obey pmu_control(), fd:N[,ACK] or fifo:PATH[,ACK]", targeting.target.control),
+	            "obey pmu_control(), fd:N[,ACK] or fifo:PATH[,ACK]",
+	            target_settings.target.control),
 	OPTION_GROUP("Exit status"),
 	OPTION(0, "strict", "", "exit with 124 unless every figure is exact", outcome.strict),
 	OPTION(0, "inherit", "", "", ignored),
@@ -22192,10 +22619,10 @@ static const struct option target_options[] = {
 /* The target that the options ask for. */
 static struct target target_given(void)
 {
-	struct target target = targeting.target;
-	const char *delay = targeting.delay;
+	struct target target = target_settings.target;
+	const char *delay = target_settings.delay;
 
-	target.duration = targeting.duration.time;
+	target.duration = target_settings.duration.time;
 	if (!delay && target.control && !*target.control)
 		delay = "-1"; /* the command will say when */
 	if (delay && target.control && equal(delay, "-1"))
@@ -22209,7 +22636,7 @@ static struct target target_given(void)
 /* Each -e. As in perf, a --filter is for every event of the -e before it. */
 static event_requests events_given(void)
 {
-	const char **list = targeting.events.items, **filter = targeting.filters.items;
+	const char **list = target_settings.events.items, **filter = target_settings.filters.items;
 	event_requests requests = { 0 };
 
 	EACH (flag, options_given) {
@@ -22227,7 +22654,7 @@ static event_requests events_given(void)
 	return requests;
 }
 
-/* ==== 100. Options of stat ==============================================
+/* ==== 111. Options of stat ==============================================
  * Its flags, and which of them go together. */
 
 static struct {
@@ -22259,7 +22686,7 @@ static struct {
 
 static const struct option stat_options[] = {
 	OPTION_GROUP("What to count"),
-	OPTION('e', "event", "EVENTS", "what to count; see `pmu list`", targeting.events),
+	OPTION('e', "event", "EVENTS", "what to count; see `pmu list`", target_settings.events),
 	OPTION_WITH(METRICS, 'M', "metrics", "METRICS",
 	            "as in ipc,cache or NAME=FORMULA; see `pmu list --metrics`", counting.metrics),
 	OPTION_WITH(METRICS, 0, "topdown", "", "where the core's time goes", counting.topdown),
@@ -22320,7 +22747,7 @@ static const struct option stat_options[] = {
 
 static bool has_defaults(void)
 {
-	return !targeting.events.count && !counting.metrics.count && !counting.topdown;
+	return !target_settings.events.count && !counting.metrics.count && !counting.topdown;
 }
 
 static bool is_comparison(void)
@@ -22390,7 +22817,7 @@ static void stat_check_options(const struct session *session, enum split split)
 	refuse_if(output_path && counting.log_fd, "choose one of -o and --log-fd");
 }
 
-/* ==== 101. Rows of counts ===============================================
+/* ==== 112. Rows of counts ===============================================
  * What is shown of one figure in one scope, in any format. */
 
 /* What is shown beside an event. */
@@ -22433,7 +22860,8 @@ static const char ratio_table[] =
 #include "events/metrics.def"
         "";
 
-/* The unit of the event's ratio, or NULL; and the config of the generic event that it is a ratio of. */
+/* The unit of the event's ratio, or NULL; and the config of the generic event that it is a ratio
+ * of. */
 static const char *ratio_base(const struct pmu__event *event, uint64_t *base)
 {
 	enum { CACHE_RESULT_MISS = 1 << 16 };
@@ -22568,7 +22996,8 @@ static bool is_shown(const struct sheet *sheet, const struct figure *figure, boo
 	}
 }
 
-/* A count of user mode alone says so, and a metric that has a row for each kind of core names that. */
+/* A count of user mode alone says so, and a metric that has a row for each kind of core names
+ * that. */
 static const char *row_name(const struct cell *cell, const struct figure *figure)
 {
 	if (is_metric(figure) && figure->metric->kind)
@@ -22636,8 +23065,8 @@ static bool is_excused(const struct count_table *table, const struct count_row *
 	return false;
 }
 
-/* A row's finding, as severe as it is for that row. A footer that only a text has never fails --strict,
- * so that every format comes to the same verdict. */
+/* A row's finding, as severe as it is for that row. A footer that only a text has never fails
+ * --strict, so that every format comes to the same verdict. */
 static struct finding row_finding(const struct count_table *table, const struct count_row *row)
 {
 	struct finding finding = row->cell->all.mark.finding;
@@ -22698,7 +23127,7 @@ static void rows_explain(const struct count_table *table)
 	}
 }
 
-/* ==== 102. Counts for programs ==========================================
+/* ==== 113. Counts for programs ==========================================
  * CSV and JSON, with perf's columns and keys and then pmu's own; and the bare values of --value. */
 
 /* The host's name, or its processor's. */
@@ -22909,8 +23338,9 @@ static void values_print(const struct count_table *table)
 		      row == LAST(table->rows) ? "\n" : " ");
 }
 
-/* ==== 103. Counts for people ============================================
- * The text table, and under it the budget: where the time went, and what was read, written and resident. */
+/* ==== 114. Counts for people ============================================
+ * The text table, and under it the budget: where the time went, and what was read, written and
+ * resident. */
 
 /* "" for an exact one. */
 static const char *cell_mark(const struct cell *cell)
@@ -22960,8 +23390,9 @@ static void row_print_text(const struct count_table *table, const struct count_r
 		print("%14s ", table->time);
 	if (label_width(table->sheet))
 		print("%-*s", label_width(table->sheet), plain(scope_label(row->scope)));
-	line_print(brief("%16s %-4s %-*s%s", row_value(row, true), plain(unit), name_width,
-	                 plain(row->name), comment),
+	line_print(brief("%16s %-4s %-*s%s", row_value(row, true),
+	                 equal(unit, "bytes") ? "B" : plain(unit), name_width, plain(row->name),
+	                 comment),
 	           row->cell, cell_mark(row->cell));
 }
 
@@ -23050,7 +23481,7 @@ static bool is_from_pattern(const struct count_row *row)
 
 	if (!PMU_WITH_TRACEPOINTS || !event || event->is.parts[0].type != PMU__TYPE_TRACEPOINT)
 		return false;
-	EACH (list, targeting.events)
+	EACH (list, target_settings.events)
 		if (find_text(*list, event->is.name))
 			return false;
 	return true;
@@ -23102,8 +23533,9 @@ static void text_print(struct count_table *table, const findings *found)
 	print("\n");
 }
 
-/* ==== 104. Printing conclusions =========================================
- * What the counts come to: a table against the first command or the baseline, and the largest loss. */
+/* ==== 115. Printing conclusions =========================================
+ * What the counts come to: a table against the first command or the baseline, and the largest
+ * loss. */
 
 enum { COMPARED_WIDTH = 18 };
 
@@ -23221,11 +23653,12 @@ static bool is_useful_work(const struct figure *figure)
 	return is_metric(figure) && pmu__word_index("ipc *retiring", figure->name) >= 0;
 }
 
-/* The last line of --topdown, for each kind of core. The table has a term where_NAME for each loss. */
+/* The last line of --topdown, for each kind of core. The table has a term where_NAME for each
+ * loss. */
 static void topdown_print_advice(const struct count_table *table)
 {
 	for (int core = 0; core < table->sheet->session->machine.core_count; core++) {
-		struct expansion where = { .on = sheet_core(table->sheet, core) };
+		struct expansion where = { .on = metric_core_of(table->sheet, core) };
 		const struct count_row *worst = NULL;
 
 		EACH (row, table->rows) {
@@ -23246,7 +23679,7 @@ static void topdown_print_advice(const struct count_table *table)
 	}
 }
 
-/* ==== 105. Planning counts ==============================================
+/* ==== 116. Planning counts ==============================================
  * From the options to the figures: budgets, limits, groups, and the runs of --exact. */
 
 struct budget {
@@ -23325,8 +23758,8 @@ static void budget_add(struct sheet *sheet, budgets *list, const char *text, boo
 		        (struct budget){ *figure, budget_limit(*figure, flag, text), is_floor };
 }
 
-/* A limit without a name leaves out the defaults that the scheduler and its ticks decide more than the
- * command does. */
+/* A limit without a name leaves out the defaults that the scheduler and its ticks decide more than
+ * the command does. */
 static bool bare_limit_holds(const struct sheet *sheet, const struct figure *figure)
 {
 	if (figure->role == ROLE_INPUT || !is_shown(sheet, figure, false))
@@ -23542,7 +23975,7 @@ static int passes_plan(const struct sheet *sheet)
 	return passes;
 }
 
-/* ==== 106. Opening counts ===============================================
+/* ==== 117. Opening counts ===============================================
  * Opens the events of one run, and refuses a run in which nothing could be counted. */
 
 /* How --per-thread learns the counts of a command's threads. */
@@ -23724,7 +24157,7 @@ static void refuse_if_nothing_counts(const struct sheet *sheet)
 	     sheet->session->command.words ? ", so the command was not started" : "");
 }
 
-/* ==== 107. Checks =======================================================
+/* ==== 118. Checks =======================================================
  * Budgets, and the gate on regressions. */
 
 /* A command that is counted; or the one target of another kind. */
@@ -23753,7 +24186,8 @@ static double cell_upper_bound(const struct cell *cell, const struct figure *fig
 	       (double)cell->all.mark.missing * (is_clock(figure) ? 1 : most_events_per_ns);
 }
 
-/* Whether a count that is in doubt is within its budget all the same. A partial one is a lower bound. */
+/* Whether a count that is in doubt is within its budget all the same. A partial one is a lower
+ * bound. */
 static bool budget_holds_anyway(const struct budget *budget, const struct cell *cell)
 {
 	if (cell_status(cell) != PARTIAL || is_metric(budget->figure))
@@ -23790,8 +24224,8 @@ static bool budget_is_met(const struct budget *budget, struct results *totals)
 	return false;
 }
 
-/* The risk for one figure. It is shared among those that are gated, or else shown in every format, so that it
- * holds for the comparison as a whole. */
+/* The risk for one figure. It is shared among those that are gated, or else shown in every format,
+ * so that it holds for the comparison as a whole. */
 static double risk_for_each(const struct comparison *comparison, struct subject *subject)
 {
 	size_t tests = 0;
@@ -23848,8 +24282,8 @@ static struct change change_from_first(const struct cell *first, const struct ce
 	                       risk);
 }
 
-/* From the baseline, or from the first command. Trimming hides a regression that strikes few runs, so the
- * plain means have the last word on a pass. */
+/* From the baseline, or from the first command. Trimming hides a regression that strikes few runs,
+ * so the plain means have the last word on a pass. */
 static struct change figure_change(struct comparison *comparison, struct subject *subject,
                                    struct figure *figure)
 {
@@ -23905,7 +24339,8 @@ static void cannot_compare(struct comparison *comparison, const char *name, bool
 	comparison->failed = comparison->failed || gated;
 }
 
-/* For a row that has no change. A default that nobody named and that the first side lacks is let go. */
+/* For a row that has no change. A default that nobody named and that the first side lacks is let
+ * go. */
 static void row_not_compared(struct comparison *comparison, const struct count_row *row)
 {
 	const struct figure *figure = row->figure;
@@ -23962,8 +24397,8 @@ static void baseline_say_doubts(const struct count_table *table)
 		                            "drift; confirm with --compare");
 }
 
-/* Says what the changes come to. The footer of a text stays out, so that every format comes to the same
- * verdict. */
+/* Says what the changes come to. The footer of a text stays out, so that every format comes to the
+ * same verdict. */
 static void changes_judge(struct comparison *comparison, const struct count_table *table)
 {
 	const char *unsure = "";
@@ -24000,8 +24435,9 @@ static void changes_judge(struct comparison *comparison, const struct count_tabl
 		cannot_compare(comparison, "the run", gated, "no event has a count on both sides");
 }
 
-/* ==== 108. Around each run ==============================================
- * Gives every run of a command the same start: its standard input, and the scripts of --pre and --post. */
+/* ==== 119. Around each run ==============================================
+ * Gives every run of a command the same start: its standard input, and the scripts of --pre and
+ * --post. */
 
 struct shared_input {
 	bool shared;
@@ -24057,7 +24493,7 @@ static void hook_run(const struct command *command, const char *flag, const char
 		     WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status), script);
 }
 
-/* ==== 109. stat =========================================================
+/* ==== 120. stat =========================================================
  * Runs the target, and prints and checks the results. */
 
 /* All of one `pmu stat`. */
@@ -24202,12 +24638,13 @@ static void stat_drain(struct job *job)
 
 static void stat_read(struct session *session)
 {
-	witnesses_hear(session);
+	events_read_all(session);
 	if (session->run.on)
 		usage_update(&session->usage, &session->target, true);
 }
 
-/* The next interval counts from the last reading; or with `from_start`, from the start of the run. */
+/* The next interval counts from the last reading; or with `from_start`, from the start of the
+ * run. */
 static void taps_mark(const struct session *session, bool from_start)
 {
 	EACH (event, session->events) {
@@ -24242,7 +24679,8 @@ static bool needs_watching(const struct job *job)
 	       !job->session.target.whole_cpus;
 }
 
-/* Waits for the end of the run, and prints its intervals. Returns whether --interval-count has ended it. */
+/* Waits for the end of the run, and prints its intervals. Returns whether --interval-count has
+ * ended it. */
 static bool stat_watch(struct job *job, struct subject *subject)
 {
 	/* Within this time, no core whose counters have 32 bits can fill them. */
@@ -24273,8 +24711,8 @@ struct work {
 	uint64_t time, faults;
 };
 
-/* Runs the target once. A run that fails would spoil the mean of whole ones, so it is kept only if it is
- * the first. */
+/* Runs the target once. A run that fails would spoil the mean of whole ones, so it is kept only if
+ * it is the first. */
 static int stat_run(struct job *job, struct subject *subject, bool first, struct work *work)
 {
 	struct session *session = &job->session;
@@ -24309,7 +24747,7 @@ static int stat_run(struct job *job, struct subject *subject, bool first, struct
 	if (counting.interval.time && !had_last_interval)
 		stat_print_interval(job, subject, true);
 	else
-		witnesses_hear(session);
+		events_read_all(session);
 	if (!counting.interval.time && kept)
 		stat_collect(job, &subject->results, &(struct usage){ 0 }, true);
 	taps_mark(session, true);
@@ -24410,8 +24848,9 @@ static struct subject subject_of(const struct sheet *sheet, char **words)
 
 #define GATE_RISK 0.05
 
-/* A gate that chooses its own number of runs looks after 10, 20, 40... rounds with a quarter, an eighth... of
- * the risk, and keeps half for when its time is up; so all its looks together stay within the risk. */
+/* A gate that chooses its own number of runs looks after 10, 20, 40... rounds with a quarter, an
+ * eighth... of the risk, and keeps half for when its time is up; so all its looks together stay
+ * within the risk. */
 struct gate_looks {
 	uint64_t end, next_round;
 	double risk;
@@ -24492,7 +24931,8 @@ static void stat_choose_subjects(struct job *job, char **words)
 		          "--compare needs commands on both sides of :::");
 }
 
-/* Loads the baseline, and chooses the number of runs if -r has not. Returns whether the gate may add more. */
+/* Loads the baseline, and chooses the number of runs if -r has not. Returns whether the gate may
+ * add more. */
 static bool stat_prepare_comparison(struct job *job)
 {
 	enum { FIRST_LOOK = 10, MOST_LIKE_BASELINE = 100 };
@@ -24588,7 +25028,7 @@ static int stat_main(char **words)
 	return finish(status, comparison->failed);
 }
 
-/* ==== 110. list =========================================================
+/* ==== 121. list =========================================================
  * The events of this machine or of a named core, and their encodings. */
 
 static struct {
@@ -24600,7 +25040,7 @@ static struct {
 /* What `pmu list` has shown so far. */
 struct catalog {
 	struct session session;
-	const char *last_kind, *last_reason;
+	const char *last_heading, *first_refusal;
 	struct dict aliases;
 	size_t shown;
 };
@@ -24671,45 +25111,71 @@ static bool list_wants(const char *kind, const char *name, const char *text)
 	       (!strpbrk(listing.pattern, "*?") && pmu__match(pattern, text));
 }
 
-/* `tried` is the name to open, or NULL. */
-static void list_print(struct catalog *catalog, const char *kind, int core, const char *name,
-                       const char *text, const char *tried)
+/* One line of `list`: an event or a metric. */
+struct list_entry {
+	const char *name, *heading, *text;
+	const char *blamed;  /* what leads its refusal in a note */
+	const char *refusal; /* why stat could not count it; or NULL */
+	bool tried;
+	int name_width;
+};
+
+/* In JSON, its caller has begun the object. */
+static void list_print(struct catalog *catalog, const struct list_entry *entry)
 {
-	struct pmu__machine *machine = &catalog->session.machine;
-	const char *reason = tried ? list_refusal(machine, tried) : NULL;
-	const char *heading =
-	        intern(core < 0 ? kind : brief("%s (%s)", kind, core_name(machine, core)));
+	const char *text = listing.no_descriptions ? "" : entry->text;
 
 	catalog->shown++;
 	if (json) {
-		reason = reason ? intern(reason) : NULL;
-		field_text("name", name);
-		field_text("kind", kind);
-		field_text("description", text);
-		field_number("available", !tried ? NULL : reason ? "false" : "true");
-		struct pmu__event event;
-
-		if (core >= 0 && event_parse(machine, tried ? tried : name, &event) &&
-		    event.part_count) {
-			field_text("core", core_name(machine, core));
-			field_text("config", brief("0x%" PRIx64, event.parts[0].config[0]));
-		}
-		if (reason)
-			field_text("reason", reason);
+		if (entry->refusal)
+			field_text("reason", entry->refusal);
 		fields_end("\n");
 		return;
 	}
-	text = listing.no_descriptions ? "" : text;
-	if (heading != catalog->last_kind)
-		print(catalog->last_kind ? "\n%s:\n" : "%s:\n", heading);
-	catalog->last_kind = heading;
-	print("  %s%-*s%s\n",
-	      !tried   ? ""
-	      : reason ? "no   "
-	               : "yes  ",
-	      *text ? 31 : 0, plain(brief(*text ? "%s " : "%s", name)), plain(text));
-	if (reason && !catalog->last_reason)
-		catalog->last_reason = text_of("%s: %s", name, reason);
+	if (entry->heading != catalog->last_heading)
+		print(catalog->last_heading ? "\n%s:\n" : "%s:\n", entry->heading);
+	catalog->last_heading = entry->heading;
+	print("  ");
+	if (entry->tried)
+		print(entry->refusal ? "no   " : "yes  ");
+	print(*text ? "%-*s %s\n" : "%*s%s\n", *text ? entry->name_width : 0, plain(entry->name),
+	      plain(text));
+	if (entry->refusal && !catalog->first_refusal)
+		catalog->first_refusal = text_of("%s%s", entry->blamed, entry->refusal);
+}
+
+/* `tried` is the name to open, or NULL. The core is -1 unless the event is from its table. */
+static void list_event(struct catalog *catalog, const char *kind, int core, const char *name,
+                       const char *text, const char *tried)
+{
+	struct pmu__machine *machine = &catalog->session.machine;
+	const char *refusal = tried ? list_refusal(machine, tried) : NULL;
+	struct list_entry entry = {
+		name,
+		core < 0 ? intern(kind) : intern_format("%s (%s)", kind, core_name(machine, core)),
+		text,
+		intern_format("%s: ", name),
+		refusal ? intern(refusal) : NULL,
+		tried,
+		30
+	};
+	struct pmu__event event;
+
+	if (json) {
+		field_text("name", name);
+		field_text("kind", kind);
+		field_text("description", text);
+		if (tried)
+			field_flag("available", !refusal);
+		else
+			field_number("available", NULL);
+	}
+	if (json && core >= 0 && event_parse(machine, tried ? tried : name, &event) &&
+	    event.part_count) {
+		field_text("core", core_name(machine, core));
+		field_text("config", brief("0x%" PRIx64, event.parts[0].config[0]));
+	}
+	list_print(catalog, &entry);
 }
 
 static void list_visit(const struct pmu__listing *item, void *context)
@@ -24743,7 +25209,7 @@ static void list_visit(const struct pmu__listing *item, void *context)
 		pmu__append(tried, sizeof tried, "%s/%s/", device, item->name);
 	else
 		pmu__append(tried, sizeof tried, "%s", item->name);
-	list_print(catalog, kind, from_table ? item->core : -1, item->name, text,
+	list_event(catalog, kind, from_table ? item->core : -1, item->name, text,
 	           machine->foreign ? NULL : tried);
 }
 
@@ -24763,64 +25229,54 @@ static void list_tracepoints(struct catalog *catalog)
 		while ((name = pmu__directory_next(&names, "*")))
 			if (access(brief("%s/%s/%s/id", root, system, name), F_OK) == 0 &&
 			    list_wants("tracepoint", brief("%s:%s", system, name), ""))
-				list_print(catalog, "tracepoint", -1,
+				list_event(catalog, "tracepoint", -1,
 				           intern_format("%s:%s", system, name), "", NULL);
 	}
 }
 
+/* Called for each event in a metric's formula: keeps why the first that stat could not count is
+ * refused. */
 static double list_try_input(struct formula *formula, const char *name)
 {
 	struct expansion *of = (struct expansion *)formula;
 	struct pmu__machine *machine = of->on.machine;
-	const char *refusal =
-	        of->lacks || pmu__starts(name, "topdown-")
-	                ? NULL
-	                : list_refusal(
-	                          machine,
-	                          intern(machine->core_count > 1
-	                                         ? brief("%s/%s/",
-	                                                 machine->cores[of->on.core].device, name)
-	                                         : name));
 
-	of->lacks = refusal ? intern_format("%s: %s", name, refusal) : of->lacks;
+	if (of->lacks || pmu__starts(name, "topdown-")) /* those open only under their leader */
+		return 1;
+	const char *refusal = list_refusal(
+	        machine, machine->core_count > 1
+	                         ? intern_format("%s/%s/", machine->cores[of->on.core].device, name)
+	                         : name);
+
+	if (refusal)
+		of->lacks = intern_format("%s: %s", name, refusal);
 	return 1;
 }
 
 /* `tried` has the formula, and why stat could not count it. */
-static void list_print_metric(struct catalog *catalog, const struct metric_row *row,
-                              const struct expansion *tried)
+static void list_metric(struct catalog *catalog, const struct metric_row *row,
+                        const struct expansion *tried)
 {
+	enum { NAME_WIDTH = 27, FORMULA_COLUMN = 35 };
 	struct pmu__machine *machine = &catalog->session.machine;
 	const char *kind = core_kind(machine, tried->on.core),
-	           *core = kind ? kind : intern(core_name(machine, tried->on.core)),
-	           *group = intern_format("%.*s", (int)strcspn(row->groups, " "), row->groups);
-	const char *heading = intern_format("%s (%s), in %s", row->groups, core, row->unit);
+	           *core = kind ? kind : intern(core_name(machine, tried->on.core));
 
-	catalog->shown++;
 	if (json) {
 		field_text("name", row->name);
 		field_text("kind", "metric");
-		field_text("group", group);
+		field_text("group", brief("%.*s", (int)strcspn(row->groups, " "), row->groups));
 		field_text("groups", row->groups);
 		field_text("unit", row->unit);
 		field_flag("available", !tried->lacks);
 		field_text("formula", tried->text.items);
 		field_text("core", core);
-		if (tried->lacks)
-			field_text("reason", tried->lacks);
-		fields_end("\n");
-		return;
 	}
-	if (heading != catalog->last_kind)
-		print(catalog->last_kind ? "\n%s:\n" : "%s:\n", heading);
-	catalog->last_kind = heading;
-	print("  %s%-*s%s\n",
-	      machine->foreign ? ""
-	      : tried->lacks   ? "no   "
-	                       : "yes  ",
-	      listing.no_descriptions ? 0 : 28, row->name,
-	      listing.no_descriptions ? "" : fitted(tried->text.items, screen_width() - 35));
-	catalog->last_reason = catalog->last_reason ? catalog->last_reason : tried->lacks;
+	list_print(catalog,
+	           &(struct list_entry){
+	                   row->name, intern_format("%s (%s), in %s", row->groups, core, row->unit),
+	                   fitted(tried->text.items, screen_width() - FORMULA_COLUMN), "",
+	                   tried->lacks, !machine->foreign, NAME_WIDTH });
 }
 
 static void list_metrics(struct catalog *catalog)
@@ -24840,7 +25296,7 @@ static void list_metrics(struct catalog *catalog)
 			expansion.lacks = NULL;
 			if (!machine->foreign)
 				formula_value(&expansion.formula);
-			list_print_metric(catalog, &row, &expansion);
+			list_metric(catalog, &row, &expansion);
 		}
 	}
 }
@@ -24856,11 +25312,13 @@ static void list_choose_core(struct pmu__machine *machine)
 		const char *others = pmu__word(names, sizeof names, row + 1, " |");
 		size_t length = others[-1] == '|' ? 0 : strcspn(others, "|");
 
-		if (help)
-			print(json     ? "{\"name\": \"%s\", \"aliases\": \"%.*s\"}\n"
-			      : length ? "%-20s also %.*s\n"
-			               : "%s\n",
-			      names, (int)length, others);
+		if (help && json) {
+			field_text("name", names);
+			field_text("aliases", brief("%.*s", (int)length, others));
+			fields_end("\n");
+		} else if (help) {
+			print(length ? "%-20s also %.*s\n" : "%s\n", names, (int)length, others);
+		}
 		if (!help && pmu__word_index(row + 1, listing.core) >= 0) {
 			machine->cores[0] = (struct pmu__core){ .type = PMU__TYPE_RAW,
 				                                .row = row,
@@ -24879,46 +25337,61 @@ static void list_choose_core(struct pmu__machine *machine)
 	exit(finish(0, false));
 }
 
-static void list_encode(struct pmu__machine *machine, const struct event *event)
+static void encoding_print(const char *key, const char *value, enum field_kind kind)
 {
-	const char *names = "pinned exclusive exclude_user exclude_kernel exclude_hv exclude_host "
-	                    "exclude_guest";
-	const uint64_t bits[] = { PMU__PINNED,         PMU__EXCLUSIVE,  PMU__EXCLUDE_USER,
-		                  PMU__EXCLUDE_KERNEL, PMU__EXCLUDE_HV, PMU__EXCLUDE_HOST,
-		                  PMU__EXCLUDE_GUEST };
-	const char *number = json ? ", \"%s\": %u" : " %s=%u";
-	char name[16];
-
-	if (!event->is.part_count)
-		pmu__refuse_lacking(machine, 0,
-		                    event->is.portable ? "has no exact equal" : "lacks the event",
-		                    cause);
-	if (!event->is.part_count || is_tool_event(&event->is))
-		fail("%s: %s", event->is.name,
-		     is_tool_event(&event->is) ? "pmu measures it without the kernel" : cause);
-	for (const struct pmu__part *part = event->is.parts;
-	     part < event->is.parts + event->is.part_count; part++) {
-		if (json)
-			print("{\"name\": \"%s\", ", escape(event->is.name, FOR_JSON));
-		print(json ? "\"type\": %u" : "type=%u", part->type);
-		for (unsigned i = 0; i < 3 || (i == 3 && part->config[i]); i++)
-			print(json ? ", \"config%s\": \"0x%" PRIx64 "\"" : " config%s=0x%" PRIx64,
-			      i ? decimal(i) : "", part->config[i]);
-		if (part->bp_type)
-			print(number, "bp_type", part->bp_type);
-		EACH_OF (bit, bits) {
-			pmu__nth_word(name, sizeof name, names, (uint64_t)(bit - bits));
-			if (event->is.flags & *bit)
-				print(number, name, 1);
-		}
-		if (event->is.flags & 3 * PMU__PRECISE_IP)
-			print(number, "precise_ip",
-			      (unsigned)(event->is.flags / PMU__PRECISE_IP & 3));
-		print(json ? "}\n" : "\n");
-	}
+	if (json)
+		field(key, value, kind, 0);
+	else
+		print(fields.started ? " %s=%s" : "%s=%s", key, value);
+	fields.started = true;
 }
 
-/* ==== 111. Probe ========================================================
+static void list_encode_part(const struct pmu__event *event, const struct pmu__part *part)
+{
+	static const struct {
+		char name[15];
+		uint32_t bit;
+	} flags[] = { { "pinned", PMU__PINNED },
+		      { "exclusive", PMU__EXCLUSIVE },
+		      { "exclude_user", PMU__EXCLUDE_USER },
+		      { "exclude_kernel", PMU__EXCLUDE_KERNEL },
+		      { "exclude_hv", PMU__EXCLUDE_HV },
+		      { "exclude_host", PMU__EXCLUDE_HOST },
+		      { "exclude_guest", PMU__EXCLUDE_GUEST } };
+	uint64_t precision = event->flags / PMU__PRECISE_IP & 3;
+
+	if (json)
+		field_text("name", event->name);
+	encoding_print("type", decimal(part->type), FIELD_NUMBER);
+	for (unsigned i = 0; i < COUNT(part->config); i++)
+		if (i < 3 || part->config[i]) /* config3 is new in Linux 6.3 */
+			encoding_print(i ? brief("config%u", i) : "config",
+			               brief("0x%" PRIx64, part->config[i]), FIELD_TEXT);
+	if (part->bp_type)
+		encoding_print("bp_type", decimal(part->bp_type), FIELD_NUMBER);
+	EACH_OF (flag, flags)
+		if (event->flags & flag->bit)
+			encoding_print(flag->name, "1", FIELD_NUMBER);
+	if (precision)
+		encoding_print("precise_ip", decimal(precision), FIELD_NUMBER);
+	fields_end("\n");
+}
+
+static void list_encode(struct pmu__machine *machine, const struct pmu__event *event)
+{
+	if (!event->part_count) {
+		pmu__refuse_lacking(machine, 0,
+		                    event->portable ? "has no exact equal" : "lacks the event",
+		                    cause);
+		fail("%s: %s", event->name, cause);
+	}
+	if (is_tool_event(event))
+		fail("%s: pmu measures it without the kernel", event->name);
+	for (int part = 0; part < event->part_count; part++)
+		list_encode_part(event, &event->parts[part]);
+}
+
+/* ==== 122. Probe ========================================================
  * What this machine permits, each answer found by trying it. */
 
 /* `detail` is the cause and the fix of a "no", or else more to know. */
@@ -24954,21 +25427,39 @@ static void probe_refusal(const char *key, const char *label, const char *refusa
 static void probe_pmus(struct pmu__machine *machine)
 {
 	struct pmu__directory devices;
-	const char *name, *between = "";
+	const char *names = "", *cores = "";
 
 	pmu__discover(machine);
-	field(json ? "pmus" : "", json ? "[" : "PMUs", FIELD_NUMBER, -22);
 	pmu__directory_open(&devices, PMU__DEVICES);
-	for (; (name = pmu__directory_next(&devices, "*")); between = ", ")
-		print(json ? "%s\"%s\"" : "%s%s", between, escape(name, FOR_JSON));
-	print(json ? "], \"cores\": [" : "\ncores                 ");
-	for (int core = 0; core < machine->core_count; core++)
-		print(json                           ? "%s{\"core\": \"%s\", \"pmu\": \"%s\"}"
-		      : *machine->cores[core].device ? "%s%s (%s)"
-		                                     : "%s%s",
-		      core ? ", " : "", core_name(machine, core),
-		      escape(machine->cores[core].device, FOR_JSON));
-	print(json ? "]" : "\n");
+	if (json)
+		field_array("pmus");
+	for (const char *name; (name = pmu__directory_next(&devices, "*"));) {
+		if (json)
+			field_item(name);
+		names = intern_format("%s, %s", names, name);
+	}
+	if (json) {
+		field_array_end();
+		field_array("cores");
+	}
+	for (int core = 0; core < machine->core_count; core++) {
+		const char *device = machine->cores[core].device;
+
+		cores = intern_format(*device ? "%s, %s (%s)" : "%s, %s", cores,
+		                      core_name(machine, core), device);
+		if (!json)
+			continue;
+		field_item(NULL);
+		field_text("core", core_name(machine, core));
+		field_text("pmu", device);
+		fields_end("");
+	}
+	if (json) {
+		field_array_end();
+		return;
+	}
+	probe_print("", "PMUs", NULL, plain(names + strspn(names, ", ")), NULL);
+	probe_print("", "cores", NULL, plain(cores + strlen(", ")), NULL);
 }
 
 /* The mean time of a read: through the page if there is one, and else by read(2). */
@@ -25091,10 +25582,11 @@ static void probe(struct pmu__machine *machine)
 
 	uname(&system);
 	getrlimit(RLIMIT_MEMLOCK, &locked);
-	field(json ? "kernel" : "",
-	      brief(json ? "%s %s" : "kernel                %s %s", system.release, system.machine),
-	      FIELD_TEXT, 0);
-	print("%s", json ? "" : "\n");
+	if (json)
+		field_text("kernel", brief("%s %s", system.release, system.machine));
+	else
+		probe_print("", "kernel", NULL,
+		            plain(brief("%s %s", system.release, system.machine)), NULL);
 	probe_pmus(machine);
 	probe_number("paranoid", "perf_event_paranoid",
 	             pmu__sysctl("perf_event_paranoid", LONG_MIN));
@@ -25113,10 +25605,11 @@ static void probe(struct pmu__machine *machine)
 	fields_end(json ? "\n" : "");
 }
 
-/* ==== 112. Verification =================================================
+/* ==== 123. Verification =================================================
  * Holds the portable events against the known work, on each kind of core. */
 
-/* What a turn of the work must count, in hundredths. The kernel's interrupts add a little to each. */
+/* What a turn of the work must count, in hundredths. The kernel's interrupts add a little to
+ * each. */
 static const struct expectation {
 	char name[22];
 	bool missing; /* the work misses the cache, and its branch goes at random */
@@ -25126,13 +25619,15 @@ static const struct expectation {
 	{ "instructions", false, 700, 690, 735 },
 	/* Arm's kernel may count them as fetched. */
 	{ "branches", false, 300, 290, 345 },
-	/* A coin is guessed wrong half the time; a predictor may learn a little, or count a wrong path's. */
+	/* A coin is guessed wrong half the time; a predictor may learn a little, or count a wrong
+	 * path's. */
 	{ "branch-misses", true, 50, 30, 110 },
 	{ "loads", false, 100, 98, 115 },
 	{ "stores", false, 100, 98, 115 },
 	/* No core loads less often; some count a load again when they replay it. */
 	{ "L1-dcache-loads", false, 100, 98, 330 },
-	/* Prefetchers add their own lines, page walks miss too, and a line may be half of a cell. */
+	/* Prefetchers add their own lines, page walks miss too, and a line may be half of a
+	 * cell. */
 	{ "L1-dcache-load-misses", true, 100, 80, 500 },
 };
 
@@ -25230,6 +25725,9 @@ static bool verify(struct pmu__machine *machine)
 
 static int list_main(char **words)
 {
+	static const struct {
+		char perfs[4], own[9];
+	} perfs_spellings[] = { { "hw", "hardware" }, { "sw", "software" }, { "pmu", "sysfs" } };
 	struct catalog *catalog = &(struct catalog){ 0 };
 	struct pmu__machine *machine = &catalog->session.machine;
 
@@ -25249,17 +25747,15 @@ static int list_main(char **words)
 		listing.metrics = true;
 		listing.pattern = "";
 	}
-	int short_kind = pmu__word_index("hw sw pmu", listing.pattern); /* as perf spells them */
-	if (short_kind >= 0)
-		listing.pattern = short_kind == 0   ? "hardware"
-		                  : short_kind == 1 ? "software"
-		                                    : "sysfs";
+	EACH_OF (spelling, perfs_spellings)
+		if (pmu__match(spelling->perfs, listing.pattern))
+			listing.pattern = spelling->own;
 	if (listing.core)
 		list_choose_core(machine);
 	EACH (text, listing.encode)
 		events_add(&catalog->session, (struct event_request){ *text, NULL });
 	EACH (event, catalog->session.events)
-		list_encode(machine, *event);
+		list_encode(machine, &(*event)->is);
 	if (PMU_WITH_PROBE && listing.verify)
 		return finish(0, !verify(machine));
 	if (PMU_WITH_PROBE && listing.probe)
@@ -25275,12 +25771,12 @@ static int list_main(char **words)
 	flush();
 	if (!catalog->shown && *listing.pattern)
 		note("no event matches '%s'; `pmu list tracepoint` lists those", listing.pattern);
-	if (catalog->last_reason)
-		note("%s", catalog->last_reason);
+	if (catalog->first_refusal)
+		note("%s", catalog->first_refusal);
 	return finish(0, false);
 }
 
-/* ==== 113. Options of sampling ==========================================
+/* ==== 124. Options of sampling ==========================================
  * What `record` and `top` both turn into the settings of a recorder. */
 
 static struct {
@@ -25393,7 +25889,7 @@ static struct recorder *recorder_given(char **words, struct model *model)
 	return recorder_new(&settings, &target, words, model);
 }
 
-/* ==== 114. record =======================================================
+/* ==== 125. record =======================================================
  * Wires a recorder to the file sink. */
 
 static struct {
@@ -25404,7 +25900,8 @@ static struct {
 
 static const struct option record_options[] = {
 	OPTION_GROUP("What to sample"),
-	OPTION('e', "event", "EVENTS", "what to sample; cycles, else cpu-clock", targeting.events),
+	OPTION('e', "event", "EVENTS", "what to sample; cycles, else cpu-clock",
+	       target_settings.events),
 	OPTION('F', "freq", "HZ", "samples a second, or max; 947 by default", sampling.frequency),
 	OPTION('c', "count", "N", "a sample every N events", sampling.settings.period),
 	OPTION('g', "stacks", "", "whole call stacks, unwound as they come",
@@ -25475,34 +25972,35 @@ static int record_main(char **words)
 	uint64_t limit = recording_options.max_size
 	                         ? size_option("--max-size", recording_options.max_size)
 	                         : UINT64_MAX;
-	struct taping taping = { .recorder = recorder_given(words, allocate(sizeof(struct model))),
-		                 .quiet = recording_options.quiet };
-	struct recorder *recorder = taping.recorder;
+	struct file_set file_set = { .recorder =
+		                             recorder_given(words, allocate(sizeof(struct model))),
+		                     .quiet = recording_options.quiet };
+	struct recorder *recorder = file_set.recorder;
 	struct session *session = &recorder->session;
 
-	taping.writer = file_sink_new(session, recorder->model,
-	                              output_path ? output_path : "perf.data", limit);
+	file_set.writer = file_sink_new(session, recorder->model,
+	                                output_path ? output_path : "perf.data", limit);
 	recorder->model->without_comms = true;
 	refuse_if(PMU_WITH_FLIGHT && recording_options.most_files &&
 	                  !recording_options.switch_output,
 	          "--switch-max-files needs --switch-output");
 	if (PMU_WITH_FLIGHT && recording_options.switch_output)
-		flight_start(&taping, flight_given(recording_options.switch_output));
-	recorder_open(recorder, &taping.writer->sink);
-	file_begin(&taping);
+		flight_start(&file_set, flight_given(recording_options.switch_output));
+	recorder_open(recorder, &file_set.writer->sink);
+	file_begin(&file_set);
 	if (session->target.whole_cpus) /* later, this work would be in the profile */
 		kernel_load(&recorder->model->origin, kernel_image(&recorder->model->origin),
 		            NO_DEADLINE);
 	recorder_run(recorder);
 	file_put_standing(recorder);
-	writer_commit(taping.writer);
+	writer_commit(file_set.writer);
 	int status = recorder_follow(recorder);
 
-	file_end(&taping, true);
+	file_end(&file_set, true);
 	return finish(status, false);
 }
 
-/* ==== 115. Headings =====================================================
+/* ==== 126. Headings =====================================================
  * What comes before every view: how whole the recording is, and how much of it has names. */
 
 static struct {
@@ -25649,8 +26147,8 @@ static const char *unnamed_text(struct model *model, const struct unnamed *unnam
 	return brief("%s: %s have no name: %s%s", image->path, what, why_unnamed(image), fix);
 }
 
-/* Says which files would name more samples. One that is missing or wrong gets a warning. Files that are only
- * stripped share one note, unless -v asks for the details. */
+/* Says which files would name more samples. One that is missing or wrong gets a warning. Files that
+ * are only stripped share one note, unless -v asks for the details. */
 static void names_judge(struct dataset *data)
 {
 	enum { MOST_WARNINGS = 8, MOST_NOTES = 4 };
@@ -25689,7 +26187,13 @@ static void names_judge(struct dataset *data)
 	free(list.items);
 }
 
-#define SHARE_NAMES "kept lost throttled multiplexed excluded remainders unexplained"
+static const char share_names[SHARES][12] = { [SHARE_KEPT] = "kept",
+	                                      [SHARE_LOST] = "lost",
+	                                      [SHARE_THROTTLED] = "throttled",
+	                                      [SHARE_MULTIPLEXED] = "multiplexed",
+	                                      [SHARE_EXCLUDED] = "excluded",
+	                                      [SHARE_REMAINDER] = "remainders",
+	                                      [SHARE_UNEXPLAINED] = "unexplained" };
 
 /* What was sampled, and for how long. */
 static const char *series_extent(const struct dataset *data, const struct series *series)
@@ -25721,7 +26225,6 @@ static const char *series_wholeness(const struct series *series)
 	                           : series->taken.period;
 	const char *text =
 	        series->has_accounts ? brief("; %s", coverage_text(accounts, sampled)) : "";
-	char name[16];
 
 	if (verbose && total)
 		text = brief(total != accounts->counted ? "; %s of ~%s, with %s counted%s"
@@ -25730,9 +26233,8 @@ static const char *series_wholeness(const struct series *series)
 	for (enum share share = SHARE_LOST; verbose && total && share < SHARES; share++) {
 		double part = percent(accounts->shares[share], total);
 
-		pmu__nth_word(name, sizeof name, SHARE_NAMES, share);
 		if (part >= 0.05)
-			text = brief("%s, ~%.1f%% %s", text, part, name);
+			text = brief("%s, ~%.1f%% %s", text, part, share_names[share]);
 	}
 	text = brief("%s%s", text, scarcity_text(series, series->taken.samples));
 	if (series->taken.samples)
@@ -25840,7 +26342,6 @@ static void print_rows_cut(struct report *report)
 static void print_accounts_json(const struct series *series)
 {
 	const struct accounts *accounts = &series->accounts;
-	char name[16], estimated[128] = "";
 
 	field_text("name", series->name);
 	field_count("samples", series->taken.samples);
@@ -25857,14 +26358,14 @@ static void print_accounts_json(const struct series *series)
 	field_count("throttled_ns", accounts->throttled_time);
 	field_number("accounts", "");
 	fields.started = false;
-	for (enum share share = 0; share < SHARES; share++) {
-		pmu__nth_word(name, sizeof name, SHARE_NAMES, share);
-		field_count(name, accounts->shares[share]);
-		if (share != SHARE_KEPT && accounts->shares[share])
-			pmu__append(estimated, sizeof estimated, *estimated ? ", \"%s\"" : "\"%s\"",
-			            name);
-	}
-	print("}, \"estimated\": [%s]", estimated);
+	for (enum share share = 0; share < SHARES; share++)
+		field_count(share_names[share], accounts->shares[share]);
+	print("}");
+	field_array("estimated");
+	for (enum share share = SHARE_LOST; share < SHARES; share++)
+		if (accounts->shares[share])
+			field_item(share_names[share]);
+	field_array_end();
 }
 
 static void print_texts_json(const struct report *report, const char *key, bool warnings)
@@ -25897,19 +26398,20 @@ static void print_findings_json(const struct report *report)
 	print("]}\n");
 }
 
-/* ==== 116. Binutils =====================================================
+/* ==== 127. Binutils =====================================================
  * Source lines, inlined functions and disassembly, where the host has the tools. */
 
 #define SOURCE_NEEDS "addr2line (or CROSS_COMPILE) and the recorded files, built with -g"
 
-/* GNU addr2line calls an inlined function that has no linkage name after the symbol around it: the first
- * time, and for good if both start at one address. Returns a copy with blank symbols, or -1. */
+/* GNU addr2line calls an inlined function that has no linkage name after the symbol around it: the
+ * first time, and for good if both start at one address. Returns a copy with blank symbols, or
+ * -1. */
 static int copy_without_symbols(const struct elf *elf)
 {
 	struct pmu__cursor link = elf_section(elf, ".gnu_debugaltlink");
 	size_t size = pmu__left(&elf->file);
 	int fd = (int)syscall(SYS_memfd_create, "pmu", 0);
-	struct elf_part table;
+	struct elf_region table;
 
 	if (size >> 30 || (pmu__left(&link) && *pmu__string(&link) != '/') ||
 	    write_all(fd, elf->file.at, size) < size) {
@@ -25923,7 +26425,8 @@ static int copy_without_symbols(const struct elf *elf)
 	return fd;
 }
 
-/* What leads the names of GNU's tools for an image's architecture. Colons part those to be tried in turn. */
+/* What leads the names of GNU's tools for an image's architecture. Colons part those to be tried in
+ * turn. */
 static const char *binutil_prefixes(const struct image *image)
 {
 	const struct unwind_cpu *cpu = unwind_cpu_of(&image->binary.elf);
@@ -25949,8 +26452,9 @@ struct source_lines {
 	struct range *inlined; /* the innermost function, by the offset of one instruction */
 };
 
-/* Starts one of binutils on `fd`, or else on a file of the recording, in the place of the argument "". Under
- * --symfs that goes as a descriptor too, since the tool would follow links out of there. */
+/* Starts one of binutils on `fd`, or else on a file of the recording, in the place of the argument
+ * "". Under --symfs that goes as a descriptor too, since the tool would follow links out of
+ * there. */
 static void binutil_start(struct binutil *tool, struct origin *origin, const char *prefixes,
                           const char *file, int fd, const char **arguments)
 {
@@ -25981,7 +26485,8 @@ static const char *binutil_failure(const struct binutil *tool)
 	return intern_format("%s failed with status %d", tool->name, WEXITSTATUS(status));
 }
 
-/* Returns the functions at an address and their lines in turn, innermost first; or nothing, if the tool ends. */
+/* Returns the functions at an address and their lines in turn, innermost first; or nothing, if the
+ * tool ends. */
 static texts addr2line_ask(struct binutil *tool, uint64_t address)
 {
 	/* The second answer is surer than the first, and the third shows where it ends. */
@@ -26023,12 +26528,15 @@ static const char *why_inlines_are_doubtful(const struct elf *elf, bool is_llvm)
 	return NULL;
 }
 
-/* LLVM's is tried first, unless the user has chosen the tools, or the file needs what only GNU's can read. */
+/* LLVM's is tried first, unless the user has chosen the tools, or the file needs what only GNU's
+ * can read. */
 static void addr2line_start(struct dataset *data, struct image *image, uint64_t address)
 {
 	const struct elf *elf = image->debug ? &image->binary.debug : &image->binary.elf;
 	struct binutil *tool = &image->source->tool;
 	bool is_llvm = !getenv("CROSS_COMPILE") && !elf_has(elf, ".gnu_debugaltlink");
+
+	const char *why = NULL;
 
 	for (;; is_llvm = false) {
 		binutil_start(tool, &data->model.origin, is_llvm ? "" : binutil_prefixes(image),
@@ -26039,10 +26547,13 @@ static void addr2line_start(struct dataset *data, struct image *image, uint64_t 
 		free(addr2line_ask(tool, address).items);
 		if (tool->lines.buffer || !is_llvm)
 			break;
-		binutil_failure(tool);
+		why = binutil_failure(tool);
 	}
-	const char *why =
+	const char *last =
 	        tool->lines.buffer ? why_inlines_are_doubtful(elf, is_llvm) : binutil_failure(tool);
+
+	if (last || tool->lines.buffer)
+		why = last;
 
 	if (why && (reporting.inlines || !tool->lines.buffer))
 		dataset_note(
@@ -26199,7 +26710,8 @@ static bool annotate_listing(struct annotation *annotation, const struct frame *
 	return listed;
 }
 
-/* LLVM's objdump rejects --inlines, so a listing is tried with that and then without. Returns why there is none. */
+/* LLVM's objdump rejects --inlines, so a listing is tried with that and then without. Returns why
+ * there is none. */
 static const char *annotate_with_objdump(struct origin *origin, struct annotation *annotation,
                                          const struct frame *function)
 {
@@ -26282,8 +26794,9 @@ static void view_annotate(struct report *report, const struct series *series)
 	free(nodes.items);
 }
 
-/* ==== 117. Tracepoint fields ============================================
- * Reads a sample's raw data by lines of its format, such as "field:char comm[16]; offset:8; size:16; signed:0;". */
+/* ==== 128. Tracepoint fields ============================================
+ * Reads a sample's raw data by lines of its format, such as "field:char comm[16]; offset:8;
+ * size:16; signed:0;". */
 
 struct trace_field {
 	char name[64];
@@ -26417,7 +26930,7 @@ static void trace_field_require(const struct dataset *data, const char *flag, co
 	     *known ? brief(":%s", known) : "", name);
 }
 
-/* ==== 118. Sort keys ====================================================
+/* ==== 129. Sort keys ====================================================
  * What a table can be sorted by. A new key is one function and one row of SORT_KEYS. */
 
 static uint64_t key_comm(struct profile *profile, const struct resolved_sample *seen,
@@ -26601,7 +27114,7 @@ static const char *key_text(struct profile *profile, size_t index, const struct 
 	return string_retire(&profile->model->origin, intern(text));
 }
 
-/* ==== 119. Table view ===================================================
+/* ==== 130. Table view ===================================================
  * The profile by sort keys: as text, CSV or JSON, and against an older one. */
 
 enum { COLUMNS = 4 }; /* events side by side */
@@ -26836,8 +27349,8 @@ static const struct namesakes *namesakes_add(struct dict *names, const struct ro
 	return name;
 }
 
-/* Marks the rows that only their function's address tells apart, and says whether there are any. A first pass
- * finds the few names that could be such, so that the other rows need no entry. */
+/* Marks the rows that only their function's address tells apart, and says whether there are any. A
+ * first pass finds the few names that could be such, so that the other rows need no entry. */
 static bool rows_find_namesakes(const struct profile_wanted *wanted, pointers rows,
                                 const size_t *widths)
 {
@@ -27221,7 +27734,7 @@ static void view_threads(struct report *report, const struct series *first)
 	free(totals.items);
 }
 
-/* ==== 120. Stack views ==================================================
+/* ==== 131. Stack views ==================================================
  * Call trees, folded stacks and the flame graph. */
 
 static const char *node_name(const struct node *node)
@@ -27430,8 +27943,8 @@ static void folded_print(const struct node *parent, uint64_t whole, folded_line 
 	}
 }
 
-/* Numbers of samples stand for shares only if all weigh about the same. The line holds the variance of
- * their weights against the square of the mean. */
+/* Numbers of samples stand for shares only if all weigh about the same. The line holds the variance
+ * of their weights against the square of the mean. */
 static void evenness_judge(struct dataset *data, const struct series *series)
 {
 	enum { SCALE = 1000 };
@@ -27461,7 +27974,8 @@ static void view_folded(struct report *report, const struct series *series)
 
 enum { FLAME_ROW = 17 };
 
-/* Each frame is an svg element of its own, which clips its label; zooming only moves and sizes it. */
+/* Each frame is an svg element of its own, which clips its label; zooming only moves and sizes
+ * it. */
 static const char flame_script[] =
         "const $=s=>document.querySelector(s),say=t=>$('#status').textContent=t,\n"
         "F=[...document.querySelectorAll('.f')].map(e=>({e,x:parseFloat(e.getAttribute('x')),"
@@ -27569,7 +28083,8 @@ static const char *flame_legend(const struct node *top)
 	             top->waiting ? brief(swatch, "b9f", "mostly waiting") : "");
 }
 
-/* The root must be in view when the picture opens. So one that is too tall for that hangs from the top. */
+/* The root must be in view when the picture opens. So one that is too tall for that hangs from the
+ * top. */
 static void view_flame(struct report *report, const struct series *series)
 {
 	enum {
@@ -27627,9 +28142,9 @@ static void view_flame(struct report *report, const struct series *series)
 	say_warnings(data);
 }
 
-/* ==== 121. pprof ========================================================
- * The profile as profile.proto. Its fields may come in any order, so each thing is written when it is
- * first met. */
+/* ==== 132. pprof ========================================================
+ * The profile as profile.proto. Its fields may come in any order, so each thing is written when it
+ * is first met. */
 
 typedef VECTOR(char) proto;
 
@@ -27832,7 +28347,7 @@ static void view_pprof(struct report *report, const struct series *first)
 	say_warnings(data);
 }
 
-/* ==== 122. Each sample ==================================================
+/* ==== 133. Each sample ==================================================
  * --script is a sink of its own, which prints as it goes. */
 
 #define SCRIPT_FIELDS "comm pid tid cpu time period event trace addr ip sym symoff dso"
@@ -27877,8 +28392,8 @@ static void script_choose_fields(void)
 	}
 }
 
-/* A line takes less time to copy in strides than memcpy takes to start. So each text is followed by a
- * stride that may be read. */
+/* A line takes less time to copy in strides than memcpy takes to start. So each text is followed by
+ * a stride that may be read. */
 enum { SCRIPT_STRIDE = 32 };
 static const char script_newline[SCRIPT_STRIDE] = "\n";
 
@@ -27902,41 +28417,46 @@ PMU__INLINE void script_print(const char *text, size_t length)
 	output.used = used + length;
 }
 
-/* An inlined function has a line of its own in a chain, marked as perf marks it. */
+/* One line of an address: the number, and the function and the file if those are asked for. */
+static char *script_line(const struct place *place, const struct name *shown_in,
+                         const char *function, bool is_return, bool in_chain)
+{
+	uint64_t offset = place->offset + is_return;
+	const char *file =
+	        place->image->kind == IMAGE_KERNEL ? place->image->name : place->image->path;
+	const char *within = "";
+
+	if (shown_in && shown_in->outer && in_chain) /* as perf marks it */
+		file = "inlined";
+	if (shown_in && script_has(SCRIPT_SYM) && script_has(SCRIPT_SYMOFF))
+		within = brief("+0x%" PRIx64, offset - place->function->base);
+	return text_of("%c%16" PRIx64 "%s%s%s%s\n", in_chain ? '\t' : ' ',
+	               in_chain ? offset : place->ip + is_return, script_has(SCRIPT_SYM) ? " " : "",
+	               script_has(SCRIPT_SYM) ? plain(function) : "", within,
+	               script_has(SCRIPT_DSO) ? brief(" (%s)", plain(file)) : "");
+}
+
+/* Makes the text of a place. In a chain, each inlined function has a line of its own. */
 static __attribute__((noinline)) void script_describe(struct model *model, struct place *place,
                                                       struct process *process, bool is_return,
                                                       bool in_chain)
 {
 	const struct range *function = place_function(model, place, process);
 	struct name *name = function ? function->value : NULL;
-	uint64_t offset = place->offset + is_return;
+	VECTOR(char) text = { 0 };
 
-	free(place->text);
-	place->text = NULL;
 	do {
-		char *before = place->text;
+		char *line = script_line(place, name,
+		                         name ? name_shown(name, place->image) : "[unknown]",
+		                         is_return, in_chain);
 
-		const char *file = name && name->outer && in_chain      ? "inlined"
-		                   : place->image->kind == IMAGE_KERNEL ? place->image->name
-		                                                        : place->image->path;
-
-		place->text =
-		        text_of("%s%c%16" PRIx64 "%s%s%s%s%s%s\n", before ? before : "",
-		                in_chain ? '\t' : ' ', in_chain ? offset : place->ip + is_return,
-		                script_has(SCRIPT_SYM) ? " " : "",
-		                !script_has(SCRIPT_SYM) ? ""
-		                : name                  ? plain(name_shown(name, place->image))
-		                                        : "[unknown]",
-		                name && script_has(SCRIPT_SYM) && script_has(SCRIPT_SYMOFF)
-		                        ? brief("+0x%" PRIx64, offset - function->base)
-		                        : "",
-		                script_has(SCRIPT_DSO) ? " (" : "",
-		                script_has(SCRIPT_DSO) ? plain(file) : "",
-		                script_has(SCRIPT_DSO) ? ")" : "");
-		free(before);
+		APPEND(text, line, strlen(line));
+		free(line);
 	} while (name && in_chain && (name = name->outer));
-	place->text = script_padded(place->text);
-	place->length = (uint32_t)strlen(place->text);
+	free(place->text);
+	place->length = (uint32_t)text.count;
+	vector_add(&text, 1, SCRIPT_STRIDE);
+	place->text = text.items;
 }
 
 /* The text of an address is kept with its place, since making it would be most of the time. */
@@ -27967,20 +28487,26 @@ HOT __attribute__((noinline)) static char *script_number(char *at, uint64_t valu
 	return at;
 }
 
+/* What comes before a sample's numbers: its comm, and its pid, tid or both. */
+static const char *script_task(struct task *task, bool has_chain)
+{
+	const char *comm = script_has(SCRIPT_COMM)
+	                           ? brief("%*s ", has_chain ? 0 : 16, plain(task_comm(task)))
+	                           : "";
+
+	if (script_has(SCRIPT_PID))
+		return brief(script_has(SCRIPT_TID) ? "%s%5d/%-5d " : "%s%5d ", comm,
+		             (int)task->process->pid, (int)task->tid);
+	return script_has(SCRIPT_TID) ? brief("%s%5d ", comm, (int)task->tid) : comm;
+}
+
 static __attribute__((noinline)) void script_label(struct report *report, struct label *label,
                                                    const struct series *series, struct task *task,
                                                    bool has_chain)
 {
 	const struct model *model = &report->data->model;
-	const char *before = script_has(SCRIPT_COMM)
-	                             ? brief("%*s ", has_chain ? 0 : 16, plain(task_comm(task)))
-	                             : "";
+	const char *before = script_task(task, has_chain);
 
-	if (script_has(SCRIPT_PID) || script_has(SCRIPT_TID))
-		before = brief(
-		        script_has(SCRIPT_PID) && script_has(SCRIPT_TID) ? "%s%5d/%-5d " : "%s%5d ",
-		        before, (int)(script_has(SCRIPT_PID) ? task->process->pid : task->tid),
-		        (int)task->tid);
 	for (; report->names_measured < model->series.count; report->names_measured++)
 		report->name_width = MAX(report->name_width,
 		                         strlen(model->series.items[report->names_measured]->name));
@@ -28062,7 +28588,8 @@ HOT static void script_sample(struct sink *sink, const struct resolved_sample *s
 		script_place(model, process, seen->activity, MODE_OTHER, false, has_chain);
 	else if (!has_chain && script_has(SCRIPT_IP))
 		script_place(model, process, sample->ip, seen->mode, false, false);
-	/* perf shows the call itself where it has unwound the stack, and else the return address. */
+	/* perf shows the call itself where it has unwound the stack, and else the return
+	 * address. */
 	for (bool unwound = sample->abi; has_chain && chain_step(chain, &step);)
 		script_place(model, process, step.address - step.is_return, step.mode,
 		             step.is_return && !(unwound && step.mode == MODE_USER), true);
@@ -28078,9 +28605,10 @@ static void view_script(struct report *report, const struct series *first)
 	say_warnings(report->data);
 }
 
-/* ==== 123. Weighing samples =============================================
- * Stands between a recording and a view. It makes one event of the first clock and the time off the CPU, cuts
- * each wait to the window of --time and to the rows of -s time, and takes the weights of --weight. */
+/* ==== 134. Weighing samples =============================================
+ * Stands between a recording and a view. It makes one event of the first clock and the time off the
+ * CPU, cuts each wait to the window of --time and to the rows of -s time, and takes the weights of
+ * --weight. */
 
 static void wall_join(struct report *report)
 {
@@ -28119,8 +28647,8 @@ static bool has_time_on_and_off(const struct model *model)
 	       model->series.items[1]->is_wait;
 }
 
-/* Under -s time, passes on the parts of a wait that lie before its last row, and leaves the sample with the
- * last part. Each part has the time of its start. */
+/* Under -s time, passes on the parts of a wait that lie before its last row, and leaves the sample
+ * with the last part. Each part has the time of its start. */
 static void wait_pass_pieces(struct report *report, const struct resolved_sample *seen,
                              struct pmu__sample *sample)
 {
@@ -28203,7 +28731,7 @@ static void wall_close(struct report *report)
 		on->accounts.shares[share] += off->accounts.shares[share];
 }
 
-/* ==== 124. report =======================================================
+/* ==== 135. report =======================================================
  * Chooses the view, and plays the recording into it. */
 
 static const struct option report_options[] = {
@@ -28392,7 +28920,8 @@ static const struct view *view_find(const char *tree_order)
 /* Each flag is honoured, refused, or named as having no effect. */
 static void view_check_flags(const struct view *view)
 {
-	/* perf's folded stacks are by comm anyway, and `annotate` has taken its -s for the symbol. */
+	/* perf's folded stacks are by comm anyway, and `annotate` has taken its -s for the
+	 * symbol. */
 	bool sort_is_met =
 	        !reporting.sort || (reporting.as_perf && pmu__match("comm", reporting.sort));
 
@@ -28514,7 +29043,8 @@ static void report_choose_filters(void)
 		fail_to("read", paths->kallsyms);
 }
 
-/* Names each item of a filter that has matched nothing. One that is only part of a C++ name is let be. */
+/* Names each item of a filter that has matched nothing. One that is only part of a C++ name is let
+ * be. */
 static void filter_say_unmatched(const struct name_list *filter, const char *flag)
 {
 	const char *list = filter->names;
@@ -28607,7 +29137,8 @@ static struct series *report_read(struct report *report, const char *path)
 	return chosen ? chosen : *report->data->model.series.items;
 }
 
-/* A script's standard input is often a pipe that has nothing to do with pmu, so the file comes first. */
+/* A script's standard input is often a pipe that has nothing to do with pmu, so the file comes
+ * first. */
 static const char *default_input(void)
 {
 	struct pollfd input = { STDIN_FILENO, POLLIN, 0 };
@@ -28693,7 +29224,7 @@ static int diff_main(char **words)
 	return report_main(words);
 }
 
-/* ==== 125. The terminal =================================================
+/* ==== 136. The terminal =================================================
  * A screen of its own, in plain escape codes, that is left as it was found. */
 
 static void terminal_take(void)
@@ -28717,7 +29248,8 @@ static bool terminal_changed(void)
 	if (signal_came(SIGTSTP)) {
 		signal_came(SIGCONT);
 		terminal_leave();
-		/* If a shell has taken the terminal back already, that has stopped pmu until now. */
+		/* If a shell has taken the terminal back already, that has stopped pmu until
+		 * now. */
 		if (!signal_came(SIGCONT))
 			kill(getpid(), SIGSTOP);
 		terminal_take();
@@ -28731,17 +29263,18 @@ static bool terminal_changed(void)
 	return changed;
 }
 
-/* ==== 126. top ==========================================================
+/* ==== 137. top ==========================================================
  * Wires a recorder to the table. Each table is of the time since the last. */
 
 static struct {
 	struct seconds delay;
 	uint64_t iterations, entries;
-} topping = { .delay = { SECOND } };
+} top_settings = { .delay = { SECOND } };
 
 static const struct option top_options[] = {
 	OPTION_GROUP("What to sample"),
-	OPTION('e', "event", "EVENTS", "what to sample; cycles, else cpu-clock", targeting.events),
+	OPTION('e', "event", "EVENTS", "what to sample; cycles, else cpu-clock",
+	       target_settings.events),
 	OPTION('F', "freq", "HZ", "samples a second; 947 by default", sampling.frequency),
 	OPTION('c', "count", "N", "a sample every N events", sampling.settings.period),
 	OPTION_WITH(WAITS, 0, "wall", "", "by the scheduler's accounts; needs no perf_event",
@@ -28754,9 +29287,9 @@ static const struct option top_options[] = {
 	OPTION_GROUP("The table"),
 	LIST_OPTION('s', "sort", "KEYS", "of comm pid tid cpu dso sym addr", reporting.sort),
 	OPTION('n', "show-nr-samples", "", "show numbers of samples", reporting.samples),
-	OPTION('d', "delay", "SECONDS", "between tables; 1 by default", topping.delay),
-	OPTION('E', "entries", "N", "show only that many rows", topping.entries),
-	OPTION(0, "iterations", "N", "stop after N tables", topping.iterations),
+	OPTION('d', "delay", "SECONDS", "between tables; 1 by default", top_settings.delay),
+	OPTION('E', "entries", "N", "show only that many rows", top_settings.entries),
+	OPTION(0, "iterations", "N", "stop after N tables", top_settings.iterations),
 	OPTION('j', "json", "", "one report object a line", json),
 	OPTION(0, "stdio", "", "", ignored),
 	{ 0 },
@@ -28910,7 +29443,7 @@ static size_t top_rows(size_t heading_lines, size_t events)
 
 	if (terminal.taken)
 		rows = (MAX(terminal.size.ws_row, other_lines + tables) - other_lines) / tables;
-	return topping.entries ? (size_t)MIN(rows, topping.entries) : rows;
+	return top_settings.entries ? (size_t)MIN(rows, top_settings.entries) : rows;
 }
 
 static void top_print(struct top *top, struct recorder *recorder, bool last_time)
@@ -28923,6 +29456,11 @@ static void top_print(struct top *top, struct recorder *recorder, bool last_time
 	data->findings = window_judge(recorder, last_time && recorder->window.is_first);
 	EACH (finding, recorder->standing)
 		findings_add(&data->findings, *finding);
+	struct image *kernel = kernel_image(&data->model.origin);
+
+	if (kernel->use.missed && kernel->problem)
+		dataset_note(data, RULE_NO_NAMES,
+		             brief("the kernel's functions have no names: %s", kernel->problem));
 	if (json)
 		top_print_json_heading(top, &load);
 	else
@@ -28939,14 +29477,14 @@ static void top_print(struct top *top, struct recorder *recorder, bool last_time
 	free(data->findings.items);
 	top_forget(top);
 	window_begin(recorder);
-	top->ended |= ++top->tables == topping.iterations;
+	top->ended |= ++top->tables == top_settings.iterations;
 }
 
 static void top_round(struct recorder *recorder)
 {
 	struct top *top = recorder->owner;
 	bool changed = terminal.taken && terminal_changed();
-	uint64_t step = (now() - recorder->session.run.start) / topping.delay.time;
+	uint64_t step = (now() - recorder->session.run.start) / top_settings.delay.time;
 	char key;
 
 	while (terminal.taken && terminal.has_keys &&
@@ -28966,7 +29504,7 @@ static bool top_wants_screen(void)
 {
 	const char *kind = getenv("TERM");
 
-	return !json && topping.iterations != 1 && isatty(STDOUT_FILENO) &&
+	return !json && top_settings.iterations != 1 && isatty(STDOUT_FILENO) &&
 	       !(kind && equal(kind, "dumb"));
 }
 
@@ -28974,10 +29512,10 @@ static int top_main(char **words)
 {
 	struct top *top = allocate(sizeof *top);
 	struct report *report = &top->report;
-	struct target *target = &targeting.target;
+	struct target *target = &target_settings.target;
 
 	target->all_cpus |= !*words && !target->pids && !target->tids;
-	refuse_if(topping.delay.time < SECOND / 10, "-d is at least 0.1 seconds");
+	refuse_if(top_settings.delay.time < SECOND / 10, "-d is at least 0.1 seconds");
 	report_choose_shape(views);
 	report_choose_filters();
 	refuse_if(keys_have(&reporting.wanted, "daddr") || keys_have(&reporting.wanted, "srcline"),
@@ -29022,7 +29560,7 @@ static int top_main(char **words)
 	return finish(status, false);
 }
 
-/* ==== 127. main =========================================================
+/* ==== 138. main =========================================================
  * Chooses the subcommand. */
 
 /* clang-format off */

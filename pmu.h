@@ -250,9 +250,9 @@ struct pmu_counters {
 };
 
 struct pmu_options {
-	/* Let the events take turns on the PMU. Values are then estimates with the status PMU_SCALED:
-	 * reset and read once, since two estimates do not subtract. While an event still waits for its
-	 * first turn, pmu_read fills in the others and returns PMU_LOST. */
+	/* Let the events take turns on the PMU. Values are then estimates with the status
+	 * PMU_SCALED: reset and read once, since two estimates do not subtract. While an event
+	 * still waits for its first turn, pmu_read fills in the others and returns PMU_LOST. */
 	bool multiplex;
 	/* NULL, or more names: a string made of the rows below, as in pmu's events/ directory. */
 	const char *table;
@@ -403,8 +403,8 @@ int pmu_sampler_drain(struct pmu_sampler *sampler);
 int pmu_sampler_close(struct pmu_sampler *sampler);
 
 /* Under `pmu stat --control` or `pmu record --control`, switches measurement on or off, and returns
- * once that is done. Calls nest, within a thread and among threads and processes: measuring is on while
- * more have switched it on than off. Does nothing in a program that runs alone. */
+ * once that is done. Calls nest, within a thread and among threads and processes: measuring is on
+ * while more have switched it on than off. Does nothing in a program that runs alone. */
 int pmu_control(bool on);
 
 #ifdef __cplusplus
@@ -826,7 +826,9 @@ static const char *pmu__word(char *to, size_t size, const char *from, const char
 /* Names ignore letter case, and - equals _. */
 PMU__INLINE int pmu__fold(char letter)
 {
-	return letter == '-' ? '_' : letter >= 'A' && letter <= 'Z' ? letter + 32 : letter;
+	if (letter >= 'A' && letter <= 'Z')
+		return letter - 'A' + 'a';
+	return letter == '-' ? '_' : letter;
 }
 
 /* Compares names; the pattern, which stops at `end`, may hold * and ?. */
@@ -1368,7 +1370,8 @@ static int pmu__cpu_count(const char *list, int *last)
 	return count;
 }
 
-/* Lists the core PMUs by their first CPU. With none in sight, one stands in for the kernel's own. */
+/* Lists the core PMUs by their first CPU. With none in sight, one stands in for the kernel's
+ * own. */
 static void pmu__discover(struct pmu__machine *machine)
 {
 	struct pmu__directory devices;
@@ -1504,7 +1507,8 @@ static const char *pmu__row(struct pmu__machine *machine, int index)
 	return core->row ? core->row : PMU_ARCH("unknown", "", "");
 }
 
-/* Whether this is a virtual machine, whose hypervisor may keep any event at 0. On Arm only the firmware tells. */
+/* Whether this is a virtual machine, whose hypervisor may keep any event at 0. On Arm only the
+ * firmware tells. */
 static bool pmu__is_guest(void)
 {
 	static const char makers[] =
@@ -1799,7 +1803,8 @@ static bool pmu__core_event(struct pmu__machine *machine, const char *name,
 
 	if (!machine->foreign && pmu__generic(name, part)) {
 		/* With several kinds of core, a plain generic event would count on just one. Arm's
-		 * driver has a generic event for branches only on some cores, though others can count them. */
+		 * driver has a generic event for branches only on some cores, though others can
+		 * count them. */
 		if (machine->core_count > 1 && part->type != PMU__TYPE_SOFTWARE) {
 			pmu__find_native(core, name, event, part);
 			part->config[0] |= (uint64_t)core->type << 32;
@@ -1928,7 +1933,8 @@ static bool pmu__is_steady(const struct pmu__event *event)
 	       pmu__word_index("cpu_cycles inst_retired inst_retired.any", name) >= 0;
 }
 
-/* Whether the event happens only in the kernel, so that in user mode alone it would be a false 0. */
+/* Whether the event happens only in the kernel, so that in user mode alone it would be a false
+ * 0. */
 static bool pmu__is_kernel_only(const struct pmu__event *event)
 {
 	if (event->part_count && event->parts[0].type == PMU__TYPE_TRACEPOINT)
@@ -1938,7 +1944,8 @@ static bool pmu__is_kernel_only(const struct pmu__event *event)
 	       pmu__is(event, PMU__TYPE_SOFTWARE, PMU__COUNT_SW_CGROUP_SWITCHES);
 }
 
-/* Whether it is a clock that was asked to count one mode. Its samples obey that, but its count does not. */
+/* Whether it is a clock that was asked to count one mode. Its samples obey that, but its count does
+ * not. */
 static bool pmu__counts_all_modes(const struct pmu__event *event)
 {
 	return pmu__is_clock(event) && event->flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_KERNEL);
@@ -2175,10 +2182,13 @@ static int pmu__emit(struct pmu__parser *parser, const char *own)
 
 		if (!strchr(PMU__MODIFIERS, *at))
 			return pmu__bad(parser, "modifiers are " PMU__MODIFIERS ", not", letter);
-		levels |= *at == 'u' ? PMU__EXCLUDE_USER : *at == 'k' ? PMU__EXCLUDE_KERNEL : 0;
+		if (*at == 'u' || *at == 'k')
+			levels |= *at == 'u' ? PMU__EXCLUDE_USER : PMU__EXCLUDE_KERNEL;
 		levels |= *at == 'h' ? PMU__EXCLUDE_HV : 0;
-		sides |= *at == 'G' ? PMU__EXCLUDE_GUEST : *at == 'H' ? PMU__EXCLUDE_HOST : 0;
-		event.flags |= *at == 'D' ? PMU__PINNED : *at == 'e' ? PMU__EXCLUSIVE : 0;
+		if (*at == 'G' || *at == 'H')
+			sides |= *at == 'G' ? PMU__EXCLUDE_GUEST : PMU__EXCLUDE_HOST;
+		if (*at == 'D' || *at == 'e')
+			event.flags |= *at == 'D' ? PMU__PINNED : PMU__EXCLUSIVE;
 		event.weak = event.weak || *at == 'W';
 		precise += *at == 'p';
 	}
@@ -3030,8 +3040,9 @@ static int pmu__blame(char *message, int error, const char *name)
 }
 
 /* ==== 12. Known work =====================================================
- * A loop whose instructions, branches, loads, stores and misses are known beforehand. Many PMUs open an
- * event that they lack, so counting it is the only way to learn what a count of 0 is worth. */
+ * A loop whose instructions, branches, loads, stores and misses are known beforehand. Many PMUs
+ * open an event that they lack, so counting it is the only way to learn what a count of 0 is
+ * worth. */
 
 /* 128 bytes apart, no two cells share a cache line; together they pass every first-level cache. */
 enum { PMU__CELLS = 1 << 16, PMU__CELL = 128, PMU__CELL_BYTES = PMU__CELLS * PMU__CELL };
@@ -3049,8 +3060,8 @@ enum { PMU__SPARE_BYTES = 1 << 16 }; /* after the cells, for page faults */
 	"2: addi %1, %1, -1; bnez %1, 1b"
 #endif
 
-/* Cells that each point to another, in one cycle that no prefetcher or predictor can foresee. NULL if
- * there is no memory for them. */
+/* Cells that each point to another, in one cycle that no prefetcher or predictor can foresee. NULL
+ * if there is no memory for them. */
 static char *pmu__cells(struct pmu__machine *machine)
 {
 	enum {
@@ -3075,9 +3086,9 @@ static char *pmu__cells(struct pmu__machine *machine)
 	return machine->cells = cells;
 }
 
-/* A turn has seven instructions: a load, a store, two to compute, and three branches, of which two are taken. Among the
- * `cells`, each load misses the cache, one branch goes either way at random, and a few page faults
- * come first. */
+/* A turn has seven instructions: a load, a store, two to compute, and three branches, of which two
+ * are taken. Among the `cells`, each load misses the cache, one branch goes either way at random,
+ * and a few page faults come first. */
 static void pmu__work(char *cells, size_t turns)
 {
 	void *still = &still, *at = cells ? (void *)cells : still, *sink;
@@ -3110,7 +3121,8 @@ static void pmu__set_affinity(const struct pmu__affinity *affinity)
 	pmu__syscall(SYS_sched_setaffinity, 0, sizeof *affinity, affinity);
 }
 
-/* Moves this thread to a kind of core, as far as it may go there, and gives the CPUs that it had. */
+/* Moves this thread to a kind of core, as far as it may go there, and gives the CPUs that it
+ * had. */
 static void pmu__visit(const struct pmu__machine *machine, int core, struct pmu__affinity *home)
 {
 	const unsigned word_bits = 8 * sizeof(long);
@@ -3130,8 +3142,8 @@ static void pmu__visit(const struct pmu__machine *machine, int core, struct pmu_
 
 static const char pmu__counters_taken[] = "other programs hold every counter";
 
-/* Counts the known work on the part's kind of core, in every mode that is permitted. False, with the
- * cause, if the event does not get on the PMU there. */
+/* Counts the known work on the part's kind of core, in every mode that is permitted. False, with
+ * the cause, if the event does not get on the PMU there. */
 static bool pmu__count_work(struct pmu__machine *machine, struct pmu__event event, int part,
                             bool missing, size_t turns, struct pmu__count *count, char *message)
 {
@@ -3374,8 +3386,8 @@ __attribute__((noinline)) int pmu_read(struct pmu_counters *counters, uint64_t *
 	return pmu__read_slowly(counters, next, values);
 }
 
-/* The samplers of this thread, since a handler is told nothing but the signal. Regions know a thread
- * by the address of this. */
+/* The samplers of this thread, since a handler is told nothing but the signal. Regions know a
+ * thread by the address of this. */
 static __thread struct pmu_sampler *volatile pmu__samplers
         __attribute__((tls_model("initial-exec")));
 
@@ -3682,7 +3694,8 @@ static uint64_t pmu__hash_event(uint64_t hash, const struct pmu__event *event, b
 	return hash;
 }
 
-/* The least that a 0 of the event is worth, on any kind of core. Steady events are proved by the set itself. */
+/* The least that a 0 of the event is worth, on any kind of core. Steady events are proved by the
+ * set itself. */
 static enum pmu__zero pmu__worst_zero(struct pmu__machine *machine, const struct pmu__event *event)
 {
 	enum pmu__zero worst = PMU__ZERO_TRUE;
@@ -3857,8 +3870,8 @@ static struct cmsghdr *pmu__parcel_start(struct pmu__parcel *parcel, const char 
 	return (struct cmsghdr *)(void *)&parcel->control;
 }
 
-/* Sends a line to pmu, and with it the socket on which to answer. Callers share no state, so none can
- * take another's ack or wait for another's lock. */
+/* Sends a line to pmu, and with it the socket on which to answer. Callers share no state, so none
+ * can take another's ack or wait for another's lock. */
 static int pmu__control_ask(int channel, const char *line)
 {
 	struct pmu__parcel parcel;
@@ -3948,8 +3961,9 @@ static void pmu__ring_copy(const struct pmu__ring *ring, size_t offset, void *to
 		memcpy((char *)to + first, data, size - first);
 }
 
-/* One word of the same. Even that may be split by the end: the kernel shortens a stack copy that would
- * pass the top of the address space, and leaves the record's size as ragged as the stack pointer. */
+/* One word of the same. Even that may be split by the end: the kernel shortens a stack copy that
+ * would pass the top of the address space, and leaves the record's size as ragged as the stack
+ * pointer. */
 PMU__INLINE void pmu__ring_word(const struct pmu__ring *ring, size_t offset, void *to)
 {
 	size_t at = ((size_t)ring->page->data_tail + offset) & (ring->size - 1);
@@ -4070,7 +4084,8 @@ struct pmu__sample {
 	bool stack_full;
 };
 
-/* The next word, if the type has that bit. It calls nothing, so the cursor can stay in registers. */
+/* The next word, if the type has that bit. It calls nothing, so the cursor can stay in
+ * registers. */
 PMU__INLINE uint64_t pmu__field(struct pmu__cursor *body, uint64_t type, uint64_t bit)
 {
 	uint64_t value;
@@ -4149,7 +4164,8 @@ pmu__decode_bulk(const struct pmu__attr *attr, struct pmu__cursor body, struct p
 }
 
 /* Decodes a sample, or the trailer of another record; `body` follows the header, and loses that
- * trailer. Fields that are absent are 0, but the period is the event's own. False if it is short. */
+ * trailer. Fields that are absent are 0, but the period is the event's own. False if it is
+ * short. */
 PMU__HOT static bool pmu__decode(const struct pmu__attr *attr, bool is_sample,
                                  struct pmu__cursor *body, struct pmu__sample *sample)
 {
