@@ -46,9 +46,10 @@ GCC_OPTIMIZE = -Oz -fno-move-loop-invariants -fno-tree-loop-im -fno-shrink-wrap 
 	-fcf-protection=none -malign-data=abi)
 OPTIMIZE ?= $(if $(shell echo __GNUC__ | $(CC) -E -P - | grep -E '^(1[2-9]|[2-9][0-9])$$'),$(GCC_OPTIMIZE),-Os)
 
-# The tiny model needs code, data and bss to fit in 1 MiB. musl's specs drop the linker's fix for a
-# Cortex-A53 erratum, so it is asked for again, in the form that needs no stubs.
-ARM64_FLAGS = -mcmodel=tiny -fomit-frame-pointer -Wl,--fix-cortex-a53-843419=adr
+# The tiny model needs code, data and bss to fit in 1 MiB, which they do only with musl. Its specs drop
+# the linker's fix for a Cortex-A53 erratum, so that is asked for again, in the form that needs no stubs.
+ARM64_MUSL_FLAGS = -mcmodel=tiny -Wl,--fix-cortex-a53-843419=adr
+ARM64_FLAGS = -fomit-frame-pointer $(if $(MUSL_SPECS)$(findstring musl,$(CC) $(TRIPLET)),$(ARM64_MUSL_FLAGS))
 
 # Without separate code, relro and a common page size, segments follow each other with no padding.
 STATIC_FLAGS = $(addprefix -specs ,$(MUSL_SPECS)) $(OPTIMIZE) -DPMU_SMALL_ALLOCATOR -static -fno-pie \
