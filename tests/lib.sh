@@ -33,7 +33,7 @@
 #   compile OUTPUT ARGS...     $CC with pmu.h in reach, and with the sanitizers in their pass
 #   wait_for COMMAND...        polls until it succeeds; returns 1 after 20 seconds
 #   on_board BOARD [OPTION...] <<'EOF'
-#                              runs standard input on arm64, armv7 or riscv64, with these same
+#                              runs standard input on arm64, armv7, riscv64 or mipsel, with these same
 #                              checks; `tests/board/run --help` lists the options. Returns 1 if the
 #                              board did not run, so `if on_board ...; then` guards use of --get files.
 #

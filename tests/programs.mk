@@ -24,7 +24,7 @@ $(BUILD)/host/pmu: $(SOURCES)
 	$(ONCE) $(CC) -O2 -g $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) pmu.c $(PUBLISH)
 
 # The boards run what `make static` builds, with its symbols left in.
-$(BUILD)/arm64/pmu $(BUILD)/armv7/pmu $(BUILD)/riscv64/pmu: $(SOURCES)
+$(BUILD)/arm64/pmu $(BUILD)/armv7/pmu $(BUILD)/riscv64/pmu $(BUILD)/mipsel/pmu: $(SOURCES)
 	@mkdir -p $(@D)
 	$(ONCE) $(CC) $(STATIC_FLAGS) pmu.c $(PUBLISH)
 
