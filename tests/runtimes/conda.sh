@@ -3,7 +3,7 @@
 
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/pmu
 
-# PACKAGE VERSION: as `need`, for a package of conda-forge. Its programs are then in $CONDA.
+# PACKAGE VERSION [OTHER=VERSION]: as `need`, for a package of conda-forge. Its programs are then in $CONDA.
 need_conda() {
 	prefix=$CACHE/conda/$1-$2
 	export CONDA="$prefix/bin"
@@ -17,7 +17,8 @@ need_conda() {
 		flock 9
 		[ ! -e "$prefix/installed" ] || exit 0
 		rm -rf "$prefix"
-		micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "$1=$2" && : >"$prefix/installed"
+		micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "$1=$2" ${3:+"$3"} &&
+			: >"$prefix/installed"
 	) 9>"$prefix.lock" >conda.log 2>&1 && return
 	skip_unavoidable "checks that use $1 $2" "micromamba could not install it: $(tail -n 1 conda.log)"
 	return 1
