@@ -35,6 +35,9 @@ expect "and so does a fall" \
 	pmu stat -e $F --max-regression 0 --compare -- touch-pages 1200 ::: touch-pages 1000
 expect_error "one command is not a comparison" 125 ':::' pmu stat --compare -- true
 expect_error "nor is an empty one" 125 ':::' pmu stat --compare -- true :::
+expect_output "without --compare, the command gets its :::" "a ::: echo b" pmu stat -e $F -- echo a ::: echo b
+cp "$ERR" said
+expect_output "and one note names the flag" 1 grep -c '^pmu: .*--compare' said
 
 # Widths are in characters, so the two bytes of ± become one. A plain user's marks are left out.
 table() {
@@ -129,11 +132,20 @@ GATE="-e $F --compare --max-regression"
 		verdicts $GATE 15 --max-time 100 -- sh constant ::: sh sized
 	expect_output "one run proves nothing" "$F 1 inconclusive 0" verdicts $GATE 50 -r 1 -- true ::: true
 
+	# The plain mean is 1,800 pages, and the trimmed one 1,000.
 	sizes 1000 1000 5000 1000 1000
-	expect_output "two slow runs of ten do not fail a gate" "$F 10 pass 0" \
+	expect_output "two slow runs of ten neither fail a gate nor pass it" "$F 10 inconclusive 0" \
 		verdicts $GATE 5 -r 10 -- sh constant ::: sh sized
-	expect_near "nor move the change" 0 1 values change counts
+	expect_between "and the change is then that of the plain mean" 68 80 values change counts
+	expect_output "they pass a limit that the plain mean is under" "$F 10 pass 0" \
+		verdicts $GATE 90 -r 10 -- sh constant ::: sh sized
+	expect_near "and then do not move the change" 0 1 values change counts
 	expect_between "though they are in the mean" 1800 2000 eval 'values count counts | tail -n 1'
+	sizes 1000
+	pmu stat -j -r 5 -e $F -o even -- sh sized
+	sizes 1000 1000 20000 1000 1000
+	expect_output "against a baseline too, one bad run in five does not pass" "$F 10 inconclusive 124" \
+		verdicts -e $F --baseline even --max-regression 5 -r 10 --strict -- sh sized
 
 	# Both commands take the next size, so each pair differs by 100 while the sizes drift by 1,500.
 	sizes 500 600 1100 1000 1500 1600 2100 2000
@@ -244,6 +256,42 @@ for pages in 500 1500; do
 done
 expect "of two results for one command, the later is used" \
 	pmu stat --baseline history --max-regression page-faults=20 -- sh sized
+
+printf '{"event": "%s", "count": %d, "runs": 3, "stddev": 0}\n' $F 1025 $F 5025 >nameless
+expect_error "two results that name no command are ambiguous" 124 'warning: the baseline is ambiguous' \
+	pmu stat --strict -e $F --baseline nameless --max-regression 20 -- touch-pages 2000
+sed 1d nameless >last
+expect "and one is not" pmu stat --strict -e $F --baseline last --max-regression 20 -- touch-pages 2000
+
+# ---- How it was counted. The work is the same on both sides, so only that can fail the gate.
+
+SAME='-r 2 -e page-faults -- touch-pages 2000'
+HELD='--baseline unlike --max-regression 50'
+# shellcheck disable=SC2086 # lists of options
+{
+	deny-perf EPERM pmu stat -j -o unlike $SAME 2>/dev/null
+	expect "a baseline from rusage passes against rusage" deny-perf EPERM pmu stat $HELD $SAME
+	if need_events kernel; then
+		expect_error "but not against a counter" 124 'cannot be compared: .*rusage' pmu stat $HELD $SAME
+		pmu stat -j -o unlike $SAME
+		expect_error "nor the other way round" 124 'cannot be compared: .*rusage' \
+			deny-perf EPERM pmu stat $HELD $SAME
+	fi
+	SAME="-r 2 -e $F -- touch-pages 2000"
+	pmu stat -j -o unlike -i $SAME
+	expect "one saved under -i passes under -i" pmu stat $HELD -i $SAME
+	expect_error "but not without" 124 'cannot be compared: .* -i' pmu stat $HELD $SAME
+	pmu stat -j -o unlike $SAME
+	expect_error "nor the other way round, with -i" 124 'cannot be compared: .* -i' pmu stat $HELD -i $SAME
+	crashing='touch-pages 2000; [ -e mended ] || kill -s KILL $$'
+	run pmu stat -j -o unlike -e $F -- sh -c "$crashing"
+	expect_output "a baseline holds its command's status" 137 values exit-status unlike
+	: >mended
+	expect_error "and one from a crash cannot pass" 124 "cannot be compared: the baseline's command failed" \
+		pmu stat $HELD -r 2 -e $F -- sh -c "$crashing"
+}
+
+# ---- perf's baselines, and files that are none
 
 # As perf 6.1 writes it: clocks in milliseconds, and no closing brace where there is no metric.
 cat >perfs <<'END'

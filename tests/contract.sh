@@ -45,14 +45,14 @@ done
 expect_status "so is a full standard error" 125 sh -c 'pmu stat -e dummy true 2>/dev/full'
 expect_status "and a closed one" 125 sh -c 'pmu stat -e dummy true 2>&-'
 expect_output "and a reader that has left" 125 sh -c \
-	'{ { pmu stat -e dummy -I 1 -o - -- sleep 100; echo $? >&3; } | true; } 3>&1'
+	'{ { pmu stat -e dummy -I 1 -o - -- sleep 0.3; echo $? >&3; } | true; } 3>&1'
 expect_error "nothing to count is 125" 125 'nothing can be counted' \
 	deny-perf EPERM pmu stat -e cycles -- touch started
 expect "and the command is not started" test ! -e started
 expect_status "an unknown event is 125" 125 pmu stat -e $F,nonsense -- touch started
 expect "and the command is not started either" test ! -e started
 
-# ---- Signals reach the command, the counts are printed, and no child is left
+# ---- Signals reach the command, and the counts are printed. signals.sh has the rest.
 
 # SIGNAL COMMAND...: once the file "ready" exists, signals the process that it names. time-limit
 # undoes the shell's ignoring of SIGINT in the background.
@@ -65,33 +65,34 @@ interrupt() {
 	wait $!
 }
 
-is_gone() { [ -s "$1" ] && ! kill -0 "$(cat "$1")" 2>/dev/null; }
+counted='pmu stat --value -o counts -e page-faults:u'
+ready='touch-pages 2000; echo $PPID >ready'
+idle='while :; do sleep 0.02; done'
+# shellcheck disable=SC2086 # a command and its options
+{
+	for pair in TERM:143 HUP:129; do
+		name=${pair%:*}
+		expect_status "SIG$name ends the command" "${pair#*:}" \
+			interrupt "$name" $counted -- sh -c "$ready; exec sleep 100"
+		expect_between "the counts up to SIG$name are printed" 2000 3000 cat counts
+	done
+	expect_status "a signal stops -r, though the command ends well" 143 \
+		interrupt TERM $counted -r 5 -- sh -c "trap 'exit 0' TERM; $ready; $idle"
+}
 
 # The script is run by itself, so that time-limit does not end what pmu left.
 cat >watched <<'EOF'
-pmu stat --value -o counts -e page-faults:u "$@"
+pmu stat -e dummy:u "$@"
 status=$?
-[ ! -s child ] || ! kill -0 "$(cat child)" 2>/dev/null || status=99
+[ -s child ] && ! kill -0 "$(cat child)" 2>/dev/null || status=99
 exit $status
 EOF
-waiting='touch-pages 2000; sleep 100 & echo $! >child; echo $PPID >ready; wait'
-for pair in INT:130 TERM:143 HUP:129; do
-	name=${pair%:*}
-	expect_status "SIG$name ends the command, and its child" "${pair#*:}" \
-		interrupt "$name" sh watched -- sh -c "$waiting"
-	expect_between "the counts up to SIG$name are printed" 2000 3000 cat counts
-	expect_status "a command may handle SIG$name" 42 \
-		interrupt "$name" sh watched -- sh -c "trap 'exit 42' $name; $waiting"
-done
-expect_status "a signal stops -r, though the command ends well" 143 \
-	interrupt TERM sh watched -r 5 -- sh -c "trap 'exit 0' TERM; $waiting"
 expect_status "a command that ignores the end of --timeout is killed, with its child" 137 \
-	time-limit 30 sh watched --timeout 300 -- sh -c "trap '' TERM; $waiting"
-expect_status "a failed write ends the command" 125 pmu stat -e $F -I 300 -o /dev/full -- \
-	sh -c 'echo $$ >child; exec sleep 100'
-expect "and it is gone" is_gone child
+	time-limit 30 sh watched --timeout 300 -- sh -c 'trap "" TERM; sleep 100 & echo $! >child; wait'
+expect_status "a write fails while the command runs" 125 pmu stat -e $F -I 10 -o /dev/full -- \
+	sh -c 'sleep 0.2; echo finished >ending'
+expect_output "and pmu waits for the command to finish" finished cat ending
 
-rm -f child
 expect_status "a child that pmu was born with is left alone" 143 sh -c \
 	'sleep 100 & echo $! >elder; exec pmu stat -e dummy --timeout 10 -- sleep 100'
 expect "and still runs" kill "$(cat elder)"

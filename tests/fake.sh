@@ -231,10 +231,12 @@ paranoid=4|125|stat -a -e cycles true|paranoid
 paranoid=4|0|stat true|paranoid
 paranoid=4|0|list cycles|paranoid
 paranoid=4|125|record true|paranoid
-paranoid=1|125|stat -a true|paranoid
+paranoid=1|125|stat -a -e cycles true|paranoid
+paranoid=1|0|stat -a true|paranoid
 no-exclude paranoid=2|125|stat -e cycles true|paranoid
 enosys|125|stat -e cycles true|no-perf-events
-enosys|125|stat -a true|no-perf-events
+enosys|125|stat -a -e cycles true|no-perf-events
+enosys|0|stat -a true|no-perf-events
 enosys|0|stat true|no-perf-events
 enosys|0|list cycles|no-perf-events
 enosys|125|record true|no-perf-events

@@ -119,14 +119,20 @@ if need jq; then
 	expect_between "also in frequency mode, whose samples may stand for too much" 200000 201000 counted
 fi
 
-# The commands would outlast the subject, were they not ended.
-expect_error "stat: a closed pipe ends the command" 125 'Broken pipe' \
-	./supervise closed-pipe pmu stat -e page-faults:u -I 10 -o - -- sleep 1000
-expect_error "record: a closed pipe ends the command" 125 'Broken pipe' \
-	./supervise closed-pipe pmu record -e page-faults:u -o - -- sleep 1000
-expect_match "record: so does one that closes later" '^status 125$' sh -c '
-	{ ./supervise pmu record -e page-faults:u -c 1000 -o - -- touch-pages 100 1000000000
-	echo "status $?" >&2; } | head -c 4000 >/dev/null'
+# WORD...: prints pmu's status, and what the command had written by the time pmu ended.
+outlasted() {
+	rm -f ending
+	./supervise "$@" -o - -- sh -c 'touch-pages 500 40; sleep 0.2; echo finished >ending'
+	echo "status $?, $(cat ending)" >&2
+}
+expect_match "stat: after a closed pipe, the command runs to its end" '^status 125, finished$' \
+	outlasted closed-pipe pmu stat -e page-faults:u -I 10
+cp "$ERR" said
+expect "and the cause is named" grep -q 'Broken pipe' said
+expect_error "record: a pipe that is closed from the start is an error" 125 'Broken pipe' \
+	./supervise closed-pipe pmu record -e page-faults:u -o - -- sleep 0.2
+closed_later() { outlasted pmu record -e page-faults:u -c 1 | head -c 4000 >/dev/null; }
+expect_match "record: after one that closes later, the command runs to its end" '^status 125, finished$' closed_later
 for words in 'report -i given.data' 'script -i given.data' list; do
 	# shellcheck disable=SC2086 # a list of words
 	expect_status "$words: a closed pipe ends it as any filter" 141 ./supervise closed-pipe pmu $words

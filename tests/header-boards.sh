@@ -18,6 +18,8 @@ check_counting() {
 	expect "a recursive region is its outermost call" counting recursion $I 2
 	expect "a region has its minimum, maximum and total" counting extremes $I 10000 50
 	expect "start, stop and reset" counting start-stop-reset $I 100000 3000
+	expect_near "a region around pmu_stop keeps its work, whatever regions ran meanwhile" 100000 3000 \
+		counting paused-region $I 100000
 	expect "16 threads that preempt each other read their own counts" \
 		counting threads $I 1000000 $(($2 + 100))
 	expect "other threads and children are refused" counting strangers $I 100000 "$2"
@@ -55,6 +57,9 @@ for count in 2 3 4 5 6; do
 		counting cost "$(list_of $I $count)"
 done
 check_counting 6 200
+expect_near "a kernel's tracepoint counts" 20 2 counting sleeps sched:sched_switch 20
+expect_error "but is refused with :u, as it could only be 0" 3 'false 0' counting describe sched:sched_switch:u
+expect_match "a 0 that nothing can prove is marked" '^r1ff unproven ' counting describe r1ff
 expect "a count passes 2^32" counting long $I 4300000000 40000
 expect "12 multiplexed events scale to within 0.5%" \
 	counting multiplexing "$(list_of $I 12)" 200000000 1000000
@@ -87,6 +92,10 @@ expect_match "a set says why it is slow" 'no user-space counter read' counting d
 expect_error "a count of guests is refused, as it would be the host's" 3 'cannot tell guests' \
 	counting describe cycles:G
 expect_near "one of the host is right" 2000000 600 counting difference instructions:uH 2000000
+for event in branch-misses cache-misses; do
+	expect_match "$event, which never moves here, is no exact 0" "^$event unproven |stays at 0" \
+		sh -c "counting describe $event; :"
+done
 check_counting 4 600
 check_sampling
 EOF

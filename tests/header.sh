@@ -38,6 +38,15 @@ if build counting; then
 	expect "pmu_control talks to its channel alone" ./counting control -
 	expect_near "and switches pmu stat on and off" 1000 $stray \
 		pmu stat --control --value -e $F -- ./counting controlled $F 1000
+	for event in context-switches:u cpu-migrations:u; do
+		expect_error "$event, which could only be 0, is refused" 3 'false 0' ./counting describe $event
+	done
+	expect_match "a clock that ignores :u says so" '^task-clock:u all-modes ' ./counting describe task-clock:u
+	expect_match "and one without it is exact" '^task-clock exact ' ./counting describe task-clock
+	if need_events kernel; then
+		expect_match "so does one that ignores :k" '^task-clock:k all-modes ' ./counting describe task-clock:k
+	fi
+	expect_near "a region around pmu_stop has the work before it" 1000 $stray ./counting paused-region $F 1000
 	expect "32 events open" ./counting describe "$(list_of $F 32)"
 	expect_error "33 are refused" 3 'at most 32' ./counting describe "$(list_of $F 33)"
 	expect_error "a misspelt event gets a guess" 3 'nearest: page-faults' \

@@ -114,7 +114,10 @@ need_events || exit 0
 uncountable() {
 	pmu list --json >listing
 	for event in $(values 'available kind name' listing | awk '$1 == "true" && $2 != "sysfs" { print $3 }'); do
-		pmu stat --value -e "$event" -- true >/dev/null || echo "$event"
+		case $event in
+		rss) pmu stat --value -e rss -p $$ -- true ;; # only a living process has it
+		*) pmu stat --value -e "$event" -- true ;;
+		esac >/dev/null || echo "$event"
 	done
 }
 expect_output "what list calls available, stat counts" "" uncountable

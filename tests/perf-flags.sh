@@ -28,8 +28,9 @@ done
 ! have_events kernel || expect_near "stat --all-kernel" "$(counted perf -e faults --all-kernel)" 20 \
 	counted pmu -e faults --all-kernel
 
-figures() { "$1" stat -n -- true 2>&1 | sed -n 's/^ *[0-9][0-9.]* \(seconds\|msec\) *//p' | xargs; }
-expect_equal "stat -n has only the times" "$(figures perf)" "$(figures pmu)"
+# TOOL: the names of the times that it prints, and the lines of any counts.
+figures() { "$1" stat -n -- true 2>&1 | grep -E '^ +[0-9<]' | grep -Eo 'elapsed|user|sys|^ +[0-9,<]+ .*|msec.*' | xargs; }
+expect_equal "stat -n has the times, and no count" "$(figures perf)" "$(figures pmu)"
 if need_events cpu; then
 	sockets() { "$1" stat -a --per-socket -x, -e dummy -- true 2>&1 | cut -d, -f1-5; }
 	expect_equal "stat --per-socket" "$(sockets perf)" "$(sockets pmu)"

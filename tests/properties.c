@@ -97,14 +97,19 @@ static struct session *session_new(void)
 {
 	struct session *session = allocate(sizeof *session);
 
-	session_start(session);
+	session_start(session, &(struct target){ 0 });
 	return session;
+}
+
+static struct event *event_new(struct session *session, const char *name)
+{
+	return events_add(session, (struct event_request){ .list = name });
 }
 
 static void write_processes(struct sink *sink)
 {
 	struct origin *origin = &sink->model->origin;
-	struct image *image = image_get(origin, IMAGE_FILE, "/model", "");
+	struct image *image = image_get(origin, IMAGE_FILE, "/model", (struct identity){ 0 });
 
 	image->loaded = true;
 	for (uint64_t i = 0, start = 0; i < FUNCTIONS; i++, start += FUNCTION_SIZE)
@@ -114,10 +119,10 @@ static void write_processes(struct sink *sink)
 		struct pmu__sample trailer = { .pid = i + 1, .tid = i + 1 };
 
 		describe_name(sink, &trailer, made.comms[i]);
-		describe_mapping(sink,
-		                 text_of("%" PRIx64 "-%" PRIx64 " r-xp 0 0:0 0 /model",
-		                         made.bases[i], made.bases[i] + 4096),
-		                 &trailer);
+		describe_mapping(
+		        sink,
+		        &(struct mapping){ .start = made.bases[i], .size = 4096, .path = "/model" },
+		        &trailer);
 	}
 }
 
@@ -132,9 +137,13 @@ static void feed(struct sink *sink)
 
 		chain.count = each->depth;
 		memcpy(chain.items, each->chain, 8 * each->depth);
-		sink->sample(sink, &(struct sighting){ sink->model->series.items[each->event],
-		                                       &each->sample, task, &chain, MODE_USER,
-		                                       MODE_USER });
+		sink->sample(sink, &(struct resolved_sample){
+		                           .series = sink->model->series.items[each->event],
+		                           .sample = &each->sample,
+		                           .task = task,
+		                           .chain = &chain,
+		                           .mode = MODE_USER,
+		                           .misc = MODE_USER });
 		if (!draw(100))
 			sink->flush(sink, false);
 	}
@@ -142,13 +151,14 @@ static void feed(struct sink *sink)
 
 static struct model *model_new(void)
 {
-	struct model *model = allocate(sizeof *model);
+	struct dataset *data = allocate(sizeof *data);
+	struct model *model = &data->model;
 	struct session *session = session_new();
 
 	model_make();
 	model_start(model);
 	EACH_OF (name, event_names) {
-		struct event *event = events_add(session, *name, false);
+		struct event *event = event_new(session, *name);
 
 		event->attr.sample_type = PMU__SAMPLE_ADDR | PMU__SAMPLE_CALLCHAIN;
 		series_new(model, &event->attr, *name);
@@ -213,7 +223,7 @@ static void check_wiring(void)
 
 static size_t samples_read;
 
-static void compare_sample(struct sink *sink, const struct sighting *seen)
+static void compare_sample(struct sink *sink, const struct resolved_sample *seen)
 {
 	const struct pmu__sample *got = seen->sample;
 	struct task *task = seen->task;
@@ -244,15 +254,16 @@ static void compare_sample(struct sink *sink, const struct sighting *seen)
 static void check_read(void)
 {
 	static struct recording recording;
-	static struct sink sink = { .sample = compare_sample, .model = &recording.model };
+	static struct sink sink = { .sample = compare_sample, .model = &recording.data.model };
 
 	model_make();
 	recording.sink = &sink;
 	play(&recording, file);
 	CHECK(samples_read == SAMPLES && !recording.damaged &&
-	      equal(recording.model.origin.command, "model"));
-	CHECK(recording.messages.count == 1 && equal(recording.messages.items->text, made.warning));
-	CHECK(!memcmp(&recording.model.series.items[0]->accounts, &made.accounts,
+	      equal(recording.data.model.origin.command, "model"));
+	CHECK(recording.data.findings.count == 1 &&
+	      equal(recording.data.findings.items->text, made.warning));
+	CHECK(!memcmp(&recording.data.model.series.items[0]->accounts, &made.accounts,
 	              sizeof made.accounts));
 }
 
@@ -275,38 +286,40 @@ static void check_shares(void)
 	static struct recorder recorder;
 	struct session *session = &recorder.session;
 
-	session_start(session);
+	session_start(session, &(struct target){ 0 });
 	recorder.sink = allocate(sizeof *recorder.sink);
-	struct event *both[] = { events_add(session, "page-faults:u", false),
-		                 events_add(session, "cpu-clock:u", false) };
+	struct event *both[] = { event_new(session, "page-faults:u"),
+		                 event_new(session, "cpu-clock:u") };
 
-	recorder.clock = events_add(session, "task-clock:u", true);
-	events_add(session, "dummy", true);
-	recorder.tallies = allocate(session->events.count * sizeof *recorder.tallies);
+	recorder.helpers.clock = event_new(session, "task-clock");
+	recorder.window.tallies = allocate(session->events.count * sizeof *recorder.window.tallies);
 	PUSH(session->target.threads);
 	PUSH(session->target.cpus);
 	EACH (event, session->events)
 		PUSH((*event)->taps);
 	for (int turn = 0; turn < 100000; turn++) {
 		struct event *event = both[turn % 2];
-		struct tally *tally = &recorder.tallies[event->index];
+		struct tally *tally = &recorder.window.tallies[event->index];
 		uint64_t counted = draw_magnitude(44);
+		struct usage usage = { 0 };
 
 		event->taps.items->now.raw = counted;
 		event->taps.items->now.lost = draw_magnitude(16);
-		recorder.clock->taps.items->now.raw = turn % 2 ? counted : draw_magnitude(44);
+		recorder.helpers.clock->taps.items->now.raw =
+		        turn % 2 ? counted : draw_magnitude(44);
 		event->attr.flags = draw(2) ? PMU__FREQ : 0;
 		event->attr.flags |= draw(2) ? PMU__EXCLUDE_KERNEL : 0;
 		event->attr.sample_period = 1 + draw_magnitude(17);
-		session->target.is_command = draw(2);
-		session->command.usage.ru_utime.tv_sec = (time_t)draw_magnitude(12);
-		recorder.forks = draw_magnitude(10);
+		session->target.is_command = session->usage.from_rusage = draw(2);
+		usage_set(&usage, USAGE_USER, draw_magnitude(44));
+		usage_set(&usage, USAGE_IDLE, draw(2) ? draw_magnitude(44) : 0);
+		recorder.window.tasks = draw_magnitude(10);
 		tally->samples = draw_magnitude(20);
 		tally->period = draw_magnitude(44);
 		tally->throttled_time = draw(2) ? draw_magnitude(44) : 0;
 		tally->throttled_events = (double)draw_magnitude(44);
 
-		struct accounts accounts = accounts_reconcile(&recorder, event).accounts;
+		struct accounts accounts = reconcile(&recorder, event, usage).accounts;
 		/* Only a clock goes on counting while it is throttled. */
 		uint64_t uncounted = turn % 2 ? 0 : accounts.shares[SHARE_THROTTLED];
 		CHECK(accounts.counted == counted &&

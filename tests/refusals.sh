@@ -11,6 +11,8 @@ if [ -e /proc/sys/kernel/perf_event_paranoid ]; then
 	for error in EPERM ENOSYS; do
 		expect_output "seccomp's $error" "seccomp 125" causes deny-perf $error pmu stat -e $F true
 		expect_output "seccomp's $error, for whole CPUs" "seccomp 125" \
+			causes deny-perf $error pmu stat -a -e cpu-migrations true
+		expect_output "seccomp's $error, where /proc stands in" "seccomp 0" \
 			causes deny-perf $error pmu stat -a true
 		expect_output "seccomp's $error, in list" "seccomp 0" causes deny-perf $error pmu list software
 	done
@@ -54,10 +56,10 @@ expect_error "Ubuntu's level 4" 125 'paranoid is 4.*paranoid=2' as_user pmu stat
 sysctl -qw kernel.perf_event_paranoid=2
 expect_output "kernel mode at level 2" "paranoid 125" causes as_user pmu stat -e cycles:k true
 expect_error "needs level 1" 125 'paranoid is 2.*paranoid=1' as_user pmu stat -e cycles:k true
-expect_output "whole CPUs at level 2" "paranoid 125" causes as_user pmu stat -a true
-expect_error "need level 0" 125 'paranoid is 2.*paranoid=0' as_user pmu stat -a true
-expect_error "or a capability, for root" 125 'CAP_PERFMON' unshare -r pmu stat -a true
-expect_output "another user's process" "other-user 125" causes as_user pmu stat -p 1 true
+expect_output "whole CPUs at level 2" "paranoid 125" causes as_user pmu stat -a -e cycles true
+expect_error "need level 0" 125 'paranoid is 2.*paranoid=0' as_user pmu stat -a -e cycles true
+expect_error "or a capability, for root" 125 'CAP_PERFMON' unshare -r pmu stat -a -e cycles true
+expect_output "another user's process" "other-user 125" causes as_user pmu stat -e $I -p 1 true
 expect_output "seccomp, whatever the level" "seccomp 125" causes as_user deny-perf EPERM pmu stat -e $I true
 
 expect_output "an event of another core" "lacking 125" causes pmu stat -e ld_spec true
@@ -71,8 +73,12 @@ expect_output "too many breakpoints" "slots 0" causes pmu stat -e "$(list_of mem
 
 expect_output "tracefs closed to a user" "unreadable 125" causes as_user pmu stat -e sched:sched_switch true
 umount /sys/kernel/tracing
-expect_output "tracefs not mounted" "unmounted 125" causes pmu stat -e sched:sched_switch true
-expect_output "also in list" "unmounted 125" causes pmu list tracepoint
-expect_output "pmu mounted nothing, and changed no level" 2 \
+expect_output "tracefs not mounted" "unmounted 125" causes as_user pmu stat -e sched:sched_switch true
+expect_output "also in list" "unmounted 125" causes as_user pmu list tracepoint
+expect_output "root mounts one for itself" 25 pmu stat --value -e sched:sched_process_fork -- fork-many 25
+expect_match "also in list" '^  sched:sched_switch$' pmu list 'sched:*'
+expect_output "which the command does not see" "$(readlink /proc/self/ns/mnt; cat /proc/mounts)" \
+	pmu stat -e sched:sched_switch -- sh -c 'readlink /proc/self/ns/mnt; cat /proc/mounts'
+expect_output "pmu left nothing mounted, and changed no level" 2 \
 	sh -c 'grep tracefs /proc/mounts; cat /proc/sys/kernel/perf_event_paranoid'
 EOF

@@ -29,7 +29,8 @@ done <<'END'
 --per-thread -a true|needs a command
 --per-thread -r 2 true|cannot be combined
 -p 1 -a|cannot be combined
--p 1x|takes numbers
+-p 1x|no process is called '1x'
+-t 1x|takes numbers
 -p 99999999|no such process
 -C 3-1|takes numbers
 -C 9999 true|CPU 9999 is offline or absent
@@ -80,8 +81,8 @@ expect_match "unless they are turned off" '^ +2[0-9]{3} +page-faults:u$' \
 run pmu stat -v -- true
 cp "$ERR" default
 for figure in 'msec task-clock .*CPUs utilized' context-switches cpu-migrations page-faults cycles \
-	instructions branches branch-misses 'seconds time elapsed' 'seconds user' 'seconds sys' \
-	'KiB peak RSS'; do
+	instructions branches branch-misses 's +elapsed' 's +on a CPU \(.* user, .* sys\)' \
+	'MiB +resident at the peak'; do
 	expect "the default text with -v has $figure" grep -Eq "^ *[0-9<].* $figure" default
 done
 expect_no_match "without -v, a default event that the machine lacks has no row" '<not supported>' pmu stat -- true
@@ -108,14 +109,14 @@ expect_match "--value is one line, in the order of -e" '^0 2[0-9]{3} 0$' \
 	pmu stat --value -e dummy:u,$F,dummy:u -- touch-pages 2000
 expect_output "and moves the command's output aside" 0 pmu stat --value -e dummy:u -- echo mine
 
-# Elapsed time is the only one of pmu's own events that an interval has.
-half="-e dummy:u,user_time -I 100000"
+# An interval has no peak.
+half="-e dummy:u,peak_rss -I 100000"
 # shellcheck disable=SC2086 # a list of options
 {
 	expect_output "a missing count is null, with a reason" "0 exact
 null not-supported it is known only for the whole run of a command and its children" \
 		stat_values 'count status reason' $half -- true
-	expect_match "in CSV, its message is a comment" '^# pmu: user_time: ' pmu stat -x, $half -- true
+	expect_match "in CSV, its message is a comment" '^# pmu: peak_rss: ' pmu stat -x, $half -- true
 	expect_status "--strict fails on it" 124 pmu stat --strict $half -- true
 	expect_status "--value fails on it" 125 pmu stat --value $half -- true
 	expect "and prints no line" test ! -s "$OUT"
@@ -168,8 +169,9 @@ expect_between "so does --timeout" 0.149e9 1.3e9 pmu stat --value -e duration_ti
 expect_between "-I prints on time" 0.15 1.3 stat_values interval -e dummy:u -I 150 --interval-count 1 -p $$
 first_counted() {
 	rm -f counts
-	stat_values 'status interval' -e $F -I 10 "$@" -- sh -c 'until grep -q exact counts; do sleep 0.02; done' >intervals &&
-		sed -n 's/^exact //p' intervals | head -n 1
+	stat_values 'count interval' -e $F -I 10 "$@" -- \
+		sh -c 'until grep -q "\"count\" : [1-9]" counts; do sleep 0.02; done' >intervals &&
+		sed -n 's/^[1-9][0-9]* //p' intervals | head -n 1
 }
 expect_between "-D starts on time" 0.15 1.3 first_counted -D 150
 expect_status "--timeout ends the command, by SIGTERM" 143 pmu stat -e $F --timeout 50 -- sleep 100
@@ -209,7 +211,7 @@ few_descriptors() { ulimit -n 64 && stat_values event --per-thread -e $F -- fork
 expect_output "children that have ended hold no descriptors" 101 few_descriptors
 
 hold_threads 8 500
-expect_between "-p counts every thread, and ends with the process" 4000 4100 \
+expect_between "-p counts every thread" 4000 4100 \
 	pmu stat --value -e $F -p "$held" -- sh -c "$release" "$held"
 hold_threads 8 500
 expect_between "a thread that is named twice counts once" 4000 4100 \
@@ -262,7 +264,7 @@ done <<END
 0|-e $F --max $F=3000 -r 3
 124|--max peak_rss=4MiB
 0|--max peak_rss=1G
-124|-e dummy:u --max user_time=100s -I 1000
+124|-e dummy:u --max peak_rss=1G -I 1000
 END
 expect_error "a broken budget is named" 124 "^pmu: $F is over its budget: 2[0-9]{3}, against 100$" \
 	pmu stat -e $F --max $F=100 -- touch-pages 2000

@@ -12,17 +12,23 @@ host_checks() {
 	compile second-thread "$TESTS/stat/second-thread.c"
 
 	# ---- Children that outlive the command
-	lingering='sleep 1 >/dev/null 2>&1 &'
-	expect_match "a child that outlives the command gets a warning" 'warning: children outlived' \
-		pmu stat -e $F -- sh -c "$lingering"
-	expect_output "its counts are partial" partial stat_values status -e $F -- sh -c "$lingering"
-	for checked in 'stat --strict' "stat --max $F=1G" 'stat --strict --per-thread' 'record --strict'; do
+	idle='sleep 1 >/dev/null 2>&1 &' busy='split 500 >/dev/null 2>&1 &'
+	expect_match "a child that works on after the command gets a warning" 'warning: children outlived' \
+		pmu stat -j -o counts -e $F -- sh -c "$busy"
+	expect_output "and makes the counts partial" "partial children-at-work" values 'status rule' counts
+	expect_error "which meet no budget" 124 'only in part' pmu stat --max $F=1G -e $F -- sh -c "$busy"
+	expect_match "one that idles on gets a warning, and meets a budget" 'warning: idle children outlived' \
+		pmu stat -j -o counts --max $F=1G -e $F -- sh -c "$idle"
+	expect_output "as the counts are exact" exact values status counts
+	for checked in 'stat --strict' 'stat --strict --per-thread' 'record --strict'; do
 		# shellcheck disable=SC2086 # a subcommand and its options
-		expect_status "and $checked fails" 124 pmu $checked -e $F -- sh -c "$lingering"
+		expect_error "but $checked fails" 124 'idle children' pmu $checked -e $F -- sh -c "$idle"
 	done
-	expect "unless children were left out" pmu stat --strict -i -e $F -- sh -c "$lingering"
+	expect "unless children were left out" pmu stat --strict -i -e $F -- sh -c "$idle"
+	expect_between "one that ends within the grace is counted to its end" 2000 2500 \
+		pmu stat --strict --value -e $F -- sh -c '{ sleep 0.02; exec touch-pages 2000; } &'
 	expect "a child that pmu was born with is not the command's" \
-		sh -c "$lingering exec pmu stat --strict -e $F,user_time -- true"
+		sh -c "$idle exec pmu stat --strict -e $F,peak_rss -- true"
 
 	# ---- Each run gets the same input
 	printf '%s\n' skipped 2000 >pages
@@ -89,7 +95,7 @@ expect_output "a child that SIG_IGN drops is missed aloud" "1 exact 2 partial" \
 	stat_tally status -e $I,user_time,peak_rss -- careless ignores run-instructions 10000000
 expect_output "without a counter as its witness, rusage is marked" "2 rusage" \
 	deny-perf EPERM sh -c '. ./common.sh; stat_tally status -e user_time,peak_rss true'
-expect_match "the text says whose peak it is" 'peak RSS of the largest process' pmu stat true
+expect_match "the text says whose peak it is" 'resident at the peak, in the largest process' pmu stat true
 expect "a child that the command kills has not outlived it" pmu stat --strict -e $I -- sh -c 'sleep 9 & sleep 0.1; kill $!'
 
 # ---- Another pid namespace's /proc, and a tid that is used again

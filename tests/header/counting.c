@@ -10,7 +10,8 @@ static struct pmu_counters set;
 
 static void describe(void)
 {
-	static const char *const statuses[] = { "exact", "scaled", "user-only", "not-counted" };
+	static const char *const statuses[] = { "exact",       "scaled",   "user-only",
+		                                "not-counted", "unproven", "all-modes" };
 
 	open_set(&set, events, false);
 	read_set(&set);
@@ -114,6 +115,24 @@ static void regions(void)
 	check_region(&inner, 10, 1000, size);
 	check_region(&outer, 10, 2000, 2 * size);
 	CHECK(pmu_region_end(&set, &empty) == PMU_BAD_ARGUMENT && empty.calls == 10);
+}
+
+/* The inner regions were never counted, so their cost must not be taken off the outer one. */
+static void paused_region(void)
+{
+	static struct pmu_region outer, inner;
+
+	open_set(&set, events, false);
+	CHECK(pmu_region_begin(&set, &outer) == 0);
+	work(size);
+	CHECK(pmu_stop(&set) == 0);
+	for (int call = 0; call < 5000; call++) {
+		pmu_region_begin(&set, &inner);
+		pmu_region_end(&set, &inner);
+	}
+	work(size);
+	CHECK(pmu_start(&set) == 0 && pmu_region_end(&set, &outer) == 0 && outer.calls == 1);
+	print(outer.total[0]);
 }
 
 static void *nothing(void *unused)
@@ -524,19 +543,44 @@ static void leaks(void)
 }
 
 /* Plays the part of `pmu stat --control`, with the acknowledgement sent ahead. */
+static char heard[64];
+
+/* Stands in for pmu: keeps two requests, and answers each on the socket that came with it. */
+static void *answer_twice(void *channel)
+{
+	for (int turn = 0; turn < 2; turn++) {
+		union {
+			struct cmsghdr header;
+			char room[CMSG_SPACE(sizeof(int))];
+		} rights;
+		struct iovec bytes = { heard + strlen(heard), 16 };
+		struct msghdr message = { .msg_iov = &bytes,
+			                  .msg_iovlen = 1,
+			                  .msg_control = &rights,
+			                  .msg_controllen = sizeof rights };
+		int reply;
+
+		CHECK(recvmsg(*(int *)channel, &message, 0) > 0 && CMSG_FIRSTHDR(&message));
+		memcpy(&reply, CMSG_DATA(&rights.header), sizeof reply);
+		CHECK(write(reply, "ack\n", 4) == 4 && close(reply) == 0);
+	}
+	return NULL;
+}
+
 static void control(void)
 {
 	char text[64] = "";
 	struct stat status;
+	pthread_t peer;
 	int ends[2];
 
 	CHECK(unsetenv("PMU_CONTROL") == 0 && pmu_control(true) == 0);
 	CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 && fstat(ends[0], &status) == 0);
 	snprintf(text, sizeof text, "fd:%d,%ju", ends[0], (uintmax_t)status.st_ino);
 	setenv("PMU_CONTROL", text, 1);
-	CHECK(write(ends[1], "ack\n", 4) == 4 && pmu_control(true) == 0);
-	CHECK(write(ends[1], "ack\n", 4) == 4 && pmu_control(false) == 0);
-	CHECK(read(ends[1], text, sizeof text) == 15 && !memcmp(text, "enable\ndisable\n", 15));
+	CHECK(pthread_create(&peer, NULL, answer_twice, &ends[1]) == 0);
+	CHECK(pmu_control(true) == 0 && pmu_control(false) == 0);
+	CHECK(pthread_join(peer, NULL) == 0 && !strcmp(heard, "enable\ndisable\n"));
 	close(ends[1]);
 	CHECK(pmu_control(true) == PMU_NO_TARGET);
 	close(ends[0]);
@@ -563,6 +607,7 @@ int main(int argc, char **argv)
 		{ "cost", cost },
 		{ "regions", regions },
 		{ "recursion", recursion },
+		{ "paused-region", paused_region },
 		{ "after-thread", after_thread },
 		{ "skipped-end", skipped_end },
 		{ "shared-region", shared_region },

@@ -40,7 +40,7 @@ function named(name, row, before, value) {
 
 NR == FNR {
 	split($0, text, "\"")
-	if (/^PMU_GROUP/) {
+	if (/^PMU_(GROUP|SHARES)/) {
 		group = text[2]
 		list = ""
 	} else if (/^PMU_CORES/) {

@@ -48,9 +48,9 @@ hold_threads() {
 	wait_for test -s held.pid
 }
 
-# A command that releases the held threads, and then outlasts them: sh -c "$release" PID
+# A command that releases the held threads, and then waits for their process to end: sh -c "$release" PID
 # shellcheck disable=SC2034 # for the subjects
-release='kill -USR1 $0; exec sleep 100'
+release='kill -USR1 $0; while grep -qs "^State:.[^Z]" /proc/$0/status; do sleep 0.01; done'
 
 # COMMAND...: prints every cause of refusal that its output names, then its status.
 causes() {
