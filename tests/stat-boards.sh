@@ -113,6 +113,15 @@ expect_output "a tracepoint counts" 25 pmu stat --value -e sched:sched_process_f
 stat_values 'event count' -e 'sched:sched_process_*' fork-many 25 >globbed
 expect_output "a glob stands for each" "sched:sched_process_exec 1
 sched:sched_process_fork 25" sh -c 'grep -E "exec|fork" globbed | sort'
+largest_first() {
+	pmu stat -o rows -e 'sched:sched_process_*' -- sh -c 'fork-many 25; fork-many 0; :' &&
+		awk '/sched:/ { if (rows++ && $1 > last) exit 1; last = $1; if (/exec|fork/) print $1, $2 }' rows
+}
+expect_output "in text, its rows are sorted by count" "27 sched:sched_process_fork
+3 sched:sched_process_exec" largest_first
+for how in '-e sched:sched_switch:u' '--all-user -e sched:sched_switch'; do
+	expect_error "$how is no false 0" 125 'false 0' pmu stat $how -- sleep-often 20
+done
 expect_error "a budget holds for each" 124 'fork is over' pmu stat --max 'sched:sched_process_*=9' -- fork-many 25
 expect_match "list shows tracepoints on request" '^  sched:sched_switch$' pmu list 'sched:*'
 expect_no_match "and not otherwise" sched_switch pmu list

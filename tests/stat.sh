@@ -35,6 +35,7 @@ done <<'END'
 -C 3-1|takes numbers
 -C 9999 true|CPU 9999 is offline or absent
 -G absent true|no such cgroup
+-G one -G other true|twice
 -r 2 -I 10 true|no -I
 --interval-count 2 true|needs -I
 -D soon true|milliseconds
@@ -70,8 +71,16 @@ expect_output "and is whole pages" 0 sh -c 'echo $(($(pmu stat --value -e peak_r
 expect_between "of one process, where an orphan has as many" $((resident * 9 / 10)) $((resident * 3 / 2)) \
 	pmu stat --value -e peak_rss -- sh -c '(touch-pages 5000 &) | cat; touch-pages 5000'
 expect_between "a loop's time is user time" 60e6 300e6 pmu stat --value -e user_time -- split 100
-expect_error "a kernel event in user mode is no false 0" 125 'false 0' \
-	pmu stat -e cpu-migrations:u -- true
+for event in cpu-migrations:u cs:u; do
+	expect_error "$event, a kernel event in user mode, is no false 0" 125 'false 0' pmu stat -e $event -- true
+done
+if need_events kernel; then
+	pmu stat -j -o counts -e task-clock:u,task-clock:k -- split 100 2>/dev/null
+	expect_between "a loop's task-clock:u comes from rusage" 60e6 130e6 eval 'values "event status count" counts | sed -n "s/^task-clock:u rusage //p"'
+	expect_between "and its task-clock:k is not the whole time" 0 40e6 eval 'values "event status count" counts | sed -n "s/^task-clock:k rusage //p"'
+	expect_output "where rusage does not apply, the clock is suspect" "suspect all-modes" \
+		stat_values 'status rule' -i -e task-clock:k -- split 10
+fi
 
 # ---- Formats
 
@@ -174,6 +183,10 @@ first_counted() {
 		sed -n 's/^[1-9][0-9]* //p' intervals | head -n 1
 }
 expect_between "-D starts on time" 0.15 1.3 first_counted -D 150
+expect_between "m is a minute in --timeout" 0.149e9 1.3e9 pmu stat --value -e duration_time --timeout 0.0025m -p $$
+expect_between "in --duration" 0.149e9 1.3e9 pmu stat --value -e duration_time --duration 0.0025m -p $$
+expect_between "in -I" 0.15 1.3 stat_values interval -e dummy:u -I 0.0025m --interval-count 1 -p $$
+expect_between "and in -D" 0.15 1.3 first_counted -D 0.0025m
 expect_status "--timeout ends the command, by SIGTERM" 143 pmu stat -e $F --timeout 50 -- sleep 100
 expect_output "a delay that outlasts the command gives no count" "null not-counted" \
 	stat_values 'count status' -e $F -D 100000 -- true
@@ -223,6 +236,21 @@ for task in /proc/"$held"/task/*; do
 done
 expect_between "-t counts one thread" 500 520 \
 	pmu stat --value -e $F -t "$thread" -- sh -c "$release" "$held"
+for flag in -p -t; do
+	ailing held grow 4 >one &
+	one=$!
+	ailing held grow 8 >other &
+	other=$!
+	wait_for test -s one -a -s other
+	pages=$((12 * 1048576 * 5000 / resident))
+	expect_between "a second $flag adds to the first" $pages $((pages + 80)) \
+		pmu stat --value -e $F $flag $one $flag $other -- sh -c "ailing release $one; ailing release $other"
+	kill $one $other
+	rm one other
+done
+expect_match "a flag that holds one value says that it was given twice" '^pmu: --repeat.* is given twice' \
+	pmu stat -j -o counts -e $F -r 2 -r 3 -- true
+expect_output "and the last holds" 3 values runs counts
 sleep 0.2 &
 expect "without a command too, counting ends when the target does" time-limit 20 pmu stat -e $F -p $!
 
@@ -242,6 +270,8 @@ if need_events cpu; then
 	expect_between "-a has the time of every CPU" $((cpus * 50000000)) - \
 		pmu stat --value -a -e cpu-clock --duration 0.05
 	expect_output "-A has a line for each CPU" "$cpus dummy:u" stat_tally event -a -A -e dummy:u -- true
+	[ "$cpus" = 1 ] || expect_output "a second -C adds to the first" "0
+1" stat_values cpu -C 0 -C 1 -A -e dummy:u -- true
 	expect_match "-C -A in CSV" '^CPU0,0,,dummy:u,' pmu stat -C 0 -A -x, -e dummy:u -- true
 	expect_match "--per-core in CSV" '^S[0-9]+-D[0-9]+-C[0-9]+,1,0,,dummy:u,' \
 		pmu stat -C 0 --per-core -x, -e dummy:u -- true
@@ -269,6 +299,11 @@ END
 expect_error "a broken budget is named" 124 "^pmu: $F is over its budget: 2[0-9]{3}, against 100$" \
 	pmu stat -e $F --max $F=100 -- touch-pages 2000
 expect_error "a KiB is 1,024 bytes" 124 'against 3072$' pmu stat -e $F --max peak_rss=3KiB -- true
+expect_error "and so is a K of bytes" 124 'against 3072$' pmu stat -e $F --max peak_rss=3K -- true
+expect_error "200M of bytes is 200 MiB" 124 'against 209715200$' pmu stat -e $F --min peak_rss=200M -- true
+expect_error "but of events, 200 million" 124 'against 200000000$' pmu stat -e $F --min $F=200M -- true
+expect_error "1m of time is a minute" 124 'against 60000000000$' pmu stat -e $F --min duration_time=1m -- true
+expect_error "and 20M of it, 20 million ns" 124 'against 20000000$' pmu stat -e $F --min task-clock=20M -- true
 expect_output "a budget adds nothing to --value" 0 pmu stat --value -e dummy:u --max $F=1M -- true
 expect_status "the command's failure comes first" 3 pmu stat --max $F=1 -- sh -c 'exit 3'
 

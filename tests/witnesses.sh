@@ -166,6 +166,12 @@ on_board arm64 --pmus big-little --put common.sh <<'EOF'
 moving='for cpus in 1 4 2 8 1 4; do taskset $cpus run-instructions 20000000; done'
 expect_near "intervals add up while a task changes cluster" 120000000 1% stat_sum -I 10 -e $I -- sh -c "$moving"
 expect_output "and none is scaled" exact sh -c '. ./common.sh; values status counts | sort -u'
+gate() { taskset 1 pmu stat -j -o counts --compare --max-regression 5 -M ipc -r 3 -- "$@" && values verdict counts | grep . | sort -u; }
+expect_output "a gate on a metric has a verdict where only one side met a kind of core" pass \
+	gate taskset 1 run-instructions 10000000 ::: taskset 4 run-instructions 10000000
+both() { taskset 1 pmu stat -M work=$I "$@" -- sh -c 'run-instructions 30000000; taskset 4 run-instructions 30000000'; }
+expect_error "a formula's budget is held against both kinds together" 124 'work is over its budget: 60[0-9]{6}\.' both --max work=40M
+expect "and is met if their sum is under it" both --max work=61M
 expect_output "--verify visits each kind of core" "0 instructions right instructions right" verdicts instructions
 EOF
 
