@@ -170,6 +170,7 @@ hybrid|L1-dcache-load-misses|100
 hybrid|cpu_core/instructions/,cpu_atom/instructions/|75 25
 biglittle|instructions,branches|100 100
 biglittle linux=510|instructions,l1d_cache_refill|100 100
+biglittle|r0004|100
 biglittle paranoid=2|instructions|100:u
 apple|instructions|100
 rk3588|instructions,branches|100 100
@@ -234,7 +235,6 @@ no-exclude|cycles:u|cannot tell user from kernel
 no-exclude paranoid=2|cycles|cannot leave out kernel mode.*paranoid=1
 biglittle|L1-dcache-load-misses|need Linux 6.6
 biglittle linux=510|L1-dcache-load-misses|need Linux 6.6
-biglittle|r0004|lacks the event
 |uncore_imc/reads/|whole packages
 |writes|several PMUs have that event; name one, as in uncore_imc_./writes/
 |topdown-retiring|group that starts with slots

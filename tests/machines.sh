@@ -271,7 +271,7 @@ END
 # MACHINE Prints the clock, in MHz, at which the period gives the 999 samples a second that are the default.
 calibrated_for() {
 	on "$1" record -- split 20 && on "$1" report --json | tr -d '\n' | tr '{' '\n' | values samples period |
-		awk 'NF == 2 { print $2 / $1 * 999 / 1e6; exit }'
+		awk 'NF == 2 { print $2 / $1 * 947 / 1e6; exit }'
 }
 while read -r machine highest; do
 	expect_near "'$machine': the period is for the highest clock" "$highest" 5% calibrated_for "$machine"

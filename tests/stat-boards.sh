@@ -47,7 +47,8 @@ check_counting() {
 		sh -c 'pmu stat --value -e duration_time -- pmu list --probe 2>/dev/null'
 
 	pmu list --json >listing
-	values 'available name' listing | sed -n 's/^true //p' >available
+	# A command that has ended has no rss, and so short a one has no exact split of its time.
+	values 'available name' listing | sed -n 's/^true //p' | grep -Evx 'rss|user_time|system_time' >available
 	expect_between "list finds events" 20 - grep -c . available
 	expect "and stat counts each" pmu stat --exact --strict -e "$(xargs <available | tr ' ' ,)" true
 }
@@ -182,7 +183,7 @@ cp /workloads/touch-pages set-id
 chmod 4755 set-id
 expect_match "a set-id program is no 0" '^null not-counted .*set-id' user stat_values 'count status reason' -e $I ./set-id 100
 expect_match "and its time comes from rusage" '^rusage .*set-id' user stat_values 'status reason' -e task-clock ./set-id 100
-expect_match "nor is one behind a shell" '^null not-counted .*set-id' \
+expect_match "behind a shell, it makes the shell's count partial" '^[0-9]{4,5} partial .*set-id' \
 	user stat_values 'count status reason' -e $I sh -c './set-id 10000 3; :'
 EOF
 
@@ -244,5 +245,5 @@ on_board armv7 --fault no-pmu --put common.sh <<'EOF'
 expect_match "--probe sees a device tree with no PMU" '^false 0 .*device tree' probed 'hardware counters hardware_reason'
 expect_output "stat names that cause" "device-tree 125" causes pmu stat -e cycles true
 expect_output "also for the core's own events" "device-tree 125" causes pmu stat -e inst_retired true
-expect_output "and counts the rest" "4 exact 4 not-supported 4 exact" stat_tally status true
+expect_output "and counts the rest" "4 exact 4 not-supported 4 exact" stat_tally status run-instructions 300000000
 EOF

@@ -35,7 +35,7 @@ done <<'END'
 -C 3-1|takes numbers
 -C 9999 true|CPU 9999 is offline or absent
 -G absent true|no such cgroup
--G one -G other true|twice
+-G one -G other true|only once
 -r 2 -I 10 true|no -I
 --interval-count 2 true|needs -I
 -D soon true|milliseconds
@@ -71,15 +71,16 @@ expect_output "and is whole pages" 0 sh -c 'echo $(($(pmu stat --value -e peak_r
 expect_between "of one process, where an orphan has as many" $((resident * 9 / 10)) $((resident * 3 / 2)) \
 	pmu stat --value -e peak_rss -- sh -c '(touch-pages 5000 &) | cat; touch-pages 5000'
 expect_between "a loop's time is user time" 60e6 300e6 pmu stat --value -e user_time -- split 100
-for event in cpu-migrations:u cs:u; do
-	expect_error "$event, a kernel event in user mode, is no false 0" 125 'false 0' pmu stat -e $event -- true
-done
+expect_error "a kernel event in user mode is no false 0" 125 'false 0' \
+	pmu stat -e cpu-migrations:u -- true
+expect_match "where rusage has it, that stands in" '^([5-9][0-9]|1[0-4][0-9]) rusage .*false 0' \
+	stat_values 'count status reason' -e cs:u -- sleep-often 50
 if need_events kernel; then
 	pmu stat -j -o counts -e task-clock:u,task-clock:k -- split 100 2>/dev/null
 	expect_between "a loop's task-clock:u comes from rusage" 60e6 130e6 eval 'values "event status count" counts | sed -n "s/^task-clock:u rusage //p"'
 	expect_between "and its task-clock:k is not the whole time" 0 40e6 eval 'values "event status count" counts | sed -n "s/^task-clock:k rusage //p"'
-	expect_output "where rusage does not apply, the clock is suspect" "suspect all-modes" \
-		stat_values 'status rule' -i -e task-clock:k -- split 10
+	expect_output "where nothing can stand in, the clock is suspect" "suspect all-modes" \
+		stat_values 'status rule' --per-thread -e task-clock:k -- split 10
 fi
 
 # ---- Formats

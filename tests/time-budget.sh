@@ -31,6 +31,7 @@ check_storage_events() {
 	expect_between "its intervals add up" $((2 * low)) $((2 * high)) \
 		stat_sum -I 20 -e write_bytes -- sh -c "$write; sleep 0.1; $write; :"
 	expect_between "and those of the pause are 0" 2 - grep -c '"count" : 0,' counts
+	rm written.*
 	dd if=/dev/zero of=stored bs=1M count=4 conv=fsync 2>/dev/null
 	expect_between "read_bytes is what came from storage" $low $high \
 		pmu stat --value -e read_bytes -- dd if=stored of=/dev/null bs=1M iflag=direct status=none

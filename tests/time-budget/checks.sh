@@ -68,6 +68,7 @@ check_writing() {
 	expect_between "${where}the footer has what it wrote" 40 41 footer 'MiB +written$'
 	expect_no_match "${where}and no growth" 'resident \(\+[0-9]{2}' cat counts
 	discharge
+	rm -f written.* jail/written.*
 }
 
 # ---- Where perf_event is blocked. $inside must block it.

@@ -4,7 +4,7 @@
  *   tick MS    wakes each millisecond for a little work, on the first CPU that it may use
  *   hog MS     never leaves that CPU          work MS     uses that much CPU time
  *   nap N      sleeps N times                 grow MIB    takes memory, a page fault at a time
- *   write MIB  to a file in the current directory, which it then removes
+ *   write MIB  to a new file, written.* in the current directory
  *
  * ailing held ACT N    first prints its process id and waits to be released; afterwards it idles
  * ailing release PID   releases it, and returns once the act is done */
@@ -88,9 +88,10 @@ static void act_grow(uint64_t mebibytes)
 static void act_write(uint64_t mebibytes)
 {
 	static char block[MIB];
-	int file = open("ailing.written", O_WRONLY | O_CREAT | O_TRUNC, 0600);
+	char name[] = "written.XXXXXX";
+	int file = mkstemp(name);
 
-	require(file >= 0 && unlink("ailing.written") == 0, "ailing.written");
+	require(file >= 0, "mkstemp");
 	while (mebibytes--)
 		require(write(file, block, sizeof block) == sizeof block, "write");
 	close(file);
