@@ -113,7 +113,7 @@ check_quota() {
 	expect_near "${where}throttled_time is the cgroup's" $(($(throttled) - before))000 10% counted throttled_time exact
 	expect_near "${where}runqueue_time is its schedstat's" "$(tail -n 1 patient)" 10% counted runqueue_time exact
 	admit_to_box tick 1000
-	examine -p "$patient"
+	examine -e task-clock -p "$patient"
 	discharge
 	expect_match "${where}and the footer blames the quota" '0\.[6-9][0-9]+ s +waiting for a CPU, 0\.[6-9][0-9] of it throttled' cat counts
 	echo max >$box/cpu.max

@@ -92,6 +92,7 @@ static void act_write(uint64_t mebibytes)
 	int file = mkstemp(name);
 
 	require(file >= 0, "mkstemp");
+	memset(block, 1, sizeof block); /* a write that faults dirties its pages twice */
 	while (mebibytes--)
 		require(write(file, block, sizeof block) == sizeof block, "write");
 	close(file);
