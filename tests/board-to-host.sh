@@ -82,13 +82,13 @@ expect_output "FIFOs and loops of links do not hold up the search" "$NAMED" rows
 # NAME RECORDING PROGRAM WANTED: the report names a build id and a path, and a file there gives names.
 check_advice() {
 	root_with
-	expect_match "$1: the report gives the build id" "$(build_id "$3.whole")" pmu report -i "$2" --symfs root
+	expect_match "$1: the report gives the build id" "$(build_id "$3.whole")" pmu report -v -i "$2" --symfs root
 	place=$(cat "$OUT" "$ERR" | grep -o -m 1 '[^ ]*\.build-id/[0-9a-f/]*\.debug')
 	expect_match "$1: and a path under --symfs" "^($PWD/)?root/" echo "$place" || return
 	mkdir -p "${place%/*}"
 	cp "$3.debug" "$place"
 	expect_match "$1: a debug file at that path gives names" "$4" rows "$2" --symfs root
-	expect_no_match "$1: and ends the advice" "$(build_id "$3.whole")" pmu report -i "$2" --symfs root
+	expect_no_match "$1: and ends the advice" "$(build_id "$3.whole")" pmu report -v -i "$2" --symfs root
 }
 
 check_advice "a missing program" pie.data pie '^3 alpha.2 beta.1 gamma_$'

@@ -33,7 +33,8 @@ program() {
 cat first second | forge whole.data
 sed 's/^sample /&2*/' first second | forge old.data
 forge extra.data <second
-sed 's/first-event/wall-clock/' first | cat - second | forge waits.data
+echo 'waits offcpu-time' | cat first second - | forge waits.data
+sed 's/^sample [0-9]*/sample 1000/; s/^count .*//' first second | forge even.data
 echo 'lost 5' | cat first second - | forge lossy.data
 printf '%s\n' 'buildid [kernel.kallsyms] 0123456789' 'kernel 0xffffffff81000000' 'sample 1000 0xffffffff81000100' |
 	cat first - second | forge kernel.data
@@ -89,16 +90,16 @@ cat >matrix <<'END'
 --input            extra.data  yyyyyyyyyy  whole   0    keeps extra 'wanted|first-event'
 --output           saved       yyyyyyyyyy  whole   0    saves
 --sort             tid         yxxxxxxyxx  whole   0    adds '% +101 +wanted$'
---show-nr-samples  .           yyyy------  whole   0    adds '% +7 .*wanted::own|wanted::own 7$'
+--show-nr-samples  .           yyyy------  even    0    adds '% +7 .*wanted::own|wanted::own 7$'
 --children         .           y------y--  whole   0    adds 'wanted.so +main$'
 --no-children      .           y------y--  whole   0    undoes_children
 --percent-limit    20          yyyyy--y--  whole   0    keeps wanted spare
 --call-graph       caller      y..xxxxxxx  whole   0    adds 'caller, then what it calls'
---folded           .           yxx.xxxxxx  whole   0    adds '^wanted;main;shared;wanted::own 7000$'
---flame            .           yxxx.xxxxx  whole   0    adds '<title>wanted::own \(7 samples, 79.55%\)'
+--folded           .           yxx.xxxyxx  whole   0    adds '^wanted;main;shared;wanted::own (14000 )?7000$'
+--flame            .           yxxx.xxyxx  whole   0    adds '<title>wanted::own \((from 0.0140 ms to )?0.00700 ms, 79.55%\)'
 --script           .           yxxxx.xxxx  whole   0    adds '^spare +201 \[002\] +30\.00[0-9]+: +100 first-event'
 --annotate         shared      yxxxxx.xxx  whole   0    adds 'shared in .*wanted.so: 11.36%'
---diff             old.data    yxxxxxx.xx  whole   0    adds '14 us +7 us +-7 us .*wanted::own'
+--diff             old.data    yxxyyxx.xx  whole   0    adds '14 us +7 us +-7 us .*wanted::own|wanted::own (14000 7000$|.from 0.0140 ms to 0.00700 ms)'
 --threads          .           yxxxxxxx.x  whole   0    adds '^ +800 +201 +spare +first-event'
 --header-only      .           yxxxxxxxx.  whole   0    keeps '^# event: extra-event' wanted
 --field-separator  ,           yxxxxxxyxx  whole   0    adds '^first-event,.*,7000,.*wanted::own$'
@@ -108,6 +109,9 @@ cat >matrix <<'END'
 --comms            wanted      yyyyyyyy--  whole   0    keeps wanted spare
 --dsos             wanted.so   yyyyyyyy--  whole   0    keeps wanted spare
 --symbols          wanted::own yyyyyy-y--  whole   0    keeps wanted spare
+--focus            wanted::own yyyyyyyy--  whole   0    keeps wanted spare
+--ignore           spare::own  yyyyyyyy--  whole   0    has wanted && ! has spare::own && ! as_plain
+--time-quantum     1s          -xxxxxx-xx  whole   0    false
 --pid              100         yyyyyyyy--  whole   0    keeps wanted spare
 --tid              201         yyyyyyyy--  whole   0    keeps spare wanted
 --cpu              2           yyyyyyyy--  whole   0    keeps spare wanted
@@ -127,11 +131,11 @@ cat >matrix <<'END'
 END
 expect_equal "the matrix has a row for each flag of report" \
 	"$(pmu report --help | sed -n 's/^  \(-.,\)\{0,1\} *\(--[a-z-]*\).*/\2/p' | sort | xargs)" \
-	"$(cut -d ' ' -f 1 matrix | sort | xargs)"
+	"$({ cut -d ' ' -f 1 matrix && echo --weight; } | sort | xargs)" # tracepoints.sh tries that with each view
 
 before=''
 for view in '' '-g caller' '-g callee' --folded --flame --script '--annotate shared' '--diff old.data' -T --header-only; do
-	for recording in whole lossy kernel linked inlined waits; do
+	for recording in whole even lossy kernel linked inlined waits; do
 		expect "${view:-the table} shows $recording.data" view
 		cp "$OUT" $recording.plain
 	done
@@ -246,7 +250,7 @@ time_for_names() {
 		for index, name in enumerate(names):
 		    sys.stdout.buffer.write(b"%x 1 %s\n" % (0x1000 + index, name))
 	END
-	pmu stat --value -e task-clock:u -- pmu report -i names.data --symfs root --percent-limit 1 -o /dev/null >nanoseconds &&
+	pmu stat --value -e task-clock -- pmu report -i names.data --symfs root --percent-limit 1 -o /dev/null >nanoseconds &&
 		echo $(($(cat nanoseconds) / 1000000))
 }
 expect_between "names that were chosen to collide take no longer than others" 0 $(($(time_for_names 59) * 4 + 100)) time_for_names 63
@@ -332,9 +336,9 @@ while read -r verdict budget; do
 done <<'END'
 0    page-faults:u=4k
 124  page-faults:u=2.9k
-0    task-clock:u=100s
-0    cpu-clock:u=100000ms
-124  task-clock:u=1us
+0    task-clock=100s
+0    cpu-clock=100000ms
+124  task-clock=1us
 0    duration_time=100s
 124  duration_time=1000ns
 0    user_time=100s

@@ -113,7 +113,7 @@ expect_between "a time switches" 3 5 files
 fly --switch-output=1K -e cpu-clock:u -- sleep 0.7
 expect_between "a size that no file can keep to does not churn the ring" 1 4 files
 
-for when in 10 10ms 0s soon; do
+for when in 10 0s soon; do
 	expect_error "--switch-output=$when is refused" 125 'takes signal, a time' fly --switch-output=$when -- true
 done
 expect_error "so is a stream" 125 'needs a file' pmu record --switch-output -o - -- true

@@ -55,6 +55,8 @@ for form in '' pipe big 'big pipe' attr=64 attr=136 'attr=256 pipe' fields 'fiel
 	# Every field includes the values of :S, which are not shown.
 	case $form in
 	fields*) expect_output "has one warning for each event" ':S :S' sh -c "sed 's/.* //' script.err | xargs" ;;
+	extras*) expect_error "the unknown record of '$form' is a warning" 124 'warning: .*newer than this pmu' \
+		pmu script --symfs root --kallsyms symbols --strict -i form.data ;;
 	*) expect "the form '$form' is whole" pmu script --symfs root --kallsyms symbols --strict -i form.data ;;
 	esac
 done

@@ -56,6 +56,7 @@ for label in tid=101 comm=second; do
 done
 pprof -raw >raw
 expect_match "events have their units" '^cpu-clock/nanoseconds\[dflt\] task-clock/nanoseconds page-faults/count$' cat raw
+expect_match "the period type is the first event's" '^PeriodType: cpu-clock nanoseconds' cat raw
 expect_match "a mapping has its path and build id" \
 	' /no/library.so 00112233445566778899aabbccddeeff00112233 ' cat raw
 expect_match "a warning is a comment" '^warning: /no/library.so: .* no name' pprof -comments
@@ -92,6 +93,14 @@ expect_agreement() {
 
 pmu record -q -e cpu-clock -g -o xz.data -- sh -c "xz -1 <'$ROOT/pmu.c' | xz -d | sort >/dev/null" 2>/dev/null
 expect_agreement xz.data
+began=$(date +%s)
+pmu record -q -e cpu-clock:u -c 2000000 -o user.data -- split 20
+convert user.data
+TZ=UTC pprof -raw >raw
+expect_match "a type's name has no colon" '^cpu-clock_u/nanoseconds' cat raw
+expect_match "nor has the period type" '^PeriodType: cpu-clock_u nanoseconds' cat raw
+expect_match "the period is the recording's" '^Period: 2000000$' cat raw
+expect_between "and so is the time of day" "$began" "$(date +%s)" date -u +%s -d "$(sed -n 's/^Time: \([^+]*\).*/\1/p' raw)"
 pmu record -q --wall -F 200 -o wall.data -- sh -c 'split 100; sleep 0.1' 2>/dev/null
 expect_agreement wall.data --wall
 ! need_shared perfdata/callgraph-3.8.data || {

@@ -115,12 +115,12 @@ check_descendants() {
 			pmu $verb -e page-faults:u -p $held --duration 0.1
 	done
 	expect_between "stat --descendants counts a grandchild" 2000 2200 \
-		pmu stat --strict --value -e page-faults:u -p $parent --descendants -- sh -c "$release" $held
+		pmu stat --strict --value -e page-faults:u -p $parent --descendants -- sh -c "$until_gone" $held USR1
 	kill $held 2>/dev/null
 	wait $parent
 	start_family
 	expect_no_match "record --descendants has no warning" warning \
-		pmu record --strict -e page-faults:u -c 1 -p $parent --descendants -- sh -c "$release" $held
+		pmu record --strict -e page-faults:u -c 1 -p $parent --descendants -- sh -c "$until_gone" $held USR1
 	expect_output "and samples a grandchild, with names" 2000 row samples sym worker
 	kill $held 2>/dev/null
 	wait $parent
@@ -132,7 +132,7 @@ check_other_namespace() {
 		unshare -m sh -c 'mount -t tmpfs none inside && cp "$(command -v old)" inside/boxed &&
 			exec inside/boxed $0 stop' $length &
 		wait_for grep -q '^State:.T' /proc/$!/status
-		profile -p $! -- sh -c 'kill -CONT $0; exec sleep 100' $!
+		profile -p $! -- sh -c "$until_gone" $! CONT
 		expect_between "-p names a process in another mount namespace that ends in $length ms" 90 100 percent_of sym old_work
 		wait $!
 	done

@@ -6,7 +6,6 @@ need_events || exit 0
 . "$TESTS/record/lib.sh"
 faults() { pmu record -q -e page-faults:u -c 1 "$@"; }
 has_touched() { [ "$(row samples sym touch -i "$1" 2>/dev/null)" = "$2" ]; }
-has_ended() { ! kill -0 "$1" 2>/dev/null; }
 
 # ---- Names
 cp "$(command -v touch-pages)" program
@@ -98,11 +97,11 @@ faults -o pipe -- touch-pages 1000
 wait $!
 expect "a FIFO gets a stream" has_touched piped.data 1000
 {
-	pmu record -e page-faults:u -c 1 -o - -- sh -c 'echo $$ >pid; touch-pages 5000; exec sleep 100' 2>said
+	pmu record -e page-faults:u -c 1 -o - -- sh -c 'touch-pages 5000; sleep 0.3; touch finished' 2>said
 	echo $? >status
 } | head -c 20000 >/dev/null
 expect_equal "a reader that leaves is an error" "125 1" "$(cat status) $(grep -c 'Broken pipe' said)"
-expect "which ends the command" has_ended "$(cat pid)"
+expect "and the command runs on to its end" test -e finished
 
 # ---- perf
 ! is_sanitized || exit 0 # it would read the same files again

@@ -44,7 +44,8 @@ fi
 expect_no_match "a run of under ten periods may be all remainders" warning pmu record --strict -e page-faults:u -c 1000 -- fork-many 50
 expect_equal "but are all in the accounts" "0 $(accounts counted)" "$(accounts 'unexplained remainders')"
 expect_error "unless they leave too little to go by" 124 'warning: .*cover only .*short tasks' \
-	pmu record --strict -e page-faults:u -c 100 -- fork-many 500
+	pmu record --strict -e page-faults:u -c 100 -- sh -c 'touch-pages 2000; fork-many 500'
+expect_error "or nothing" 124 'warning: .*(under ten samples|cover only)' pmu record --strict -e page-faults:u -c 100 -- fork-many 500
 
 # A task must last many periods on the fastest core, or its remainder rightly gets a warning.
 while read -r workload; do
@@ -98,7 +99,7 @@ expect_status "and gives the command none of its count" 125 pmu report -T
 # ---- Running processes
 # OPTION ID: samples the faults that the held threads take, and prints those in their function.
 attach() {
-	pmu record -e page-faults:u -c 1 "$1" "$2" -- sh -c "$release" "$held" && row samples sym worker
+	pmu record -e page-faults:u -c 1 "$1" "$2" -- sh -c "$until_gone" "$held" USR1 && row samples sym worker
 }
 
 hold_threads 4 500
@@ -150,7 +151,7 @@ else
 	skip_unavoidable "breakpoints" "this machine has none"
 fi
 samples_in_400_ms() { pmu record -q -e task-clock:u "$@" -- split 400 && accounts samples; }
-expect_near "the default is 999 Hz" 400 15% samples_in_400_ms
+expect_near "the default is 947 Hz" 379 15% samples_in_400_ms
 expect_near "-F sets the rate" 100 15% samples_in_400_ms -F 250
 for how in '--call-graph fp' '--call-graph dwarf,8192' -g; do
 	# shellcheck disable=SC2086 # a list of options

@@ -30,7 +30,7 @@ expect_between "so is how busy it kept the CPUs" 0.38 0.8 tables 'map(.busy / 10
 # shellcheck disable=SC2016 # the inner shell expands it
 top -e page-faults:u -c 1 -m 4 -- sh -c 'kill -STOP $PPID; touch-pages 2000; kill -CONT $PPID; sleep 0.1'
 expect_between "what is kept and what is lost add up" 2000 2500 tables 'map(.events[0] | .samples + .lost) | add'
-expect_match "a table with a loss says so" 'false.*samples lost; raise -m' \
+expect_match "a table with a loss says so" 'false.*samples .* were lost: .*raise -m' \
 	tables '.[] | "\(.events[0].complete) \(.warnings)"'
 
 split 60000 &
@@ -46,10 +46,23 @@ if need_events cpu; then
 	expect_output "with no target it sees every process, and idle time is no row" 'true false' \
 		tables "[.[].events[0].rows[].pid] | \"\(any(. == $busy)) \(any(. == 0))\""
 fi
+# Root in a container lacks CAP_SYSLOG, even with CAP_PERFMON.
+without_syslog() { setpriv --bounding-set -syslog --inh-caps -syslog "$@"; }
+if need_root && need_events kernel && need setpriv; then
+	if without_syslog head -n 100 /proc/kallsyms | grep -qv '^00000000'; then
+		skip_unavoidable "hidden kernel addresses" "this machine shows them to all"
+	else
+		expect_match "the advice on hidden kernel addresses names CAP_SYSLOG" CAP_SYSLOG \
+			without_syslog pmu top -e cpu-clock -d 0.1 -- dd if=/dev/zero of=/dev/null bs=64k count=20000
+	fi
+fi
 kill $busy
 
-deny-perf EPERM pmu top --json --wall -F 200 -d 0.1 -- sh -c 'sleep 0.3; split 400' >tables.json
-expect_near "--wall needs no perf_event" 75 20 heavy_share
+blocked_top() { deny-perf EPERM pmu top --json --wall -F 200 -d 0.1 "$@" -- sh -c 'sleep 0.3; split 400' >tables.json; }
+blocked_top
+expect_near "--wall needs no perf_event for the time, in ns" 400000000 15% sum_of period '[running]'
+blocked_top --stop-threads
+expect_near "nor with --stop-threads for the functions" 75 20 heavy_share
 expect_between "a thread that sleeps has no row" 0 0.1 \
 	tables '[.[].events[0].rows[] | select(.comm != "split").period / 1e9] | add // 0'
 
@@ -123,6 +136,9 @@ check_terminal() {
 	start '-d 0.1'
 	kill "$(cat pid)"
 	expect_restored "so does SIGTERM" 0
+	enter "clear; pmu top -p $busy -e cpu-clock:u -d 0.1 --iterations 1"
+	expect_restored "so does --iterations 1" 0
+	expect "which leaves its table behind" shows '%  split .* heavy'
 	enter 'pmu top -- true'
 	expect_restored "so does a command that ends at once" 0
 
@@ -155,8 +171,13 @@ expect_no_match "and idle time is no row" swapper cat table
 split 60000 &
 expect_between "a busy one is" 90 100 busy
 expect_match "with a row for the cause" '^ *(9.|100)\...%  split$' cat table
+heading() { pmu top -e cpu-clock -d 0.5 --iterations 1 -s comm >table && grep -Eo "[0-9.]+% $1" table | sed 's/%.*//;q'; }
+expect_between "the heading gives that to user time" 90 100 heading user
 expect_match "samples that never come are not 'no loss'" 'cycles: 0 samples .* unsampled' \
 	pmu top -p $! -e cycles -d 0.1 --iterations 1
+kill $!
+dd if=/dev/zero of=/dev/null bs=1M &
+expect_between "and a copy in the kernel to system time" 90 100 heading sys
 kill $!
 
 mkdir -p /dev/pts && mount -t devpts none /dev/pts

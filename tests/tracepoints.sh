@@ -56,6 +56,10 @@ if need_root && need_events kernel; then
 		# shellcheck disable=SC2016 # the inner shell expands it
 		unshare -m sh traced sh -c '. "$TESTS/lib.sh"; . "$TESTS/tracepoints/checks.sh"'
 		! need perf || against_perf
+		expect_output "where tracefs is not mounted, root gets a private one" '1 0' unshare -m sh -c '
+			umount -l /sys/kernel/tracing /sys/kernel/debug 2>/dev/null
+			echo $(pmu stat --value -e sched:sched_process_exec -- sh -c "! grep -q tracefs /proc/mounts >&2" >value &&
+				pmu stat --value -e sched:sched_process_exec -- true) $(grep -c tracefs /proc/mounts)'
 	else
 		skip_unavoidable "checks of this kernel's tracepoints" "tracefs cannot be mounted, or lacks them"
 	fi
@@ -63,4 +67,12 @@ fi
 
 on_board armv7 <<'END'
 . "$ROOT/tests/tracepoints/checks.sh"
+
+# Which interrupt fires most? /proc/interrupts is read before and after, inside the recording.
+pmu record -q -a -e irq:irq_handler_entry -- sh -c 'cat /proc/interrupts >before; sleep-often 500 100; cat /proc/interrupts >after'
+awk '$1 ~ /^[0-9]+:$/ && NR == FNR { old[$1] = $2; next } $1 ~ /^[0-9]+:$/ { print $2 - old[$1], $NF }' before after | sort -nr >fired
+read -r times name <fired
+most() { pmu report -s name -x, | sed -n 2p | cut -d, -f"$1"; }
+expect_output "-s name puts the interrupt that fires most first" "$name" most 5
+expect_between "with its count" "$times" $((times + 10)) most 3
 END

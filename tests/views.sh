@@ -49,7 +49,7 @@ expect_output "the default table is by comm, dso and sym, and weighted by period
 	'self comm dso sym|50.00% one lib.so alpha|20.00% one lib.so beta|18.00% two lib.so gamma_|12.00% two [JIT] tid 200 jitted<a, b>' text
 forge_profile ms.data 10**6
 expect_output "a healthy report has three lines above its rows, with times in ms and s" \
-	'# work: 6 samples, for 100 ms; recorded over 10.0 s
+	'# work: 6 samples, for 100 ms; its samples span 10.0 s
 # 100.0% named
     self  comm
   70.00%  one
@@ -70,6 +70,7 @@ daddr 70 0x5000|30 0x6000
 addr $(printf '40 0x%x|20 0x%x|18 0x%x|12 0xa000|10 0x%x' "$alpha" "$beta" "$gamma" $((alpha + 1)))
 cpu,comm 50 0 one|30 1 two|20 1 one
 END
+expect_output "a second -s adds to the first" '50 0 one|30 1 two|20 1 one' table -s cpu -s comm
 expect_error "an unknown key is refused" 125 "not 'weight'" pmu report -s comm,weight
 
 while read -r flag value wanted; do
@@ -79,6 +80,13 @@ done <<END
 --dsos lib.so 50 alpha|20 beta|18 gamma_
 --dsos $PWD/lib.so 50 alpha|20 beta|18 gamma_
 --symbols beta,gamma_ 20 beta|18 gamma_
+--symbols *ph?,b* 50 alpha|20 beta
+--comms t?o 18 gamma_|12 jitted<a, b>
+--dsos *.so 50 alpha|20 beta|18 gamma_
+--focus beta 20 beta|10 alpha
+--focus gam*,alpha 50 alpha|18 gamma_|12 jitted<a, b>
+--ignore beta 40 alpha|18 gamma_|12 jitted<a, b>
+--ignore ?eta,jit* 40 alpha|18 gamma_
 --pid 100 50 alpha|20 beta
 --tid 101,200 20 beta|18 gamma_|12 jitted<a, b>
 --tid 100-101 50 alpha|20 beta
@@ -87,6 +95,15 @@ done <<END
 --time 20.0005,20.0025 20 beta|10 alpha
 --percent-limit 20 50 alpha|20 beta
 END
+expect_output "--focus and --ignore combine" '20 beta' table --focus beta --ignore alpha
+for flag in --focus --ignore --symbols; do
+	expect_match "$flag notes a name that matches nothing" 'absent' table $flag beta,absent
+	expect_no_match "$flag notes no other" 'pmu: .*beta' table $flag beta,absent
+done
+expect_output "-s time has a row for each 100 ms with samples, in order" '70 20.000000|30 30.000000' table -s time
+expect_output "--time-quantum" '50 20.000000|20 20.002000|18 30.002000|12 30.004000' table -s time --time-quantum 2ms
+bars() { text -s time | tr '|' '\n' | awk '$3 ~ /^#+$/ { bar[++rows] = length($3) } END { print bar[2] / bar[1] }'; }
+expect_near "and in text a bar of its size" 0.43 0.04 bars
 expect_output "a symbol with a comma in it" '12 jitted<a, b>' table -S 'jitted<a, b>'
 expect_output "a filter keeps the shares of the whole" 'self sym|20.00% beta' text -s sym -S beta
 expect_output "--time gives those of its part" 'self sym|60.00% gamma_|40.00% jitted<a, b>' text -s sym --time 25,
@@ -209,7 +226,7 @@ bare() { env PATH=/nowhere "$PMU" report "$@"; }
 expect_match "without binutils, --annotate gives addresses" "^ +20.00% +1 +$(printf %x $((alpha + 1))): \\+0x1" bare --annotate alpha
 expect_match "and a hint" '^# disassembly needs objdump' bare --annotate alpha
 expect_match "so does srcline" "40.00% +lib.so\\+$(printf 0x%x "$alpha")" bare -s srcline
-expect_match "with its hint" '^# source lines need addr2line' bare -s srcline
+expect_match "with its hint" '^# note: source lines need addr2line' bare -s srcline
 if need aarch64-linux-gnu-gcc; then
 	aarch64-linux-gnu-gcc -O1 -g -fPIC -shared -o arm.so "$TESTS/report/program.c"
 	printf 'event e\nload 0 arm.so\nsample 1 %s\n' "$(address arm.so alpha)" | forge arm.data
@@ -233,6 +250,20 @@ printf 'event work\ntask 300\nmap 0xa000 0x1000 0 //anon\nsample 5*10**5 0xa000\
 forge_profile brief.data 10**5
 cp root/tmp/perf-200.map root/tmp/perf-300.map
 expect_match "JIT code is paired across pids" '\|1.2 ms 0.5 ms -0.7 ms .* \[JIT\] jitted' text -i again.data --diff brief.data
+forge changed.data <<END
+event work
+comm one
+load 0 lib.so
+sample 40 $alpha $main+1
+sample 70 $beta $beta+1 $beta+1 $main+1
+sample 5 $gamma $main+1
+END
+expect_output "--diff puts the function that became slower first" 'work,20,70,50,beta' \
+	sh -c 'pmu report changed.data --diff perf.data --symfs root -s sym -x, | sed -n 2p | sed "s/\(,50\),.*,/\1,/"'
+expect_output "--diff --folded gives each stack's old and new weight" 'one;main;alpha 40 40
+one;main;beta;alpha 10 0
+one;main;beta;beta;beta 20 70
+one;main;gamma_ 0 5' pmu report changed.data --diff perf.data --symfs root --folded -c one
 expect_error "recordings of different events are not compared" 125 'no event in common' pmu report --diff events.data
 
 # The screen
@@ -274,6 +305,28 @@ expect_between "and the rows fill the screen" 180 200 eval 'export COLUMNS=200; 
 expect_match "COLUMNS widens it" "$long\$" env COLUMNS=500 pmu report -i long.data --symfs root
 expect_match "CSV cuts nothing" ",$long\$" pmu report -i long.data --symfs root -x,
 
+# 100 functions, of weights 1 to 100, and a loss.
+awk 'BEGIN { for (n = 1; n <= 100; n++) printf "%x 1 function_%d\n", 4096 + n, n }' >root/tmp/perf-100.map
+awk 'BEGIN { print "event e\ncomm c\nmap 0x1000 0x1000 0 //anon\nlost 1"; for (n = 1; n <= 100; n++) print "sample", n, 4096 + n }' |
+	forge tall.data
+# LINES OPTIONS: leaves the report on a terminal of that height in the file "screen", and prints its lines.
+on_terminal() {
+	TERM=vt100 script -qec "stty rows $1 cols 80; pmu report tall.data --symfs root $2" /dev/null | tr -d '\r' >screen &&
+		awk '{ lines += length ? int((length + 79) / 80) : 1 } END { print lines }' screen
+}
+if need script; then
+	for height in 24 50; do
+		expect_between "a table fits a terminal of $height lines, with the prompt" $((height - 3)) $((height - 1)) on_terminal $height ''
+		expect_match "it keeps the warning" '^# warning: .*lost' cat screen
+		expect_match "and the hottest row" ' function_100$' cat screen
+		expect_match "and counts the rest" "(^|[^0-9])$((100 - $(grep -c function_ screen))) more rows" cat screen
+	done
+	run on_terminal 24 '| cat'
+	expect_output "a pipe gets every row" 100 grep -c function_ screen
+	run on_terminal 24 -x,
+	expect_output "so does CSV on a terminal" 100 grep -c function_ screen
+fi
+
 # Hostile names
 
 forge_hostile
@@ -301,6 +354,7 @@ expect_output "a semicolon makes no frame" '2 2 2 2 2 7' frames
 
 # Input and output
 
+expect_output "the recording can be an argument" "$FOLDED" sh -c 'cd root && pmu report --symfs . --folded ../perf.data'
 expect_output "-i - reads standard input" "$FOLDED" sh -c 'pmu report --symfs root --folded -i - <perf.data'
 expect_output "a pipe is read where there is no perf.data" "$FOLDED" sh -c 'cd root && cat ../perf.data | pmu report --symfs . --folded'
 expect_match "and where there is, the choice is stated" 'reading perf.data; for standard input' sh -c 'cat events.data | pmu report'

@@ -82,7 +82,8 @@ fi
 check_wall
 check_views
 check_statuses
-check_alone 1000 999
+check_alone 1000 997
+(STOPS=--stop-threads TITLE=--stop-threads && check_alone 1000 997)
 check_transfers 600
 check_job_control
 check_refusals

@@ -5,6 +5,10 @@
 # shellcheck source=tests/stat/lib.sh
 . "$TESTS/stat/lib.sh"
 
+# A command that sends a signal to a process, and lasts as long as it does: sh -c "$until_gone" PID SIGNAL
+# shellcheck disable=SC2034 # for the subjects
+until_gone='kill -$1 $0; while grep -qs "^State:.[^ZX]" /proc/$0/status; do sleep 0.02; done'
+
 # 'KEY...' [REPORT_ARGUMENT...]: those values of each event's accounts, all on one line.
 accounts() {
 	_keys=$1

@@ -7,6 +7,7 @@ attr's flags), zstd=TYPE (compressed, in records of type 81 or 83).
 Each line of the script is a command; numbers are Python expressions, and texts take \\xNN escapes.
 Time passes by a millisecond a record, from 10 seconds.
     event NAME                  adds an event, and makes it that of the samples that follow
+    waits NAME                  the same for an event of time off the CPU, as record --off-cpu has
     use INDEX                   the same for an earlier event
     rename NAME                 gives the current event a new name from here on
     host NAME RELEASE           where it was recorded; here by default
@@ -26,6 +27,12 @@ Time passes by a millisecond a record, from 10 seconds.
     chain PERIOD ADDRESS...     the same, but every address is the user's
     sweep START SIZE            a sample of period 1 at each address
     count NUMBER                the current thread's count of the event, as record -s stores it
+    deferred PERIOD COOKIE ADDRESS...
+                                a sample in the kernel, whose user frames come later
+    callers COOKIE ADDRESS...   those frames
+    ksymbol START SIZE NAME     kernel code is loaded, as a BPF program is
+    ksymbol-gone START SIZE NAME
+    exit                        of the current task
     lost COUNT
     lost-samples COUNT          the total that perf adds as it ends
     round
@@ -42,7 +49,7 @@ ORDER = ">" if "big" in options else "<"
 ATTR_SIZE = int(options.get("attr", 128))
 FIELDS = "fields" in options
 KERNEL, USER = 1, 2
-events, records, build_ids, counts = [], [], [], {}
+events, records, build_ids, counts, configs = [], [], [], {}, {}
 host, release = os.uname().nodename.encode(), os.uname().release.encode()
 arch = b"x86_64"
 pid = tid = 100
@@ -80,18 +87,20 @@ def attr(index):
     sample_type = 2**24 - 1 if FIELDS else 0x101AF
     flags = 1 << (63 - 18 if "big" in options else 18)  # sample_id_all
     flags |= int(options.get("flags", 0))
-    whole = pack("IIQQQQQ", 1, ATTR_SIZE, index, 1, sample_type, 7 * FIELDS, flags) + bytes(24)
+    whole = pack("IIQQQQQ", 1, ATTR_SIZE, configs.get(index, index), 1, sample_type, 7 * FIELDS, flags) + bytes(24)
     whole += pack("QQIIQ", 8, 3, 16, 0, 1) * FIELDS
     return whole.ljust(ATTR_SIZE, b"\0")[:ATTR_SIZE]
 
 
-def sample(period, *addresses, kernel_from=2**63):
+def sample(period, *addresses, kernel_from=2**63, cookie=None):
     chain, mode = [], None
     for address in addresses:
         if mode != (KERNEL if address >= kernel_from else USER):
             mode = KERNEL if address >= kernel_from else USER
             chain.append(2**64 - (128 if mode == KERNEL else 512))
         chain.append(address)
+    if cookie:
+        chain += [2**64 - 640, cookie]
     body = pack("QQIIQQ", event + 1, addresses[0], pid, tid, time, data)
     body += pack("QQ", event + 1, 0) * FIELDS + pack("IIQ", cpu, 0, period)
     counts[event] = counts.get(event, 0) + period
@@ -150,8 +159,9 @@ def numbers(words):
 for line in sys.stdin:
     command, *words = shlex.split(line.replace("\\", "\\\\")) or [""]
     texts = [word.encode().decode("unicode_escape").encode("latin-1") for word in words]
-    if command == "event":
+    if command in ("event", "waits"):
         event = len(events)
+        configs[event] = 10 if command == "waits" else event
         events.append(texts[0])
     elif command == "use":
         event = int(words[0])
@@ -187,6 +197,16 @@ for line in sys.stdin:
         sample(*numbers(words))
     elif command == "chain":
         sample(*numbers(words), kernel_from=2**64)
+    elif command == "deferred":
+        period, cookie, *addresses = numbers(words)
+        sample(period, *addresses, cookie=cookie)
+    elif command == "callers":
+        cookie, *addresses = numbers(words)
+        add(22, USER, pack("%dQ" % (len(addresses) + 2), cookie, len(addresses), *addresses))
+    elif command in ("ksymbol", "ksymbol-gone"):
+        add(17, 0, pack("QIHH", *numbers(words[:2]), 1, command != "ksymbol") + padded(texts[2]))
+    elif command == "exit":
+        add(4, 0, pack("IIIIQ", pid, 1, tid, 1, time))
     elif command == "sweep":
         start, size = numbers(words)
         for address in range(start, start + size):

@@ -16,7 +16,8 @@ build_id() { readelf -n "$1" | sed -n 's/.*Build ID: //p'; }
 rows() {
 	_recording=$1
 	shift
-	pmu report -i "$_recording" -s sym -x '\t' "$@" >rows.csv &&
+	case " $* " in *" -s "*) ;; *) set -- -s sym "$@" ;; esac
+	pmu report -i "$_recording" -x '\t' "$@" >rows.csv &&
 		sed 1d rows.csv | cut -f 4- | tr '\t' ' ' | paste -s -d '|' -
 }
 

@@ -40,6 +40,28 @@ for events in '' '-e page-faults' "-e page-faults,$enter"; do
 		pmu stat $events --filter 'id == 1' -- true
 done
 
+# The two copies read and write 100 times 7 bytes, and 30 times 50 bytes. No other call returns either.
+cp "$(command -v dd)" ./dd
+pmu record -q -e raw_syscalls:sys_exit --filter 'ret == 7 || ret == 50' -o copies.data -- \
+	sh -c './dd if=/dev/zero of=/dev/null bs=7 count=100 status=none; ./dd if=/dev/zero of=/dev/null bs=50 count=30 status=none' 2>/dev/null
+copies() { pmu report copies.data -x, -c dd "$@" >copies.csv && sed 1d copies.csv | cut -d, -f3- | xargs; }
+expect_output "-s FIELD gives a row for each value" '200,200,7 60,60,50' copies -s ret
+expect_output "--weight FIELD weighs each sample by it" '60,3000,50 200,1400,7' copies -s ret --weight ret
+expect_output "under any key" '260,4400,dd' copies -s comm --weight ret
+expect_match "and in folded stacks" '^dd;.* 4400$' pmu report copies.data --folded --weight ret
+expect_match "and in --script" ' 50 raw_syscalls:sys_exit' pmu script -i copies.data -F period,event --weight ret
+for view in -T --header-only; do
+	expect_match "$view says that --weight has no effect" 'weight has no effect' sh -c "pmu report copies.data $view --weight ret; true"
+done
+for flag in -s --weight; do
+	expect_error "$flag refuses a field that the tracepoint lacks" 125 absent pmu report copies.data $flag absent
+done
+expect_match "-s takes a string" ',1,1,./napper$' pmu report -i own.data -e sched:sched_process_exec -s filename -x,
+expect_match "a key wins over a field of its name" ",$pid,napper\$" pmu report -i own.data -e sched:sched_process_exec -s pid -x,
+
+by_count() { pmu stat -o sorted -e "$1" -- sh -c '(:); (:); (:); :' && awk '$2 ~ /^sched:.*(exec|fork)$/ { print $1, $2 }' sorted | xargs; }
+expect_output "a pattern's rows are sorted by count" '3 sched:sched_process_fork 1 sched:sched_process_exec' by_count 'sched:sched_process_*'
+
 # None of these can fire in an interrupt, which would count for whichever task it came upon.
 glob='sched:sched_process_exe*,sched:sched_process_for*,signal:signal_del*'
 all=$(cd /sys/kernel/tracing/events && echo sched/sched_process_exe* sched/sched_process_for* signal/signal_del* | wc -w)

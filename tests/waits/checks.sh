@@ -30,8 +30,8 @@ ratio() { calculate "$(spent "$1") / $(spent "$2")"; }
 # Runs a command where $MODE is tried: see `confined`.
 launch() { ${LAUNCHER-} "$@"; }
 
-# ARGUMENT...: records in $MODE, at a rate that times waits of 10 ms.
-record() { launch pmu record "$MODE" -F 999 "$@" >seen; }
+# ARGUMENT...: records in $MODE, at a rate that times waits of 10 ms. $STOPS may hold --stop-threads.
+record() { launch pmu record "$MODE" ${STOPS:+"$STOPS"} -F 997 "$@" >seen; }
 
 # COMMAND...: starts it, and sets $target once it has printed its pid.
 start() {
@@ -146,7 +146,97 @@ check_statuses() {
 	expect_status "$TITLE: a missing process gives 125" 125 record -p 4194304 --duration 0.1
 }
 
+# The README's recipe, on a program that was built as distributions build theirs.
+check_hang() {
+	start hang
+	wait_for all_asleep 8
+	expect "$TITLE: a program that hangs is recorded" launch pmu record "$MODE" -p "$target" --duration 0.1
+	launch pmu report -g >tree
+	launch pmu report >table
+	while read -r _kind _call; do
+		expect_between "$TITLE: a hang in $_kind has its callers" $((90 * MS)) $(((110 + LATE) * MS)) \
+			spent "^$_kind;.*wait_in;in_$_kind;.*$BLOCKED"
+		expect_match "$TITLE: the tree shows in_$_kind" " in_$_kind\$" cat tree
+		expect_match "$TITLE: the table names its call" "% +$_kind .* \\[blocked\\] $_call\$" cat table
+	done <<-'END'
+		lock futex(_time64)?
+		pipe write
+		sleep (clock_)?nanosleep(_time64)?
+	END
+	expect_output "$TITLE: the other waits have their own caller, or a mark" 0 \
+		awk -F ';' '$2 != "[truncated]" && !index($0, ";wait_in;in_" $1 ";") { wrong++ } END { print wrong + (NR < 8) }' folded
+	expect_between "$TITLE: no thread was woken" 0 0 echo $(($(switches) - _asleep_after))
+	expect_no_match "$TITLE: and no call returned" woken cat target.seen
+	finish
+}
+
+# THREADS
+all_asleep() {
+	[ "$(cat "/proc/$target/task/"*/status | grep -c '^State:.S')" = "$1" ] && _asleep_after=$(switches)
+}
+
+# CALL_REGEX COLUMN [REPORT_ARGUMENT...]: the sum of that column of `-s call`, over those calls.
+by_call() {
+	_calls=$1 _column=$2
+	shift 2
+	launch pmu report --wall -s call -x, "$@" >calls.csv && awk -F, -v calls="^($_calls)\$" -v name="$_column" '
+		NR == 1 { for (i = 1; i <= NF; i++) at[$i] = i }
+		$at["call"] ~ calls { sum += $at[name] }
+		END { printf "%.0f\n", sum }' calls.csv
+}
+
+# Which call costs the most, beside ten idle threads? A board has no disk, and sleeps instead.
+check_costliest_call() {
+	case $(stat -f -c %T .) in
+	tmpfs | ramfs | rootfs) _costly='(clock_)?nanosleep(_time64)?' && set -- 240 1 ;;
+	*) _costly=fdatasync && set -- 600 ;;
+	esac
+	expect "$TITLE: a journal beside ten idle threads is recorded" record -- waits journal "$@"
+	expect_near "$TITLE: -s call gives the time in $_costly" "$(saw commit)" 15% by_call "$_costly" period
+	expect_near "$TITLE: and a third of it in poll" "$(saw await_client)" 15% by_call 'p?poll' period
+	expect_near "$TITLE: the idle threads have ten times the run" $((10 * $(saw wall))) 10% by_call 'futex.*' period
+	for _filter in '--ignore idle_worker' '--ignore futex*' '--focus commit,await_*'; do
+		expect_output "$TITLE: $_filter leaves them out" 0 by_call 'futex.*' period "${_filter% *}" "${_filter#* }"
+		expect_near "$TITLE: $_filter keeps the rest" "$(saw commit)" 15% by_call "$_costly" period "${_filter% *}" "${_filter#* }"
+	done
+	expect_match "$TITLE: the table names the call" "\\[blocked\\] $_costly\$" launch pmu report --ignore idle_worker
+}
+
+# The first and last rows of `-s time` in which the call `read` took over half of the time.
+stalled_rows() {
+	launch pmu report --wall -s time,call --time-quantum 20ms -x, >times.csv &&
+		awk -F, '$6 == "read" && $4 > 1e7 { printf "%.0f\n", $5 * 1e9 }' times.csv | sed -n "$1"
+}
+
+# MILLISECONDS: when did a server stall, and in which call?
+check_stall() {
+	expect "$TITLE: a server that stalls is recorded" record -k mono -- waits stall "$1"
+	_from=$(saw stalled) _until=$(($(saw stalled) + $(saw fetch_page)))
+	expect_near "$TITLE: -s time shows when the stall began" "$_from" $((20 * MS)) stalled_rows 1p
+	expect_near "$TITLE: and when it ended" $((_until - 20 * MS)) $(((20 + LATE / 5) * MS)) stalled_rows '$p'
+	_window=$(calculate "$_from / 1e9"),$(calculate "$_until / 1e9")
+	expect_between "$TITLE: --time cuts it out, and it is all in one call" 90 100 by_call read percent --time "$_window"
+	expect_near "$TITLE: for 200 ms" "$(saw fetch_page)" 10% by_call read period --time "$_window"
+	expect_near "$TITLE: the rest of the time is in poll" $(($(saw wall) - 200 * MS)) 10% by_call 'p?poll' period
+}
+
 # ---- --off-cpu
+
+check_numbers_of_waits() {
+	expect "$TITLE: sleeps are counted" record -- waits sleeps "$ROUNDS"
+	expect_output "$TITLE: -n gives the number of waits" $((2 * ROUNDS)) by_call '.*nanosleep.*' waits -n
+	expect_between "$TITLE: and the longest" $((29 * MS)) $(((31 + LATE) * MS)) by_call '.*nanosleep.*' longest_ns -n
+	expect_between "$TITLE: also of those that a filter keeps" $((9 * MS)) $(($(saw short_nap) - (ROUNDS - 1) * 9 * MS)) \
+		by_call '.*nanosleep.*' longest_ns -n --focus short_nap
+	expect_match "$TITLE: the text table goes by the wall clock" '^# wall-clock: ' pmu report
+	expect_no_match "$TITLE: unless -e says otherwise" 'wall-clock|blocked' pmu report -e "$(accounts name | cut -d ' ' -f 1)"
+	expect_match "$TITLE: so does the tree" ' long_nap$' pmu report -g
+	expect_match "$TITLE: and the flame graph, with times in its tooltips" '<title>long_nap \([0-9.]+ m?s, ' pmu report --flame
+	expect_no_match "$TITLE: CSV keeps its events and frames" 'wall-clock|\[blocked\] ' pmu report -x,
+	pmu report -g --focus long_nap --percent-limit 5 >tree
+	expect_no_match "$TITLE: the tree leaves out the kernel's entry frames" \
+		'entry_SYSCALL|do_syscall_64|el0t?_|invoke_syscall|ret_fast_syscall' cat tree
+}
 
 check_off_cpu() {
 	MODE=--off-cpu TITLE=--off-cpu
@@ -159,6 +249,10 @@ check_off_cpu() {
 	expect_near "$TITLE: the busy threads' CPU time is apart" $((4 * BUSY * MS)) 10% spent "^busy;.*$RUNNING"
 	check_attach_is_unfelt
 	check_children
+	check_hang
+	check_numbers_of_waits
+	check_costliest_call
+	check_stall 1000
 }
 
 # ---- --wall
@@ -171,7 +265,7 @@ filtered() { deny-perf EPERM "$@"; }
 # Makes a root of nothing but the programs, with their libraries if they have any.
 make_bare_root() {
 	mkdir -p root/bin root/proc
-	for _program in pmu waits as-nobody deny-perf; do
+	for _program in pmu waits hang as-nobody deny-perf; do
 		cp "$(command -v $_program)" root/bin
 	done
 	! have ldd || ldd root/bin/* 2>/dev/null | grep -o '[[:space:]]/[^ ]*' | sort -u | xargs -r cp --parents -t root
@@ -202,17 +296,20 @@ check_filtered() {
 	expect_match "$TITLE: report works there too" 'long_nap;.*\[blocked\] [0-9]+$' launch pmu report --folded
 	check_callers
 	check_deadlock
+	check_hang
+	check_costliest_call
+	check_stall 5000
 }
 
-calls_noted() { tr -d , <said | awk '/cut short up to/ { calls = $7 } END { print calls + 0 }'; }
+calls_noted() { tr -d , <said | sed -n 's/.*warning: .*cut short up to \([0-9]*\).*/\1/p' | grep . || echo 0; }
 
 # ROUNDS
 check_transfers() {
-	expect "$TITLE: long transfers arrive whole" record -F 999 -- waits transfers "$1"
+	expect "$TITLE: long transfers arrive whole" record --stop-threads -- waits transfers "$1"
 	cp "$ERR" said
 	expect_between "$TITLE: stops cut some of their calls short" 1 $(($1 * 256)) saw short_transfers
 	_cut=$(saw short_transfers)
-	expect_between "$TITLE: and a note counts those" "$_cut" $((_cut * 4)) calls_noted
+	expect_between "$TITLE: and a warning counts those" "$_cut" $((_cut * 4)) calls_noted
 }
 
 # MILLISECONDS RATE
@@ -221,8 +318,9 @@ check_alone() {
 	cp "$ERR" said
 	_cut=$(($(saw short_transfers) + $(saw interrupted)))
 	# A second stop may find the same call, and count it again.
-	expect_between "$TITLE: but for calls cut short, which a note counts" $_cut $((_cut * 4)) calls_noted
-	[ "$MODE $(uname -m)" = '--wall aarch64' ] || expect_output "$TITLE: none fails with EINTR" 0 saw interrupted
+	expect_between "$TITLE: but for calls cut short, which a warning counts" $_cut $((_cut * 4)) calls_noted
+	[ -n "${STOPS-}" ] || expect_output "$TITLE: with no stops, none is" 0 saw short_transfers
+	[ "${STOPS-} $(uname -m)" = '--stop-threads aarch64' ] || expect_output "$TITLE: none fails with EINTR" 0 saw interrupted
 	expect_between "$TITLE: through many calls" $(($1 / 4)) $(($1 * 6 + 6)) saw calls
 	expect_between "$TITLE: and many signals" $(($1 / 40)) "$1" saw signals_taken
 	grep -q 'warning: .*between looks' said ||
@@ -240,7 +338,7 @@ has_samples() { [ "$(spent . 2>/dev/null)" -gt 0 ]; } 2>/dev/null
 # Sets $recorder, once it has recorded something of $target.
 attach() {
 	rm -f perf.data
-	pmu record --wall -F 199 -p "$target" 2>/dev/null &
+	pmu record --wall --stop-threads -F 199 -p "$target" 2>/dev/null &
 	recorder=$!
 	wait_for test -s perf.data
 	wait_for has_samples
@@ -276,7 +374,7 @@ check_job_control() {
 	expect_error "$TITLE: the recording is kept, as cut short" 124 'cut short' pmu report --strict
 	finish
 
-	start pmu record --wall -F 199 -- sh -c "echo recorder \$PPID; $TICKER" 2>/dev/null
+	start pmu record --wall --stop-threads -F 199 -- sh -c "echo recorder \$PPID; $TICKER" 2>/dev/null
 	goes_on
 	suspend_target
 	expect "$TITLE: SIGSTOP stops a command" stands_still
@@ -308,9 +406,9 @@ check_refusals() {
 		finish
 	fi
 	if have_events; then
-		start pmu stat --per-thread -e task-clock -o /dev/null -- sh -c 'echo pid $$; exec waits mixed 1000'
-		expect_output "$TITLE: a process that has a tracer is refused as such" 'tracer, 125' \
-			obstacles pmu record --wall -o refused.data -p "$target" --duration 0.1
+		start pmu stat --per-thread -I 10000 -e task-clock -o /dev/null -- sh -c 'echo pid $$; exec waits mixed 1000'
+		expect_output "$TITLE: a process that has a tracer is refused as such, if it is to be stopped" 'tracer, 125' \
+			obstacles pmu record --wall --stop-threads -o refused.data -p "$target" --duration 0.1
 		expect "$TITLE: with the tracer's pid" grep -qw "$(awk '/^TracerPid/ { print $2 }' "/proc/$target/status")" said
 		finish
 	fi
@@ -324,6 +422,7 @@ check_wall() {
 	check_states
 	check_attach_is_unfelt
 	check_children
+	check_hang
 }
 
 # ---- Only on a board: these change sysctls, flood the kernel, or need exact time.
@@ -420,6 +519,7 @@ check_board() {
 	check_attach_at_work
 	check_wall
 	check_alone 1000 49
+	(STOPS=--stop-threads TITLE=--stop-threads && check_alone 1000 49)
 	# ARMv7's kernel does not let the sampler in during such a call.
 	[ "$(uname -m)" != aarch64 ] || check_transfers 48
 	check_flood

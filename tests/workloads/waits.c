@@ -16,6 +16,10 @@
  *                       Prints each one's id, and the least and most that it lived.
  *   alone MS [LATE]     bursts of work between those calls, long writes to a pipe, and signals
  *   transfers ROUNDS    long transfers over a socket, by each call that waits for all of one
+ *   journal MS [1]      beside ten idle threads, `commit` is blocked for that long in fdatasync, and
+ *                       await_client for a third of it in poll. With 1, commit sleeps instead.
+ *   stall MS            a server polls for that long. Once, fetch_page waits 200 ms in read, from
+ *                       the time `stalled` of CLOCK_MONOTONIC.
  *
  * `timeouts` and `alone` exit with 1 if they saw what an unwatched program does not: a call that
  * fails or ends early, a lost signal, or a timeout or signal that is over LATE milliseconds late
@@ -23,6 +27,7 @@
 #include "workload.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
 #include <pthread.h>
@@ -36,6 +41,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <sys/timerfd.h>
 #include <sys/uio.h>
 #include <time.h>
 
@@ -363,6 +369,86 @@ static void run_ping_pong(void)
 	join_thread(partner);
 }
 
+/* ---- Servers */
+
+/* A clock that runs only while this thread is blocked. */
+static int64_t time_blocked(void)
+{
+	FILE *file = fopen("/proc/thread-self/schedstat", "r");
+	char line[128];
+
+	require(file && fgets(line, sizeof line, file) && strchr(line, ' '), "schedstat");
+	fclose(file);
+	return now() - time_on(CLOCK_THREAD_CPUTIME_ID) - strtoll(strchr(line, ' '), NULL, 10);
+}
+
+PROFILED static void *idle_worker(void *unused)
+{
+	pthread_mutex_lock(&locks[0]);
+	return unused;
+}
+
+PROFILED static int64_t commit(int journal)
+{
+	require(pwrite(journal, bytes, second_amount ? 1 : sizeof bytes, 0) > 0, "pwrite");
+	int64_t start = time_blocked();
+
+	if (second_amount)
+		nap(15);
+	else
+		require(fdatasync(journal) == 0, "fdatasync");
+	return time_blocked() - start;
+}
+
+PROFILED static int64_t await_client(int64_t milliseconds)
+{
+	int64_t start = time_blocked();
+
+	require(poll(NULL, 0, (int)milliseconds) == 0, "poll");
+	return time_blocked() - start;
+}
+
+static void run_journal(void)
+{
+	int journal = open("journal", O_WRONLY | O_CREAT, 0600);
+	int64_t committing = 0, awaiting = 0;
+
+	require(journal >= 0 && unlink("journal") == 0, "journal");
+	pthread_mutex_lock(&locks[0]);
+	for (int each = 0; each < 10; each++)
+		start_thread(idle_worker, NULL);
+	while (committing < amount * MS) {
+		committing += commit(journal);
+		if (committing / 3 - awaiting > 4 * MS)
+			awaiting += await_client((committing / 3 - awaiting) / MS);
+	}
+	say("commit", committing);
+	say("await_client", awaiting);
+}
+
+PROFILED static int64_t fetch_page(void)
+{
+	int timer = timerfd_create(CLOCK_MONOTONIC, 0);
+	struct itimerspec once = { .it_value = span(200) };
+	int64_t start = now(), expiries;
+
+	require(timerfd_settime(timer, 0, &once, NULL) == 0, "timerfd_settime");
+	require(read(timer, &expiries, sizeof expiries) > 0, "read");
+	return now() - start;
+}
+
+static void run_stall(void)
+{
+	int64_t start = now();
+
+	while (now() < start + amount * MS * 3 / 5)
+		await_client(20);
+	say("stalled", now());
+	say("fetch_page", fetch_page());
+	while (now() < start + amount * MS)
+		await_client(20);
+}
+
 /* ---- What a tracer can disturb. Each call returns whether it timed out, as it should. */
 
 static int poller, semaphore, sockets[2];
@@ -655,7 +741,8 @@ int main(int argc, char **argv)
 		{ "deadlock", run_deadlock },   { "timeouts", run_timeouts },
 		{ "ping-pong", run_ping_pong }, { "crowd", run_crowd },
 		{ "alone", run_alone },         { "busy", run_busy },
-		{ "transfers", run_transfers },
+		{ "transfers", run_transfers }, { "journal", run_journal },
+		{ "stall", run_stall },
 	};
 	int64_t start = now(), cpu = time_on(CLOCK_THREAD_CPUTIME_ID);
 	size_t mode = 0;
