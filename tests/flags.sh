@@ -34,7 +34,7 @@ cat first second | forge whole.data
 sed 's/^sample /&2*/' first second | forge old.data
 forge extra.data <second
 echo 'waits offcpu-time' | cat first second - | forge waits.data
-sed 's/^sample [0-9]*/sample 1000/; s/^count .*//' first second | forge even.data
+sed 's/^sample [0-9]*/sample 1000/' first second | forge even.data
 echo 'lost 5' | cat first second - | forge lossy.data
 printf '%s\n' 'buildid [kernel.kallsyms] 0123456789' 'kernel 0xffffffff81000000' 'sample 1000 0xffffffff81000100' |
 	cat first - second | forge kernel.data
@@ -85,7 +85,7 @@ judge() {
 # what the flag must do. The views are those of the loop below, in its order.
 #   y  honoured                  x  refused
 #   -  honoured, or else named   0  honoured, which leaves --annotate no sample
-#   .  the view's own flag
+#   .  the view's own flag, or one that the next row tries
 cat >matrix <<'END'
 --input            extra.data  yyyyyyyyyy  whole   0    keeps extra 'wanted|first-event'
 --output           saved       yyyyyyyyyy  whole   0    saves
@@ -109,8 +109,9 @@ cat >matrix <<'END'
 --comms            wanted      yyyyyyyy--  whole   0    keeps wanted spare
 --dsos             wanted.so   yyyyyyyy--  whole   0    keeps wanted spare
 --symbols          wanted::own yyyyyy-y--  whole   0    keeps wanted spare
---focus            wanted::own yyyyyyyy--  whole   0    keeps wanted spare
---ignore           spare::own  yyyyyyyy--  whole   0    has wanted && ! has spare::own && ! as_plain
+--focus            wanted::own yyyyyy0y--  whole   0    keeps wanted spare
+--ignore           spare::own  yyyyyy.y--  whole   0    has wanted && ! has spare::own && ! as_plain
+--ignore           main        ......0...  whole   0    false
 --time-quantum     1s          -xxxxxx-xx  whole   0    false
 --pid              100         yyyyyyyy--  whole   0    keeps wanted spare
 --tid              201         yyyyyyyy--  whole   0    keeps spare wanted
@@ -131,7 +132,7 @@ cat >matrix <<'END'
 END
 expect_equal "the matrix has a row for each flag of report" \
 	"$(pmu report --help | sed -n 's/^  \(-.,\)\{0,1\} *\(--[a-z-]*\).*/\2/p' | sort | xargs)" \
-	"$({ cut -d ' ' -f 1 matrix && echo --weight; } | sort | xargs)" # tracepoints.sh tries that with each view
+	"$({ cut -d ' ' -f 1 matrix && echo --weight; } | sort -u | xargs)" # tracepoints.sh tries that with each view
 
 before=''
 for view in '' '-g caller' '-g callee' --folded --flame --script '--annotate shared' '--diff old.data' -T --header-only; do

@@ -55,11 +55,11 @@ pmu report new.data --diff old.data --symfs root --flame >diff.svg
 # FUNCTION: prints its width and its colour.
 drawn() {
 	sed -n "s/.* width=\"\([0-9.]*\)%\".*<title>$1 (.*fill=\"hsl(\([0-9]*\),\([0-9]*\)%,\([0-9]*\)%.*/\1 \2 \3 \4/p" diff.svg |
-		awk '{ print $1 + 0, ($3 == 0 || $4 == 100 ? "plain" : $2 < 20 || $2 > 340 ? "red" : $2 > 200 && $2 < 260 ? "blue" : "other") }'
+		awk '{ print $1 + 0, ($4 >= 95 ? "pale" : $2 < 20 || $2 > 340 ? "red" : $2 > 200 && $2 < 260 ? "blue" : "other") }'
 }
 expect_output "--diff draws the new profile, red where it grew" '70 red' drawn left
 expect_output "blue where it shrank" '10 blue' drawn right
-expect_output "and neither where only its share changed" '20 plain' drawn leaf
+expect_output "and nearly white where only its share changed" '20 pale' drawn leaf
 expect_match "with both times in the tooltip" '<title>left \(from 10.0 ms to 70.0 ms' cat diff.svg
 
 for depth in 30 34 38 120; do

@@ -63,6 +63,8 @@ check_go_release() {
 	check_go_names "go$1"
 	check_go "Go $1, stripped PIE" "./go$1.stripped" 200000000
 	check_go_detours "Go $1" "./go$1.stripped" 200000000
+	# From 1.21 on, systemstack has a frame that leads back to the goroutine.
+	[ "$(echo "$1" | cut -d . -f 2)" -lt 21 ] || expect_between "Go $1: they are whole" 95 100 complete ';runtime[.]gcDrain'
 	build_go "go$1-cgo" "$native" -buildmode=pie -ldflags='-s -w -linkmode=external' "$SOURCES/cgo.go" &&
 		check_go "Go $1, stripped and linked by gcc" "./go$1-cgo" 200000000
 }

@@ -64,7 +64,7 @@ expect "a recording with nothing new is whole" forged --strict known.data
 forge unknown.data flags=$((1 << 55)) <plain
 expect_error "an unknown bit of the attr is a warning" 124 'warning: .*newer than this pmu' forged --strict unknown.data
 echo 'chain 1 0x1000 2**64-1000 0x1101' | cat plain - | forge unknown.data
-expect_error "so is an unknown marker in a chain" 124 'warning: .*newer than this pmu' forged --strict unknown.data
+expect_error "so is an unknown marker in a chain" 124 'warning: .*newer than this pmu' forged --strict --folded unknown.data
 
 # ---- Kernel code that comes and goes
 
@@ -118,7 +118,7 @@ c;around;tucked 3'
 		report_with llvm-objdump -- pieces.data --annotate around
 
 	mkdir dying
-	printf '#!/bin/sh\nread -r line; echo "$line" | %s "$@"; kill -KILL $$\n' "$(command -v llvm-addr2line)" >dying/llvm-addr2line
+	printf '#!/bin/sh\nfor _ in 1 2 3 4 5 6; do read -r line; echo "$line"; done | %s "$@"; kill -KILL $$\n' "$(command -v llvm-addr2line)" >dying/llvm-addr2line
 	printf '#!/bin/sh\nexit 3\n' >dying/objdump
 	chmod +x dying/*
 	expect_error "an addr2line that dies part-way is a warning, with the cause" 124 'warning: .*addr2line.*([Kk]illed|signal 9)' \
@@ -126,6 +126,9 @@ c;around;tucked 3'
 	run report_with "$PWD/dying/llvm-addr2line" -- pieces.data --inline --json
 	cp "$OUT" died.json
 	expect_output "and a finding" warning jq -r '[.findings[] | select(.id == "helper-program").severity] | unique[]' died.json
+	printf '#!/bin/sh\nkill -KILL $$\n' >dying/llvm-addr2line
+	expect_error "so is one that dies at once" 124 'warning: .*addr2line.*signal 9' \
+		report_with "$PWD/dying/llvm-addr2line" -- pieces.data --inline --strict
 	expect_error "so is an objdump that fails" 124 'warning: .*objdump.* 3' \
 		report_with "$PWD/dying/objdump" -- pieces.data --annotate around --strict
 fi

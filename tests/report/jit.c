@@ -10,7 +10,7 @@ enum { CODE_SIZE = 4096 };
 
 extern const char model_start[] __asm__("__start_model"), model_end[] __asm__("__stop_model");
 
-__attribute__((used, section("model"))) static void model(void)
+__attribute__((used, section("model"))) static void work(void)
 {
 	spin(1000000);
 }

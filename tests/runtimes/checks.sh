@@ -51,7 +51,8 @@ check_go() {
 check_go_detours() {
 	profile "$2" "$3" detours
 	expect_between "$1: the collector is at work" 5 95 share ';runtime[.]gcDrain'
-	expect_between "$1: its stacks are whole" 95 100 complete ';runtime[.]gcDrain'
+	expect_between "$1: its stacks have their goroutine, or are marked where the system stack ends" 99 100 \
+		share ';runtime[.]gc(BgMarkWorker|AssistAlloc);|^[^;]*;[[]truncated[]];runtime[.]systemstack' ';runtime[.]gcDrain'
 	expect_between "$1: a panic leads back to the fault and its callers" 99 100 \
 		share ';main[.]main;main[.]survive;main[.]fault;runtime[.]sigpanic;' ';main[.]leaf$'
 }
