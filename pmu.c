@@ -19,18 +19,19 @@
  *   5. Escapes                   for the terminal, JSON, XML and CSV
  *   6. Output                    checked writes and messages
  *   7. Numbers and names as text commas, units and widths
- *   8. Fields                    one writer for text, CSV and JSON
- *   9. Files                     text, whole or by the line
- *  10. Tasks in /proc            state, accounts, children and memory
- *  11. Private mounts            /proc and tracefs
- *  12. Creating files            outputs that no other user can redirect
- *  13. Helper programs           addr2line, objdump and zstd
- *  14. Dictionaries              hash tables and interned strings
- *  15. Cgroups                   a process's own, and those above
- *  16. Options                   one row a flag, for the parser and --help
- *  17. Formulas                  one evaluator
- *  18. Ranges                    maps from addresses
- *  19. Time order                merges sorted sequences
+ *   7. Fields                    one writer for text, CSV and JSON
+ *   8. Files                     text, whole or by the line
+ *   9. Tasks in /proc            state, accounts, children and memory
+ *  10. Private mounts            /proc and tracefs
+ *  11. Creating files            outputs that no other user can redirect
+ *  12. Helper programs           addr2line, objdump and zstd
+ *  13. Dictionaries              hash tables and interned strings
+ *  14. Cgroups                   a process's own, and those above
+ *  15. Options                   one row a flag, for the parser and --help
+ *  16. Formulas                  one evaluator
+ *  17. Ranges                    maps from addresses
+ *  18. Time order                merges sorted sequences
+ *  19. Packed tables             unpacks the large strings
  * BINARIES: knows nothing of processes or recordings
  *  20. Demangling                what both demanglers share
  *  21. The graph of a C++ name   its nodes, and their printing
@@ -446,6 +447,7 @@ static size_t format_list(char *to, size_t size, const char *pattern, va_list li
 #endif
 static const char *tracefs_provide(void);
 #define PMU__PROVIDE_TRACING tracefs_provide
+
 #define PMU_IMPLEMENTATION
 #include "pmu.h"
 #if !PMU_WITH_REPORT
@@ -695,15 +697,6 @@ static void *vector_add(void *any, size_t size, size_t count)
 static __attribute__((noinline)) void *vector_push(void *any, size_t size)
 {
 	return vector_add(any, size, 1);
-}
-
-/* Gives an empty vector of bytes that much room, in huge pages where the kernel has them. */
-static void vector_reserve_huge(void *any, size_t size)
-{
-	uintptr_t room = (uintptr_t)vector_grow(any, 1, size);
-
-	((struct any_vector *)any)->count = 0;
-	madvise((void *)(room - room % pmu__page_size()), size, MADV_HUGEPAGE);
 }
 
 /* Takes items off the front. */
@@ -1522,6 +1515,20 @@ static uint64_t number_or(const char *text, uint64_t otherwise)
 	return pmu__number(&text, 10, &value) ? value : otherwise;
 }
 
+enum { SPARE_DESCRIPTORS = 6 };
+
+/* A file of /proc or /sys that cannot be opened for want of a descriptor would pass for one that is absent. */
+static void need_spare_descriptors(int count)
+{
+	int fd = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+
+	refuse_if(fd < 0,
+	          "too few descriptors to read /proc and /sys; raise the limit (ulimit -n)");
+	if (count > 1)
+		need_spare_descriptors(count - 1);
+	close(fd);
+}
+
 /* ==== 10. Tasks in /proc ================================================
  * What the kernel tells of a thread or a process without perf_event. */
 
@@ -1946,7 +1953,9 @@ static __attribute__((noinline)) void dict_grow(struct dict *dict)
  * padding. */
 HOT static void *dict_get(struct dict *dict, const void *key, size_t key_size, size_t entry_size)
 {
-	if (dict->count * 3 >= dict->size * 2)
+	if (!entry_size && !dict->count)
+		return NULL;
+	if (entry_size && dict->count * 3 >= dict->size * 2)
 		dict_grow(dict);
 	uint32_t hash = key_hash(key, key_size);
 	struct dict_header **slot = dict_slot(dict, hash, key, key_size);
@@ -2722,6 +2731,42 @@ PMU__INLINE void heap_advance(heap *heads, bool more, uint64_t time)
 	items[at] = head;
 }
 
+/* ==== 20. Packed tables ==================================================
+ * `make static` packs the large constant strings, with events/pack. TABLE(name) gives one either way. */
+
+#ifdef PMU_PACKED_TABLES
+#include PMU_PACKED_TABLES
+
+/* events/pack describes the format. */
+static const char *table_unpack(char *table, size_t size, const char *packed)
+{
+	enum { COPY = 0x80, LONG_COPY = 0xc0 };
+	const uint8_t *from = (const uint8_t *)packed;
+
+	if (*table) /* it has been done */
+		return table;
+	for (char *to = table; to < table + size - 1;) {
+		size_t code = *from++, length = (code >> 3 & 7) + 3, distance = code & 7;
+
+		if (code < COPY) {
+			*to++ = (char)code;
+			continue;
+		}
+		if (code >= LONG_COPY) {
+			length = code - LONG_COPY + 4;
+			distance = *from++;
+		}
+		for (distance = distance << 8 | *from++; length--; to++)
+			*to = *(to - distance);
+	}
+	return table;
+}
+
+#define TABLE(name) table_unpack(name, sizeof name, packed_##name)
+#else
+#define TABLE(name) name
+#endif
+
 /* ######## BINARIES #################################################### */
 
 /* Reads executable files that are already in memory, and knows nothing of processes or recordings.
@@ -2734,9 +2779,9 @@ PMU__INLINE void heap_advance(heap *heads, bool more, uint64_t time)
  * elf_spans_sort elf_span_around symbol_table_open symbol_at symbol_around unwind_cpu
  * architecture unwind_cpu_of unwind_slot architecture_of architecture_has_pointers cfi_fixed
  * binary_function binary_free code address_space unwind_cache stack_end stack snapshot
- * snapshot_set snapshot_of_sample unwind */
+ * snapshot_set register_map snapshot_of_sample registers_for_one_step unwind */
 
-/* ==== 20. Demangling ====================================================
+/* ==== 21. Demangling ====================================================
  * What the demanglers of C++ and Rust share. They show a name as `c++filt -p` does, or refuse it.
  *
  * Names come from files that anyone may have written, so each is limited to 256 levels of nesting,
@@ -2901,7 +2946,7 @@ static void demangle_print_number(uint64_t value)
 	demangle_write(first, (size_t)(end - first));
 }
 
-/* ==== 21. The graph of a C++ name =======================================
+/* ==== 22. The graph of a C++ name =======================================
  * Its nodes, and how they are printed. A type is written around what it declares, as in
  * `int (*name)[3]`, so it is printed in two halves.
  *
@@ -3254,7 +3299,7 @@ static void cxx_print(const struct cxx_node *node)
 	}
 }
 
-/* ==== 22. Reading C++ names =============================================
+/* ==== 23. Reading C++ names =============================================
  * The mangling of the Itanium C++ ABI, read into a graph. */
 
 /* Rules are rows of a code, its operands (see cxx_operand) and a pattern. */
@@ -3889,7 +3934,7 @@ static void cxx_symbol(bool old_scopes)
 	cxx_print(name->kind == CXX_METHOD && !name->number ? name->child[0] : name);
 }
 
-/* ==== 23. Rust names ====================================================
+/* ==== 24. Rust names ====================================================
  * Both manglings are printed as they are read. The legacy one is a nested C++ name that ends in a
  * hash, with escapes for punctuation; v0 is that of Rust's RFC 2603. */
 
@@ -4279,7 +4324,7 @@ static bool demangle(const char *name, char *out, size_t size)
 	return false;
 }
 
-/* ==== 24. ELF ===========================================================
+/* ==== 25. ELF ===========================================================
  * Segments, sections and notes of a file in memory, of either word size and byte order. */
 
 enum {
@@ -4547,7 +4592,7 @@ static struct pmu__cursor elf_build_id(const struct elf *elf)
 	}
 }
 
-/* ==== 25. Symbols =======================================================
+/* ==== 26. Symbols =======================================================
  * One name and one size for each function, from a binary's symbol tables. */
 
 /* Addresses, and the number or offset of what describes them. */
@@ -4839,7 +4884,7 @@ static void symbols_read(struct binary *binary)
 	symbols_settle(binary);
 }
 
-/* ==== 26. Stubs =========================================================
+/* ==== 27. Stubs =========================================================
  * Names the stubs of the PLT, which no symbol table lists, after the functions they lead to. */
 
 /* The item of a slot is a dynamic symbol. In a slot of size 2, it is an ifunc's own symbol. */
@@ -4992,7 +5037,7 @@ static bool symbol_around(struct binary *binary, uint64_t address, struct functi
 	return true;
 }
 
-/* ==== 27. Unwind rules ==================================================
+/* ==== 28. Unwind rules ==================================================
  * A rule says where the caller's registers are, in terms of the callee's. Call frame information,
  * ARM's index and the reading of code all give the same kind of rule. */
 
@@ -5187,7 +5232,7 @@ static void unwind_load(struct unwind_rule *rule, unsigned to, unsigned from, ui
 	rule->sources[to].how = rule->sources[to].how == UNWIND_SUM ? UNWIND_LOAD : UNWIND_UNKNOWN;
 }
 
-/* ==== 28. Call frame information ========================================
+/* ==== 29. Call frame information ========================================
  * Finds the entry of .eh_frame or .debug_frame for an address, and runs it to get a rule. */
 
 enum { CFI_RELATIVE = 0x10, CFI_SEARCHABLE = 0x3b };
@@ -5509,7 +5554,7 @@ static bool cfi_rule(struct cfi_entry *entry, uint64_t address, struct unwind_ru
 	return true;
 }
 
-/* ==== 29. Go's tables ===================================================
+/* ==== 30. Go's tables ===================================================
  * Even a stripped Go program has the name of each function, and the depth of its stack at each
  * instruction. This reads the layouts from Go 1.16 on. */
 
@@ -5619,7 +5664,7 @@ static void go_rule(const struct unwind_cpu *cpu, uint32_t depth, struct unwind_
 		                      cpu->sp, depth - 8);
 }
 
-/* ==== 30. ARM's exception index =========================================
+/* ==== 31. ARM's exception index =========================================
  * .ARM.exidx describes a function only at its calls. The linker merges equal neighbours. */
 
 enum { EXIDX_CANNOT_UNWIND = 1, EXIDX_SP = 13, EXIDX_LR = 14, EXIDX_PC = 15 };
@@ -5725,7 +5770,7 @@ static bool exidx_rule(const struct elf *elf, uint64_t address, struct unwind_ru
 	return !words.failed && exidx_run(&program, rule);
 }
 
-/* ==== 31. Instructions ==================================================
+/* ==== 32. Instructions ==================================================
  * What one instruction does to the stack, to the registers that point into it, and to the flow of
  * control. Other effects do not matter: a function restores its caller's registers from the stack,
  * and its stack pointer by a constant or from a frame pointer. */
@@ -5793,7 +5838,7 @@ static void path_transfers(struct code_path *path, bool load, unsigned which, un
 	}
 }
 
-/* ==== 32. x86 instructions ==============================================
+/* ==== 33. x86 instructions ==============================================
  * The size of any instruction, and the effect of those that matter. */
 
 /* What follows each one-byte opcode: m a ModRM byte, b w z a constant of 1, 2 or 4 bytes, B Z both,
@@ -5959,7 +6004,7 @@ static void decode_x86(struct code_path *path, struct pmu__cursor *code,
 	unwind_move(&path->now, sp, sp, change);
 }
 
-/* ==== 33. ARM instructions ==============================================
+/* ==== 34. ARM instructions ==============================================
  * The same for arm64, ARM and Thumb. */
 
 static void decode_arm64(struct code_path *path, uint32_t code)
@@ -6211,7 +6256,7 @@ static void decode_thumb(struct code_path *path, struct pmu__cursor *bytes)
 		path->flow = FLOW_PADDING;
 }
 
-/* ==== 34. RISC-V instructions ===========================================
+/* ==== 35. RISC-V instructions ===========================================
  * The same for RV64GC. */
 
 /* Gathers a constant from bit `top` down. Each letter says which bit that is, from a; the sign is
@@ -6301,7 +6346,7 @@ static void decode_riscv(struct code_path *path, struct pmu__cursor *bytes)
 		path_forget(path, to);
 }
 
-/* ==== 35. Reading code ==================================================
+/* ==== 36. Reading code ==================================================
  * A rule for code that has no table. The surest way is to follow the code on to a return, which
  * needs no symbol. If it never returns, its prologue is followed from the function's start. */
 
@@ -6616,7 +6661,7 @@ static bool is_at_entry(const struct code_reader *reader, uint64_t entry)
 	return path.at == reader->pc && (!reader->exact || path.flow < FLOW_CALL);
 }
 
-/* ==== 36. Functions of a binary =========================================
+/* ==== 37. Functions of a binary =========================================
  * The function around an address, by the best evidence. In stripped code with no tables, one starts
  * where a call leads, and ends where no branch of its own leads further. */
 
@@ -6754,7 +6799,7 @@ static void binary_free(struct binary *binary)
 		free(table->index.items);
 }
 
-/* ==== 37. Unwind sites ==================================================
+/* ==== 38. Unwind sites ==================================================
  * Finds how to leave one address, from tables, landmarks or the code itself, and remembers it. */
 
 struct code {
@@ -7058,7 +7103,7 @@ static const struct unwind_site *unwind_site_in(struct unwind_cache *cache,
 	return site;
 }
 
-/* ==== 38. Unwinding =====================================================
+/* ==== 39. Unwinding =====================================================
  * From a sample's registers and its copy of the stack to a chain of return addresses. A rule that
  * no table gave counts only if it leads to just after a call. */
 
@@ -7111,35 +7156,85 @@ static void snapshot_set(struct snapshot *snapshot, unsigned which, uint64_t val
 	snapshot->known |= UINT64_C(1) << which;
 }
 
-/* A sample has one word for each bit of the event's sample_regs_user. */
-static uint64_t sampled_register(const struct pmu__sample *sample, uint64_t mask, unsigned bit)
+/* Where the samples of one event have the registers of one instruction set. */
+struct register_map {
+	const struct unwind_cpu *cpu;
+	uint64_t mask; /* the event's sample_regs_user */
+	unsigned count;
+	struct {
+		uint8_t which, word;
+	} registers[UNWIND_REGISTERS];
+};
+
+/* The bit of sample_regs_user for a register, or for cpu->count the pc. */
+static unsigned sampled_bit(const struct unwind_cpu *cpu, uint64_t mask, unsigned which)
 {
-	return elf_peek(&sample->registers, 8 * pmu__bit_count(mask & ((UINT64_C(1) << bit) - 1)),
-	                8);
+	enum { PERF_REG_ARM64_PC = 32 };
+
+	/* An older arm64 kernel gives a 32-bit task's pc only under its own number. */
+	if (which == cpu->count && !cpu->pushes && mask >> PERF_REG_ARM64_PC & 1)
+		return PERF_REG_ARM64_PC;
+	return unwind_slot(cpu, &cpu->sampled, which);
 }
 
-static void snapshot_of_sample(struct snapshot *snapshot, const struct architecture *architecture,
-                               uint64_t mask, const struct pmu__sample *sample)
+/* A sample has one word for each bit of the mask. */
+static uint8_t sampled_word(uint64_t mask, unsigned bit)
 {
-	enum { PERF_SAMPLE_REGS_ABI_32 = 1, PERF_REG_ARM64_PC = 32 };
+	return (uint8_t)pmu__bit_count(mask & ((UINT64_C(1) << bit) - 1));
+}
+
+static __attribute__((noinline)) void register_map_fill(struct register_map *map,
+                                                        const struct unwind_cpu *cpu, uint64_t mask)
+{
+	*map = (struct register_map){ .cpu = cpu, .mask = mask };
+	for (unsigned i = 0; i <= cpu->count; i++) {
+		unsigned bit = sampled_bit(cpu, mask, i);
+
+		map->registers[map->count].which = (uint8_t)i;
+		map->registers[map->count].word = sampled_word(mask, bit);
+		map->count += mask >> bit & 1;
+	}
+}
+
+/* `map` starts as zeros, and is kept from one sample to the next. */
+static void snapshot_of_sample(struct snapshot *snapshot, struct register_map *map,
+                               const struct architecture *architecture, uint64_t mask,
+                               const struct pmu__sample *sample)
+{
+	enum { PERF_SAMPLE_REGS_ABI_32 = 1 };
 	const struct unwind_cpu *cpu =
 	        sample->abi == PERF_SAMPLE_REGS_ABI_32 ? architecture->narrow : architecture->wide;
 
+	if (map->cpu != cpu || map->mask != mask)
+		register_map_fill(map, cpu, mask);
 	*snapshot = (struct snapshot){ .cpu = cpu,
 		                       .stack = sample->stack,
 		                       .chain = sample->chain,
 		                       .stack_full = sample->stack_full };
-	for (unsigned i = 0; i <= cpu->count; i++) {
-		unsigned bit = unwind_slot(cpu, &cpu->sampled, i);
-
-		/* An older arm64 kernel gives a 32-bit task's pc only under its own number. */
-		if (i == cpu->count && !cpu->pushes && mask >> PERF_REG_ARM64_PC & 1)
-			bit = PERF_REG_ARM64_PC;
-		if (mask >> bit & 1)
-			snapshot_set(snapshot, i, sampled_register(sample, mask, bit));
-	}
+	for (unsigned i = 0; i < map->count; i++)
+		snapshot_set(snapshot, map->registers[i].which,
+		             elf_peek(&sample->registers, 8U * map->registers[i].word, 8));
 	if (mask >> UNWIND_VECTOR_LENGTH & 1)
-		snapshot->vector_length = sampled_register(sample, mask, UNWIND_VECTOR_LENGTH);
+		snapshot->vector_length = elf_peek(
+		        &sample->registers, 8U * sampled_word(mask, UNWIND_VECTOR_LENGTH), 8);
+}
+
+/* The registers that one step out of a function needs, beside the kernel's walk of the frame pointers. */
+static uint64_t registers_for_one_step(const struct architecture *architecture)
+{
+	enum { THUMB_FRAME_POINTER = 7 };
+	const struct unwind_cpu *cpus[] = { architecture->narrow, architecture->wide };
+	uint64_t all = architecture->registers, mask = 0;
+
+	EACH_OF (item, cpus) {
+		const struct unwind_cpu *cpu = *item;
+		const uint8_t needed[] = { cpu->sp, cpu->fp, cpu->link, cpu->count,
+			                   THUMB_FRAME_POINTER };
+
+		EACH_OF (which, needed)
+			mask |= UINT64_C(1) << sampled_bit(cpu, all, *which);
+	}
+	return mask & all;
 }
 
 struct unwind_state {
@@ -7468,7 +7563,7 @@ static bool unwind_step(struct unwinder *unwinder, struct unwind_state *state)
 	return moved;
 }
 
-/* ==== 39. Missing registers =============================================
+/* ==== 40. Missing registers =============================================
  * Of a sleeping thread, /proc gives the pc, the stack pointer and the call's arguments. The frame
  * pointer and the link register are worked out from the code, where that proves them. */
 
@@ -7644,7 +7739,7 @@ static void supply_link(const struct unwinder *unwinder, struct unwind_state *st
 	unwind_locate(unwinder, state); /* the trials may have reused its site */
 }
 
-/* ==== 40. Walking a stack ===============================================
+/* ==== 41. Walking a stack ===============================================
  * Takes step after step, and goes on by the kernel's frame pointers where the copy ends. */
 
 /* The kernel followed frame pointers from the sample's own. If they pass through `fp` before they
@@ -7836,7 +7931,7 @@ static void unwind(struct unwind_cache *cache, const struct snapshot *snapshot,
  * ledger_close finding findings_add ledger_judge finding_of mark mark_lower ledger_mark
  * finding_count finding_was_said finding_say findings_say finish */
 
-/* ==== 41. Rules =========================================================
+/* ==== 42. Rules =========================================================
  * Everything that can be wrong with a measurement is one row here. docs/statuses.md lists the same
  * ids. */
 
@@ -7879,9 +7974,9 @@ enum severity {
 	WARNING,
 };
 
-/* A rule fires when its line's amount is over all of its limits. With none, any amount is. */
-struct __attribute__((packed)) rule {
-	const char *words; /* the id, a NUL, and the text; ledger_word fills in the {names} */
+/* A rule fires when its line's amount is over all of its limits. With none, any amount is. Its row below
+ * starts with its name, id, severity and text; ledger_word fills in the {names} of that. */
+struct rule {
 	uint8_t severity;
 	uint8_t status;       /* that it gives a count */
 	uint8_t over_percent; /* of the line's whole */
@@ -7997,6 +8092,9 @@ struct __attribute__((packed)) rule {
 	  .over_ms = 50, .last_resort = true) \
 	X(HEAVY_SAMPLE, "heavy-sample", WARNING, "one sample carries {share} of the profile; {cause}", \
 	  .over_percent = 10, .last_resort = true) \
+	X(SHORT_TASKS, "short-tasks", WARNING, \
+	  "{share} were counted in tasks that ended before their next sample; sample more often (-c)", \
+	  .over_percent = 10, .over_periods = 10, .last_resort = true) \
 	/* A script of programs that run for 1 ms each leaves an eighth. */ \
 	X(LOW_COVERAGE, "low-coverage", WARNING, \
 	  "the samples cover only {rest}, so the shares are biased; {cause}", \
@@ -8054,35 +8152,42 @@ struct __attribute__((packed)) rule {
 	X(HINT, "hint", NOTE, "{cause}")
 /* clang-format on */
 
-#define RULE_NUMBER(name, ...) RULE_##name,
-#define RULE_ROW(name, id, severity_, text, ...) \
-	{ id "\0" text, .severity = severity_, __VA_ARGS__ },
-
-enum rule_number {
-	TARGET_RULES(RULE_NUMBER) COUNT_RULES(RULE_NUMBER) FURTHER_RULES(RULE_NUMBER)
-	        SAMPLE_RULES(RULE_NUMBER) METRIC_RULES(RULE_NUMBER) REPORT_RULES(RULE_NUMBER)
-};
-
-/* A small build ends the table early, and has no code that could name the later rows. */
 /* clang-format off */
-static const struct rule rules[] = {
-	TARGET_RULES(RULE_ROW)
-	COUNT_RULES(RULE_ROW)
-#if PMU_WITH_RECORD || PMU_WITH_REPORT || PMU_WITH_ATTACH || PMU_WITH_RERUNS || PMU_WITH_TABLES || \
-	PMU_WITH_TRACEPOINTS
-	FURTHER_RULES(RULE_ROW)
-#endif
-#if PMU_WITH_RECORD || PMU_WITH_REPORT || PMU_WITH_METRICS || PMU_WITH_COMPARE
-	SAMPLE_RULES(RULE_ROW)
-#endif
+/* A small build ends the table early, and has no code that could name the later rows. */
+#define ALL_RULES(X) \
+	TARGET_RULES(X) COUNT_RULES(X) FURTHER_RULES(X) SAMPLE_RULES(X) METRIC_RULES(X) REPORT_RULES(X)
 #if PMU_WITH_WAITS || PMU_WITH_REPORT || PMU_WITH_METRICS || PMU_WITH_COMPARE
-	METRIC_RULES(RULE_ROW)
-	REPORT_RULES(RULE_ROW)
+#define BUILT_RULES(X) ALL_RULES(X)
+#elif PMU_WITH_RECORD
+#define BUILT_RULES(X) TARGET_RULES(X) COUNT_RULES(X) FURTHER_RULES(X) SAMPLE_RULES(X)
+#elif PMU_WITH_ATTACH || PMU_WITH_RERUNS || PMU_WITH_TABLES || PMU_WITH_TRACEPOINTS
+#define BUILT_RULES(X) TARGET_RULES(X) COUNT_RULES(X) FURTHER_RULES(X)
+#else
+#define BUILT_RULES(X) TARGET_RULES(X) COUNT_RULES(X)
 #endif
-};
+
+#define RULE_NUMBER(name, ...) RULE_##name,
+#define RULE_ROW(name, id, severity_, text, ...) { .severity = severity_, __VA_ARGS__ },
+#define RULE_WORDS(name, id, severity_, text, ...) id "\0" text "\0"
+
+enum rule_number { ALL_RULES(RULE_NUMBER) };
+static const struct rule rules[] = { BUILT_RULES(RULE_ROW) };
+#ifndef PMU_PACKED_TABLES
+static const char rule_table[] = BUILT_RULES(RULE_WORDS);
+#endif
 /* clang-format on */
 
-/* ==== 42. The ledger ====================================================
+/* A rule's id, which its text follows. */
+static const char *rule_id(enum rule_number rule)
+{
+	const char *id = TABLE(rule_table);
+
+	for (unsigned i = 0; i < rule; i++)
+		id = after(after(id));
+	return id;
+}
+
+/* ==== 43. The ledger ====================================================
  * The account of one measurement, and the one judge of it. */
 
 /* One gap, or one thing that happened. */
@@ -8172,11 +8277,11 @@ static struct finding ledger_word(const struct ledger *ledger, const struct ledg
 {
 	const struct rule *rule = &rules[line->rule];
 	const char *text = ledger->subject ? brief("%s: ", ledger->subject) : "";
-	const char *rest = after(rule->words);
+	const char *id = rule_id(line->rule), *rest = after(id);
 
 	for (const char *name; (name = strchr(rest, '{')); rest = strchr(name, '}') + 1)
 		text = brief("%s%.*s%s", text, (int)(name - rest), rest, line_figure(line, name));
-	return (struct finding){ intern(rule->words), intern_format("%s%s", text, rest),
+	return (struct finding){ intern(id),          intern_format("%s%s", text, rest),
 		                 rule->severity,      rule->status,
 		                 rule->bounded,       rule->quiet,
 		                 rule->keeps_complete };
@@ -8251,7 +8356,7 @@ static void ledger_mark(struct ledger *ledger, struct mark *mark, findings *foun
 	free(own.items);
 }
 
-/* ==== 43. The way out ===================================================
+/* ==== 44. The way out ===================================================
  * Every finding reaches the user through here, and only here is the exit status decided. */
 
 static struct {
@@ -8319,10 +8424,10 @@ static int finish(int status, bool check_failed)
  * sheet of figures then gets a reading in each scope, and metrics are worked out from those. Its
  * settings come in structs: it reads no flag, and prints no result.
  *
- * Door: tap event target command ring run witness usage_kind usage session event_table
- * tool_event taps_of_thread_end event_append event_request event_requests events_add event_parse
- * event_add_internal is_tool_event counts_only_taken core_name event_name core_cpus trial_open
- * trial_fit in_one_group events_all_fit weak_groups_fit trial_counters trial_rate
+ * Door: tap event target command ring run witness usage_kind usage session events_built_in
+ * tool_event taps_of_thread_end event_append event_request event_requests events_add
+ * event_parse event_add_internal is_tool_event counts_only_taken core_name event_name core_cpus
+ * trial_open trial_fit in_one_group events_all_fit weak_groups_fit trial_counters trial_rate
  * trial_interrupt signal_came trace command_restore_inherited command_reap command_check
  * cpus_without_pmu target_lacks_pmu target_find_cpus session_start task_lives target_left_out
  * target_choose part_cpus event_switch event_close event_open target_flags tap_read event_read
@@ -8330,7 +8435,7 @@ static int finish(int status, bool check_failed)
  * target_open usage_knows rusage_covers usage_of_command usage_update usage_total task_change
  * task_change_of census_note census_restart census_choose census_open census_drain run_elapsed
  * run_prepare run_start run_take_signals run_sleep run_wait run_stop run_end is_open
- * kernel_is_before events_read_all witnesses_choose may_wrap ledger_add_survivors
+ * is_shut_out kernel_is_before events_read_all witnesses_choose may_wrap ledger_add_survivors
  * ledger_of_target ledger_add_cpu ledger_add_event why_narrowed role figure split sheet
  * is_tool_of is_metric is_clock figure_name figure_measure figure_new figures_add figure_usage
  * stretch why_no_room tool_reading is_narrowed stretch_end cell scope results cell_of
@@ -8342,7 +8447,7 @@ static int finish(int status, bool check_failed)
  * estimate verdict_kind change square_root cell_median cell_trimmed cell_plain change_of_pairs
  * change_of change_verdict saved baseline as_saved baseline_load baseline_take */
 
-/* ==== 44. The session ===================================================
+/* ==== 45. The session ===================================================
  * What is measured, on what, and for how long. stat, list and record each own one. */
 
 /* One descriptor: an event's part, for one thread and CPU. */
@@ -8362,6 +8467,7 @@ struct event {
 	bool always_on;  /* also while measuring is switched off */
 	bool resting;    /* not switched on with the others */
 	bool any_cgroup; /* whichever the target's is */
+	bool any_cpu;    /* on all that are online, also under -C */
 	bool per_cpu; /* also for tasks, since an inherited event can have a ring only that way */
 	const char *filter; /* on a tracepoint's fields, or NULL */
 
@@ -8380,6 +8486,8 @@ struct thread {
 	bool shared; /* its counts include those of tasks that it has started */
 };
 
+typedef VECTOR(int) cpu_numbers;
+
 /* The options fill in the first part. */
 struct target {
 	const char *pids, *tids, *cpu_list, *cgroup, *control;
@@ -8391,9 +8499,9 @@ struct target {
 	bool starts_late; /* by -D or --control, so it is not measured from start to end */
 	bool left_out;    /* it has children already, which are not measured */
 	int cgroup_fd;
-	const char *online; /* the CPUs, as they were at the start */
-	VECTOR(int) cpus;
-	VECTOR(uint64_t) core_keys; /* of each CPU, once it is known */
+	const char *online;            /* the CPUs, as they were at the start */
+	cpu_numbers cpus, online_cpus; /* those that are measured, and all */
+	VECTOR(uint64_t) core_keys;    /* of each CPU, once it is known */
 	VECTOR(struct thread) threads;
 };
 
@@ -8452,6 +8560,7 @@ struct run {
 	struct {
 		uint64_t began, length; /* it begins when the target ends and leaves children */
 		uint64_t work;          /* their CPU time shortly before it is over, plus 1 */
+		bool was_on;            /* measuring was, when the target ended */
 	} grace;
 	enum survivors survivors;
 	bool on, over, ended;
@@ -8545,7 +8654,7 @@ struct session {
 	struct pmu__machine machine;
 };
 
-/* ==== 45. Event tables ==================================================
+/* ==== 46. Event tables ==================================================
  * The built-in names, and the events that the user asked for. */
 
 #if !PMU_WITH_FOREIGN_TABLES
@@ -8553,37 +8662,7 @@ struct session {
 #define PMU_EVENT(name, code, description) name "|" code "|\n"
 #endif
 
-#ifdef PMU_PACKED_TABLES /* `make static` has made this file with events/pack, which gives its format */
-#include PMU_PACKED_TABLES
-
-static const char *table_unpack(const char *packed, size_t size)
-{
-	enum { COPY = 0x80, LONG_COPY = 0xc0 };
-	const uint8_t *from = (const uint8_t *)packed;
-	char *table = allocate(size + 1);
-
-	for (char *to = table; to < table + size;) {
-		size_t code = *from++, length = (code >> 3 & 7) + 3, distance = code & 7;
-
-		if (code < COPY) {
-			*to++ = (char)code;
-			continue;
-		}
-		if (code >= LONG_COPY) {
-			length = code - LONG_COPY + 4;
-			distance = *from++;
-		}
-		for (distance = distance << 8 | *from++; length--; to++)
-			*to = *(to - distance);
-	}
-	return table;
-}
-
-static const char *unpacked_events, *unpacked_metrics;
-#define UNPACKED(table, packed, size) (table ? table : (table = table_unpack(packed, size)))
-#define event_table UNPACKED(unpacked_events, packed_event_table, EVENT_TABLE_SIZE)
-#define metric_table UNPACKED(unpacked_metrics, packed_metric_table, METRIC_TABLE_SIZE)
-#else
+#ifndef PMU_PACKED_TABLES
 static const char event_table[] =
 #if PMU_WITH_FOREIGN_TABLES || (PMU_WITH_TABLES && (defined(__aarch64__) || defined(__arm__)))
 #include "events/apple.def"
@@ -8601,6 +8680,11 @@ static const char event_table[] =
 #endif
         "";
 #endif
+
+static const char *events_built_in(void)
+{
+	return PMU_WITH_TABLES ? TABLE(event_table) : "";
+}
 
 /* The tool events, which pmu takes from the kernel's accounts and not from perf_event. */
 /* clang-format off */
@@ -8786,7 +8870,7 @@ static const char *event_name(const struct event *event, bool narrowed)
 	return brief(modified ? "%su" : "%s:u", name);
 }
 
-/* ==== 46. Trials ========================================================
+/* ==== 47. Trials ========================================================
  * What the PMU really does, found by using it on this thread. */
 
 /* The CPUs of a kind of core, or "" if that is all of them. */
@@ -8993,7 +9077,7 @@ static const char *trial_interrupt(struct pmu__machine *machine)
 	return why;
 }
 
-/* ==== 47. Signals =======================================================
+/* ==== 48. Signals =======================================================
  * A signal that is sent to pmu is meant for the command, which must get it exactly once. So pmu
  * passes it on, unless it went to the whole process group.
  *
@@ -9111,7 +9195,7 @@ static int signals_next(const struct signals *signals)
 	return read_some(signals->fd, info, sizeof info) > 0 ? (int)*info : 0;
 }
 
-/* ==== 48. The command ===================================================
+/* ==== 49. The command ===================================================
  * A child that waits for its counters, and inherits nothing of pmu's doing. */
 
 enum {
@@ -9301,7 +9385,7 @@ static void command_check(struct command *command)
 	command->channel = 0;
 }
 
-/* ==== 49. CPUs ==========================================================
+/* ==== 50. CPUs ==========================================================
  * Which CPUs are online, which are measured, and which have a PMU. */
 
 /* "" without /sys. */
@@ -9353,43 +9437,52 @@ static const char *target_lacks_pmu(const struct session *session)
 	return cpus_without_pmu(&session->machine, session->target.cpu_list);
 }
 
+/* The CPUs of a list, each once. */
+static cpu_numbers cpus_listed(const char *list, const char *online)
+{
+	cpu_numbers cpus = { 0 };
+
+	for (uint64_t next, last; pmu__range(&list, 10, &next, &last);) {
+		for (; next <= last; next++) {
+			bool known = false;
+
+			if (!pmu__listed(online, 10, next))
+				fail("CPU %d is offline or absent; these are online: %s", (int)next,
+				     online);
+			EACH (cpu, cpus)
+				known = known || *cpu == (int)next;
+			if (!known)
+				*PUSH(cpus) = (int)next;
+		}
+	}
+	return cpus;
+}
+
 static void target_find_cpus(struct target *target)
 {
 	struct pmu__attr attr = pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY);
-	const char *wanted = target->cpu_list;
 	char online[4096];
-	uint64_t low, high;
 
 	target->online = cpus_online();
 	pmu__word(online, sizeof online, target->online, "");
-	if (!*online) {
-		for (int cpu = 0, refusal = 0; !refusal || refusal == ENODEV; cpu++) {
-			refusal = pmu__try(attr, target->whole_cpus ? -1 : 0, cpu, 0);
-			if (!refusal || (!cpu && refusal != ENODEV))
-				pmu__append(online, sizeof online, "%d,", cpu);
-		}
+	/* Without /sys, each CPU is tried. One that is offline gives ENODEV. */
+	for (int cpu = 0, refusal = 0; !*target->online && (!refusal || refusal == ENODEV); cpu++) {
+		refusal = pmu__try(attr, target->whole_cpus ? -1 : 0, cpu, 0);
+		if (!refusal || (!cpu && refusal != ENODEV))
+			pmu__append(online, sizeof online, "%d,", cpu);
 	}
-	for (const char *at = wanted ? wanted : online; pmu__range(&at, 10, &low, &high);) {
-		for (; low <= high; low++) {
-			bool known = false;
-
-			if (!pmu__listed(online, 10, low))
-				fail("CPU %d is offline or absent; these are online: %s", (int)low,
-				     online);
-			EACH (cpu, target->cpus)
-				known = known || *cpu == (int)low;
-			if (!known)
-				*PUSH(target->cpus) = (int)low;
-		}
-	}
+	target->online_cpus = cpus_listed(online, online);
+	target->cpus =
+	        target->cpu_list ? cpus_listed(target->cpu_list, online) : target->online_cpus;
 }
 
-/* ==== 50. Targets =======================================================
+/* ==== 51. Targets =======================================================
  * From -p, -t, -G and a command to the threads that are measured. */
 
 static void session_start(struct session *session, const struct target *wanted)
 {
-	session->machine.table = PMU_WITH_TABLES ? event_table : "";
+
+	session->machine.load_table = events_built_in;
 	session->machine.own_events = tool_event_words;
 	session->target = *wanted;
 	session->command.control_socket = -1;
@@ -9594,7 +9687,7 @@ static void target_choose(struct session *session, char **words)
 		*PUSH(target->threads) = (struct thread){ .tid = -1, .pid = -1 };
 }
 
-/* ==== 51. Taps ==========================================================
+/* ==== 52. Taps ==========================================================
  * Opens, switches and reads an event's descriptors on the target. */
 
 /* The CPUs that a part counts on, or "" for all: those of its kind of core, or one of each
@@ -9654,6 +9747,11 @@ static void event_close(struct event *event)
 	event->taps.count = 0;
 }
 
+static const cpu_numbers *event_cpus(const struct target *target, const struct event *event)
+{
+	return PMU_WITH_RECORD && event->any_cpu ? &target->online_cpus : &target->cpus;
+}
+
 /* Opens one part in every site from `first` on. Returns 0 or an error. */
 static int part_open(struct session *session, struct event *event, int part, size_t first,
                      size_t cpus, const struct pmu__attr *attr)
@@ -9666,7 +9764,7 @@ static int part_open(struct session *session, struct event *event, int part, siz
 
 	for (size_t site = first; site < target->threads.count * cpus; site++) {
 		struct tap *tap = tap_at(event, site, part);
-		int cpu = by_cpu ? target->cpus.items[site % cpus] : -1;
+		int cpu = by_cpu ? event_cpus(target, event)->items[site % cpus] : -1;
 		int tid = target->threads.items[site / cpus].tid;
 		struct pmu__request request = { *attr, in_cgroup ? target->cgroup_fd : tid, cpu,
 			                        group_leader(session, event, site, core),
@@ -9723,7 +9821,7 @@ static bool event_open(struct session *session, struct event *event, struct pmu_
 {
 	struct target *target = &session->target;
 	struct pmu__event *is = &event->is;
-	size_t cpus = event->per_cpu || target->whole_cpus ? target->cpus.count : 1;
+	size_t cpus = event->per_cpu || target->whole_cpus ? event_cpus(target, event)->count : 1;
 	size_t count = target->threads.count * cpus * (size_t)MAX(1, is->part_count);
 	size_t first = event->taps.count ? LAST(event->taps)->site + 1 : 0;
 	char kinds[PMU__NAME_SIZE] = "";
@@ -9808,7 +9906,7 @@ static struct pmu__count event_total(const struct target *target, const struct e
 	return total;
 }
 
-/* ==== 52. Rings =========================================================
+/* ==== 53. Rings =========================================================
  * The buffers that events write to, within the locked-memory limit. */
 
 static uint32_t ring_waiting(const struct pmu__ring *ring)
@@ -9880,7 +9978,7 @@ static void rings_close(struct session *session)
 	session->rings.count = 0;
 }
 
-/* ==== 53. Opening a target ==============================================
+/* ==== 54. Opening a target ==============================================
  * Forks the command, and opens the events until no thread has slipped through. */
 
 /* Forks the command, if there is one. It waits for run_start. */
@@ -9934,7 +10032,7 @@ static void target_open(struct session *session, void (*open_events)(void *), vo
 	}
 }
 
-/* ==== 54. Usage =========================================================
+/* ==== 55. Usage =========================================================
  * The kernel's own accounts of the target: rusage, /proc and the cgroup. They need no perf_event
  * and no privilege, so they are what the counters are held against, and what stands in for them. */
 
@@ -10155,7 +10253,7 @@ static void usage_of_cpus(struct usage *usage, const char *cpus)
 	usage_read(usage, USAGE_WRITTEN, directory, "vmstat", "pgpgout", 1024);
 }
 
-/* ==== 55. Usage over a run ==============================================
+/* ==== 56. Usage over a run ==============================================
  * Adds up how the accounts grow while measuring is on. Tasks come and go, so each is followed by
  * itself. */
 
@@ -10313,7 +10411,7 @@ static void usage_book_restart(struct usage_book *book)
 	*book = (struct usage_book){ .wanted = book->wanted, .from_rusage = book->from_rusage };
 }
 
-/* ==== 56. The census ====================================================
+/* ==== 57. The census ====================================================
  * Follows the births, execs and exits of the target's tasks. The kernel takes the counters away
  * from a set-id program and says nothing; but its exec is then followed by an exit, with no mapping
  * between. */
@@ -10501,7 +10599,7 @@ static bool census_is_whole(const struct census *census)
 	return (PMU_WITH_ATTACH || PMU_WITH_RECORD) && census->is_kept && !census->lost;
 }
 
-/* ==== 57. Switching =====================================================
+/* ==== 58. Switching =====================================================
  * Turns measuring on and off, and keeps the time for which it was on. */
 
 static uint64_t run_elapsed(const struct run *run)
@@ -10537,7 +10635,7 @@ static void run_switch(struct session *session, bool on)
 		usage_update(&session->usage, &session->target, true);
 }
 
-/* ==== 58. Control =======================================================
+/* ==== 59. Control =======================================================
  * Obeys the lines of --control's channel, and the command's calls of pmu_control(). */
 
 enum { CHANNEL_GIVEN, CHANNEL_LIBRARY };
@@ -10663,7 +10761,7 @@ static void control_obey(struct session *session, struct channel *channel)
 	channel->reply = 0;
 }
 
-/* ==== 59. The run =======================================================
+/* ==== 60. The run =======================================================
  * From start to end. With a command, the run lasts as long as that does, whatever becomes of
  * another target. pmu ends the command only when it is asked to, as by --duration. */
 
@@ -10674,6 +10772,8 @@ static void run_prepare(struct session *session)
 	const struct target *target = &session->target;
 	struct rlimit *files = &session->command.inherited_files;
 
+	/* clean_up() may have to sleep when there is no memory left. */
+	vector_grow(&session->run.watched, sizeof(struct pollfd), 1 + COUNT(session->run.channels));
 	session_at_exit = session;
 	signals_take(&session->command.signals, session->command.words);
 	getrlimit(RLIMIT_NOFILE, files);
@@ -10785,14 +10885,18 @@ static void run_sleep(struct session *session, uint64_t until)
 	struct run *run = &session->run;
 	uint64_t time = now(), left = until > time ? MIN(until - time, 1000 * SECOND) : 0;
 
+	size_t rings = run->over ? 0 : session->rings.count;
+
 	run->watched.count = 0;
 	*PUSH(run->watched) = (struct pollfd){ session->command.signals.fd, POLLIN, 0 };
 	EACH_OF (channel, run->channels)
 		*PUSH(run->watched) = (struct pollfd){ channel->from, POLLIN, 0 };
-	EACH (ring, session->rings)
+	for (size_t i = 0; i < rings; i++) {
+		const struct ring *ring = &session->rings.items[i];
+
 		*PUSH(run->watched) =
-		        (struct pollfd){ ring->hung_up || ring->muted || run->over ? -1 : ring->fd,
-			                 POLLIN, 0 };
+		        (struct pollfd){ ring->hung_up || ring->muted ? -1 : ring->fd, POLLIN, 0 };
+	}
 	ppoll(run->watched.items, run->watched.count,
 	      &(struct timespec){ (time_t)(left / SECOND), (long)(left % SECOND) }, NULL);
 	const struct pollfd *result = run->watched.items;
@@ -10802,8 +10906,8 @@ static void run_sleep(struct session *session, uint64_t until)
 	EACH_OF (channel, run->channels)
 		if (result++->revents && PMU_WITH_ATTACH)
 			control_obey(session, channel);
-	EACH (ring, session->rings)
-		ring->hung_up |= (result++->revents & ~POLLIN) != 0;
+	for (size_t i = 0; i < rings; i++)
+		session->rings.items[i].hung_up |= (result[i].revents & ~POLLIN) != 0;
 }
 
 static bool run_has_survivors(struct session *session)
@@ -10823,8 +10927,10 @@ static void run_give_grace(struct session *session)
 	struct event *clock = session->witness.clock;
 	uint64_t time = now();
 
-	if (!run->grace.began)
+	if (!run->grace.began) {
 		run->grace.began = time;
+		run->grace.was_on = run->on;
+	}
 	run->grace.length = time - run->grace.began;
 	run->next_look = time + 2 * MILLISECOND;
 	run->over = !run->on || !run_has_survivors(session);
@@ -10946,6 +11052,7 @@ __attribute__((destructor)) static void clean_up(void)
 	if (!session)
 		return;
 	session_at_exit = NULL;
+	session->usage.closed = true;
 	struct command *command = &session->command;
 	int fatal = run_fatal_signal(session);
 
@@ -10968,7 +11075,7 @@ __attribute__((destructor)) static void clean_up(void)
 	kill(getpid(), fatal);
 }
 
-/* ==== 60. Witnesses =====================================================
+/* ==== 61. Witnesses =====================================================
  * A counter's own account of itself is not enough: kernels lose its time, CPUs leave, and PMUs open
  * events that they cannot count. So each is held against something that does not share its
  * faults. */
@@ -10976,6 +11083,13 @@ __attribute__((destructor)) static void clean_up(void)
 static bool is_open(const struct event *event)
 {
 	return event && event->taps.count;
+}
+
+/* Whether perf_event itself has been refused, and not only this event. */
+static bool is_shut_out(const struct event *event)
+{
+	return event->error == PMU_BLOCKED || event->error == PMU_NO_PERF_EVENTS ||
+	       event->error == PMU_NOT_PERMITTED;
 }
 
 static bool kernel_is_before(uint64_t major, uint64_t minor)
@@ -11201,7 +11315,7 @@ static enum pmu__zero event_zero(struct session *session, struct event *event)
 	return worst;
 }
 
-/* ==== 61. The target's ledger ===========================================
+/* ==== 62. The target's ledger ===========================================
  * The lines that every mode has: work that no counter saw, and counters that cannot be believed. */
 
 static void ledger_add_survivors(struct ledger *ledger, const struct run *run)
@@ -11313,14 +11427,15 @@ static void ledger_add_cpu(struct ledger *ledger, const struct witness *witness,
 /* Some kernels take a task's counters away before its last tracepoints fire. */
 static bool event_misses_exits(const struct session *session, const struct event *event)
 {
-	uint64_t exits =
-	        MAX(session->census.exits, session->target.is_command && !session->command.pid);
+	const struct target *target = &session->target;
+	uint64_t exits = MAX(session->census.exits, target->is_command && !session->command.pid);
 
-	return PMU_WITH_TRACEPOINTS && !session->target.whole_cpus &&
-	       !session->target.starts_late && !event->filter &&
+	if (target->starts_late) /* only the last is sure to have come while measuring was on */
+		exits = session->run.grace.was_on;
+	return PMU_WITH_TRACEPOINTS && !target->whole_cpus && !event->filter &&
 	       (pmu__starts(event->is.name, "sched:sched_process_exit") ||
 	        pmu__starts(event->is.name, "sched:sched_process_free")) &&
-	       event_total(&session->target, event).raw < exits;
+	       event_total(target, event).raw < exits;
 }
 
 /* The lines of an event that is open. */
@@ -11355,7 +11470,7 @@ static const char *why_narrowed(const char *what)
 	return intern(cause);
 }
 
-/* ==== 62. Figures =======================================================
+/* ==== 63. Figures =======================================================
  * The rows that `stat` fills in. Each is an event, a tool event, or a metric over other figures. */
 
 /* Why a figure is there, which decides where it is shown. */
@@ -11512,7 +11627,7 @@ static uint32_t figure_usage(const struct sheet *sheet, const struct figure *fig
 	return usage_standing_for(&sheet->session->target, &figure->event->is);
 }
 
-/* ==== 63. Readings ======================================================
+/* ==== 64. Readings ======================================================
  * Turns what the kernel returned into a value, and into the mark that its ledger gives it. */
 
 struct reading {
@@ -11800,7 +11915,7 @@ static struct stretch stretch_end(struct session *session, struct usage *before,
 	return stretch;
 }
 
-/* ==== 64. Scopes ========================================================
+/* ==== 65. Scopes ========================================================
  * Readings by CPU, core or thread, and over repeated runs. */
 
 typedef VECTOR(double) numbers;
@@ -12016,6 +12131,10 @@ static bool cell_counted(const struct cell *cell)
 /* Whether its value may be far from the truth, and so can prove nothing. */
 static bool cell_is_doubtful(const struct cell *cell)
 {
+	const uint64_t long_enough = 10 * MILLISECOND;
+
+	if (cell_status(cell) == SCALED) /* from a glimpse */
+		return cell->all.running < MIN(cell->all.enabled / 10, long_enough);
 	return cell_status(cell) == PARTIAL || cell_status(cell) == SUSPECT;
 }
 
@@ -12034,7 +12153,7 @@ static double cell_variance(const struct cell *cell)
 	return cell->runs > 1 ? cell->squares / (double)(cell->runs - 1) : 0;
 }
 
-/* ==== 65. The table of metrics ==========================================
+/* ==== 66. The table of metrics ==========================================
  * From a metric's name to a formula over the events of one kind of core. docs/metrics.md has the
  * rules. */
 
@@ -12062,7 +12181,7 @@ struct metric_row {
 static bool metric_row_next(struct metric_row *row)
 {
 	for (;;) {
-		row->name = row->name ? after(row->formula) : metric_table;
+		row->name = row->name ? after(row->formula) : TABLE(metric_table);
 		if (!*row->name)
 			return false;
 		row->formula = after(row->name);
@@ -12269,7 +12388,7 @@ static const char *core_kind(struct pmu__machine *machine, int core)
 	return machine->core_count > 1 ? name : NULL;
 }
 
-/* ==== 66. Choosing metrics ==============================================
+/* ==== 67. Choosing metrics ==============================================
  * Adds a metric to the sheet, after the figures that it needs. Its events share a group, so that
  * they count the same moments. */
 
@@ -12606,7 +12725,7 @@ static void metrics_add(struct sheet *sheet, const char *list, texts *refusals)
 	} while (*list++);
 }
 
-/* ==== 67. Values of metrics =============================================
+/* ==== 68. Values of metrics =============================================
  * Evaluates each metric in each scope, once its inputs have their readings. */
 
 struct evaluation {
@@ -12777,7 +12896,7 @@ static void results_add_metrics(struct results *results)
 		scope_evaluate(results->sheet, scope, unsplit);
 }
 
-/* ==== 68. Threads as they end ===========================================
+/* ==== 69. Threads as they end ===========================================
  * For --per-thread on a command. Its threads inherit the counters, and the kernel reports each
  * one's count as it ends. What is left of the total is the first thread's. The reports need a ring,
  * and an inherited event can have one only if it is bound to a CPU. */
@@ -12791,11 +12910,13 @@ static int anchor_open(pid_t pid)
 	                       PMU__FLAG_FD_CLOEXEC);
 }
 
-/* Some kernels, such as recent ones of the 6.1 series, never send the reports. */
+/* Some kernels, such as recent ones of the 6.1 series, never send the reports. Those before 4.1 lack
+ * the clock by which the census orders them. */
 static bool kernel_reports_threads(void)
 {
 	struct pmu__attr attr =
-	        pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY | PMU__INHERIT | PMU__INHERIT_STAT);
+	        pmu__plain(PMU__TYPE_SOFTWARE,
+	                   PMU__USER_ONLY | PMU__INHERIT | PMU__INHERIT_STAT | PMU__USE_CLOCKID);
 	int fd = pmu__event_open(attr, 0, sched_getcpu(), -1, 0), anchor = anchor_open(0);
 	struct pmu__ring ring = { 0 };
 	bool reports = false;
@@ -12928,7 +13049,7 @@ static void thread_reports_end(struct session *session)
 	}
 }
 
-/* ==== 69. Tracing threads ===============================================
+/* ==== 70. Tracing threads ===============================================
  * For --per-thread on a command, where the kernel sends no reports, or where -I needs the counts of
  * threads that still run. ptrace holds each new thread or child until it has counters of its
  * own. */
@@ -13070,7 +13191,7 @@ static void threads_trace(struct results *results)
 	command->tracer = results;
 }
 
-/* ==== 70. Comparisons ===================================================
+/* ==== 71. Comparisons ===================================================
  * Whether a change stands out from the noise, and whether it lies within a limit. */
 
 struct estimate {
@@ -13232,7 +13353,7 @@ static enum verdict_kind change_verdict(const struct change *change, double limi
 	return most <= limit ? VERDICT_PASS : VERDICT_INCONCLUSIVE;
 }
 
-/* ==== 71. Baselines =====================================================
+/* ==== 72. Baselines =====================================================
  * The counts that an earlier `stat --json` has saved, pmu's or perf's. */
 
 struct saved {
@@ -13454,16 +13575,16 @@ static struct saved *baseline_take(const struct baseline *baseline, const char *
  * kallsyms_is_read kallsyms_read running_kernel_build_id kernel_load kernel_function
  * image_forget_names no_demangle name_bare name_shown jit_map jit_load_add jit_catch_up
  * jit_function jit_read process task mode activity place name_source model task_get task_again
- * task_comm process_find_root mapping tasks_apply locate place_load jit_start name_from_kallsyms
- * name_from_symbols place_function place_address model_advance model_start processes_release
- * roots_release images_release chain chain_unwind chain_build step chain_step mode_of
- * stack_tally stack_tally_add stacks_whole_percent stacks_text share accounts accounts_total
- * coverage_text series scarcity_text is_clock_attr series_new stacks_judge dataset dataset_of
- * dataset_note wait_details resolved_sample sample_undo_skid sample_has_skidded sort_key
- * name_list profile_wanted frame context node profile node_get node_context call_of
- * profile_admit profile_add profile_clear */
+ * task_comm process_find_root mapping tasks_apply locate place_load jit_start
+ * name_from_kallsyms name_from_symbols place_function place_address model_advance model_start
+ * processes_release roots_release images_release chain chain_unwind chain_build step chain_step
+ * mode_of stack_tally stack_tally_add stacks_whole_percent stacks_text share accounts
+ * accounts_total coverage_text series scarcity_text is_clock_attr series_new stacks_judge
+ * dataset dataset_of dataset_note wait_details resolved_sample sample_undo_skid
+ * sample_has_skidded sort_key name_list profile_wanted frame context node profile node_get
+ * node_context call_of profile_admit profile_add profile_clear */
 
-/* ==== 72. Untrusted files ===============================================
+/* ==== 73. Untrusted files ===============================================
  * Opens a path that came from a recording or another process: only a regular file, only beneath
  * its root, and unharmed if it shrinks. */
 
@@ -13597,7 +13718,7 @@ static bool same_build(const char *recorded, const char *found)
 	       !recorded[strlen(found) + strspn(recorded + strlen(found), "0")];
 }
 
-/* ==== 73. Images ========================================================
+/* ==== 74. Images ========================================================
  * The files that code was mapped from. One that is not the file recorded is never used. */
 
 enum image_kind { IMAGE_FILE, IMAGE_VDSO, IMAGE_JIT, IMAGE_KERNEL, IMAGE_NONE, IMAGE_WAIT };
@@ -13661,8 +13782,7 @@ struct image {
 
 struct kernel_symbol {
 	uint64_t address;
-	uint32_t
-	        name; /* an offset into the text; the next string there has any lines that follow */
+	uint32_t name;   /* an offset into the text */
 	uint32_t module; /* a number; 0 outside modules */
 };
 
@@ -14148,7 +14268,7 @@ static bool image_is_intact(struct image *image, struct stat *status)
 	return false;
 }
 
-/* ==== 74. Function names ================================================
+/* ==== 75. Function names ================================================
  * From ELF files and kallsyms into each image's ranges. */
 
 /* Longer names are cut, and then shown mangled. */
@@ -14242,21 +14362,6 @@ static const char *kallsyms_line(const char *at, uint64_t *address)
 	return *at == '$' ? NULL : at;
 }
 
-/* How many of the bytes that have been read are lines of the kernel's own, just past an address:
- * all or none. */
-static size_t kallsyms_neighbours(const struct lines *lines, uint64_t address)
-{
-	const char *rest = lines->buffer + lines->at;
-	size_t size = lines->end - lines->at;
-	const char *last = size ? memrchr(rest, '\n', size - 1) : NULL;
-	uint64_t reach;
-
-	return last && rest[size - 1] == '\n' && rest[size - 2] != ']' &&
-	                       kallsyms_line(last + 1, &reach) && reach - address < 1 << 19
-	               ? size
-	               : 0;
-}
-
 /* Whether it has been read as far as the end of the kernel's own code. */
 static bool kallsyms_is_read(const struct kallsyms *table)
 {
@@ -14295,15 +14400,15 @@ static bool kallsyms_is_in_order(const struct origin *origin)
 }
 
 /* The kernel takes a microsecond to print each line. So this reads only until it passes the
- * address, or for 0 the end of the kernel's code, or else the deadline. Most of those lines are
- * kept as they come, to be looked at only if a sample falls among them. */
+ * address, or for 0 the end of the kernel's code, or else the deadline. */
 static void kallsyms_read(struct origin *origin, uint64_t wanted, uint64_t deadline)
 {
+	enum { LINES_A_LOOK = 64 }; /* at the clock */
 	struct kallsyms *table = &origin->kallsyms;
 	const char *anchor = origin->kernel_anchor ? origin->kernel_anchor : "_stext";
 
 	while (table->lines.buffer && (wanted || !table->has_text_end) &&
-	       (!table->anchored || now() < deadline)) {
+	       (!table->anchored || table->symbols.count % LINES_A_LOOK || now() < deadline)) {
 		if (kallsyms_is_in_order(origin) && wanted >= table->symbols.items->address &&
 		    wanted < LAST(table->symbols)->address)
 			break;
@@ -14314,16 +14419,8 @@ static void kallsyms_read(struct origin *origin, uint64_t wanted, uint64_t deadl
 			continue;
 		if (!table->anchored && equal(name, anchor))
 			table->anchored = LAST(table->symbols)->address;
-		if (kallsyms_is_in_order(origin) && equal(name, "_etext")) {
+		if (kallsyms_is_in_order(origin) && equal(name, "_etext"))
 			table->has_text_end = true;
-		} else if (kallsyms_is_in_order(origin)) {
-			size_t kept =
-			        kallsyms_neighbours(&table->lines, LAST(table->symbols)->address);
-
-			APPEND(table->text, table->lines.buffer + table->lines.at, kept);
-			table->lines.at += kept;
-		}
-		PUSH(table->text);
 	}
 	if (table->unsorted && (wanted || kallsyms_is_read(table))) {
 		SORT(table->symbols, by_kernel_address);
@@ -14407,8 +14504,7 @@ static void kernel_load(struct origin *origin, struct image *kernel, uint64_t de
 	}
 	if (!lines_open(&table->lines, given ? given : kernel_file("kallsyms")) && given)
 		fail_to("read", given);
-	if (PMU_WITH_REPORT) /* page faults would be most of what pmu adds to the kernel's own time */
-		vector_reserve_huge(&table->text, 8 << 20);
+
 	kallsyms_read(origin, 0, deadline);
 	kernel->problem = table->symbols.count ? NULL : why_no_kernel_symbols(origin);
 	if (origin->live)
@@ -14435,28 +14531,13 @@ static bool kallsyms_around(const struct kallsyms *table, uint64_t address,
 		return false;
 	const struct kernel_symbol *symbol = &table->symbols.items[below - 1];
 	bool has_next = below < table->symbols.count && symbol[1].module == symbol->module;
-	uint64_t end = has_next ? symbol[1].address : UINT64_MAX, next;
 
 	function->start = symbol->address;
 	function->name = table->text.items + symbol->name;
-	for (const char *line = after(function->name); *line; line = pmu__next_line(line)) {
-		const char *name = kallsyms_line(line, &next);
-
-		if (name && next > address) {
-			end = next;
-			break;
-		}
-		if (name) {
-			function->name = name;
-			function->start = next;
-		}
-	}
-
+	function->size = has_next ? symbol[1].address - symbol->address : UINT64_MAX;
 	/* The last function of the kernel or of a module is trusted to the end of its page. */
-	function->size = end != UINT64_MAX && end - function->start < LARGEST_FUNCTION
-	                         ? end - function->start
-	                         : PAGE - function->start % PAGE;
-	function->name = brief("%.*s", (int)strcspn(function->name, "\n"), function->name);
+	if (function->size >= LARGEST_FUNCTION)
+		function->size = PAGE - function->start % PAGE;
 	return address - function->start < function->size && !equal(function->name, "_etext") &&
 	       !equal(function->name, "_einittext");
 }
@@ -14468,6 +14549,9 @@ static struct range *kernel_function(struct origin *origin, uint64_t address)
 	bool by_vmlinux = PMU_WITH_REPORT && origin->paths.vmlinux;
 	struct function function;
 
+	if (known &&
+	    !*((struct name *)known->value)->raw) /* a BPF program that has been unloaded */
+		return NULL;
 	if (known && !by_vmlinux)
 		return known;
 	if (!kernel->loaded)
@@ -14553,7 +14637,7 @@ static const char *name_shown(struct name *name, const struct image *image)
 	return name->shown;
 }
 
-/* ==== 75. JIT names =====================================================
+/* ==== 76. JIT names =====================================================
  * From a runtime's perf-PID.map or jit-PID.dump, which is read as it grows. */
 
 struct jit_line {
@@ -14829,7 +14913,7 @@ static bool jit_read(struct origin *origin, struct image *image)
 	return fresh;
 }
 
-/* ==== 76. Tasks and mappings ============================================
+/* ==== 77. Tasks and mappings ============================================
  * Who ran what, and where, as of the record being handled. */
 
 /* A forked child shares its parent's until one of them maps something. */
@@ -14918,6 +15002,7 @@ struct model {
 	uint32_t births, versions, exits[EXITS_KEPT], exit_count, exits_released;
 	struct place *cache;
 	VECTOR(struct image *) jits; /* whose maps may still grow */
+	struct register_map register_map;
 };
 
 static void process_forget(struct model *model, struct process *process, uint64_t time)
@@ -15356,7 +15441,7 @@ static void place_load(struct origin *origin, const struct place *place,
 	           &(struct vantage){ process_root(process), (int)process->pid, place->mapping });
 }
 
-/* ==== 77. Name sources ==================================================
+/* ==== 78. Name sources ==================================================
  * Where the function at a place is looked for. Whoever starts a model gives it a list of these. */
 
 /* A map that is older than `born`, a time of day, is not used. */
@@ -15505,7 +15590,7 @@ static void model_start(struct model *model)
 	model->origin.owner = geteuid();
 }
 
-/* ==== 78. Letting go ====================================================
+/* ==== 79. Letting go ====================================================
  * What no live process needs is given up, so that a long recording neither grows in memory nor
  * keeps deleted files on the target's disk. */
 
@@ -15577,7 +15662,7 @@ static void images_release(struct origin *origin, bool thorough)
 	free(images.items);
 }
 
-/* ==== 79. Call chains ===================================================
+/* ==== 80. Call chains ===================================================
  * One sample's chain as the kernel lays it out, with the user part unwound if there is a stack
  * copy. One that could not be finished ends in its enum stack_end, where no code can be. */
 
@@ -15671,7 +15756,7 @@ HOT static void chain_build(struct model *model, struct chain *chain,
 	chain->end = count == CHAIN_LIMIT ? STACK_TOO_DEEP : STACK_COMPLETE;
 	if (!unwinds)
 		return;
-	snapshot_of_sample(&snapshot, architecture, registers, sample);
+	snapshot_of_sample(&snapshot, &model->register_map, architecture, registers, sample);
 	snapshot.by_kernel = by_kernel;
 	chain_unwind(model, chain, &snapshot, process);
 }
@@ -15734,9 +15819,8 @@ static const char *stack_end_text(enum stack_end end, uint32_t stack_copy)
 	static const char *const texts[STACK_ENDS] = {
 		[STACK_COPY_ENDED] = "passed the stack copy; only frame pointers lead further, so "
 		                     "build with -fno-omit-frame-pointer",
-		[STACK_NO_RULE] = "met code without unwind tables; build with "
-		                  "-fasynchronous-unwind-tables or "
-		                  "-fno-omit-frame-pointer",
+		[STACK_NO_RULE] =
+		        "met code without unwind tables; build with -fasynchronous-unwind-tables",
 		[STACK_NO_FILE] = "met a file that could not be read",
 		[STACK_TOO_DEEP] = "passed the limit on depth",
 		[STACK_NOT_COPIED] = "met a page of stack that the kernel could not copy, as it "
@@ -15793,7 +15877,7 @@ static const char *pointer_stacks_text(const struct stack_tally *tally)
 	return brief("%.1f%% of stacks are cut short, %s", 100 - stacks_whole_percent(tally), why);
 }
 
-/* ==== 80. Accounts ======================================================
+/* ==== 81. Accounts ======================================================
  * What the samples of each event add up to, and where the rest of its count went. */
 
 /* Where an event's total went, in its own unit. */
@@ -15996,7 +16080,7 @@ static const char *call_of_kernel_function(const char *name)
 	return call && pmu__starts(name, "__") ? call + strlen("_sys_") : NULL;
 }
 
-/* ==== 81. The profile ===================================================
+/* ==== 82. The profile ===================================================
  * One tree of interned frames, which every view walks. It grows with distinct stacks, not
  * samples. */
 
@@ -16506,10 +16590,10 @@ static void profile_clear(struct profile *profile)
  * Door: sink profile_sink profile_sink_sample profile_sink_start writer_commit identity_text
  * jits_refresh file_sink_new sampling recorder window_usage window_judge recorder_new
  * recorder_open recorder_run recorder_follow window_catch_up window_begin flight file_set
- * file_begin file_put_standing file_end flight_start recording series_lost is_dummy thread_total
- * play */
+ * file_begin file_put_standing file_end flight_start recording series_lost is_dummy
+ * thread_total play */
 
-/* ==== 82. perf.data =====================================================
+/* ==== 83. perf.data =====================================================
  * The format, and pmu's own records in it. docs/format.md describes those. */
 
 #define FILE_MAGIC UINT64_C(0x32454c4946524550) /* PERFILE2 */
@@ -16583,7 +16667,7 @@ enum own_kind {
 	OWN_WINDOW
 };
 
-/* ==== 83. Sinks =========================================================
+/* ==== 84. Sinks =========================================================
  * Where a source delivers. A sink is this struct at the start of its own, and three functions.
  * Samples come as sightings; a live source puts all else into `buffer`, as records of perf.data. */
 
@@ -16723,7 +16807,7 @@ static void profile_sink_start(struct profile_sink *into, const struct profile_w
 	                         wanted->tids || by_frames;
 }
 
-/* ==== 84. Writing a recording ===========================================
+/* ==== 85. Writing a recording ===========================================
  * Only whole records reach the file, and the header always tells how many, so that it can be read
  * whenever the recorder dies. */
 
@@ -16957,12 +17041,12 @@ static void put_feature(struct writer *writer, enum feature feature)
 	struct utsname system;
 
 	uname(&system);
-	EACH (cpu, writer->session->target.cpus)
+	EACH (cpu, writer->session->target.online_cpus)
 		cpus = MAX(cpus, (uint32_t)*cpu + 1);
 	if (PMU_WITH_EXTRAS && feature == FEATURE_TRACING) {
 		put_tracing_data(sink);
 	} else if (feature == FEATURE_CPUS) {
-		put_pair(sink, cpus, (uint32_t)writer->session->target.cpus.count);
+		put_pair(sink, cpus, (uint32_t)writer->session->target.online_cpus.count);
 	} else if (feature == FEATURE_COMMAND) {
 		put(sink, &(uint32_t){ 1 }, 4);
 		put_sized_text(sink, writer->command_line);
@@ -17092,7 +17176,7 @@ static void writer_next_file(struct writer *writer, const char *path)
 	writer->serial++;
 }
 
-/* ==== 85. What was there before =========================================
+/* ==== 86. What was there before =========================================
  * The kernel reports only what happens from now on. The rest is made up from /proc. */
 
 /* Ends a task's record, and takes it in just as a reader will. */
@@ -17197,7 +17281,7 @@ static void describe_kernel_part(struct sink *sink, const char *name, uint64_t s
 	task_record_end(sink, &(struct pmu__sample){ .pid = UINT32_MAX });
 }
 
-/* ==== 86. The file sink =================================================
+/* ==== 87. The file sink =================================================
  * Writes each sample, and before it the name of each function that it is the first to meet. */
 
 /* As an OWN_IMAGE record has it. */
@@ -17523,7 +17607,7 @@ static struct writer *file_sink_new(struct session *session, struct model *model
 	return writer;
 }
 
-/* ==== 87. The recorder ==================================================
+/* ==== 88. The recorder ==================================================
  * The live source: from a session's rings, through a model, into a sink. It costs more for each
  * sample than copying the rings unread would, and so the recording needs nothing from this
  * machine. */
@@ -17618,9 +17702,10 @@ struct waits {
 	size_t stopping;  /* threads that have been told to stop, and have not yet */
 
 	struct wall_clock {
-		uint64_t step;         /* between looks; 0 without --wall */
-		uint64_t next, count;  /* the time of the next look, and how many there have been */
-		uint64_t elapsed;      /* of the run, at the last look */
+		uint64_t step;        /* between looks; 0 without --wall */
+		uint64_t next, count; /* the time of the next look, and how many there have been */
+		uint64_t elapsed,
+		        last_step;     /* of the run, at the last look; and since the one before */
 		uint64_t stack_period; /* how often a running thread's stack is taken, or 0 */
 		uint64_t running;      /* all the running time that has been delivered */
 		struct dict processes;
@@ -17638,6 +17723,7 @@ struct spill {
 	struct pmu__ring *rings;
 	int timer;
 	volatile sig_atomic_t allowed, used;
+	volatile sig_atomic_t stalled; /* no record has been taken since the timer last fired */
 };
 
 /* After a loss of task records, any mapping may have been replaced unseen. So a process's mappings
@@ -17683,7 +17769,7 @@ static void recorder_note(struct recorder *recorder, enum rule_number rule, cons
 		findings_add(&recorder->standing, finding_of(rule, cause));
 }
 
-/* ==== 88. Waits =========================================================
+/* ==== 89. Waits =========================================================
  * What --off-cpu and --wall share: each thread's state and stacks, and samples that weigh time. */
 
 /* A line of /proc/TID/syscall. */
@@ -17965,7 +18051,7 @@ static void waits_deliver_due(struct recorder *recorder)
 		waits_deliver(recorder);
 }
 
-/* ==== 89. Sleeping threads ==============================================
+/* ==== 90. Sleeping threads ==============================================
  * A sleeper's system call, pc and stack are read through /proc, and it never feels that. */
 
 /* How a program makes a system call. Registers go by their DWARF numbers. */
@@ -18095,7 +18181,7 @@ static const char *why_unreadable(int pid)
 	                     pid, geteuid() ? "run pmu as root, with" : "start the container with");
 }
 
-/* ==== 90. Stopping threads ==============================================
+/* ==== 91. Stopping threads ==============================================
  * Only under --stop-threads, since any stop can cut a system call short. A thread is traced from
  * the stop until its copy is made, and pmu does nothing that could block in between. */
 
@@ -18335,7 +18421,7 @@ static void threads_unwind(struct recorder *recorder)
 	}
 }
 
-/* ==== 91. Time off the CPU ==============================================
+/* ==== 92. Time off the CPU ==============================================
  * --off-cpu. A sample at each switch out gives the stack. The times come from the switch records,
  * which have a ring of their own, so that they outlast the loss of a sample. */
 
@@ -18512,7 +18598,7 @@ static void off_cpu_catch_up(struct recorder *recorder, uint64_t time)
 	}
 }
 
-/* ==== 92. The wall clock ================================================
+/* ==== 93. The wall clock ================================================
  * --wall, which needs no perf_event. At each look, every thread has lived for the time since the
  * last. The scheduler says how much of that it ran and waited for a CPU, and it slept for the rest.
  * Only the stacks are sampled: a sleeper's through /proc, and a running thread's by cpu-clock or by
@@ -18521,6 +18607,7 @@ static void off_cpu_catch_up(struct recorder *recorder, uint64_t time)
 struct wall_process {
 	int pid;
 	bool left_out;   /* it was a child already */
+	bool is_new;     /* it was born during the run */
 	bool untracked;  /* no perf_event reports its names and mappings, so /proc must */
 	bool faulted;    /* since its mappings were read; new code cannot run without a fault */
 	uint32_t living; /* a thread that was, at the last look at them all */
@@ -18544,6 +18631,7 @@ static void wall_know(struct wall_clock *wall, int pid, bool left_out, struct lo
 	        dict_get(&wall->processes, &pid, sizeof pid, sizeof *process);
 
 	process->left_out = left_out;
+	process->is_new = wall->count;
 	*PUSH(look->processes) = process;
 }
 
@@ -18693,7 +18781,7 @@ static bool wall_wants_thread(struct recorder *recorder, const struct wall_proce
 		return false;
 	if (target->no_inherit && recorder->waits.wall.count)
 		return watched_find(&recorder->waits, tid);
-	return !target->tids || pmu__listed(target->tids, 10, tid) ||
+	return !target->tids || process->is_new || pmu__listed(target->tids, 10, tid) ||
 	       (target->pids && pmu__listed(target->pids, 10, (uint64_t)process->pid));
 }
 
@@ -18811,7 +18899,10 @@ static void wall_examine(struct recorder *recorder)
 		wall->next = time;
 	}
 	wall->elapsed += look.elapsed;
-	wall->next += (time - MIN(time, wall->next)) / wall->step * wall->step + wall->step;
+	wall->last_step = look.elapsed;
+	/* Steps vary by up to half, so that the looks cannot keep step with a loop of the target's. */
+	wall->next = MAX(wall->next + wall->step / 2 + key_hash(&time, sizeof time) % wall->step,
+	                 time + wall->step / 4);
 	recorder->sink->time = time;
 	if (target->is_command && !target->no_inherit) /* orphans come to pmu */
 		wall_find_children(wall, getpid(), &look);
@@ -18876,6 +18967,11 @@ static void wall_thread_ends(struct recorder *recorder, struct watched *thread)
 	const struct task *task =
 	        dict_get(&recorder->model->tasks, &thread->tid, sizeof thread->tid, 0);
 
+	if (recorder->session.run.over &&
+	    thread->activity == ACTIVITY_BLOCKED) { /* the run has ended with it */
+		waits->totals.lived += waits->wall.last_step;
+		wall_book(thread, thread->schedstat, waits->wall.last_step, true);
+	}
 	thread->activity = ACTIVITY_UNKNOWN;
 	wall_settle(waits, thread);
 	wall_pay_running(waits, thread, waits->may_stop && thread->awake.items.count);
@@ -18966,7 +19062,7 @@ static void waits_catch_up(struct recorder *recorder, uint64_t time, bool last_t
 	waits_deliver(recorder);
 }
 
-/* ==== 93. Reconciling ===================================================
+/* ==== 94. Reconciling ===================================================
  * Sets each event's samples against its counter's own total, and gives each gap its share.
  * docs/statuses.md describes the shares. */
 
@@ -19175,7 +19271,7 @@ static struct reconciliation reconcile(const struct recorder *recorder, const st
 	return at;
 }
 
-/* ==== 94. The ledger of samples =========================================
+/* ==== 95. The ledger of samples =========================================
  * The lines of one window: a recording, a file of the flight recorder, or a table of top. */
 
 static const char *why_samples_were_lost(const struct recorder *recorder)
@@ -19347,6 +19443,10 @@ static void ledger_close_weight(struct ledger *ledger, const struct reconciliati
 		           MAX(ledger->due, ledger->seen), cause);
 		ledger->period = 0; /* it is only a guess */
 	}
+	if (!pmu__is_clock(&event->is) && !pmu__is_on_core(&event->is) &&
+	    !(event->attr.flags & PMU__FREQ))
+		ledger_add(ledger, RULE_SHORT_TASKS, at->accounts.shares[SHARE_REMAINDER],
+		           ledger->due, NULL);
 	ledger_close(ledger, RULE_LOW_COVERAGE, 0, cause);
 }
 
@@ -19479,7 +19579,7 @@ static findings window_judge(struct recorder *recorder, bool whole_run)
 	return found;
 }
 
-/* ==== 95. Spilling ======================================================
+/* ==== 96. Spilling ======================================================
  * While one record takes long (a symbol table, a slow pipe), a timer moves the rings' contents to
  * larger rings of pmu's own. Those take memory only while they hold something. */
 
@@ -19548,7 +19648,8 @@ static void spill_rings(int number)
 		uint64_t used;
 
 		ring_look(recorder, i, from->size / 8);
-		if (ring_waiting(from) < from->size / 8)
+		/* pmu is woken when a ring is half full, and while it keeps up there is no need for a copy. */
+		if (ring_waiting(from) < from->size / 8 * (recorder->spill.stalled ? 1 : 5))
 			continue;
 		while (pmu__ring_peek(from, head, &header) &&
 		       header.size <= to->size - ring_waiting(to)) {
@@ -19568,6 +19669,7 @@ static void spill_rings(int number)
 			spill_patch(to, at + header.size - 8, &used);
 		}
 	}
+	recorder->spill.stalled = true;
 }
 
 /* Takes up to `room` bytes in all, and goes without what cannot be had. */
@@ -19617,6 +19719,7 @@ static void spill_timer(const struct recorder *recorder, bool on)
 static inline void spill_allow(struct recorder *recorder, bool allowed)
 {
 	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	recorder->spill.stalled = false;
 	recorder->spill.allowed = allowed;
 	__atomic_signal_fence(__ATOMIC_SEQ_CST);
 }
@@ -19635,7 +19738,7 @@ static void spill_release(struct recorder *recorder)
 	recorder->spill.used = used;
 }
 
-/* ==== 96. Taking records ================================================
+/* ==== 97. Taking records ================================================
  * Applies each of the kernel's records to the model, and passes it on to the sink. */
 
 struct event_id {
@@ -19966,7 +20069,7 @@ static void take_record(struct recorder *recorder, const struct pmu__header *hea
 	record_end_with(sink, &sample, id);
 }
 
-/* ==== 97. Draining ======================================================
+/* ==== 98. Draining ======================================================
  * Moves records from the rings to the sink, in time order. */
 
 /* The ring that holds a source's oldest record, or NULL. */
@@ -20171,7 +20274,7 @@ static void drain_until_end(struct recorder *recorder)
 	}
 }
 
-/* ==== 98. Choosing samples ==============================================
+/* ==== 99. Choosing samples ==============================================
  * From the settings to the fields, events and rates that a recorder asks for. */
 
 /* Rates are far from those of timers, so that a sample soon drifts through a timer's whole
@@ -20211,7 +20314,8 @@ static void plan_stacks(struct recorder *recorder)
 	if (!plan->architecture)
 		return;
 	plan->attr.sample_type |= PMU__SAMPLE_REGS_USER | PMU__SAMPLE_STACK_USER;
-	plan->attr.sample_regs_user = plan->architecture->registers;
+	plan->attr.sample_regs_user = plan->by_kernel ? registers_for_one_step(plan->architecture)
+	                                              : plan->architecture->registers;
 	plan->copy_may_shrink = !settings->stack_copy && !plan->by_kernel;
 	if (plan->by_kernel)
 		plan->attr.sample_stack_user = LEAF_STACK_COPY;
@@ -20456,6 +20560,8 @@ static void plan_events(struct recorder *recorder)
 		plan_switches(recorder);
 	helpers->tracker = event_add_internal(session, "dummy:u");
 	helpers->tracker->per_cpu = helpers->tracker->always_on = true;
+	/* A task may get its name and its mappings before it comes to a CPU of -C, or into the cgroup of -G. */
+	helpers->tracker->any_cpu = helpers->tracker->any_cgroup = true;
 	session->census.is_kept = !session->target.whole_cpus;
 	witnesses_choose(session);
 	helpers->clock = session->target.whole_cpus ? event_add_internal(session, "cpu-clock:u")
@@ -20494,7 +20600,7 @@ static void plan_wall(struct recorder *recorder)
 	}
 }
 
-/* ==== 99. Running a recorder ============================================
+/* ==== 100. Running a recorder ===========================================
  * Opens its events and rings, and follows the target to its end. */
 
 /* The format of a tracepoint's fields, or NULL. */
@@ -20588,11 +20694,10 @@ static void recorder_open_events(void *context)
 
 		if (recorder_open_event(recorder, event))
 			continue;
-		bool shut_out = event->error == PMU_BLOCKED || event->error == PMU_NO_PERF_EVENTS ||
-		                event->error == PMU_NOT_PERMITTED;
+
 		const char *other_way = "";
 
-		if (PMU_WITH_WAITS && shut_out)
+		if (PMU_WITH_WAITS && is_shut_out(event))
 			other_way = recorder->session.target.whole_cpus
 			                    ? "; or use --wall on a command or -p, or `pmu stat`, "
 			                      "which need no perf_event"
@@ -20921,6 +21026,7 @@ static void recorder_open(struct recorder *recorder, struct sink *sink)
 		                            .tallies = allocate((session->events.count + 1) *
 		                                                sizeof(struct tally)) };
 	proc_provide();
+	need_spare_descriptors(SPARE_DESCRIPTORS);
 	if (PMU_WITH_WAITS && recorder->settings.stop_threads) {
 		recorder->waits.may_stop = true;
 		session->command.wait = stops_wait;
@@ -20976,7 +21082,7 @@ static int recorder_follow(struct recorder *recorder)
 	return status;
 }
 
-/* ==== 100. Windows ======================================================
+/* ==== 101. Windows ======================================================
  * Ends one window and begins the next while the run goes on: for a table of top, or a new file. */
 
 /* Samples go on coming after the counters were read. The count grows to cover those, but never past
@@ -21055,7 +21161,7 @@ static void window_begin(struct recorder *recorder)
 		session->census.escaped = NULL;
 }
 
-/* ==== 101. Names of switched files ======================================
+/* ==== 102. Names of switched files ======================================
  * When the flight recorder starts a new file, and what it calls the last. */
 
 struct flight {
@@ -21082,7 +21188,7 @@ static const char *flight_name(struct flight *flight)
 	               time / 6000 % 60, time % 6000);
 }
 
-/* ==== 102. What the model knows =========================================
+/* ==== 103. What the model knows =========================================
  * Each new file of the flight recorder starts with that. */
 
 static void describe_known_mappings(struct sink *sink, const struct range *range, uint32_t pid)
@@ -21138,7 +21244,7 @@ static void describe_model(struct sink *sink)
 	model->origin.names_version++;
 }
 
-/* ==== 103. Files of a recording =========================================
+/* ==== 104. Files of a recording =========================================
  * Begins and ends each file that a recorder writes. There is one, unless it is a flight
  * recorder. */
 
@@ -21284,7 +21390,11 @@ static void flight_round(struct recorder *recorder)
 	if (!flight_is_due(flight, &recorder->session.run, writer->written))
 		return;
 	window_catch_up(recorder);
+	spill_timer(recorder, true); /* the first file may have to wait for the kernel's names */
+	spill_allow(recorder, true);
 	file_end(file_set, false);
+	spill_allow(recorder, false);
+	spill_timer(recorder, false);
 	window_begin(recorder);
 	writer_next_file(writer, flight->path);
 	file_begin(file_set);
@@ -21309,7 +21419,7 @@ static void flight_start(struct file_set *file_set, struct flight *flight)
 	file_set->recorder->session.run.own_signal = SIGUSR2;
 }
 
-/* ==== 104. Input ========================================================
+/* ==== 105. Input ========================================================
  * A recording's bytes, from a file or a pipe, a record at a time. */
 
 enum { INPUT_WINDOW = 4 * RECORD_LIMIT, SECTION_LIMIT = 16 << 20 };
@@ -21538,7 +21648,7 @@ static bool input_was_unpacked(struct input *input)
 	return !status;
 }
 
-/* ==== 105. Headers and features =========================================
+/* ==== 106. Headers and features =========================================
  * What a recording tells of its events and its machine, in perf's own format. */
 
 enum { ID_LIMIT = 1 << 21, FORMAT_LIMIT = 1 << 14 };
@@ -21880,7 +21990,7 @@ static void recording_open(struct recording *recording, const char *path)
 		read_file_header(recording, input, header_size);
 }
 
-/* ==== 106. Records of pmu's own =========================================
+/* ==== 107. Records of pmu's own =========================================
  * Names, accounts and findings, as docs/format.md describes them. */
 
 static struct image *image_by_number(const struct recording *recording, uint64_t number)
@@ -21994,7 +22104,7 @@ static void read_own(struct recording *recording, struct pmu__cursor body, bool 
 	recording->ended = recording->ended || (kind == OWN_END && !ahead);
 }
 
-/* ==== 107. Names from a recording =======================================
+/* ==== 108. Names from a recording =======================================
  * The name sources of a file that pmu has made. */
 
 /* The recorder names JIT code once its runtime does, which may be long after the sample. */
@@ -22054,6 +22164,8 @@ static struct range *name_from_recording(struct model *model, struct place *plac
 	if (image->kind == IMAGE_KERNEL &&
 	    (model->origin.paths.vmlinux || (!function && model->origin.paths.kallsyms)))
 		return name_from_kallsyms(model, place, process);
+	if (image->kind == IMAGE_KERNEL && function && !*((struct name *)function->value)->raw)
+		return NULL; /* a BPF program that has been unloaded */
 	if (image->kind != IMAGE_FILE || !function || *((struct name *)function->value)->raw)
 		return function;
 	/* The recorder has tried the file itself, so only a debug file or another copy can add. */
@@ -22069,7 +22181,7 @@ static const struct name_source recorded_name_sources[] = {
 	{ 0 },
 };
 
-/* ==== 108. The ledger of a file =========================================
+/* ==== 109. The ledger of a file =========================================
  * What only a reader can find: damage, and what other tools' options have done. */
 
 static uint64_t series_lost(const struct series *series)
@@ -22158,7 +22270,7 @@ static void recording_judge(struct recording *recording)
 	}
 }
 
-/* ==== 109. Playing it back ==============================================
+/* ==== 110. Playing it back ==============================================
  * Hands each sample over in time order, with the tasks and mappings as they were then. */
 
 /* perf writes one CPU's records after another's. A round's records are no older than those of the
@@ -22570,7 +22682,7 @@ static void play(struct recording *recording, const char *path)
  * prints. They share the options of a target and of sampling, and `top` draws the table of
  * `report`. */
 
-/* ==== 110. Options of a target ==========================================
+/* ==== 111. Options of a target ==========================================
  * What `stat`, `record` and `top` all take. */
 
 static struct {
@@ -22654,7 +22766,7 @@ static event_requests events_given(void)
 	return requests;
 }
 
-/* ==== 111. Options of stat ==============================================
+/* ==== 112. Options of stat ==============================================
  * Its flags, and which of them go together. */
 
 static struct {
@@ -22817,7 +22929,7 @@ static void stat_check_options(const struct session *session, enum split split)
 	refuse_if(output_path && counting.log_fd, "choose one of -o and --log-fd");
 }
 
-/* ==== 112. Rows of counts ===============================================
+/* ==== 113. Rows of counts ===============================================
  * What is shown of one figure in one scope, in any format. */
 
 /* What is shown beside an event. */
@@ -23127,7 +23239,7 @@ static void rows_explain(const struct count_table *table)
 	}
 }
 
-/* ==== 113. Counts for programs ==========================================
+/* ==== 114. Counts for programs ==========================================
  * CSV and JSON, with perf's columns and keys and then pmu's own; and the bare values of --value. */
 
 /* The host's name, or its processor's. */
@@ -23338,7 +23450,7 @@ static void values_print(const struct count_table *table)
 		      row == LAST(table->rows) ? "\n" : " ");
 }
 
-/* ==== 114. Counts for people ============================================
+/* ==== 115. Counts for people ============================================
  * The text table, and under it the budget: where the time went, and what was read, written and
  * resident. */
 
@@ -23533,7 +23645,7 @@ static void text_print(struct count_table *table, const findings *found)
 	print("\n");
 }
 
-/* ==== 115. Printing conclusions =========================================
+/* ==== 116. Printing conclusions =========================================
  * What the counts come to: a table against the first command or the baseline, and the largest
  * loss. */
 
@@ -23679,7 +23791,7 @@ static void topdown_print_advice(const struct count_table *table)
 	}
 }
 
-/* ==== 116. Planning counts ==============================================
+/* ==== 117. Planning counts ==============================================
  * From the options to the figures: budgets, limits, groups, and the runs of --exact. */
 
 struct budget {
@@ -23856,8 +23968,8 @@ static void stat_choose_figures(struct sheet *sheet, budgets *budgets)
 {
 	static const char *const details[] = {
 		"L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
-		"L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-"
-		"load-misses",
+		("L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,"
+		 "iTLB-loads,iTLB-load-misses"),
 		"L1-dcache-prefetches,L1-dcache-prefetch-misses",
 	};
 	const char *clock = sheet->session->target.whole_cpus ? "cpu-clock" : "task-clock";
@@ -23975,7 +24087,7 @@ static int passes_plan(const struct sheet *sheet)
 	return passes;
 }
 
-/* ==== 117. Opening counts ===============================================
+/* ==== 118. Opening counts ===============================================
  * Opens the events of one run, and refuses a run in which nothing could be counted. */
 
 /* How --per-thread learns the counts of a command's threads. */
@@ -24153,11 +24265,16 @@ static void refuse_if_nothing_counts(const struct sheet *sheet)
 			note("%s: %s", figure_name(*figure), problem);
 		last = problem ? problem : last;
 	}
-	fail("nothing can be counted%s",
-	     sheet->session->command.words ? ", so the command was not started" : "");
+	bool shut_out = sheet->session->events.count && is_shut_out(*sheet->session->events.items);
+
+	fail("nothing can be counted%s%s",
+	     sheet->session->command.words ? ", so the command was not started" : "",
+	     shut_out && !has_defaults()
+	             ? "; the time, faults and switches of a plain `pmu stat` need no perf_event"
+	             : "");
 }
 
-/* ==== 118. Checks =======================================================
+/* ==== 119. Checks =======================================================
  * Budgets, and the gate on regressions. */
 
 /* A command that is counted; or the one target of another kind. */
@@ -24435,7 +24552,7 @@ static void changes_judge(struct comparison *comparison, const struct count_tabl
 		cannot_compare(comparison, "the run", gated, "no event has a count on both sides");
 }
 
-/* ==== 119. Around each run ==============================================
+/* ==== 120. Around each run ==============================================
  * Gives every run of a command the same start: its standard input, and the scripts of --pre and
  * --post. */
 
@@ -24493,7 +24610,7 @@ static void hook_run(const struct command *command, const char *flag, const char
 		     WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status), script);
 }
 
-/* ==== 120. stat =========================================================
+/* ==== 121. stat =========================================================
  * Runs the target, and prints and checks the results. */
 
 /* All of one `pmu stat`. */
@@ -25028,7 +25145,7 @@ static int stat_main(char **words)
 	return finish(status, comparison->failed);
 }
 
-/* ==== 121. list =========================================================
+/* ==== 122. list =========================================================
  * The events of this machine or of a named core, and their encodings. */
 
 static struct {
@@ -25307,7 +25424,7 @@ static void list_choose_core(struct pmu__machine *machine)
 	bool help = pmu__match("help", listing.core);
 	char names[256];
 
-	for (const char *row = pmu__core_row(event_table); row;
+	for (const char *row = pmu__core_row(events_built_in()); row;
 	     row = pmu__core_row(pmu__next_line(row))) {
 		const char *others = pmu__word(names, sizeof names, row + 1, " |");
 		size_t length = others[-1] == '|' ? 0 : strcspn(others, "|");
@@ -25391,7 +25508,7 @@ static void list_encode(struct pmu__machine *machine, const struct pmu__event *e
 		list_encode_part(event, &event->parts[part]);
 }
 
-/* ==== 122. Probe ========================================================
+/* ==== 123. Probe ========================================================
  * What this machine permits, each answer found by trying it. */
 
 /* `detail` is the cause and the fix of a "no", or else more to know. */
@@ -25605,7 +25722,7 @@ static void probe(struct pmu__machine *machine)
 	fields_end(json ? "\n" : "");
 }
 
-/* ==== 123. Verification =================================================
+/* ==== 124. Verification =================================================
  * Holds the portable events against the known work, on each kind of core. */
 
 /* What a turn of the work must count, in hundredths. The kernel's interrupts add a little to
@@ -25737,10 +25854,7 @@ static int list_main(char **words)
 	                  (listing.core && (listing.probe || listing.verify)),
 	          "choose one of a pattern, --encode, --probe and --verify; only the first two "
 	          "take --cpu");
-	/* A file of /sys that cannot be opened would pass for one that is absent. */
-	int spare = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 8);
-	refuse_if(spare < 0, "too few descriptors to read /sys; raise the limit (ulimit -n)");
-	close(spare);
+	need_spare_descriptors(SPARE_DESCRIPTORS);
 	listing.pattern = *words ? *words : "";
 	if (PMU_WITH_METRICS &&
 	    pmu__word_index("metric metricgroup", listing.pattern) >= 0) { /* as perf has it */
@@ -25776,7 +25890,7 @@ static int list_main(char **words)
 	return finish(0, false);
 }
 
-/* ==== 124. Options of sampling ==========================================
+/* ==== 125. Options of sampling ==========================================
  * What `record` and `top` both turn into the settings of a recorder. */
 
 static struct {
@@ -25889,7 +26003,7 @@ static struct recorder *recorder_given(char **words, struct model *model)
 	return recorder_new(&settings, &target, words, model);
 }
 
-/* ==== 125. record =======================================================
+/* ==== 126. record =======================================================
  * Wires a recorder to the file sink. */
 
 static struct {
@@ -25988,7 +26102,8 @@ static int record_main(char **words)
 		flight_start(&file_set, flight_given(recording_options.switch_output));
 	recorder_open(recorder, &file_set.writer->sink);
 	file_begin(&file_set);
-	if (session->target.whole_cpus) /* later, this work would be in the profile */
+	/* Later, this work would be in the profile. But a command is not kept waiting for it. */
+	if (session->target.whole_cpus && !session->command.words)
 		kernel_load(&recorder->model->origin, kernel_image(&recorder->model->origin),
 		            NO_DEADLINE);
 	recorder_run(recorder);
@@ -26000,7 +26115,7 @@ static int record_main(char **words)
 	return finish(status, false);
 }
 
-/* ==== 126. Headings =====================================================
+/* ==== 127. Headings =====================================================
  * What comes before every view: how whole the recording is, and how much of it has names. */
 
 static struct {
@@ -26144,7 +26259,10 @@ static const char *unnamed_text(struct model *model, const struct unnamed *unnam
 	if (image->kind == IMAGE_FILE && strlen(id) > 2)
 		fix = brief("; put the debug file of build id %s at %s%s", id,
 		            reporting.paths.symfs ? reporting.paths.symfs : "", debug_path(id));
-	return brief("%s: %s have no name: %s%s", image->path, what, why_unnamed(image), fix);
+	/* A runtime may have listed its code in a dump, or nowhere, so the process is named. */
+	return brief("%s: %s have no name: %s%s",
+	             image->kind == IMAGE_JIT ? image->name : image->path, what, why_unnamed(image),
+	             fix);
 }
 
 /* Says which files would name more samples. One that is missing or wrong gets a warning. Files that
@@ -26398,7 +26516,7 @@ static void print_findings_json(const struct report *report)
 	print("]}\n");
 }
 
-/* ==== 127. Binutils =====================================================
+/* ==== 128. Binutils =====================================================
  * Source lines, inlined functions and disassembly, where the host has the tools. */
 
 #define SOURCE_NEEDS "addr2line (or CROSS_COMPILE) and the recorded files, built with -g"
@@ -26794,7 +26912,7 @@ static void view_annotate(struct report *report, const struct series *series)
 	free(nodes.items);
 }
 
-/* ==== 128. Tracepoint fields ============================================
+/* ==== 129. Tracepoint fields ============================================
  * Reads a sample's raw data by lines of its format, such as "field:char comm[16]; offset:8;
  * size:16; signed:0;". */
 
@@ -26930,7 +27048,7 @@ static void trace_field_require(const struct dataset *data, const char *flag, co
 	     *known ? brief(":%s", known) : "", name);
 }
 
-/* ==== 129. Sort keys ====================================================
+/* ==== 130. Sort keys ====================================================
  * What a table can be sorted by. A new key is one function and one row of SORT_KEYS. */
 
 static uint64_t key_comm(struct profile *profile, const struct resolved_sample *seen,
@@ -27114,7 +27232,7 @@ static const char *key_text(struct profile *profile, size_t index, const struct 
 	return string_retire(&profile->model->origin, intern(text));
 }
 
-/* ==== 130. Table view ===================================================
+/* ==== 131. Table view ===================================================
  * The profile by sort keys: as text, CSV or JSON, and against an older one. */
 
 enum { COLUMNS = 4 }; /* events side by side */
@@ -27734,7 +27852,7 @@ static void view_threads(struct report *report, const struct series *first)
 	free(totals.items);
 }
 
-/* ==== 131. Stack views ==================================================
+/* ==== 132. Stack views ==================================================
  * Call trees, folded stacks and the flame graph. */
 
 static const char *node_name(const struct node *node)
@@ -28142,7 +28260,7 @@ static void view_flame(struct report *report, const struct series *series)
 	say_warnings(data);
 }
 
-/* ==== 132. pprof ========================================================
+/* ==== 133. pprof ========================================================
  * The profile as profile.proto. Its fields may come in any order, so each thing is written when it
  * is first met. */
 
@@ -28347,7 +28465,7 @@ static void view_pprof(struct report *report, const struct series *first)
 	say_warnings(data);
 }
 
-/* ==== 133. Each sample ==================================================
+/* ==== 134. Each sample ==================================================
  * --script is a sink of its own, which prints as it goes. */
 
 #define SCRIPT_FIELDS "comm pid tid cpu time period event trace addr ip sym symoff dso"
@@ -28402,7 +28520,7 @@ static char *script_padded(char *text)
 	return reallocate(text, strlen(text) + SCRIPT_STRIDE, 1);
 }
 
-PMU__INLINE void script_print(const char *text, size_t length)
+HOT __attribute__((noinline)) static void script_print(const char *text, size_t length)
 {
 	size_t used = output.used, at = 0;
 
@@ -28471,6 +28589,14 @@ PMU__INLINE void script_place(struct model *model, struct process *process, uint
 		place->form = form;
 	}
 	script_print(place->text, place->length);
+}
+
+/* Where the sample itself fell, or what its thread was doing. */
+static __attribute__((noinline)) void
+script_own_place(struct model *model, const struct resolved_sample *seen, bool in_chain)
+{
+	script_place(model, seen->task->process, seen->activity ? seen->activity : seen->sample->ip,
+	             seen->mode, false, in_chain);
 }
 
 /* Writes backwards from `at`, as format_digits does, but without dividing by a variable. */
@@ -28584,10 +28710,8 @@ HOT static void script_sample(struct sink *sink, const struct resolved_sample *s
 	if (script_has(SCRIPT_ADDR))
 		series_require(seen->series, PMU__SAMPLE_ADDR);
 	script_heading(report, seen, has_chain);
-	if (RARELY(seen->activity) && script_has(SCRIPT_IP))
-		script_place(model, process, seen->activity, MODE_OTHER, false, has_chain);
-	else if (!has_chain && script_has(SCRIPT_IP))
-		script_place(model, process, sample->ip, seen->mode, false, false);
+	if ((seen->activity || !has_chain) && script_has(SCRIPT_IP))
+		script_own_place(model, seen, has_chain);
 	/* perf shows the call itself where it has unwound the stack, and else the return
 	 * address. */
 	for (bool unwound = sample->abi; has_chain && chain_step(chain, &step);)
@@ -28605,7 +28729,7 @@ static void view_script(struct report *report, const struct series *first)
 	say_warnings(report->data);
 }
 
-/* ==== 134. Weighing samples =============================================
+/* ==== 135. Weighing samples =============================================
  * Stands between a recording and a view. It makes one event of the first clock and the time off the
  * CPU, cuts each wait to the window of --time and to the rows of -s time, and takes the weights of
  * --weight. */
@@ -28731,7 +28855,7 @@ static void wall_close(struct report *report)
 		on->accounts.shares[share] += off->accounts.shares[share];
 }
 
-/* ==== 135. report =======================================================
+/* ==== 136. report =======================================================
  * Chooses the view, and plays the recording into it. */
 
 static const struct option report_options[] = {
@@ -28761,7 +28885,7 @@ static const struct option report_options[] = {
 	OPTION('F', "fields", "FIELDS", "its fields, as in comm,ip,sym or +pid", reporting.fields),
 	OPTION(0, "annotate", "SYMBOL", "a function's samples by instruction", reporting.annotate),
 	OPTION('T', "threads", "", "each thread's count, from record -s", ignored),
-	OPTION(0, "header-only", "", "say only that", ignored),
+	OPTION(0, "header-only", "", "say only where and how it was recorded", ignored),
 	OPTION_GROUP("Filters"),
 	OPTION('e', "event", "NAME", "only this event", reporting.wanted.event),
 	LIST_OPTION(0, "focus", "NAMES", "only stacks with such a function or call",
@@ -29224,7 +29348,7 @@ static int diff_main(char **words)
 	return report_main(words);
 }
 
-/* ==== 136. The terminal =================================================
+/* ==== 137. The terminal =================================================
  * A screen of its own, in plain escape codes, that is left as it was found. */
 
 static void terminal_take(void)
@@ -29263,7 +29387,7 @@ static bool terminal_changed(void)
 	return changed;
 }
 
-/* ==== 137. top ==========================================================
+/* ==== 138. top ==========================================================
  * Wires a recorder to the table. Each table is of the time since the last. */
 
 static struct {
@@ -29560,7 +29684,7 @@ static int top_main(char **words)
 	return finish(status, false);
 }
 
-/* ==== 138. main =========================================================
+/* ==== 139. main =========================================================
  * Chooses the subcommand. */
 
 /* clang-format off */

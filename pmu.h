@@ -461,6 +461,7 @@ int pmu_control(bool on);
 #else
 #define PMU__HOT __attribute__((PMU__FOR_SPEED))
 #endif
+
 #define PMU__RARELY(condition) __builtin_expect(!!(condition), 0)
 #define PMU__PRINTF(at) __attribute__((format(printf, at, (at) + 1)))
 
@@ -1093,10 +1094,6 @@ static bool pmu__device_file(char *path, const char *device, const char *kind, c
 	return name != NULL;
 }
 
-#ifndef PMU__PROVIDE_TRACING /* pmu.c can mount a tracefs of its own */
-#define PMU__PROVIDE_TRACING() NULL
-#endif
-
 /* Opens the directory of tracepoint systems. Returns its path, or NULL with errno set. */
 static const char *pmu__tracing_open(struct pmu__directory *directory)
 {
@@ -1107,9 +1104,12 @@ static const char *pmu__tracing_open(struct pmu__directory *directory)
 	int cause = errno;
 	if (pmu__directory_open(directory, "%s", old))
 		return old;
+#ifdef PMU__PROVIDE_TRACING /* pmu.c can mount a tracefs of its own */
 	const char *provided = cause == ENOENT ? PMU__PROVIDE_TRACING() : NULL;
+
 	if (provided && pmu__directory_open(directory, "%s", provided))
 		return provided;
+#endif
 	errno = cause;
 	return NULL;
 }
@@ -1346,8 +1346,14 @@ struct pmu__machine {
 	bool probed;
 	unsigned missing;                        /* rows of pmu__features that this kernel lacks */
 	uint64_t filters_tried, filters_ignored; /* exclude bits: see pmu__ignores */
-	char *cells; /* for the known work, once they have been needed */
+	char *cells;                     /* for the known work, once they have been needed */
+	const char *(*load_table)(void); /* NULL, or what gives `table` when it is needed */
 };
+
+static const char *pmu__table(const struct pmu__machine *machine)
+{
+	return machine->load_table ? machine->load_table() : machine->table;
+}
 
 static bool pmu__device_type(const char *device, uint32_t *type)
 {
@@ -1499,9 +1505,9 @@ static const char *pmu__row(struct pmu__machine *machine, int index)
 	struct pmu__core *core = &machine->cores[index];
 	struct pmu__identity identity;
 
-	if (PMU__WITH_TABLES && !core->identified && machine->table) {
+	if (PMU__WITH_TABLES && !core->identified && pmu__table(machine)) {
 		pmu__identify(core, &identity);
-		core->row = pmu__row_of(machine->table, &identity);
+		core->row = pmu__row_of(pmu__table(machine), &identity);
 	}
 	core->identified = true;
 	return core->row ? core->row : PMU_ARCH("unknown", "", "");
@@ -1564,7 +1570,8 @@ static bool pmu__all_kinds_have(const struct pmu__machine *machine, uint64_t con
 	for (int cpu = machine->cores->first_cpu; cpu <= machine->cores->last_cpu; cpu++) {
 		pmu__identify_arm(cpu, &identity);
 		if (identity.numbers[1] != checked &&
-		    !pmu__row_has(machine->table, pmu__row_of(machine->table, &identity), config))
+		    !pmu__row_has(pmu__table(machine), pmu__row_of(pmu__table(machine), &identity),
+		                  config))
 			return false;
 		checked = identity.numbers[1];
 	}
@@ -1819,7 +1826,7 @@ static bool pmu__core_event(struct pmu__machine *machine, const char *name,
 	part->type = core->type;
 	if (pmu__sysfs_event(core->device, name, event, part, NULL))
 		return true;
-	pmu__entries_start(&entry, machine->table, pmu__row(machine, part->core));
+	pmu__entries_start(&entry, pmu__table(machine), pmu__row(machine, part->core));
 	while (PMU__WITH_TABLES && pmu__entries_next(&entry)) {
 		if (!pmu__match(entry.name, name))
 			continue;
@@ -1883,7 +1890,7 @@ static bool pmu__resolve(struct pmu__machine *machine, const char *name, struct 
 		}
 	}
 
-	pmu__entries_start(&entry, machine->table, NULL);
+	pmu__entries_start(&entry, pmu__table(machine), NULL);
 	while (PMU__WITH_TABLES && !event->part_count && pmu__entries_next(&entry)) {
 		event->portable = entry.alias;
 		if (pmu__match(entry.name, name))
@@ -1930,7 +1937,9 @@ static bool pmu__is_steady(const struct pmu__event *event)
 	       pmu__is(event, PMU__TYPE_HARDWARE, PMU__COUNT_HW_INSTRUCTIONS) ||
 	       pmu__is(event, PMU__TYPE_HARDWARE, PMU__COUNT_HW_BRANCH_INSTRUCTIONS) ||
 	       pmu__is(event, PMU__TYPE_HARDWARE, PMU__COUNT_HW_REF_CPU_CYCLES) ||
-	       pmu__word_index("cpu_cycles inst_retired inst_retired.any", name) >= 0;
+	       pmu__word_index("cpu_cycles inst_retired inst_retired.any slots topdown.slots "
+	                       "*/slots/* */topdown.slots/*",
+	                       name) >= 0;
 }
 
 /* Whether the event happens only in the kernel, so that in user mode alone it would be a false
@@ -1961,8 +1970,8 @@ static bool pmu__is_vouched(struct pmu__machine *machine, const struct pmu__part
 
 	if (pmu__is_shared(machine))
 		return pmu__all_kinds_have(machine, part->config[0]);
-	return (PMU__WITH_TABLES &&
-	        pmu__row_has(machine->table, pmu__row(machine, part->core), part->config[0])) ||
+	return (PMU__WITH_TABLES && pmu__row_has(pmu__table(machine), pmu__row(machine, part->core),
+	                                         part->config[0])) ||
 	       (!pmu__starts(core->device, "armv7") && pmu__driver_lists(core, part->config[0]));
 }
 
@@ -2029,7 +2038,7 @@ static void pmu__list(struct pmu__machine *machine, pmu__lister *visit, void *co
 	}
 	pmu__discover(machine);
 	for (listing.core = 0; listing.core < machine->core_count; listing.core++) {
-		pmu__entries_start(&entry, machine->table, pmu__row(machine, listing.core));
+		pmu__entries_start(&entry, pmu__table(machine), pmu__row(machine, listing.core));
 		while (PMU__WITH_TABLES && pmu__entries_next(&entry)) {
 			listing.kind = entry.alias ? PMU__KIND_PORTABLE : PMU__KIND_CORE;
 			visit(&listing, context);
