@@ -35,6 +35,7 @@ check_storage_events() {
 	dd if=/dev/zero of=stored bs=1M count=4 conv=fsync 2>/dev/null
 	expect_between "read_bytes is what came from storage" $low $high \
 		pmu stat --value -e read_bytes -- dd if=stored of=/dev/null bs=1M iflag=direct status=none
+	cmp stored stored # the file, and cmp itself, are now in the cache
 	expect_output "and not what came from the cache" 0 pmu stat --value -e read_bytes -- cmp stored stored
 }
 
