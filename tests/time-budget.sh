@@ -72,6 +72,23 @@ expect_between "-p NAME counts each process of that name" $((12 * MIB / PAGE)) $
 expect_error "a part of a name matches none" 125 'no process is called' pmu stat -p "${name%?}" -- true
 kill $one $other
 
+# ---- top's heading, from a /proc/stat of the test's own. Its columns are user, nice, system, idle,
+# iowait, irq, softirq and steal, and gain 100 ticks in all.
+# OPTION...
+top_over_100_ticks() {
+	echo 'cpu0 500 500 500 500 500 500 500 500 0 0' >ticks
+	unshare -m sh -c 'mount -o bind ticks /proc/stat && exec "$@"' sh pmu top -a -e cpu-clock -d 1000 "$@" -- \
+		sh -c 'echo cpu0 530 510 520 512 515 503 502 508 0 0 >ticks'
+}
+
+check_heading() {
+	expect_match "top's heading splits the machine's time" \
+		'^40.0% user, 20.0% system, 5.0% interrupts, 15.0% iowait, 8.0% steal, 12.0% idle$' top_over_100_ticks
+	top_over_100_ticks --json >table
+	expect_output "and so does its JSON" "65.00 40.00 20.00 5.00 15.00 8.00 12.00" \
+		values 'busy user system interrupts iowait steal idle' table
+}
+
 # ---- Under seccomp
 where='under seccomp, ' inside='deny-perf EPERM'
 check_stand_in -p
@@ -80,11 +97,23 @@ all_faults() { awk '$1 == "pgfault" { print $2 }' /proc/vmstat; }
 before=$(all_faults)
 $inside pmu stat -j -o counts -a -e page-faults -- touch-pages 5000 2>/dev/null
 expect_between "${where}-a has the machine's faults" 5000 $(($(all_faults) - before)) counted page-faults rusage
-expect_error "${where}a refusal names what still works" 125 'pmu stat|--wall' $inside pmu record -- true
+while IFS='|' read -r arguments way; do
+	# shellcheck disable=SC2086 # a list of words
+	expect_error "${where}the refusal of $arguments names what still works" 125 "$way.*needs? no perf_event" \
+		$inside pmu $arguments -- true
+done <<'END'
+record|--wall
+record --off-cpu|--wall
+record -a|pmu stat
+top|--wall
+stat -e cycles|pmu stat
+stat --per-thread|pmu stat
+END
 
 # The sanitizers' runtime wants more than a bare root has.
 if ! is_sanitized && need_root; then
 	if unshare -m mount -t proc proc /proc 2>/dev/null; then
+		! need_events cpu || check_heading
 		enter_jail
 		check_starved
 		check_growing

@@ -40,6 +40,10 @@ check_starved() {
 	expect_near "${where}the footer has its wait for a CPU" "$(in_seconds patient)" 10% footer 's +waiting for a CPU$'
 	$inside pmu stat -j --log-fd 3 -e runqueue_time -- ailing tick 400 >waited 3>counts
 	expect_near "${where}and runqueue_time has that of a command" "$(cat waited)" 10% counted runqueue_time exact
+	admit tick 400
+	examine -j -e runqueue_time -t "$patient"
+	discharge
+	expect_near "${where}and of a thread" "$(tail -n 1 patient)" 10% counted runqueue_time exact
 	kill $hog
 }
 
