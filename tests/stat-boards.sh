@@ -168,7 +168,10 @@ expect_output "--probe sees what level 2 allows" "true false false false false 6
 expect_output "a narrowed event says so" "instructions:u user-only" user stat_values 'event status' -e instructions true
 expect_match "in CSV too" '^# pmu: instructions:u: user mode only' as_user pmu stat -x, -e instructions true
 expect_status "and fails --strict" 124 as_user pmu stat --strict -e instructions true
-expect_output "context switches are no false 0" "15 rusage" user fewest_switches 15
+# pmu wakes as the command exits, and can preempt it. rusage has that switch, and a counter is gone by then.
+expect_match "context switches are no false 0" '^[01] rusage$' user fewest_switches 0
+at_exit=$(cut -d ' ' -f 1 "$OUT")
+expect_output "and match sleeps" "$((at_exit + 15)) rusage" user fewest_switches 15
 expect_output "migrations are none either" "exact
 not-supported" user stat_values status -e task-clock,cpu-migrations true
 reading='dd if=/dev/zero of=/dev/null bs=16M count=1'

@@ -90,7 +90,11 @@ expect_near "and peak_rss too" 42e6 5% cut_short 0.5 peak_rss 'sh job; true' exa
 deaf='trap "" TERM; run-instructions 250000000'
 expect_near "the time of a command that runs on past the end is marked" 250e6 5% cut_short 0.05 user_time "$deaf" rusage
 expect_near "and its counters stop in time" 50e6 5% cut_short 0.05 $I "$deaf" exact
-expect_output "a zombie's time is found" 1 counts_within exact 95e6 102e6 -e user_time -- careless forgets run-instructions 100000000
+expect_output "a zombie's time is found" 1 counts_within exact 570e6 612e6 -e user_time -- careless forgets run-instructions 600000000
+expect_output "user_time that rests on a few ticks is marked" "rusage tick-split" \
+	stat_values 'status rule' -e user_time -- run-instructions 10000000
+expect_status "and fails --strict when it is named" 124 pmu stat --strict -e user_time -- run-instructions 10000000
+expect "but not in the footer" pmu stat --strict -e $I -- run-instructions 10000000
 expect_output "a child that SIG_IGN drops is missed aloud" "1 exact 2 partial" \
 	stat_tally status -e $I,user_time,peak_rss -- careless ignores run-instructions 10000000
 expect_output "without a counter as its witness, rusage is marked" "2 rusage" \
@@ -134,7 +138,7 @@ done
 expect_error "a dead counter meets no budget" 124 'stays at 0' pmu stat --max branch-misses=100 -e $I -- gzip -kf common.sh
 for event in branch-misses L1-dcache-load-misses l1d_cache_refill; do
 	expect_output "$event is not counted, even alone" "null not-counted" stat_values 'count status' -e $event -- gzip -kf common.sh
-	expect_error "nor in record" 124 'not counted: .*stays at 0' pmu record --strict -e $event -- gzip -kf common.sh
+	expect_error "nor in record" 124 "warning: $event: .*stays at 0" pmu record --strict -e $event -- gzip -kf common.sh
 	expect_match "nor in list" "^  no   $event " pmu list $event
 done
 expect_output "--verify tells the two apart" "124 instructions right branch-misses dead" verdicts 'instructions|branch-misses'
