@@ -3,6 +3,7 @@
 #include "check.h"
 
 #include <linux/perf_event.h>
+#include <linux/version.h>
 
 #define SAME(ours, theirs) CHECK((uint64_t)(ours) == (uint64_t)(theirs));
 #define CONSTANT(name) SAME(PMU__##name, PERF_##name)
@@ -17,6 +18,12 @@
 /* Linux 6.8 added this, so older headers cannot judge it. */
 #ifndef PERF_BRANCH_ENTRY_INFO_BITS_MAX
 #define PERF_SAMPLE_BRANCH_COUNTERS PMU__SAMPLE_BRANCH_COUNTERS
+#endif
+
+/* Linux 6.19 added these. */
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 19, 0)
+#define PERF_RECORD_CALLCHAIN_DEFERRED PMU__RECORD_CALLCHAIN_DEFERRED
+#define PERF_CONTEXT_USER_DEFERRED PMU__CONTEXT_USER_DEFERRED
 #endif
 
 static uint64_t flags_of(struct perf_event_attr theirs)
