@@ -13,7 +13,7 @@ where='' inside=env
 admit() {
 	rm -f patient
 	$inside ailing held "$@" >patient &
-	wait_for test -s patient && read -r patient <patient
+	wait_for test -s patient && patient=$(cat patient)
 }
 
 discharge() { kill "$patient"; }
