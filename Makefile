@@ -90,16 +90,22 @@ test:
 bench:
 	tests/bench/run
 
+# The man page refers to some of these, and they link to the others.
+PAGES = $(wildcard docs/*.md) docs/CHANGES events/NOTICE
+
 install: $(OUTPUT)
 	mkdir -p "$(DESTDIR)$(PREFIX)/bin" "$(DESTDIR)$(PREFIX)/include" \
-		"$(DESTDIR)$(PREFIX)/share/man/man1"
+		"$(DESTDIR)$(PREFIX)/share/man/man1" "$(DESTDIR)$(PREFIX)/share/doc/pmu"
 	install -m 755 $(OUTPUT) "$(DESTDIR)$(PREFIX)/bin/pmu"
 	install -m 644 pmu.h "$(DESTDIR)$(PREFIX)/include/pmu.h"
 	install -m 644 docs/pmu.1 "$(DESTDIR)$(PREFIX)/share/man/man1/pmu.1"
+	install -m 644 $(PAGES) "$(DESTDIR)$(PREFIX)/share/doc/pmu"
 
 uninstall:
 	rm -f "$(DESTDIR)$(PREFIX)/bin/pmu" "$(DESTDIR)$(PREFIX)/include/pmu.h" \
-		"$(DESTDIR)$(PREFIX)/share/man/man1/pmu.1"
+		"$(DESTDIR)$(PREFIX)/share/man/man1/pmu.1" \
+		$(patsubst %,"$(DESTDIR)$(PREFIX)/share/doc/pmu/%",$(notdir $(PAGES)))
+	rmdir "$(DESTDIR)$(PREFIX)/share/doc/pmu" 2>/dev/null || true
 
 # The same sources and toolchain give the same bytes, whoever builds them, wherever and whenever.
 dist: dist-source $(DIST_TRIPLETS:%=dist-%)

@@ -1,6 +1,7 @@
 # shellcheck shell=sh
 # tags: full no-sanitize timeout=300
-# The manual names every flag, the README every page, and the commands that they show work.
+# The manual names every flag, the README every page, and statuses.md every rule; and the commands that
+# they show work. recipes.sh runs those of recipes.md.
 
 MANUAL=$ROOT/docs/pmu.1
 
@@ -24,6 +25,59 @@ done
 for page in "$ROOT"/docs/*; do
 	expect "the README lists docs/${page##*/}" grep -q "docs/${page##*/} " "$ROOT/README"
 done
+
+# The flags that the manual has for a subcommand and that it refuses, and then the number tried.
+invented() {
+	awk -v own="$1" '/^\.S[hs] / { wanted = $2 == own }
+		wanted && /^\.It Fl / { for (i = 3; i <= NF; i++) if ($i ~ /^-[a-z]/) print "-" $i }' "$MANUAL" >flags
+	while read -r flag; do
+		! pmu "$1" "$flag=1" --help 2>&1 | grep 'has no option'
+	done <flags
+	wc -l <flags
+}
+
+for subcommand in stat record report top list; do
+	expect_between "$subcommand has every flag that the man page gives it" 4 - invented $subcommand
+done
+
+# The links among the pages that lead to no file or no heading, and then the number of links.
+broken_links() {
+	grep -Eo '\]\([a-z0-9.]*(#[a-z0-9-]+)?\)' "$ROOT"/docs/*.md | tr -d '])' | sed 's/:(/ /' >links
+	while read -r page link; do
+		case $link in [!#]*) page=$ROOT/docs/${link%#*} ;; esac
+		case $link in
+		*'#'*) sed -n 's/^##* //p' "$page" | tr 'A-Z ' 'a-z-' | tr -cd 'a-z0-9\n-' | grep -qx -e "${link#*#}" ;;
+		*) [ -f "$page" ] ;;
+		esac || echo "$link"
+	done <links
+	wc -l <links
+}
+expect_between "each link among the pages leads somewhere" 10 - broken_links
+
+# Each side as lines of ID KIND STATUS. The compiler reads the rules, so no row's layout can hide it.
+cat >rules.c <<'END'
+#define main pmu_main
+#include "pmu.c"
+#undef main
+
+int main(void)
+{
+	static const char *const kinds[] = { [NOTE] = "note", [CAVEAT] = "caveat", [WARNING] = "warning" };
+
+	EACH_OF (rule, rules)
+		printf("%s %s %s\n", rule->words, kinds[rule->severity], statuses[rule->status].name);
+	return 0;
+}
+END
+awk -F ' *[|] *' '{ gsub(/`/, "") } $3 ~ /^(note|caveat|warning)$/ { print $2, $3, $4 ? $4 : "exact" }' \
+	"$ROOT/docs/statuses.md" | sort >documented
+# shellcheck disable=SC2086 # a list of words
+if expect "the table of rules can be read" $CC -O0 -I"$ROOT" -o rules rules.c; then
+	./rules | sort >coded
+	expect_match "it has the rule for lost samples" '^lost-samples warning exact$' cat coded
+	expect_output "statuses.md has every rule, with its kind and status" '' comm -23 coded documented
+	expect_output "and no others" '' comm -13 coded documented
+fi
 
 need_events && need gzip python3 || exit 0
 unset CC

@@ -3,7 +3,20 @@
 # A stranger's way in: from the tarball or a clone, outside the checkout, to a pmu that works.
 # It starts late, to find the objects that the subject build has compiled.
 
-files() { (cd "$1" && find . ! -type d | sort | xargs); }
+# DIRECTORY [CONDITION...]
+files() { (cd "$1" && shift && find . ! -type d "$@" | sort | xargs); }
+
+# MANUAL DIRECTORY: the pages that are referred to and are not there, and then the number referred to.
+pages_lacking() {
+	{
+		grep -Eo 'Pa ([a-z]+\.md|[A-Z]+$)' "$1" | cut -c 4-
+		grep -Eoh '\]\([a-z]+\.[a-z0-9]+' "$2"/*.md | cut -c 3-
+	} | sort -u >referred
+	while read -r page; do
+		[ -s "$2/$page" ] || echo "$page"
+	done <referred
+	wc -l <referred
+}
 
 # LABEL BINARY
 check_commands() {
@@ -20,8 +33,13 @@ check_install() {
 	# The pmu under test is the same build, optimised.
 	expect "$1: make install runs" \
 		make -s -C "$2" install DESTDIR="$stage" PREFIX=/opt/pmu CFLAGS=-O0 || return
+	pages=$stage/opt/pmu/share/doc/pmu
 	expect_output "$1: it installs the binary, the header and the manual" \
-		'./opt/pmu/bin/pmu ./opt/pmu/include/pmu.h ./opt/pmu/share/man/man1/pmu.1' files "$stage"
+		'./opt/pmu/bin/pmu ./opt/pmu/include/pmu.h ./opt/pmu/share/man/man1/pmu.1' \
+		files "$stage" ! -path './opt/pmu/share/doc/pmu/*'
+	expect "$1: and the notice of the event tables" cmp "$2/events/NOTICE" "$pages/NOTICE"
+	expect_between "$1: and each page that the manual or another page refers to" 10 - \
+		pages_lacking "$stage/opt/pmu/share/man/man1/pmu.1" "$pages"
 	printf '%s\n' '#define PMU_IMPLEMENTATION' '#include <pmu.h>' \
 		'int main(void) { return !pmu_strerror(-1); }' >user.c
 	expect "$1: the installed header builds alone" "$CC" -I"$stage/opt/pmu/include" -o user user.c
