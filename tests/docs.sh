@@ -11,7 +11,8 @@ MANUAL=$ROOT/docs/pmu.1
 undocumented() {
 	awk -v own="$1" '/^\.S[hs] / { wanted = $2 == own || ($2 == "Targets" && own ~ /^(stat|record)$/) }
 		wanted && /^\.It / { print $0 " " }' "$MANUAL" >items
-	pmu "$1" --help | sed -n -e 's/^  -\(.\), -\(-[a-z-]*\).*/\1 \2/p' -e 's/^ *-\(-[a-z-]*\).*/\1/p' |
+	pmu "$1" --help |
+		sed -n -e '/^Accepted for perf/q' -e 's/^  -\(.\), -\(-[a-z-]*\).*/\1 \2/p' -e 's/^ *-\(-[a-z-]*\).*/\1/p' |
 		tr ' ' '\n' >flags
 	while read -r flag; do
 		grep -Eq -e "(Fl|,) $flag " items || echo "$flag"
