@@ -65,8 +65,11 @@ int main(void)
 {
 	static const char *const kinds[] = { [NOTE] = "note", [CAVEAT] = "caveat", [WARNING] = "warning" };
 
-	EACH_OF (rule, rules)
-		printf("%s %s %s\n", rule->words, kinds[rule->severity], statuses[rule->status].name);
+	for (enum rule_number rule = 0; rule < COUNT(rules); rule++) {
+		struct finding found = finding_of(rule, "");
+
+		printf("%s %s %s\n", found.id, kinds[found.severity], statuses[found.status].name);
+	}
 	return 0;
 }
 END
