@@ -97,6 +97,7 @@ expect_doubt "instructions" 'warning: instructions:u: '
 find_run() {
 	for rounds in $(seq 12 31); do
 		pmu record -e page-faults:u -F "$4" -- touch-pages 1000 $rounds 2>said
+		[ "$(accounts samples)" -ge 10 ] || continue # fewer have a warning of their own
 		[ "$(weight)" -lt "$2" ] || [ "$(weight)" -gt "$3" ] || [ "$(largest)" -le 15 ] || return 0
 	done
 	fail "$1" "no run weighs from $2% to $3%"

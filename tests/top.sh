@@ -173,8 +173,9 @@ expect_between "a busy one is" 90 100 busy
 expect_match "with a row for the cause" '^ *(9.|100)\...%  split$' cat table
 heading() { pmu top -e cpu-clock -d 0.5 --iterations 1 -s comm >table && grep -Eo "[0-9.]+% $1" table | sed 's/%.*//;q'; }
 expect_between "the heading gives that to user time" 90 100 heading user
-expect_match "samples that never come are not 'no loss'" 'cycles: 0 samples .* unsampled' \
-	pmu top -p $! -e cycles -d 0.1 --iterations 1
+pmu top -p $! -e cycles -d 0.1 --iterations 1 >table
+expect_match "samples that never come are a warning" 'warning: cycles: 100.0% .* never sampled' cat table
+expect_no_match "and not 'no loss'" 'no loss' cat table
 kill $!
 dd if=/dev/zero of=/dev/null bs=1M &
 expect_between "and a copy in the kernel to system time" 90 100 heading sys

@@ -41,7 +41,7 @@ for events in '' '-e page-faults' "-e page-faults,$enter"; do
 done
 
 # The two copies read and write 100 times 7 bytes, and 30 times 50 bytes. No other call returns either.
-cp "$(command -v dd)" ./dd
+ln -s "$(PATH=$PATH:/bin command -v busybox || command -v dd)" dd # busybox's shell would not exec its own
 pmu record -q -e raw_syscalls:sys_exit --filter 'ret == 7 || ret == 50' -o copies.data -- \
 	sh -c './dd if=/dev/zero of=/dev/null bs=7 count=100 status=none; ./dd if=/dev/zero of=/dev/null bs=50 count=30 status=none' 2>/dev/null
 copies() { pmu report copies.data -x, -c dd "$@" >copies.csv && sed 1d copies.csv | cut -d, -f3- | xargs; }

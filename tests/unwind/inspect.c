@@ -15,9 +15,9 @@ static __attribute__((unused)) int pmu_main(int, char **); /* and so is not comp
 enum agreement { AGREES, DIFFERS, UNREAD, INCOMPARABLE };
 
 /* Gives a place in terms of a real register. */
-static struct unwind_place resolve(const struct unwind_rule *rule, unsigned which)
+static struct unwind_source resolve(const struct unwind_rule *rule, unsigned which)
 {
-	struct unwind_place place = rule->places[which], cfa = rule->places[UNWIND_CFA];
+	struct unwind_source place = rule->sources[which], cfa = rule->sources[UNWIND_CFA];
 
 	if (place.base == UNWIND_CFA) {
 		place.base = cfa.base;
@@ -28,8 +28,8 @@ static struct unwind_place resolve(const struct unwind_rule *rule, unsigned whic
 
 static enum agreement compare(const struct unwind_rule *table, const struct unwind_rule *read)
 {
-	struct unwind_place cfa = resolve(table, UNWIND_CFA), own_cfa = resolve(read, UNWIND_CFA);
-	struct unwind_place pc = resolve(table, UNWIND_PC), own_pc = resolve(read, UNWIND_PC);
+	struct unwind_source cfa = resolve(table, UNWIND_CFA), own_cfa = resolve(read, UNWIND_CFA);
+	struct unwind_source pc = resolve(table, UNWIND_PC), own_pc = resolve(read, UNWIND_PC);
 
 	if (cfa.how != UNWIND_SUM || cfa.base != own_cfa.base)
 		return INCOMPARABLE;
@@ -41,7 +41,7 @@ static enum agreement compare(const struct unwind_rule *table, const struct unwi
 	               : DIFFERS;
 }
 
-static enum agreement judge(struct binary *binary, struct prologue_reader reader)
+static enum agreement judge(struct binary *binary, struct code_reader reader)
 {
 	uint64_t inside = reader.pc - !reader.exact;
 	struct unwind_rule table, read;
@@ -57,18 +57,18 @@ static enum agreement judge(struct binary *binary, struct prologue_reader reader
 	if (verdict == DIFFERS)
 		fprintf(stderr, "%" PRIx64 ", %s, kind %d: the CFA is at %d, not %d\n", reader.pc,
 		        reader.exact ? "sampled" : "returned to", kind,
-		        table.places[UNWIND_CFA].offset, read.places[UNWIND_CFA].offset);
+		        table.sources[UNWIND_CFA].offset, read.sources[UNWIND_CFA].offset);
 	return verdict;
 }
 
 static int check_rules(struct binary *binary, const struct unwind_cpu *cpu)
 {
-	struct prologue_reader reader = { .cpu = cpu };
+	struct code_reader reader = { .cpu = cpu };
 	uint64_t verdicts[4] = { 0 };
 	char line[64];
 
 	while (fgets(line, sizeof line, stdin)) {
-		struct prologue_path path;
+		struct code_path path;
 		char *rest;
 
 		reader.pc = strtoull(line, &rest, 16);
@@ -76,18 +76,18 @@ static int check_rules(struct binary *binary, const struct unwind_cpu *cpu)
 		reader.thumb = strstr(rest, "thumb");
 		reader.exact = true;
 		elf_segment_around(&binary->elf, reader.pc, &reader.segment);
-		prologue_start(&reader, &path, reader.pc);
-		prologue_step(&reader, &path);
-		if (path.at != next && path.flow != PROLOGUE_STOP) {
+		path_start(&reader, &path, reader.pc);
+		decode_next(&reader, &path);
+		if (path.at != next && path.flow != FLOW_STOP) {
 			fprintf(stderr, "%" PRIx64 ": the instruction has another size\n",
 			        reader.pc);
 			verdicts[DIFFERS]++;
-		} else if (path.flow != PROLOGUE_PADDING) {
+		} else if (path.flow != FLOW_PADDING) {
 			verdicts[judge(binary, reader)]++;
 		}
 		reader.pc = next;
 		reader.exact = false;
-		if (path.flow == PROLOGUE_CALL)
+		if (path.flow == FLOW_CALL)
 			verdicts[judge(binary, reader)]++;
 	}
 	uint64_t total = verdicts[AGREES] + verdicts[DIFFERS] + verdicts[UNREAD];
@@ -133,7 +133,7 @@ static bool find_anywhere(const struct address_space *space, uint64_t address, s
 
 /* The stack holds addresses of code and of itself. */
 static size_t unwind_at_random(struct binary *binary, const struct unwind_cpu *cpu,
-                               const struct elf_part *text)
+                               const struct elf_region *text)
 {
 	enum { BOTTOM = 1 << 28 };
 	static struct stack stack;
@@ -169,7 +169,7 @@ static size_t unwind_at_random(struct binary *binary, const struct unwind_cpu *c
 /* Each round damages the headers or one section, and some cut the file short. */
 static int survive_damage(const struct elf *elf, const struct unwind_cpu *cpu, int rounds)
 {
-	struct elf_part text, part;
+	struct elf_region text, part;
 	size_t frames = 0;
 
 	elf_section_named(elf, ".text", &text);
@@ -200,7 +200,6 @@ static int survive_damage(const struct elf *elf, const struct unwind_cpu *cpu, i
 
 int main(int count, char **arguments)
 {
-	const struct unwind_cpu cpus[] = { unwind_x86_64, unwind_i386, unwind_arm64, unwind_arm };
 	static struct binary binary;
 	struct stat status;
 	int fd = count >= 3 ? open(arguments[2], O_RDONLY) : -1;
@@ -211,13 +210,11 @@ int main(int count, char **arguments)
 	elf_open(&binary.elf, mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0), size);
 	if (equal(arguments[1], "names"))
 		return print_names(&binary);
-	EACH_OF (cpu, cpus) {
-		if (cpu->machine != binary.elf.machine)
-			continue;
-		if (equal(arguments[1], "rules"))
-			return check_rules(&binary, cpu);
-		return survive_damage(&binary.elf, cpu,
-		                      count > 3 ? (int)strtol(arguments[3], NULL, 10) : 200);
-	}
-	return 2;
+	const struct unwind_cpu *cpu = unwind_cpu_of(&binary.elf);
+	if (!cpu)
+		return 2;
+	if (equal(arguments[1], "rules"))
+		return check_rules(&binary, cpu);
+	return survive_damage(&binary.elf, cpu,
+	                      count > 3 ? (int)strtol(arguments[3], NULL, 10) : 200);
 }

@@ -1,4 +1,4 @@
-# Turns `objdump -dw` into the input of rules.c. Thumb code is shown in groups of four digits.
+# Turns `objdump -dw` into the input of inspect.c. Thumb code is shown in groups of four digits.
 BEGIN { FS = "\t" }
 $1 ~ /^ *[0-9a-f]+:$/ && $3 !~ /^[.]/ {
 	sub(/:/, "", $1)
