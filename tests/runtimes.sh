@@ -165,7 +165,7 @@ fi
 # ---- jitdump
 
 check_node() {
-	profile node --perf-prof --no-turbo-inlining "$SOURCES/split.js" 500
+	profile node --perf-prof --interpreted-frames-native-stack --no-turbo-inlining "$SOURCES/split.js" 500
 	expect "Node writes a jitdump" rm jit-*.dump
 	expect_between "Node: samples are named" 95 100 accounted named
 	expect_between "Node: stacks are whole" 95 100 accounted whole_stacks

@@ -33,6 +33,13 @@ launch() { ${LAUNCHER-} "$@"; }
 # ARGUMENT...: records in $MODE, at a rate that times waits of 10 ms. $STOPS may hold --stop-threads.
 record() { launch pmu record "$MODE" ${STOPS:+"$STOPS"} -F 997 "$@" >seen; }
 
+# The same, ahead of a busy host's other work if that is allowed. Only a thread's total wait for a CPU
+# is known, so where that is large, it is not known which sleeps it followed.
+record_promptly() (
+	[ "$LATE" -lt 100 ] || sh -c 'chrt -f -p 1 $PPID' 2>/dev/null
+	record "$@"
+)
+
 # COMMAND...: starts it, and sets $target once it has printed its pid.
 start() {
 	: >target.seen
@@ -191,7 +198,7 @@ check_costliest_call() {
 	tmpfs | ramfs | rootfs) _costly='(clock_)?nanosleep(_time64)?' && set -- 240 1 ;;
 	*) _costly=fdatasync && set -- 600 ;;
 	esac
-	expect "$TITLE: a journal beside ten idle threads is recorded" record -- waits journal "$@"
+	expect "$TITLE: a journal beside ten idle threads is recorded" record_promptly -- waits journal "$@"
 	expect_near "$TITLE: -s call gives the time in $_costly" "$(saw commit)" 15% by_call "$_costly" period
 	expect_near "$TITLE: and a third of it in poll" "$(saw await_client)" 15% by_call 'p?poll' period
 	expect_near "$TITLE: the idle threads have ten times the run" $((10 * $(saw wall))) 10% by_call 'futex.*' period
@@ -210,7 +217,7 @@ stalled_rows() {
 
 # MILLISECONDS: when did a server stall, and in which call?
 check_stall() {
-	expect "$TITLE: a server that stalls is recorded" record -k mono -- waits stall "$1"
+	expect "$TITLE: a server that stalls is recorded" record_promptly -k mono -- waits stall "$1"
 	_from=$(saw stalled) _until=$(($(saw stalled) + $(saw fetch_page)))
 	expect_near "$TITLE: -s time shows when the stall began" "$_from" $((20 * MS)) stalled_rows 1p
 	expect_near "$TITLE: and when it ended" $((_until - 20 * MS)) $(((20 + LATE / 5) * MS)) stalled_rows '$p'
@@ -320,7 +327,10 @@ check_alone() {
 	# A second stop may find the same call, and count it again.
 	expect_between "$TITLE: but for calls cut short, which a warning counts" $_cut $((_cut * 4)) calls_noted
 	[ -n "${STOPS-}" ] || expect_output "$TITLE: with no stops, none is" 0 saw short_transfers
-	[ "${STOPS-} $(uname -m)" = '--stop-threads aarch64' ] || expect_output "$TITLE: none fails with EINTR" 0 saw interrupted
+	# Only x86 lets a tracer restart such a call.
+	if [ -z "${STOPS-}" ] || [ "$(uname -m)" = x86_64 ]; then
+		expect_output "$TITLE: none fails with EINTR" 0 saw interrupted
+	fi
 	expect_between "$TITLE: through many calls" $(($1 / 4)) $(($1 * 6 + 6)) saw calls
 	expect_between "$TITLE: and many signals" $(($1 / 40)) "$1" saw signals_taken
 	grep -q 'warning: .*between looks' said ||
@@ -442,7 +452,8 @@ check_flood() {
 	expect_between "its 6,000 switches are folded" 2 600 accounts samples -e offcpu-time
 	expect_near "and keep their time" $(($(saw wall) - $(saw cpu))) 10% spent '^waits;.*\]$'
 	expect_between "in the partner too" "$(saw cpu)" "$(saw wall)" spent '^partner;.*\]$'
-	expect_match "their cost is reported" 'sampling 6,0[0-9]{2} switches took at least [1-5][0-9]\.' pmu report
+	expect "one is recorded with room for every sample" record -m 32M -- waits ping-pong 500
+	expect_match "and their cost is reported" 'sampling 1,0[0-9]{2} switches took at least [1-5][0-9]\.' pmu report
 	expect_error "switches that were lost leave a gap, which is reported" 124 'warning: .*(lost|gap|account)' \
 		record --strict -m 32 -- sh -c 'kill -STOP $PPID; sleep-often 1000 100; kill -CONT $PPID'
 }
@@ -499,7 +510,7 @@ check_sysctls() {
 check_cost() {
 	pmu record -q --wall -- waits busy 400 >seen
 	expect_between "--wall slows a busy program by under 2%" $((400 * MS)) $((408 * MS)) saw wall
-	expect_near "at 49 samples a second" 20 2 accounts samples
+	expect_near "with 237 stacks a second" 95 3 row samples sym run_busy
 
 	start waits deadlock
 	_switches=$(switches)

@@ -712,6 +712,9 @@ static void run_transfers(void)
 	require(socketpair(AF_UNIX, SOCK_STREAM, 0, there) == 0, "socketpair");
 	pthread_t mirror = start_thread(mirror_transfers, NULL);
 
+	/* Once woken it waits for its turn, so that on one CPU too it is found awake in a call. */
+	require(!pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){ 0 }),
+	        "SCHED_BATCH");
 	for (int64_t round = 0; round < amount; round++) {
 		for (size_t left = TRANSFER; left; short_transfers += left > 0) {
 			struct iovec parts[] = { { bytes, left / 2 }, { bytes, left - left / 2 } };
