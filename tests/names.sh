@@ -78,6 +78,12 @@ printf 'event e\nload 0 full\nsample 1 %s\nsample 1 %s+4\nsample 1 %s+8\n' "$bet
 expect_output "and is one row" "3 full+$beta" rows grouped.data
 expect_match "the accounts give the share named" '66\.7% named' pmu report -i full.data
 expect_match "and the file that would raise it" '/full: 33\.3% .* debug file' query '.notes[]' -i full.data
+cp -p full twin
+printf 'event e\nload 0 full\nload 0x100000 twin\nsample 3 %s\nsample 1 0x100000+%s\n' "$beta" "$beta" | forge twins.data
+expect_output "stripped files share one note, with no paths" \
+	'# note: no symbols for full (75.0%), twin (25.0%); -v says which debug files would name them' \
+	sh -c 'pmu report twins.data | grep -E "note|debug"'
+expect_output "-v has the path for each" 2 sh -c 'pmu report -v twins.data | grep -c "/usr/lib/debug/.build-id/.*\.debug"'
 
 # Debug files
 

@@ -4,6 +4,7 @@
 cat >common.sh <<'END'
 . "$TESTS/record/lib.sh"
 COVERAGE='warning: .*cover'
+SHORT='warning: .*tasks that ended before their next sample'
 EXCESS='warning: .*add up to'
 OUTSIZED='warning: .*one sample'
 
@@ -41,9 +42,9 @@ weight() { accounts 'period counted' | awk '{ print int(100 * $1 / $2) }'; }
 # No child lasts for a period, so only the long program is seen.
 check_coverage() {
 	children='for _ in $(seq 30); do touch-pages 150; done'
-	expect_strict_fails "low coverage" -e page-faults:u -c 400 -- sh -c "touch-pages 6000; $children"
-	expect_between "low coverage: it is about half" 35 60 weight
-	expect_doubt "low coverage" "$COVERAGE"
+	expect_strict_fails "no child sampled" -e page-faults:u -c 400 -- sh -c "touch-pages 6000; $children"
+	expect_between "no child sampled: about half is covered" 35 60 weight
+	expect_doubt "no child sampled" "$SHORT"
 
 	expect_strict_fails "no samples" -e page-faults:u -c 700 -- sh -c 'for _ in $(seq 30); do touch-pages 300; done'
 	# Tasks that switch on one CPU may trade what is left of a period, and so complete one by chance.
@@ -86,18 +87,24 @@ check_headers
 expect_strict_fails "short tasks" -e page-faults:u -c 200 -- \
 	sh -c 'touch-pages 24000; for _ in $(seq 30); do touch-pages 90; done'
 expect_between "short tasks: over four fifths are covered" 81 89 weight
-expect_doubt "short tasks" "$COVERAGE.*short tasks"
+expect_doubt "short tasks" "$SHORT"
+
+# Among cycles, short tasks are a warning only once they leave a fifth uncovered.
+expect_strict_fails "low coverage" -e cycles:u -c 10000000 -- \
+	sh -c 'run-instructions 300000000; for _ in $(seq 60); do run-instructions 4000000; done'
+expect_between "low coverage: it is the long program's share" 50 75 weight
+expect_doubt "low coverage" "$COVERAGE.*short tasks"
 
 # QEMU delivers few of the interrupts of this event, which stays in the kernel's frequency mode.
 expect_strict_fails "instructions" -e instructions:u -- run-instructions 50000000
 expect_between "instructions: few are sampled" 0 70 weight
 expect_doubt "instructions" 'warning: instructions:u: '
 
-# NAME LOW HIGH HZ: the kernel's periods are chaotic, so this tries runs until one weighs that much.
+# NAME LOW HIGH HZ SAMPLES: the kernel's periods are chaotic, so this tries runs until one weighs that much.
 find_run() {
 	for rounds in $(seq 12 31); do
 		pmu record -e page-faults:u -F "$4" -- touch-pages 1000 $rounds 2>said
-		[ "$(accounts samples)" -ge 10 ] || continue # fewer have a warning of their own
+		[ "$(accounts samples)" -ge "$5" ] || continue
 		[ "$(weight)" -lt "$2" ] || [ "$(weight)" -gt "$3" ] || [ "$(largest)" -le 15 ] || return 0
 	done
 	fail "$1" "no run weighs from $2% to $3%"
@@ -105,9 +112,10 @@ find_run() {
 
 largest() { pmu report --script 2>/dev/null | awk '{ sum += $5; if ($5 > most) most = $5 } END { print int(100 * most / sum) }'; }
 
-if find_run "samples over the count" 150 100000000 99; then
+if find_run "samples over the count" 150 100000000 99 1; then
 	expect_doubt "samples over the count" "$EXCESS"
 	expect_no_match "samples over the count: that is not full coverage" '[ (]100\.0% coverage' eval 'cat said; header'
 fi
-find_run "an outsized sample" 82 108 999 && expect_doubt "an outsized sample" "$OUTSIZED"
+# Under ten samples have a warning of their own.
+find_run "an outsized sample" 82 108 999 10 && expect_doubt "an outsized sample" "$OUTSIZED"
 EOF

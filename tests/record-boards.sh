@@ -23,6 +23,7 @@ check_sampling() {
 	expect_output "16 threads get equal shares, under their own ids" "16 16" equal_shares tids
 	pmu record -q -e page-faults:u -c 1 -m 1 -- sh -c "$stop_for_a_while" 2>/dev/null
 	expect_output "kept + lost = counted" 0 imbalance
+	check_slower_function
 	expect "a recording with stacks is made" \
 		pmu record -g -o home.data -- sh -c 'split 50; dd if=/dev/zero of=/dev/null bs=64k count=300'
 	pmu report -i home.data --folded >home.folded

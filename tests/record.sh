@@ -43,7 +43,7 @@ fi
 
 expect_no_match "a run of under ten periods may be all remainders" warning pmu record --strict -e page-faults:u -c 1000 -- fork-many 50
 expect_equal "but are all in the accounts" "0 $(accounts counted)" "$(accounts 'unexplained remainders')"
-expect_error "unless they leave too little to go by" 124 'warning: .*cover only .*short tasks' \
+expect_error "unless they leave too little to go by" 124 'warning: .*tasks that ended before their next sample' \
 	pmu record --strict -e page-faults:u -c 100 -- sh -c 'touch-pages 2000; fork-many 500'
 expect_error "or nothing" 124 'warning: .*(under ten samples|cover only)' pmu record --strict -e page-faults:u -c 100 -- fork-many 500
 
@@ -187,6 +187,8 @@ done <<'END'
 -s -a true|-s needs a command
 -b true|no option -b
 END
+
+check_slower_function
 
 # ---- Whole CPUs, and other namespaces
 if need_events cpu; then

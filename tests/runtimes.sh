@@ -249,6 +249,13 @@ fi
 if need rustc addr2line && expect "inlined.rs builds" rustc -O -g -o inlined-rs "$SOURCES/inlined.rs"; then
 	check_inlined Rust ./inlined-rs
 fi
+if need go llvm-addr2line && expect "inlined.go builds" env GOFLAGS= GOCACHE="$CACHE/go-build" CGO_ENABLED=0 \
+	go build -o inlined-go "$SOURCES/inlined.go"; then
+	profile ./inlined-go 120
+	expect_between "Go: without --inline, the work is in outer" 95 100 self '^main[.]outer$'
+	expect_no_match "Go --inline has no warning" warning inlined --folded -o stacks
+	check_split "Go --inline" ';main[.]outer;main[.]heavy$' ';main[.]outer;main[.]light$'
+fi
 
 # ---- The boards
 

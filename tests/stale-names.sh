@@ -63,6 +63,8 @@ forge known.data <plain
 expect "a recording with nothing new is whole" forged --strict known.data
 forge unknown.data flags=$((1 << 55)) <plain
 expect_error "an unknown bit of the attr is a warning" 124 'warning: .*newer than this pmu' forged --strict unknown.data
+forge unknown.data later=40 <plain
+expect_error "so is an unknown field of the samples" 124 'warning: .*newer than this pmu' forged --strict unknown.data
 echo 'chain 1 0x1000 2**64-1000 0x1101' | cat plain - | forge unknown.data
 expect_error "so is an unknown marker in a chain" 124 'warning: .*newer than this pmu' forged --strict --folded unknown.data
 
@@ -100,7 +102,7 @@ volatile int sink, other;
 static inline void tucked(int n) { sink = n; if (__builtin_expect(other, 0)) { sink = 0x5151; sink = 7; } }
 void around(int n) { other = n; tucked(n); other = 3; }
 END
-if need clang objdump addr2line llvm-addr2line llvm-objdump; then
+if need clang objcopy objdump addr2line llvm-addr2line llvm-objdump; then
 	clang -O2 -gdwarf-5 -ffunction-sections -fPIC -shared -o pieces.so pieces.c
 	inside=$(objdump -d pieces.so | awk '/0x5151/ { sub(/:/, ""); print "0x" $1; exit }')
 	printf 'event e\ncomm c\nload 0 pieces.so\nsample 3 %s\nsample 1 %s\n' "$inside" "$(address pieces.so around)" | forge pieces.data
@@ -116,6 +118,22 @@ c;around;tucked 3'
 	fi
 	expect_match "--annotate works with llvm-objdump alone" "^ +75.00% +1 +${inside#0x}:[[:space:]]+[a-z]+.*(0x5151|20817)" \
 		report_with llvm-objdump -- pieces.data --annotate around
+
+	# FILE: pieces.so, with some of its debug information elsewhere. The frames are right, or in doubt.
+	right_or_doubted() {
+		printf 'event e\ncomm c\nload 0 %s\nsample 3 %s\nsample 1 %s\n' "$1" "$inside" "$(address "$1" around)" | forge apart.data
+		report_with addr2line llvm-addr2line -- apart.data --inline --folded --strict >apart 2>said
+		set -- $?
+		cat apart said
+		{ [ "$1" = 0 ] && [ "$(cat apart)" = "$INLINED" ]; } || { [ "$1" = 124 ] && grep -q 'warning: .*inlined calls' said; }
+	}
+	printf '/no/shared.debug\0%020d' 0 >link
+	objcopy --add-section .gnu_debugaltlink=link pieces.so shared.so
+	expect_match "debug information that dwz moved out of reach is a warning" 'warning: .*cannot reach' right_or_doubted shared.so
+	clang -O2 -gdwarf-5 -gsplit-dwarf -ffunction-sections -fPIC -c pieces.c && clang -shared -o split.so pieces.o
+	expect "split DWARF is read from its .dwo file, or is a warning" right_or_doubted split.so
+	rm pieces.dwo
+	expect_match "split DWARF without that file is a warning" warning right_or_doubted split.so
 
 	mkdir dying
 	printf '#!/bin/sh\nfor _ in 1 2 3 4 5 6; do read -r line; echo "$line"; done | %s "$@"; kill -KILL $$\n' "$(command -v llvm-addr2line)" >dying/llvm-addr2line

@@ -67,12 +67,4 @@ fi
 
 on_board armv7 <<'END'
 . "$ROOT/tests/tracepoints/checks.sh"
-
-# Which interrupt fires most? /proc/interrupts is read before and after, inside the recording.
-pmu record -q -a -e irq:irq_handler_entry -- sh -c 'cat /proc/interrupts >before; sleep-often 500 100; cat /proc/interrupts >after'
-awk '$1 ~ /^[0-9]+:$/ && NR == FNR { old[$1] = $2; next } $1 ~ /^[0-9]+:$/ { print $2 - old[$1], $NF }' before after | sort -nr >fired
-read -r times name <fired
-most() { pmu report -s name -x, | sed -n 2p | cut -d, -f"$1"; }
-expect_output "-s name puts the interrupt that fires most first" "$name" most 5
-expect_between "with its count" "$times" $((times + 10)) most 3
 END

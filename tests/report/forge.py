@@ -2,7 +2,8 @@
 
 Options: pipe (the stream form), big (big-endian), attr=N (the attr's size), fields (every field
 that a sample can have), extras (records and a feature that no reader knows), flags=N (more of the
-attr's flags), zstd=TYPE (compressed, in records of type 81 or 83).
+attr's flags), later=BIT (a last field of each sample, with that bit of sample_type), zstd=TYPE
+(compressed, in records of type 81 or 83).
 
 Each line of the script is a command; numbers are Python expressions, and texts take \\xNN escapes.
 Time passes by a millisecond a record, from 10 seconds.
@@ -85,6 +86,7 @@ def add(kind, misc, body):
 def attr(index):
     # IP, TID, TIME, ADDR, CALLCHAIN, CPU, PERIOD and IDENTIFIER; or all up to CODE_PAGE_SIZE.
     sample_type = 2**24 - 1 if FIELDS else 0x101AF
+    sample_type |= ("later" in options) << int(options.get("later", 0))
     flags = 1 << (63 - 18 if "big" in options else 18)  # sample_id_all
     flags |= int(options.get("flags", 0))
     whole = pack("IIQQQQQ", 1, ATTR_SIZE, configs.get(index, index), 1, sample_type, 7 * FIELDS, flags) + bytes(24)
@@ -109,6 +111,7 @@ def sample(period, *addresses, kernel_from=2**63, cookie=None):
     if FIELDS:  # raw, branches, no user registers or stack, and what follows those
         body += pack("I", 12) + b"r" * 12 + pack("4Q", 1, 2, 3, 0) + pack("QQ", 0, 0)
         body += pack("10Q", 5, 6, 7, 2, 8, 9, 10, 4096, 4096, 0)
+    body += pack("Q", 7) * ("later" in options)
     add(9, KERNEL if addresses[0] >= kernel_from else USER, body)
 
 

@@ -41,7 +41,8 @@ for events in '' '-e page-faults' "-e page-faults,$enter"; do
 done
 
 # The two copies read and write 100 times 7 bytes, and 30 times 50 bytes. No other call returns either.
-ln -s "$(PATH=$PATH:/bin command -v busybox || command -v dd)" dd # busybox's shell would not exec its own
+# By a path, as busybox's shell would run its own dd with no exec.
+ln -s "$(find /usr/bin/dd /bin/dd 2>/dev/null | head -n 1)" dd
 pmu record -q -e raw_syscalls:sys_exit --filter 'ret == 7 || ret == 50' -o copies.data -- \
 	sh -c './dd if=/dev/zero of=/dev/null bs=7 count=100 status=none; ./dd if=/dev/zero of=/dev/null bs=50 count=30 status=none' 2>/dev/null
 copies() { pmu report copies.data -x, -c dd "$@" >copies.csv && sed 1d copies.csv | cut -d, -f3- | xargs; }
@@ -58,6 +59,28 @@ for flag in -s --weight; do
 done
 expect_match "-s takes a string" ',1,1,./napper$' pmu report -i own.data -e sched:sched_process_exec -s filename -x,
 expect_match "a key wins over a field of its name" ",$pid,napper\$" pmu report -i own.data -e sched:sched_process_exec -s pid -x,
+
+# Which interrupt fires most? /proc/interrupts is read inside the recording, and outside it. A board has
+# its timer among those, and a PC its disk.
+# BEFORE AFTER: prints the count and the name of each, the most frequent first.
+fired() {
+	awk '$1 ~ /^[0-9]+:$/ { for (i = 2; $i ~ /^[0-9]+$/; i++) sum[$NF] += FILENAME == ARGV[1] ? -$i : $i }
+		END { for (name in sum) print sum[name], name }' "$1" "$2" | sort -nr
+}
+cat /proc/interrupts >first
+pmu record -q -a -e irq:irq_handler_entry -o irq.data -- sh -c 'cat /proc/interrupts >before
+	sleep-often 500 100; for _ in $(seq 100); do echo >>synced; sync synced; done
+	cat /proc/interrupts >after'
+cat /proc/interrupts >last
+pmu report irq.data -s name -x, | sed -n 2p >most
+name=$(cut -d, -f5 most)
+times=$(fired before after | awk '{ print $1; exit }')
+if [ "${times:-0}" -lt 50 ]; then
+	skip_unavoidable "which interrupt fires most" "neither the timer nor the disk has a numbered interrupt here"
+else
+	expect_between "-s name puts the interrupt that fires most first, with its count" "$times" \
+		"$(fired first last | awk -v name="${name##* }" '$2 == name { most = $1 } END { print most + 0 }')" cut -d, -f3 most
+fi
 
 by_count() { pmu stat -o sorted -e "$1" -- sh -c '(:); (:); (:); :' && awk '$2 ~ /^sched:.*(exec|fork)$/ { print $1, $2 }' sorted | xargs; }
 expect_output "a pattern's rows are sorted by count" '3 sched:sched_process_fork 1 sched:sched_process_exec' by_count 'sched:sched_process_*'
