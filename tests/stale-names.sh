@@ -127,8 +127,8 @@ c;around;tucked 3'
 		cat apart said
 		{ [ "$1" = 0 ] && [ "$(cat apart)" = "$INLINED" ]; } || { [ "$1" = 124 ] && grep -q 'warning: .*inlined calls' said; }
 	}
-	printf '/no/shared.debug\0%020d' 0 >link
-	objcopy --add-section .gnu_debugaltlink=link pieces.so shared.so
+	printf '/no/shared.debug\0%020d' 0 >altlink
+	objcopy --add-section .gnu_debugaltlink=altlink pieces.so shared.so
 	expect_match "debug information that dwz moved out of reach is a warning" 'warning: .*cannot reach' right_or_doubted shared.so
 	clang -O2 -gdwarf-5 -gsplit-dwarf -ffunction-sections -fPIC -c pieces.c && clang -shared -o split.so pieces.o
 	expect "split DWARF is read from its .dwo file, or is a warning" right_or_doubted split.so
