@@ -138,12 +138,20 @@ check_attach_is_unfelt() {
 	done
 }
 
+# To find the functions of a stripped shell can hold a board's sampler up. So only the first script
+# forks at once, and the second lets that pass.
 check_children() {
-	expect "$TITLE: a script is recorded" record -- sh -c 'waits lock 200 >child.seen; exec waits pipe 200'
+	expect "$TITLE: a script that forks at once is recorded" record -- sh -c 'waits lock 200; true'
+	if grep -q 'warning: .*held up' "$ERR"; then
+		expect_between "$TITLE: its child is seen, beside a warning" "$MS" $((2 * $(saw wall))) spent '^waits;.*main;.*want_lock;'
+	else
+		expect_near "$TITLE: its child is seen" "$(saw want_lock)" 10% spent '^waits;.*main;.*want_lock;'
+	fi
+	expect "$TITLE: a script is recorded" record -- sh -c 'run-steps sleep 500; waits lock 200 >child.seen; exec waits pipe 200'
 	expect_near "$TITLE: what it became by exec is seen" "$(saw fill_pipe)" 10% spent '^waits;.*main;.*fill_pipe;'
 	mv child.seen seen
 	expect_near "$TITLE: so is its child" "$(saw want_lock)" 10% spent '^waits;.*main;.*want_lock;'
-	expect_between "$TITLE: and its own wait for that" $((190 * MS)) $(($(saw wall) + (20 + LATE) * MS)) spent "^sh;.*$BLOCKED"
+	expect_between "$TITLE: and its own wait for both" $((690 * MS)) $(($(saw wall) + (520 + LATE) * MS)) spent "^sh;.*$BLOCKED"
 }
 
 check_statuses() {
@@ -202,8 +210,11 @@ check_costliest_call() {
 	expect_near "$TITLE: -s call gives the time in $_costly" "$(saw commit)" 15% by_call "$_costly" period
 	expect_near "$TITLE: and a third of it in poll" "$(saw await_client)" 15% by_call 'p?poll' period
 	expect_near "$TITLE: the idle threads have ten times the run" $((10 * $(saw wall))) 10% by_call 'futex.*' period
+	# A look that meets the process's exit finds a thread's call, but its stack is gone, and marked.
+	_marked=$(spent "^waits;\\[truncated\\];.*$BLOCKED")
+	expect_between "$TITLE: under 1% of that has no callers" 0 $(($(saw wall) / 10)) echo "$_marked"
 	for _filter in '--ignore idle_worker' '--ignore futex*' '--focus commit,await_*'; do
-		expect_output "$TITLE: $_filter leaves them out" 0 by_call 'futex.*' period "${_filter% *}" "${_filter#* }"
+		expect_between "$TITLE: $_filter leaves them out" 0 "$_marked" by_call 'futex.*' period "${_filter% *}" "${_filter#* }"
 		expect_near "$TITLE: $_filter keeps the rest" "$(saw commit)" 15% by_call "$_costly" period "${_filter% *}" "${_filter#* }"
 	done
 	expect_match "$TITLE: the table names the call" "\\[blocked\\] $_costly\$" launch pmu report --ignore idle_worker
@@ -532,7 +543,7 @@ check_board() {
 	check_alone 1000 49
 	(STOPS=--stop-threads TITLE=--stop-threads && check_alone 1000 49)
 	# ARMv7's kernel does not let the sampler in during such a call.
-	[ "$(uname -m)" != aarch64 ] || check_transfers 48
+	[ "$(uname -m)" != aarch64 ] || check_transfers 480
 	check_flood
 	check_cost
 	# Neither depends on the architecture, so each board takes one.
