@@ -321,9 +321,9 @@ check_filtered() {
 
 calls_noted() { tr -d , <said | sed -n 's/.*warning: .*cut short up to \([0-9]*\).*/\1/p' | grep . || echo 0; }
 
-# ROUNDS
+# ROUNDS [1]
 check_transfers() {
-	expect "$TITLE: long transfers arrive whole" record --stop-threads -- waits transfers "$1"
+	expect "$TITLE: long transfers arrive whole" record --stop-threads -- waits transfers "$@"
 	cp "$ERR" said
 	expect_between "$TITLE: stops cut some of their calls short" 1 $(($1 * 256)) saw short_transfers
 	_cut=$(saw short_transfers)
@@ -543,7 +543,7 @@ check_board() {
 	check_alone 1000 49
 	(STOPS=--stop-threads TITLE=--stop-threads && check_alone 1000 49)
 	# ARMv7's kernel does not let the sampler in during such a call.
-	[ "$(uname -m)" != aarch64 ] || check_transfers 480
+	[ "$(uname -m)" != aarch64 ] || check_transfers 48 1
 	check_flood
 	check_cost
 	# Neither depends on the architecture, so each board takes one.

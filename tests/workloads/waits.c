@@ -15,7 +15,9 @@
  *   crowd THREADS MS    each thread uses that much CPU time in compute, all on one CPU.
  *                       Prints each one's id, and the least and most that it lived.
  *   alone MS [LATE]     bursts of work between those calls, long writes to a pipe, and signals
- *   transfers ROUNDS    long transfers over a socket, by each call that waits for all of one
+ *   transfers ROUNDS [1]
+ *                       long transfers over a socket, by each call that waits for all of one. With
+ *                       1 the caller yields to all others, so on one CPU too it is found awake.
  *   journal MS [1]      beside ten idle threads, `commit` is blocked for that long in fdatasync, and
  *                       await_client for a third of it in poll. With 1, commit sleeps instead.
  *   stall MS            a server polls for that long. Once, fetch_page waits 200 ms in read, from
@@ -712,9 +714,10 @@ static void run_transfers(void)
 	require(socketpair(AF_UNIX, SOCK_STREAM, 0, there) == 0, "socketpair");
 	pthread_t mirror = start_thread(mirror_transfers, NULL);
 
-	/* Once woken it waits for its turn, so that on one CPU too it is found awake in a call. */
-	require(!pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){ 0 }),
-	        "SCHED_BATCH");
+	if (second_amount)
+		require(!pthread_setschedparam(pthread_self(), SCHED_IDLE,
+		                               &(struct sched_param){ 0 }),
+		        "SCHED_IDLE");
 	for (int64_t round = 0; round < amount; round++) {
 		for (size_t left = TRANSFER; left; short_transfers += left > 0) {
 			struct iovec parts[] = { { bytes, left / 2 }, { bytes, left - left / 2 } };
