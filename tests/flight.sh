@@ -137,7 +137,8 @@ on_board armv7 <<'END'
 mkdir ring && mount -t tmpfs -o size=8M none ring
 each() { for file in ring/*; do "$@" -i "$file" || return; done; }
 faults() { each pmu report -x , -s sym | awk -F , '$5 == "touch" { sum += $3 } END { print sum }'; }
-heavy() { pmu report -i "$1" -x , -s sym | awk -F , '$5 == "heavy" { print $2 }'; }
+# Of the time of split, as the recorder has some of the one CPU.
+heavy() { pmu report -i "$1" -x , -s sym -c split | awk -F , '$5 == "heavy" { heavy = $2 } { all += $2 } END { print 100 * heavy / all }'; }
 
 pmu record -q --switch-output=100K -e page-faults:u -c 1 -m 1M -o ring/r -- \
 	sh -c 'for _ in 1 2 3; do touch-pages 1000 3; sleep 0.11; done'
