@@ -157,7 +157,8 @@ static size_t unwind_at_random(struct binary *binary, const struct unwind_cpu *c
 	static struct unwind_cache cache;
 	struct snapshot snapshot;
 
-	snapshot_of_sample(&snapshot, architecture, architecture->registers, &sample);
+	snapshot_of_sample(&snapshot, &(struct register_map){ 0 }, architecture,
+	                   architecture->registers, &sample);
 	unwind(&cache, &snapshot,
 	       &(struct one_binary){ { .find_code = find_anywhere }, binary }.space, &stack);
 	for (size_t i = 0; i < stack.count; i++)
