@@ -41,10 +41,11 @@ if need_events && { ! is_root || need_events cpu; }; then
 		play --board host --seeds "1-$((EVERY_CELL ? 1000 : 100))" --cover "$TESTS/scenarios/cover.table"
 		! is_root || check_the_oracle
 	fi
+	! need_events hardware || play --board host-pmu --seeds "1-$((EVERY_CELL ? 500 : BOARDS ? 50 : 15))"
 fi
 
 if [ -n "$BOARDS" ]; then
-	play --board all --seeds "1-$((EVERY_CELL ? 100 : 10))" --cover "$TESTS/scenarios/cover.table"
+	play --board all --board as-silicon --seeds "1-$((EVERY_CELL ? 100 : 10))" --cover "$TESTS/scenarios/cover.table"
 else
 	skip "scenarios on the boards" "they run under --boards or --full"
 fi

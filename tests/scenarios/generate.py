@@ -21,11 +21,22 @@ class Place:
     def is_board(self):
         return bool(self.arguments)
 
+    @property
+    def is_silicon(self):
+        return "silicon" in self.traits
+
+    @property
+    def has_pmu(self):
+        return self.is_board or self.is_silicon
+
 
 # half-pmu     CPUs 2 and 3 have no PMU
 # all-modes    the PMU ignores :u, counts idle time, and has one counter for each event
 # no-stacks    pmu has no unwinder for it
+# silicon      the clock, and the cycles that an instruction takes, are not known
 HOST = Place("host", cpus=2)
+# The host with its own counters; and a board that is held to the same bounds, to show that they work.
+SILICON = (Place("host-pmu", "", 2, ("silicon",)), Place("as-silicon", "arm64", 1, ("silicon",)))
 BOARDS = (
     Place("arm64", "arm64 --cpus 4", 4),
     Place("armv7", "armv7"),
@@ -39,7 +50,7 @@ BOARDS = (
     Place("partial-new", "arm64 --pmus partial --kernel newest", 4, ("half-pmu",)),
     Place("riscv64", "riscv64", 1, ("all-modes", "no-stacks")),
 )
-PLACES = {place.name: place for place in (HOST, *BOARDS)}
+PLACES = {place.name: place for place in (HOST, *SILICON, *BOARDS)}
 ONE_SEED_IN_THIS_MANY_IS_A_BOARDS = 4
 
 ATTACHED = ("-p", "-t")
@@ -56,8 +67,8 @@ LONG_PROFILE = 5
 DELAY_MS = 30
 # From the start of the script to its work, under -D; pmu has the difference to switch on.
 SLEEP_PAST_DELAY = 70_000
-DEFAULT_HERTZ = 999
-DEFAULT_WALL_HERTZ = 49
+# DEFAULT_FREQUENCY and WALL_FREQUENCY in pmu.c.
+DEFAULT_HERTZ, DEFAULT_WALL_HERTZ = 947, 49
 MORE_THAN_THE_COUNTERS = 12
 
 
@@ -123,7 +134,7 @@ def place_of(seed):
 
 def choose_setting(scene, dice):
     board = scene.place.is_board
-    scene.mode = dice.pick((52, "stat"), (4 * board, "library"), (22, "record"), (9, "off-cpu"),
+    scene.mode = dice.pick((52, "stat"), (4 * (board and not scene.place.is_silicon), "library"), (22, "record"), (9, "off-cpu"),
                            (6, "wall"), (9, "top"))
     if scene.mode == "library":
         return
@@ -156,13 +167,13 @@ def choose_stat(scene, dice):
     board, root, options = scene.place.is_board, not scene.plain_user, scene.options
     command, tasks = scene.target == "command", scene.target in TASKS
     way = dice.pick((40, ""), (14, "-I"), (10 * command, "-r"), (10 * tasks, "--per-thread"),
-                    ((16 if board else 2) * command, "--exact"), (16, "--max"))
+                    ((16 if scene.place.has_pmu else 2) * command, "--exact"), (16, "--max"))
     if way and way != "--max":
         options[way] = {"-I": dice.choice((10, 25)), "-r": dice.choice((2, 3))}.get(way)
     if way in ("", "-I", "--max"):
         choose_window(scene, dice)
     whole_run = command and not options.keys() & {"-I", "-D", "-i", "--per-thread"}
-    counts = board and (root or "all-modes" not in scene.place.traits)
+    counts = scene.place.has_pmu and (root or "all-modes" not in scene.place.traits)
     instructions = hardware(scene, "instructions")
     scene.events = [name for percent, name in (
         (85 * counts, instructions),
@@ -209,7 +220,7 @@ def choose_window(scene, dice):
 def choose_profile(scene, dice):
     board, options, mode = scene.place.is_board, scene.options, scene.mode
     suffix = ":u" if scene.plain_user else ""
-    cycles = board and not (scene.plain_user and "all-modes" in scene.place.traits)
+    cycles = scene.place.has_pmu and not (scene.plain_user and "all-modes" in scene.place.traits)
     # On the host, every fault of the whole machine would be a flood of samples.
     faults = board or scene.target in TASKS
     event = "cpu-clock"
@@ -223,7 +234,8 @@ def choose_profile(scene, dice):
         if mode == "wall":
             hertz = dice.pick((1, None), (3, 249))
         scene.period = 10**9 // (hertz or (DEFAULT_WALL_HERTZ if mode == "wall" else DEFAULT_HERTZ))
-        if hertz and mode not in WAITS and dice.chance(30):
+        counts_time = event == "cpu-clock" or not scene.place.is_silicon
+        if hertz and mode not in WAITS and counts_time and dice.chance(30):
             options["-c"] = scene.period
         elif hertz:
             options["-F"] = hertz

@@ -10,13 +10,14 @@ import re
 from collections import defaultdict, namedtuple
 
 from generate import ATTACHED, MORE_THAN_THE_COUNTERS, TASKS, WAITS, WHOLE_CPUS
-from truth import INSTRUCTION_ERROR, MS, SLEEPS, SPINS, SWITCH_ON, TOUCHES, US, WORK, Truth, Window, is_actor
+from truth import (INSTRUCTION_ERROR, LEAST_GHZ, LEAST_IPC, MOST_GHZ, MOST_IPC, MS, SLEEPS, SPINS, SWITCH_ON, TOUCHES,
+                   US, WORK, Truth, Window, is_actor)
 
 CHECK_FAILED, PMU_FAILED = 124, 125
 WRONG, ALARM, BROKEN = "silent wrong figure", "false alarm", "broken run"
 
-# A child that ends this soon after the command must be waited for. This is half of pmu's grace, as a
-# task's last mark comes before its exit, which may wait for a CPU.
+# A child that ends this soon after the command must be waited for. This is half of the 250 ms in
+# run_give_grace, as a task's last mark comes before its exit, which may wait for a CPU.
 GRACE = 125 * MS
 FIRST_CPU_WITHOUT_PMU = 2
 WAIT_FRAMES = ("[blocked]", "[runnable]")
@@ -25,7 +26,10 @@ REFUSABLE = {"seccomp", "few-descriptors"}
 # A scaled count of even work is this near, if its event ran for at least that share of the time.
 SCALING_ERROR, FAIR_TURN = 0.05, 0.1
 IPC_ERROR = 0.01
-RERUN_SPREAD = 0.2  # runs of --exact that differ by more are unlike
+# A real core changes its speed within a run, so a scaled count or a share of cycles may be off by this.
+SILICON_ERROR = 0.15
+# Runs of --exact are unlike if they differ by more than a share and an amount, as in work_differs.
+RERUN_SPREAD, RERUN_TIME_SPREAD = (0.2, 50), (0.5, 2 * MS)
 LIBRARY_KERNEL_TIME = 10 * MS
 
 # A row of a profile may be off by this share of the whole, by these periods, and by this many
@@ -41,8 +45,9 @@ REMAINDER_SHARE, REMAINDER_PERIODS = 0.1, 10
 SHORT_TASKS_SHARE, FEW_SAMPLES = 0.1, 30
 # At the rate that pmu chooses, a task that runs for this long is not short.
 SHORT_TASK = 1500 * US
-# Fewer samples than this, of that much CPU time, are no profile: they are held to this period instead.
-NO_PROFILE_SAMPLES, MUCH_CPU_TIME, NO_PROFILE_PERIOD = 10, 100 * MS, 4 * MS
+# Fewer samples than this, of that much CPU time, are no profile (the rule few-samples): unless they are
+# marked, they are held to this period instead.
+NO_PROFILE_SAMPLES, MUCH_CPU_TIME, NO_PROFILE_PERIOD = 10, 50 * MS, 4 * MS
 # The scheduler's account of waits for a CPU starts and ends a little apart from the switches.
 WAIT_ERROR, WAIT_FLOOR = 0.15, 3 * MS
 # A sampler may be held up on a machine where the target waited for this share of its CPU time.
@@ -205,9 +210,10 @@ class CountJudge(Judge):
             return self.truth.part().count(event)
         least, most = zip(*runs)
         if "--exact" in self.scene.options:
-            # The counts are shown side by side, so each must be true of every run, or nearly. The
-            # scheduler does not treat two runs alike.
-            if is_switch(event) or max(least) <= min(most) * (1 + RERUN_SPREAD):
+            # The counts are shown side by side, so each must be true of every run, or nearly, unless
+            # pmu says that the runs differ. The scheduler does not treat two runs alike.
+            share, amount = RERUN_TIME_SPREAD if event.endswith(("-clock", "_time")) else RERUN_SPREAD
+            if self.runs_differ or is_switch(event) or max(least) <= min(most) * (1 + share) + amount:
                 return min(least), max(most)
             return max(least), min(most)
         return sum(least) / len(runs) - 1, sum(most) / len(runs) + 1
@@ -230,6 +236,7 @@ class CountJudge(Judge):
             (scene.plain_user and event in ("page-faults", "context-switches"), "kernel mode is forbidden"),
             (self.takes_turns(event), "events that take turns"),
             ("--per-thread" in scene.options and scene.target in ATTACHED and late_tasks, "threads that start later"),
+            ("--per-thread" in scene.options and self.has_idler, "a child that has no row yet"),
         ) if present), None)
 
     def judge_figure(self, figure):
@@ -264,7 +271,9 @@ class CountJudge(Judge):
         watched = sum(row["event-runtime"] for row in figure.rows) * len(self.truth.firsts)
         if watched < FAIR_TURN * ran or not spun:
             return
-        error = (SCALING_ERROR * spun + (ran - spun) * ran / watched) / len(self.truth.firsts)
+        is_real = self.scene.place.is_silicon
+        share = (SILICON_ERROR if is_real else SCALING_ERROR) + (ran - spun) / spun * ran / watched
+        error = share * (bounds[1] if is_real else spun / len(self.truth.firsts))
         if not bounds[0] - error <= figure.value <= bounds[1] + error:
             self.wrong("a scaled count", figure.event, figure.value, (bounds[0] - error, bounds[1] + error))
 
@@ -273,12 +282,13 @@ class CountJudge(Judge):
         rows = [row for row in rows if row.get("metric") == "ipc"]
         valued = [row for row in rows if row["value"] is not None] or rows
         # Whole CPUs also count cycles while they idle.
-        least = 0 if self.scene.target in WHOLE_CPUS else 1 - IPC_ERROR
+        least, most = (LEAST_IPC, MOST_IPC) if self.scene.place.is_silicon else (1 - IPC_ERROR, 1 + IPC_ERROR)
+        least *= self.scene.target not in WHOLE_CPUS
         for row in valued:
             if row["status"] != "exact" and not self.hazards:
                 self.fault(ALARM, "ipc: " + reason_of(row), f"ipc is {row['status']}: {row.get('reason')}")
-            elif row["status"] == "exact" and not least <= row["value"] <= 1 + IPC_ERROR and not self.warnings:
-                self.fault(WRONG, "ipc", f"ipc is {row['value']}, for 1")
+            elif row["status"] == "exact" and not least <= row["value"] <= most and not self.warnings:
+                self.fault(WRONG, "ipc", f"ipc is {row['value']}, for {least} to {most}")
         return any(row["status"] != "exact" for row in valued)
 
     def judge_budget(self):
@@ -296,6 +306,7 @@ class CountJudge(Judge):
     def judge_figures(self):
         scene = self.scene
         rows = json_lines(self.files.get("counts", ""))
+        self.runs_differ = any(row.get("rule") == "runs-differ" for row in rows)
         figures = self.read_figures(rows)
         for figure in figures:
             self.judge_figure(figure)
@@ -363,12 +374,21 @@ class Profile:
     def weight(self, keep):
         return sum(row["period"] for row in self.rows if keep(row))
 
+    def divide(self, by):
+        self.whole /= by
+        for row in self.rows:
+            row["period"] /= by
+
 
 class ProfileJudge(Judge):
     @property
     def is_narrowed(self):
         """pmu adds :u to its default event, and the note about that may fail --strict."""
         return self.scene.plain_user and not self.scene.names_events
+
+    @property
+    def by_real_cycles(self):
+        return self.scene.place.is_silicon and is_hardware(self.scene.events[0])
 
     def find_hazards(self):
         super().find_hazards()
@@ -393,7 +413,7 @@ class ProfileJudge(Judge):
             (self.truth.stolen > STOLEN, "time that a hypervisor took"),
             ("no-stacks" in scene.place.traits and (scene.mode in WAITS or "-g" in scene.options), "no unwinder"),
             # QEMU's CPUs count each other's cycles, and its RISC-V drops a counter's first overflow.
-            (is_hardware(scene.events[0]) and scene.target in WHOLE_CPUS and
+            (is_hardware(scene.events[0]) and scene.target in WHOLE_CPUS and scene.place.is_board and
              (scene.place.cpus > 1 or "all-modes" in scene.place.traits), "the emulator's counters"),
             (self.by_faults and crowded, "a reader that waits for a CPU"),
             (scene.mode == "wall" and crowded, "a sampler that waits for a CPU"),
@@ -405,11 +425,12 @@ class ProfileJudge(Judge):
         if period == 1:
             return bounds
         whole = part.most("faults") if self.by_faults else part.most_time("ran")
-        if not self.by_faults and self.scene.mode != "wall" and whole > MUCH_CPU_TIME and self.samples < NO_PROFILE_SAMPLES:
+        is_much = not self.by_faults and part.least_time("ran", WORK) > MUCH_CPU_TIME
+        if is_much and self.scene.mode != "wall" and self.samples < NO_PROFILE_SAMPLES:
             period = min(period, NO_PROFILE_PERIOD)
         if self.scene.mode == "wall":
             whole += part.most_time("blocked") + part.most_time("waited")
-        error = SHARE_ERROR * whole + period * (EDGE_PERIODS + NOISE_PERIODS * math.sqrt(stretches))
+        error = (SILICON_ERROR if self.by_real_cycles else SHARE_ERROR) * whole + period * (EDGE_PERIODS + NOISE_PERIODS * math.sqrt(stretches))
         if not self.by_faults:
             error += self.truth.stolen
         places = len({(act.task, act.cpu) for act in part.acts})
@@ -484,12 +505,29 @@ class ProfileJudge(Judge):
             return None
         return Profile(reports)
 
+    def find_clock(self, table):
+        """Cycles a nanosecond, by the rows of the loop; None if there are too few samples to tell."""
+        def in_loop(row):
+            return is_actor(row["comm"]) and row["sym"].replace("_", "-") in SPINS
+
+        actors = self.truth.part(lambda act: is_actor(act.comm))
+        spun = (actors.least_time("ran", SPINS) + actors.most_time("ran", SPINS)) / 2
+        if spun < FEW_SAMPLES * self.scene.period or table.marked:
+            return None
+        ghz = table.weight(in_loop) / spun
+        if not LEAST_GHZ <= ghz <= MOST_GHZ:
+            self.wrong("the loop's cycles", "their sum", ghz * spun, (LEAST_GHZ * spun, MOST_GHZ * spun))
+        return ghz
+
     def judge_view(self, profile, window=None):
         if profile.marked:
             if not self.hazards:
                 message = (profile.warnings or ["not complete"])[0]
                 self.fault(ALARM, gist(message), message)
             return
+        if not self.ghz:
+            return
+        profile.divide(self.ghz)
         for what, name, value, bounds in self.figures(profile, window):
             if bounds[0] <= value <= bounds[1]:
                 continue
@@ -538,6 +576,7 @@ class ProfileJudge(Judge):
         only_names = scene.mode != "top" and table.complete and self.status == 0
         marked = self.warnings or table.marked and not only_names or self.is_narrowed and self.status
         self.judge_exit(scene.mode, self.status, marked, scene.exit_status)
+        self.ghz = self.find_clock(table) if self.by_real_cycles else 1
         self.judge_view(table)
         if self.faults or table.marked:
             return

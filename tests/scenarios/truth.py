@@ -25,6 +25,10 @@ CLOCK_ERROR, CLOCK_FLOOR = 0.03, 1 * MS
 INSTRUCTION_ERROR = 0.01
 # User instructions outside the loop: of an act and its mark, of a program's start, of a page touched.
 ACT_INSTRUCTIONS, START_INSTRUCTIONS, TOUCH_INSTRUCTIONS = 25_000, 50_000, 10
+# On real cores: the clock, the instructions of a cycle, and the start of a program that is linked dynamically.
+LEAST_GHZ, MOST_GHZ = 0.1, 7
+LEAST_IPC, MOST_IPC = 0.01, 12
+DYNAMIC_START_INSTRUCTIONS = 1_000_000
 # What pmu itself and the kernel's threads add to a count of whole CPUs on a board.
 MACHINE_INSTRUCTIONS = 10 * MS
 # The kernel counts a fault that it retries once in /proc/vmstat, and so on.
@@ -209,6 +213,21 @@ class Part:
     def kernel_time(self):
         return 0, self.cpu_time()[1] - self.least_time("ran", SPINS) * (1 - SPLIT_ERROR)
 
+    def outside_loop(self, start):
+        """User instructions, where a program's start takes `start`."""
+        starts = len(self.named(("start", "exec"))) + 1
+        return len(self.acts) * ACT_INSTRUCTIONS + starts * start + self.most("amount", TOUCHES) * TOUCH_INSTRUCTIONS
+
+    def real_instructions(self):
+        least = self.least("amount", SPINS) * (1 - INSTRUCTION_ERROR)
+        if self.is_wide:
+            return least, self.capacity()[1] * MOST_GHZ * MOST_IPC
+        return least, self.most("amount", SPINS) * (1 + INSTRUCTION_ERROR) + self.outside_loop(DYNAMIC_START_INSTRUCTIONS)
+
+    def real_cycles(self):
+        least = max(self.real_instructions()[0] / MOST_IPC, self.least_time("ran", SPINS) * LEAST_GHZ)
+        return least, self.clock()[1] * MOST_GHZ
+
     def instructions(self):
         """On the boards, where an instruction takes a cycle and a nanosecond."""
         least = self.least_time("amount", SPINS) * (1 - INSTRUCTION_ERROR)
@@ -219,9 +238,8 @@ class Part:
             return least, self.capacity()[1]
         if all_modes or moved:
             return least, self.cpu_time()[1]
-        most = self.most_time("amount", SPINS) * (1 + INSTRUCTION_ERROR) + len(self.acts) * ACT_INSTRUCTIONS
-        most += len(self.named(("start", "exec"))) * START_INSTRUCTIONS + self.most("amount", TOUCHES) * TOUCH_INSTRUCTIONS
-        return least, most + self.is_wide * MACHINE_INSTRUCTIONS + START_INSTRUCTIONS
+        most = self.most_time("amount", SPINS) * (1 + INSTRUCTION_ERROR) + self.outside_loop(START_INSTRUCTIONS)
+        return least, most + self.is_wide * MACHINE_INSTRUCTIONS
 
     def own_faults(self):
         return self.most("faults") + (self.tasks + 1) * EXIT_FAULTS
@@ -260,9 +278,10 @@ class Part:
         return max(touched - RSS_ERROR, 1), max(act.peak_kib for act in self.acts) * 1024 + RSS_ERROR
 
     def count(self, event):
-        name = event.removesuffix(":u")
+        name, is_real = event.removesuffix(":u"), self.scene.place.is_silicon
         return {
-            "instructions": self.instructions, "cycles": self.instructions,
+            "instructions": self.real_instructions if is_real else self.instructions,
+            "cycles": self.real_cycles if is_real else self.instructions,
             "task-clock": self.clock, "cpu-clock": self.clock, "task-clock:k": self.kernel_time,
             "page-faults": self.faults, "context-switches": self.switches,
             "sched:sched_switch": self.switches, "sched:sched_process_fork": self.forks,
