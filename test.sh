@@ -8,12 +8,11 @@ usage: ./test.sh [OPTION...] [SUBJECT...]     runs tests/SUBJECT.sh; all of them
   --sanitize    run the subjects a second time, under ASan and UBSan
   --full        both, with lint and the cross builds; installs the Debian packages that are
                 missing, and fails on any skip that could have been avoided
-  --every-cell  run the whole truth table, and not only its slice; implies --boards
-  -v            name the checks that pass too
+  --every-cell  ten times the scenarios, and all of no-harm and runtimes; implies --boards
+  -v            name each check that passes or is skipped
   --keep        keep the scratch directories
 environment: BUILD (build directory), CC, PMU (a binary to test in place of building one),
-             WORKLOADS (a directory of built workloads), LANES (subjects at a time; 2),
-             CELLS (a regular expression for the truth table's cells: 'BOARD WORKLOAD WAY')
+             WORKLOADS (a directory of built workloads), LANES (subjects at a time; 2)
 END
 }
 
@@ -81,6 +80,22 @@ tally() {
 	echo "$(count pass "$1") passed, $(count fail "$1") failed, $(count skip "$1") skipped"
 }
 
+# One line for each reason: the checks themselves where they are few, and else their number.
+sum_up_skips() {
+	awk -F '\t' '
+		!sub(/^skip /, "") { next }
+		{ sub(/^it runs/, "they run", $2) }
+		!count[$2]++ { reasons[++last] = $2 }
+		!seen[$0]++ { names[$2] = names[$2] (names[$2] == "" ? "" : ", ") $1 }
+		END {
+			for (i = 1; i <= last; i++) {
+				why = reasons[i]
+				many = length(names[why]) > 150 && names[why] ~ /, /
+				print "skip " (many ? count[why] " groups of checks (-v names them)" : names[why]) ": " why
+			}
+		}' "$1"
+}
+
 # Reports go to files, so that one fails its subject even where no check looks at the status.
 use_sanitizers() {
 	mkdir -m 1777 "$job/reports"
@@ -118,7 +133,8 @@ run_job() {
 		done
 	} >>"$job/log"
 	printf '%-28s %4d s  %s\n' "$label" $(($(date +%s) - began)) "$(tally "$RESULTS")" >"$job/head"
-	printf '%s\n' "$(cat "$job/head" && sed 's/^/  /' "$job/log")"
+	[ -n "$VERBOSE" ] && hidden='' || hidden='/^skip /d;'
+	printf '%s\n' "$(cat "$job/head" && sed "${hidden}s/^/  /" "$job/log")"
 }
 
 run_lane() {
@@ -135,7 +151,8 @@ run_subjects() {
 	first='' rest='' late='' alone=''
 	for subject; do
 		if [ -z "$named$FULL" ] && tagged "$subject" full; then
-			echo "skip $subject: it runs under --full, or by name" | tee -a "$run/full.results"
+			printf 'skip %s\tthey run under --full, or by name\n' "$subject" >>"$run/full.results"
+			[ -z "$VERBOSE" ] || echo "skip $subject: it runs under --full, or by name"
 		elif tagged "$subject" alone; then
 			alone="$alone $subject"
 		elif tagged "$subject" late; then
@@ -210,6 +227,7 @@ main() {
 
 	cat "$run"/*.results "$run"/*/results >"$run/all" 2>/dev/null
 	printf '%-28s %4d s\n' "(in all)" $(($(date +%s) - started))
+	sum_up_skips "$run/all"
 	tally "$run/all"
 	[ "$(count fail "$run/all")" = 0 ]
 }

@@ -25,7 +25,7 @@
 #   need_root
 #   need_shared PATH           $SHARED/PATH exists: data kept beside the checkout
 #   skip NAME WHY              a failure under --full, which should have avoided it
-#   skip_unavoidable NAME WHY  no package can help
+#   skip_unavoidable NAME WHY  no package can help. test.sh prints one line for each WHY.
 #   have TOOL; have_events [KIND]; is_root; is_full; is_sanitized     ask without recording
 #
 # Helpers.
@@ -56,7 +56,7 @@ fail() {
 }
 
 skip_unavoidable() {
-	printf 'skip %s\n' "$1" >>"$RESULTS"
+	printf 'skip %s\t%s\n' "$1" "$2" >>"$RESULTS"
 	printf 'skip %s: %s\n' "$1" "$2"
 }
 
@@ -77,7 +77,7 @@ is_sanitized() { [ -n "${SANITIZE-}" ]; }
 need() {
 	for _tool; do
 		have "$_tool" && continue
-		skip "checks that use $_tool" "it is not installed"
+		skip "checks that use $_tool" "$_tool is not installed"
 		return 1
 	done
 }
@@ -96,7 +96,7 @@ need_root() {
 
 need_shared() {
 	[ -e "$SHARED/$1" ] && return
-	skip_unavoidable "checks that read ../shared/$1" "it is not there"
+	skip_unavoidable "checks that read ../shared/$1" "../shared/$1 is not there"
 	return 1
 }
 
