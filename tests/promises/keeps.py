@@ -6,8 +6,10 @@ import json
 import sys
 
 PROSE = {"reason", "description", "warnings"}
-CHANCE = {"event-runtime", "metric-value", "metric-unit", "variance", "stddev", "interval", "thread"}
-FIGURES = {"counter-value", "count", "min", "max", "baseline", "change", "change-low", "change-high"}
+CHANCE = {"event-runtime", "metric-value", "metric-unit", "variance", "stddev", "interval", "thread",
+          "trimmed-stddev", "host", "cpu-model"}
+FIGURES = {"counter-value", "count", "min", "max", "baseline", "change", "change-low", "change-high",
+           "median", "trimmed-mean", "value"}
 slack = float(sys.argv[3]) / 100 if len(sys.argv) > 3 else 0
 
 
@@ -29,6 +31,9 @@ def differences(old, new, path, key="", has_unit=False):
         return
     elif isinstance(old, dict):
         for name, value in old.items():
+            # The releases called user_time and system_time exact even where a few ticks had split them.
+            if name == "status" and new.get("rule") == "tick-split":
+                continue
             if name in new:
                 yield from differences(value, new[name], f"{path}.{name}", name, bool(old.get("unit")))
             else:
