@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# tags: full no-sanitize timeout=7200
+# tags: full no-sanitize timeout=10000
 # Runs each libFuzzer target under ASan and UBSan. docs/fuzzing.md lists the variables.
 
 need clang python3 zstd || exit 0
@@ -17,8 +17,8 @@ expect "the targets build" clang -O$level -g -fsanitize=fuzzer,address,undefined
 fuzz() {
 	case ${FUZZ_SECONDS:+timed}$1 in
 	compressed) runs=60 ;;
-	formulas) runs=1000 ;;
-	go | jitdump | tracepoints | baseline) runs=3000 ;;
+	formulas | proc) runs=1000 ;;
+	go | jitdump | tracepoints | baseline | values | kallsyms) runs=3000 ;;
 	*) runs=-1 ;;
 	esac
 	FUZZ_TARGET=$1 UBSAN_OPTIONS=print_stacktrace=1 ../fuzzer -seed="${FUZZ_SEED:-1}" \
@@ -28,7 +28,7 @@ fuzz() {
 
 mkdir -p "$BUILD"
 for target in ${FUZZ_TARGETS:-recording elf unwind demangle events maps baseline \
-	compressed go jitdump tracepoints formulas}; do
+	compressed go jitdump tracepoints formulas values proc kallsyms}; do
 	mkdir -p "$target/seeds"
 	cd "$target" || exit
 	"seed_$target"

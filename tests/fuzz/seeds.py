@@ -36,6 +36,15 @@ def jitdump(order):
             + load(5, 0x104, b"third") + record(2, 6, bytes(16)) + record(3, 7, b""))
 
 
+def headless():
+    """The ELF file on standard input, with no section headers, as sstrip leaves it."""
+    file = bytearray(sys.stdin.buffer.read())
+    place, size, count = (32, 4, 48) if file[4] == 1 else (40, 8, 60)
+    end = int.from_bytes(file[place:place + size], "little")
+    file[place:place + size], file[count:count + 4] = bytes(size), bytes(4)
+    return file[:end]
+
+
 def compressed(kind, how):
     """The stream on standard input, with all after its attr in records of type 81 or 83. In a stored
     block, a mutation reaches the records within."""

@@ -19,7 +19,8 @@ kernel_symbols() {
 make_binaries() {
 	[ ! -d ../binaries ] || return 0
 	mkdir ../binaries
-	for triplet in x86_64-linux-gnu i686-linux-gnu aarch64-linux-gnu arm-linux-gnueabihf; do
+	for triplet in x86_64-linux-gnu i686-linux-gnu aarch64-linux-gnu arm-linux-gnueabihf \
+		riscv64-linux-gnu mipsel-linux-gnu; do
 		need $triplet-gcc || continue
 		set -- -O2 "$TESTS/unwind/chain.c" "$TESTS/unwind/relay.c" \
 			-Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=4096
@@ -34,6 +35,9 @@ make_binaries() {
 			"0x$($triplet-objdump -h $out-tables | awk '$2 == ".text" { print $4 }')" >go-table
 		$triplet-objcopy -S --add-section .gopclntab=go-table --add-section .go.buildinfo=go-table \
 			$out-tables $out-go
+		$triplet-gcc "$@" -rdynamic -s -o $out-dynamic
+		make_seed headless <$out-dynamic >$out-no-sections
+		rm $out-dynamic
 	done
 }
 
@@ -58,7 +62,24 @@ seed_recording() {
 	fi
 	pmu record -q --wall -o made/wall -- sleep-often 2 25000 2>/dev/null
 	python3 -S "$TESTS/tracepoints/forge.py" big 4 >made/tracepoint
-	seed_views a b c d e f g h i j k l m n o p q
+	python3 -S "$TESTS/report/forge.py" made/deferred pipe <<-END
+		event cycles
+		kernel 0xffffffff81000000
+		load 0x10000 $program
+		ksymbol 0xffffffffc0002000 64 bpf_prog
+		deferred 3 7 0xffffffffc0002010 0xffffffff81000410
+		deferred 2 8 0xffffffff81000410
+		callers 7 0x11100 0x11180
+		ksymbol-gone 0xffffffffc0002000 64 bpf_prog
+		sample 1 0xffffffffc0002010
+	END
+	# Too few samples put a finding into the file.
+	pmu record -q -o made/findings -F 20 -e cpu-clock:u -- split 80 >/dev/null 2>&1
+	! have_events kernel || pmu record -q --off-cpu -o made/off-cpu -- sleep-often 2 5000 2>/dev/null
+	for name in off-cpu jitdump tracepoints; do
+		cp "$TESTS/samples/55d1449/$name.data" "made/old-$name"
+	done
+	seed_views a b c d e f g h i j k l m n o p q r s t u v w x y
 }
 
 # LETTER...: each recording in made/, after each of those first bytes
@@ -152,9 +173,38 @@ seed_events() {
 		cycles/freq=99,config1=7/
 		sched:sched_*,sched:sched_switch:k
 		mem:0x1000/8:rw
-		0-3, 8
-		1.5e3KiB
 	END
+}
+
+seed_values() {
+	printf '%s\n' '0-3, 8' 1.5e3KiB 200M 1m '2.5 min' 100us 1d | seed_lines
+	printf 'ma*n, *_?ap\nlong_nap' >seeds/patterns
+	printf '*a*a*b\naaaab' >seeds/stars
+}
+
+seed_proc() {
+	mkdir -p proc/1/task/1 sys/fs/cgroup/cpu
+	for file in proc/stat proc/schedstat proc/vmstat proc/1/stat proc/1/io proc/1/status proc/1/cgroup \
+		proc/1/task/1/stat proc/1/task/1/io proc/1/task/1/schedstat proc/1/task/1/children \
+		proc/1/task/1/syscall sys/fs/cgroup/cpu/cpu.stat sys/fs/cgroup/cpu.stat \
+		sys/fs/cgroup/cpu.pressure sys/fs/cgroup/memory.stat sys/fs/cgroup/io.stat; do
+		ln -s "$PWD/input" $file
+	done
+	for file in stat schedstat self/stat self/io self/status self/schedstat self/syscall self/maps; do
+		head -n 60 /proc/$file 2>/dev/null | cut -c 1-400 >"seeds/$(echo $file | tr / -)"
+	done
+	printf '%s\n' 'pgfault 90' 'pgmajfault 2' 'pgpgin 7' 'anon 4096' 'file_mapped 8192' >seeds/memory
+	printf '%s\n' 'usage_usec 30' 'user_usec 20' 'system_usec 10' 'throttled_usec 5' 'throttled_time 9' \
+		'some avg10=0.00 total=12' '8:0 rbytes=512 wbytes=1024' '0::/a/b' >seeds/cgroup
+	printf '12 13 ' >seeds/children
+}
+
+seed_kallsyms() {
+	mkdir proc
+	kernel_symbols >seeds/in-order
+	kernel_symbols | sort -r >seeds/reversed
+	kernel_symbols | sed 's/^[0-9a-f]*/0000000000000000/' >seeds/hidden
+	kernel_symbols | sed 'p; s/^ffffffff//; s/$/_alias/' | sort -k 1,1 -s >seeds/narrow
 }
 
 seed_formulas() {
@@ -179,5 +229,7 @@ seed_baseline() {
 	pmu stat --json -e page-faults,cycles -M each=page-faults/2 -r 5 -o seeds/repeated -- \
 		touch-pages 1 2>/dev/null
 	pmu stat --json -e page-faults -r 2 -o seeds/compared --compare -- touch-pages 1 ::: touch-pages 2
+	cp "$TESTS"/samples/a234d9f/baseline.json seeds/oldest
+	cp "$TESTS"/samples/55d1449/baseline-two-commands.json seeds/appended
 	! need perf || perf stat -j -e page-faults:u,task-clock -r 2 -o seeds/perf -- touch-pages 1
 }

@@ -1,6 +1,8 @@
 /* Every libFuzzer target; FUZZ_TARGET chooses one. docs/fuzzing.md says what each covers. */
 #include "contain.h"
 
+#include <fnmatch.h>
+
 static void save(const char *path, const uint8_t *data, size_t size)
 {
 	int fd = open(path, O_WRONLY | O_CREAT, 0600);
@@ -38,6 +40,14 @@ static void fuzz_recording(const uint8_t *data, size_t size)
 		{ "--pprof", "-oprofile" },
 		{ "--wall", "--folded" },
 		{ "--script", "-F+pid,-sym", "--time=10%-90%" },
+		{ "-stime,call,comm", "--time-quantum=1ms", "--wall", "--time=+0.01,+0.05" },
+		{ "-gcaller", "--focus=*a*,tou?h", "--ignore=*exit" },
+		{ "--diff=old.data", "--flame" },
+		{ "--diff=input", "--folded" },
+		{ "-spath,wide,ports,pointer,outside", "-x," },
+		{ "-esched:sched_process_fork", "-schild_comm", "--weight=child_pid" },
+		{ "--weight=wide", "-snear,negative,sym", "--json" },
+		{ "-v", "--strict", "-scall,dso" },
 	};
 	const char *words[16] = { "pmu", "report", "-iinput", "--symfs=root",
 		                  "--kallsyms=kallsyms" };
@@ -54,6 +64,7 @@ static struct model *model_new(void)
 	struct model *model = allocate(sizeof *model);
 
 	model_start(model);
+	model->origin.paths.symfs = "root";
 	return model;
 }
 
@@ -68,13 +79,12 @@ static void name_offset(struct origin *origin, struct image *image, uint64_t off
 static void fuzz_elf(const uint8_t *data, size_t size)
 {
 	struct origin *origin = &model_new()->origin;
-	struct image *image = image_get(origin, IMAGE_FILE, "/input", "");
+	struct image *image = image_get(origin, IMAGE_FILE, "/input", (struct identity){ 0 });
 	struct binary *binary = &image->binary;
 
 	if (!elf_open(&binary->elf, data, size))
 		return;
 	image->build_id = intern(build_id_text(elf_build_id(&binary->elf)));
-	symfs = "root";
 	image_find_debug(origin, image, own_root(origin));
 	for (uint64_t offset = 0; offset < size; offset += size / 64 + 1)
 		name_offset(origin, image, offset);
@@ -93,7 +103,7 @@ struct one_binary {
 static bool find_anywhere(const struct address_space *space, uint64_t address, struct code *code)
 {
 	struct binary *binary = ((const struct one_binary *)space)->binary;
-	struct elf_part text;
+	struct elf_region text;
 
 	if (!elf_section_named(&binary->elf, ".text", &text))
 		elf_segment_of_type(&binary->elf, ELF_LOAD, &text);
@@ -109,6 +119,14 @@ static size_t read_nothing(const struct address_space *space, void *to, uint64_t
 {
 	(void)space, (void)to, (void)address, (void)size;
 	return 0;
+}
+
+static const struct architecture *architecture_with(const struct unwind_cpu *cpu)
+{
+	EACH_OF (architecture, architectures)
+		if (architecture->narrow == cpu || architecture->wide == cpu)
+			return architecture;
+	return architectures;
 }
 
 /* An ELF file, and then words for the registers, the kernel's chain and the stack. */
@@ -136,8 +154,7 @@ static void fuzz_unwind(const uint8_t *data, size_t size)
 	memcpy(chain, words + REGISTERS, 8 * CHAIN);
 	*chain = PMU__CONTEXT_USER;
 
-	bool arm = binary->elf.machine == ELF_ARM || binary->elf.machine == ELF_ARM64;
-	const struct architecture *architecture = architecture_of(arm ? "aarch64" : "x86_64");
+	const struct architecture *architecture = architecture_with(unwind_cpu_of(&binary->elf));
 	struct pmu__sample sample = {
 		.abi = binary->elf.wide ? 2 : 1,
 		.chain = pmu__cursor_of(chain, 8 * CHAIN, false),
@@ -146,10 +163,12 @@ static void fuzz_unwind(const uint8_t *data, size_t size)
 		.stack_full = size % 2,
 	};
 	for (int turn = 0; turn < 2; turn++) {
-		registers[arm ? 32 : 8] += words[REGISTERS] % 1024 + 37; /* the pc */
 		struct snapshot snapshot;
 
 		snapshot_of_sample(&snapshot, architecture, architecture->registers, &sample);
+		snapshot_set(&snapshot, snapshot.cpu->count,
+		             snapshot.registers[UNWIND_PC] +
+		                     (words[REGISTERS] % 1024 + 37) * (turn + 1));
 		snapshot.by_kernel = size % 8 == 1;
 		snapshot.asleep = size % 8 == 2;
 		if (snapshot.asleep)
@@ -176,18 +195,64 @@ static void fuzz_demangle(const uint8_t *data, size_t size)
 
 static void fuzz_events(const uint8_t *data, size_t size)
 {
-	char *text = as_text(data, size);
-	double amount;
-
-	if (parse_amount(text, (enum measure)(size % 3), 1024, &amount))
-		insist(amount >= 0 && amount < 0x1p64, "an amount fits no count");
-	if (*text >= '0' && *text <= '9')
-		pmu__listed(number_list(text, "--cpu"), 10, 3);
 	struct session *session = allocate(sizeof *session);
-	session_start(session);
-	events_add(session, text, false);
+
+	session_start(session, &(struct target){ 0 });
+	events_add(session, (struct event_request){ as_text(data, size), NULL });
 	EACH (event, session->events)
 		print("%s\n", plain(event_name(*event, true)));
+	flush();
+}
+
+/* A time, a size, a count, a list of numbers, and a pattern before a newline with a name after it. */
+static void fuzz_values(const uint8_t *data, size_t size)
+{
+	char *text = as_text(data, size), *line_end = strchr(text, '\n');
+	double count, bytes;
+	uint64_t time;
+	bool is_count = parse_amount(text, MEASURE_COUNT, &count);
+	bool is_size = parse_amount(text, MEASURE_SIZE, &bytes);
+
+	insist(!is_count || (count >= 0 && count < 0x1p64), "an amount fits no count");
+	insist(!is_size || (bytes >= 0 && bytes < 0x1p64), "a size fits no count");
+	insist(!is_count || !is_size || bytes >= count, "a size is less than the same count");
+	if (parse_time(text, size % 2 ? SECOND : 1, &time))
+		print("%s\n", time_text(time));
+	if (line_end) {
+		size_t length = (size_t)(line_end - text);
+		char *pattern = as_text(data, length);
+
+		if (!strpbrk(pattern, "[\\"))
+			insist(glob_matches(pattern, length, line_end + 1) ==
+			               !fnmatch(pattern, line_end + 1, 0),
+			       "a pattern matches otherwise than by fnmatch");
+		is_listed(&(struct name_list){ .names = pattern }, line_end + 1);
+	}
+	flush();
+	pmu__listed(number_list(text, "--cpu"), 10, 3);
+}
+
+/* The text is each file of /proc and of a cgroup at once: seed_proc links them all to it. */
+static void fuzz_proc(const uint8_t *data, size_t size)
+{
+	struct usage usage = { 0 };
+	struct mapping mapping;
+	struct lines lines;
+	struct call call;
+
+	save("input", data, size);
+	proc_root = "/proc";
+	usage_of_task(&usage, 1, size % 2);
+	usage_of_thread(&usage, 1, UINT32_MAX);
+	usage_of_cgroup(&usage, CGROUPS);
+	usage_of_quota(&usage, task_cgroup(1));
+	usage_of_cpus(&usage, size % 2 ? "0,2-5" : NULL);
+	task_children(1);
+	insist(call_read(1, &call) != ACTIVITY_UNKNOWN, "the files were not read");
+	lines_open(&lines, "input");
+	for (const char *line; (line = lines_next(&lines));)
+		if (mapping_read(line, &mapping))
+			print("%s\n", plain(mapping.path));
 	flush();
 }
 
@@ -201,8 +266,7 @@ static void fuzz_maps(const uint8_t *data, size_t size)
 	struct model *model = model_new();
 	struct origin *origin = &model->origin;
 
-	symfs = "root";
-	kallsyms_path = path;
+	origin->paths.kallsyms = path;
 	origin->kernel_anchor_address = size % 2 ? 0xffffffff81000000 : 0;
 	struct process *process = task_get(model, 1, 1)->process;
 
@@ -216,7 +280,7 @@ static void fuzz_maps(const uint8_t *data, size_t size)
 	origin->live = false;
 	insist(!image->problem, "the map was not read");
 	save(path, data, size);
-	image->jit->ended = true;
+	image->jit.ended = true;
 	jit_read(origin, image);
 	for (const char *line = as_text(data, size); line && count < COUNT(addresses);) {
 		count += pmu__number(&line, 16, &addresses[count]);
@@ -225,12 +289,35 @@ static void fuzz_maps(const uint8_t *data, size_t size)
 	}
 	for (size_t i = 0; i < 2 * count; i++) {
 		uint64_t address = addresses[i / 2] - i % 2;
-		struct range *found[] = { range_find(image->names, address),
+		struct range *found[] = { jit_function(origin, image, address),
 			                  kernel_function(origin, address) };
 
 		EACH_OF (function, found)
 			if (*function)
 				print("%s\n", plain(name_shown((*function)->value, image)));
+	}
+	flush();
+}
+
+/* As the running kernel's list, which is read only as far as each address needs. */
+static void fuzz_kallsyms(const uint8_t *data, size_t size)
+{
+	enum { MOST_LOOKED_UP = 32 };
+	struct origin *origin = &model_new()->origin;
+	const char *line = as_text(data, size);
+	uint64_t address;
+
+	save("proc/kallsyms", data, size);
+	proc_root = "/proc";
+	origin->live = true;
+	for (int i = 0; line && i < MOST_LOOKED_UP; i++, line = strchr(line, '\n')) {
+		line += *line == '\n';
+		if (!pmu__number(&line, 16, &address))
+			continue;
+		struct range *function = kernel_function(origin, address + size % 3 - 1);
+
+		if (function)
+			print("%s\n", plain(name_shown(function->value, kernel_image(origin))));
 	}
 	flush();
 }
@@ -267,24 +354,23 @@ static void fuzz_jitdump(const uint8_t *data, size_t size)
 	struct origin *origin = &model->origin;
 	struct process *process = task_get(model, 1, 1)->process;
 
-	symfs = "root";
 	origin->live = true;
 	origin->monotonic = size % 4;
 	process_map(model, process, 0, 4096, 0, NULL);
 	process_map(model, process, 4096, 4096, 0,
-	            image_get(origin, IMAGE_FILE, path + strlen(symfs), ""));
+	            image_get(origin, IMAGE_FILE, path + strlen("root"), (struct identity){ 0 }));
 	process_set_root(process, NULL);
 	struct place *place = locate(model, process, 0, MODE_USER);
 	struct image *image = place->image;
 
 	save(path, data, size / 2);
 	place_function(model, place, process);
-	insist(image->jit->dump >= 0, "the dump was not opened");
+	insist(image->jit.map->dump >= 0, "the dump was not opened");
 	save(path, data, size);
-	image->jit->ended = true;
+	image->jit.ended = true;
 	jit_read(origin, image);
 	EACH (load, origin->loads) {
-		origin->time = load->time;
+		origin->time = load->name->loaded_at;
 		jit_catch_up(origin);
 		struct range *function = range_find(image->names, load->name->address);
 
@@ -307,12 +393,12 @@ static void fuzz_tracepoints(const uint8_t *data, size_t size)
 	        pmu__cursor_of(memcpy(allocate(length), data, length), length, swap);
 	struct recording *recording = allocate(sizeof *recording);
 	struct pmu__attr attr = { .type = PMU__TYPE_TRACEPOINT, .config = 77 };
-	struct series *series = series_new(&recording->model, &attr, attr_name(&attr));
+	struct series *series = series_new(&recording->data.model, &attr, attr_name(&attr));
 
 	recording->input.path = "input";
 	read_tracing_data(recording, pmu__cursor_of(data + RAW, size - RAW, swap));
 	print("%s: ", plain(series->name));
-	fields_print(series->format ? series->format : as_text(data + RAW, size - RAW), raw);
+	trace_fields_print(series->format ? series->format : as_text(data + RAW, size - RAW), raw);
 	flush();
 }
 
@@ -327,16 +413,16 @@ static void fuzz_formulas(const uint8_t *data, size_t size)
 {
 	char *text = as_text(data, MIN(size, FORMULA_LENGTH));
 	struct formula alone = { text, worth_its_length, FORMULA_DEPTH, NULL, false };
-	struct expansion expansion = { .session = allocate(sizeof(struct session)),
-		                       .is_users = true };
+	struct session *session = allocate(sizeof *session);
+	struct expansion expansion = { .on.machine = &session->machine, .is_users = true };
 
 	print("%.3f\n", formula_value(&alone));
 	insist(alone.at >= text && alone.at <= text + strlen(text),
 	       "an error lies outside the formula");
 	if (alone.error)
 		return;
-	session_start(expansion.session);
-	pmu__discover(&expansion.session->machine);
+	session_start(session, &(struct target){ 0 });
+	pmu__discover(&session->machine);
 	if (!expansion_run(&expansion, text))
 		return;
 	PUSH(expansion.text);
@@ -360,8 +446,7 @@ static void fuzz_baseline(const uint8_t *data, size_t size)
 	if (old.runs <= 0)
 		return;
 	struct change change =
-	        change_of(old, (struct estimate){ .mean = 50, .variance = 4, .runs = 3 },
-	                  (struct estimate){ 0 }, 0.05);
+	        change_of(old, (struct estimate){ .mean = 50, .variance = 4, .runs = 3 }, 0.05);
 	print("%.6f %+.2f %+.2f %+.2f\n", old.mean, change.percent, change.low, change.high);
 	flush();
 }
@@ -384,6 +469,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		{ "jitdump", fuzz_jitdump },
 		{ "tracepoints", fuzz_tracepoints },
 		{ "formulas", fuzz_formulas },
+		{ "values", fuzz_values },
+		{ "proc", fuzz_proc },
+		{ "kallsyms", fuzz_kallsyms },
 	};
 	const char *name = getenv("FUZZ_TARGET");
 
