@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# tags: full no-sanitize timeout=700
+# tags: full no-sanitize timeout=1200
 # Every architecture, compiler, libc and preset builds without a warning; the presets keep to their
 # sizes and do their main jobs on a board; and all builds give the same reports.
 #
@@ -19,9 +19,17 @@ bytes() { wc -c <"$1"; }
 
 # TRIPLET NAME PRESET KIB
 check_preset() {
-	expect "$2-$3 builds with musl" make_static "$2-$3" CC="$1-gcc" MUSL_SPECS="$musl" PRESET="$3" &&
-		expect_between "$2-$3 is within $4 KiB" 32768 $(($4 * 1024)) bytes "$2-$3" &&
-		echo "$2-$3: $(bytes "$2-$3") of $(($4 * 1024)) bytes"
+	expect "$2-$3 builds with musl" make_static "$2-$3" CC="$1-gcc" MUSL_SPECS="$musl" PRESET="$3" || return
+	echo "$2-$3: $(bytes "$2-$3") of $(($4 * 1024)) bytes"
+	expect_between "$2-$3 is within $4 KiB" 32768 $(($4 * 1024)) bytes "$2-$3"
+}
+
+# COMMAND...: the switches that are on in that build, as one line.
+switched_on() {
+	off=$("$@" --version | sed -n 's/^switched off://p')
+	sed -n 's/^#ifndef PMU_WITH_\([A-Z_]*\).*/\1/p' "$ROOT/pmu.c" | while read -r switch; do
+		case "$off " in *" $switch "*) ;; *) echo "$switch" ;; esac
+	done | xargs
 }
 
 # Prints each view of each recording, and its exit status. Names come from the recording alone:
@@ -55,14 +63,19 @@ need_shared perfdata && recordings="$recordings $(find "$SHARED/perfdata" -name 
 reports pmu >host.reports
 
 while read -r name triplet emulator; do
-	need "$triplet-gcc" "$emulator" || continue
+	# A ceiling that was not checked is a failure, with or without --full.
+	expect "$name's compiler and emulator are installed" sh -c "command -v $triplet-gcc && command -v $emulator" || continue
 	expect "musl for $name is at hand" "$TESTS/board/fetch" "$triplet" musl || continue
 	musl=$(cat "$OUT")/musl-gcc.specs
 	check_preset "$triplet" "$name" full 360
+	expect_no_match "$name-full has every switch" 'switched off' "$emulator" "./$name-full" --version
 	check_reports "$name-full" "$emulator"
 	check_preset "$triplet" "$name" board 200
 	expect_match "$name-board lists events" page-faults "$emulator" "./$name-board" list
+	expect_output "$name-board has its switches" "RECORD LIST TABLES TRACEPOINTS ATTACH RERUNS" \
+		switched_on "$emulator" "./$name-board"
 	check_preset "$triplet" "$name" tiny 88
+	expect_output "$name-tiny has none" '' switched_on "$emulator" "./$name-tiny"
 	expect_error "$name-tiny refuses record" 125 PMU_WITH_RECORD "$emulator" "./$name-tiny" record true
 done <<'EOF'
 x86-64 x86_64-linux-gnu qemu-x86_64
