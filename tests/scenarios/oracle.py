@@ -401,8 +401,10 @@ class ProfileJudge(Judge):
         short_tasks = part.tasks
         if scene.has_default_rate and not self.by_faults and scene.mode != "wall":
             short_tasks = part.tasks_under(SHORT_TASK)
+        in_windows = scene.mode == "top" or "--switch-output" in scene.options
         coarse = [name for present, name in (
             (not self.by_faults and samples < FEW_SAMPLES, "few samples"),
+            (in_windows and NO_PROFILE_SAMPLES * scene.period > MUCH_CPU_TIME, "few samples in each window"),
             (self.by_faults and "-g" in scene.options, "stacks of faults"),
             (scene.target in TASKS and scene.period > 1 and short_tasks > SHORT_TASKS_SHARE * samples, "short tasks"),
         ) if present]
