@@ -109,14 +109,14 @@ EOF
 done
 
 if need musl-gcc && expect "musl's own wrapper builds it" make_static wrapped CC=musl-gcc \
-	CPPFLAGS=-DPMU_NO_PROFILER OPTIMIZE=-O0; then
-	expect_match "PMU_NO_PROFILER keeps list" page-faults ./wrapped list
-	expect_status "and refuses record" 125 ./wrapped record true
+	CPPFLAGS='-DPMU_WITH_RECORD=0 -DPMU_WITH_REPORT=0' OPTIMIZE=-O0; then
+	expect_match "a build without the profiler keeps list" page-faults ./wrapped list
+	expect_error "and refuses record" 125 PMU_WITH_RECORD ./wrapped record true
 fi
 
 if need aarch64-linux-gnu-gcc qemu-aarch64 &&
-	expect "PMU_NATIVE_EVENTS builds" make_static native CC=aarch64-linux-gnu-gcc \
-		CPPFLAGS=-DPMU_NATIVE_EVENTS OPTIMIZE=-O0; then
+	expect "arm64 builds without FOREIGN_TABLES" make_static native CC=aarch64-linux-gnu-gcc \
+		CPPFLAGS=-DPMU_WITH_FOREIGN_TABLES=0 OPTIMIZE=-O0; then
 	expect_match "it keeps its own tables" l1d_cache_refill qemu-aarch64 ./native list --cpu cortex-a53
 	expect_status "it has no others" 125 qemu-aarch64 ./native list --cpu skylake
 fi

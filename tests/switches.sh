@@ -54,7 +54,7 @@ while read -r name command <&3; do
 			./without list --cpu "$([ "$(uname -m)" = x86_64 ] && echo skylake || echo cortex-a53)"
 		;;
 	RUNTIMES)
-		expect_match "without $name, a recording keeps its own JIT names" ',30,30,first_version$' \
+		expect_match "without $name, the code of a jitdump has no name" ',40,40,\[unknown\]$' \
 			./without report -x, -s sym -i "$TESTS/samples/55d1449/jitdump.data"
 		;;
 	EXTRAS) expect_error "and record -s" 125 PMU_WITH_EXTRAS ./without record -s true ;;
