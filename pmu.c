@@ -19,149 +19,150 @@
  *   5. Escapes                   for the terminal, JSON, XML and CSV
  *   6. Output                    checked writes and messages
  *   7. Numbers and names as text commas, units and widths
- *   7. Fields                    one writer for text, CSV and JSON
- *   8. Files                     text, whole or by the line
- *   9. Tasks in /proc            state, accounts, children and memory
- *  10. Private mounts            /proc and tracefs
- *  11. Creating files            outputs that no other user can redirect
- *  12. Helper programs           addr2line, objdump and zstd
- *  13. Dictionaries              hash tables and interned strings
- *  14. Cgroups                   a process's own, and those above
- *  15. Options                   one row a flag, for the parser and --help
- *  16. Formulas                  one evaluator
- *  17. Ranges                    maps from addresses
- *  18. Time order                merges sorted sequences
- *  19. Packed tables             unpacks the large strings
+ *   8. Fields                    one writer for text, CSV and JSON
+ *   9. Files                     text, whole or by the line
+ *  10. Tasks in /proc            state, accounts, children and memory
+ *  11. Private mounts            /proc and tracefs
+ *  12. Creating files            outputs that no other user can redirect
+ *  13. Helper programs           addr2line, objdump and zstd
+ *  14. Dictionaries              hash tables and interned strings
+ *  15. Cgroups                   a process's own, and those above
+ *  16. Options                   one row a flag, for the parser and --help
+ *  17. Formulas                  one evaluator
+ *  18. Ranges                    maps from addresses
+ *  19. Time order                merges sorted sequences
+ *  20. Packed tables             unpacks the large strings
  * BINARIES: knows nothing of processes or recordings
- *  20. Demangling                what both demanglers share
- *  21. The graph of a C++ name   its nodes, and their printing
- *  22. Reading C++ names         the Itanium grammar
- *  23. Rust names                legacy and v0
- *  24. ELF                       sections, segments and notes
- *  25. Symbols                   the function around an address
- *  26. Stubs                     names for the PLT
- *  27. Unwind rules              where a caller's registers are
- *  28. Call frame information    rules from .eh_frame and .debug_frame
- *  29. Go's tables               names and frames from .gopclntab
- *  30. ARM's exception index     rules from .ARM.exidx
- *  31. Instructions              what the decoders share
- *  32. x86 instructions          their effect on the stack
- *  33. ARM instructions          the same for A64, A32 and Thumb
- *  34. RISC-V instructions       the same for RV64
- *  35. Reading code              rules where no table has one
- *  36. Functions of a binary     from symbols, tables and code
- *  37. Unwind sites              the rule at an address, by the best source
- *  38. Unwinding                 one step, from a frame to its caller
- *  39. Missing registers         what the code proves of a sleeping thread
- *  40. Walking a stack           from a snapshot to return addresses
+ *  21. Demangling                what both demanglers share
+ *  22. The graph of a C++ name   its nodes, and their printing
+ *  23. Reading C++ names         the Itanium grammar
+ *  24. Rust names                legacy and v0
+ *  25. ELF                       sections, segments and notes
+ *  26. Symbols                   the function around an address
+ *  27. Stubs                     names for the PLT
+ *  28. Unwind rules              where a caller's registers are
+ *  29. Call frame information    rules from .eh_frame and .debug_frame
+ *  30. Go's tables               names and frames from .gopclntab
+ *  31. ARM's exception index     rules from .ARM.exidx
+ *  32. Instructions              what the decoders share
+ *  33. x86 instructions          their effect on the stack
+ *  34. ARM instructions          the same for A64, A32 and Thumb
+ *  35. RISC-V instructions       the same for RV64
+ *  36. Reading code              rules where no table has one
+ *  37. Functions of a binary     from symbols, tables and code
+ *  38. Unwind sites              the rule at an address, by the best source
+ *  39. Unwinding                 one step, from a frame to its caller
+ *  40. Missing registers         what the code proves of a sleeping thread
+ *  41. Walking a stack           from a snapshot to return addresses
  * LEDGER: knows nothing of modes, flags or formats
- *  41. Rules                     all that can be wrong with a measurement
- *  42. The ledger                its lines, and the judge
- *  43. The way out               saying findings, and the exit status
+ *  42. Rules                     all that can be wrong with a measurement
+ *  43. The ledger                its lines, and the judge
+ *  44. The way out               saying findings, and the exit status
  * SESSION: knows nothing of output formats
- *  44. The session               struct session
- *  45. Event tables              built-in names, and the events asked for
- *  46. Trials                    what the PMU really does
- *  47. Signals                   what pmu is sent, and whether the command was too
- *  48. The command               the child, from fork to reaping
- *  49. CPUs                      online, measured, and with a PMU
- *  50. Targets                   processes, threads and cgroups
- *  51. Taps                      an event's descriptors
- *  52. Rings                     buffers within the locked-memory limit
- *  53. Opening a target          with no thread missed
- *  54. Usage                     the kernel's own accounts
- *  55. Usage over a run          how those grow
- *  56. The census                births, execs and exits
- *  57. Switching                 measuring on and off
- *  58. Control                   --control and pmu_control()
- *  59. The run                   signals, delay and duration, and the end
- *  60. Witnesses                 what each counter is held against
- *  61. The target's ledger       the lines that every mode has
- *  62. Figures                   events, tool events and metrics as rows
- *  63. Readings                  a value and its status
- *  64. Scopes                    readings by CPU, core or thread, over runs
- *  65. The table of metrics      from a name to a formula over events
- *  66. Choosing metrics          their inputs and groups
- *  67. Values of metrics         in each scope
- *  68. Threads as they end       the kernel's reports, for --per-thread
- *  69. Tracing threads           ptrace, where there are no reports
- *  70. Comparisons               a change, its interval and its verdict
- *  71. Baselines                 saved counts
+ *  45. The session               struct session
+ *  46. Event tables              built-in names, and the events asked for
+ *  47. Trials                    what the PMU really does
+ *  48. Signals                   what pmu is sent, and whether the command was too
+ *  49. The command               the child, from fork to reaping
+ *  50. CPUs                      online, measured, and with a PMU
+ *  51. Targets                   processes, threads and cgroups
+ *  52. Taps                      an event's descriptors
+ *  53. Rings                     buffers within the locked-memory limit
+ *  54. Opening a target          with no thread missed
+ *  55. Usage                     the kernel's own accounts
+ *  56. Usage over a run          how those grow
+ *  57. The census                births, execs and exits
+ *  58. Switching                 measuring on and off
+ *  59. Control                   --control and pmu_control()
+ *  60. The run                   signals, delay and duration, and the end
+ *  61. Witnesses                 what each counter is held against
+ *  62. The target's ledger       the lines that every mode has
+ *  63. Figures                   events, tool events and metrics as rows
+ *  64. Readings                  a value and its status
+ *  65. Scopes                    readings by CPU, core or thread, over runs
+ *  66. The table of metrics      from a name to a formula over events
+ *  67. Choosing metrics          their inputs and groups
+ *  68. Values of metrics         in each scope
+ *  69. Threads as they end       the kernel's reports, for --per-thread
+ *  70. Tracing threads           ptrace, where there are no reports
+ *  71. Comparisons               a change, its interval and its verdict
+ *  72. Baselines                 saved counts
  * MODEL: knows nothing of who feeds it
- *  72. Untrusted files           opening a path beneath a root
- *  73. Images                    the files that code was mapped from
- *  74. Function names            from ELF and kallsyms
- *  75. JIT names                 from perf-PID.map and jitdump
- *  76. Tasks and mappings        struct model
- *  77. Name sources              where a name is looked for
- *  78. Letting go                of what no live process needs
- *  79. Call chains               one sample's stack
- *  80. Accounts                  an event's samples, and the rest of its count
- *  81. The profile               struct profile
+ *  73. Untrusted files           opening a path beneath a root
+ *  74. Images                    the files that code was mapped from
+ *  75. Function names            from ELF and kallsyms
+ *  76. JIT names                 from perf-PID.map and jitdump
+ *  77. Tasks and mappings        struct model
+ *  78. Name sources              where a name is looked for
+ *  79. Letting go                of what no live process needs
+ *  80. Call chains               one sample's stack
+ *  81. Accounts                  an event's samples, and the rest of its count
+ *  82. The profile               struct profile
  * STREAMS: sources and sinks
- *  82. perf.data                 the format
- *  83. Sinks                     struct sink, and the profile as one
- *  84. Writing a recording       headers and whole records
- *  85. What was there before     records made up from /proc
- *  86. The file sink             samples, and the names that they need
- *  87. The recorder              the live source
- *  88. Waits                     what --off-cpu and --wall share
- *  89. Sleeping threads          a call and a stack, through /proc
- *  90. Stopping threads          ptrace, for --stop-threads
- *  91. Time off the CPU          from switches, for --off-cpu
- *  92. The wall clock            from the scheduler's accounts, for --wall
- *  93. Reconciling               samples against the counter's total
- *  94. The ledger of samples     the lines of one window
- *  95. Spilling                  room for the rings while a record takes long
- *  96. Taking records            from the kernel, through the model
- *  97. Draining                  the rings, in time order
- *  98. Choosing samples          fields, events and rates
- *  99. Running a recorder        from opening to the end of the target
- * 100. Windows                   from one table or file to the next
- * 101. Names of switched files   the flight recorder
- * 102. What the model knows      at the start of each new file
- * 103. Files of a recording      how each begins and ends
- * 104. Input                     a recording's bytes
- * 105. Headers and features      events and the machine
- * 106. Records of pmu's own      names, accounts and findings
- * 107. Names from a recording    its name sources
- * 108. The ledger of a file      damage, and foreign options
- * 109. Playing it back           the file source
+ *  83. perf.data                 the format
+ *  84. Sinks                     struct sink, and the profile as one
+ *  85. Writing a recording       headers and whole records
+ *  86. What was there before     records made up from /proc
+ *  87. The file sink             samples, and the names that they need
+ *  88. The recorder              the live source
+ *  89. Waits                     what --off-cpu and --wall share
+ *  90. Sleeping threads          a call and a stack, through /proc
+ *  91. Stopping threads          ptrace, for --stop-threads
+ *  92. Time off the CPU          from switches, for --off-cpu
+ *  93. The wall clock            from the scheduler's accounts, for --wall
+ *  94. Reconciling               samples against the counter's total
+ *  95. The ledger of samples     the lines of one window
+ *  96. Spilling                  room for the rings while a record takes long
+ *  97. Taking records            from the kernel, through the model
+ *  98. Draining                  the rings, in time order
+ *  99. Choosing samples          fields, events and rates
+ * 100. Running a recorder        from opening to the end of the target
+ * 101. Windows                   from one table or file to the next
+ * 102. Names of switched files   the flight recorder
+ * 103. What the model knows      at the start of each new file
+ * 104. Files of a recording      how each begins and ends
+ * 105. Input                     a recording's bytes
+ * 106. Headers and features      events and the machine
+ * 107. Records of pmu's own      names, accounts and findings
+ * 108. Names from a recording    its name sources
+ * 109. The ledger of a file      damage, and foreign options
+ * 110. Playing it back           the file source
  * APPLETS: know nothing of each other
- * 110. Options of a target       for stat, record and top
- * 111. Options of stat           and which go together
- * 112. Rows of counts            what every format shows
- * 113. Counts for programs       CSV, JSON and bare values
- * 114. Counts for people         the text, and the budget under it
- * 115. Printing conclusions      comparisons, and the largest loss
- * 116. Planning counts           budgets, groups and passes
- * 117. Opening counts            the events of one run
- * 118. Checks                    budgets and the gate
- * 119. Around each run           standard input, --pre and --post
- * 120. stat                      runs, prints and checks
- * 121. list                      events and their encodings
- * 122. Probe                     what this machine permits
- * 123. Verification              counters against the known work
- * 124. Options of sampling       for record and top
- * 125. record                    wires the recorder to the file sink
- * 126. Headings                  what comes before every view
- * 127. Binutils                  source lines, inlined calls and disassembly
- * 128. Tracepoint fields         values, by a format
- * 129. Sort keys                 one row and one function each
- * 130. Table view                the profile by sort keys
- * 131. Stack views               trees, folded stacks and the flame graph
- * 132. pprof                     profile.proto
- * 133. Each sample               --script
- * 134. Weighing samples          the wall clock, windows of time, and --weight
- * 135. report                    wires a recording to a view
- * 136. The terminal              a screen that is left as it was found
- * 137. top                       wires the recorder to the table
- * 138. main                      chooses the subcommand
+ * 111. Options of a target       for stat, record and top
+ * 112. Options of stat           and which go together
+ * 113. Rows of counts            what every format shows
+ * 114. Counts for programs       CSV, JSON and bare values
+ * 115. Counts for people         the text, and the budget under it
+ * 116. Printing conclusions      comparisons, and the largest loss
+ * 117. Planning counts           budgets, groups and passes
+ * 118. Opening counts            the events of one run
+ * 119. Checks                    budgets and the gate
+ * 120. Around each run           standard input, --pre and --post
+ * 121. stat                      runs, prints and checks
+ * 122. list                      events and their encodings
+ * 123. Probe                     what this machine permits
+ * 124. Verification              counters against the known work
+ * 125. Options of sampling       for record and top
+ * 126. record                    wires the recorder to the file sink
+ * 127. Headings                  what comes before every view
+ * 128. Binutils                  source lines, inlined calls and disassembly
+ * 129. Tracepoint fields         values, by a format
+ * 130. Sort keys                 one row and one function each
+ * 131. Table view                the profile by sort keys
+ * 132. Stack views               trees, folded stacks and the flame graph
+ * 133. pprof                     profile.proto
+ * 134. Each sample               --script
+ * 135. Weighing samples          the wall clock, windows of time, and --weight
+ * 136. report                    wires a recording to a view
+ * 137. The terminal              a screen that is left as it was found
+ * 138. top                       wires the recorder to the table
+ * 139. main                      chooses the subcommand
  */
 
 #define _GNU_SOURCE
 #define _FILE_OFFSET_BITS 64
 
+#include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
@@ -440,6 +441,52 @@ static size_t format_list(char *to, size_t size, const char *pattern, va_list li
 	return used;
 }
 
+#if defined(PMU_SMALL_ALLOCATOR) && !PMU_WITH_REPORT
+/* The small builds go without libc's text for every error: 1.7 KB. */
+
+#define strerror common_error_text
+
+static const char *common_error_text(int error)
+{
+	static char number[sizeof "Error 4095"];
+
+	switch (error) {
+	case EPERM:
+	case EACCES:
+		return "Permission denied";
+	case ENOENT:
+		return "No such file or directory";
+	case ENOEXEC:
+		return "Exec format error";
+	case ENOTDIR:
+		return "Not a directory";
+	case EISDIR:
+		return "Is a directory";
+	case ENOSPC:
+		return "No space left on device";
+	case EROFS:
+		return "Read-only file system";
+	case EPIPE:
+		return "Broken pipe";
+#if PMU_WITH_RECORD
+	case EFBIG:
+		return "File too large";
+	case EIO:
+		return "I/O error";
+	case ENOMEM:
+		return "Out of memory";
+	case EMFILE:
+		return "No file descriptors available";
+#endif
+	default:
+		return memcpy(
+		        format_digits(number + sizeof number - 1, (unsigned)error % 4096, 10, 1) -
+		                strlen("Error "),
+		        "Error ", strlen("Error "));
+	}
+}
+#endif
+
 #undef vsnprintf
 #define vsnprintf format_list
 #if !PMU_WITH_REPORT /* the small builds trade the last of their speed for bytes */
@@ -571,38 +618,10 @@ static void *block_resize(void *old, size_t size)
 #define fork() (pid_t) syscall(SYS_clone, (long)SIGCHLD, 0L, 0L, 0L, 0L)
 
 #if !PMU_WITH_LIST && !PMU_WITH_RECORD && defined(__LP64__)
-/* The smallest build goes without libc's search of the vDSO, and its text for every error: 2.5
- * KB. */
+/* The smallest build goes without libc's search of the vDSO: 0.8 KB. */
 #define clock_gettime(clock, time) syscall(SYS_clock_gettime, (long)(clock), time)
-#define strerror common_error_text
-
-static const char *common_error_text(int error)
-{
-	static char number[sizeof "Error 4095"];
-
-	switch (error) {
-	case EPERM:
-	case EACCES:
-		return "Permission denied";
-	case ENOENT:
-		return "No such file or directory";
-	case ENOEXEC:
-		return "Exec format error";
-	case EISDIR:
-		return "Is a directory";
-	case ENOSPC:
-		return "No space left on device";
-	case EROFS:
-		return "Read-only file system";
-	case EPIPE:
-		return "Broken pipe";
-	default:
-		*number = '\0';
-		pmu__append(number, sizeof number, "Error %d", error);
-		return number;
-	}
-}
 #endif
+
 #endif
 
 /* ==== 4. Basics =========================================================
@@ -911,7 +930,7 @@ static size_t printable_length(const char *at)
 	for (size_t i = 1; i < length; i++) {
 		if (!is_continuation_byte(at[i]))
 			return 0;
-		code = code << 6 | (at[i] & 0x3fU);
+		code = code << 6 | ((uint8_t)at[i] & 0x3fU);
 	}
 	bool reorders_text =
 	        (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
@@ -10416,6 +10435,12 @@ static void usage_book_restart(struct usage_book *book)
  * from a set-id program and says nothing; but its exec is then followed by an exit, with no mapping
  * between. */
 
+#if PMU_WITH_ATTACH || PMU_WITH_RECORD
+#define HAS_CENSUS 1
+#else
+#define HAS_CENSUS 0
+#endif
+
 /* A COMM, MMAP, FORK or EXIT record. */
 struct task_change {
 	uint64_t time;
@@ -10432,8 +10457,7 @@ struct census_task {
 	bool has_children;
 	bool ended;
 	char comm[16];
-	char ended_as
-	        [16]; /* the name that it ended with, if another thread has taken its tid by an exec */
+	char ended_as[16]; /* the name that it first ended with, if another task has its tid now */
 
 	size_t thread; /* under --per-thread, its number among the target's; else 0 */
 };
@@ -10465,16 +10489,18 @@ static void census_note(struct census *census, const struct task_change *change)
 {
 	struct census_task *task = census_task(census, change->tid);
 
+	if (PMU_WITH_SPLIT && task->ended && !*task->ended_as)
+		memcpy(task->ended_as, task->comm, sizeof task->comm);
 	switch (change->type) {
 	case PMU__RECORD_FORK:
 		census->forks++;
 		census_task(census, change->parent)->has_children = true;
-		*task = (struct census_task){ change->tid, .born = true, .thread = task->thread };
+		task->born = true;
+		task->in_exec = task->has_children = task->ended = false;
 		memcpy(task->comm, census_task(census, change->parent)->comm, sizeof task->comm);
 		break;
 	case PMU__RECORD_COMM:
-		if (PMU_WITH_SPLIT && task->ended && !*task->ended_as)
-			memcpy(task->ended_as, task->comm, sizeof task->comm);
+
 		memcpy(task->comm, change->comm, sizeof task->comm);
 		task->in_exec = change->is_exec;
 		task->is_first = change->is_exec && !census->execs++ && !census->forks;
@@ -10596,7 +10622,7 @@ static void census_drain(struct session *session)
 /* Whether it has seen every task. */
 static bool census_is_whole(const struct census *census)
 {
-	return (PMU_WITH_ATTACH || PMU_WITH_RECORD) && census->is_kept && !census->lost;
+	return HAS_CENSUS && census->is_kept && !census->lost;
 }
 
 /* ==== 58. Switching =====================================================
@@ -11402,7 +11428,7 @@ static void ledger_of_target(struct ledger *ledger, const struct session *sessio
 	ledger->missing = run_elapsed(&session->run) * target->cpus.count;
 	if (command_escaped(session))
 		ledger_add_cause(ledger, RULE_SET_ID_COMMAND, fix);
-	else if ((PMU_WITH_ATTACH || PMU_WITH_RECORD) && session->census.escaped)
+	else if (HAS_CENSUS && session->census.escaped)
 		ledger_add_cause(
 		        ledger, RULE_SET_ID,
 		        intern_format("as it did at %s; %s", session->census.escaped, fix));
@@ -12030,7 +12056,7 @@ static struct scope *scope_of(struct results *results, const struct tap *tap)
 			scope_name_core(&session->target, scope, scope->key - 1, results->split);
 		return scope;
 	case SPLIT_CORE_TYPE:
-		scope = scope_get(results, (uint64_t)(tap->core + 1));
+		scope = scope_get(results, (uint64_t)tap->core + 1);
 		if (tap->core >= 0)
 			scope->label = *session->machine.cores[tap->core].device
 			                       ? session->machine.cores[tap->core].device
@@ -12993,10 +13019,18 @@ static void thread_take_report(struct session *session, const struct ring *ring,
 
 	while (event->taps.items[index].fd != ring->fd)
 		index++;
-	if (!task->thread ||
-	    event->taps.items[task->thread * stride + index].opened) /* a tid may be used again */
-		task->thread = thread_add_ended(session, (pid_t)tid);
-	struct tap *total = &event->taps.items[index], *own = total + task->thread * stride;
+	/* A tid may be used again, so the report goes to the first of its threads that lacks one. */
+	size_t thread = task->thread, known = session->target.threads.count;
+
+	while (thread && thread < known &&
+	       (session->target.threads.items[thread].tid != (int)tid ||
+	        event->taps.items[thread * stride + index].opened))
+		thread++;
+	if (!thread || thread == known)
+		thread = thread_add_ended(session, (pid_t)tid);
+	if (!task->thread)
+		task->thread = thread;
+	struct tap *total = &event->taps.items[index], *own = total + thread * stride;
 
 	own->opened = true;
 	own->now = *count;
@@ -13062,12 +13096,15 @@ static void thread_name(struct results *results, const struct thread *thread)
 	        thread_scope(results, (size_t)(thread - session->target.threads.items));
 	const struct census_task *task = census_task(&session->census, (uint32_t)thread->tid);
 	struct task_stat status = { .comm = "" };
+	const struct thread *first = session->target.threads.items; /* of those with this tid */
+
+	while (*task->ended_as && first->tid != thread->tid)
+		first++;
 
 	if (!thread->pid ||
 	    !task_stat_read(brief("%s/task/%d", proc(thread->tid), thread->tid), &status))
 		memcpy(status.comm,
-		       *task->ended_as && thread == session->target.threads.items ? task->ended_as
-		                                                                  : task->comm,
+		       *task->ended_as && thread == first ? task->ended_as : task->comm,
 		       sizeof status.comm);
 	if (*status.comm || !scope->label)
 		scope->label = intern_format("%s-%d", status.comm, thread->tid);
@@ -14646,8 +14683,8 @@ struct jit_line {
 };
 
 struct jit_map {
-	/* Of a map that is read once: the lines that overlap no other, in order, which become names
-	 * on demand. */
+	/* Of a map that is read once: the lines that overlap no other, in order, which become
+	 * names on demand. Of a million, few are ever sampled. */
 	VECTOR(struct jit_line) lines;
 	VECTOR(char) text;
 	int root, pid; /* as the process sees them */
@@ -15074,7 +15111,7 @@ static __attribute__((noinline)) struct task *task_get(struct model *model, uint
 	return task;
 }
 
-/* The same, without a call for a task that was seen lately. */
+/* The same, without a call for a task that was seen lately. A flat report takes a fifth longer without. */
 PMU__INLINE struct task *task_again(struct model *model, uint32_t pid, uint32_t tid)
 {
 	struct task *task = model->recent[tid % RECENT_TASKS];
@@ -16075,9 +16112,16 @@ static const char *call_of_kernel_function(const char *name)
 {
 	const char *call = find_text(name, "_sys_");
 
-	if (pmu__starts(name, "sys_"))
-		return name + strlen("sys_");
-	return call && pmu__starts(name, "__") ? call + strlen("_sys_") : NULL;
+	/* A function that ends in a jump to ksys_CALL leaves no frame of its own. */
+	if (pmu__starts(name, "sys_") || pmu__starts(name, "ksys_"))
+		call = strchr(name, '_') + 1;
+	else if (call && pmu__starts(name, "__"))
+		call += strlen("_sys_");
+	else
+		return NULL;
+	const char *suffix = find_text(call, "_time32");
+
+	return suffix ? intern_format("%.*s", (int)(suffix - call), call) : call;
 }
 
 /* ==== 82. The profile ===================================================
@@ -16465,7 +16509,8 @@ static struct node *root_of(struct profile *profile, const struct resolved_sampl
 	return profile->last_root = node_get(profile, NULL, context);
 }
 
-/* The same, without a search where only the event and the command tell roots apart. */
+/* The same, without a search where only the event and the command tell roots apart. A flat report
+ * takes half as long again without. */
 PMU__INLINE struct node *root_again(struct profile *profile, const struct resolved_sample *seen)
 {
 	const struct context *last = profile->last_root ? profile->last_root->what : NULL;
@@ -16510,7 +16555,8 @@ HOT static struct node *stack_node(struct profile *profile, struct node *node, s
 	return node;
 }
 
-/* A stack that was seen lately is looked up by all that decides its node. */
+/* A stack that was seen lately is looked up by all that decides its node. A call tree takes 60% longer
+ * without. */
 HOT static struct node *stack_node_again(struct profile *profile, struct node *root,
                                          struct frame *innermost,
                                          const struct resolved_sample *seen)
@@ -17571,7 +17617,7 @@ static void file_sink_flush(struct sink *sink, bool round_ends)
 {
 	struct writer *writer = (struct writer *)sink;
 
-	enum { MOST_HELD = 8 << 20 };
+	enum { MOST_HELD = 1 << 20 };
 	uint64_t room = writer->limit - MIN(writer->limit, writer->written),
 	         deadline = round_ends ? now() + MILLISECOND : 0;
 
@@ -17684,9 +17730,10 @@ struct stand_in {
 
 /* What --off-cpu and --wall know of the time that threads lived. */
 struct waits {
-	struct series *series; /* NULL without either */
-	struct event *event;   /* of switches; NULL under --wall */
-	struct dict threads;   /* struct watched, by tid */
+	struct schedstat at_exec; /* the command's: what it had waited before is not in the run */
+	struct series *series;    /* NULL without either */
+	struct event *event;      /* of switches; NULL under --wall */
+	struct dict threads;      /* struct watched, by tid */
 
 	/* Time that has yet to be delivered. */
 	struct dict sums_by_stack;
@@ -18541,6 +18588,8 @@ static void off_cpu_exec(struct recorder *recorder, uint32_t pid, uint64_t time)
 	struct watched *thread = watched_get(waits, pid, pid);
 
 	thread->switches.born = thread->switches.since = run_time_at(&recorder->session.run, time);
+	if (pid == (uint32_t)recorder->session.command.pid)
+		thread->schedstat = waits->at_exec;
 }
 
 /* A thread's life begins at its fork, with a wait for its first turn; the command's, at its
@@ -18635,12 +18684,14 @@ static void wall_know(struct wall_clock *wall, int pid, bool left_out, struct lo
 	*PUSH(look->processes) = process;
 }
 
-static void wall_find_children(struct wall_clock *wall, int tid, struct look *look)
+/* At the first look, `are_foreign` says that they were there before the measurement. */
+static void wall_find_children(struct wall_clock *wall, int tid, bool are_foreign,
+                               struct look *look)
 {
 	pid_list children = task_children(tid);
 
 	EACH (child, children)
-		wall_know(wall, *child, !wall->count, look);
+		wall_know(wall, *child, are_foreign && !wall->count, look);
 	free(children.items);
 }
 
@@ -18730,6 +18781,11 @@ static void wall_book(struct watched *thread, struct schedstat now, uint64_t ela
 	thread->schedstat = now;
 }
 
+static bool wall_is_late(const struct wall_clock *wall, uint64_t elapsed)
+{
+	return elapsed > 4 * wall->step + 20 * MILLISECOND;
+}
+
 static void wall_examine_thread(struct recorder *recorder, struct wall_process *process,
                                 struct watched *thread, struct look *look)
 {
@@ -18744,7 +18800,8 @@ static void wall_examine_thread(struct recorder *recorder, struct wall_process *
 	if (moved && !wall_describe_thread(recorder, process, thread))
 		return;
 	if (moved && !recorder->session.target.no_inherit)
-		wall_find_children(&waits->wall, (int)thread->tid, look);
+		wall_find_children(&waits->wall, (int)thread->tid,
+		                   !recorder->session.target.is_command, look);
 	bool slept = activity == ACTIVITY_BLOCKED || (moved && wall_has_slept(thread)) ||
 	             thread->activity == ACTIVITY_BLOCKED;
 
@@ -18756,7 +18813,7 @@ static void wall_examine_thread(struct recorder *recorder, struct wall_process *
 		waits->totals.unseen_cause = why_unreadable(process->pid);
 	}
 	waits->totals.lived += look->elapsed;
-	if (moved && slept && look->elapsed > 4 * waits->wall.step + 200 * MILLISECOND)
+	if (moved && slept && wall_is_late(&waits->wall, look->elapsed))
 		waits->totals.late += look->elapsed;
 	wall_book(thread, now, activity == ACTIVITY_UNKNOWN ? 0 : look->elapsed, slept);
 	thread->wall.look = waits->wall.count + 1;
@@ -18900,12 +18957,13 @@ static void wall_examine(struct recorder *recorder)
 	}
 	wall->elapsed += look.elapsed;
 	wall->last_step = look.elapsed;
-	/* Steps vary by up to half, so that the looks cannot keep step with a loop of the target's. */
-	wall->next = MAX(wall->next + wall->step / 2 + key_hash(&time, sizeof time) % wall->step,
+	/* Steps vary by up to a quarter, so that the looks cannot keep step with a loop of the target's. */
+	wall->next = MAX(wall->next + wall->step * 3 / 4 +
+	                         key_hash(&time, sizeof time) % (wall->step / 2),
 	                 time + wall->step / 4);
 	recorder->sink->time = time;
 	if (target->is_command && !target->no_inherit) /* orphans come to pmu */
-		wall_find_children(wall, getpid(), &look);
+		wall_find_children(wall, getpid(), true, &look);
 	for (size_t i = 0; i < look.processes.count; i++)
 		wall_examine_process(recorder, look.processes.items[i], &look);
 	free(look.threads.items);
@@ -18970,6 +19028,8 @@ static void wall_thread_ends(struct recorder *recorder, struct watched *thread)
 	if (recorder->session.run.over &&
 	    thread->activity == ACTIVITY_BLOCKED) { /* the run has ended with it */
 		waits->totals.lived += waits->wall.last_step;
+		if (wall_is_late(&waits->wall, waits->wall.last_step))
+			waits->totals.late += waits->wall.last_step;
 		wall_book(thread, thread->schedstat, waits->wall.last_step, true);
 	}
 	thread->activity = ACTIVITY_UNKNOWN;
@@ -21048,6 +21108,8 @@ static void recorder_run(struct recorder *recorder)
 	run_start(session);
 	recorder->window.start = session->run.start;
 	command_check(&session->command);
+	if (PMU_WITH_WAITS && recorder->waits.event && session->target.is_command)
+		recorder->waits.at_exec = task_schedstat(session->command.pid);
 	if (PMU_WITH_WAITS && recorder->waits.event && !session->target.is_command)
 		off_cpu_attach(recorder);
 }
@@ -24269,9 +24331,8 @@ static void refuse_if_nothing_counts(const struct sheet *sheet)
 
 	fail("nothing can be counted%s%s",
 	     sheet->session->command.words ? ", so the command was not started" : "",
-	     shut_out && !has_defaults()
-	             ? "; the time, faults and switches of a plain `pmu stat` need no perf_event"
-	             : "");
+	     shut_out ? "; the time, faults and switches of a plain `pmu stat` need no perf_event"
+	              : "");
 }
 
 /* ==== 119. Checks =======================================================
@@ -25467,7 +25528,7 @@ static void list_encode_part(const struct pmu__event *event, const struct pmu__p
 {
 	static const struct {
 		char name[15];
-		uint32_t bit;
+		uint64_t bit;
 	} flags[] = { { "pinned", PMU__PINNED },
 		      { "exclusive", PMU__EXCLUSIVE },
 		      { "exclude_user", PMU__EXCLUDE_USER },
@@ -26102,8 +26163,7 @@ static int record_main(char **words)
 		flight_start(&file_set, flight_given(recording_options.switch_output));
 	recorder_open(recorder, &file_set.writer->sink);
 	file_begin(&file_set);
-	/* Later, this work would be in the profile. But a command is not kept waiting for it. */
-	if (session->target.whole_cpus && !session->command.words)
+	if (session->target.whole_cpus) /* later, this work would be in the profile */
 		kernel_load(&recorder->model->origin, kernel_image(&recorder->model->origin),
 		            NO_DEADLINE);
 	recorder_run(recorder);
@@ -26640,6 +26700,9 @@ static const char *why_inlines_are_doubtful(const struct elf *elf, bool is_llvm)
 	if (*shared_file == '/' && access(shared_file, R_OK) != 0)
 		return "part of its debug information is in a file that addr2line cannot reach "
 		       "(dwz)";
+	if (elf_has(elf, ".debug_gnu_pubnames"))
+		return "its debug information is split into .dwo files, which addr2line may not "
+		       "read; build without -gsplit-dwarf";
 	if (!is_llvm && elf_has(elf, ".debug_addr"))
 		return "GNU addr2line misreads the indexed forms of DWARF 5; install "
 		       "llvm-addr2line";
@@ -28510,8 +28573,8 @@ static void script_choose_fields(void)
 	}
 }
 
-/* A line takes less time to copy in strides than memcpy takes to start. So each text is followed by
- * a stride that may be read. */
+/* A line takes less time to copy in strides than memcpy takes to start. So each text is followed by a
+ * stride that may be read. --script takes over twice as long without. */
 enum { SCRIPT_STRIDE = 32 };
 static const char script_newline[SCRIPT_STRIDE] = "\n";
 
@@ -28578,8 +28641,9 @@ static __attribute__((noinline)) void script_describe(struct model *model, struc
 }
 
 /* The text of an address is kept with its place, since making it would be most of the time. */
-PMU__INLINE void script_place(struct model *model, struct process *process, uint64_t address,
-                              enum mode mode, bool is_return, bool in_chain)
+HOT __attribute__((noinline)) static void script_place(struct model *model, struct process *process,
+                                                       uint64_t address, enum mode mode,
+                                                       bool is_return, bool in_chain)
 {
 	struct place *place = locate(model, process, address, mode);
 	uint8_t form = (uint8_t)(1 + is_return + 2 * in_chain);
@@ -28592,8 +28656,7 @@ PMU__INLINE void script_place(struct model *model, struct process *process, uint
 }
 
 /* Where the sample itself fell, or what its thread was doing. */
-static __attribute__((noinline)) void
-script_own_place(struct model *model, const struct resolved_sample *seen, bool in_chain)
+static void script_own_place(struct model *model, const struct resolved_sample *seen, bool in_chain)
 {
 	script_place(model, seen->task->process, seen->activity ? seen->activity : seen->sample->ip,
 	             seen->mode, false, in_chain);

@@ -519,8 +519,10 @@ check_sysctls() {
 
 # The board has one CPU, so the target also waits for all that the sampler does.
 check_cost() {
+	deny-perf EPERM pmu record -q --wall -- waits busy 400 >seen 2>/dev/null
+	expect_between "the looks of --wall slow a busy program by under 2%" $((400 * MS)) $((408 * MS)) saw wall
 	pmu record -q --wall -- waits busy 400 >seen
-	expect_between "--wall slows a busy program by under 2%" $((400 * MS)) $((408 * MS)) saw wall
+	expect_between "and its samples by under 2% more" $((400 * MS)) $((416 * MS)) saw wall
 	expect_near "with 237 stacks a second" 95 3 row samples sym run_busy
 
 	start waits deadlock
