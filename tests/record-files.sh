@@ -128,6 +128,15 @@ done <<'END'
 -a -e cpu-clock split 30
 END
 
+# ---- A reader that stalls for longer than the rings last: they hold some 64 stack copies.
+record_to_stalled_pipe() {
+	{ head -c 57344 /dev/zero && pmu record -q -g -e cpu-clock:u -F 947 -o - -- split 500; } |
+		{ sleep 1 && tail -c +57345 >stalled.data; }
+	accounts lost -i stalled.data
+}
+expect_output "no sample is lost while the pipe is full" 0 record_to_stalled_pipe
+expect_near "and all of them arrive" 473 10% accounts samples -i stalled.data
+
 # ---- hotspot
 PATH=$PATH:$(echo /usr/lib/*/libexec | tr ' ' :)
 need hotspot-perfparser || exit 0

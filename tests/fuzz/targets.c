@@ -165,7 +165,8 @@ static void fuzz_unwind(const uint8_t *data, size_t size)
 	for (int turn = 0; turn < 2; turn++) {
 		struct snapshot snapshot;
 
-		snapshot_of_sample(&snapshot, architecture, architecture->registers, &sample);
+		snapshot_of_sample(&snapshot, &(struct register_map){ 0 }, architecture,
+		                   architecture->registers, &sample);
 		snapshot_set(&snapshot, snapshot.cpu->count,
 		             snapshot.registers[UNWIND_PC] +
 		                     (words[REGISTERS] % 1024 + 37) * (turn + 1));
