@@ -1536,7 +1536,8 @@ static uint64_t number_or(const char *text, uint64_t otherwise)
 
 enum { SPARE_DESCRIPTORS = 6 };
 
-/* A file of /proc or /sys that cannot be opened for want of a descriptor would pass for one that is absent. */
+/* A file of /proc or /sys that cannot be opened for want of a descriptor would pass for one that is
+ * absent. */
 static void need_spare_descriptors(int count)
 {
 	int fd = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
@@ -7238,7 +7239,8 @@ static void snapshot_of_sample(struct snapshot *snapshot, struct register_map *m
 		        &sample->registers, 8U * sampled_word(mask, UNWIND_VECTOR_LENGTH), 8);
 }
 
-/* The registers that one step out of a function needs, beside the kernel's walk of the frame pointers. */
+/* The registers that one step out of a function needs, beside the kernel's walk of the frame
+ * pointers. */
 static uint64_t registers_for_one_step(const struct architecture *architecture)
 {
 	enum { THUMB_FRAME_POINTER = 7 };
@@ -7993,8 +7995,8 @@ enum severity {
 	WARNING,
 };
 
-/* A rule fires when its line's amount is over all of its limits. With none, any amount is. Its row below
- * starts with its name, id, severity and text; ledger_word fills in the {names} of that. */
+/* A rule fires when its line's amount is over all of its limits. With none, any amount is. Its row
+ * below starts with its name, id, severity and text; ledger_word fills in the {names} of that. */
 struct rule {
 	uint8_t severity;
 	uint8_t status;       /* that it gives a count */
@@ -8003,7 +8005,7 @@ struct rule {
 	uint8_t over_periods; /* of the event's sampling period */
 	bool bounded : 1;     /* the work that it stands for fits in the ledger's `missing` */
 	bool last_resort : 1; /* it fires only if no earlier line has given a warning */
-	bool quiet : 1; /* it is stored and shown in reports, but said only if it fails --strict */
+	bool quiet : 1; /* reports and the footer of stat show it; it is said only if it fails --strict */
 	bool keeps_complete : 1; /* it is about names and stacks, and takes nothing from the samples' total */
 };
 
@@ -8638,7 +8640,7 @@ struct usage {
 };
 
 struct usage_book {
-	uint32_t wanted;  /* a bit for each kind that is worth reading */
+	uint32_t wanted;  /* a bit for each kind to read from /proc; with none, nothing is read */
 	bool from_rusage; /* the command's rusage will give most of them */
 	bool closed;      /* the command has ended */
 	bool has_living_children;
@@ -10979,7 +10981,7 @@ static void run_give_grace(struct session *session)
 	}
 }
 
-/* The same, and it keeps to the delay and the duration. False once the run is over. */
+/* As run_sleep, and it keeps to the delay and the duration. False once the run is over. */
 static bool run_wait(struct session *session, uint64_t until)
 {
 	struct run *run = &session->run;
@@ -12936,8 +12938,8 @@ static int anchor_open(pid_t pid)
 	                       PMU__FLAG_FD_CLOEXEC);
 }
 
-/* Some kernels, such as recent ones of the 6.1 series, never send the reports. Those before 4.1 lack
- * the clock by which the census orders them. */
+/* Some kernels, such as recent ones of the 6.1 series, never send the reports. Those before 4.1
+ * lack the clock by which the census orders them. */
 static bool kernel_reports_threads(void)
 {
 	struct pmu__attr attr =
@@ -13019,7 +13021,8 @@ static void thread_take_report(struct session *session, const struct ring *ring,
 
 	while (event->taps.items[index].fd != ring->fd)
 		index++;
-	/* A tid may be used again, so the report goes to the first of its threads that lacks one. */
+	/* A tid may be used again, so the report goes to the first of its threads that lacks
+	 * one. */
 	size_t thread = task->thread, known = session->target.threads.count;
 
 	while (thread && thread < known &&
@@ -14987,6 +14990,7 @@ struct task {
 	const char *comm;
 };
 
+/* The last is that of a guest, a hypervisor, or an activity that has no address. */
 enum mode { MODE_KERNEL = PMU__RECORD_MISC_KERNEL, MODE_USER, MODE_OTHER };
 
 /* What a thread is doing, where no address tells. Recordings hold these numbers. */
@@ -15111,7 +15115,8 @@ static __attribute__((noinline)) struct task *task_get(struct model *model, uint
 	return task;
 }
 
-/* The same, without a call for a task that was seen lately. A flat report takes a fifth longer without. */
+/* The same, without a call for a task that was seen lately. A flat report takes a fifth longer
+ * without. */
 PMU__INLINE struct task *task_again(struct model *model, uint32_t pid, uint32_t tid)
 {
 	struct task *task = model->recent[tid % RECENT_TASKS];
@@ -16555,8 +16560,8 @@ HOT static struct node *stack_node(struct profile *profile, struct node *node, s
 	return node;
 }
 
-/* A stack that was seen lately is looked up by all that decides its node. A call tree takes 60% longer
- * without. */
+/* A stack that was seen lately is looked up by all that decides its node. A call tree takes 60%
+ * longer without. */
 HOT static struct node *stack_node_again(struct profile *profile, struct node *root,
                                          struct frame *innermost,
                                          const struct resolved_sample *seen)
@@ -16715,7 +16720,7 @@ enum own_kind {
 
 /* ==== 84. Sinks =========================================================
  * Where a source delivers. A sink is this struct at the start of its own, and three functions.
- * Samples come as sightings; a live source puts all else into `buffer`, as records of perf.data. */
+ * Samples come resolved; a live source puts all else into `buffer`, as records of perf.data. */
 
 struct sink {
 	void (*sample)(struct sink *sink, const struct resolved_sample *seen);
@@ -18957,7 +18962,8 @@ static void wall_examine(struct recorder *recorder)
 	}
 	wall->elapsed += look.elapsed;
 	wall->last_step = look.elapsed;
-	/* Steps vary by up to a quarter, so that the looks cannot keep step with a loop of the target's. */
+	/* Steps vary by up to a quarter, so that the looks cannot keep step with a loop of the
+	 * target's. */
 	wall->next = MAX(wall->next + wall->step * 3 / 4 +
 	                         key_hash(&time, sizeof time) % (wall->step / 2),
 	                 time + wall->step / 4);
@@ -19708,7 +19714,8 @@ static void spill_rings(int number)
 		uint64_t used;
 
 		ring_look(recorder, i, from->size / 8);
-		/* pmu is woken when a ring is half full, and while it keeps up there is no need for a copy. */
+		/* pmu is woken when a ring is half full, and while it keeps up there is no need for
+		 * a copy. */
 		if (ring_waiting(from) < from->size / 8 * (recorder->spill.stalled ? 1 : 5))
 			continue;
 		while (pmu__ring_peek(from, head, &header) &&
@@ -20620,7 +20627,8 @@ static void plan_events(struct recorder *recorder)
 		plan_switches(recorder);
 	helpers->tracker = event_add_internal(session, "dummy:u");
 	helpers->tracker->per_cpu = helpers->tracker->always_on = true;
-	/* A task may get its name and its mappings before it comes to a CPU of -C, or into the cgroup of -G. */
+	/* A task may get its name and its mappings before it comes to a CPU of -C, or into the
+	 * cgroup of -G. */
 	helpers->tracker->any_cpu = helpers->tracker->any_cgroup = true;
 	session->census.is_kept = !session->target.whole_cpus;
 	witnesses_choose(session);
@@ -27866,13 +27874,13 @@ static void view_table(struct report *report, const struct series *first)
 	series_list shown = columns_choose(report);
 	size_t step = events_per_table(report);
 
-	(void)first;
+	
 	rows_build(report);
 	report->has_namesakes =
 	        (json || separator) &&
 	        rows_find_namesakes(wanted, report->row_list, (size_t[MOST_KEYS]){ 0 });
 	if (keys_have(wanted, "srcline") && !report->data->has_source)
-		dataset_note(report->data, RULE_HINT, "source lines need " SOURCE_NEEDS);
+		dataset_note(report->data, RULE_HINT, first->is_wait && !reporting.children ? "for the lines of waits, add --children" : "source lines need " SOURCE_NEEDS);
 	if (json) {
 		field_number("events", "[");
 		fields.started = false;
@@ -28573,8 +28581,8 @@ static void script_choose_fields(void)
 	}
 }
 
-/* A line takes less time to copy in strides than memcpy takes to start. So each text is followed by a
- * stride that may be read. --script takes over twice as long without. */
+/* A line takes less time to copy in strides than memcpy takes to start. So each text is followed by
+ * a stride that may be read. --script takes over twice as long without. */
 enum { SCRIPT_STRIDE = 32 };
 static const char script_newline[SCRIPT_STRIDE] = "\n";
 
@@ -29781,7 +29789,7 @@ static const struct subcommand subcommands[] = {
 	                record_options, target_options, record_main),
 	SUBCOMMAND_WITH(REPORT, "report", "[OPTION...] [FILE]", "show where the samples fell",
 	                "  pmu report -g                        a tree of calls\n"
-	                "  pmu report -s time,call --focus main   when main's thread waited, and in what\n"
+	                "  pmu report -s time,call --ignore poll  when it waited, and in what, but for poll\n"
 	                "  pmu report --flame -o flame.svg      a flame graph\n",
 	                "sort children call-graph flame diff focus ignore time input output strict",
 	                report_options, NULL, report_main),
