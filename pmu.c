@@ -441,49 +441,35 @@ static size_t format_list(char *to, size_t size, const char *pattern, va_list li
 	return used;
 }
 
-#if defined(PMU_SMALL_ALLOCATOR) && !PMU_WITH_REPORT
-/* The small builds go without libc's text for every error: 1.7 KB. */
+#ifdef PMU_SMALL_ALLOCATOR
+/* Static builds have texts only for the errors that pmu's calls can give, which saves 1.5 KB. */
+/* clang-format off */
+#define COMMON_ERRORS(X) \
+	X(EPERM, "Operation not permitted") X(EACCES, "Permission denied") \
+	X(ENOENT, "No such file or directory") X(ENOEXEC, "Exec format error") \
+	X(ENOTDIR, "Not a directory") X(EISDIR, "Is a directory") X(EPIPE, "Broken pipe") \
+	X(ENOSPC, "No space left on device") X(EDQUOT, "Quota exceeded") X(EFBIG, "File too large") \
+	X(EROFS, "Read-only file system") X(EIO, "I/O error") X(ENOMEM, "Out of memory") \
+	X(EMFILE, "Too many open files") X(EBADF, "Bad file descriptor") X(EINVAL, "Invalid argument") \
+	X(ELOOP, "Symbolic link loop") X(ENAMETOOLONG, "Filename too long") X(ETXTBSY, "Text file busy") \
+	X(E2BIG, "Argument list too long") X(EAGAIN, "Resource temporarily unavailable") \
+	X(ENXIO, "No such device or address") X(EBUSY, "Resource busy")
+#define ERROR_NUMBER(number, text) number,
+#define ERROR_TEXT(number, text) text "\0"
+/* clang-format on */
 
 #define strerror common_error_text
-
 static const char *common_error_text(int error)
 {
-	static char number[sizeof "Error 4095"];
+	static const uint16_t numbers[] = { COMMON_ERRORS(ERROR_NUMBER) };
+	static char other[] = "Error 0000";
+	const char *text = COMMON_ERRORS(ERROR_TEXT);
 
-	switch (error) {
-	case EPERM:
-	case EACCES:
-		return "Permission denied";
-	case ENOENT:
-		return "No such file or directory";
-	case ENOEXEC:
-		return "Exec format error";
-	case ENOTDIR:
-		return "Not a directory";
-	case EISDIR:
-		return "Is a directory";
-	case ENOSPC:
-		return "No space left on device";
-	case EROFS:
-		return "Read-only file system";
-	case EPIPE:
-		return "Broken pipe";
-#if PMU_WITH_RECORD
-	case EFBIG:
-		return "File too large";
-	case EIO:
-		return "I/O error";
-	case ENOMEM:
-		return "Out of memory";
-	case EMFILE:
-		return "No file descriptors available";
-#endif
-	default:
-		return memcpy(
-		        format_digits(number + sizeof number - 1, (unsigned)error % 4096, 10, 1) -
-		                strlen("Error "),
-		        "Error ", strlen("Error "));
-	}
+	for (size_t i = 0; *text; i++, text += strlen(text) + 1)
+		if (numbers[i] == error)
+			return text;
+	format_digits(other + strlen("Error 0000"), (unsigned)error % 4096, 10, 4);
+	return other;
 }
 #endif
 
@@ -1229,10 +1215,11 @@ static unsigned screen_width(void)
 	uint64_t width;
 
 	if (!output.width) {
+		const char *columns = getenv("COLUMNS");
+
 		ioctl(output.fd, TIOCGWINSZ, &size);
 		width = size.ws_col;
-		if (!width &&
-		    !(getenv("COLUMNS") && pmu__whole_number(getenv("COLUMNS"), 10, &width)))
+		if (!width && !(columns && pmu__whole_number(columns, 10, &width)))
 			width = USUAL;
 		output.width = (unsigned)MIN(width, WIDEST);
 	}
@@ -1973,7 +1960,7 @@ static __attribute__((noinline)) void dict_grow(struct dict *dict)
  * padding. */
 HOT static void *dict_get(struct dict *dict, const void *key, size_t key_size, size_t entry_size)
 {
-	if (!entry_size && !dict->count)
+	if (!dict->size && !entry_size)
 		return NULL;
 	if (entry_size && dict->count * 3 >= dict->size * 2)
 		dict_grow(dict);
@@ -4420,7 +4407,9 @@ static void elf_slice(struct pmu__cursor *to, const struct pmu__cursor *from, ui
 /* Extends the sign of the low `bits` bits. */
 static int32_t elf_signed(uint32_t value, unsigned bits)
 {
-	return (int32_t)(value << (32 - bits)) >> (32 - bits);
+	unsigned unused = (32 - bits) % 32;
+
+	return (int32_t)(value << unused) >> unused;
 }
 
 static bool elf_segment_at(const struct elf *elf, size_t index, struct elf_region *segment)
@@ -4878,7 +4867,7 @@ static void symbols_read(struct binary *binary)
 	if (!symbol_table_open(table, &binary->elf, true) &&
 	    !symbol_table_open(table, &binary->debug, true))
 		*table = binary->dynamic;
-	for (size_t i = 0; symbol_at(table, i, &symbol); i++) {
+	for (size_t i = 0; table->elf && symbol_at(table, i, &symbol); i++) {
 		bool function = symbol.type == SYMBOL_FUNCTION || symbol.type == SYMBOL_INDIRECT;
 		/* $a, $t, $x and $d mark kinds of code and data, and .L the assembler's own
 		 * labels. */
@@ -6812,7 +6801,7 @@ static bool binary_function(struct binary *binary, uint64_t address, struct func
 
 static void binary_free(struct binary *binary)
 {
-	free(binary->symbols.items);
+	free(binary->symbols.items); // NOLINT(clang-analyzer-unix.Malloc): its callers then zero it
 	free(binary->starts.items);
 	free(binary->slots.items);
 	EACH_OF (table, binary->cfi)
@@ -8147,6 +8136,9 @@ struct rule {
 	  .over_percent = 25, .over_ms = 50) \
 	X(SWITCH_COST, "switch-cost", NOTE, \
 	  "sampling {cause} switches took at least {share} of the target's CPU time", .over_percent = 2, .over_ms = 1) \
+	X(WAKING_DIVIDED, "waking-divided", NOTE, \
+	  "{share} of the time was a wait for a CPU after a sleep, and is divided among the sleeps by estimate", \
+	  .over_percent = 10, .over_ms = 50) \
 	X(QUOTA, "quota", NOTE, "the CPU quota of the target's cgroup throttled it for {time}; see its cpu.max") \
 	X(CUT_SHORT, "cut-short", WARNING, \
 	  "the recording was cut short ({cause}); this is what its first {of} bytes hold") \
@@ -8547,6 +8539,7 @@ struct command {
 	int status, killed_by;
 	int output;                       /* its standard output; 0 for pmu's */
 	bool has_elders;                  /* pmu has children that are not the command's */
+	bool had_orphans;                 /* pmu has reaped some */
 	struct rusage usage, before_exec; /* `usage` has the orphans' too */
 	struct dict children;
 	int control_socket;
@@ -8644,6 +8637,7 @@ struct usage_book {
 	bool from_rusage; /* the command's rusage will give most of them */
 	bool closed;      /* the command has ended */
 	bool has_living_children;
+	bool had_early_children; /* when measuring began; a parent gains their whole lives as it reaps them */
 	unsigned readings;
 	const char *cgroup;
 	struct dict sources;
@@ -9243,26 +9237,36 @@ struct child {
 /* In place of a signal: the child is not the command's, such as a shell's 2> >(tee log). */
 enum { CHILD_ELDER = -1 };
 
-/* Sends a signal, once, to each child that pmu has adopted and that is in that process group, or
- * for 0 in any. False if there are none. */
-static bool orphans_signal(struct command *command, pid_t group, int number)
+/* Sends a signal, once, to each of these processes and their descendants that is the command's and in
+ * that process group, or for 0 in any. It frees the list. False if there are none. */
+static bool family_signal(struct command *command, pid_list family, pid_t group, int number)
 {
-	pid_list children = task_children(getpid());
 	bool any = false;
 
-	EACH (pid, children) {
+	EACH (pid, family) {
 		struct child *child = dict_get(&command->children, pid, sizeof *pid, sizeof *child);
 
 		if (child->sent == CHILD_ELDER || *pid == command->signals.apart.pid ||
 		    *pid == command->signals.in_group.pid || (group && getpgid(*pid) != group))
 			continue;
-		if (number > 0 && child->sent != number)
-			kill(*pid, number);
-		child->sent = number;
 		any = true;
+		if (number > 0 && child->sent != number) {
+			pid_list children = task_children(*pid);
+
+			kill(*pid, number);
+			kill(*pid, SIGCONT); /* one that is stopped could not act on it */
+			family_signal(command, children, group, number);
+		}
+		child->sent = number;
 	}
-	free(children.items);
+	free(family.items);
 	return any;
+}
+
+/* The same, from each child that pmu has adopted. */
+static bool orphans_signal(struct command *command, pid_t group, int number)
+{
+	return family_signal(command, task_children(getpid()), group, number);
 }
 
 /* Not setrlimit, which in musl brings in threads. */
@@ -9294,6 +9298,7 @@ static int command_exec(char **words)
 		*PUSH(arguments) = *words;
 	while (*words++);
 	execvp(*shell, (char **)(void *)arguments.items);
+	free(arguments.items);
 	return ENOEXEC;
 }
 
@@ -9345,8 +9350,10 @@ static bool command_reap(struct command *command)
 	                            : wait4(-1, &status, WNOHANG, &usage)) > 0) {
 		struct child *child = dict_get(&command->children, &pid, sizeof pid, 0);
 
-		if (!child || child->sent != CHILD_ELDER)
+		if (!child || child->sent != CHILD_ELDER) {
 			rusage_add(&command->usage, &usage);
+			command->had_orphans |= pid != command->pid && !command->wait;
+		}
 		if (child)
 			child->sent = 0;
 		if (pid != command->pid || WIFSTOPPED(status))
@@ -9378,6 +9385,7 @@ static void command_prepare(struct command *command)
 	if (command->has_elders)
 		orphans_signal(command, 0, CHILD_ELDER);
 	command->usage = (struct rusage){ 0 };
+	command->had_orphans = false;
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
 		fail_to("start", *command->words);
 	pid_t pid = fork();
@@ -10399,6 +10407,7 @@ static void usage_update(struct usage_book *book, const struct target *target, b
 			usage_book_process(book, target, thread->pid, counts);
 	}
 	usage_book_forget(book, threads_alone);
+	book->had_early_children |= !counts && book->has_living_children;
 	if (book->readings == 1)
 		book->first_rss = book->total.of[USAGE_RSS];
 }
@@ -10409,7 +10418,7 @@ static struct usage usage_total(const struct usage_book *book, const struct comm
 	struct usage total = book->total;
 
 	if (book->has_living_children)
-		total.incomplete |= ~(USAGE_BIT(USAGE_RSS) | USAGE_BIT(USAGE_THROTTLED));
+		total.incomplete |= ~USAGE_BIT(USAGE_THROTTLED);
 	uint32_t by_thread = USAGE_BY_THREAD;
 
 	if (book->from_rusage && !command->pid) {
@@ -11018,15 +11027,18 @@ static void run_stop(struct session *session)
 	session->run.over = true;
 }
 
-/* Ends the command and, as timeout(1) does, those of its children that are still in its process
- * group. A daemon has left that. All have two seconds before SIGKILL. */
+/* Ends the command and, as timeout(1) does, those of its descendants that are still in its process group. A daemon has left that. All have two seconds before SIGKILL. */
 static void run_end_command(struct session *session)
 {
 	struct command *command = &session->command;
 	uint64_t deadline = now() + 2 * SECOND;
 	pid_t group = getpgid(command->pid);
 
+	pid_list children = task_children(command->pid);
+
 	kill(command->pid, SIGTERM);
+	kill(command->pid, SIGCONT);
+	family_signal(command, children, group, SIGTERM);
 	while (command_reap(command) && now() < deadline + SECOND) {
 		bool late = now() >= deadline;
 
@@ -11775,6 +11787,26 @@ static void ledger_add_rusage(struct ledger *ledger, const struct session *sessi
 		        "it includes what the command did after measuring stopped; use task-clock");
 }
 
+/* The kinds of usage that lack some task, as other signs than the accounts themselves show. */
+static uint32_t usage_lacking(const struct session *session)
+{
+	const struct target *target = &session->target;
+	struct usage all = usage_total(&session->usage, &session->command);
+	uint64_t used = all.of[USAGE_CPU];
+	/* A task's wait for a CPU goes with it. */
+	uint32_t kinds = session->census.exits > target->is_command ? USAGE_BIT(USAGE_RUNQUEUE) : 0;
+
+	if (!PMU_WITH_ATTACH || session->usage.from_rusage || target->whole_cpus ||
+	    target->no_inherit)
+		return kinds;
+	if ((target->is_command && session->command.had_orphans) ||
+	    (session->census.forks && is_open(session->witness.clock) &&
+	     usage_knows(&all, USAGE_CPU) &&
+	     event_total(target, session->witness.clock).running > used + used / 4 + 4 * PROC_TICK))
+		kinds = USAGE_BIT(USAGE_RSS) - 1 - USAGE_BIT(USAGE_THROTTLED);
+	return kinds;
+}
+
 /* A reading from the kernel's own accounts: the sum of some kinds of usage. False if it keeps
  * none. */
 static bool usage_reading(const struct session *session, const struct usage *usage, uint32_t kinds,
@@ -11798,7 +11830,10 @@ static bool usage_reading(const struct session *session, const struct usage *usa
 	if (kinds == USAGE_BIT(USAGE_ELAPSED))
 		return true;
 	ledger_add_if(&ledger, RULE_CHILDREN_AT_WORK, session->run.survivors == SURVIVORS_AT_WORK);
-	if (usage->incomplete & kinds)
+	if (PMU_WITH_ATTACH && session->usage.had_early_children && !(kinds & not_in_rusage))
+		ledger_add_cause(&ledger, RULE_USAGE_UNCONFIRMED,
+		                 "it may include what children did before measuring began");
+	if ((usage->incomplete | usage_lacking(session)) & kinds)
 		ledger_add_cause(&ledger, RULE_USAGE_SHORT,
 		                 session->target.cgroup
 		                         ? "while several tasks wait, cpu.pressure counts one"
@@ -11829,7 +11864,7 @@ static struct reading tool_reading(const struct session *session, const struct f
 	if (kind == USAGE_PEAK_RSS || !PMU_WITH_ATTACH)
 		why = "it is known only for the whole run of a command and its children";
 	else if (kind == USAGE_RSS && !session->target.whole_cpus && !session->target.tids)
-		why = "the target has ended; use peak_rss, or -I";
+		why = "the target has ended; use peak_rss, or watch it with -I";
 	reading_mark(&reading, RULE_NOT_OPENED, why);
 	return reading;
 }
@@ -12578,17 +12613,18 @@ static struct figure *metric_add_whole(struct sheet *sheet, const char *name, en
 
 		if (!part || !equal((*figure)->name, name))
 			continue;
-		if (!part->kind)
-			return *figure;
-		if (kinds++ && !equal(part->formula, whole.formula))
-			return NULL;
+		if (!part->kind || (kinds++ && !equal(part->formula, whole.formula))) {
+			free(whole.inputs.items);
+			return part->kind ? NULL : *figure;
+		}
 		whole.formula = part->formula;
 		whole.unit = part->unit;
 		APPEND(whole.inputs, part->inputs.items, part->inputs.count);
 	}
-	return kinds > 1 && kinds == sheet->session->machine.core_count
-	               ? metric_append(sheet, name, whole, role)
-	               : NULL;
+	if (kinds > 1 && kinds == sheet->session->machine.core_count)
+		return metric_append(sheet, name, whole, role);
+	free(whole.inputs.items);
+	return NULL;
 }
 
 static struct metric_core metric_core_of(const struct sheet *sheet, int core)
@@ -12673,7 +12709,7 @@ static struct metric_search metrics_search(struct sheet *sheet, const char *name
 				continue;
 			search.row = row;
 			if (metric_row_wins(&row, metric_core_of(sheet, core), &expansion)) {
-				struct metric metric = { .formula = expansion.text.items,
+				struct metric metric = { .formula = intern(expansion.text.items),
 					                 .unit = row.unit,
 					                 .kind = core_kind(machine, core),
 					                 .core = core,
@@ -12684,6 +12720,7 @@ static struct metric_search metrics_search(struct sheet *sheet, const char *name
 				search.usable |=
 				        !role || metric_add(sheet, row.name, metric, *role);
 			}
+			free(expansion.text.items);
 			if (!search.lacks)
 				search.lacks = expansion.lacks;
 		}
@@ -13852,29 +13889,30 @@ struct search_paths {
 
 /* The machine and the moment that the samples come from, and the images and names of both. */
 struct origin {
-	bool live; /* their processes are there to be asked, and their files may change */
+	bool live;         /* their processes are there to be asked, and their files may change */
+	bool monotonic;    /* their times are on the clock that runtimes use */
+	bool jit_in_doubt; /* code was replaced at a time that is not known */
+	bool retires;      /* it may last for days, so strings that are out of use must go */
 
 	const char *host, *release, *machine, *command, *kernel_anchor;
 	uint64_t kernel_anchor_address;
 	uint64_t written; /* the time of day that no recorded file can be newer than */
 	uint64_t boot;    /* the time of day at which the samples' clock read 0, if known */
 	uid_t owner;
-	struct search_paths paths;
 	int own_root;
+	struct search_paths paths;
 	uint64_t time; /* of the sample at hand */
 	uint64_t first_time,
 	        last_time; /* of the recording; or, where it does not tell, of its samples */
 	uint64_t measured; /* how much of that measuring was on for; 0 if it does not tell */
-	bool monotonic;    /* that is on the clock that runtimes use */
 
-	bool jit_in_doubt; /* code was replaced at a time that is not known */
 	VECTOR(struct jit_load) loads;
 	heap loads_due;
 	struct dict images, build_ids, copies;
 	uint32_t names_version; /* grows whenever an address may have a new name */
 	size_t names_made;
-	bool retires;  /* it may last for days, so strings that are out of use must go */
-	texts retired; /* those, which a profile may still point to */
+
+	texts retired; /* strings out of use, which a profile may still point to */
 	struct kallsyms kallsyms;
 };
 
@@ -14289,7 +14327,7 @@ static void image_unload(struct image *image)
 	elf_unmap(&binary->elf);
 	elf_unmap(&binary->debug);
 	binary_free(binary);
-	*binary = (struct binary){ 0 };
+	memset(binary, 0, sizeof *binary);
 	free((char *)image->debug);
 	if (image->watch.fd)
 		close(image->watch.fd);
@@ -15876,7 +15914,8 @@ static const char *stack_end_text(enum stack_end end, uint32_t stack_copy)
 		                 "in the calls that restart",
 		[STACK_NO_UNWINDER] =
 		        "have no callers, as pmu has no unwinder for this architecture",
-		[STACK_LOST] = "were not caught, as threads switched too fast",
+		[STACK_LOST] =
+		        "were not caught, as threads switched too fast; for --wall, try --off-cpu",
 	};
 
 	if (end == STACK_COPY_ENDED && stack_copy < MOST_STACK_COPY)
@@ -17765,7 +17804,8 @@ struct waits {
 
 	struct wait_totals { /* over the window */
 		const char *unseen_cause;
-		uint64_t lived, unseen, late, switches, cost, disturbed, running, without_stack;
+		uint64_t lived, unseen, late, switches, cost, waking, disturbed, running,
+		        without_stack;
 		uint32_t gap_tid; /* of a thread whose own accounts do not close */
 	} totals;
 };
@@ -17850,16 +17890,21 @@ struct watched {
 
 	struct switch_times { /* --off-cpu, in the time of the run */
 		uint64_t born, since;
-		uint64_t gap;                /* lost with its switches */
-		uint64_t sampled_at;         /* 0 once the switch that follows a sample has come */
-		uint64_t blocked, preempted; /* since schedstat was read */
-		double waking;               /* the share of its sleeps that was a wait for a CPU */
+		uint64_t gap;        /* lost with its switches */
+		uint64_t sampled_at; /* 0 once the switch that follows a sample has come */
+		uint64_t blocked, preempted, sleeps; /* since schedstat was read */
+		struct {
+			uint64_t waited, blocked, sleeps;
+		} undivided;   /* of that reading, what the sums have yet to take */
+		double waking; /* the share of its sleeps that was a wait for a CPU */
 	} switches;
 
 	struct wall_times {              /* --wall */
 		uint64_t look;           /* the number of the last look that found it, from 1 */
 		uint64_t unbooked;       /* time that it has lived, and that is not yet explained */
 		uint64_t asleep_at_most; /* how much of that it can have slept */
+		uint64_t slept,
+		        seen_asleep; /* sleep that has no call yet; how much more the looks vouch for */
 		uint64_t runnable;       /* explained, and not yet delivered */
 		int64_t running;         /* the same, less what its samples have delivered */
 		uint64_t moved_at;       /* the look at which it had last run */
@@ -17971,7 +18016,9 @@ static void waits_add(struct waits *waits, const struct watched *thread, enum ac
 		uint64_t room[sizeof(struct wait_sum) / 8 + CHAIN_LIMIT];
 	} key;
 	size_t depth = MIN(stack->items.count, CHAIN_LIMIT), size = sizeof key.sum + 8 * depth;
-	uint8_t call = activity == ACTIVITY_BLOCKED ? call_position(&thread->call) : 0;
+	uint8_t call = activity == ACTIVITY_BLOCKED && stack == &thread->asleep
+	                       ? call_position(&thread->call)
+	                       : 0;
 
 	if (!weight)
 		return;
@@ -17985,7 +18032,8 @@ static void waits_add(struct waits *waits, const struct watched *thread, enum ac
 	        dict_get(&waits->sums_by_stack, &key, size, size + sizeof(struct wait_amount));
 	struct wait_amount *amount = (struct wait_amount *)(sum->items + depth);
 
-	if (!amount->time)
+	if (!amount->time) // NOLINT(clang-analyzer-core.NullDereference): its size is not 0
+
 		*PUSH(waits->undelivered) = sum;
 	amount->time += weight;
 	if (waits->event) { /* only switches show where one wait ends */
@@ -18037,15 +18085,11 @@ static void wait_sum_deliver(struct recorder *recorder, const struct wait_sum *s
 	recorder->sink->sample(recorder->sink, &seen);
 }
 
-/* No switch shows when a sleeper was woken. But the scheduler counts all of a thread's waiting for
- * a CPU, so what preemptions do not explain came at the ends of its sleeps. Returns that share of
- * them. */
-static double waking_share(struct watched *thread)
+/* No switch shows when a sleeper was woken. But the scheduler counts all of a thread's waiting for a
+ * CPU, so what preemptions do not explain came at the ends of its sleeps. */
+static void waking_read(struct watched *thread)
 {
 	struct switch_times *times = &thread->switches;
-
-	if (!times->blocked)
-		return times->waking;
 	struct schedstat now = task_schedstat((int)thread->tid);
 
 	if (now.ran) { /* else it has ended, and its last share stands */
@@ -18055,8 +18099,26 @@ static double waking_share(struct watched *thread)
 		times->waking = ratio(MIN(waited, times->blocked), times->blocked);
 		thread->schedstat = now;
 	}
-	times->blocked = times->preempted = 0;
-	return times->waking;
+	times->undivided.waited = scaled_by(times->blocked, times->waking);
+	times->undivided.blocked = times->blocked;
+	times->undivided.sleeps = times->sleeps;
+	times->blocked = times->preempted = times->sleeps = 0;
+}
+
+/* How much of some sleeps was a wait for a CPU: the same for each wake-up, as far as that fits. */
+static uint64_t waking_time(struct watched *thread, struct wait_amount sleeps)
+{
+	__typeof__(&thread->switches.undivided) left = &thread->switches.undivided;
+
+	if (thread->switches.blocked)
+		waking_read(thread);
+	uint64_t even = scaled_by(left->waited, ratio(sleeps.count, left->sleeps));
+
+	spend(&left->sleeps, sleeps.count);
+	spend(&left->blocked, sleeps.time);
+	uint64_t least = left->waited - MIN(left->waited, left->blocked);
+
+	return spend(&left->waited, MIN(MAX(even, least), sleeps.time));
 }
 
 /* Must come before a name or a mapping changes. */
@@ -18075,8 +18137,8 @@ static void waits_deliver(struct recorder *recorder)
 		uint64_t ended = sum->time ? sum->time : recorder->sink->time;
 
 		if (thread && sum->activity == ACTIVITY_BLOCKED)
-			waking.time =
-			        spend(&amount.time, scaled_by(amount.time, waking_share(thread)));
+			waking.time = spend(&amount.time, waking_time(thread, amount));
+		waits->totals.waking += waking.time;
 		amount.longest = MIN(amount.longest, amount.time);
 		wait_sum_deliver(recorder, sum, sum->activity, amount, ended - waking.time);
 		wait_sum_deliver(recorder, sum, ACTIVITY_RUNNABLE, waking, ended);
@@ -18508,6 +18570,7 @@ static void off_cpu_add_wait(struct waits *waits, struct watched *thread, uint64
 	bool blocked = thread->activity == ACTIVITY_BLOCKED;
 	bool apart = length >= MILLISECOND && ++waits->kept_apart <= MOST_APART;
 
+	thread->switches.sleeps += blocked;
 	if (blocked)
 		thread->switches.blocked += length;
 	else
@@ -18774,13 +18837,16 @@ static void wall_book(struct watched *thread, struct schedstat now, uint64_t ela
 	uint64_t ran = now.ran - MIN(now.ran, thread->schedstat.ran);
 	uint64_t waited = now.waited - MIN(now.waited, thread->schedstat.waited);
 
-	if (!now.ran && !now.waited && thread->activity == ACTIVITY_RUNNING)
+	if (!now.ran && !now.waited && thread->activity == ACTIVITY_RUNNING &&
+	    !task_schedstat(getpid()).ran)
 		ran = elapsed; /* the kernel keeps no such accounts, so its state stands for them */
 	if (!times->look && !slept)
 		elapsed = MIN(elapsed, ran + waited); /* it is new, and that is its whole life */
 	times->unbooked += elapsed;
 	if (slept)
 		times->asleep_at_most += elapsed;
+	if (thread->activity == ACTIVITY_BLOCKED)
+		times->seen_asleep += elapsed;
 	times->running += (int64_t)spend(&times->unbooked, ran);
 	times->runnable += spend(&times->unbooked, waited);
 	thread->schedstat = now;
@@ -19004,17 +19070,35 @@ static void wall_pay_running(struct waits *waits, struct watched *thread, bool h
 		waits->totals.without_stack += time;
 }
 
+/* A look that finds a thread asleep vouches for one step in that call. Sleep beyond what the looks vouch
+ * for, by more than chance explains, was in calls too short to be caught. */
+static void wall_pay_sleep(struct waits *waits, struct watched *thread, bool last_time)
+{
+	const struct kept_stack not_caught = { .end = STACK_LOST };
+	const uint64_t by_chance = 3 * waits->wall.step;
+	struct wall_times *times = &thread->wall;
+	uint64_t in_call = spend(&times->slept, spend(&times->seen_asleep, times->slept));
+
+	times->seen_asleep = MIN(times->seen_asleep, by_chance);
+	if (times->slept > by_chance)
+		waits_add(waits, thread, ACTIVITY_BLOCKED, &not_caught,
+		          spend(&times->slept, UINT64_MAX), 0);
+	else if (last_time)
+		in_call += spend(&times->slept, UINT64_MAX);
+	waits_add(waits, thread, ACTIVITY_BLOCKED, &thread->asleep, in_call, 0);
+}
+
 /* Explains the rest of a thread's life so far. It slept for as much of that as it can have. What is
  * left is a wait for a CPU that has not ended, or was taken from it by interrupts and the
  * hypervisor. */
-static void wall_settle(struct waits *waits, struct watched *thread)
+static void wall_settle(struct waits *waits, struct watched *thread, bool last_time)
 {
 	struct wall_times *times = &thread->wall;
 
 	if (!thread->asleep.items.count && thread->asleep.end != STACK_NO_UNWINDER)
 		thread->asleep.end = STACK_LOST;
-	waits_add(waits, thread, ACTIVITY_BLOCKED, &thread->asleep,
-	          spend(&times->unbooked, times->asleep_at_most), 0);
+	times->slept += spend(&times->unbooked, times->asleep_at_most);
+	wall_pay_sleep(waits, thread, last_time);
 	if (thread->activity == ACTIVITY_RUNNING &&
 	    task_schedstat((int)thread->tid).ran == thread->schedstat.ran &&
 	    times->unbooked > 10 * MILLISECOND) /* more than the accounts lag by */
@@ -19039,7 +19123,7 @@ static void wall_thread_ends(struct recorder *recorder, struct watched *thread)
 		wall_book(thread, thread->schedstat, waits->wall.last_step, true);
 	}
 	thread->activity = ACTIVITY_UNKNOWN;
-	wall_settle(waits, thread);
+	wall_settle(waits, thread, true);
 	wall_pay_running(waits, thread, waits->may_stop && thread->awake.items.count);
 	if (task && !task->exited && *thread->wall.comm) { /* no perf_event will tell the model */
 		waits_deliver(recorder);
@@ -19074,7 +19158,7 @@ static void wall_account(struct recorder *recorder)
 			continue;
 		}
 		if (thread->activity == ACTIVITY_BLOCKED)
-			wall_settle(waits, thread);
+			wall_settle(waits, thread, false);
 		waits_add(waits, thread, ACTIVITY_RUNNABLE, &thread->awake, thread->wall.runnable,
 		          0);
 		thread->wall.runnable = 0;
@@ -19109,7 +19193,7 @@ static void wall_catch_up(struct recorder *recorder, bool last_time)
 	struct waits *waits = &recorder->waits;
 
 	EACH_ENTRY (struct watched, thread, &waits->threads) {
-		wall_settle(waits, thread);
+		wall_settle(waits, thread, true);
 		if (last_time || !waits->wall.stack_period)
 			wall_pay_running(waits, thread,
 			                 waits->may_stop && thread->awake.items.count);
@@ -19553,6 +19637,9 @@ static struct accounts waits_accounts(const struct recorder *recorder, struct us
 		            event_total(&recorder->session.target, recorder->helpers.clock).raw);
 
 		gap = MAX(kept + ran, sums->lived) - MIN(kept + ran, sums->lived);
+		if (kept + ran >
+		    sums->lived) /* the clock runs on for a moment after a switch is noted */
+			spend(&gap, sums->switches * 20 * MICROSECOND);
 		accounts.counted = MAX(sums->lived - ran, kept);
 		ledger_add(ledger, RULE_SWITCH_COST, sums->cost, ran,
 		           intern(grouped(sums->switches)));
@@ -19565,6 +19652,7 @@ static struct accounts waits_accounts(const struct recorder *recorder, struct us
 		        ledger, RULE_SWITCHES_LOST,
 		        intern_format("the accounts of thread %u have a gap, as switches were lost",
 		                      sums->gap_tid));
+	ledger_add(ledger, RULE_WAKING_DIVIDED, sums->waking, sums->lived, NULL);
 	ledger_add(ledger, RULE_LATE_LOOKS, sums->late, sums->lived, NULL);
 	ledger_add(ledger, RULE_CALLS_CUT, sums->disturbed, sums->disturbed, NULL);
 	if (!waits->may_stop)
@@ -21340,7 +21428,10 @@ static void file_begin(const struct file_set *file_set)
 static void put_window(const struct recorder *recorder, bool ended)
 {
 	const struct run *run = &recorder->session.run;
-	uint64_t numbers[] = { recorder->window.start, run->on ? now() : run->on_since,
+	uint64_t delay = recorder->window.is_first && !recorder->session.target.control
+	                         ? recorder->session.target.delay
+	                         : 0;
+	uint64_t numbers[] = { recorder->window.start + delay, run->on ? now() : run->on_since,
 		               run_elapsed(run) - recorder->window.elapsed_before };
 
 	if (recorder->model->origin.boot) /* else the samples are on another clock */
@@ -22273,6 +22364,8 @@ static const char *series_flaw(const struct recording *recording, const struct s
 	enum { KNOWN_FLAGS = 40, KNOWN_FIELDS = 25 };
 	const uint64_t write_backward = PMU__BIT(27);
 	const struct pmu__attr *attr = &series->attr;
+	uint64_t newer_flags = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? attr->flags << KNOWN_FLAGS
+	                                                              : attr->flags >> KNOWN_FLAGS;
 
 	if (is_dummy(attr))
 		return NULL;
@@ -22284,8 +22377,7 @@ static const char *series_flaw(const struct recording *recording, const struct s
 		       "record without :S";
 	if (attr->flags & write_backward)
 		return "older samples may have been overwritten; record without --overwrite";
-	if (recording->has_unknown || attr->flags >> KNOWN_FLAGS ||
-	    attr->sample_type >> KNOWN_FIELDS)
+	if (recording->has_unknown || newer_flags || attr->sample_type >> KNOWN_FIELDS)
 		return "it was recorded with an option that is newer than this pmu, and may be "
 		       "misread; read it with perf";
 	if (attr->flags & PMU__FREQ && !(attr->sample_type & PMU__SAMPLE_PERIOD))
@@ -23928,16 +24020,22 @@ static void budget_add(struct sheet *sheet, budgets *list, const char *text, boo
 		fail("%s takes NAME=N, as in instructions=5e9 or task-clock=20ms; not '%s'", flag,
 		     text);
 	figure_list named = figures_named(sheet, text, sign, role);
+
+	if (!named.count)
+		fail("%s: nothing is called '%s'", flag, text);
 	/* A user's formula may be a sum, of which each kind of core has only a part. */
 	struct figure *whole = is_metric(*named.items) && (*named.items)->metric->is_users
 	                               ? metric_add_whole(sheet, (*named.items)->name, role)
 	                               : NULL;
 
-	if (whole)
-		named = (figure_list){ &whole, 1, 1 };
+	if (whole) {
+		*named.items = whole;
+		named.count = 1;
+	}
 	EACH (figure, named)
 		*PUSH(*list) =
 		        (struct budget){ *figure, budget_limit(*figure, flag, text), is_floor };
+	free(named.items);
 }
 
 /* A limit without a name leaves out the defaults that the scheduler and its ticks decide more than
@@ -24660,7 +24758,7 @@ static void stdin_rewind(struct shared_input *input)
 	input->shared = false;
 }
 
-static void hook_run(const struct command *command, const char *flag, const char *script)
+static void hook_run(struct session *session, const char *flag, const char *script)
 {
 	int status = 0;
 
@@ -24668,13 +24766,16 @@ static void hook_run(const struct command *command, const char *flag, const char
 		return;
 	pid_t pid = fork();
 	if (!pid) {
-		command_restore_inherited(command);
+		command_restore_inherited(&session->command);
 		if (output.fd == STDOUT_FILENO)
 			dup2(STDERR_FILENO, STDOUT_FILENO);
 		execvp("sh", (char **)(void *)(const char *[]){ "sh", "-c", script, NULL });
 		_exit(EXIT_NOT_FOUND);
 	}
-	if (pid < 0 || waitpid(pid, &status, 0) < 0 || status)
+	bool failed = pid < 0 || waitpid(pid, &status, 0) < 0 || status;
+
+	run_take_signals(session); /* after Ctrl-C, the runs so far are still shown */
+	if (failed && !session->run.interrupted)
 		fail("%s failed with status %d: %s", flag,
 		     WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status), script);
 }
@@ -24723,6 +24824,9 @@ static void table_fill(struct count_table *table, struct comparison *comparison,
 	EACH (figure, sheet->figures)
 		if (is_tool_of(*figure, USAGE_ELAPSED))
 			elapsed = cell_mean(cell_of(&subject->results, *figure));
+	if (!sheet->session->run
+	             .survivors) /* children that ended in their grace were counted to their end */
+		elapsed += (double)sheet->session->run.grace.length;
 	pointers scopes = dict_entries(&subject->results.scopes);
 
 	SORT(scopes, by_key);
@@ -24808,8 +24912,13 @@ static void stat_collect(struct job *job, struct results *results, struct usage 
 
 	job_take_findings(job, found);
 	threads_review(results);
+	/* The last interval has no row for the size of a target that has ended. */
+	bool has_no_size =
+	        last && before == &job->before_interval && !usage_knows(&stretch.usage, USAGE_RSS);
+
 	EACH (figure, job->sheet.figures)
-		if (!(*figure)->metric && is_in_pass(*figure, job->opening.pass))
+		if (!(*figure)->metric && is_in_pass(*figure, job->opening.pass) &&
+		    !(has_no_size && is_tool_of(*figure, USAGE_RSS)))
 			results_add(results, *figure, &stretch);
 }
 
@@ -24878,7 +24987,7 @@ static bool stat_watch(struct job *job, struct subject *subject)
 
 	while (run_wait(session, MIN(next, next_read))) {
 		stat_drain(job);
-		if (now() >= next) {
+		if (step && now() >= next) {
 			stat_print_interval(job, subject, false);
 			next += (now() - next) / step * step + step;
 			if (++intervals == counting.interval_count)
@@ -24906,7 +25015,7 @@ static int stat_run(struct job *job, struct subject *subject, bool first, struct
 	bool traced = PMU_WITH_SPLIT && job->opening.threads == THREADS_TRACED;
 
 	session->command.words = subject->words;
-	hook_run(&session->command, "--pre", rerunning.pre);
+	hook_run(session, "--pre", rerunning.pre);
 	stdin_rewind(&job->input);
 	target_open(session, stat_open, &job->opening);
 	if (job->opening.pass == 1)
@@ -24947,7 +25056,7 @@ static int stat_run(struct job *job, struct subject *subject, bool first, struct
 		rings_close(session);
 	EACH (event, session->events)
 		event_close(*event);
-	hook_run(&session->command, "--post", rerunning.post);
+	hook_run(session, "--post", rerunning.post);
 	return status;
 }
 
@@ -25144,7 +25253,7 @@ static void stat_plan(struct job *job, char **words)
 	struct sheet *sheet = &job->sheet;
 	struct target target = target_given();
 
-	if (counting.timeout.time)
+	if (counting.timeout.time && (!target.duration || counting.timeout.time < target.duration))
 		target.duration = counting.timeout.time;
 	session_start(session, &target);
 	target_choose(session, words);
@@ -27287,7 +27396,7 @@ static const char *key_text(struct profile *profile, size_t index, const struct 
 	uint64_t value = context->values[index];
 	const char *text;
 
-	if (key->traits & KEY_IS_FUNCTION && context->call && frame->kind == IMAGE_WAIT)
+	if (key->traits & KEY_IS_FUNCTION && context->call && frame && frame->kind == IMAGE_WAIT)
 		return intern_format("%s %s", frame->sym, context->call);
 	if (key->of_frame)
 		return key->of_frame(profile, frame);
@@ -27782,9 +27891,10 @@ static void table_introduce(const struct report *report, struct series *const *s
 		return;
 	print(first ? "" : "\n");
 	if (reporting.diff)
-		print_comment(brief("%s in all: from %s to %s, %+.1f%%", series[1]->name,
-		                    amount_text(series[0], old), amount_text(series[1], new),
-		                    old ? percent(new, old) - 100 : 0));
+		print_comment(brief(old ? "%s in all: from %s to %s, %+.1f%%"
+		                        : "%s in all: from %s to %s",
+		                    series[1]->name, amount_text(series[0], old),
+		                    amount_text(series[1], new), percent(new, old) - 100));
 	for (size_t i = 0; i < count && !reporting.diff && report->data->model.series.count > 1;
 	     i++)
 		print_comment(count > 1 ? brief("(%zu) %s", i + 1, series[i]->name)
@@ -27874,13 +27984,15 @@ static void view_table(struct report *report, const struct series *first)
 	series_list shown = columns_choose(report);
 	size_t step = events_per_table(report);
 
-	
 	rows_build(report);
 	report->has_namesakes =
 	        (json || separator) &&
 	        rows_find_namesakes(wanted, report->row_list, (size_t[MOST_KEYS]){ 0 });
 	if (keys_have(wanted, "srcline") && !report->data->has_source)
-		dataset_note(report->data, RULE_HINT, first->is_wait && !reporting.children ? "for the lines of waits, add --children" : "source lines need " SOURCE_NEEDS);
+		dataset_note(report->data, RULE_HINT,
+		             first->is_wait && !reporting.children
+		                     ? "for the lines of waits, add --children"
+		                     : "source lines need " SOURCE_NEEDS);
 	if (json) {
 		field_number("events", "[");
 		fields.started = false;
@@ -28165,6 +28277,7 @@ enum { FLAME_ROW = 17 };
 
 /* Each frame is an svg element of its own, which clips its label; zooming only moves and sizes
  * it. */
+#ifndef PMU_PACKED_TABLES
 static const char flame_script[] =
         "const $=s=>document.querySelector(s),say=t=>$('#status').textContent=t,\n"
         "F=[...document.querySelectorAll('.f')].map(e=>({e,x:parseFloat(e.getAttribute('x')),"
@@ -28185,6 +28298,7 @@ static const char flame_script[] =
         "if(hit&&f.x+f.w/2>end){sum+=f.w;end=f.x+f.w}}\n"
         "say(q?'matched: '+(sum*shown).toFixed(2)+'%':'')}\n"
         "]]></script></svg>\n";
+#endif
 
 static size_t flame_depth(const struct node *node, uint64_t least)
 {
@@ -28327,7 +28441,7 @@ static void view_flame(struct report *report, const struct series *series)
 	flame_print(&flame, &top, 0,
 	            height > SCREEN_HEIGHT ? y + MARGIN : height - MARGIN - FLAME_ROW);
 	print("</svg><script><![CDATA[\nconst shown=%f;\n%s",
-	      ratio(top.total, series->taken.period), flame_script);
+	      ratio(top.total, series->taken.period), TABLE(flame_script));
 	say_warnings(data);
 }
 
@@ -28378,7 +28492,8 @@ static void proto_bytes(proto *to, unsigned field, const char *bytes, size_t siz
 {
 	proto_varint(to, field << 3 | 2);
 	proto_varint(to, size);
-	APPEND(*to, bytes, size);
+	if (bytes)
+		APPEND(*to, bytes, size);
 }
 
 static void proto_print(proto message)
@@ -28876,6 +28991,14 @@ static uint64_t weight_by_field(const struct resolved_sample *seen)
 	return field.is_signed && (int64_t)weight < 0 ? 0 : weight;
 }
 
+/* How many times the event happened for one sample. At a period of 1, some tracepoints give a time there. */
+static uint64_t occurrences_of(const struct resolved_sample *seen)
+{
+	const struct pmu__attr *attr = &seen->series->attr;
+
+	return attr->sample_period == 1 && !(attr->flags & PMU__FREQ) ? 1 : seen->sample->period;
+}
+
 static void weigh_sample(struct sink *sink, const struct resolved_sample *seen)
 {
 	struct report *report = (struct report *)sink;
@@ -28891,7 +29014,7 @@ static void weigh_sample(struct sink *sink, const struct resolved_sample *seen)
 	if (reporting.time && seen->series->is_wait && !wait_clip(profile, &sample))
 		return;
 	if (reporting.weight)
-		sample.period = weight_by_field(seen);
+		sample.period = weight_by_field(seen) * occurrences_of(seen);
 	if (report->by_wall) {
 		if (!report->on_cpu)
 			wall_join(report);
@@ -29789,7 +29912,7 @@ static const struct subcommand subcommands[] = {
 	                record_options, target_options, record_main),
 	SUBCOMMAND_WITH(REPORT, "report", "[OPTION...] [FILE]", "show where the samples fell",
 	                "  pmu report -g                        a tree of calls\n"
-	                "  pmu report -s time,call --ignore poll  when it waited, and in what, but for poll\n"
+	                "  pmu report -s time,call --tid 412    when a thread waited, and in what\n"
 	                "  pmu report --flame -o flame.svg      a flame graph\n",
 	                "sort children call-graph flame diff focus ignore time input output strict",
 	                report_options, NULL, report_main),

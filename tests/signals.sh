@@ -106,6 +106,12 @@ if need_events; then
 fi
 
 # The board's pmu is built with musl.
+# A shell runs its trap only once its child has ended, so the child must get the signal too.
+expect_match "--duration ends the children of a command that waits for them" '^cleaned up$' \
+	pmu stat -n --duration 0.5 -- sh -c 'trap "echo cleaned up" TERM; sleep 9; exit 0'
+expect_between "the shorter of --duration and --timeout holds" 2e8 2e9 \
+	sh -c 'pmu stat --value -e duration_time --duration 0.2 --timeout 9s -- sleep 9; :'
+
 on_board arm64 <<'EOF'
 . "$TESTS/signals/checks.sh"
 check_each_tool TERM ALRM

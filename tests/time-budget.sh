@@ -10,6 +10,18 @@ need_events || exit 0
 check_starved
 check_growing
 
+# ---- The accounts in /proc get a child's figures only as it is reaped, and an orphan's never
+expect_output "an orphan's faults and writes make an interval partial" partial \
+	stat_values status -I 9s -e write_bytes -- sh -c 'touch-pages 100 & exit'
+size_beside_child() { stat_values status -I 200 -e rss -- sh -c 'sleep 0.7; :' | sort -u; }
+expect_output "so does a living child's memory" partial size_beside_child
+expect_output "a child from before the delay is marked" rusage \
+	stat_values status -D 300 -e write_bytes -- sh -c 'sleep 0.8; :'
+expect_output "a child's wait for a CPU goes with it" partial stat_values status -e runqueue_time -- fork-many 2
+expect "rss has no row once the target has ended" pmu stat --strict -I 100 -e rss -- sleep 0.25
+expect_between "a child that ends in its grace uses one CPU at most" 0.02 1.05 \
+	stat_values metric-value -e task-clock -- sh -c 'ailing work 20 >/dev/null & exit'
+
 # ---- The tool events, in each mode
 check_storage_events() {
 	low=$((4 * MIB)) high=$((4 * MIB + MIB / 4))

@@ -51,6 +51,10 @@ expect_output "--weight FIELD weighs each sample by it" '60,3000,50 200,1400,7' 
 expect_output "under any key" '260,4400,dd' copies -s comm --weight ret
 expect_match "and in folded stacks" '^dd;.* 4400$' pmu report copies.data --folded --weight ret
 expect_match "and in --script" ' 50 raw_syscalls:sys_exit' pmu script -i copies.data -F period,event --weight ret
+pmu record -q -e raw_syscalls:sys_exit --filter 'ret == 7' -c 10 -o tenths.data -- \
+	./dd if=/dev/zero of=/dev/null bs=7 count=1000 status=none 2>/dev/null
+tenths() { pmu report tenths.data -x, -s comm --weight ret | sed 1d | cut -d, -f4; }
+expect_between "a sample of every tenth call weighs for ten" 13700 14000 tenths
 for view in -T --header-only; do
 	expect_match "$view says that --weight has no effect" 'weight has no effect' sh -c "pmu report copies.data $view --weight ret; true"
 done
