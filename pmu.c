@@ -17793,8 +17793,9 @@ struct waits {
 	size_t stopping;  /* threads that have been told to stop, and have not yet */
 
 	struct wall_clock {
-		uint64_t step;        /* between looks; 0 without --wall */
-		uint64_t next, count; /* the time of the next look, and how many there have been */
+		uint64_t step; /* between looks; 0 without --wall */
+		uint64_t last, next,
+		        count; /* the times of two looks, and how many there have been */
 		uint64_t elapsed,
 		        last_step;     /* of the run, at the last look; and since the one before */
 		uint64_t stack_period; /* how often a running thread's stack is taken, or 0 */
@@ -17908,6 +17909,7 @@ struct watched {
 		uint64_t runnable;       /* explained, and not yet delivered */
 		int64_t running;         /* the same, less what its samples have delivered */
 		uint64_t moved_at;       /* the look at which it had last run */
+		uint64_t ended_at;       /* the time of its exit, if perf_event has told of that */
 		uint64_t sleeps, faults; /* its own counts, as last read */
 		char comm[16];
 	} wall;
@@ -18884,6 +18886,7 @@ static void wall_examine_thread(struct recorder *recorder, struct wall_process *
 		waits->totals.unseen_cause = why_unreadable(process->pid);
 	}
 	waits->totals.lived += look->elapsed;
+	thread->wall.ended_at = 0; /* a set-id exec is reported as an exit */
 	if (moved && slept && wall_is_late(&waits->wall, look->elapsed))
 		waits->totals.late += look->elapsed;
 	wall_book(thread, now, activity == ACTIVITY_UNKNOWN ? 0 : look->elapsed, slept);
@@ -19033,7 +19036,7 @@ static void wall_examine(struct recorder *recorder)
 	wall->next = MAX(wall->next + wall->step * 3 / 4 +
 	                         key_hash(&time, sizeof time) % (wall->step / 2),
 	                 time + wall->step / 4);
-	recorder->sink->time = time;
+	recorder->sink->time = wall->last = time;
 	if (target->is_command && !target->no_inherit) /* orphans come to pmu */
 		wall_find_children(wall, getpid(), true, &look);
 	for (size_t i = 0; i < look.processes.count; i++)
@@ -19108,6 +19111,30 @@ static void wall_settle(struct waits *waits, struct watched *thread, bool last_t
 	times->unbooked = times->asleep_at_most = 0;
 }
 
+/* Books the life of a thread from the last look that found it to its end, as far as that is known. A sleeper
+ * is taken to have slept on, and any other to have had its usual share of a CPU. */
+static void wall_book_last_stretch(struct waits *waits, struct watched *thread, bool run_is_over)
+{
+	const struct wall_clock *wall = &waits->wall;
+	bool asleep = thread->activity == ACTIVITY_BLOCKED;
+	struct schedstat now = thread->schedstat;
+	uint64_t length = wall->last_step;
+
+	if (thread->wall.ended_at && thread->wall.look)
+		spend(&length, wall->last - MIN(wall->last, thread->wall.ended_at));
+	else if (!run_is_over || !asleep)
+		return;
+	uint64_t waited = scaled_by(length, ratio(now.waited, now.ran + now.waited));
+
+	if (!asleep)
+		now = (struct schedstat){ now.ran + length - waited, now.waited + waited };
+	else if (wall_is_late(wall, length))
+		waits->totals.late += length;
+	waits->totals.lived += length;
+	wall_book(thread, now, length, asleep);
+	waits_add(waits, thread, ACTIVITY_RUNNABLE, &thread->awake, thread->wall.runnable, 0);
+}
+
 static void wall_thread_ends(struct recorder *recorder, struct watched *thread)
 {
 	struct waits *waits = &recorder->waits;
@@ -19115,13 +19142,7 @@ static void wall_thread_ends(struct recorder *recorder, struct watched *thread)
 	const struct task *task =
 	        dict_get(&recorder->model->tasks, &thread->tid, sizeof thread->tid, 0);
 
-	if (recorder->session.run.over &&
-	    thread->activity == ACTIVITY_BLOCKED) { /* the run has ended with it */
-		waits->totals.lived += waits->wall.last_step;
-		if (wall_is_late(&waits->wall, waits->wall.last_step))
-			waits->totals.late += waits->wall.last_step;
-		wall_book(thread, thread->schedstat, waits->wall.last_step, true);
-	}
+	wall_book_last_stretch(waits, thread, recorder->session.run.over);
 	thread->activity = ACTIVITY_UNKNOWN;
 	wall_settle(waits, thread, true);
 	wall_pay_running(waits, thread, waits->may_stop && thread->awake.items.count);
@@ -20147,6 +20168,9 @@ static void take_task_record(struct recorder *recorder, const struct pmu__header
 	waits_deliver(recorder);
 	if (PMU_WITH_WAITS && recorder->waits.event)
 		off_cpu_task(recorder, header, body, sample.time);
+	if (PMU_WITH_WAITS && header->type == PMU__RECORD_EXIT &&
+	    watched_find(&recorder->waits, sample.tid))
+		watched_find(&recorder->waits, sample.tid)->wall.ended_at = sample.time;
 	if (header->type == PMU__RECORD_MMAP2 && !(header->misc & PMU__RECORD_MISC_MMAP_BUILD_ID))
 		mapping_stamp(recorder->model, words, &sample);
 	recorder->window.tasks += header->type == PMU__RECORD_FORK;
