@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# tags: no-sanitize
+# tags: full no-sanitize
 # Each subcommand ends cleanly when memory, descriptors or the disk run out, when calls are
 # interrupted or cut short, and when its pipe closes: no child is left, and no earlier file is lost.
 

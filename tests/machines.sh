@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# tags: late no-sanitize
+# tags: full late no-sanitize
 # pmu on the machines that people own, as tests/fake/machines.sh describes them. On each it gives the right
 # figures and no warning; or it gives what the machine can, and says in one line what it cannot.
 #

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# tags: early
+# tags: full
 # stat -M, --topdown, --min and list --metrics. The answers come from the evaluator in tests/metrics,
 # or were worked out by hand. metrics-table.sh checks the table itself.
 

@@ -1,4 +1,5 @@
 # shellcheck shell=sh
+# tags: full
 # An address gets its function's name, or none: never another's. Forged recordings put samples at
 # addresses that binutils give, and a sample's period says which one it is.
 

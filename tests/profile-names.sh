@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# tags: timeout=400
+# tags: full timeout=400
 # No wrong name, and no invented caller: where the truth cannot be had, a profile gives none and
 # says why.
 

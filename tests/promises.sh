@@ -1,4 +1,5 @@
 # shellcheck shell=sh
+# tags: full
 # What a user of release a234d9f or 55d1449 has must work with today's build: scripts, programs,
 # recordings and baselines. Text for people may change, and JSON may gain fields. Each release passes
 # its own checks, so a failure is mended in the product, and not here or in samples/.

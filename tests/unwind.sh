@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# tags: early
+# tags: full
 # Whole call stacks from `record -g`, in programs that keep no frame pointers.
 
 # shellcheck source=tests/unwind/checks.sh
