@@ -601,7 +601,9 @@ static void *block_resize(void *old, size_t size)
 #define free block_free
 
 /* libc's fork would bring in the locks of its allocator and of its threads. */
+#ifndef __s390__ /* whose clone takes its arguments in another order */
 #define fork() (pid_t) syscall(SYS_clone, (long)SIGCHLD, 0L, 0L, 0L, 0L)
+#endif
 
 #if !PMU_WITH_LIST && !PMU_WITH_RECORD && defined(__LP64__)
 /* The smallest build goes without libc's search of the vDSO: 0.8 KB. */
@@ -17661,9 +17663,9 @@ static void file_sink_flush(struct sink *sink, bool round_ends)
 {
 	struct writer *writer = (struct writer *)sink;
 
-	enum { MOST_HELD = 1 << 20 };
+	enum { MOST_HELD = 3 << 19 };
 	uint64_t room = writer->limit - MIN(writer->limit, writer->written),
-	         deadline = round_ends ? now() + MILLISECOND : 0;
+	         deadline = now() + MILLISECOND;
 
 	if (!kernel_names_catch_up(writer, sink->buffer.count < MIN(room, MOST_HELD) ? deadline
 	                                                                             : NO_DEADLINE))
@@ -21575,11 +21577,7 @@ static void flight_round(struct recorder *recorder)
 	if (!flight_is_due(flight, &recorder->session.run, writer->written))
 		return;
 	window_catch_up(recorder);
-	spill_timer(recorder, true); /* the first file may have to wait for the kernel's names */
-	spill_allow(recorder, true);
 	file_end(file_set, false);
-	spill_allow(recorder, false);
-	spill_timer(recorder, false);
 	window_begin(recorder);
 	writer_next_file(writer, flight->path);
 	file_begin(file_set);
@@ -26304,7 +26302,8 @@ static int record_main(char **words)
 		flight_start(&file_set, flight_given(recording_options.switch_output));
 	recorder_open(recorder, &file_set.writer->sink);
 	file_begin(&file_set);
-	if (session->target.whole_cpus) /* later, this work would be in the profile */
+	/* Later, this work would be in the profile; or it would hold up the end of the first file. */
+	if (session->target.whole_cpus || (PMU_WITH_FLIGHT && file_set.flight))
 		kernel_load(&recorder->model->origin, kernel_image(&recorder->model->origin),
 		            NO_DEADLINE);
 	recorder_run(recorder);

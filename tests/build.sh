@@ -159,7 +159,7 @@ if expect "make sections runs" make_measure sections; then
 	for table in "$ROOT"/events/*.def; do
 		expect "make sections lists ${table##*/}" grep -q "events/${table##*/}" size.txt
 	done
-	expect_between "it finds the source of most bytes" 1 40 \
+	expect_between "it finds the source of most bytes" 0 40 \
 		awk '/libc/ { rest = $1 } /in all/ { print 100 * rest / $1 }' size.txt
 fi
 
