@@ -16680,9 +16680,9 @@ static void profile_clear(struct profile *profile)
  * and the other sink is a profile. It reads no flag, and knows no view.
  *
  * Door: sink profile_sink profile_sink_sample profile_sink_start writer_commit identity_text
- * jits_refresh file_sink_new sampling recorder window_usage window_judge recorder_new
- * recorder_open recorder_run recorder_follow window_catch_up window_begin flight file_set
- * file_begin file_put_standing file_end flight_start recording series_lost is_dummy
+ * jits_refresh file_sink_new sampling recorder window_usage window_judge buffer_room
+ * recorder_new recorder_open recorder_run recorder_follow window_catch_up window_begin flight
+ * file_set file_begin file_put_standing file_end flight_start recording series_lost is_dummy
  * thread_total play */
 
 /* ==== 83. perf.data =====================================================
@@ -17663,9 +17663,9 @@ static void file_sink_flush(struct sink *sink, bool round_ends)
 {
 	struct writer *writer = (struct writer *)sink;
 
-	enum { MOST_HELD = 3 << 19 };
+	enum { MOST_HELD = 1 << 20 };
 	uint64_t room = writer->limit - MIN(writer->limit, writer->written),
-	         deadline = now() + MILLISECOND;
+	         deadline = round_ends ? now() + MILLISECOND : 0;
 
 	if (!kernel_names_catch_up(writer, sink->buffer.count < MIN(room, MOST_HELD) ? deadline
 	                                                                             : NO_DEADLINE))
@@ -26283,6 +26283,9 @@ static struct flight *flight_given(const char *when)
 
 static int record_main(char **words)
 {
+	enum {
+		LEAST_ROOM_TO_WAIT = 16 << 20
+	}; /* for a tenth of a second of deep stacks, and to spare */
 	uint64_t limit = recording_options.max_size
 	                         ? size_option("--max-size", recording_options.max_size)
 	                         : UINT64_MAX;
@@ -26302,8 +26305,9 @@ static int record_main(char **words)
 		flight_start(&file_set, flight_given(recording_options.switch_output));
 	recorder_open(recorder, &file_set.writer->sink);
 	file_begin(&file_set);
-	/* Later, this work would be in the profile; or it would hold up the end of the first file. */
-	if (session->target.whole_cpus || (PMU_WITH_FLIGHT && file_set.flight))
+	/* Later, this work would be in the profile, hold up the end of the first file, or outlast the buffers. */
+	if (session->target.whole_cpus || (PMU_WITH_FLIGHT && file_set.flight) ||
+	    buffer_room() < LEAST_ROOM_TO_WAIT)
 		kernel_load(&recorder->model->origin, kernel_image(&recorder->model->origin),
 		            NO_DEADLINE);
 	recorder_run(recorder);
