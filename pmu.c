@@ -2746,26 +2746,48 @@ PMU__INLINE void heap_advance(heap *heads, bool more, uint64_t time)
 #ifdef PMU_PACKED_TABLES
 #include PMU_PACKED_TABLES
 
+struct bit_stream {
+	const uint8_t *from;
+	uint32_t pending, pending_width;
+};
+
+static uint32_t bits_take(struct bit_stream *stream, uint32_t width)
+{
+	for (; stream->pending_width < width; stream->pending_width += 8)
+		stream->pending |= (uint32_t)*stream->from++ << stream->pending_width;
+	uint32_t value = stream->pending & ((UINT32_C(1) << width) - 1);
+
+	stream->pending >>= width;
+	stream->pending_width -= width;
+	return value;
+}
+
+/* An Exp-Golomb code of that order. */
+static uint32_t bits_take_number(struct bit_stream *stream, uint32_t order)
+{
+	uint32_t narrower = 0;
+
+	while (!bits_take(stream, 1))
+		narrower += UINT32_C(1) << order++;
+	return narrower + bits_take(stream, order);
+}
+
 /* events/pack describes the format. */
 static const char *table_unpack(char *table, size_t size, const char *packed)
 {
-	enum { COPY = 0x80, LONG_COPY = 0xc0 };
-	const uint8_t *from = (const uint8_t *)packed;
+	enum { CHARACTER_WIDTH = 7, SHORTEST_COPY = 2, LENGTH_ORDER = 1, DISTANCE_ORDER = 8 };
+	struct bit_stream stream = { .from = (const uint8_t *)packed };
 
 	if (*table) /* it has been done */
 		return table;
 	for (char *to = table; to < table + size - 1;) {
-		size_t code = *from++, length = (code >> 3 & 7) + 3, distance = code & 7;
-
-		if (code < COPY) {
-			*to++ = (char)code;
+		if (!bits_take(&stream, 1)) {
+			*to++ = (char)bits_take(&stream, CHARACTER_WIDTH);
 			continue;
 		}
-		if (code >= LONG_COPY) {
-			length = code - LONG_COPY + 4;
-			distance = *from++;
-		}
-		for (distance = distance << 8 | *from++; length--; to++)
+		uint32_t length = SHORTEST_COPY + bits_take_number(&stream, LENGTH_ORDER);
+
+		for (uint32_t distance = bits_take_number(&stream, DISTANCE_ORDER); length--; to++)
 			*to = *(to - distance);
 	}
 	return table;
