@@ -1387,22 +1387,22 @@ static void fields_choose(void)
 /* ==== 9. Files ==========================================================
  * Reads text files, whole or by the line. */
 
-enum { LINE_LIMIT = 1 << 16 };
+enum { FIRST_READ = 1 << 12, LINE_LIMIT = 1 << 16 };
 
 struct lines {
 	int fd;
 	char ending;       /* of each line: a return only if the first read held no newline */
 	bool skipping;     /* the rest of a line past the limit */
 	size_t unfinished; /* the length of a last line that had no newline */
-	size_t at, end;
-	char *buffer;
+	size_t at, end, size;
+	char *buffer; /* it grows, as most files are short and a large one would be a mapping */
 };
 
 static bool lines_start(struct lines *lines, int fd)
 {
-	*lines = (struct lines){ .fd = fd };
+	*lines = (struct lines){ .fd = fd, .size = FIRST_READ };
 	if (fd >= 0)
-		lines->buffer = allocate(LINE_LIMIT + 1);
+		lines->buffer = allocate(FIRST_READ + 1);
 	return fd >= 0;
 }
 
@@ -1458,7 +1458,11 @@ static char *lines_next(struct lines *lines)
 			continue;
 		}
 		memmove(lines->buffer, start, left);
-		ssize_t got = read_some(lines->fd, lines->buffer + left, LINE_LIMIT - left);
+		if (lines->end == lines->size && lines->size < LINE_LIMIT) {
+			lines->size = LINE_LIMIT;
+			lines->buffer = reallocate(lines->buffer, LINE_LIMIT + 1, 1);
+		}
+		ssize_t got = read_some(lines->fd, lines->buffer + left, lines->size - left);
 		lines->at = 0;
 		lines->end = got > 0 ? left + (size_t)got : 0;
 		if (!lines->ending)
@@ -1585,9 +1589,10 @@ static uint64_t column_number(const char *line, unsigned column)
 }
 
 /* The scheduler's accounts of a thread, in ns. The first lags by up to a tick while the thread
- * runs, and the second grows only when a wait ends. Both are 0 without CONFIG_SCHED_INFO. */
+ * runs, and the second grows only when a wait ends. All are 0 without CONFIG_SCHED_INFO. */
 struct schedstat {
 	uint64_t ran, waited;
+	uint64_t turns; /* on a CPU, each after a wait for it */
 };
 
 static struct schedstat task_schedstat(int tid)
@@ -1595,7 +1600,8 @@ static struct schedstat task_schedstat(int tid)
 	char text[80];
 
 	pmu__file(text, sizeof text, "%s/task/%d/schedstat", proc(tid), tid);
-	return (struct schedstat){ column_number(text, 0), column_number(text, 1) };
+	return (struct schedstat){ column_number(text, 0), column_number(text, 1),
+		                   column_number(text, 2) };
 }
 
 #define PROC_TICK (10 * MILLISECOND) /* USER_HZ, the unit of times in /proc */
@@ -7244,9 +7250,13 @@ static void snapshot_of_sample(struct snapshot *snapshot, struct register_map *m
 		                       .stack = sample->stack,
 		                       .chain = sample->chain,
 		                       .stack_full = sample->stack_full };
-	for (unsigned i = 0; i < map->count; i++)
+	/* pmu__decode has made sure of a word for each bit of the mask. */
+	for (unsigned i = 0; i < map->count; i++) {
+		uint64_t word = key_word(sample->registers.at, 8U * map->registers[i].word);
+
 		snapshot_set(snapshot, map->registers[i].which,
-		             elf_peek(&sample->registers, 8U * map->registers[i].word, 8));
+		             sample->registers.swap ? __builtin_bswap64(word) : word);
+	}
 	if (mask >> UNWIND_VECTOR_LENGTH & 1)
 		snapshot->vector_length = elf_peek(
 		        &sample->registers, 8U * sampled_word(mask, UNWIND_VECTOR_LENGTH), 8);
@@ -8129,7 +8139,7 @@ struct rule {
 	X(SHORT_TASKS, "short-tasks", WARNING, \
 	  "{share} were counted in tasks that ended before their next sample; sample more often (-c)", \
 	  .over_percent = 10, .over_periods = 10, .last_resort = true) \
-	/* A script of programs that run for 1 ms each leaves an eighth. */ \
+	/* A script of programs that run for 1 ms each leaves a sixth. */ \
 	X(LOW_COVERAGE, "low-coverage", WARNING, \
 	  "the samples cover only {rest}, so the shares are biased; {cause}", \
 	  .over_percent = 20, .over_periods = 10, .last_resort = true) \
@@ -8160,9 +8170,9 @@ struct rule {
 	  .over_percent = 25, .over_ms = 50) \
 	X(SWITCH_COST, "switch-cost", NOTE, \
 	  "sampling {cause} switches took at least {share} of the target's CPU time", .over_percent = 2, .over_ms = 1) \
-	X(WAKING_DIVIDED, "waking-divided", NOTE, \
-	  "{share} of the time was a wait for a CPU after a sleep, and is divided among the sleeps by estimate", \
-	  .over_percent = 10, .over_ms = 50) \
+	X(WAKING_DIVIDED, "waking-divided", WARNING, "{time} of waiting for a CPU is divided among unlike " \
+	  "sleeps by estimate, so their times may be off by as much; free a CPU, or use --wall", \
+	  .over_percent = 10, .over_ms = 50, .keeps_complete = true) \
 	X(QUOTA, "quota", NOTE, "the CPU quota of the target's cgroup throttled it for {time}; see its cpu.max") \
 	X(CUT_SHORT, "cut-short", WARNING, \
 	  "the recording was cut short ({cause}); this is what its first {of} bytes hold") \
@@ -8180,6 +8190,9 @@ struct rule {
 	X(ON_TRUST, "taken-on-trust", NOTE, \
 	  "{cause} has no build id, so the copy under --symfs is taken on trust") \
 	X(HELPER, "helper-program", WARNING, "{cause}", .keeps_complete = true) \
+	X(FOCUS_BLIND, "focus-blind", NOTE, \
+	  "{time} has no stack, so --focus leaves it out wherever it was spent; --tid keeps a whole thread", \
+	  .over_percent = 5) \
 	X(NO_STACKS, "no-stacks", WARNING, \
 	  "the recording has no call stacks, so each total is only the row's own share; record with -g", \
 	  .keeps_complete = true) \
@@ -8593,6 +8606,7 @@ enum survivors { SURVIVORS_NONE, SURVIVORS_IDLE, SURVIVORS_AT_WORK };
 struct run {
 	uint64_t start, on_since, elapsed; /* elapsed adds up the stretches that were measured */
 	uint64_t start_at, end_at;
+	uint64_t confirm_at;            /* when to switch the events to their state once more */
 	uint64_t next_look, look_every; /* at whether the target is still there */
 	uint64_t overtime;              /* for which the command ran on after measuring stopped */
 	struct {
@@ -8648,6 +8662,7 @@ enum usage_kind {
 	USAGE_RSS, /* from here on they are levels, which do not add up over time */
 	USAGE_PEAK_RSS,
 	USAGE_ELAPSED,
+	USAGE_GRACE, /* after that, for which children were counted on to their end */
 	USAGE_KINDS
 };
 
@@ -9155,7 +9170,7 @@ static int sentinel_serve(void *context)
  * fork. */
 static void sentinel_start(struct sentinel *sentinel)
 {
-	enum { STACK_SIZE = 64 << 10 };
+	enum { STACK_SIZE = 24 << 10 };
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sentinel->sockets) != 0)
 		return;
@@ -9178,10 +9193,17 @@ static bool sentinel_was_sent(const struct sentinel *sentinel, int number)
 	       read_some(sentinel->sockets[0], &byte, 1) == 1 && byte;
 }
 
-static void sentinel_end(const struct sentinel *sentinel)
+/* Both are killed first, so that they die side by side. */
+static void sentinels_end(const struct signals *signals)
 {
-	if (sentinel->pid && kill(sentinel->pid, SIGKILL) == 0)
-		waitpid(sentinel->pid, NULL, (int)__WCLONE);
+	const pid_t pids[] = { signals->in_group.pid, signals->apart.pid };
+
+	EACH_OF (pid, pids)
+		if (*pid)
+			kill(*pid, SIGKILL);
+	EACH_OF (pid, pids)
+		if (*pid)
+			waitpid(*pid, NULL, (int)__WCLONE);
 }
 
 /* For a signal that pmu has just received. */
@@ -9270,8 +9292,9 @@ static bool family_signal(struct command *command, pid_list family, pid_t group,
 	EACH (pid, family) {
 		struct child *child = dict_get(&command->children, pid, sizeof *pid, sizeof *child);
 
-		if (child->sent == CHILD_ELDER || *pid == command->signals.apart.pid ||
-		    *pid == command->signals.in_group.pid || (group && getpgid(*pid) != group))
+		if (child->sent == CHILD_ELDER || *pid == command->pid ||
+		    *pid == command->signals.apart.pid || *pid == command->signals.in_group.pid ||
+		    (group && getpgid(*pid) != group))
 			continue;
 		any = true;
 		if (number > 0 && child->sent != number) {
@@ -10451,10 +10474,11 @@ static struct usage usage_total(const struct usage_book *book, const struct comm
 	}
 	uint64_t ran = total.of[USAGE_THREADS_RAN];
 
-	/* CPU time that the threads' own accounts lack is that of tasks which came and went
-	 * unread. */
-	if (usage_knows(&total, USAGE_THREADS_RAN) &&
-	    total.of[USAGE_CPU] > ran + ran / 50 + PROC_TICK)
+	/* Those of /proc lag, and have children's time in ticks. The rusage is taken just after the last reading. */
+	uint64_t lag = book->from_rusage && book->closed ? MILLISECOND : ran / 50 + PROC_TICK;
+
+	/* CPU time that the threads' own accounts lack is that of tasks which came and went unread. */
+	if (usage_knows(&total, USAGE_THREADS_RAN) && total.of[USAGE_CPU] > ran + lag)
 		total.incomplete |= by_thread;
 	return total;
 }
@@ -10674,6 +10698,22 @@ static uint64_t run_duration(const struct run *run)
 	return run_elapsed(run) - MIN(run_elapsed(run), run->grace.length);
 }
 
+/* Puts the events in the run's state. */
+static void events_switch(const struct session *session)
+{
+	bool on = session->run.on;
+
+	for (size_t i = 0; i < session->events.count; i++) {
+		const struct event *event =
+		        session->events.items[on ? i : session->events.count - 1 - i];
+
+		if (event->always_on ? on && !session->target.is_command : !event->resting)
+			event_switch(event, on);
+	}
+}
+
+/* A task that is being forked during a switch may inherit the old state, and then hands it on: for a
+ * shell's loop, at one switch in twenty. So the switch is made again, at once and a moment later. */
 static void run_switch(struct session *session, bool on)
 {
 	struct run *run = &session->run;
@@ -10683,15 +10723,13 @@ static void run_switch(struct session *session, bool on)
 	run->elapsed = run_elapsed(run);
 	if (on)
 		usage_update(&session->usage, &session->target, false);
-	for (size_t i = 0; i < session->events.count; i++) {
-		const struct event *event =
-		        session->events.items[on ? i : session->events.count - 1 - i];
-
-		if (!event->always_on && !event->resting)
-			event_switch(event, on);
-	}
 	run->on = on;
+	events_switch(session);
 	run->on_since = now();
+	if (!run->over && target_flags(&session->target) & PMU__INHERIT) {
+		events_switch(session);
+		run->confirm_at = now() + 2 * MILLISECOND;
+	}
 	if (!on)
 		usage_update(&session->usage, &session->target, true);
 }
@@ -10862,9 +10900,11 @@ static void run_start(struct session *session)
 	usage_book_restart(&session->usage);
 	if (run->on)
 		usage_update(&session->usage, target, false);
+	run->confirm_at = UINT64_MAX;
+	run->on_since = now();
 	if (!delay)
 		run_switch(session, true);
-	run->start = run->on_since = now();
+	run->start = run->on_since;
 	run->start_at = delay && delay != UINT64_MAX ? run->start + delay : UINT64_MAX;
 	run->end_at = target->duration ? run->start + target->duration : UINT64_MAX;
 	run->next_look = session->command.words ? UINT64_MAX : run->start;
@@ -11022,10 +11062,15 @@ static bool run_wait(struct session *session, uint64_t until)
 
 	if (command->words && !command->pid && !run->grace.began) /* something else has reaped it */
 		until = 0;
-	run_sleep(session, MIN(MIN(until, run->next_look), MIN(run->start_at, run->end_at)));
+	until = MIN(until, MIN(run->next_look, run->confirm_at));
+	run_sleep(session, MIN(until, MIN(run->start_at, run->end_at)));
 	uint64_t time = now();
 	bool ended = run->grace.began || (command->words && !command->pid);
 
+	if (time >= run->confirm_at && !run->over) {
+		run->confirm_at = UINT64_MAX;
+		events_switch(session);
+	}
 	if (time >= run->start_at && !run->over && !ended) {
 		run->start_at = UINT64_MAX;
 		run_switch(session, true);
@@ -11130,8 +11175,7 @@ __attribute__((destructor)) static void clean_up(void)
 		run_sleep(session, end_at);
 	if (command->pid)
 		run_end_command(session);
-	sentinel_end(&command->signals.in_group);
-	sentinel_end(&command->signals.apart);
+	sentinels_end(&command->signals);
 	if (!fatal)
 		return;
 	signal(fatal, SIG_DFL);
@@ -11811,26 +11855,6 @@ static void ledger_add_rusage(struct ledger *ledger, const struct session *sessi
 		        "it includes what the command did after measuring stopped; use task-clock");
 }
 
-/* The kinds of usage that lack some task, as other signs than the accounts themselves show. */
-static uint32_t usage_lacking(const struct session *session)
-{
-	const struct target *target = &session->target;
-	struct usage all = usage_total(&session->usage, &session->command);
-	uint64_t used = all.of[USAGE_CPU];
-	/* A task's wait for a CPU goes with it. */
-	uint32_t kinds = session->census.exits > target->is_command ? USAGE_BIT(USAGE_RUNQUEUE) : 0;
-
-	if (!PMU_WITH_ATTACH || session->usage.from_rusage || target->whole_cpus ||
-	    target->no_inherit)
-		return kinds;
-	if ((target->is_command && session->command.had_orphans) ||
-	    (session->census.forks && is_open(session->witness.clock) &&
-	     usage_knows(&all, USAGE_CPU) &&
-	     event_total(target, session->witness.clock).running > used + used / 4 + 4 * PROC_TICK))
-		kinds = USAGE_BIT(USAGE_RSS) - 1 - USAGE_BIT(USAGE_THROTTLED);
-	return kinds;
-}
-
 /* A reading from the kernel's own accounts: the sum of some kinds of usage. False if it keeps
  * none. */
 static bool usage_reading(const struct session *session, const struct usage *usage, uint32_t kinds,
@@ -11851,13 +11875,15 @@ static bool usage_reading(const struct session *session, const struct usage *usa
 	for (enum usage_kind kind = 0; kind < USAGE_KINDS; kind++)
 		if (kinds & USAGE_BIT(kind))
 			reading->value += usage->of[kind];
-	if (kinds == USAGE_BIT(USAGE_ELAPSED))
+	if (kinds == USAGE_BIT(USAGE_ELAPSED)) {
+		reading->enabled = reading->running += usage->of[USAGE_GRACE];
 		return true;
+	}
 	ledger_add_if(&ledger, RULE_CHILDREN_AT_WORK, session->run.survivors == SURVIVORS_AT_WORK);
 	if (PMU_WITH_ATTACH && session->usage.had_early_children && !(kinds & not_in_rusage))
 		ledger_add_cause(&ledger, RULE_USAGE_UNCONFIRMED,
 		                 "it may include what children did before measuring began");
-	if ((usage->incomplete | usage_lacking(session)) & kinds)
+	if (usage->incomplete & kinds)
 		ledger_add_cause(&ledger, RULE_USAGE_SHORT,
 		                 session->target.cgroup
 		                         ? "while several tasks wait, cpu.pressure counts one"
@@ -11982,6 +12008,26 @@ static void reading_finish(const struct sheet *sheet, struct reading *reading,
 		reading_mark(reading, RULE_NARROWED, why_narrowed("measuring kernel mode"));
 }
 
+/* The kinds of the target's usage that lack some task, as other signs than the accounts themselves show. */
+static uint32_t usage_lacking(struct session *session, const struct usage *all)
+{
+	const struct target *target = &session->target;
+	struct command *command = &session->command;
+	uint64_t used = all->of[USAGE_CPU];
+	/* A task's wait for a CPU goes with it. */
+	uint32_t kinds = session->census.exits > target->is_command ? USAGE_BIT(USAGE_RUNQUEUE) : 0;
+
+	if (!PMU_WITH_ATTACH || !session->usage.wanted || session->usage.from_rusage ||
+	    target->whole_cpus || target->no_inherit)
+		return kinds;
+	if ((target->is_command && (command->had_orphans || orphans_signal(command, 0, 0))) ||
+	    (session->census.forks && is_open(session->witness.clock) &&
+	     usage_knows(all, USAGE_CPU) &&
+	     event_total(target, session->witness.clock).running > used + used / 4 + 4 * PROC_TICK))
+		kinds = USAGE_BIT(USAGE_RSS) - 1 - USAGE_BIT(USAGE_THROTTLED);
+	return kinds;
+}
+
 /* Judges the target so far, and takes its usage since `before`, which it then brings up to date. */
 static struct stretch stretch_end(struct session *session, struct usage *before, bool last,
                                   findings *found)
@@ -11990,6 +12036,9 @@ static struct stretch stretch_end(struct session *session, struct usage *before,
 	struct ledger ledger = { 0 };
 
 	usage_set(&stretch.usage, USAGE_ELAPSED, run_duration(&session->run));
+	usage_set(&stretch.usage, USAGE_GRACE,
+	          session->run.survivors ? 0 : session->run.grace.length);
+	stretch.usage.incomplete |= usage_lacking(session, &stretch.usage);
 	stretch.usage.incomplete &= ~USAGE_BIT(USAGE_ELAPSED);
 	for (enum usage_kind kind = 0; kind < USAGE_KINDS; kind++) {
 		if (kind == USAGE_RSS || kind == USAGE_PEAK_RSS)
@@ -13808,8 +13857,8 @@ static const char *build_id_text(struct pmu__cursor id)
 {
 	char text[41] = "";
 
-	for (int i = 0; i < 20 && pmu__left(&id); i++)
-		pmu__append(text, sizeof text, "%02x", pmu__u8(&id));
+	for (char *at = text; at < text + sizeof text - 1 && pmu__left(&id); at += 2)
+		format_digits(at + 2, pmu__u8(&id), 16, 2);
 	return brief("%s", text);
 }
 
@@ -15036,10 +15085,11 @@ struct process {
 	uint32_t pid, version;
 	uint32_t serial; /* of its first thread */
 	size_t tasks, exited_tasks;
-	uint64_t born;     /* the time of its fork or exec */
-	struct root *root; /* NULL unless it is known */
-	uint32_t trusted;  /* the last loss of records that its mappings have been read since */
-	uint32_t blanked;  /* the version in which they were hidden, as in doubt */
+	uint64_t born;      /* the time of its fork or exec */
+	struct root *root;  /* NULL unless it is known */
+	bool root_in_doubt; /* that is its parent's, or from before its exec */
+	uint32_t trusted;   /* the last loss of records that its mappings have been read since */
+	uint32_t blanked;   /* the version in which they were hidden, as in doubt */
 	struct space *space;
 	struct image *jit;
 };
@@ -15266,41 +15316,13 @@ static struct image *process_jit(struct origin *origin, struct process *process)
 	return process->jit;
 }
 
-static void task_fork(struct model *model, uint32_t pid, uint32_t tid, uint32_t parent_pid,
-                      uint32_t parent_tid, uint64_t time)
-{
-	const struct task *parent = task_get(model, parent_pid, parent_tid);
-	struct process *from = parent->process;
-	struct task *task = tid == parent_tid ? NULL : task_get(model, pid, tid);
-
-	if (!task)
-		return;
-	task_set_comm(model, task, parent->comm);
-	task_set_exited(task, false);
-	task->serial = ++model->births;
-	if (task->process == from || pid != tid)
-		return;
-	process_forget(model, task->process, time);
-	process_set_root(task->process, from->root);
-	task->process->trusted = from->trusted;
-	task->process->serial = task->serial;
-	task->process->space = from->space;
-	if (!from->space)
-		return;
-	from->space->users++;
-	if (!from->space->has_jit)
-		return;
-	struct image *own = process_jit(&model->origin, task->process);
-
-	if (!own->jit.parent) {
-		own->jit.parent = process_jit(&model->origin, from);
-		own->jit.parent->holds++;
-	}
-}
-
-/* Holds on to a live process's root, which its short-lived children then share. */
+/* Holds on to a live process's root, which its short-lived children then share. To ask for it would be a
+ * fifth of the recorder's work on a script, so that waits until the process forks, or maps a new file. */
 static void process_find_root(struct model *model, struct process *process)
 {
+	if (!process->root_in_doubt)
+		return;
+	process->root_in_doubt = false;
 	const char *path = brief("%s/root", proc((int)process->pid));
 	const char *mounts = brief("%s/ns/mnt", proc((int)process->pid));
 	struct stat status, namespace = { 0 }, own = { 0 };
@@ -15318,6 +15340,39 @@ static void process_find_root(struct model *model, struct process *process)
 		process_set_root(process, root);
 }
 
+static void task_fork(struct model *model, uint32_t pid, uint32_t tid, uint32_t parent_pid,
+                      uint32_t parent_tid, uint64_t time)
+{
+	const struct task *parent = task_get(model, parent_pid, parent_tid);
+	struct process *from = parent->process;
+	struct task *task = tid == parent_tid ? NULL : task_get(model, pid, tid);
+
+	if (!task)
+		return;
+	task_set_comm(model, task, parent->comm);
+	task_set_exited(task, false);
+	task->serial = ++model->births;
+	if (task->process == from || pid != tid)
+		return;
+	process_forget(model, task->process, time);
+	process_find_root(model, from);
+	process_set_root(task->process, from->root);
+	task->process->trusted = from->trusted;
+	task->process->serial = task->serial;
+	task->process->space = from->space;
+	if (!from->space)
+		return;
+	from->space->users++;
+	if (!from->space->has_jit)
+		return;
+	struct image *own = process_jit(&model->origin, task->process);
+
+	if (!own->jit.parent) {
+		own->jit.parent = process_jit(&model->origin, from);
+		own->jit.parent->holds++;
+	}
+}
+
 static void process_map(struct model *model, struct process *process, uint64_t start, uint64_t size,
                         uint64_t offset, struct image *image)
 {
@@ -15333,9 +15388,10 @@ static void process_map(struct model *model, struct process *process, uint64_t s
 			                          space && space->has_jit };
 		if (space)
 			space->users--;
-		if (model->origin.live)
-			process_find_root(model, process);
+		process->root_in_doubt = model->origin.live;
 	}
+	if (!image || (image->kind == IMAGE_FILE && !image->watch.fd))
+		process_find_root(model, process);
 	ranges_put(&process->space->mappings, start, size, start - offset, image,
 	           image ? &image->holds : NULL);
 	process->space->has_jit |= !image;
@@ -16044,7 +16100,9 @@ struct series {
 	/* Of the samples that a profile has taken. */
 	struct series_sums {
 		uint64_t samples, period, named, named_period;
-		double squares; /* of the periods */
+		uint64_t focused,
+		        stackless; /* the weight that --focus has kept, and that it could not judge */
+		double squares;    /* of the periods */
 		struct stack_tally stacks;
 	} taken;
 	unsigned column; /* in a table */
@@ -16088,6 +16146,9 @@ static void stacks_judge(const struct series *series, const struct stack_tally *
 	                           : pointer_stacks_text(tally);
 
 	ledger_add(&ledger, RULE_STACKS_CUT, cut, tally->weight, text);
+	if (PMU_WITH_REPORT)
+		ledger_add(&ledger, RULE_FOCUS_BLIND, series->taken.stackless,
+		           series->taken.stackless + series->taken.focused, NULL);
 	ledger_judge(&ledger, found);
 }
 
@@ -16501,6 +16562,11 @@ static bool is_stack_shown(struct profile *profile, const struct resolved_sample
 		focused = focused || frame->focused;
 		dropped = dropped || frame->ignored;
 	}
+	if (focused)
+		seen->series->taken.focused += seen->sample->period;
+	else if (seen->activity && seen->activity != ACTIVITY_SKID &&
+	         (!seen->chain || !seen->chain->count))
+		seen->series->taken.stackless += seen->sample->period;
 	return focused && !dropped;
 }
 
@@ -16934,6 +17000,7 @@ struct writer {
 	const char *path, *command_line;
 	uint64_t written, data_start, limit, images;
 	uint64_t round_start;         /* what was written when the last round ended */
+	uint64_t next_write;          /* until that time, short rounds are gathered */
 	uint32_t serial;              /* of the file, from 1 */
 	struct dict kernel_addresses; /* that wait for their names */
 	size_t held_from;             /* where in the buffer those will go */
@@ -17694,9 +17761,12 @@ static void file_sink_flush(struct sink *sink, bool round_ends)
 		return;
 	if (round_ends && !sink->buffer.count && writer->written == writer->round_start)
 		return;
+	if (round_ends && now() < writer->next_write && sink->buffer.count < sink->batch)
+		return;
 	if (round_ends) {
 		record_begin(sink, RECORD_ROUND, 0);
 		record_end(sink);
+		writer->next_write = now() + 50 * MILLISECOND;
 	}
 	writer_flush(writer);
 	sink->full = !sink->batch;
@@ -17794,6 +17864,7 @@ struct stand_in {
 	uint64_t pace;  /* the original's period, in ns; 0 if it is not one of time */
 	uint64_t time, exits; /* where the recent past begins */
 	uint64_t samples;     /* at the last turn */
+	bool just_switched;
 };
 
 /* What --off-cpu and --wall know of the time that threads lived. */
@@ -17829,8 +17900,9 @@ struct waits {
 
 	struct wait_totals { /* over the window */
 		const char *unseen_cause;
-		uint64_t lived, unseen, late, switches, cost, waking, disturbed, running,
-		        without_stack;
+		uint64_t lived, unseen, late, switches, cost, disturbed, running, without_stack;
+		uint64_t divided; /* waits for a CPU that were shared out among unlike sleeps */
+		uint64_t waited;  /* all waits, but of an idle thread's only the start */
 		uint32_t gap_tid; /* of a thread whose own accounts do not close */
 	} totals;
 };
@@ -17897,6 +17969,7 @@ struct call {
 struct kept_stack {
 	VECTOR(uint64_t) items; /* as in a chain */
 	enum stack_end end;
+	uint8_t call; /* of a sleeper, by call_position; or 0 */
 };
 
 /* A thread whose time is accounted for. */
@@ -17918,6 +17991,8 @@ struct watched {
 		uint64_t gap;        /* lost with its switches */
 		uint64_t sampled_at; /* 0 once the switch that follows a sample has come */
 		uint64_t blocked, preempted, sleeps; /* since schedstat was read */
+		uint32_t last_stack;                 /* a hash of that of its last sleep */
+		bool mixed;                          /* those sleeps have more than one stack */
 		struct {
 			uint64_t waited, blocked, sleeps;
 		} undivided;   /* of that reading, what the sums have yet to take */
@@ -17928,12 +18003,16 @@ struct watched {
 		uint64_t look;           /* the number of the last look that found it, from 1 */
 		uint64_t unbooked;       /* time that it has lived, and that is not yet explained */
 		uint64_t asleep_at_most; /* how much of that it can have slept */
-		uint64_t slept,
-		        seen_asleep; /* sleep that has no call yet; how much more the looks vouch for */
-		uint64_t runnable;       /* explained, and not yet delivered */
-		int64_t running;         /* the same, less what its samples have delivered */
-		uint64_t moved_at;       /* the look at which it had last run */
-		uint64_t ended_at;       /* the time of its exit, if perf_event has told of that */
+		uint64_t slept;          /* sleep that has no call yet */
+		uint64_t
+		        seen_asleep; /* how much more the looks vouch for, in the last call that they caught */
+		uint64_t seen_earlier;     /* the same, in the one before */
+		struct kept_stack earlier; /* that of the one before */
+		bool waking;       /* it has had no turn on a CPU since it was last caught asleep */
+		uint64_t runnable; /* explained, and not yet delivered */
+		int64_t running;   /* the same, less what its samples have delivered */
+		uint64_t moved_at; /* the look at which it had last run */
+		uint64_t ended_at; /* the time of its exit, if perf_event has told of that */
 		uint64_t sleeps, faults; /* its own counts, as last read */
 		char comm[16];
 	} wall;
@@ -18015,6 +18094,7 @@ static void watched_drop(struct waits *waits, struct watched *thread)
 	waits->stopping -= thread->stopping;
 	free(thread->asleep.items.items);
 	free(thread->awake.items.items);
+	free(thread->wall.earlier.items.items);
 	dict_remove(&waits->threads, thread);
 }
 
@@ -18030,6 +18110,7 @@ static void stack_forget(struct kept_stack *stack, enum stack_end why)
 {
 	stack->items.count = 0;
 	stack->end = why;
+	stack->call = 0;
 }
 
 /* Books a thread's time under a stack. It joins its like, unless it is given the time at which it
@@ -18042,9 +18123,7 @@ static void waits_add(struct waits *waits, const struct watched *thread, enum ac
 		uint64_t room[sizeof(struct wait_sum) / 8 + CHAIN_LIMIT];
 	} key;
 	size_t depth = MIN(stack->items.count, CHAIN_LIMIT), size = sizeof key.sum + 8 * depth;
-	uint8_t call = activity == ACTIVITY_BLOCKED && stack == &thread->asleep
-	                       ? call_position(&thread->call)
-	                       : 0;
+	uint8_t call = activity == ACTIVITY_BLOCKED ? stack->call : 0;
 
 	if (!weight)
 		return;
@@ -18113,7 +18192,7 @@ static void wait_sum_deliver(struct recorder *recorder, const struct wait_sum *s
 
 /* No switch shows when a sleeper was woken. But the scheduler counts all of a thread's waiting for a
  * CPU, so what preemptions do not explain came at the ends of its sleeps. */
-static void waking_read(struct watched *thread)
+static void waking_read(struct waits *waits, struct watched *thread)
 {
 	struct switch_times *times = &thread->switches;
 	struct schedstat now = task_schedstat((int)thread->tid);
@@ -18128,16 +18207,19 @@ static void waking_read(struct watched *thread)
 	times->undivided.waited = scaled_by(times->blocked, times->waking);
 	times->undivided.blocked = times->blocked;
 	times->undivided.sleeps = times->sleeps;
+	if (times->mixed)
+		waits->totals.divided += times->undivided.waited;
 	times->blocked = times->preempted = times->sleeps = 0;
+	times->mixed = false;
 }
 
 /* How much of some sleeps was a wait for a CPU: the same for each wake-up, as far as that fits. */
-static uint64_t waking_time(struct watched *thread, struct wait_amount sleeps)
+static uint64_t waking_time(struct waits *waits, struct watched *thread, struct wait_amount sleeps)
 {
 	__typeof__(&thread->switches.undivided) left = &thread->switches.undivided;
 
 	if (thread->switches.blocked)
-		waking_read(thread);
+		waking_read(waits, thread);
 	uint64_t even = scaled_by(left->waited, ratio(sleeps.count, left->sleeps));
 
 	spend(&left->sleeps, sleeps.count);
@@ -18163,8 +18245,7 @@ static void waits_deliver(struct recorder *recorder)
 		uint64_t ended = sum->time ? sum->time : recorder->sink->time;
 
 		if (thread && sum->activity == ACTIVITY_BLOCKED)
-			waking.time = spend(&amount.time, waking_time(thread, amount));
-		waits->totals.waking += waking.time;
+			waking.time = spend(&amount.time, waking_time(waits, thread, amount));
 		amount.longest = MIN(amount.longest, amount.time);
 		wait_sum_deliver(recorder, sum, sum->activity, amount, ended - waking.time);
 		wait_sum_deliver(recorder, sum, ACTIVITY_RUNNABLE, waking, ended);
@@ -18274,10 +18355,11 @@ static void thread_copy(struct waits *waits, struct watched *thread,
 static bool thread_copy_asleep(struct waits *waits, const struct architecture *architecture,
                                struct watched *thread)
 {
-	if (!architecture) {
+	if (!architecture)
 		stack_forget(&thread->asleep, STACK_NO_UNWINDER);
+	thread->asleep.call = call_position(&thread->call);
+	if (!architecture)
 		return true;
-	}
 	struct snapshot registers = {
 		.cpu = thread->call.sp >> 32 ? architecture->wide : architecture->narrow,
 		.asleep = true,
@@ -18583,7 +18665,7 @@ static void off_cpu_sample(struct recorder *recorder, const struct pmu__sample *
 	while (kernel->problem && from < chain->count && chain->items[from] != PMU__CONTEXT_USER)
 		from++;
 	stack_keep(&thread->asleep, chain, from);
-	thread->call = (struct call){ 0 }; /* the kernel's frames tell which it is */
+	thread->asleep.call = 0; /* the kernel's frames tell which it is */
 	thread->switches.sampled_at = sample->time;
 }
 
@@ -18593,14 +18675,23 @@ static void off_cpu_add_wait(struct waits *waits, struct watched *thread, uint64
 	enum {
 		MOST_APART = 200
 	}; /* in a tenth of a second; the rest are summed, as short waits are */
+	const uint64_t idle_after = 100 * MILLISECOND;
+	struct switch_times *times = &thread->switches;
 	bool blocked = thread->activity == ACTIVITY_BLOCKED;
 	bool apart = length >= MILLISECOND && ++waits->kept_apart <= MOST_APART;
 
-	thread->switches.sleeps += blocked;
-	if (blocked)
-		thread->switches.blocked += length;
-	else
-		thread->switches.preempted += length;
+	if (blocked) {
+		uint32_t stack =
+		        key_hash(thread->asleep.items.items, 8 * thread->asleep.items.count);
+
+		times->mixed = times->mixed || (times->sleeps && stack != times->last_stack);
+		times->last_stack = stack;
+		times->sleeps++;
+		times->blocked += length;
+	} else {
+		times->preempted += length;
+	}
+	waits->totals.waited += MIN(length, idle_after);
 	waits_add(waits, thread, blocked ? ACTIVITY_BLOCKED : ACTIVITY_RUNNABLE, &thread->asleep,
 	          length, apart ? ended : 0);
 }
@@ -18883,6 +18974,39 @@ static bool wall_is_late(const struct wall_clock *wall, uint64_t elapsed)
 	return elapsed > 4 * wall->step + 20 * MILLISECOND;
 }
 
+/* The first wait for a CPU after a sleep belongs to the call that slept. It is taken to be as long as
+ * the others since the last look. */
+static void wall_pay_waking(struct waits *waits, struct watched *thread, uint64_t turns)
+{
+	struct wall_times *times = &thread->wall;
+
+	if (times->waking && turns)
+		waits_add(waits, thread, ACTIVITY_RUNNABLE, &thread->asleep,
+		          spend(&times->runnable, times->runnable / turns), 0);
+	times->waking = thread->activity == ACTIVITY_BLOCKED || (times->waking && !turns);
+}
+
+/* Takes the stack of a thread that has been caught in a new sleep. What earlier looks have vouched
+ * for stays with their call. */
+static void wall_catch_asleep(struct recorder *recorder, struct watched *thread,
+                              const struct call *call, uint64_t seen_before)
+{
+	struct wall_times *times = &thread->wall;
+
+	if (call->sp != thread->call.sp || call->pc != thread->call.pc ||
+	    call->number != thread->call.number) {
+		struct kept_stack spare = times->earlier;
+
+		times->earlier = thread->asleep;
+		times->seen_earlier = spend(&times->seen_asleep, seen_before);
+		thread->asleep = spare;
+		stack_forget(&thread->asleep, STACK_LOST);
+	}
+	thread->call = *call;
+	if (!thread_copy_asleep(&recorder->waits, recorder->plan.architecture, thread))
+		thread->activity = ACTIVITY_RUNNING;
+}
+
 static void wall_examine_thread(struct recorder *recorder, struct wall_process *process,
                                 struct watched *thread, struct look *look)
 {
@@ -18913,18 +19037,19 @@ static void wall_examine_thread(struct recorder *recorder, struct wall_process *
 	thread->wall.ended_at = 0; /* a set-id exec is reported as an exit */
 	if (moved && slept && wall_is_late(&waits->wall, look->elapsed))
 		waits->totals.late += look->elapsed;
+	uint64_t turns = now.turns - thread->schedstat.turns,
+	         seen_before = thread->wall.seen_asleep;
+
 	wall_book(thread, now, activity == ACTIVITY_UNKNOWN ? 0 : look->elapsed, slept);
+	wall_pay_waking(waits, thread, turns);
 	thread->wall.look = waits->wall.count + 1;
 	if (slept && !waits->may_stop)
 		stack_forget(&thread->awake, STACK_COMPLETE);
-	if (activity == ACTIVITY_BLOCKED && moved) {
-		thread->call = call;
-		if (!thread_copy_asleep(waits, recorder->plan.architecture, thread))
-			thread->activity = ACTIVITY_RUNNING;
-	} else if (activity == ACTIVITY_RUNNING && waits->may_stop && look->elapsed &&
-	           (moved || !thread->awake.items.count)) {
+	if (activity == ACTIVITY_BLOCKED && moved)
+		wall_catch_asleep(recorder, thread, &call, seen_before);
+	else if (activity == ACTIVITY_RUNNING && waits->may_stop && look->elapsed &&
+	         (moved || !thread->awake.items.count))
 		*PUSH(waits->to_stop) = thread;
-	}
 }
 
 static bool wall_wants_thread(struct recorder *recorder, const struct wall_process *process,
@@ -19097,22 +19222,25 @@ static void wall_pay_running(struct waits *waits, struct watched *thread, bool h
 		waits->totals.without_stack += time;
 }
 
-/* A look that finds a thread asleep vouches for one step in that call. Sleep beyond what the looks vouch
- * for, by more than chance explains, was in calls too short to be caught. */
+/* A look that finds a thread asleep vouches for one step in that call, which gets that much as soon as
+ * the thread is known to have slept it. Sleep beyond what the looks vouch for, by more than chance
+ * explains, was in calls too short to be caught. The last call also has the step in which it ended. */
 static void wall_pay_sleep(struct waits *waits, struct watched *thread, bool last_time)
 {
 	const struct kept_stack not_caught = { .end = STACK_LOST };
 	const uint64_t by_chance = 3 * waits->wall.step;
 	struct wall_times *times = &thread->wall;
+	uint64_t in_earlier = spend(&times->slept, spend(&times->seen_earlier, times->slept));
 	uint64_t in_call = spend(&times->slept, spend(&times->seen_asleep, times->slept));
+	uint64_t beyond_chance = times->slept - MIN(times->slept, by_chance);
 
 	times->seen_asleep = MIN(times->seen_asleep, by_chance);
-	if (times->slept > by_chance)
-		waits_add(waits, thread, ACTIVITY_BLOCKED, &not_caught,
-		          spend(&times->slept, UINT64_MAX), 0);
-	else if (last_time)
-		in_call += spend(&times->slept, UINT64_MAX);
+	if (last_time)
+		in_call += spend(&times->slept, waits->wall.step);
+	waits_add(waits, thread, ACTIVITY_BLOCKED, &times->earlier, in_earlier, 0);
 	waits_add(waits, thread, ACTIVITY_BLOCKED, &thread->asleep, in_call, 0);
+	waits_add(waits, thread, ACTIVITY_BLOCKED, &not_caught,
+	          spend(&times->slept, last_time ? UINT64_MAX : beyond_chance), 0);
 }
 
 /* Explains the rest of a thread's life so far. It slept for as much of that as it can have. What is
@@ -19151,7 +19279,8 @@ static void wall_book_last_stretch(struct waits *waits, struct watched *thread, 
 	uint64_t waited = scaled_by(length, ratio(now.waited, now.ran + now.waited));
 
 	if (!asleep)
-		now = (struct schedstat){ now.ran + length - waited, now.waited + waited };
+		now = (struct schedstat){ now.ran + length - waited, now.waited + waited,
+			                  now.turns };
 	else if (wall_is_late(wall, length))
 		waits->totals.late += length;
 	waits->totals.lived += length;
@@ -19314,6 +19443,7 @@ struct reconciliation {
 	uint64_t time;           /* the target's CPU time */
 	uint64_t user_time;      /* of that; all of it unless the rusage tells */
 	uint64_t period;         /* between samples; in frequency mode, about the longest */
+	uint64_t tasks;          /* that may each have left a part of one */
 	uint64_t idle;           /* of a clock's total, what whole CPUs spent idle and unsampled */
 	uint64_t left;           /* of the total, what has no share yet */
 	struct accounts accounts;
@@ -19438,6 +19568,7 @@ static void reconcile_remainders(struct reconciliation *at, const struct recorde
 	         *share = &at->accounts.shares[SHARE_REMAINDER];
 	uint64_t each = at->event->attr.flags & PMU__FREQ ? at->period : at->period - 1;
 
+	at->tasks = tasks;
 	tasks -= MIN(tasks - 1, served);
 	*share = spend(&at->left, scaled_by(each, (double)tasks * (double)target->cpus.count));
 	if (recorder->stand_in.event)
@@ -19576,6 +19707,18 @@ static void ledger_add_stoppages(struct ledger *ledger, struct session *session,
 		ledger_add_cause(ledger, RULE_COUNTER_SLOW, intern_format("%.3f", ghz));
 }
 
+/* Of a clock's remainders, those in the mode that it samples. The kernel takes a task that met no tick
+ * to have been in user mode throughout, so this goes by half a period for each task, shared as the samples are. */
+static uint64_t remainders_in_mode(const struct reconciliation *at)
+{
+	uint64_t most = at->accounts.shares[SHARE_REMAINDER];
+	double all = ratio(at->tally->period, at->tally->samples) * (double)at->tasks / 2;
+
+	if (!at->tally->samples || all >= (double)at->time)
+		return most;
+	return MIN(most, scaled_by(at->tally->period, all / ((double)at->time - all)));
+}
+
 /* What the samples should add up to. */
 static uint64_t weight_due(const struct reconciliation *at)
 {
@@ -19588,7 +19731,8 @@ static uint64_t weight_due(const struct reconciliation *at)
 	/* A mode that the user left out is no gap. Its time is known only by ticks, so it may hide
 	 * in the unexplained. */
 	if (pmu__counts_all_modes(&at->event->is))
-		return due - shares[SHARE_EXCLUDED] - shares[SHARE_UNEXPLAINED];
+		return due - shares[SHARE_EXCLUDED] - shares[SHARE_UNEXPLAINED] -
+		       shares[SHARE_REMAINDER] + remainders_in_mode(at);
 	/* Nor is idle time, or the time that a hypervisor took, which the clock has and the
 	 * accounts lack. */
 	spend(&stolen,
@@ -19668,6 +19812,8 @@ static struct accounts event_accounts(struct recorder *recorder, struct event *e
 static struct accounts waits_accounts(const struct recorder *recorder, struct usage usage,
                                       struct ledger *ledger)
 {
+	/* The clock runs on after a switch is noted, in a virtual machine for up to this long. */
+	const uint64_t overlap_at_switch = 20 * MICROSECOND;
 	const struct waits *waits = &recorder->waits;
 	const struct wait_totals *sums = &waits->totals;
 	uint64_t kept = recorder->window.tallies[waits->series->index].period, gap = sums->unseen;
@@ -19682,10 +19828,10 @@ static struct accounts waits_accounts(const struct recorder *recorder, struct us
 		            event_total(&recorder->session.target, recorder->helpers.clock).raw);
 
 		gap = MAX(kept + ran, sums->lived) - MIN(kept + ran, sums->lived);
-		if (kept + ran >
-		    sums->lived) /* the clock runs on for a moment after a switch is noted */
-			spend(&gap, sums->switches * 20 * MICROSECOND);
+		if (kept + ran > sums->lived)
+			spend(&gap, sums->switches * overlap_at_switch);
 		accounts.counted = MAX(sums->lived - ran, kept);
+		ledger_add(ledger, RULE_WAKING_DIVIDED, sums->divided, sums->waited + ran, NULL);
 		ledger_add(ledger, RULE_SWITCH_COST, sums->cost, ran,
 		           intern(grouped(sums->switches)));
 	}
@@ -19697,7 +19843,7 @@ static struct accounts waits_accounts(const struct recorder *recorder, struct us
 		        ledger, RULE_SWITCHES_LOST,
 		        intern_format("the accounts of thread %u have a gap, as switches were lost",
 		                      sums->gap_tid));
-	ledger_add(ledger, RULE_WAKING_DIVIDED, sums->waking, sums->lived, NULL);
+
 	ledger_add(ledger, RULE_LATE_LOOKS, sums->late, sums->lived, NULL);
 	ledger_add(ledger, RULE_CALLS_CUT, sums->disturbed, sums->disturbed, NULL);
 	if (!waits->may_stop)
@@ -20153,8 +20299,8 @@ static void mapping_stamp(struct model *model, uint64_t *words, const struct pmu
 
 	if (!words[INODE] || !model->origin.boot)
 		return;
-	if (!process->space)
-		process_find_root(model, process);
+	process->root_in_doubt = process->root_in_doubt || !process->space;
+	process_find_root(model, process);
 	int fd = open_beneath(process->root ? process->root->fd : own_root(&model->origin),
 	                      (const char *)(words + PATH), 0);
 	if (fstat(fd, &status) == 0 && (uint32_t)status.st_ino == (uint32_t)words[INODE]) {
@@ -20396,20 +20542,34 @@ static bool tasks_are_short(struct recorder *recorder)
 	return exits > 1 && time < FEW_PERIODS * stand_in->pace * exits;
 }
 
-/* Switches between the event and its stand-in, when it is time to. */
-static void stand_in_steer(struct recorder *recorder)
+static bool stand_in_is_due(struct recorder *recorder, bool thorough)
+{
+	const struct stand_in *stand_in = &recorder->stand_in;
+	bool serves = !stand_in->event->resting;
+
+	if (stand_in->total)
+		return recorder->window.tallies->samples != stand_in->samples;
+	/* To read the clock interrupts the target. Only a switch to the faster rate is urgent. */
+	if (!thorough && (serves || recorder->model->exit_count == stand_in->exits))
+		return false;
+	return tasks_are_short(recorder) != serves;
+}
+
+/* Switches between the event and its stand-in, when it is time to. Each switch is made again in the
+ * next round, for the reason that run_switch gives. */
+static void stand_in_steer(struct recorder *recorder, bool thorough)
 {
 	struct stand_in *stand_in = &recorder->stand_in;
 	struct event *original = *recorder->session.events.items;
-	uint64_t samples = recorder->window.tallies->samples;
+	bool again = stand_in->just_switched;
 
-	if (stand_in->total ? samples == stand_in->samples
-	                    : tasks_are_short(recorder) == original->resting)
-		return;
-	stand_in->samples = samples;
-	original->resting = !original->resting;
-	stand_in->event->resting = !original->resting;
-	if (!recorder->session.run.on)
+	stand_in->just_switched = stand_in_is_due(recorder, thorough);
+	if (stand_in->just_switched) {
+		stand_in->samples = recorder->window.tallies->samples;
+		original->resting = !original->resting;
+		stand_in->event->resting = !original->resting;
+	}
+	if (!recorder->session.run.on || !(stand_in->just_switched || again))
 		return;
 	event_switch(original->resting ? original : stand_in->event, false);
 	event_switch(original->resting ? stand_in->event : original, true);
@@ -20449,7 +20609,7 @@ static void drain_until_end(struct recorder *recorder)
 		if (recorder->round_ends)
 			recorder->round_ends(recorder);
 		if (recorder->stand_in.event)
-			stand_in_steer(recorder);
+			stand_in_steer(recorder, thorough);
 		/* Whole CPUs go on sampling a process on its way out, and --wall books its last
 		 * time. */
 		if (looks || wall_next_look(recorder) == UINT64_MAX) {
@@ -20683,11 +20843,11 @@ static bool comes_steadily(const struct pmu__event *event, uint64_t pace)
 	return (pmu__is_clock(event) ? event->period : pace) >= SECOND / HIGHEST_STEADY_RATE;
 }
 
-/* A stand-in serves a single event. At four times the default rate a script of short programs is
- * slowed less than by perf's default, and keeps seven eighths of its time. */
+/* A stand-in serves a single event. At three times the default rate a script of short programs is
+ * slowed no more than by perf's default, and keeps nine tenths of its time. */
 static void plan_stand_in(struct recorder *recorder, size_t sampled_events)
 {
-	enum { MOST_FASTER = 4, HIGHEST_RATE = 4000 };
+	enum { MOST_FASTER = 3, HIGHEST_RATE = 4000 };
 	struct session *session = &recorder->session;
 	struct stand_in *stand_in = &recorder->stand_in;
 	struct pmu__event copy = session->events.items[0]->is;
@@ -20821,6 +20981,9 @@ static const char *tracepoint_format(const struct pmu__event *event)
 /* What the tracker, or the event of switches, asks for. */
 static struct pmu__attr reporter_attr(const struct recorder *recorder, const struct event *event)
 {
+	/* Each wake-up costs the target an interrupt, even while pmu is not listening. One for each record
+	 * slowed a script by 4%. This is a little less than the exec of a program with libraries writes. */
+	enum { BYTES_FOR_A_WAKE_UP = 512 };
 	struct pmu__attr attr = recorder->plan.attr;
 
 	attr.sample_type &= PMU__SAMPLE_TID | PMU__SAMPLE_TIME | PMU__SAMPLE_ID | PMU__SAMPLE_CPU;
@@ -20833,7 +20996,7 @@ static struct pmu__attr reporter_attr(const struct recorder *recorder, const str
 	              PMU__TASK | PMU__WATERMARK;
 	if (!(recorder->session.events.items[0]->attr.flags & PMU__EXCLUDE_KERNEL))
 		attr.flags |= PMU__KSYMBOL;
-	attr.wakeup_watermark = 1;
+	attr.wakeup_watermark = BYTES_FOR_A_WAKE_UP;
 	return attr;
 }
 
@@ -24865,12 +25028,13 @@ static void table_fill(struct count_table *table, struct comparison *comparison,
 	const struct sheet *sheet = table->sheet;
 	double elapsed = 0;
 
-	EACH (figure, sheet->figures)
-		if (is_tool_of(*figure, USAGE_ELAPSED))
-			elapsed = cell_mean(cell_of(&subject->results, *figure));
-	if (!sheet->session->run
-	             .survivors) /* children that ended in their grace were counted to their end */
-		elapsed += (double)sheet->session->run.grace.length;
+	EACH (figure, sheet->figures) {
+		const struct cell *cell = cell_of(&subject->results, *figure);
+
+		if (is_tool_of(*figure,
+		               USAGE_ELAPSED)) /* its running time has the children's grace too */
+			elapsed = ratio(cell->all.running, cell->runs);
+	}
 	pointers scopes = dict_entries(&subject->results.scopes);
 
 	SORT(scopes, by_key);

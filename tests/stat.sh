@@ -201,6 +201,18 @@ expect_between "and the time of each stretch" 0.1e9 5e9 \
 		tell() { echo "$1" >control; read -r _ <ack; }
 		tell enable; sleep 0.1; tell disable; tell enable; tell disable'
 
+# A counter that is switched on during a fork can stay off in the child, and in all that it starts.
+least_after_forks() {
+	for _ in $(seq 50); do
+		rm -f on
+		(read -r _ <ack && sleep 0.005 && echo enable >control && read -r _ <ack && : >on) &
+		stat_values count -e "$(list_of $F 6)" -D -1 --control fifo:control,ack -- \
+			sh -c 'echo ping >control; until [ -e on ]; do /bin/true; done; touch-pages 500'
+		wait $!
+	done | sort -n | sed -n 1p
+}
+is_sanitized || expect_between "a target that keeps forking is counted from the switch on" 500 1500 least_after_forks
+
 # ---- Threads and processes
 
 # NAME LOW HIGH: how many threads of that name, in the last JSON, have an exact count in that range.

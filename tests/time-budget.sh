@@ -18,9 +18,15 @@ expect_output "so does a living child's memory" partial size_beside_child
 expect_output "a child from before the delay is marked" rusage \
 	stat_values status -D 300 -e write_bytes -- sh -c 'sleep 0.8; :'
 expect_output "a child's wait for a CPU goes with it" partial stat_values status -e runqueue_time -- fork-many 2
+expect_match "also where no census tells of the child" '^partial$' \
+	eval 'deny-perf EPERM pmu stat -j -o counts -e runqueue_time -- sh -c "ailing work 3; :" >/dev/null && values status counts'
+second_interval() { stat_values status -I 100 -e write_bytes -- sh -c '(sleep 0.5 &); exec sleep 0.4' | sed -n 2p; }
+expect_output "an orphan that still lives makes an interval partial" partial second_interval
 expect "rss has no row once the target has ended" pmu stat --strict -I 100 -e rss -- sleep 0.25
 expect_between "a child that ends in its grace uses one CPU at most" 0.02 1.05 \
 	stat_values metric-value -e task-clock -- sh -c 'ailing work 20 >/dev/null & exit'
+expect_between "also over several runs, of which only the first has that child" 0.02 1.05 \
+	stat_values metric-value -r 2 -e task-clock -- sh -c '[ -e once ] || ailing work 60 >once & exit'
 
 # ---- The tool events, in each mode
 check_storage_events() {

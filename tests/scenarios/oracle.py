@@ -419,6 +419,8 @@ class ProfileJudge(Judge):
              (scene.place.cpus > 1 or "all-modes" in scene.place.traits), "the emulator's counters"),
             (self.by_faults and crowded, "a reader that waits for a CPU"),
             (scene.mode == "wall" and crowded, "a sampler that waits for a CPU"),
+            (scene.mode == "off-cpu" and sum(act.waited for act in self.truth.actors if act.name not in WORK) > MUCH_CPU_TIME,
+             "long waits for a CPU after sleeps"),
         ) if present]
 
     def sampled(self, part, bounds, stretches):

@@ -104,8 +104,10 @@ check_the_end() {
 }
 
 check_states() {
-	expect "$TITLE: work between sleeps is recorded" record -- waits mixed "$ROUNDS"
-	expect_near "$TITLE: the work has its time" "$(saw compute)" 10% spent ';compute(;|$)'
+	expect "$TITLE: work between sleeps is recorded" record_promptly -- waits mixed "$ROUNDS"
+	# Time that a hypervisor took may have no stack.
+	expect_between "$TITLE: the work has its time" $((($(saw compute) - $(saw stolen)) * 9 / 10)) \
+		$(($(saw compute) * 11 / 10)) spent ';compute(;|$)'
 	expect_between "$TITLE: the sleep is blocked" $((ROUNDS * 27 * MS)) $(($(saw long_nap) * 11 / 10)) \
 		spent ";long_nap;.*$BLOCKED"
 	expect_near "$TITLE: together they are the thread's life" "$(saw wall)" "$SLACK%" spent ';main;'
@@ -316,6 +318,9 @@ check_filtered() {
 	check_deadlock
 	check_hang
 	check_costliest_call
+	expect "$TITLE: work with no stack is recorded" record -- waits mixed 10
+	expect_match "$TITLE: --focus says that it cannot judge that" 'note: .* has no stack, so --focus' launch pmu report --focus long_nap
+	expect_no_match "$TITLE: --ignore has no need to" 'so --focus' launch pmu report --ignore long_nap
 	check_stall 5000
 }
 
@@ -457,6 +462,29 @@ check_attach_at_work() {
 	finish
 }
 
+# At the default rate, most of the short sleeps fall between two looks.
+check_short_sleeps() {
+	expect "--wall: short sleeps before a long one are recorded" eval 'pmu record --wall -- waits chatter 150 >seen'
+	expect_near "--wall: the long one has its own time" "$(saw long_nap)" 8% spent ";long_nap;.*$BLOCKED"
+	expect_near "--wall: the short ones have theirs, or it is marked" "$(saw chatter)" 25% \
+		spent ";(chatter|\[truncated\]);"
+}
+
+# Beside a hog, a polite thread waits for the one CPU after each sleep.
+check_waking() {
+	ailing hog 30000 >/dev/null &
+	_hog=$!
+	for MODE in --wall --off-cpu; do
+		expect "$MODE: a sleeper beside a hog is recorded" record -- waits sleeps 6 1
+		expect_between "$MODE: the hog does hold it up" $((250 * MS)) $((400 * MS)) saw wall
+		expect_near "$MODE: its wait for the CPU is in the calls that slept" $(($(saw wall) - 240 * MS)) 15% \
+			spent "_nap;.*$RUNNABLE"
+	done
+	expect_error "--off-cpu: where that is divided among unlike sleeps, there is a warning" 124 'warning: .*by estimate' \
+		record --strict -- waits chatter 2 1
+	kill $_hog
+}
+
 check_flood() {
 	MODE=--off-cpu
 	expect "a ping-pong is recorded" record -- waits ping-pong 3000
@@ -550,6 +578,8 @@ check_board() {
 	(STOPS=--stop-threads TITLE=--stop-threads && check_alone 1000 49)
 	# ARMv7's kernel does not let the sampler in during such a call.
 	[ "$(uname -m)" != aarch64 ] || check_transfers 48 1
+	check_short_sleeps
+	check_waking
 	check_flood
 	check_cost
 	# Neither depends on the architecture, so each board takes one.

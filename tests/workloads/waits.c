@@ -2,8 +2,10 @@
  * are in nanoseconds, by its own clocks. The names of times are those of the functions that took
  * them; `wall` and `cpu` are the main thread's.
  *
- *   sleeps ROUNDS       30 ms in long_nap, then 10 ms in short_nap
+ *   sleeps ROUNDS [1]   30 ms in long_nap, then 10 ms in short_nap. With 1, it wakes politely: it
+ *                       does not take the CPU from another task.
  *   mixed ROUNDS        10 ms of CPU time in compute, then 30 ms in long_nap
+ *   chatter ROUNDS [1]  40 sleeps of 0.2 ms in chatter, by two calls in turn; then 30 ms in long_nap
  *   busy MILLIONS       that many instructions, and no wait
  *   lock MS             want_lock waits for a mutex, which another thread keeps in hold_lock
  *   pipe MS             fill_pipe waits for room, until another thread has slept in drain_late
@@ -139,6 +141,17 @@ static void announce_when_asleep(size_t threads)
 	say("pid", getpid());
 }
 
+/* A clock that runs only while this thread is blocked. */
+static int64_t time_blocked(void)
+{
+	FILE *file = fopen("/proc/thread-self/schedstat", "r");
+	char line[128];
+
+	require(file && fgets(line, sizeof line, file) && strchr(line, ' '), "schedstat");
+	fclose(file);
+	return now() - time_on(CLOCK_THREAD_CPUTIME_ID) - strtoll(strchr(line, ' '), NULL, 10);
+}
+
 /* ---- Sleep and work */
 
 PROFILED static int64_t long_nap(void)
@@ -166,10 +179,19 @@ PROFILED static int64_t compute(int64_t milliseconds)
 	return now() - start;
 }
 
+static void wake_politely_if_asked(void)
+{
+	if (second_amount)
+		require(syscall(SYS_sched_setscheduler, 0L, (long)SCHED_BATCH,
+		                &(struct sched_param){ 0 }) == 0,
+		        "SCHED_BATCH");
+}
+
 static void run_sleeps(void)
 {
 	int64_t in_long = 0, in_short = 0;
 
+	wake_politely_if_asked();
 	for (int64_t round = 0; round < amount; round++) {
 		in_long += long_nap();
 		in_short += short_nap();
@@ -180,13 +202,41 @@ static void run_sleeps(void)
 
 static void run_mixed(void)
 {
-	int64_t computing = 0, napping = 0;
+	int64_t computing = 0, napping = 0, stolen = 0;
 
 	for (int64_t round = 0; round < amount; round++) {
+		int64_t before = time_blocked();
+
 		computing += compute(10);
+		stolen += time_blocked() - before;
 		napping += long_nap();
 	}
 	say("compute", computing);
+	say("stolen", stolen);
+	say("long_nap", napping);
+}
+
+PROFILED static int64_t chatter(void)
+{
+	const struct timespec moment = { 0, MS / 5 };
+	int64_t start = now();
+
+	for (int each = 0; each < 20; each++)
+		require(nanosleep(&moment, NULL) == 0 && ppoll(NULL, 0, &moment, NULL) == 0,
+		        "a short sleep");
+	return now() - start;
+}
+
+static void run_chatter(void)
+{
+	int64_t chattering = 0, napping = 0;
+
+	wake_politely_if_asked();
+	for (int64_t round = 0; round < amount; round++) {
+		chattering += chatter();
+		napping += long_nap();
+	}
+	say("chatter", chattering);
 	say("long_nap", napping);
 }
 
@@ -373,17 +423,6 @@ static void run_ping_pong(void)
 
 /* ---- Servers */
 
-/* A clock that runs only while this thread is blocked. */
-static int64_t time_blocked(void)
-{
-	FILE *file = fopen("/proc/thread-self/schedstat", "r");
-	char line[128];
-
-	require(file && fgets(line, sizeof line, file) && strchr(line, ' '), "schedstat");
-	fclose(file);
-	return now() - time_on(CLOCK_THREAD_CPUTIME_ID) - strtoll(strchr(line, ' '), NULL, 10);
-}
-
 PROFILED static void *idle_worker(void *unused)
 {
 	pthread_mutex_lock(&locks[0]);
@@ -392,7 +431,12 @@ PROFILED static void *idle_worker(void *unused)
 
 PROFILED static int64_t commit(int journal)
 {
-	require(pwrite(journal, bytes, second_amount ? 1 : sizeof bytes, 0) > 0, "pwrite");
+	enum { PIECES = 4 }; /* so that even on a fast disk a call outlasts a few looks */
+
+	for (off_t piece = 0; piece < (second_amount ? 1 : PIECES); piece++)
+		require(pwrite(journal, bytes, second_amount ? 1 : sizeof bytes,
+		               piece * (off_t)sizeof bytes) > 0,
+		        "pwrite");
 	int64_t start = time_blocked();
 
 	if (second_amount)
@@ -748,7 +792,7 @@ int main(int argc, char **argv)
 		{ "ping-pong", run_ping_pong }, { "crowd", run_crowd },
 		{ "alone", run_alone },         { "busy", run_busy },
 		{ "transfers", run_transfers }, { "journal", run_journal },
-		{ "stall", run_stall },
+		{ "stall", run_stall },         { "chatter", run_chatter },
 	};
 	int64_t start = now(), cpu = time_on(CLOCK_THREAD_CPUTIME_ID);
 	size_t mode = 0;
