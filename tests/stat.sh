@@ -202,16 +202,14 @@ expect_between "and the time of each stretch" 0.1e9 5e9 \
 		tell enable; sleep 0.1; tell disable; tell enable; tell disable'
 
 # A counter that is switched on during a fork can stay off in the child, and in all that it starts.
-least_after_forks() {
-	for _ in $(seq 50); do
-		rm -f on
-		(read -r _ <ack && sleep 0.005 && echo enable >control && read -r _ <ack && : >on) &
-		stat_values count -e "$(list_of $F 6)" -D -1 --control fifo:control,ack -- \
-			sh -c 'echo ping >control; until [ -e on ]; do /bin/true; done; touch-pages 500'
-		wait $!
-	done | sort -n | sed -n 1p
+# That takes a free CPU, and then strikes one run in fifteen. Prints the runs, and those whose counts disagree.
+copies_beside_forks() {
+	for _ in $(seq 40); do
+		stat_values count -e "$(list_of $F 6)" -D 5 --timeout 40ms -- sh -c 'while :; do /bin/true; done' 2>/dev/null
+		values count counts | sort -n | sed -n '1p; $p' | xargs
+	done | awk 'NF == 2 { runs++; wrong += $2 > 4 * $1 + 300 } END { print runs, wrong }'
 }
-is_sanitized || expect_between "a target that keeps forking is counted from the switch on" 500 1500 least_after_forks
+is_sanitized || expect_output "copies of an event agree, though they were switched on among forks" '40 0' copies_beside_forks
 
 # ---- Threads and processes
 

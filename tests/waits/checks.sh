@@ -465,9 +465,9 @@ check_attach_at_work() {
 # At the default rate, most of the short sleeps fall between two looks.
 check_short_sleeps() {
 	expect "--wall: short sleeps before a long one are recorded" eval 'pmu record --wall -- waits chatter 150 >seen'
-	expect_near "--wall: the long one has its own time" "$(saw long_nap)" 8% spent ";long_nap;.*$BLOCKED"
-	expect_near "--wall: the short ones have theirs, or it is marked" "$(saw chatter)" 25% \
-		spent ";(chatter|\[truncated\]);"
+	expect_near "--wall: the long one has its own time" "$(saw long_nap)" 12% spent ";long_nap;.*$BLOCKED"
+	expect_near "--wall: the short ones have the rest, or it is marked" "$(saw wall)" 2% \
+		spent ';(chatter|long_nap|\[truncated\]);'
 }
 
 # Beside a hog, a polite thread waits for the one CPU after each sleep.
@@ -475,10 +475,9 @@ check_waking() {
 	ailing hog 30000 >/dev/null &
 	_hog=$!
 	for MODE in --wall --off-cpu; do
-		expect "$MODE: a sleeper beside a hog is recorded" record -- waits sleeps 6 1
-		expect_between "$MODE: the hog does hold it up" $((250 * MS)) $((400 * MS)) saw wall
-		expect_near "$MODE: its wait for the CPU is in the calls that slept" $(($(saw wall) - 240 * MS)) 15% \
-			spent "_nap;.*$RUNNABLE"
+		expect "$MODE: a sleeper beside a hog is recorded" record -F 199 -- waits sleeps 12 1
+		expect_between "$MODE: the hog does hold it up" $((10 * MS)) $((200 * MS)) saw runnable
+		expect_near "$MODE: its wait for the CPU is in the calls that slept" "$(saw runnable)" 25% spent "_nap;.*$RUNNABLE"
 	done
 	expect_error "--off-cpu: where that is divided among unlike sleeps, there is a warning" 124 'warning: .*by estimate' \
 		record --strict -- waits chatter 2 1

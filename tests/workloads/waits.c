@@ -141,15 +141,22 @@ static void announce_when_asleep(size_t threads)
 	say("pid", getpid());
 }
 
-/* A clock that runs only while this thread is blocked. */
-static int64_t time_blocked(void)
+static int64_t time_waited_for_cpu(void)
 {
 	FILE *file = fopen("/proc/thread-self/schedstat", "r");
 	char line[128];
 
 	require(file && fgets(line, sizeof line, file) && strchr(line, ' '), "schedstat");
 	fclose(file);
-	return now() - time_on(CLOCK_THREAD_CPUTIME_ID) - strtoll(strchr(line, ' '), NULL, 10);
+	return strtoll(strchr(line, ' '), NULL, 10);
+}
+
+/* A clock that runs only while this thread is blocked. */
+static int64_t time_blocked(void)
+{
+	int64_t waited = time_waited_for_cpu();
+
+	return now() - time_on(CLOCK_THREAD_CPUTIME_ID) - waited;
 }
 
 /* ---- Sleep and work */
@@ -192,10 +199,14 @@ static void run_sleeps(void)
 	int64_t in_long = 0, in_short = 0;
 
 	wake_politely_if_asked();
+	int64_t waited = second_amount ? time_waited_for_cpu() : 0;
+
 	for (int64_t round = 0; round < amount; round++) {
 		in_long += long_nap();
 		in_short += short_nap();
 	}
+	if (second_amount)
+		say("runnable", time_waited_for_cpu() - waited);
 	say("long_nap", in_long);
 	say("short_nap", in_short);
 }
