@@ -605,6 +605,20 @@ static void *block_resize(void *old, size_t size)
 #define fork() (pid_t) syscall(SYS_clone, (long)SIGCHLD, 0L, 0L, 0L, 0L)
 #endif
 
+#ifdef __LP64__
+/* musl's wrappers for these have fallbacks for older kernels than pmu runs on: 0.7 KB. */
+static int file_control(int fd, int command, int value)
+{
+	return (int)syscall(SYS_fcntl, (long)fd, (long)command, (long)value);
+}
+
+#undef fcntl
+#undef getrlimit
+#define fcntl file_control
+#define getrlimit(resource, limit) syscall(SYS_prlimit64, 0L, (long)(resource), NULL, limit)
+#define socketpair(domain, type, protocol, ends) \
+	syscall(SYS_socketpair, (long)(domain), (long)(type), (long)(protocol), ends)
+#endif
 #if !PMU_WITH_LIST && !PMU_WITH_RECORD && defined(__LP64__)
 /* The smallest build goes without libc's search of the vDSO: 0.8 KB. */
 #define clock_gettime(clock, time) syscall(SYS_clock_gettime, (long)(clock), time)
@@ -8477,25 +8491,26 @@ static int finish(int status, bool check_failed)
  * Door: tap event target command ring run witness usage_kind usage session events_built_in
  * tool_event taps_of_thread_end event_append event_request event_requests events_add
  * event_parse event_add_internal is_tool_event counts_only_taken core_name event_name core_cpus
- * trial_open trial_fit in_one_group events_all_fit weak_groups_fit trial_counters trial_rate
- * trial_interrupt signal_came trace command_restore_inherited command_reap command_check
- * cpus_without_pmu target_lacks_pmu target_find_cpus session_start task_lives target_left_out
- * target_choose part_cpus event_switch event_close event_open target_flags tap_read event_read
- * event_total ring_waiting rings_add rings_map rings_share rings_close target_prepare_command
- * target_open usage_knows rusage_covers usage_of_command usage_update usage_total task_change
- * task_change_of census_note census_restart census_choose census_open census_drain run_elapsed
- * run_prepare run_start run_take_signals run_sleep run_wait run_stop run_end is_open
- * is_shut_out kernel_is_before events_read_all witnesses_choose may_wrap ledger_add_survivors
- * ledger_of_target ledger_add_cpu ledger_add_event why_narrowed role figure split sheet
- * is_tool_of is_metric is_clock figure_name figure_measure figure_new figures_add figure_usage
- * stretch why_no_room tool_reading is_narrowed stretch_end cell scope results cell_of
- * results_add results_mark results_clear cell_status cell_counted cell_is_doubtful cell_mean
- * cell_count cell_variance metric_row metric_row_next metric_core expansion is_in_metric_table
- * metric_expand metric_row_wins core_kind metric metric_add_whole metric_core_of metric_search
- * metrics_search why_no_metric metrics_add results_add_metrics kernel_reports_threads
- * thread_reports_prepare thread_reports_drain thread_reports_end threads_review threads_trace
- * estimate verdict_kind change square_root cell_median cell_trimmed cell_plain change_of_pairs
- * change_of change_verdict saved baseline as_saved baseline_load baseline_take */
+ * trial_open trial_fit in_one_group events_all_fit kernel_is_before weak_groups_fit
+ * trial_counters trial_rate trial_interrupt signal_came trace command_restore_inherited
+ * command_reap command_check cpus_without_pmu target_lacks_pmu target_find_cpus session_start
+ * task_lives target_left_out target_choose part_cpus event_switch event_close event_open
+ * target_flags tap_read event_read event_total ring_waiting rings_add rings_map rings_share
+ * rings_close target_prepare_command target_open usage_knows rusage_covers usage_of_command
+ * usage_update usage_total task_change task_change_of census_note census_restart census_choose
+ * census_open census_drain run_elapsed run_prepare run_start run_take_signals run_sleep
+ * run_wait run_stop run_end is_open is_shut_out events_read_all witnesses_choose may_wrap
+ * ledger_add_survivors ledger_of_target ledger_add_cpu ledger_add_event why_narrowed role
+ * figure split sheet is_tool_of is_metric is_clock figure_name figure_measure figure_new
+ * figures_add figure_usage stretch why_no_room tool_reading is_narrowed stretch_end cell scope
+ * results cell_of results_add results_mark results_clear cell_status cell_counted
+ * cell_is_doubtful cell_mean cell_count cell_variance metric_row metric_row_next metric_core
+ * expansion is_in_metric_table metric_expand metric_row_wins core_kind metric metric_add_whole
+ * metric_core_of metric_search metrics_search why_no_metric metrics_add results_add_metrics
+ * kernel_reports_threads thread_reports_prepare thread_reports_drain thread_reports_end
+ * threads_review threads_trace estimate verdict_kind change square_root cell_median
+ * cell_trimmed cell_plain change_of_pairs change_of change_verdict saved baseline as_saved
+ * baseline_load baseline_take */
 
 /* ==== 45. The session ===================================================
  * What is measured, on what, and for how long. stat, list and record each own one. */
@@ -8634,6 +8649,7 @@ struct witness {
 	struct event *clock;    /* how long each thread ran */
 	struct event *presence; /* a pinned `cycles`: how long it ran on each kind of core */
 	struct event *faults;   /* what the command's rusage must hold at least */
+	struct event *work;     /* under --exact, the instructions of each run */
 	struct event *pulse;    /* stops for good on a CPU that goes offline, as every event does */
 	bool each_kind_apart;   /* every event is counted by kind of core */
 	bool switches_clock_apart;   /* the kernel does, before Linux 6.2 */
@@ -9027,11 +9043,41 @@ static bool events_all_fit(struct session *session, bool run)
 	                 false) == session->events.count;
 }
 
-/* Dissolves each weak group that does not fit. */
+static bool kernel_is_before(uint64_t major, uint64_t minor)
+{
+	struct utsname system;
+
+	uname(&system);
+	uint64_t own = number_or(system.release, 0);
+
+	return own < major ||
+	       (own == major && number_or(strchrnul(system.release, '.') + 1, 0) < minor);
+}
+
+/* Under Linux 5.10 on Arm, a task fails to fork if it has a group of hardware events that a software event
+ * leads. So until 6.2, which gave both kinds one context, those that come first count by themselves. */
+static void groups_let_hardware_lead(const struct session *session)
+{
+	int with_hardware = 0;
+
+	if (session->target.whole_cpus || !kernel_is_before(6, 2))
+		return;
+	for (size_t i = session->events.count; i--;) {
+		struct pmu__event *event = &session->events.items[i]->is;
+
+		if (pmu__is_on_core(event))
+			with_hardware = event->group;
+		else if (event->group == with_hardware)
+			event->group = 0;
+	}
+}
+
+/* Dissolves each weak group that does not fit, and trims any that the kernel could not inherit. */
 static void weak_groups_fit(struct session *session)
 {
 	int tried = 0;
 
+	groups_let_hardware_lead(session);
 	EACH (event, session->events) {
 		int group = (*event)->is.group;
 
@@ -11200,17 +11246,6 @@ static bool is_shut_out(const struct event *event)
 	       event->error == PMU_NOT_PERMITTED;
 }
 
-static bool kernel_is_before(uint64_t major, uint64_t minor)
-{
-	struct utsname system;
-
-	uname(&system);
-	uint64_t own = number_or(system.release, 0);
-
-	return own < major ||
-	       (own == major && number_or(strchrnul(system.release, '.') + 1, 0) < minor);
-}
-
 /* Whether the event's time is that which the target spent on its kind of core. */
 static bool is_by_kind(const struct witness *witness, const struct event *event)
 {
@@ -11286,7 +11321,10 @@ static uint64_t span_missed(const struct session *session, const struct event *e
 
 	for (const struct tap *part = span.first; part < span.end; part++)
 		running += part->now.running;
-	if (witness->cgroup_times_are_wrong)
+	/* A software event never waits, whatever the times of a cgroup say while others take turns. */
+	if (witness->cgroup_times_are_wrong ||
+	    (PMU_WITH_ATTACH && session->target.cgroup && !event->is.group &&
+	     event->attr.type == PMU__TYPE_SOFTWARE))
 		return running ? 0 : due;
 	if (is_by_kind(witness, event) && is_open(witness->presence)) {
 		due = tap_at(witness->presence, span.first->site, span.first->core)->now.running;
@@ -13989,6 +14027,22 @@ struct origin {
 	struct kallsyms kallsyms;
 };
 
+/* Only `report` has samples from the past, or paths to search. Through these, a build without it drops that code. */
+PMU__INLINE bool is_live(const struct origin *origin)
+{
+	return !PMU_WITH_REPORT || origin->live;
+}
+
+PMU__INLINE const char *given_symfs(const struct origin *origin)
+{
+	return PMU_WITH_REPORT ? origin->paths.symfs : NULL;
+}
+
+PMU__INLINE const char *given_kallsyms(const struct origin *origin)
+{
+	return PMU_WITH_REPORT ? origin->paths.kallsyms : NULL;
+}
+
 /* A process's view of the files, and one of its mappings. */
 struct vantage {
 	int root, pid;
@@ -14082,10 +14136,10 @@ static const char *image_build_id(struct origin *origin, const struct image *ima
 static int own_root(struct origin *origin)
 {
 	if (!origin->own_root)
-		origin->own_root = open(origin->paths.symfs ? origin->paths.symfs : "/",
+		origin->own_root = open(given_symfs(origin) ? given_symfs(origin) : "/",
 		                        O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (origin->own_root < 0)
-		fail_to("open", origin->paths.symfs ? origin->paths.symfs : "/");
+		fail_to("open", given_symfs(origin) ? given_symfs(origin) : "/");
 	return origin->own_root;
 }
 
@@ -14093,10 +14147,11 @@ static bool is_this_machine(const struct origin *origin, bool same_kernel)
 {
 	struct utsname system;
 
+	if (is_live(origin))
+		return true;
 	uname(&system);
-	return origin->live ||
-	       (origin->host && equal(origin->host, system.nodename) &&
-	        (!same_kernel || (origin->release && equal(origin->release, system.release))));
+	return origin->host && equal(origin->host, system.nodename) &&
+	       (!same_kernel || (origin->release && equal(origin->release, system.release)));
 }
 
 static uint64_t modified(const struct stat *status)
@@ -14136,15 +14191,15 @@ static const char *image_mismatch(struct origin *origin, const struct image *ima
                                   const struct stat *status)
 {
 	const char *recorded = image_build_id(origin, image);
-	uint64_t since = origin->live ? image->mapped_at : origin->written;
+	uint64_t since = is_live(origin) ? image->mapped_at : origin->written;
 
 	if (*recorded)
 		return same_build(recorded, build_id_text(elf_build_id(&image->binary.elf)))
 		               ? NULL
 		               : "it is not the file that was recorded: its build id differs";
-	if (origin->paths.symfs) /* a copy has its own inode and time */
+	if (given_symfs(origin)) /* a copy has its own inode and time */
 		return NULL;
-	if (origin->host && !is_this_machine(origin, false))
+	if (!is_live(origin) && origin->host && !is_this_machine(origin, false))
 		return "it has no build id, and was recorded on another machine";
 	if (image->identity.number && !is_same_inode(&image->identity, fd, status))
 		return "it is not the file that was recorded: it has been replaced";
@@ -14181,7 +14236,7 @@ static bool image_try(struct origin *origin, struct image *image, int fd)
 		problem = "there is no room to map it; raise the limit (ulimit -v)";
 	if (problem)
 		elf_unmap(&image->binary.elf);
-	if (problem || !origin->live) {
+	if (problem || !is_live(origin)) {
 		close(fd);
 	} else {
 		image->watch.fd = fd;
@@ -14252,7 +14307,7 @@ static const char *copy_path(struct origin *origin, const char *build_id, bool f
 {
 	const char *id = intern(build_id);
 
-	if (origin->paths.symfs && !origin->copies.size)
+	if (given_symfs(origin) && !origin->copies.size)
 		copies_find(origin, "", 0, &(size_t){ 200000 });
 	const struct copies *copies = dict_get(&origin->copies, &id, sizeof id, sizeof *copies);
 	if (for_code && copies->with_code)
@@ -14301,7 +14356,7 @@ static void image_find_debug(struct origin *origin, struct image *image, int roo
 		if (image_try_debug(image, root, brief(*pattern, directory, image->path, link),
 		                    crc))
 			return;
-	if (PMU_WITH_REPORT && origin->paths.symfs && *id &&
+	if (PMU_WITH_REPORT && given_symfs(origin) && *id &&
 	    !elf_has(&image->binary.elf, ".debug_line"))
 		image_try_debug(image, root, copy_path(origin, id, false), crc);
 }
@@ -14318,12 +14373,13 @@ static void image_load_vdso(struct origin *origin, struct image *image,
 	struct elf *elf = &image->binary.elf;
 
 	if (own && image->identity.number == 8 * sizeof own) {
-		if (origin->live || *image_build_id(origin, image) || is_this_machine(origin, true))
+		if (is_live(origin) || *image_build_id(origin, image) ||
+		    is_this_machine(origin, true))
 			elf_open(elf, own, 1 << 20);
 		if (*image_build_id(origin, image) &&
 		    !same_build(image_build_id(origin, image), build_id_text(elf_build_id(elf))))
 			*elf = (struct elf){ 0 };
-	} else if (origin->live && size) {
+	} else if (is_live(origin) && size) {
 		int fd = open(brief("%s/mem", proc(vantage->pid)), O_RDONLY | O_CLOEXEC);
 		void *copy = allocate(size);
 
@@ -14347,13 +14403,14 @@ static void image_load(struct origin *origin, struct image *image, const struct 
 		image_load_vdso(origin, image, vantage);
 	/* Without a build id, nothing can overrule the recorder's verdict on a file. */
 	if (image->kind != IMAGE_FILE ||
-	    (stored_problem && !*image->build_id && !origin->paths.symfs))
+	    (stored_problem && !*image->build_id && !given_symfs(origin)))
 		return;
 	if ((vantage->root &&
 	     image_try(origin, image, open_beneath(vantage->root, image->path, 0))) ||
 	    image_try(origin, image, open_beneath(own_root(origin), image->path, 0))) {
 		image->file = image->path;
-	} else if (origin->live && vantage->mapping) { /* a deleted file lives on in its process */
+	} else if (is_live(origin) &&
+	           vantage->mapping) { /* a deleted file lives on in its process */
 		const char *mapped = brief("%s/map_files/%" PRIx64 "-%" PRIx64, proc(vantage->pid),
 		                           vantage->mapping->start, vantage->mapping->end);
 		const char *paths[] = { mapped, brief("%s/exe", proc(vantage->pid)) },
@@ -14507,10 +14564,13 @@ static int by_kernel_address(const void *one, const void *other)
 /* The name on a line of kallsyms, if that is a function's; else NULL. */
 static const char *kallsyms_line(const char *at, uint64_t *address)
 {
-	if (!read_hex(&at, address) || (pmu__fold(*at) != 't' && pmu__fold(*at) != 'w') || !at[1])
+	if (!read_hex(&at, address) || !*at || !at[1])
 		return NULL;
+	bool is_code = pmu__fold(*at) == 't' || pmu__fold(*at) == 'w';
+
 	at += 1 + strspn(at + 1, " \t");
-	return *at == '$' ? NULL : at;
+	/* On recent arm64 kernels, the end of the code is listed as data. */
+	return (is_code && *at != '$') || (*at == '_' && equal(at, "_etext")) ? at : NULL;
 }
 
 /* Whether it has been read as far as the end of the kernel's own code. */
@@ -14527,7 +14587,7 @@ static const char *kallsyms_add(struct origin *origin, const char *line)
 	uint64_t address;
 	const char *at = kallsyms_line(line, &address);
 
-	if (at && !address && !origin->paths.kallsyms) /* the kernel hides them all */
+	if (at && !address && !given_kallsyms(origin)) /* the kernel hides them all */
 		lines_close(&table->lines);
 	if (!at || !address || table->text.count > INT32_MAX)
 		return NULL;
@@ -14547,7 +14607,7 @@ static const char *kallsyms_add(struct origin *origin, const char *line)
 /* Whether the lines so far are the running kernel's own, which come first and in order. */
 static bool kallsyms_is_in_order(const struct origin *origin)
 {
-	return !origin->paths.kallsyms && origin->kallsyms.anchored && !origin->kallsyms.modules;
+	return !given_kallsyms(origin) && origin->kallsyms.anchored && !origin->kallsyms.modules;
 }
 
 /* The kernel takes a microsecond to print each line. So this reads only until it passes the
@@ -14556,10 +14616,11 @@ static void kallsyms_read(struct origin *origin, uint64_t wanted, uint64_t deadl
 {
 	enum { LINES_A_LOOK = 64 }; /* at the clock */
 	struct kallsyms *table = &origin->kallsyms;
+	unsigned lines_read = 0;
 	const char *anchor = origin->kernel_anchor ? origin->kernel_anchor : "_stext";
 
 	while (table->lines.buffer && (wanted || !table->has_text_end) &&
-	       (!table->anchored || table->symbols.count % LINES_A_LOOK || now() < deadline)) {
+	       (!table->anchored || ++lines_read % LINES_A_LOOK || now() < deadline)) {
 		if (kallsyms_is_in_order(origin) && wanted >= table->symbols.items->address &&
 		    wanted < LAST(table->symbols)->address)
 			break;
@@ -14618,7 +14679,7 @@ static void vmlinux_load(struct origin *origin, struct image *kernel)
 /* Whether this machine's kallsyms is that of the kernel that was recorded. */
 static bool is_running_kernel(const struct origin *origin, const char *recorded_build_id)
 {
-	if (origin->live)
+	if (is_live(origin))
 		return true;
 	if (!origin->kernel_anchor_address)
 		return false;
@@ -14629,7 +14690,7 @@ static bool is_running_kernel(const struct origin *origin, const char *recorded_
 
 static const char *why_no_kernel_symbols(const struct origin *origin)
 {
-	if (origin->paths.kallsyms)
+	if (given_kallsyms(origin))
 		return "the --kallsyms file holds no function with an address";
 	if (access(kernel_file("kallsyms"), F_OK) != 0)
 		return "there is no /proc/kallsyms; mount /proc";
@@ -14640,7 +14701,7 @@ static const char *why_no_kernel_symbols(const struct origin *origin)
  * that they belong to. */
 static void kernel_load(struct origin *origin, struct image *kernel, uint64_t deadline)
 {
-	const char *recorded = image_build_id(origin, kernel), *given = origin->paths.kallsyms;
+	const char *recorded = image_build_id(origin, kernel), *given = given_kallsyms(origin);
 	struct kallsyms *table = &origin->kallsyms;
 
 	kernel->loaded = true;
@@ -14658,13 +14719,13 @@ static void kernel_load(struct origin *origin, struct image *kernel, uint64_t de
 
 	kallsyms_read(origin, 0, deadline);
 	kernel->problem = table->symbols.count ? NULL : why_no_kernel_symbols(origin);
-	if (origin->live)
+	if (is_live(origin))
 		origin->kernel_anchor_address = table->anchored;
 	if (table->anchored && origin->kernel_anchor_address)
 		table->shift = table->anchored - origin->kernel_anchor_address;
 	table->modules_moved = table->shift || (!given && !is_this_machine(origin, true));
 	if (!given && !*recorded && !kernel->problem && (table->shift || !table->anchored) &&
-	    !origin->live) {
+	    !is_live(origin)) {
 		lines_close(&table->lines);
 		table->symbols.count = 0;
 		kernel->problem = "the kernel has moved since; give its symbols with --kallsyms";
@@ -14981,7 +15042,7 @@ static void jit_read_map(struct origin *origin, struct image *image, int fd)
 		if ((!image->jit.ended && lines.unfinished) || !read_hex(&at, &start) ||
 		    !read_hex(&at, &size) || !size)
 			continue;
-		if (PMU_WITH_REPORT && !origin->live && map->text.count < INT32_MAX) {
+		if (PMU_WITH_REPORT && !is_live(origin) && map->text.count < INT32_MAX) {
 			*PUSH(map->lines) =
 			        (struct jit_line){ start, (uint32_t)MIN(size, UINT32_MAX),
 				                   (uint32_t)map->text.count };
@@ -15003,7 +15064,7 @@ static void jit_read_map(struct origin *origin, struct image *image, int fd)
 static const char *jit_map_problem(const struct origin *origin, const struct jit_map *map,
                                    const struct stat *status)
 {
-	if (!origin->paths.symfs && status->st_uid && status->st_uid != map->owner)
+	if (!given_symfs(origin) && status->st_uid && status->st_uid != map->owner)
 		return "its perf-PID.map belongs to another user";
 	return modified(status) + SECOND < map->born
 	               ? "its perf-PID.map was left by an earlier process"
@@ -15028,7 +15089,7 @@ static int jit_open(const struct origin *origin, const struct jit_map *map)
 	if (map->tmp >= 0)
 		return open_beneath(map->tmp, brief("/perf-%d.map", map->pid), O_NOFOLLOW);
 	return open_beneath(map->root, brief("/tmp/perf-%d.map", map->pid),
-	                    origin->paths.symfs ? 0 : O_NOFOLLOW);
+	                    given_symfs(origin) ? 0 : O_NOFOLLOW);
 }
 
 /* Reads what is new, and says whether there was any. A line without its newline may still be being
@@ -15289,7 +15350,7 @@ static bool jvm_keeps_frames(const struct origin *origin, int pid)
 	const char *flag = "-XX:+PreserveFramePointer";
 	bool found = origin->command && find_text(origin->command, flag);
 
-	for (int file = 0; file < 2 && origin->live; file++) {
+	for (int file = 0; file < 2 && is_live(origin); file++) {
 		size_t size;
 		char *words =
 		        file_text(brief(file ? "%s/environ" : "%s/cmdline", proc(pid)), &size);
@@ -15380,7 +15441,7 @@ static void process_map(struct model *model, struct process *process, uint64_t s
 
 	if (!space || space->users > 1) {
 		/* Forks multiply mappings. The other ranges are names, at most two for each. */
-		refuse_if(!model->origin.live &&
+		refuse_if(!is_live(&model->origin) &&
 		                  ranges_alive / 2 > (1 << 20) + model->origin.names_made,
 		          "the recording has more than 2,097,152 mappings at once");
 		process->space = allocate(sizeof *space);
@@ -15388,7 +15449,7 @@ static void process_map(struct model *model, struct process *process, uint64_t s
 			                          space && space->has_jit };
 		if (space)
 			space->users--;
-		process->root_in_doubt = model->origin.live;
+		process->root_in_doubt = is_live(&model->origin);
 	}
 	if (!image || (image->kind == IMAGE_FILE && !image->watch.fd))
 		process_find_root(model, process);
@@ -15446,7 +15507,7 @@ static void map_in_task(struct model *model, struct task *task, struct mapping m
 	struct image *image =
 	        kind == IMAGE_JIT ? NULL : image_get(origin, kind, mapping.path, mapping.identity);
 
-	if (kind == IMAGE_FILE && image->problem && origin->live)
+	if (kind == IMAGE_FILE && image->problem && is_live(origin))
 		image->loaded = false; /* it may be back */
 	if (image && !image->mapped_at && origin->boot && time)
 		image->mapped_at = origin->boot + time;
@@ -15611,10 +15672,10 @@ static void jit_start(struct model *model, struct image *image, const struct pro
 	struct origin *origin = &model->origin;
 	int pid = (int)image->identity.number;
 	struct jit_map *map = image->jit.map = allocate(sizeof *map);
-	bool here = !origin->paths.symfs &&
+	bool here = !given_symfs(origin) &&
 	            is_this_machine(origin, false); /* the process may still be there */
 	const char *inner_pid = here ? strrchr(task_status(pid, "NSpid:"), '\t') : NULL;
-	const char *users = origin->live || inner_pid
+	const char *users = is_live(origin) || inner_pid
 	                            ? strchr(task_status((int)process->pid, "Uid:"), '\t')
 	                            : NULL; /* the effective one */
 	const char *dump =
@@ -15628,19 +15689,20 @@ static void jit_start(struct model *model, struct image *image, const struct pro
 		map->root = own_root(origin);
 	map->dump = dump ? open_beneath(map->root, dump, 0) : -1;
 	map->is_dump = map->dump >= 0;
-	map->tmp = origin->live
+	map->tmp = is_live(origin)
 	                   ? openat(map->root, "tmp", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 	                   : -1;
 	map->pid = inner_pid ? (int)number_or(inner_pid + 1, 0) : pid;
 	map->owner = users ? (uid_t)number_or(users + 1, 0) : origin->owner;
 	map->born = born;
-	image->jit.ended |= !origin->live;
-	if (origin->paths.symfs || !origin->host || is_this_machine(origin, false))
+	image->jit.ended |= !is_live(origin);
+	if (is_live(origin) || given_symfs(origin) || !origin->host ||
+	    is_this_machine(origin, false))
 		jit_read(origin, image);
 	else
 		image->problem =
 		        "its perf-PID.map is on another machine; copy it to tmp/ under --symfs";
-	if (origin->live)
+	if (is_live(origin))
 		(*PUSH(model->jits) = image)->holds++;
 }
 
@@ -15865,7 +15927,7 @@ static bool find_code(const struct address_space *space, uint64_t address, struc
 	*code = (struct code){
 		NULL, address, image->path, false, image->kind == IMAGE_JIT, image->jit.unframed
 	};
-	if (code->jit ? model->origin.live
+	if (code->jit ? is_live(&model->origin)
 	              : elf_address(&image->binary.elf, place->offset, &code->address))
 		code->binary = &image->binary;
 	code->missing = !code->binary && (image->kind == IMAGE_FILE || image->kind == IMAGE_VDSO);
@@ -15882,7 +15944,7 @@ static void chain_unwind(struct model *model, struct chain *chain, const struct 
 
 	if (!model->unwind_cache) {
 		/* A clock cannot sample SVE's length, but a program starts with the same as pmu. */
-		int bytes = model->origin.live ? prctl(SVE_GET_VL, 0L, 0L, 0L, 0L) : 0;
+		int bytes = is_live(&model->origin) ? prctl(SVE_GET_VL, 0L, 0L, 0L, 0L) : 0;
 
 		model->unwind_cache = allocate(sizeof *model->unwind_cache);
 		model->unwind_cache->vector_length = (uint16_t)MAX(bytes, 0) / 8U;
@@ -16768,9 +16830,9 @@ static void profile_clear(struct profile *profile)
  * and the other sink is a profile. It reads no flag, and knows no view.
  *
  * Door: sink profile_sink profile_sink_sample profile_sink_start writer_commit identity_text
- * jits_refresh file_sink_new sampling recorder window_usage window_judge buffer_room
- * recorder_new recorder_open recorder_run recorder_follow window_catch_up window_begin flight
- * file_set file_begin file_put_standing file_end flight_start recording series_lost is_dummy
+ * jits_refresh file_sink_new sampling recorder window_usage window_judge recorder_new
+ * recorder_open recorder_run recorder_follow window_catch_up window_begin flight file_set
+ * file_begin file_put_standing file_end flight_start recording series_lost is_dummy
  * thread_total play */
 
 /* ==== 83. perf.data =====================================================
@@ -17816,6 +17878,7 @@ struct sample_plan {
 	bool by_kernel;                          /* which follows the frame pointers */
 	uint64_t kernel_depth;                   /* its limit on a chain */
 	bool copy_may_shrink;                    /* the size of the stack copy is pmu's choice */
+	uint64_t room;                           /* for each kind of buffer */
 	bool rings_shrank;                       /* to fit the locked-memory limit */
 	bool sees_outsiders; /* whole CPUs, from inside a pid namespace; tasks outside it have the id 0 */
 };
@@ -21209,7 +21272,7 @@ static void recorder_open_rings(struct recorder *recorder)
 	enum { FEWEST_COPIES = 12 };
 	struct session *session = &recorder->session;
 	struct sample_plan *plan = &recorder->plan;
-	uint64_t room = buffer_room();
+	uint64_t room = plan->room = buffer_room();
 
 	for (;;) {
 		target_open(session, recorder_open_events, recorder);
@@ -24433,13 +24496,16 @@ static void ratios_group(const struct sheet *sheet)
 	}
 }
 
-/* For --exact: gives each group a run in which it fits, and returns how many runs that takes. */
-static int passes_plan(const struct sheet *sheet)
+/* For --exact: gives each group a run in which it fits, beside a witness if that is not NULL. Returns
+ * how many runs that takes; or 0 if some group leaves no room for the witness. */
+static int passes_fill(const struct sheet *sheet, struct event *witness)
 {
 	struct session *session = sheet->session;
 	VECTOR(struct event *) set = { 0 }; /* of the last pass so far */
 	int passes = 1;
 
+	EACH (figure, sheet->figures)
+		(*figure)->pass = 0;
 	EACH (first, sheet->figures) {
 		const struct event *event = (*first)->event;
 		size_t earlier = set.count;
@@ -24449,17 +24515,45 @@ static int passes_plan(const struct sheet *sheet)
 		EACH (other, session->events)
 			if (in_one_group(event, *other))
 				*PUSH(set) = *other;
-		if (earlier && trial_fit(&session->machine, set.items, set.count, true,
-		                         session->witness.presence) < set.count) {
+		if (witness)
+			*PUSH(set) = witness;
+		while (trial_fit(&session->machine, set.items, set.count, true,
+		                 session->witness.presence) < set.count) {
+			if (!earlier && witness)
+				return 0;
+			if (!earlier)
+				break;
 			passes++;
 			SHIFT(set, earlier);
+			earlier = 0;
 		}
+		set.count -= witness != NULL;
 		EACH (other, sheet->figures)
 			if ((*other)->event && in_one_group(event, (*other)->event))
 				(*other)->pass = passes;
 	}
 	free(set.items);
 	return passes;
+}
+
+/* Where it takes several runs, each also counts its instructions, which show whether they did the same work.
+ * RISC-V cannot count an event twice. */
+static int passes_plan(const struct sheet *sheet)
+{
+	struct session *session = sheet->session;
+	int passes = passes_fill(sheet, NULL);
+
+	if (passes == 1 || ON_RISCV || session->target.whole_cpus)
+		return passes;
+	struct event *work = event_add_internal(session, "instructions:u");
+
+	passes = passes_fill(sheet, work);
+	if (passes) {
+		session->witness.work = work;
+		return passes;
+	}
+	session->events.count--;
+	return passes_fill(sheet, NULL);
 }
 
 /* ==== 118. Opening counts ===============================================
@@ -25112,17 +25206,18 @@ static void job_take_findings(struct job *job, findings found)
 	free(found.items);
 }
 
-/* Adds the figures of this pass to the results, as they have grown since `before`. */
-static void stat_collect(struct job *job, struct results *results, struct usage *before, bool last)
+/* Adds the figures of this pass to the results, as they have grown since the start or the last interval. */
+static void stat_collect(struct job *job, struct results *results, bool is_interval, bool last)
 {
 	findings found = { 0 };
-	struct stretch stretch = stretch_end(&job->session, before, last, &found);
+	struct usage nothing = { 0 };
+	struct stretch stretch = stretch_end(
+	        &job->session, is_interval ? &job->before_interval : &nothing, last, &found);
 
 	job_take_findings(job, found);
 	threads_review(results);
 	/* The last interval has no row for the size of a target that has ended. */
-	bool has_no_size =
-	        last && before == &job->before_interval && !usage_knows(&stretch.usage, USAGE_RSS);
+	bool has_no_size = last && is_interval && !usage_knows(&stretch.usage, USAGE_RSS);
 
 	EACH (figure, job->sheet.figures)
 		if (!(*figure)->metric && is_in_pass(*figure, job->opening.pass) &&
@@ -25163,7 +25258,7 @@ static void stat_print_interval(struct job *job, struct subject *subject, bool l
 	char *time = text_of("%.9f", (double)(now() - job->session.run.start) / 1e9);
 
 	stat_read(&job->session);
-	stat_collect(job, &subject->results, &job->before_interval, last);
+	stat_collect(job, &subject->results, true, last);
 	results_add_metrics(&subject->results);
 	stat_print(job, subject, time);
 	taps_mark(&job->session, false);
@@ -25209,10 +25304,15 @@ static bool stat_watch(struct job *job, struct subject *subject)
 	return false;
 }
 
-/* How much a run has done, as far as that is known without a counter of the PMU. */
+/* How much a run has done. What has no witness is 0. */
 struct work {
-	uint64_t time, faults;
+	uint64_t time, faults, instructions;
 };
+
+static uint64_t witness_total(const struct session *session, const struct event *witness)
+{
+	return is_open(witness) ? event_total(&session->target, witness).raw : 0;
+}
 
 /* Runs the target once. A run that fails would spoil the mean of whole ones, so it is kept only if
  * it is the first. */
@@ -25252,14 +25352,15 @@ static int stat_run(struct job *job, struct subject *subject, bool first, struct
 	else
 		events_read_all(session);
 	if (!counting.interval.time && kept)
-		stat_collect(job, &subject->results, &(struct usage){ 0 }, true);
+		stat_collect(job, &subject->results, false, true);
 	taps_mark(session, true);
 	if (PMU_WITH_RERUNS && job->budgets.count && kept)
-		stat_collect(job, &subject->totals, &(struct usage){ 0 }, true);
-	if (is_open(witness->clock))
-		work->time = event_total(&session->target, witness->clock).raw;
-	if (is_open(witness->faults))
-		work->faults = event_total(&session->target, witness->faults).raw;
+		stat_collect(job, &subject->totals, false, true);
+	if (PMU_WITH_RERUNS) {
+		work->time = witness_total(session, witness->clock);
+		work->faults = witness_total(session, witness->faults);
+		work->instructions = witness_total(session, witness->work);
+	}
 	if (PMU_WITH_ATTACH)
 		rings_close(session);
 	EACH (event, session->events)
@@ -25268,14 +25369,20 @@ static int stat_run(struct job *job, struct subject *subject, bool first, struct
 	return status;
 }
 
-/* Whether two runs differ by more than a busy machine explains. */
-static bool work_differs(struct work one, struct work other)
+/* Whether the larger exceeds the smaller by more than one part in so many, and an amount. */
+static bool amounts_differ(uint64_t one, uint64_t other, unsigned parts, uint64_t amount)
 {
-	uint64_t least_time = MIN(one.time, other.time),
-	         least_faults = MIN(one.faults, other.faults);
+	uint64_t least = MIN(one, other);
 
-	return MAX(one.time, other.time) > least_time + least_time / 2 + 2 * MILLISECOND ||
-	       MAX(one.faults, other.faults) > least_faults + least_faults / 5 + 50;
+	return MAX(one, other) > least + least / parts + amount;
+}
+
+/* Whether two runs differ by more than a busy machine explains. */
+static bool work_differs(const struct work *one, const struct work *other)
+{
+	return amounts_differ(one->time, other->time, 2, 2 * MILLISECOND) ||
+	       amounts_differ(one->faults, other->faults, 5, 50) ||
+	       amounts_differ(one->instructions, other->instructions, 8, 10000);
 }
 
 /* What a failure under --exact leaves uncounted is shown as such. */
@@ -25303,7 +25410,7 @@ static int stat_run_passes(struct job *job, struct subject *subject, bool first)
 	while (PMU_WITH_RERUNS && job->opening.pass++ < job->passes) {
 		if (!status && !run->interrupted) {
 			status = stat_run(job, subject, first, &work);
-			differs = differs || (!status && work_differs(first_work, work));
+			differs = differs || (!status && work_differs(&first_work, &work));
 		} else if (first) {
 			pass_skip(job, subject);
 		}
@@ -25328,7 +25435,7 @@ static void stat_choose_output(struct command *command)
 	if (counting.log_fd) {
 		output.fd = (int)MIN(counting.log_fd, INT_MAX);
 		output.name = text_of("descriptor %d", output.fd);
-		if (fcntl(output.fd, F_GETFL) < 0)
+		if (fcntl(output.fd, F_GETFL, 0) < 0)
 			fail_to("write to", output.name);
 	} else if (!output_path && !counting.value) {
 		output.fd = STDERR_FILENO;
@@ -26493,7 +26600,7 @@ static int record_main(char **words)
 	file_begin(&file_set);
 	/* Later, this work would be in the profile, hold up the end of the first file, or outlast the buffers. */
 	if (session->target.whole_cpus || (PMU_WITH_FLIGHT && file_set.flight) ||
-	    buffer_room() < LEAST_ROOM_TO_WAIT)
+	    (recorder->helpers.tracker && recorder->plan.room < LEAST_ROOM_TO_WAIT))
 		kernel_load(&recorder->model->origin, kernel_image(&recorder->model->origin),
 		            NO_DEADLINE);
 	recorder_run(recorder);
@@ -30081,7 +30188,8 @@ static int top_main(char **words)
 	terminal_leave();
 	if (top->ended)
 		return finish(0, false);
-	if (!was_drawn && (*recorder->model->series.items)->taken.samples) {
+	if (!was_drawn &&
+	    ((*recorder->model->series.items)->taken.samples || (json && !top->tables))) {
 		top_print(top, recorder, true);
 	} else { /* the last window has no table, but what it found still counts */
 		findings found = window_judge(recorder, recorder->window.is_first);
