@@ -1405,7 +1405,7 @@ enum { FIRST_READ = 1 << 12, LINE_LIMIT = 1 << 16 };
 
 struct lines {
 	int fd;
-	char ending;       /* of each line: a return only if the first read held no newline */
+	char ending; /* of each line: 0 until one is seen; a return only if no newline came with it */
 	bool skipping;     /* the rest of a line past the limit */
 	size_t unfinished; /* the length of a last line that had no newline */
 	size_t at, end, size;
@@ -1479,11 +1479,11 @@ static char *lines_next(struct lines *lines)
 		ssize_t got = read_some(lines->fd, lines->buffer + left, lines->size - left);
 		lines->at = 0;
 		lines->end = got > 0 ? left + (size_t)got : 0;
-		if (!lines->ending)
-			lines->ending = !memchr(lines->buffer, '\n', lines->end) &&
-			                                memchr(lines->buffer, '\r', lines->end)
-			                        ? '\r'
-			                        : '\n';
+		if (!lines->ending && memchr(lines->buffer, '\n', lines->end))
+			lines->ending = '\n';
+		else if (!lines->ending && lines->end &&
+		         memchr(lines->buffer, '\r', lines->end - 1))
+			lines->ending = '\r';
 		if (got <= 0 && left && !lines->skipping) {
 			lines->unfinished = left;
 			return trimmed(lines->buffer, lines->buffer + left);
@@ -8180,12 +8180,12 @@ struct rule {
 	X(CALLS_CUT, "calls-cut", WARNING, \
 	  "stops may have cut short up to {n} of the target's calls; drop --stop-threads") \
 	X(RUNNING_UNNAMED, "running-without-stacks", NOTE, \
-	  "{share} of the running time has no stack here, and is [running]; --stop-threads gets them", \
+	  "{share} of the running time has no stack here, and is [running]; --stop-threads gets those of lasting threads", \
 	  .over_percent = 25, .over_ms = 50) \
 	X(SWITCH_COST, "switch-cost", NOTE, \
 	  "sampling {cause} switches took at least {share} of the target's CPU time", .over_percent = 2, .over_ms = 1) \
 	X(WAKING_DIVIDED, "waking-divided", WARNING, "{time} of waiting for a CPU is divided among unlike " \
-	  "sleeps by estimate, so their times may be off by as much; free a CPU, or use --wall", \
+	  "sleeps by estimate, so their times may be off by as much; measure with a free CPU", \
 	  .over_percent = 10, .over_ms = 50, .keeps_complete = true) \
 	X(QUOTA, "quota", NOTE, "the CPU quota of the target's cgroup throttled it for {time}; see its cpu.max") \
 	X(CUT_SHORT, "cut-short", WARNING, \
@@ -8678,7 +8678,7 @@ enum usage_kind {
 	USAGE_RSS, /* from here on they are levels, which do not add up over time */
 	USAGE_PEAK_RSS,
 	USAGE_ELAPSED,
-	USAGE_GRACE, /* after that, for which children were counted on to their end */
+	USAGE_GRACE, /* after that, for which its children were still counted */
 	USAGE_KINDS
 };
 
@@ -11275,21 +11275,22 @@ static bool span_next(const struct session *session, const struct event *event, 
 
 /* How far task-clock may run ahead of a healthy counter. Before Linux 6.2 the clock is switched
  * apart from the PMU, and gains microseconds on it with each child and each switch. So there a
- * small lead counts only where an event is known to have waited, or cannot wait. */
+ * small lead counts only where an event is known to have waited, or is pinned and may have met a CPU with no PMU. */
 static uint64_t allowed_clock_lead(const struct session *session, const struct event *event,
                                    uint64_t ran)
 {
 	const uint64_t rounding = ran / 1024 + 20 * MICROSECOND, most = ran / 8;
 	const uint64_t per_child = 100 * MICROSECOND;
 	const struct witness *witness = &session->witness;
+	bool pinned = event->is.flags & PMU__PINNED;
 
-	if (witness->contended)
+	if (witness->contended && !(pinned && witness->switches_clock_apart))
 		return ran / 1024;
 	if (!witness->switches_clock_apart)
 		return MIN(most, rounding);
-	if (event->is.flags & PMU__PINNED && event != witness->presence)
+	if (pinned && event != witness->presence && target_lacks_pmu(session))
 		return MIN(most, MILLISECOND);
-	if (event != witness->presence && !census_is_whole(&session->census))
+	if (!pinned && !census_is_whole(&session->census))
 		return most;
 	return MIN(most, MILLISECOND + ran / 32 + session->census.forks * per_child);
 }
@@ -12074,8 +12075,7 @@ static struct stretch stretch_end(struct session *session, struct usage *before,
 	struct ledger ledger = { 0 };
 
 	usage_set(&stretch.usage, USAGE_ELAPSED, run_duration(&session->run));
-	usage_set(&stretch.usage, USAGE_GRACE,
-	          session->run.survivors ? 0 : session->run.grace.length);
+	usage_set(&stretch.usage, USAGE_GRACE, session->run.grace.length);
 	stretch.usage.incomplete |= usage_lacking(session, &stretch.usage);
 	stretch.usage.incomplete &= ~USAGE_BIT(USAGE_ELAPSED);
 	for (enum usage_kind kind = 0; kind < USAGE_KINDS; kind++) {
@@ -13760,15 +13760,15 @@ static struct saved *baseline_take(const struct baseline *baseline, const char *
  * Door: open_beneath file_shrank build_id_text image_kind identity image search_paths origin
  * string_retire strings_release build_id_of_path image_get kernel_image image_or_kernel
  * image_build_id own_root modified changed stamp_of debug_path name name_new read_hex
- * kallsyms_is_read kallsyms_read running_kernel_build_id kernel_load kernel_function
- * image_forget_names no_demangle name_bare name_shown jit_map jit_load_add jit_catch_up
- * jit_function jit_read process task mode activity place name_source model task_get task_again
- * task_comm process_find_root mapping tasks_apply locate place_load jit_start
- * name_from_kallsyms name_from_symbols place_function place_address model_advance model_start
- * processes_release roots_release images_release chain chain_unwind chain_build step chain_step
- * mode_of stack_tally stack_tally_add stacks_whole_percent stacks_text share accounts
- * accounts_total coverage_text series scarcity_text is_clock_attr series_new stacks_judge
- * dataset dataset_of dataset_note wait_details resolved_sample sample_undo_skid
+ * kallsyms_is_read kallsyms_read running_kernel_build_id kernel_load kernel_load_whole
+ * kernel_function image_forget_names no_demangle name_bare name_shown jit_map jit_load_add
+ * jit_catch_up jit_function jit_read process task mode activity place name_source model
+ * task_get task_again task_comm process_find_root mapping tasks_apply locate place_load
+ * jit_start name_from_kallsyms name_from_symbols place_function place_address model_advance
+ * model_start processes_release roots_release images_release chain chain_unwind chain_build
+ * step chain_step mode_of stack_tally stack_tally_add stacks_whole_percent stacks_text share
+ * accounts accounts_total coverage_text series scarcity_text is_clock_attr series_new
+ * stacks_judge dataset dataset_of dataset_note wait_details resolved_sample sample_undo_skid
  * sample_has_skidded sort_key name_list profile_wanted frame context node profile node_get
  * node_context call_of profile_admit profile_add profile_clear */
 
@@ -14730,6 +14730,13 @@ static void kernel_load(struct origin *origin, struct image *kernel, uint64_t de
 		table->symbols.count = 0;
 		kernel->problem = "the kernel has moved since; give its symbols with --kallsyms";
 	}
+}
+
+/* Reads all of this machine's now, with those of its modules, so that none of that falls in the run. */
+static void kernel_load_whole(struct origin *origin)
+{
+	kernel_load(origin, kernel_image(origin), NO_DEADLINE);
+	kallsyms_read(origin, UINT64_MAX, NO_DEADLINE);
 }
 
 /* Finds the function around an address of the table. */
@@ -16141,7 +16148,7 @@ static const char *coverage_text(const struct accounts *accounts, uint64_t sampl
 	             percent(sampled, total));
 }
 
-enum { FEWEST_SAMPLES = 10 };
+enum { FEWEST_SAMPLES = 10, LOOKS_BY_CHANCE = 3 };
 
 /* The samples of one event. */
 struct series {
@@ -16207,6 +16214,10 @@ static void stacks_judge(const struct series *series, const struct stack_tally *
 	                           ? brief("only %s", stacks_text(tally, series->stack_copy))
 	                           : pointer_stacks_text(tally);
 
+	/* Under --wall, a sleep that falls between two looks is chance, up to a few of those. */
+	if (PMU_WITH_WAITS && series->is_wait && series->attr.flags & PMU__FREQ)
+		spend(&cut, MIN(tally->weights[STACK_LOST],
+		                LOOKS_BY_CHANCE * SECOND / MAX(series->attr.sample_period, 1)));
 	ledger_add(&ledger, RULE_STACKS_CUT, cut, tally->weight, text);
 	if (PMU_WITH_REPORT)
 		ledger_add(&ledger, RULE_FOCUS_BLIND, series->taken.stackless,
@@ -19291,7 +19302,7 @@ static void wall_pay_running(struct waits *waits, struct watched *thread, bool h
 static void wall_pay_sleep(struct waits *waits, struct watched *thread, bool last_time)
 {
 	const struct kept_stack not_caught = { .end = STACK_LOST };
-	const uint64_t by_chance = 3 * waits->wall.step;
+	const uint64_t by_chance = LOOKS_BY_CHANCE * waits->wall.step;
 	struct wall_times *times = &thread->wall;
 	uint64_t in_earlier = spend(&times->slept, spend(&times->seen_earlier, times->slept));
 	uint64_t in_call = spend(&times->slept, spend(&times->seen_asleep, times->slept));
@@ -20649,9 +20660,12 @@ static void drain_until_end(struct recorder *recorder)
 {
 	struct model *model = recorder->model;
 	const uint64_t shortest = 4 * MILLISECOND, check_every = 100 * MILLISECOND;
-	/* A thread's wait for a CPU can be read only while it lives. */
+	/* A thread's wait for a CPU can be read only while it lives. Beside a stand-in, a single new mapping
+	 * does not wake pmu, and its file may soon be gone. */
 	const uint64_t longest =
-	        PMU_WITH_WAITS && recorder->waits.event ? 20 * MILLISECOND : check_every;
+	        recorder->stand_in.event || (PMU_WITH_WAITS && recorder->waits.event)
+	                ? 16 * MILLISECOND
+	                : check_every;
 	uint64_t pause = MILLISECOND, next = now() + pause, next_check = now() + check_every;
 	uint32_t exits = 0;
 
@@ -20907,7 +20921,7 @@ static bool comes_steadily(const struct pmu__event *event, uint64_t pace)
 }
 
 /* A stand-in serves a single event. At three times the default rate a script of short programs is
- * slowed no more than by perf's default, and keeps nine tenths of its time. */
+ * slowed no more than by perf's default. Programs of 2 ms keep nine tenths of their time. */
 static void plan_stand_in(struct recorder *recorder, size_t sampled_events)
 {
 	enum { MOST_FASTER = 3, HIGHEST_RATE = 4000 };
@@ -21045,7 +21059,8 @@ static const char *tracepoint_format(const struct pmu__event *event)
 static struct pmu__attr reporter_attr(const struct recorder *recorder, const struct event *event)
 {
 	/* Each wake-up costs the target an interrupt, even while pmu is not listening. One for each record
-	 * slowed a script by 4%. This is a little less than the exec of a program with libraries writes. */
+	 * slowed a script by 4%. So where short tasks are provided for, it takes about one exec to wake pmu,
+	 * which also looks by itself. */
 	enum { BYTES_FOR_A_WAKE_UP = 512 };
 	struct pmu__attr attr = recorder->plan.attr;
 
@@ -21059,7 +21074,7 @@ static struct pmu__attr reporter_attr(const struct recorder *recorder, const str
 	              PMU__TASK | PMU__WATERMARK;
 	if (!(recorder->session.events.items[0]->attr.flags & PMU__EXCLUDE_KERNEL))
 		attr.flags |= PMU__KSYMBOL;
-	attr.wakeup_watermark = BYTES_FOR_A_WAKE_UP;
+	attr.wakeup_watermark = recorder->stand_in.event ? BYTES_FOR_A_WAKE_UP : 1;
 	return attr;
 }
 
@@ -21822,7 +21837,8 @@ static void flight_round(struct recorder *recorder)
 	struct writer *writer = file_set->writer;
 	struct flight *flight = file_set->flight;
 
-	if (!flight_is_due(flight, &recorder->session.run, writer->written))
+	if (!flight_is_due(flight, &recorder->session.run,
+	                   writer->written + writer->sink.buffer.count))
 		return;
 	window_catch_up(recorder);
 	file_end(file_set, false);
@@ -25382,7 +25398,7 @@ static bool work_differs(const struct work *one, const struct work *other)
 {
 	return amounts_differ(one->time, other->time, 2, 2 * MILLISECOND) ||
 	       amounts_differ(one->faults, other->faults, 5, 50) ||
-	       amounts_differ(one->instructions, other->instructions, 8, 10000);
+	       amounts_differ(one->instructions, other->instructions, 16, 10000);
 }
 
 /* What a failure under --exact leaves uncounted is shown as such. */
@@ -26601,8 +26617,7 @@ static int record_main(char **words)
 	/* Later, this work would be in the profile, hold up the end of the first file, or outlast the buffers. */
 	if (session->target.whole_cpus || (PMU_WITH_FLIGHT && file_set.flight) ||
 	    (recorder->helpers.tracker && recorder->plan.room < LEAST_ROOM_TO_WAIT))
-		kernel_load(&recorder->model->origin, kernel_image(&recorder->model->origin),
-		            NO_DEADLINE);
+		kernel_load_whole(&recorder->model->origin);
 	recorder_run(recorder);
 	file_put_standing(recorder);
 	writer_commit(file_set.writer);
@@ -30173,8 +30188,7 @@ static int top_main(char **words)
 
 	keys_check(&reporting.wanted, report->data);
 	if (recorder->session.target.whole_cpus)
-		kernel_load(&recorder->model->origin, kernel_image(&recorder->model->origin),
-		            NO_DEADLINE);
+		kernel_load_whole(&recorder->model->origin);
 	recorder_run(recorder);
 	report->newline = json ? "" : "\n";
 	if (top_wants_screen()) {

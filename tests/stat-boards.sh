@@ -33,8 +33,12 @@ check_counting() {
 	expect_output "--exact gives all 12 as exact" "12 exact" \
 		stat_tally status --exact -e "$(list_of $I 12)" -- run-instructions 10000000
 	expect_between "and right" 0 2000 worst 1e7
-	expect_output "in as few runs as fit" $((12 / $1)) \
+	expect_output "in as few runs as fit beside a counter of their work" $(((12 + $1 - 2) / ($1 - 1))) \
 		sh -c 'pmu stat --exact -e "$0" -- echo | wc -l' "$(list_of $I 12)"
+	expect_output "which shows a first run that did a fifth more" "12 suspect" stat_tally status --exact -e "$(list_of $I 12)" -- \
+		sh -c '[ -e again ] && exec run-instructions 42000000; : >again; exec run-instructions 50000000'
+	expect_output "a group that needs every counter goes without that" "$((2 * $1)) exact" \
+		stat_tally status --exact -e "{$(list_of $I "$1")},{$(list_of $I "$1")}" -- run-instructions 10000000
 
 	expect_match "a full group beside a pinned counter is not counted, and why" \
 		"^$1 null not-counted .*holds a counter: $(($1 - 1)) counters are free, of $1" \
@@ -83,7 +87,7 @@ expect_output "nor a part, if that comes later" "5 exact 1 not-counted" \
 expect_output "--exact fits beside a watchdog" "12 exact" \
 	hold-counter sh -c '. ./common.sh; stat_tally status --exact -e "$0" true' "$twelve"
 expect_status "--exact stops at a failed run" 1 pmu stat -j -o counts --exact -e "$twelve" false
-expect_output "and shows what is missing" 6 grep -c not-counted counts
+expect_output "and shows what is missing" 7 grep -c not-counted counts
 
 # ---- Comparisons
 pmu stat -j -r 3 -e $I -o saved -- run-instructions 10000000
@@ -211,6 +215,8 @@ for name in box $groups/box; do
 	expect_near "-G $name counts only that cgroup" 20000000 5% \
 		pmu stat --value -G $name -e $I -- sh -c "$boxed" sh run-instructions 20000000
 done
+expect_output "software events there stay exact while others take turns" "2 exact 12 scaled" \
+	stat_tally status -G box -e "cpu-clock,page-faults,$(list_of $I 12)" -- sh -c "$boxed" sh fork-many 60 2000000
 expect_output "an idle cgroup is a true 0" "0 exact" stat_values 'count status' -G box -e instructions true
 echo 0 >$groups/box/cpuset.cpus
 expect_output "-a sees every CPU from a cpuset of one" 2 \

@@ -27,6 +27,10 @@ expect_between "a child that ends in its grace uses one CPU at most" 0.02 1.05 \
 	stat_values metric-value -e task-clock -- sh -c 'ailing work 20 >/dev/null & exit'
 expect_between "also over several runs, of which only the first has that child" 0.02 1.05 \
 	stat_values metric-value -r 2 -e task-clock -- sh -c '[ -e once ] || ailing work 60 >once & exit'
+expect_between "and when one outlives its grace" 0.02 1.05 \
+	stat_values metric-value -e task-clock -- sh -c 'ailing work 400 >/dev/null & exit'
+last_rate() { stat_values metric-value -I 100 -e task-clock -- sh -c 'ailing work 400 >/dev/null & exit' | tail -n 1; }
+expect_between "also in the last interval" 0 1.5 last_rate
 
 # ---- The tool events, in each mode
 check_storage_events() {

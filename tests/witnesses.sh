@@ -81,6 +81,10 @@ expect_output "and six that fit are exact" 6 counts_within exact 600e6 601e6 -e 
 expect_output "--verify finds this PMU sound" "0 instructions right loads absent" verdicts 'instructions|loads'
 expect_between "in under two seconds" 1 2e9 sh -c 'pmu stat --value -e duration_time -- pmu list --verify 2>/dev/null'
 expect_output "a 0 that nothing can prove is marked" "0 partial" stat_values 'count status' -e r1ff true
+own_time() { pmu stat --value -i -e task-clock -- "$@" >own && tail -n 1 own; }
+whole_list=$(own_time sh -c 'exec cat /proc/kallsyms >/dev/null')
+expect_between "record stops at the end of the kernel's code, which kallsyms lists as data here" \
+	$((whole_list / 4)) $((whole_list * 3 / 4)) own_time pmu record -q -e cpu-clock -- touch-pages 10000
 
 # ---- rusage: 1 s of work in 40 MB, under a shell that does not exec it
 printf '%s\n' 'touch-pages 10000' 'exec run-instructions 1500000000' >job
@@ -111,6 +115,16 @@ again='echo 2999 >/proc/sys/kernel/ns_last_pid'
 stat_values 'thread count' --per-thread -e $I -- sh -c "$again; run-instructions 3000000; $again; fork-many 0; :" >rows
 expect_near "a tid that is used again keeps its first row" 3000000 1% sed -n 's/^run-instruction-3000 //p' rows
 expect_between "and gets a second" 1 30000 sed -n 's/^fork-many-3000 //p' rows
+EOF
+
+on_board arm64 --kernel 5.10 --put common.sh <<'EOF'
+. ./common.sh
+for mode in stat record; do
+	expect "$mode: on Linux 5.10, a group that starts with a software event lets the target fork" \
+		pmu $mode -e '{task-clock,cycles,instructions}' -- fork-many 3
+done
+expect_output "a pinned event is exact while others take turns" 1 \
+	counts_within exact 120e6 121e6 -e "${I}D,$(list_of $I 8)" -- fork-many 60 2000000
 EOF
 
 on_board arm64 --cpus 2 --put common.sh <<'EOF'
