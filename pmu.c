@@ -619,6 +619,18 @@ static int file_control(int fd, int command, int value)
 #define socketpair(domain, type, protocol, ends) \
 	syscall(SYS_socketpair, (long)(domain), (long)(type), (long)(protocol), ends)
 #endif
+#if defined(__LP64__) && (defined(__x86_64__) || defined(__aarch64__))
+/* Here the kernel's struct stat is libc's, which musl still copies field by field: 0.5 KB. */
+static int file_status(int directory, const char *path, struct stat *status, int flags)
+{
+	return (int)syscall(SYS_newfstatat, (long)directory, path, status, (long)flags);
+}
+
+#define fstatat file_status
+#define stat(path, status) file_status(AT_FDCWD, path, status, 0)
+#define lstat(path, status) file_status(AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW)
+#define fstat(fd, status) file_status(fd, "", status, AT_EMPTY_PATH)
+#endif
 #if !PMU_WITH_LIST && !PMU_WITH_RECORD && defined(__LP64__)
 /* The smallest build goes without libc's search of the vDSO: 0.8 KB. */
 #define clock_gettime(clock, time) syscall(SYS_clock_gettime, (long)(clock), time)
@@ -11087,7 +11099,10 @@ static void run_give_grace(struct session *session)
 
 	if (clock && clock->taps.count) {
 		event_read(clock);
-		work = 1 + event_total(&session->target, clock).raw;
+		work = 1;
+		EACH (tap,
+		      clock->taps) /* from the start, since a new window may begin in between */
+			work += tap->base.raw + tap->now.raw;
 	}
 	if (!run->grace.work) {
 		run->grace.work = work;
@@ -18069,8 +18084,8 @@ struct watched {
 		bool mixed;                          /* those sleeps have more than one stack */
 		struct {
 			uint64_t waited, blocked, sleeps;
-		} undivided;   /* of that reading, what the sums have yet to take */
-		double waking; /* the share of its sleeps that was a wait for a CPU */
+		} undivided;     /* of that reading, what the sums have yet to take */
+		uint64_t waking; /* its mean wait for a CPU after a sleep, at the last reading */
 	} switches;
 
 	struct wall_times {              /* --wall */
@@ -18270,19 +18285,20 @@ static void waking_read(struct waits *waits, struct watched *thread)
 {
 	struct switch_times *times = &thread->switches;
 	struct schedstat now = task_schedstat((int)thread->tid);
+	uint64_t waited =
+	        times->waking * times->sleeps; /* an estimate, for a thread that has ended */
 
-	if (now.ran) { /* else it has ended, and its last share stands */
-		uint64_t waited =
-		        now.waited - MIN(now.waited, thread->schedstat.waited + times->preempted);
-
-		times->waking = ratio(MIN(waited, times->blocked), times->blocked);
+	if (now.ran) {
+		waited = now.waited - MIN(now.waited, thread->schedstat.waited + times->preempted);
 		thread->schedstat = now;
 	}
-	times->undivided.waited = scaled_by(times->blocked, times->waking);
+	waited = MIN(waited, times->blocked);
+	if (times->mixed || !now.ran)
+		waits->totals.divided += waited;
+	times->waking = waited / MAX(times->sleeps, 1);
+	times->undivided.waited = waited;
 	times->undivided.blocked = times->blocked;
 	times->undivided.sleeps = times->sleeps;
-	if (times->mixed)
-		waits->totals.divided += times->undivided.waited;
 	times->blocked = times->preempted = times->sleeps = 0;
 	times->mixed = false;
 }
@@ -19781,16 +19797,20 @@ static void ledger_add_stoppages(struct ledger *ledger, struct session *session,
 		ledger_add_cause(ledger, RULE_COUNTER_SLOW, intern_format("%.3f", ghz));
 }
 
-/* Of a clock's remainders, those in the mode that it samples. The kernel takes a task that met no tick
- * to have been in user mode throughout, so this goes by half a period for each task, shared as the samples are. */
+/* What tasks left unsampled in the one mode that a clock samples. The split of their time may be unknown, and
+ * the kernel takes a task that met no tick to have been in user mode throughout. So this goes by half a period
+ * for each task, shared between the modes as the samples are. */
 static uint64_t remainders_in_mode(const struct reconciliation *at)
 {
-	uint64_t most = at->accounts.shares[SHARE_REMAINDER];
-	double all = ratio(at->tally->period, at->tally->samples) * (double)at->tasks / 2;
+	const uint64_t *shares = at->accounts.shares;
+	uint64_t most = shares[SHARE_REMAINDER] +
+	                (at->user_time == at->time ? shares[SHARE_EXCLUDED] - at->idle : 0);
+	uint64_t all = (at->tally->samples ? at->tally->period / at->tally->samples : at->period) /
+	               2 * at->tasks;
 
-	if (!at->tally->samples || all >= (double)at->time)
+	if (all >= at->time)
 		return most;
-	return MIN(most, scaled_by(at->tally->period, all / ((double)at->time - all)));
+	return MIN(most, scaled_by(at->tally->period, ratio(all, at->time - all)));
 }
 
 /* What the samples should add up to. */
@@ -19844,7 +19864,8 @@ static void ledger_close_weight(struct ledger *ledger, const struct reconciliati
 	ledger_add(ledger, RULE_OVERWEIGHT, surplus, counted, cause);
 	if (usage_knows(&at->usage, USAGE_IDLE))
 		busy = at->usage.of[USAGE_CPU];
-	if (pmu__is_clock(&event->is))
+	/* Only with no sign of short tasks is a clock's small sum taken to be all that its mode had. */
+	if (pmu__is_clock(&event->is) && (ledger->due < 2 * tally->period || !tally->samples))
 		busy = MIN(busy, ledger->due);
 	if (tally->samples < FEWEST_SAMPLES && event->attr.sample_period != 1 &&
 	    counted >= FEWEST_SAMPLES)
@@ -30202,8 +30223,7 @@ static int top_main(char **words)
 	terminal_leave();
 	if (top->ended)
 		return finish(0, false);
-	if (!was_drawn &&
-	    ((*recorder->model->series.items)->taken.samples || (json && !top->tables))) {
+	if (!was_drawn && ((*recorder->model->series.items)->taken.samples || json)) {
 		top_print(top, recorder, true);
 	} else { /* the last window has no table, but what it found still counts */
 		findings found = window_judge(recorder, recorder->window.is_first);

@@ -268,6 +268,8 @@ class CountJudge(Judge):
         """Time in the kernel can fall on some turns and not on others, and widens the bounds."""
         part = self.truth.part()
         spun, ran = part.most("ran", SPINS), part.most("ran")
+        if self.scene.target in ("-a", "-C"):  # and so can the time for which a CPU idles
+            ran += part.most_time("blocked")
         watched = sum(row["event-runtime"] for row in figure.rows) * len(self.truth.firsts)
         if watched < FAIR_TURN * ran or not spun:
             return
