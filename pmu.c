@@ -19353,29 +19353,46 @@ static void wall_settle(struct waits *waits, struct watched *thread, bool last_t
 	times->unbooked = times->asleep_at_most = 0;
 }
 
-/* Books the life of a thread from the last look that found it to its end, as far as that is known. A sleeper
- * is taken to have slept on, and any other to have had its usual share of a CPU. */
+/* How much a thread ran of the time at its end that its accounts never told of: its usual share, if the
+ * time that is not yet explained was a wait; and at least what its samples show. */
+static uint64_t wall_last_running(const struct wall_clock *wall, const struct watched *thread,
+                                  uint64_t time)
+{
+	const struct schedstat *known = &thread->schedstat;
+	int64_t sampled = (int64_t)wall->stack_period / 2 - thread->wall.running;
+	uint64_t usual = scaled_by(
+	        time, ratio(known->ran, known->ran + known->waited + thread->wall.unbooked));
+
+	return MIN(time, MAX(usual, (uint64_t)MAX(sampled, 0)));
+}
+
+/* Books the life of a thread from the last look that found it to its end, as far as that is known.
+ * A sleeper is taken to have slept on. */
 static void wall_book_last_stretch(struct waits *waits, struct watched *thread, bool run_is_over)
 {
 	const struct wall_clock *wall = &waits->wall;
+	struct wall_times *times = &thread->wall;
 	bool asleep = thread->activity == ACTIVITY_BLOCKED;
 	struct schedstat now = thread->schedstat;
 	uint64_t length = wall->last_step;
 
-	if (thread->wall.ended_at && thread->wall.look)
-		spend(&length, wall->last - MIN(wall->last, thread->wall.ended_at));
+	if (times->ended_at && times->look)
+		spend(&length, wall->last - MIN(wall->last, times->ended_at));
 	else if (!run_is_over || !asleep)
 		return;
-	uint64_t waited = scaled_by(length, ratio(now.waited, now.ran + now.waited));
+	if (!asleep) {
+		uint64_t awake =
+		        length + times->unbooked - MIN(times->unbooked, times->asleep_at_most);
+		uint64_t ran = wall_last_running(wall, thread, awake);
 
-	if (!asleep)
-		now = (struct schedstat){ now.ran + length - waited, now.waited + waited,
-			                  now.turns };
-	else if (wall_is_late(wall, length))
+		now.ran += ran;
+		now.waited += awake - ran;
+	} else if (wall_is_late(wall, length)) {
 		waits->totals.late += length;
+	}
 	waits->totals.lived += length;
 	wall_book(thread, now, length, asleep);
-	waits_add(waits, thread, ACTIVITY_RUNNABLE, &thread->awake, thread->wall.runnable, 0);
+	waits_add(waits, thread, ACTIVITY_RUNNABLE, &thread->awake, times->runnable, 0);
 }
 
 static void wall_thread_ends(struct recorder *recorder, struct watched *thread)
