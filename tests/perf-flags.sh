@@ -40,11 +40,12 @@ fi
 
 perf record -q --no-bpf-event -N -B -e cpu-clock:u -F 2000 -g --sample-cpu -o perf.data -- split 100
 
-# TOOL OPTION...: without the versions of symbols, which pmu leaves out.
+# TOOL OPTION...: without the versions of symbols, which pmu leaves out; or its mark on a chain that reached the
+# kernel's limit, as one in the dynamic loader can.
 script_of() {
 	tool=$1
 	shift
-	"$tool" script -i perf.data "$@" 2>/dev/null | sed 's/@@*GLIBC[_0-9.]*//' >"$tool.out"
+	"$tool" script -i perf.data "$@" 2>/dev/null | sed 's/@@*GLIBC[_0-9.]*//; /\[truncated\]/d' >"$tool.out"
 	[ -s "$tool.out" ] && cksum <"$tool.out"
 }
 while read -r options; do
