@@ -40,7 +40,7 @@ cp pmu-fake shown/pmu
 cp pmu-fake shown/bin/pmu
 head -c 30000 "$ROOT/pmu.c" >shown/pmu.c
 printf '#!/bin/sh\nexec run-instructions 20000000\n' >shown/program
-printf '#!/bin/sh\nexec split 40\n' >shown/bin/python3
+printf '#!/bin/sh\nexec split 200\n' >shown/bin/python3
 printf '#!/bin/sh\nshift\nexec "$@"\n' >shown/bin/ssh
 chmod +x shown/program shown/bin/*
 
