@@ -202,10 +202,10 @@ expect_between "and the time of each stretch" 0.1e9 5e9 \
 		tell enable; sleep 0.1; tell disable; tell enable; tell disable'
 
 # A counter that is switched on during a fork can stay off in the child, and in all that it starts.
-# That takes a free CPU, and then strikes one run in fifteen. Prints the runs, and those whose counts disagree.
+# That takes a free CPU, and the right moment of the loop. Prints the runs, and those whose counts disagree.
 copies_beside_forks() {
-	for _ in $(seq 40); do
-		stat_values count -e "$(list_of $F 6)" -D 5 --timeout 40ms -- sh -c 'while :; do /bin/true; done' 2>/dev/null
+	for round in $(seq 40); do
+		stat_values count -e "$(list_of $F 30)" -D $((4000 + 53 * round))us --timeout 40ms -- sh -c 'while :; do /bin/true; done' 2>/dev/null
 		values count counts | sort -n | sed -n '1p; $p' | xargs
 	done | awk 'NF == 2 { runs++; wrong += $2 > 4 * $1 + 300 } END { print runs, wrong }'
 }

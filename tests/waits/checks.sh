@@ -40,6 +40,20 @@ record_promptly() (
 	record "$@"
 )
 
+# The same. On a board's one CPU, pmu's pass over kallsyms would keep the target waiting, so --wall goes without.
+record_undisturbed() {
+	if [ "$LATE" -ge 100 ] || [ "$MODE" != --wall ]; then
+		record_promptly "$@"
+		return
+	fi
+	_hidden=$(cat /proc/sys/kernel/kptr_restrict)
+	echo 2 >/proc/sys/kernel/kptr_restrict
+	record "$@"
+	_recorded=$?
+	echo "$_hidden" >/proc/sys/kernel/kptr_restrict
+	return $_recorded
+}
+
 # COMMAND...: starts it, and sets $target once it has printed its pid.
 start() {
 	: >target.seen
@@ -104,13 +118,13 @@ check_the_end() {
 }
 
 check_states() {
-	expect "$TITLE: work between sleeps is recorded" record_promptly -- waits mixed "$ROUNDS"
+	expect "$TITLE: work between sleeps is recorded" record_undisturbed -- waits mixed "$ROUNDS"
 	# Time that a hypervisor took may have no stack.
 	expect_between "$TITLE: the work has its time" $((($(saw compute) - $(saw stolen)) * 9 / 10)) \
 		$(($(saw compute) * 11 / 10)) spent ';compute(;|$)'
 	expect_between "$TITLE: the sleep is blocked" $((ROUNDS * 27 * MS)) $(($(saw long_nap) * 11 / 10)) \
 		spent ";long_nap;.*$BLOCKED"
-	expect_near "$TITLE: together they are the thread's life" "$(saw wall)" "$SLACK%" spent ';main;'
+	expect_near "$TITLE: together they are the thread's life" "$(saw wall)" "$SLACK%" spent ';main;|^waits;\[runn'
 	cp perf.data "mixed$MODE.data"
 	cp seen "mixed$MODE.seen"
 
