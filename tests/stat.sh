@@ -203,14 +203,13 @@ expect_between "and the time of each stretch" 0.1e9 5e9 \
 
 # A counter that is switched on during a fork can stay off in the child, and in all that it starts.
 # That takes a free CPU, and the right moment of the loop. Prints the runs, and those whose counts disagree.
-# Each is long beside the few time slices that can pass between two copies' switches on one CPU.
-runs=$(($(nproc) > 1 ? 120 : 30))
+runs=$(($(nproc) > 1 ? 150 : 30))
 copies_beside_forks() {
 	for _ in $(seq $runs); do
-		pmu stat -x, -e "$(list_of $F 6)" -D 5 --timeout 40ms -- sh -c 'while :; do /bin/true; done' 2>&1 |
-			awk -F, '$3 ~ /faults/ { n = $1 + 0; if (!seen++ || n < least) least = n; if (n > most) most = n }
-				END { if (seen) print least, most + 0 }'
-	done | awk '{ runs++; wrong += $2 > 4 * $1 + 300 } END { print runs, wrong }'
+		pmu stat -x, -o copies -e "$(list_of $F 6)" -D 5 --timeout 25ms -- sh -c 'while :; do /bin/true; done' 2>/dev/null
+		awk -F, '$3 ~ /faults/ { n = $1 + 0; if (!seen++ || n < least) least = n; if (n > most) most = n }
+			END { if (seen) print least, most + 0 }' copies
+	done | awk '{ runs++ } $2 > 4 * $1 + 300 { wrong++; print >"/dev/stderr" } END { print runs, wrong + 0 }'
 }
 is_sanitized || expect_output "copies of an event agree, though they were switched on among forks" "$runs 0" copies_beside_forks
 

@@ -28,7 +28,7 @@ host_checks() {
 	expect_between "one that ends within the grace is counted to its end" 2000 2500 \
 		pmu stat --strict --value -e $F -- sh -c '{ sleep 0.02; exec touch-pages 2000; } &'
 	expect "a child that pmu was born with is not the command's" \
-		sh -c "$idle exec pmu stat --strict -e $F,peak_rss -- true"
+		sh -c "$idle exec pmu stat --strict -e $F,peak_rss -- touch-pages 3000"
 
 	# ---- Each run gets the same input
 	printf '%s\n' skipped 2000 >pages
