@@ -8121,6 +8121,8 @@ struct rule {
 	X(RUNS_SPOILT, "runs-spoilt", WARNING, "{cause}") \
 	X(THREAD_SHARED, "thread-shared", CAVEAT, \
 	  "a thread's row includes threads or children that it started during the run", .status = SUSPECT) \
+	X(RUNS_UNCHECKED, "runs-unchecked", NOTE, \
+	  "--exact cannot count each run's instructions here, so it may overlook that they did different work") \
 	X(RUNS_DIFFER, "runs-differ", CAVEAT, \
 	  "the runs of --exact did different work; make each start alike, as with --pre", .status = SUSPECT)
 
@@ -8216,9 +8218,9 @@ struct rule {
 	X(ON_TRUST, "taken-on-trust", NOTE, \
 	  "{cause} has no build id, so the copy under --symfs is taken on trust") \
 	X(HELPER, "helper-program", WARNING, "{cause}", .keeps_complete = true) \
-	X(FOCUS_BLIND, "focus-blind", NOTE, \
-	  "{time} has no stack, so --focus leaves it out wherever it was spent; --tid keeps a whole thread", \
-	  .over_percent = 5) \
+	X(FOCUS_BLIND, "focus-blind", WARNING, \
+	  "--focus may lack up to {share}, which has no stack or a cut one; --tid keeps a whole thread", \
+	  .over_percent = 10, .over_periods = 10, .keeps_complete = true) \
 	X(NO_STACKS, "no-stacks", WARNING, \
 	  "the recording has no call stacks, so each total is only the row's own share; record with -g", \
 	  .keeps_complete = true) \
@@ -8510,19 +8512,19 @@ static int finish(int status, bool check_failed)
  * target_flags tap_read event_read event_total ring_waiting rings_add rings_map rings_share
  * rings_close target_prepare_command target_open usage_knows rusage_covers usage_of_command
  * usage_update usage_total task_change task_change_of census_note census_restart census_choose
- * census_open census_drain run_elapsed run_prepare run_start run_take_signals run_sleep
- * run_wait run_stop run_end is_open is_shut_out events_read_all witnesses_choose may_wrap
- * ledger_add_survivors ledger_of_target ledger_add_cpu ledger_add_event why_narrowed role
- * figure split sheet is_tool_of is_metric is_clock figure_name figure_measure figure_new
- * figures_add figure_usage stretch why_no_room tool_reading is_narrowed stretch_end cell scope
- * results cell_of results_add results_mark results_clear cell_status cell_counted
- * cell_is_doubtful cell_mean cell_count cell_variance metric_row metric_row_next metric_core
- * expansion is_in_metric_table metric_expand metric_row_wins core_kind metric metric_add_whole
- * metric_core_of metric_search metrics_search why_no_metric metrics_add results_add_metrics
- * kernel_reports_threads thread_reports_prepare thread_reports_drain thread_reports_end
- * threads_review threads_trace estimate verdict_kind change square_root cell_median
- * cell_trimmed cell_plain change_of_pairs change_of change_verdict saved baseline as_saved
- * baseline_load baseline_take */
+ * census_open census_drain run_elapsed events_confirm run_prepare run_start run_take_signals
+ * run_sleep run_wait run_stop run_end is_open witness_total is_shut_out events_read_all
+ * witnesses_choose may_wrap ledger_add_survivors ledger_of_target ledger_add_cpu
+ * ledger_add_event why_narrowed role figure split sheet is_tool_of is_metric is_clock
+ * figure_name figure_measure figure_new figures_add figure_usage stretch why_no_room
+ * tool_reading is_narrowed stretch_end cell scope results cell_of results_add results_mark
+ * results_clear cell_status cell_counted cell_is_doubtful cell_mean cell_count cell_variance
+ * metric_row metric_row_next metric_core expansion is_in_metric_table metric_expand
+ * metric_row_wins core_kind metric metric_add_whole metric_core_of metric_search metrics_search
+ * why_no_metric metrics_add results_add_metrics kernel_reports_threads thread_reports_prepare
+ * thread_reports_drain thread_reports_end threads_review threads_trace estimate verdict_kind
+ * change square_root cell_median cell_trimmed cell_plain change_of_pairs change_of
+ * change_verdict saved baseline as_saved baseline_load baseline_take */
 
 /* ==== 45. The session ===================================================
  * What is measured, on what, and for how long. stat, list and record each own one. */
@@ -9070,17 +9072,17 @@ static bool kernel_is_before(uint64_t major, uint64_t minor)
  * leads. So until 6.2, which gave both kinds one context, those that come first count by themselves. */
 static void groups_let_hardware_lead(const struct session *session)
 {
-	int with_hardware = 0;
+	int led = 0;
 
 	if (session->target.whole_cpus || !kernel_is_before(6, 2))
 		return;
-	for (size_t i = session->events.count; i--;) {
-		struct pmu__event *event = &session->events.items[i]->is;
-
-		if (pmu__is_on_core(event))
-			with_hardware = event->group;
-		else if (event->group == with_hardware)
-			event->group = 0;
+	EACH (event, session->events) {
+		if (!pmu__is_on_core(&(*event)->is) || (*event)->is.group == led)
+			continue;
+		led = (*event)->is.group;
+		for (struct event **earlier = session->events.items; earlier < event; earlier++)
+			if ((*earlier)->is.group == led && !pmu__is_on_core(&(*earlier)->is))
+				(*earlier)->is.group = 0;
 	}
 }
 
@@ -10765,13 +10767,21 @@ static void events_switch(const struct session *session)
 		const struct event *event =
 		        session->events.items[on ? i : session->events.count - 1 - i];
 
-		if (event->always_on ? on && !session->target.is_command : !event->resting)
-			event_switch(event, on);
+		if (!event->always_on || (on && !session->target.is_command))
+			event_switch(event, on && !event->resting);
 	}
 }
 
 /* A task that is being forked during a switch may inherit the old state, and then hands it on: for a
- * shell's loop, at one switch in twenty. So the switch is made again, at once and a moment later. */
+ * shell's loop, at one switch in twenty. So each switch is made again, at once and a moment later. */
+static void events_confirm(struct session *session)
+{
+	if (!(target_flags(&session->target) & PMU__INHERIT))
+		return;
+	events_switch(session);
+	session->run.confirm_at = now() + 2 * MILLISECOND;
+}
+
 static void run_switch(struct session *session, bool on)
 {
 	struct run *run = &session->run;
@@ -10784,10 +10794,8 @@ static void run_switch(struct session *session, bool on)
 	run->on = on;
 	events_switch(session);
 	run->on_since = now();
-	if (!run->over && target_flags(&session->target) & PMU__INHERIT) {
-		events_switch(session);
-		run->confirm_at = now() + 2 * MILLISECOND;
-	}
+	if (!run->over || session->command.pid) /* else the counts are read at once */
+		events_confirm(session);
 	if (!on)
 		usage_update(&session->usage, &session->target, true);
 }
@@ -11042,9 +11050,10 @@ static bool target_lives(const struct target *target)
 static void run_sleep(struct session *session, uint64_t until)
 {
 	struct run *run = &session->run;
-	uint64_t time = now(), left = until > time ? MIN(until - time, 1000 * SECOND) : 0;
-
+	uint64_t time = now(), left = MIN(until, run->confirm_at);
 	size_t rings = run->over ? 0 : session->rings.count;
+
+	left = MIN(left - MIN(left, time), 1000 * SECOND);
 
 	run->watched.count = 0;
 	*PUSH(run->watched) = (struct pollfd){ session->command.signals.fd, POLLIN, 0 };
@@ -11058,6 +11067,10 @@ static void run_sleep(struct session *session, uint64_t until)
 	}
 	ppoll(run->watched.items, run->watched.count,
 	      &(struct timespec){ (time_t)(left / SECOND), (long)(left % SECOND) }, NULL);
+	if (now() >= run->confirm_at) {
+		run->confirm_at = UINT64_MAX;
+		events_switch(session);
+	}
 	const struct pollfd *result = run->watched.items;
 
 	if (result++->revents)
@@ -11123,15 +11136,11 @@ static bool run_wait(struct session *session, uint64_t until)
 
 	if (command->words && !command->pid && !run->grace.began) /* something else has reaped it */
 		until = 0;
-	until = MIN(until, MIN(run->next_look, run->confirm_at));
+	until = MIN(until, run->next_look);
 	run_sleep(session, MIN(until, MIN(run->start_at, run->end_at)));
 	uint64_t time = now();
 	bool ended = run->grace.began || (command->words && !command->pid);
 
-	if (time >= run->confirm_at && !run->over) {
-		run->confirm_at = UINT64_MAX;
-		events_switch(session);
-	}
 	if (time >= run->start_at && !run->over && !ended) {
 		run->start_at = UINT64_MAX;
 		run_switch(session, true);
@@ -11252,6 +11261,11 @@ __attribute__((destructor)) static void clean_up(void)
 static bool is_open(const struct event *event)
 {
 	return event && event->taps.count;
+}
+
+static uint64_t witness_total(const struct session *session, const struct event *witness)
+{
+	return is_open(witness) ? event_total(&session->target, witness).raw : 0;
 }
 
 /* Whether perf_event itself has been refused, and not only this event. */
@@ -11509,8 +11523,7 @@ static bool rusage_has_every_task(const struct session *session, const struct us
 {
 	const struct event *faults = session->witness.faults;
 
-	return is_open(faults) &&
-	       event_total(&session->target, faults).raw <= usage->of[USAGE_MINOR_FAULTS];
+	return is_open(faults) && witness_total(session, faults) <= usage->of[USAGE_MINOR_FAULTS];
 }
 
 /* Holds the CPU time that the clock saw against the kernel's account. While the census is whole, no
@@ -11550,8 +11563,7 @@ static bool command_escaped(const struct session *session)
 		return false;
 	if (session->census.is_kept)
 		return session->census.first_escaped;
-	return is_open(faults) && !session->command.pid &&
-	       !event_total(&session->target, faults).raw;
+	return is_open(faults) && !session->command.pid && !witness_total(session, faults);
 }
 
 /* Fills in the ledger of the run so far. Its CPU time is judged only if the counters cover the
@@ -12936,6 +12948,16 @@ static const struct reading *input_reading(const struct evaluation *at,
 	return cell->seen ? &cell->latest : NULL;
 }
 
+/* Beside a count, duration_time is the time that it was counted for, with the children's grace. */
+static uint64_t input_value(const struct evaluation *at, const struct metric_input *input)
+{
+	const struct reading *reading = input_reading(at, input);
+
+	if (is_tool_of(input->figure, USAGE_ELAPSED) && at->metric->inputs.count > 1)
+		return reading->running;
+	return reading->value;
+}
+
 static double input_worth(struct formula *formula, const char *name)
 {
 	const struct evaluation *at = (struct evaluation *)formula;
@@ -12947,8 +12969,7 @@ static double input_worth(struct formula *formula, const char *name)
 		bool scaled = event && event->is.scale > 0 && !pmu__is_on_core(&event->is);
 
 		if (input->name == name)
-			sum += (double)input_reading(at, input)->value *
-			       (scaled ? event->is.scale : 1);
+			sum += (double)input_value(at, input) * (scaled ? event->is.scale : 1);
 	}
 	return sum;
 }
@@ -14388,8 +14409,7 @@ static void image_load_vdso(struct origin *origin, struct image *image,
 	struct elf *elf = &image->binary.elf;
 
 	if (own && image->identity.number == 8 * sizeof own) {
-		if (is_live(origin) || *image_build_id(origin, image) ||
-		    is_this_machine(origin, true))
+		if (*image_build_id(origin, image) || is_this_machine(origin, true))
 			elf_open(elf, own, 1 << 20);
 		if (*image_build_id(origin, image) &&
 		    !same_build(image_build_id(origin, image), build_id_text(elf_build_id(elf))))
@@ -16185,7 +16205,7 @@ struct series {
 	struct series_sums {
 		uint64_t samples, period, named, named_period;
 		uint64_t focused,
-		        stackless; /* the weight that --focus has kept, and that it could not judge */
+		        undecided; /* the weight that --focus has kept, and that it could not judge */
 		double squares;    /* of the periods */
 		struct stack_tally stacks;
 	} taken;
@@ -16235,8 +16255,8 @@ static void stacks_judge(const struct series *series, const struct stack_tally *
 		                LOOKS_BY_CHANCE * SECOND / MAX(series->attr.sample_period, 1)));
 	ledger_add(&ledger, RULE_STACKS_CUT, cut, tally->weight, text);
 	if (PMU_WITH_REPORT)
-		ledger_add(&ledger, RULE_FOCUS_BLIND, series->taken.stackless,
-		           series->taken.stackless + series->taken.focused, NULL);
+		ledger_add(&ledger, RULE_FOCUS_BLIND, series->taken.undecided,
+		           series->taken.undecided + series->taken.focused, NULL);
 	ledger_judge(&ledger, found);
 }
 
@@ -16636,6 +16656,14 @@ static const char *call_of(struct profile *profile, const struct resolved_sample
 	return intern(call ? call : "[unknown]");
 }
 
+/* Whether the sample may have had frames that are not known. */
+static bool stack_is_unknown(const struct resolved_sample *seen)
+{
+	if (!seen->chain || !seen->chain->count)
+		return seen->activity && seen->activity != ACTIVITY_SKID;
+	return seen->chain->end != STACK_COMPLETE && seen->chain->end != STACK_GONE;
+}
+
 /* --focus and --ignore go by any frame of the stack, and by the call of a wait. */
 static bool is_stack_shown(struct profile *profile, const struct resolved_sample *seen,
                            const struct frame *frame)
@@ -16652,9 +16680,8 @@ static bool is_stack_shown(struct profile *profile, const struct resolved_sample
 	}
 	if (focused)
 		seen->series->taken.focused += seen->sample->period;
-	else if (seen->activity && seen->activity != ACTIVITY_SKID &&
-	         (!seen->chain || !seen->chain->count))
-		seen->series->taken.stackless += seen->sample->period;
+	else if (stack_is_unknown(seen))
+		seen->series->taken.undecided += seen->sample->period;
 	return focused && !dropped;
 }
 
@@ -17953,7 +17980,6 @@ struct stand_in {
 	uint64_t pace;  /* the original's period, in ns; 0 if it is not one of time */
 	uint64_t time, exits; /* where the recent past begins */
 	uint64_t samples;     /* at the last turn */
-	bool just_switched;
 };
 
 /* What --off-cpu and --wall know of the time that threads lived. */
@@ -18441,9 +18467,9 @@ static void thread_copy(struct waits *waits, struct watched *thread,
 	thread->copy->stack_full = size == sizeof bytes;
 }
 
-/* Copies the stack of a thread that is in `thread->call`. False if it has woken meanwhile. */
+/* Copies the stack of a thread that is in `thread->call`, and had run for so long. False if it has woken meanwhile. */
 static bool thread_copy_asleep(struct waits *waits, const struct architecture *architecture,
-                               struct watched *thread)
+                               struct watched *thread, uint64_t ran)
 {
 	if (!architecture)
 		stack_forget(&thread->asleep, STACK_NO_UNWINDER);
@@ -18463,8 +18489,7 @@ static bool thread_copy_asleep(struct waits *waits, const struct architecture *a
 	snapshot_set(&registers, registers.cpu->sp, thread->call.sp);
 	snapshot_set(&registers, registers.cpu->count, thread->call.pc);
 	thread_copy(waits, thread, &registers);
-	if (thread_is_still_in_call(thread) &&
-	    task_schedstat((int)thread->tid).ran == thread->schedstat.ran)
+	if (thread_is_still_in_call(thread) && task_schedstat((int)thread->tid).ran == ran)
 		return true;
 	free(thread->copy);
 	thread->copy = NULL;
@@ -18905,7 +18930,8 @@ static void off_cpu_attach(struct recorder *recorder)
 			        why_unreadable(target->pid));
 		if (activity == ACTIVITY_BLOCKED) {
 			thread->activity = activity;
-			thread_copy_asleep(waits, recorder->plan.architecture, thread);
+			thread_copy_asleep(waits, recorder->plan.architecture, thread,
+			                   thread->schedstat.ran);
 		}
 	}
 	threads_unwind(recorder);
@@ -19076,24 +19102,51 @@ static void wall_pay_waking(struct waits *waits, struct watched *thread, uint64_
 	times->waking = thread->activity == ACTIVITY_BLOCKED || (times->waking && !turns);
 }
 
-/* Takes the stack of a thread that has been caught in a new sleep. What earlier looks have vouched
- * for stays with their call. */
+/* Makes room for the stack of another sleep. What earlier looks have vouched for stays with theirs. */
+static void wall_change_stack(struct watched *thread, uint64_t seen_before)
+{
+	struct wall_times *times = &thread->wall;
+	struct kept_stack spare = times->earlier;
+
+	times->earlier = thread->asleep;
+	times->seen_earlier = spend(&times->seen_asleep, seen_before);
+	thread->asleep = spare;
+	stack_forget(&thread->asleep, STACK_LOST);
+}
+
+/* A thread that wakes during the copy is often back in the same call at once. */
+static bool wall_copy_asleep(struct recorder *recorder, struct watched *thread)
+{
+	enum { TRIES = 8 };
+	uint64_t ran = thread->schedstat.ran;
+
+	for (int try = 0; try < TRIES; try++) {
+		if (thread_copy_asleep(&recorder->waits, recorder->plan.architecture, thread, ran))
+			return true;
+		ran = task_schedstat((int)thread->tid).ran;
+	}
+	return false;
+}
+
+/* Takes the stack of a thread that has been caught in a new sleep. A look that gets none shares no
+ * time with one that did, since two callers can sleep with the same pc and stack pointer. */
 static void wall_catch_asleep(struct recorder *recorder, struct watched *thread,
                               const struct call *call, uint64_t seen_before)
 {
-	struct wall_times *times = &thread->wall;
+	bool is_same_call = call->sp == thread->call.sp && call->pc == thread->call.pc &&
+	                    call->number == thread->call.number;
+	bool had_stack = thread->asleep.end != STACK_LOST;
 
-	if (call->sp != thread->call.sp || call->pc != thread->call.pc ||
-	    call->number != thread->call.number) {
-		struct kept_stack spare = times->earlier;
-
-		times->earlier = thread->asleep;
-		times->seen_earlier = spend(&times->seen_asleep, seen_before);
-		thread->asleep = spare;
-		stack_forget(&thread->asleep, STACK_LOST);
-	}
+	if (!is_same_call)
+		wall_change_stack(thread, seen_before);
 	thread->call = *call;
-	if (!thread_copy_asleep(&recorder->waits, recorder->plan.architecture, thread))
+	bool has_stack = wall_copy_asleep(recorder, thread);
+
+	if (is_same_call && has_stack != had_stack) {
+		wall_change_stack(thread, seen_before);
+		thread->asleep.call = call_position(call);
+	}
+	if (!has_stack)
 		thread->activity = ACTIVITY_RUNNING;
 }
 
@@ -19682,6 +19735,16 @@ static void reconcile_remainders(struct reconciliation *at, const struct recorde
 		*share += spend(&at->left, 2 * served * recorder->stand_in.event->is.period);
 }
 
+/* Whether what no other share explains must be samples that the kernel lost without a word. At a
+ * period of 1 nothing else can be, and Linux 7.3 at times does so with an interrupt's tracepoint.
+ * Before 6.0, nothing tells of what was lost after the last record that fitted. */
+static bool rest_was_lost(const struct recorder *recorder, const struct event *event)
+{
+	if (event->attr.sample_period == 1 && !(event->attr.flags & PMU__FREQ))
+		return true;
+	return !(event->attr.read_format & PMU__FORMAT_LOST) && recorder->window.ring_was_full;
+}
+
 static struct reconciliation reconcile(const struct recorder *recorder, const struct event *event,
                                        struct usage usage)
 {
@@ -19694,9 +19757,8 @@ static struct reconciliation reconcile(const struct recorder *recorder, const st
 	reconcile_standstills(&at);
 	reconcile_excluded(&at, &recorder->session);
 	reconcile_remainders(&at, recorder);
-	/* Before Linux 6.0, nothing tells of what was lost after the last record that fitted. */
-	if (!(event->attr.read_format & PMU__FORMAT_LOST) && recorder->window.ring_was_full &&
-	    !recorder->sink->full && mean_period(&at) && at.left >= mean_period(&at)) {
+	if (rest_was_lost(recorder, event) && !recorder->sink->full && mean_period(&at) &&
+	    at.left >= mean_period(&at)) {
 		at.accounts.lost += at.left / mean_period(&at);
 		shares[SHARE_LOST] += spend(&at.left, at.left);
 	}
@@ -20667,24 +20729,22 @@ static bool stand_in_is_due(struct recorder *recorder, bool thorough)
 	return tasks_are_short(recorder) != serves;
 }
 
-/* Switches between the event and its stand-in, when it is time to. Each switch is made again in the
- * next round, for the reason that run_switch gives. */
+/* Switches between the event and its stand-in, when it is time to. */
 static void stand_in_steer(struct recorder *recorder, bool thorough)
 {
 	struct stand_in *stand_in = &recorder->stand_in;
 	struct event *original = *recorder->session.events.items;
-	bool again = stand_in->just_switched;
 
-	stand_in->just_switched = stand_in_is_due(recorder, thorough);
-	if (stand_in->just_switched) {
-		stand_in->samples = recorder->window.tallies->samples;
-		original->resting = !original->resting;
-		stand_in->event->resting = !original->resting;
-	}
-	if (!recorder->session.run.on || !(stand_in->just_switched || again))
+	if (!stand_in_is_due(recorder, thorough))
+		return;
+	stand_in->samples = recorder->window.tallies->samples;
+	original->resting = !original->resting;
+	stand_in->event->resting = !original->resting;
+	if (!recorder->session.run.on)
 		return;
 	event_switch(original->resting ? original : stand_in->event, false);
 	event_switch(original->resting ? stand_in->event : original, true);
+	events_confirm(&recorder->session);
 }
 
 static uint64_t wall_next_look(const struct recorder *recorder)
@@ -24571,12 +24631,13 @@ static int passes_fill(const struct sheet *sheet, struct event *witness)
 				*PUSH(set) = *other;
 		if (witness)
 			*PUSH(set) = witness;
-		while (trial_fit(&session->machine, set.items, set.count, true,
+		while ((earlier || witness) &&
+		       trial_fit(&session->machine, set.items, set.count, true,
 		                 session->witness.presence) < set.count) {
-			if (!earlier && witness)
+			if (!earlier) {
+				free(set.items);
 				return 0;
-			if (!earlier)
-				break;
+			}
 			passes++;
 			SHIFT(set, earlier);
 			earlier = 0;
@@ -24597,16 +24658,19 @@ static int passes_plan(const struct sheet *sheet)
 	struct session *session = sheet->session;
 	int passes = passes_fill(sheet, NULL);
 
-	if (passes == 1 || ON_RISCV || session->target.whole_cpus)
+	if (passes == 1)
 		return passes;
-	struct event *work = event_add_internal(session, "instructions:u");
+	if (!ON_RISCV && !session->target.whole_cpus) {
+		struct event *work = event_add_internal(session, "instructions:u");
 
-	passes = passes_fill(sheet, work);
-	if (passes) {
-		session->witness.work = work;
-		return passes;
+		passes = passes_fill(sheet, work);
+		if (passes) {
+			session->witness.work = work;
+			return passes;
+		}
+		session->events.count--;
 	}
-	session->events.count--;
+	say(RULE_RUNS_UNCHECKED, "%s", "");
 	return passes_fill(sheet, NULL);
 }
 
@@ -25362,11 +25426,6 @@ static bool stat_watch(struct job *job, struct subject *subject)
 struct work {
 	uint64_t time, faults, instructions;
 };
-
-static uint64_t witness_total(const struct session *session, const struct event *witness)
-{
-	return is_open(witness) ? event_total(&session->target, witness).raw : 0;
-}
 
 /* Runs the target once. A run that fails would spoil the mean of whole ones, so it is kept only if
  * it is the first. */

@@ -347,6 +347,10 @@ expect_between "and about half is said to be missing" 15 55 \
 	sed -n 's/.*stood still for \([0-9.]*\)%.*/\1/p' stalled
 expect_match "and the recording says so" '"complete": false' on '' report --json
 
+expect "an event that is sampled each time loses none" on '' record --strict -e page-faults:u -- touch-pages 2000
+expect_error "those that were counted and brought no sample are lost" 124 'warning: .* 10[0-9] samples \(4\.[78]%\) were lost' \
+	on drops record --strict -e page-faults:u -- touch-pages 2000
+
 # MACHINE
 fallback() { profile "$1" -- split 100 && grep -q '"heavy"' report && values name <report | grep .; }
 for machine in no-pmu dead busy; do

@@ -39,6 +39,8 @@ check_counting() {
 		sh -c '[ -e again ] && exec run-instructions 42000000; : >again; exec run-instructions 50000000'
 	expect_output "a group that needs every counter goes without that" "$((2 * $1)) exact" \
 		stat_tally status --exact -e "{$(list_of $I "$1")},{$(list_of $I "$1")}" -- run-instructions 10000000
+	expect_match "which a note says" "pmu: --exact cannot count each run's instructions" \
+		pmu stat --strict --exact -e "{$(list_of $I "$1")},{$(list_of $I "$1")}" -- true
 
 	expect_match "a full group beside a pinned counter is not counted, and why" \
 		"^$1 null not-counted .*holds a counter: $(($1 - 1)) counters are free, of $1" \

@@ -30,6 +30,10 @@ build_shared_chain() {
 check_host_chains() {
 	build_shared_chain gcc .
 	check_chain "shared library" ./shared plain signal thread
+	expect_no_match "--focus can judge whole stacks" 'may lack' pmu report -i stacks.data --focus thread
+	stacks --call-graph dwarf,8 -e cpu-clock:u -F 5000 -- ./shared plain "$TURNS" >/dev/null
+	expect_match "but not those that a small copy has cut" 'warning: .*--focus may lack up to (9[0-9]|100)\.' \
+		pmu report -i stacks.data --focus _start
 	build_chain gcc static -static
 	check_chain "no .eh_frame_hdr" ./static plain
 	check_clock static ./static

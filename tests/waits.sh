@@ -81,6 +81,7 @@ if need_events kernel; then
 fi
 check_wall
 check_views
+check_twins
 check_statuses
 check_alone 1000 997
 (STOPS=--stop-threads TITLE=--stop-threads && check_alone 1000 997)

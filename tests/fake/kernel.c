@@ -36,6 +36,7 @@
  *   no-watchdog  the kernel has no sysctl nmi_watchdog, so the holder is some program
  *   busy         another program holds the PMU exclusively
  *   dead         hardware events open, run, and stay at 0
+ *   drops        a software event that samples each time counts a twentieth more than it samples
  *   stall=MS     a task's cycle counter stops after that much CPU time, while its times go on
  *   vmm          the task spends 99% of its time in a guest
  *   stays        the task never leaves the first kind of core
@@ -120,9 +121,9 @@ enum { MAX_FDS = 16384, NO_CORE = -1, FIRST_UNCORE = 20, LAST_UNCORE = 22, UNSET
 
 static struct {
 	const char *root;
-	bool hybrid, biglittle, apple, no_exclude, no_pmu, enosys, busy, dead, stays, no_rdpmc,
-	        index0, race, rk3399, rk3588, partial, armv7, no_interrupt, amd, gvisor, x86,
-	        small_lacks, m1, vmm, weighted, guest, timed, tight_loop;
+	bool hybrid, biglittle, apple, no_exclude, no_pmu, enosys, busy, dead, drops, stays,
+	        no_rdpmc, index0, race, rk3399, rk3588, partial, armv7, no_interrupt, amd, gvisor,
+	        x86, small_lacks, m1, vmm, weighted, guest, timed, tight_loop;
 	long version, paranoid, cpus, real_cpus, counters, held, stall, width, intel, zen, second,
 	        idle_mhz, skid, interrupts;
 	struct {
@@ -260,6 +261,7 @@ __attribute__((constructor)) static void boot(void)
 	machine.enosys = setting("enosys", 0);
 	machine.busy = setting("busy", 0);
 	machine.dead = setting("dead", 0);
+	machine.drops = setting("drops", 0);
 	machine.stays = setting("stays", 0);
 	machine.no_rdpmc = setting("no-rdpmc", 0);
 	machine.index0 = setting("index0", 0);
@@ -957,6 +959,8 @@ static ssize_t measure(const struct event *event, struct reading *reading)
 	if (machine.stall && event->cycles && !event->attr.sample_period &&
 	    reading->raw > (uint64_t)machine.stall)
 		reading->raw = (uint64_t)machine.stall;
+	if (machine.drops && event->attr.sample_period == 1)
+		reading->raw += reading->raw / 20;
 	if (event->timekeeper) {
 		struct reading twin = real_reading(event->timekeeper);
 

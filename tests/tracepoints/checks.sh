@@ -82,7 +82,10 @@ times=$(fired before after | awk '{ print $1; exit }')
 if [ "${times:-0}" -lt 50 ]; then
 	skip_unavoidable "which interrupt fires most" "neither the timer nor the disk has a numbered interrupt here"
 else
-	expect_between "-s name puts the interrupt that fires most first, with its count" "$times" \
+	# Linux 7.3 at times gives no sample for a few, also to perf. pmu must then have counted them as lost.
+	lost=$(pmu report irq.data --json 2>/dev/null | sed -n 's/.*"lost": \([0-9]*\), "throttled": [0-9]*, "complete".*/\1/p')
+	expect_between "under half of the interrupts are lost" 0 $((times / 2)) echo "$lost"
+	expect_between "-s name puts the interrupt that fires most first, with its count" $((times - lost)) \
 		"$(fired first last | awk -v name="${name##* }" '$2 == name { most = $1 } END { print most + 0 }')" cut -d, -f3 most
 fi
 

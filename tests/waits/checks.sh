@@ -333,8 +333,8 @@ check_filtered() {
 	check_hang
 	check_costliest_call
 	expect "$TITLE: work with no stack is recorded" record -- waits mixed 10
-	expect_match "$TITLE: --focus says that it cannot judge that" 'note: .* has no stack, so --focus' launch pmu report --focus long_nap
-	expect_no_match "$TITLE: --ignore has no need to" 'so --focus' launch pmu report --ignore long_nap
+	expect_match "$TITLE: --focus says that it cannot judge that" 'warning: .*--focus may lack' launch pmu report --focus long_nap
+	expect_no_match "$TITLE: --ignore has no need to" '--focus' launch pmu report --ignore long_nap
 	check_stall 5000
 }
 
@@ -482,6 +482,12 @@ check_short_sleeps() {
 	expect_near "--wall: the long one has its own time" "$(saw long_nap)" 12% spent ";long_nap;.*$BLOCKED"
 	expect_near "--wall: the short ones have the rest, or it is marked" "$(saw wall)" 2% \
 		spent ';(chatter|long_nap|\[truncated\]);'
+}
+
+# With a second CPU, the brief sleeps often end while pmu copies their stack.
+check_twins() {
+	expect "--wall: two callers with one pc and stack pointer are recorded" eval 'pmu record --wall -F 199 -- waits twins 25 >seen'
+	expect_near "--wall: the long sleeper gets none of the brief one's time" "$(saw long_twin)" 15% spent ';long_twin;'
 }
 
 # Beside a hog, a polite thread waits for the one CPU after each sleep.

@@ -6,6 +6,8 @@
  *                       does not take the CPU from another task.
  *   mixed ROUNDS        10 ms of CPU time in compute, then 30 ms in long_nap
  *   chatter ROUNDS [1]  40 sleeps of 0.2 ms in chatter, by two calls in turn; then 30 ms in long_nap
+ *   twins ROUNDS        two callers whose sleeps have the same pc and stack pointer: brief_twin
+ *                       sleeps 500 times for a moment, and long_twin once for 30 ms
  *   busy MILLIONS       that many instructions, and no wait
  *   lock MS             want_lock waits for a mutex, which another thread keeps in hold_lock
  *   pipe MS             fill_pipe waits for room, until another thread has slept in drain_late
@@ -249,6 +251,38 @@ static void run_chatter(void)
 	}
 	say("chatter", chattering);
 	say("long_nap", napping);
+}
+
+PROFILED static int64_t sleep_times(int times, long nanoseconds)
+{
+	const struct timespec length = { 0, nanoseconds };
+	int64_t start = now();
+
+	while (times--)
+		require(nanosleep(&length, NULL) == 0, "nanosleep");
+	return now() - start;
+}
+
+PROFILED static void brief_twin(int64_t *total)
+{
+	*total += sleep_times(500, 1);
+}
+
+PROFILED static void long_twin(int64_t *total)
+{
+	*total += sleep_times(1, 30L * MS);
+}
+
+static void run_twins(void)
+{
+	int64_t brief = 0, lasting = 0;
+
+	for (int64_t round = 0; round < amount; round++) {
+		brief_twin(&brief);
+		long_twin(&lasting);
+	}
+	say("brief_twin", brief);
+	say("long_twin", lasting);
 }
 
 static void run_busy(void)
@@ -804,6 +838,7 @@ int main(int argc, char **argv)
 		{ "alone", run_alone },         { "busy", run_busy },
 		{ "transfers", run_transfers }, { "journal", run_journal },
 		{ "stall", run_stall },         { "chatter", run_chatter },
+		{ "twins", run_twins },
 	};
 	int64_t start = now(), cpu = time_on(CLOCK_THREAD_CPUTIME_ID);
 	size_t mode = 0;
