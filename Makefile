@@ -42,9 +42,10 @@ MUSL_SPECS ?= $(if $(CLANG)$(findstring musl,$(CC)),,$(firstword $(wildcard \
 GCC_OPTIMIZE = -Oz -fno-move-loop-invariants -fno-tree-loop-im -fno-shrink-wrap -fno-thread-jumps \
 	-fno-align-functions -fno-align-jumps -fno-align-loops -fno-align-labels -fmerge-all-constants \
 	-fno-guess-branch-probability -fno-tree-pre --param=uninlined-function-insns=0 -fno-caller-saves \
+	-fno-tree-dominator-opts \
 	$(if $(findstring x86_64,$(TRIPLET)),-fno-inline-functions-called-once -fno-jump-tables \
 	-fcf-protection=none -malign-data=abi -fno-tree-forwprop -fno-forward-propagate -fno-ipa-sra \
-	-fno-tree-sra -fno-code-hoisting -fno-tree-dominator-opts)
+	-fno-tree-sra -fno-code-hoisting)
 OPTIMIZE ?= $(if $(shell echo __GNUC__ | $(CC) -E -P - | grep -E '^(1[2-9]|[2-9][0-9])$$'),$(GCC_OPTIMIZE),-Os)
 
 # The tiny model needs code, data and bss to fit in 1 MiB, which they do only with musl. Its specs drop

@@ -2807,14 +2807,20 @@ static uint32_t bits_take_number(struct bit_stream *stream, uint32_t order)
 /* events/pack describes the format. */
 static const char *table_unpack(char *table, size_t size, const char *packed)
 {
-	enum { CHARACTER_WIDTH = 7, SHORTEST_COPY = 2, LENGTH_ORDER = 1, DISTANCE_ORDER = 8 };
+	enum { CHARACTER_WIDTH = 7, SHORTEST_COPY = 2 };
+	enum { RANK_ORDER = 3, LENGTH_ORDER = 2, DISTANCE_ORDER = 7 };
 	struct bit_stream stream = { .from = (const uint8_t *)packed };
+	char alphabet[1 << CHARACTER_WIDTH];
 
 	if (*table) /* it has been done */
 		return table;
+	uint32_t letters = bits_take(&stream, CHARACTER_WIDTH);
+
+	for (uint32_t rank = 0; rank < letters; rank++)
+		alphabet[rank] = (char)bits_take(&stream, CHARACTER_WIDTH);
 	for (char *to = table; to < table + size - 1;) {
 		if (!bits_take(&stream, 1)) {
-			*to++ = (char)bits_take(&stream, CHARACTER_WIDTH);
+			*to++ = alphabet[bits_take_number(&stream, RANK_ORDER)];
 			continue;
 		}
 		uint32_t length = SHORTEST_COPY + bits_take_number(&stream, LENGTH_ORDER);
@@ -8117,6 +8123,8 @@ struct rule {
 	X(BAD_CONTROL, "bad-control", WARNING, "--control knows enable, disable, stop and ping, not '{cause}'") \
 	X(AFTER_EXIT, "after-exit", WARNING, \
 	  "it fires after the kernel has taken a task's counters away; use -a", .status = PARTIAL) \
+	X(IN_WAKER, "in-waker", NOTE, \
+	  "sched:sched_wak* fire in the task that does the waking; for the target's own, use -a with --filter") \
 	X(TAKEN_BRANCHES, "taken-branches", NOTE, "{cause}: this core counts only those that are taken") \
 	X(RUNS_SPOILT, "runs-spoilt", WARNING, "{cause}") \
 	X(THREAD_SHARED, "thread-shared", CAVEAT, \
@@ -8129,6 +8137,9 @@ struct rule {
 #define METRIC_RULES(X) \
 	X(UNDEFINED_METRIC, "undefined-metric", CAVEAT, "{cause}", .status = UNDEFINED) \
 	X(SHARES_WRONG, "shares-wrong", CAVEAT, "{cause}", .status = SUSPECT) \
+	X(LATE_WORK, "late-work", CAVEAT, \
+	  "children did {share} of the work after duration_time had ended; make the command wait for them", \
+	  .status = SUSPECT, .over_percent = 5, .over_ms = 2) \
 	X(CORE_UNUSED, "core-unused", CAVEAT, "the target never ran on that kind of core", .status = NOT_COUNTED) \
 	X(NOT_COMPARED, "not-compared", WARNING, "{cause}") \
 	X(BASELINE_DOUBTFUL, "baseline-doubtful", WARNING, "{cause}") \
@@ -8143,7 +8154,7 @@ struct rule {
 	X(LOST_SAMPLES, "lost-samples", WARNING, "{n} samples ({share}) were lost: {cause}") \
 	/* Linux 7.3 drops a few in a thousand among short tasks. */ \
 	X(DROPPED_SAMPLES, "dropped-samples", WARNING, \
-	  "{n} samples ({share}) were lost: the kernel dropped them, though no buffer was seen full", \
+	  "{n} samples ({share}) were lost: the kernel dropped them, though no buffer was seen full; record again", \
 	  .over_percent = 1) \
 	X(THROTTLED, "throttled", WARNING, "throttled for up to {time}, {share} of the time; lower -F or " \
 	  "raise -c, or raise kernel.perf_event_max_sample_rate", .over_percent = 1) \
@@ -8514,7 +8525,7 @@ static int finish(int status, bool check_failed)
  * usage_update usage_total task_change task_change_of census_note census_restart census_choose
  * census_open census_drain run_elapsed events_confirm run_prepare run_start run_take_signals
  * run_sleep run_wait run_stop run_end is_open witness_total is_shut_out events_read_all
- * witnesses_choose may_wrap ledger_add_survivors ledger_of_target ledger_add_cpu
+ * witnesses_choose may_wrap ledger_add_survivors ledger_of_target ledger_add_cpu fires_in_waker
  * ledger_add_event why_narrowed role figure split sheet is_tool_of is_metric is_clock
  * figure_name figure_measure figure_new figures_add figure_usage stretch why_no_room
  * tool_reading is_narrowed stretch_end cell scope results cell_of results_add results_mark
@@ -8639,9 +8650,10 @@ struct run {
 	uint64_t next_look, look_every; /* at whether the target is still there */
 	uint64_t overtime;              /* for which the command ran on after measuring stopped */
 	struct {
-		uint64_t began, length; /* it begins when the target ends and leaves children */
-		uint64_t work;          /* their CPU time shortly before it is over, plus 1 */
-		bool was_on;            /* measuring was, when the target ended */
+		uint64_t began, length;  /* it begins when the target ends and leaves children */
+		uint64_t before, during; /* the target's CPU time */
+		uint64_t lately;         /* that during it, shortly before it is over; plus 1 */
+		bool was_on;             /* measuring was, when the target ended */
 	} grace;
 	enum survivors survivors;
 	bool on, over, ended;
@@ -11089,6 +11101,21 @@ static bool run_has_survivors(struct session *session)
 	return PMU_WITH_ATTACH && !session->command.words && census_has_survivors(&session->census);
 }
 
+/* The target's CPU time since the start, whatever windows have begun. Without a clock, children are
+ * taken to be at work for all of their grace. */
+static uint64_t run_work(const struct session *session)
+{
+	struct event *clock = session->witness.clock;
+	uint64_t work = 0;
+
+	if (!clock || !clock->taps.count)
+		return session->run.grace.length;
+	event_read(clock);
+	EACH (tap, clock->taps)
+		work += tap->base.raw + tap->now.raw;
+	return work;
+}
+
 /* The target has ended. Children that it leaves get a grace, so that those which are on their way
  * out are measured to their end. Of the rest, the last part of the grace shows whether they are at
  * work. */
@@ -11096,34 +11123,31 @@ static void run_give_grace(struct session *session)
 {
 	const uint64_t grace = 250 * MILLISECOND, last_part = 100 * MILLISECOND, idle = MILLISECOND;
 	struct run *run = &session->run;
-	struct event *clock = session->witness.clock;
 	uint64_t time = now();
+	bool begins = !run->grace.began;
 
-	if (!run->grace.began) {
+	if (begins) {
 		run->grace.began = time;
 		run->grace.was_on = run->on;
 	}
 	run->grace.length = time - run->grace.began;
 	run->next_look = time + 2 * MILLISECOND;
 	run->over = !run->on || !run_has_survivors(session);
+	if (begins && run->over)
+		return;
+	uint64_t work = run_work(session);
+
+	if (begins)
+		run->grace.before = work;
+	run->grace.during = work - run->grace.before;
 	if (run->over || run->grace.length < grace - last_part)
 		return;
-	uint64_t work = UINT64_MAX; /* without a clock, they are taken to be at work */
-
-	if (clock && clock->taps.count) {
-		event_read(clock);
-		work = 1;
-		EACH (tap,
-		      clock->taps) /* from the start, since a new window may begin in between */
-			work += tap->base.raw + tap->now.raw;
-	}
-	if (!run->grace.work) {
-		run->grace.work = work;
+	if (!run->grace.lately) {
+		run->grace.lately = run->grace.during + 1;
 		run->next_look = time + last_part;
 	} else if (run->grace.length >= grace) {
-		run->survivors = work == UINT64_MAX || work > run->grace.work + idle
-		                         ? SURVIVORS_AT_WORK
-		                         : SURVIVORS_IDLE;
+		run->survivors = run->grace.during > run->grace.lately + idle ? SURVIVORS_AT_WORK
+		                                                              : SURVIVORS_IDLE;
 		run->over = true;
 	}
 }
@@ -11166,7 +11190,8 @@ static void run_stop(struct session *session)
 	session->run.over = true;
 }
 
-/* Ends the command and, as timeout(1) does, those of its descendants that are still in its process group. A daemon has left that. All have two seconds before SIGKILL. */
+/* Ends the command and, as timeout(1) does, those of its descendants that are still in its process
+ * group. A daemon has left that. All have two seconds before SIGKILL. */
 static void run_end_command(struct session *session)
 {
 	struct command *command = &session->command;
@@ -11598,6 +11623,13 @@ static void ledger_add_cpu(struct ledger *ledger, const struct witness *witness,
 		ledger_add_cause(ledger, RULE_CPU_OFFLINE, intern(decimal((uint64_t)pulse->cpu)));
 }
 
+/* Whether the event tells of the wake-ups that the target causes, and not of those that it gets. */
+static bool fires_in_waker(const struct target *target, const struct event *event)
+{
+	return PMU_WITH_TRACEPOINTS && !target->whole_cpus &&
+	       pmu__starts(event->is.name, "sched:sched_wak");
+}
+
 /* Some kernels take a task's counters away before its last tracepoints fire. */
 static bool event_misses_exits(const struct session *session, const struct event *event)
 {
@@ -11634,6 +11666,7 @@ static void ledger_add_event(struct ledger *ledger, struct session *session, str
 	              may_wrap(event) && !event->attr.sample_period &&
 	                      session->witness.longest_unread > SECOND &&
 	                      trial_interrupt(&session->machine));
+	ledger_add_if(ledger, RULE_IN_WAKER, fires_in_waker(target, event));
 	ledger_add_if(ledger, RULE_AFTER_EXIT, event_misses_exits(session, event));
 }
 
@@ -11669,10 +11702,9 @@ struct figure {
 	const char *starved; /* why it does not get on the PMU, once that is known; "" if it can */
 	unsigned explained;  /* a bit for each status whose reason has been given */
 	struct gate {
-		bool on, by_name; /* --max-regression holds it */
-		double limit;     /* on its growth, in percent */
-		struct saved
-		        *saved; /* what the baseline has for it, once that has been looked up */
+		bool on, by_name;    /* --max-regression holds it */
+		double limit;        /* on its growth, in percent */
+		struct saved *saved; /* the baseline's, once that has been looked up */
 	} gate;
 };
 
@@ -12948,16 +12980,6 @@ static const struct reading *input_reading(const struct evaluation *at,
 	return cell->seen ? &cell->latest : NULL;
 }
 
-/* Beside a count, duration_time is the time that it was counted for, with the children's grace. */
-static uint64_t input_value(const struct evaluation *at, const struct metric_input *input)
-{
-	const struct reading *reading = input_reading(at, input);
-
-	if (is_tool_of(input->figure, USAGE_ELAPSED) && at->metric->inputs.count > 1)
-		return reading->running;
-	return reading->value;
-}
-
 static double input_worth(struct formula *formula, const char *name)
 {
 	const struct evaluation *at = (struct evaluation *)formula;
@@ -12969,7 +12991,8 @@ static double input_worth(struct formula *formula, const char *name)
 		bool scaled = event && event->is.scale > 0 && !pmu__is_on_core(&event->is);
 
 		if (input->name == name)
-			sum += (double)input_value(at, input) * (scaled ? event->is.scale : 1);
+			sum += (double)input_reading(at, input)->value *
+			       (scaled ? event->is.scale : 1);
 	}
 	return sum;
 }
@@ -13008,6 +13031,19 @@ static bool metric_is_idle(const struct metric *metric, const struct reading *re
 {
 	return metric->kind && !reading->enabled && !reading->mark.missing &&
 	       (status_of(reading) == EXACT || status_of(reading) == USER_ONLY);
+}
+
+/* duration_time ends with the command, and the other inputs go on through the children's grace. */
+static void metric_check_grace(const struct metric *metric, const struct run *run,
+                               struct reading *reading)
+{
+	struct ledger ledger = { 0 };
+
+	EACH (input, metric->inputs)
+		if (is_tool_of(input->figure, USAGE_ELAPSED) && metric->inputs.count > 1)
+			ledger_add(&ledger, RULE_LATE_WORK, run->grace.during,
+			           run->grace.before + run->grace.during, NULL);
+	ledger_mark(&ledger, &reading->mark, NULL);
 }
 
 static void metric_evaluate(struct evaluation *at, struct reading *reading)
@@ -13079,8 +13115,10 @@ static void scope_evaluate(const struct sheet *sheet, struct scope *scope,
 		cell->open = (struct reading){ 0 };
 		cell->seen = metric_gather(&at, &cell->open);
 		idle[(*figure)->index] = !cell->seen || metric_is_idle(at.metric, &cell->open);
-		if (cell->seen)
-			metric_evaluate(&at, &cell->open);
+		if (!cell->seen)
+			continue;
+		metric_evaluate(&at, &cell->open);
+		metric_check_grace(at.metric, &sheet->session->run, &cell->open);
 	}
 	EACH (figure, sheet->figures) {
 		const struct metric *metric = (*figure)->metric;
@@ -13993,11 +14031,10 @@ struct image {
 	struct source_lines *source;
 
 	struct jit_code {
-		struct jit_map *map; /* NULL until a name is needed */
-		struct image
-		        *parent; /* NULL, or that of the process from which this one was forked */
-		bool unframed;   /* its runtime is not known to keep frame pointers */
-		bool ended;      /* its process has, so the map is complete */
+		struct jit_map *map;  /* NULL until a name is needed */
+		struct image *parent; /* NULL, or that of the process that forked this one */
+		bool unframed;        /* its runtime is not known to keep frame pointers */
+		bool ended;           /* its process has, so the map is complete */
 	} jit;
 	struct image_watch watch;
 	struct image_use use;
@@ -15201,6 +15238,7 @@ struct task {
 	uint32_t tid;
 	uint32_t serial; /* tells apart those that have had one tid; 0 if it was there before */
 	bool exited;
+	bool was_in_focus, was_out_of_focus; /* under --focus, in a stack that could be judged */
 	struct process *process;
 	const char *comm;
 };
@@ -16204,9 +16242,9 @@ struct series {
 	/* Of the samples that a profile has taken. */
 	struct series_sums {
 		uint64_t samples, period, named, named_period;
-		uint64_t focused,
-		        undecided; /* the weight that --focus has kept, and that it could not judge */
-		double squares;    /* of the periods */
+		uint64_t focused;   /* the weight that --focus has kept */
+		uint64_t undecided; /* and that it could not judge */
+		double squares;     /* of the periods */
 		struct stack_tally stacks;
 	} taken;
 	unsigned column; /* in a table */
@@ -16664,6 +16702,21 @@ static bool stack_is_unknown(const struct resolved_sample *seen)
 	return seen->chain->end != STACK_COMPLETE && seen->chain->end != STACK_GONE;
 }
 
+/* What --focus cannot judge is no gap in a thread that it has only ever found elsewhere. */
+static void focus_count(const struct resolved_sample *seen, bool focused)
+{
+	struct task *task = seen->task;
+
+	if (focused) {
+		seen->series->taken.focused += seen->sample->period;
+		task->was_in_focus = true;
+	} else if (!stack_is_unknown(seen)) {
+		task->was_out_of_focus = true;
+	} else if (task->was_in_focus || !task->was_out_of_focus) {
+		seen->series->taken.undecided += seen->sample->period;
+	}
+}
+
 /* --focus and --ignore go by any frame of the stack, and by the call of a wait. */
 static bool is_stack_shown(struct profile *profile, const struct resolved_sample *seen,
                            const struct frame *frame)
@@ -16678,10 +16731,7 @@ static bool is_stack_shown(struct profile *profile, const struct resolved_sample
 		focused = focused || frame->focused;
 		dropped = dropped || frame->ignored;
 	}
-	if (focused)
-		seen->series->taken.focused += seen->sample->period;
-	else if (stack_is_unknown(seen))
-		seen->series->taken.undecided += seen->sample->period;
+	focus_count(seen, focused);
 	return focused && !dropped;
 }
 
@@ -18005,9 +18055,9 @@ struct waits {
 	struct wall_clock {
 		uint64_t step; /* between looks; 0 without --wall */
 		uint64_t last, next,
-		        count; /* the times of two looks, and how many there have been */
-		uint64_t elapsed,
-		        last_step;     /* of the run, at the last look; and since the one before */
+		        count;         /* the times of two looks, and how many there have been */
+		uint64_t elapsed;      /* of the run, at the last look */
+		uint64_t last_step;    /* since the one before */
 		uint64_t stack_period; /* how often a running thread's stack is taken, or 0 */
 		uint64_t running;      /* all the running time that has been delivered */
 		struct dict processes;
@@ -18119,9 +18169,8 @@ struct watched {
 		uint64_t unbooked;       /* time that it has lived, and that is not yet explained */
 		uint64_t asleep_at_most; /* how much of that it can have slept */
 		uint64_t slept;          /* sleep that has no call yet */
-		uint64_t
-		        seen_asleep; /* how much more the looks vouch for, in the last call that they caught */
-		uint64_t seen_earlier;     /* the same, in the one before */
+		uint64_t seen_asleep;    /* what the looks still vouch for, in the last call */
+		uint64_t seen_earlier;   /* the same, in the one before */
 		struct kept_stack earlier; /* that of the one before */
 		bool waking;       /* it has had no turn on a CPU since it was last caught asleep */
 		uint64_t runnable; /* explained, and not yet delivered */
@@ -18467,9 +18516,10 @@ static void thread_copy(struct waits *waits, struct watched *thread,
 	thread->copy->stack_full = size == sizeof bytes;
 }
 
-/* Copies the stack of a thread that is in `thread->call`, and had run for so long. False if it has woken meanwhile. */
+/* Copies the stack of a thread that was in `thread->call` after so many turns on a CPU. False if it
+ * has had another since; to have been woken does no harm. */
 static bool thread_copy_asleep(struct waits *waits, const struct architecture *architecture,
-                               struct watched *thread, uint64_t ran)
+                               struct watched *thread, uint64_t turns)
 {
 	if (!architecture)
 		stack_forget(&thread->asleep, STACK_NO_UNWINDER);
@@ -18489,7 +18539,8 @@ static bool thread_copy_asleep(struct waits *waits, const struct architecture *a
 	snapshot_set(&registers, registers.cpu->sp, thread->call.sp);
 	snapshot_set(&registers, registers.cpu->count, thread->call.pc);
 	thread_copy(waits, thread, &registers);
-	if (thread_is_still_in_call(thread) && task_schedstat((int)thread->tid).ran == ran)
+	if (turns ? task_schedstat((int)thread->tid).turns == turns
+	          : thread_is_still_in_call(thread))
 		return true;
 	free(thread->copy);
 	thread->copy = NULL;
@@ -18921,9 +18972,10 @@ static void off_cpu_attach(struct recorder *recorder)
 			continue;
 		struct watched *thread =
 		        watched_get(waits, (uint32_t)target->pid, (uint32_t)target->tid);
-		enum activity activity = call_read(thread->tid, &thread->call);
 
 		thread->schedstat = task_schedstat(target->tid);
+		enum activity activity = call_read(thread->tid, &thread->call);
+
 		if (activity == ACTIVITY_UNKNOWN)
 			waits->totals.unseen_cause = intern_format(
 			        "threads that were asleep at the start cannot be read: %s",
@@ -18931,7 +18983,7 @@ static void off_cpu_attach(struct recorder *recorder)
 		if (activity == ACTIVITY_BLOCKED) {
 			thread->activity = activity;
 			thread_copy_asleep(waits, recorder->plan.architecture, thread,
-			                   thread->schedstat.ran);
+			                   thread->schedstat.turns);
 		}
 	}
 	threads_unwind(recorder);
@@ -19114,16 +19166,18 @@ static void wall_change_stack(struct watched *thread, uint64_t seen_before)
 	stack_forget(&thread->asleep, STACK_LOST);
 }
 
-/* A thread that wakes during the copy is often back in the same call at once. */
+/* A thread that runs during the copy is often back in the same call at once. */
 static bool wall_copy_asleep(struct recorder *recorder, struct watched *thread)
 {
 	enum { TRIES = 8 };
-	uint64_t ran = thread->schedstat.ran;
+	uint64_t turns = thread->schedstat.turns;
 
 	for (int try = 0; try < TRIES; try++) {
-		if (thread_copy_asleep(&recorder->waits, recorder->plan.architecture, thread, ran))
+		if ((!try || thread_is_still_in_call(thread)) &&
+		    thread_copy_asleep(&recorder->waits, recorder->plan.architecture, thread,
+		                       turns))
 			return true;
-		ran = task_schedstat((int)thread->tid).ran;
+		turns = task_schedstat((int)thread->tid).turns;
 	}
 	return false;
 }
@@ -19155,8 +19209,8 @@ static void wall_examine_thread(struct recorder *recorder, struct wall_process *
 {
 	struct waits *waits = &recorder->waits;
 	struct call call;
+	struct schedstat now = task_schedstat((int)thread->tid); /* first, to vouch for the call */
 	enum activity activity = call_read(thread->tid, &call);
-	struct schedstat now = task_schedstat((int)thread->tid);
 	bool moved = !now.ran || now.ran != thread->schedstat.ran || activity != thread->activity;
 
 	if (moved)
@@ -19689,8 +19743,8 @@ static void reconcile_standstills(struct reconciliation *at)
 		double pace =
 		        at->tally->throttled_events / (double)MAX(at->tally->throttled_time, 1);
 
-		if (pace <=
-		    0) /* it was throttled with its leader, and is taken to have kept its mean pace */
+		/* One that was throttled with its leader is taken to have kept its mean pace. */
+		if (pace <= 0)
 			pace = ratio(total->raw,
 			             MAX(at->time - accounts->throttled_time, at->time / 100));
 		accounts->shares[SHARE_THROTTLED] = scaled_by(accounts->throttled_time, pace);
@@ -19757,6 +19811,9 @@ static struct reconciliation reconcile(const struct recorder *recorder, const st
 	reconcile_standstills(&at);
 	reconcile_excluded(&at, &recorder->session);
 	reconcile_remainders(&at, recorder);
+	/* Recent kernels count it again for the task that is woken, with no sample. */
+	if (fires_in_waker(&recorder->session.target, event))
+		at.accounts.counted -= spend(&at.left, at.left);
 	if (rest_was_lost(recorder, event) && !recorder->sink->full && mean_period(&at) &&
 	    at.left >= mean_period(&at)) {
 		at.accounts.lost += at.left / mean_period(&at);
@@ -20501,8 +20558,8 @@ static void take_task_record(struct recorder *recorder, const struct pmu__header
 		ring->state = RING_WHOLE;
 		return;
 	}
-	if (!*(const uint32_t *)
-	             words) /* its pid: it is outside this pid namespace, as any number of others are */
+	/* The pid 0 is that of every task outside this pid namespace. */
+	if (!*(const uint32_t *)words)
 		return;
 	if (recorder->session.census.is_kept && header->type != PMU__RECORD_KSYMBOL) {
 		struct task_change change = task_change_of(header, words, sample.time);
@@ -21871,7 +21928,9 @@ static const char *window_summary(const struct recorder *recorder)
 	}
 	if (events > MOST_EVENTS)
 		line = brief("%s and %zu more events", line, events - MOST_EVENTS);
-	return whole < 0 ? line : brief("%s, %.1f%% of stacks whole", line, whole);
+	return whole < 0 ? line
+	                 : brief("%s, %s%.1f%% of stacks whole", line,
+	                         events > 1 ? "at least " : "", whole);
 }
 
 /* Judges the window, and says and stores what is found. Unwound stacks are left to a reader to
@@ -24731,6 +24790,8 @@ static void count_open(struct session *session, struct event *event, struct pmu_
 	if (event->error != PMU_TOO_MANY && !event_open(session, event, attr) &&
 	    event->error == PMU_TOO_MANY)
 		group_refuse(session, event);
+	if (fires_in_waker(&session->target, event))
+		say(RULE_IN_WAKER, "%s", "");
 	for (int part = 0; PMU_WITH_TABLES && is_open(event) && part < event->is.part_count; part++)
 		if (counts_only_taken(&event->is, part))
 			say(RULE_TAKEN_BRANCHES, "%s", event->is.name);
@@ -25243,8 +25304,8 @@ static void table_fill(struct count_table *table, struct comparison *comparison,
 	EACH (figure, sheet->figures) {
 		const struct cell *cell = cell_of(&subject->results, *figure);
 
-		if (is_tool_of(*figure,
-		               USAGE_ELAPSED)) /* its running time has the children's grace too */
+		/* Its running time has the children's grace too. */
+		if (is_tool_of(*figure, USAGE_ELAPSED))
 			elapsed = ratio(cell->all.running, cell->runs);
 	}
 	pointers scopes = dict_entries(&subject->results.scopes);

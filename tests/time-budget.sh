@@ -29,10 +29,12 @@ expect_between "also over several runs, of which only the first has that child" 
 	stat_values metric-value -r 2 -e task-clock -- sh -c '[ -e once ] || ailing work 60 >once & exit'
 expect_between "and when one outlives its grace" 0.02 1.05 \
 	stat_values metric-value -e task-clock -- sh -c 'ailing work 400 >/dev/null & exit'
-expect_between "and by a formula of the user's" 0.02 1.05 \
-	pmu stat --value -M 'busy=task-clock/duration_time' -- sh -c 'ailing work 400 >/dev/null & exit'
-expect_between "while a formula of duration_time alone ends with the command" 0 200 \
-	pmu stat --value -M 'ms=duration_time/1e6' -- sh -c 'ailing work 400 >/dev/null & exit'
+formula_status() { pmu stat -j -o counts -M "f=$1" -- sh -c "$2" 2>/dev/null && grep '"metric": "f"' counts >row && values status row; }
+late_work='ailing work 30 >/dev/null & exit'
+expect_output "a formula that sets such work against duration_time is marked" suspect \
+	formula_status task-clock/duration_time "$late_work"
+expect_output "but not one of duration_time alone" exact formula_status duration_time/1e6 "$late_work"
+expect_output "nor for a child that idles" exact formula_status task-clock/duration_time 'sleep 0.2 & ailing work 100 >/dev/null'
 last_rate() { stat_values metric-value -I 100 -e task-clock -- sh -c 'ailing work 400 >/dev/null & exit' | tail -n 1; }
 expect_between "also in the last interval" 0 1.5 last_rate
 

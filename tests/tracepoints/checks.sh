@@ -89,6 +89,13 @@ else
 		"$(fired first last | awk -v name="${name##* }" '$2 == name { most = $1 } END { print most + 0 }')" cut -d, -f3 most
 fi
 
+expect_match "a task's sched_wakeup is said to be of those that it wakes" 'pmu: .*does the waking' \
+	pmu stat --strict -e sched:sched_wakeup -- ./napper 1
+expect_no_match "but not that of whole CPUs" 'does the waking' pmu stat -a -e sched:sched_wakeup -- ./napper 1
+expect "wake-ups that the kernel counts for both tasks are no loss" \
+	pmu record --strict -e sched:sched_wakeup_new -o woken.data -- sh -c '(:); (:); (:); :'
+expect_match "and each is counted once" '"samples": 3, "period": 3, "counted": 3, "lost": 0,' pmu report woken.data --json
+
 by_count() { pmu stat -o sorted -e "$1" -- sh -c '(:); (:); (:); :' && awk '$2 ~ /^sched:.*(exec|fork)$/ { print $1, $2 }' sorted | xargs; }
 expect_output "a pattern's rows are sorted by count" '3 sched:sched_process_fork 1 sched:sched_process_exec' by_count 'sched:sched_process_*'
 

@@ -46,9 +46,14 @@ record_undisturbed() {
 		record_promptly "$@"
 		return
 	fi
+	without_kallsyms record "$@"
+}
+
+# COMMAND...: only for a board, as it changes a sysctl.
+without_kallsyms() {
 	_hidden=$(cat /proc/sys/kernel/kptr_restrict)
 	echo 2 >/proc/sys/kernel/kptr_restrict
-	record "$@"
+	"$@"
 	_recorded=$?
 	echo "$_hidden" >/proc/sys/kernel/kptr_restrict
 	return $_recorded
@@ -569,10 +574,7 @@ check_cost() {
 	deny-perf EPERM pmu record -q --wall -- waits busy 400 >seen 2>/dev/null
 	expect_between "the looks of --wall slow a busy program by under 2%" $((400 * MS)) $((408 * MS)) saw wall
 	# A sample in the kernel, if one comes, would add the one pass over kallsyms.
-	_hidden=$(cat /proc/sys/kernel/kptr_restrict)
-	echo 2 >/proc/sys/kernel/kptr_restrict
-	pmu record -q --wall -- waits busy 400 >seen
-	echo "$_hidden" >/proc/sys/kernel/kptr_restrict
+	without_kallsyms pmu record -q --wall -- waits busy 400 >seen
 	expect_between "and its samples by under 2% more" $((400 * MS)) $((416 * MS)) saw wall
 	expect_near "with 237 stacks a second" 95 3 row samples sym run_busy
 
