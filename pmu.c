@@ -18516,14 +18516,19 @@ static void thread_copy(struct waits *waits, struct watched *thread,
 	thread->copy->stack_full = size == sizeof bytes;
 }
 
+/* Only for the thread that was copied last. */
+static void thread_drop_copy(struct waits *waits, struct watched *thread)
+{
+	waits->copied.count -= thread->copy != NULL;
+	free(thread->copy);
+	thread->copy = NULL;
+}
+
 /* Copies the stack of a thread that was in `thread->call` after so many turns on a CPU. False if it
  * has had another since; to have been woken does no harm. */
 static bool thread_copy_asleep(struct waits *waits, const struct architecture *architecture,
                                struct watched *thread, uint64_t turns)
 {
-	if (!architecture)
-		stack_forget(&thread->asleep, STACK_NO_UNWINDER);
-	thread->asleep.call = call_position(&thread->call);
 	if (!architecture)
 		return true;
 	struct snapshot registers = {
@@ -18542,10 +18547,16 @@ static bool thread_copy_asleep(struct waits *waits, const struct architecture *a
 	if (turns ? task_schedstat((int)thread->tid).turns == turns
 	          : thread_is_still_in_call(thread))
 		return true;
-	free(thread->copy);
-	thread->copy = NULL;
-	waits->copied.count--;
+	thread_drop_copy(waits, thread);
 	return false;
+}
+
+/* Gives a sleep what is known of it until its copy is unwound. */
+static void thread_name_sleep(const struct architecture *architecture, struct watched *thread)
+{
+	if (!architecture)
+		stack_forget(&thread->asleep, STACK_NO_UNWINDER);
+	thread->asleep.call = call_position(&thread->call);
 }
 
 /* Why a process cannot be looked at, with the fix. */
@@ -18984,6 +18995,7 @@ static void off_cpu_attach(struct recorder *recorder)
 			thread->activity = activity;
 			thread_copy_asleep(waits, recorder->plan.architecture, thread,
 			                   thread->schedstat.turns);
+			thread_name_sleep(recorder->plan.architecture, thread);
 		}
 	}
 	threads_unwind(recorder);
@@ -19154,23 +19166,10 @@ static void wall_pay_waking(struct waits *waits, struct watched *thread, uint64_
 	times->waking = thread->activity == ACTIVITY_BLOCKED || (times->waking && !turns);
 }
 
-/* Makes room for the stack of another sleep. What earlier looks have vouched for stays with theirs. */
-static void wall_change_stack(struct watched *thread, uint64_t seen_before)
-{
-	struct wall_times *times = &thread->wall;
-	struct kept_stack spare = times->earlier;
-
-	times->earlier = thread->asleep;
-	times->seen_earlier = spend(&times->seen_asleep, seen_before);
-	thread->asleep = spare;
-	stack_forget(&thread->asleep, STACK_LOST);
-}
-
 /* A thread that runs during the copy is often back in the same call at once. */
-static bool wall_copy_asleep(struct recorder *recorder, struct watched *thread)
+static bool wall_copy_asleep(struct recorder *recorder, struct watched *thread, uint64_t turns)
 {
 	enum { TRIES = 8 };
-	uint64_t turns = thread->schedstat.turns;
 
 	for (int try = 0; try < TRIES; try++) {
 		if ((!try || thread_is_still_in_call(thread)) &&
@@ -19182,41 +19181,47 @@ static bool wall_copy_asleep(struct recorder *recorder, struct watched *thread)
 	return false;
 }
 
-/* Takes the stack of a thread that has been caught in a new sleep. A look that gets none shares no
- * time with one that did, since two callers can sleep with the same pc and stack pointer. */
-static void wall_catch_asleep(struct recorder *recorder, struct watched *thread,
-                              const struct call *call, uint64_t seen_before)
+/* Notes that a thread has been caught in a new sleep. What earlier looks have vouched for stays with
+ * their stack. A look that gets none shares no time with one that did, since two callers can sleep
+ * with the same pc and stack pointer. */
+static void wall_catch_asleep(struct watched *thread, const struct call *last, bool has_stack,
+                              uint64_t seen_before)
 {
-	bool is_same_call = call->sp == thread->call.sp && call->pc == thread->call.pc &&
-	                    call->number == thread->call.number;
-	bool had_stack = thread->asleep.end != STACK_LOST;
+	struct wall_times *times = &thread->wall;
+	struct kept_stack spare = times->earlier;
 
-	if (!is_same_call)
-		wall_change_stack(thread, seen_before);
-	thread->call = *call;
-	bool has_stack = wall_copy_asleep(recorder, thread);
-
-	if (is_same_call && has_stack != had_stack) {
-		wall_change_stack(thread, seen_before);
-		thread->asleep.call = call_position(call);
-	}
 	if (!has_stack)
 		thread->activity = ACTIVITY_RUNNING;
+	if (last->sp == thread->call.sp && last->pc == thread->call.pc &&
+	    last->number == thread->call.number && has_stack == (thread->asleep.end != STACK_LOST))
+		return;
+	times->earlier = thread->asleep;
+	times->seen_earlier = spend(&times->seen_asleep, seen_before);
+	thread->asleep = spare;
+	stack_forget(&thread->asleep, STACK_LOST);
 }
 
 static void wall_examine_thread(struct recorder *recorder, struct wall_process *process,
                                 struct watched *thread, struct look *look)
 {
 	struct waits *waits = &recorder->waits;
-	struct call call;
+	struct call call, last = thread->call;
 	struct schedstat now = task_schedstat((int)thread->tid); /* first, to vouch for the call */
 	enum activity activity = call_read(thread->tid, &call);
 	bool moved = !now.ran || now.ran != thread->schedstat.ran || activity != thread->activity;
 
+	bool is_caught = moved && activity == ACTIVITY_BLOCKED, has_stack = false;
+
+	if (is_caught) { /* at once, before it wakes */
+		thread->call = call;
+		has_stack = wall_copy_asleep(recorder, thread, now.turns);
+	}
 	if (moved)
 		thread->wall.moved_at = waits->wall.count;
-	if (moved && !wall_describe_thread(recorder, process, thread))
+	if (moved && !wall_describe_thread(recorder, process, thread)) {
+		thread_drop_copy(waits, thread);
 		return;
+	}
 	if (moved && !recorder->session.target.no_inherit)
 		wall_find_children(&waits->wall, (int)thread->tid,
 		                   !recorder->session.target.is_command, look);
@@ -19242,11 +19247,13 @@ static void wall_examine_thread(struct recorder *recorder, struct wall_process *
 	thread->wall.look = waits->wall.count + 1;
 	if (slept && !waits->may_stop)
 		stack_forget(&thread->awake, STACK_COMPLETE);
-	if (activity == ACTIVITY_BLOCKED && moved)
-		wall_catch_asleep(recorder, thread, &call, seen_before);
-	else if (activity == ACTIVITY_RUNNING && waits->may_stop && look->elapsed &&
-	         (moved || !thread->awake.items.count))
+	if (is_caught) {
+		wall_catch_asleep(thread, &last, has_stack, seen_before);
+		thread_name_sleep(recorder->plan.architecture, thread);
+	} else if (activity == ACTIVITY_RUNNING && waits->may_stop && look->elapsed &&
+	           (moved || !thread->awake.items.count)) {
 		*PUSH(waits->to_stop) = thread;
+	}
 }
 
 static bool wall_wants_thread(struct recorder *recorder, const struct wall_process *process,

@@ -82,6 +82,7 @@ fi
 check_wall
 check_views
 check_twins
+check_focus_by_thread
 check_statuses
 check_alone 1000 997
 (STOPS=--stop-threads TITLE=--stop-threads && check_alone 1000 997)

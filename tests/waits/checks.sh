@@ -495,6 +495,13 @@ check_twins() {
 	expect_near "--wall: the long sleeper gets none of the brief one's time" "$(saw long_twin)" 15% spent ';long_twin;'
 }
 
+# Without perf_event, the work of `mixed` has no stack.
+check_focus_by_thread() {
+	deny-perf EPERM pmu record -q --wall -F 199 -- sh -c 'waits mixed 40 & waits sleeps 40; wait' >seen 2>said
+	expect_match "--focus warns of such work in a thread that it keeps" 'may lack' pmu report --focus run_mixed
+	expect_no_match "but not in one that it has only found elsewhere" 'may lack' pmu report --focus run_sleeps
+}
+
 # Beside a hog, a polite thread waits for the one CPU after each sleep.
 check_waking() {
 	ailing hog 30000 >/dev/null &
