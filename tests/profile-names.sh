@@ -239,8 +239,10 @@ old 100000 &
 umount -l /proc
 EVENT=cycles profile -a -- sh -c 'mount -t proc proc /proc; sleep 0.5'
 kill $!
-expect_between "-a, begun before /proc is mounted, names what was running" 90 100 percent_of sym old_work
-expect_between "and its command" 90 100 percent_of comm old
+# If a sample falls in busybox, which is stripped, pmu takes a sixth of the run to find its functions.
+beside_pmu() { awk -v part="$(percent_of "$@")" -v own="$(percent_of comm pmu)" 'BEGIN { print int(100 * part / (100 - own)) }'; }
+expect_between "-a, begun before /proc is mounted, names what was running" 90 100 beside_pmu sym old_work
+expect_between "and its command" 90 100 beside_pmu comm old
 umount -l /proc
 EVENT=cycles profile -a -- sh -c 'mount -t proc proc /proc; dd if=/dev/zero of=/dev/null bs=64k count=3000'
 expect_between "and the kernel's functions" 80 100 eval 'accounts "named samples" | awk "{ print 100 * \$1 / \$2 }"'
