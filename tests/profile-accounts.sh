@@ -43,7 +43,8 @@ weight() { accounts 'period counted' | awk '{ print int(100 * $1 / $2) }'; }
 check_coverage() {
 	children='for _ in $(seq 30); do touch-pages 150; done'
 	expect_strict_fails "no child sampled" -e page-faults:u -c 400 -- sh -c "touch-pages 6000; $children"
-	expect_between "no child sampled: about half is covered" 35 60 weight
+	# Tasks that trade what is left of a period complete a few, at 3 points each.
+	expect_between "no child sampled: about half is covered" 35 70 weight
 	expect_doubt "no child sampled" "$SHORT"
 
 	expect_strict_fails "no samples" -e page-faults:u -c 700 -- sh -c 'for _ in $(seq 30); do touch-pages 300; done'

@@ -93,7 +93,8 @@ expect_near "user_time has the children that --duration ends" 950e6 6% cut_short
 expect_near "and peak_rss too" 42e6 5% cut_short 0.5 peak_rss 'sh job; true' exact
 deaf='trap "" TERM; run-instructions 250000000'
 expect_near "the time of a command that runs on past the end is marked" 250e6 5% cut_short 0.05 user_time "$deaf" rusage
-expect_near "and its counters stop in time" 50e6 5% cut_short 0.05 $I "$deaf" exact
+# pmu may wait a tick of 4 ms for the one CPU.
+expect_between "and its counters stop in time" 47.5e6 55e6 cut_short 0.05 $I "$deaf" exact
 expect_output "a zombie's time is found" 1 counts_within exact 570e6 612e6 -e user_time -- careless forgets run-instructions 600000000
 expect_output "user_time that rests on a few ticks is marked" "rusage tick-split" \
 	stat_values 'status rule' -e user_time -- run-instructions 10000000
