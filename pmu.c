@@ -18175,8 +18175,9 @@ struct watched {
 		bool waking;       /* it has had no turn on a CPU since it was last caught asleep */
 		uint64_t runnable; /* explained, and not yet delivered */
 		int64_t running;   /* the same, less what its samples have delivered */
-		uint64_t moved_at; /* the look at which it had last run */
-		uint64_t ended_at; /* the time of its exit, if perf_event has told of that */
+		uint64_t changed_at; /* the time of the look that first found it with that stack */
+		uint64_t moved_at;   /* the look at which it had last run */
+		uint64_t ended_at;   /* the time of its exit, if perf_event has told of that */
 		uint64_t sleeps, faults; /* its own counts, as last read */
 		char comm[16];
 	} wall;
@@ -18420,6 +18421,8 @@ static void waits_deliver(struct recorder *recorder)
 	waits->any_apart = false;
 }
 
+#define DELIVER_EVERY (100 * MILLISECOND)
+
 /* Sums go out ten times a second, and single waits at once. */
 static void waits_deliver_due(struct recorder *recorder)
 {
@@ -18430,7 +18433,7 @@ static void waits_deliver_due(struct recorder *recorder)
 	bool due = now() >= waits->next_delivery;
 
 	if (due) {
-		waits->next_delivery = now() + 100 * MILLISECOND;
+		waits->next_delivery = now() + DELIVER_EVERY;
 		waits->kept_apart = 0;
 	}
 	if (due || waits->any_apart)
@@ -19184,8 +19187,8 @@ static bool wall_copy_asleep(struct recorder *recorder, struct watched *thread, 
 /* Notes that a thread has been caught in a new sleep. What earlier looks have vouched for stays with
  * their stack. A look that gets none shares no time with one that did, since two callers can sleep
  * with the same pc and stack pointer. */
-static void wall_catch_asleep(struct watched *thread, const struct call *last, bool has_stack,
-                              uint64_t seen_before)
+static void wall_catch_asleep(struct recorder *recorder, struct watched *thread,
+                              const struct call *last, bool has_stack, uint64_t seen_before)
 {
 	struct wall_times *times = &thread->wall;
 	struct kept_stack spare = times->earlier;
@@ -19195,6 +19198,10 @@ static void wall_catch_asleep(struct watched *thread, const struct call *last, b
 	if (last->sp == thread->call.sp && last->pc == thread->call.pc &&
 	    last->number == thread->call.number && has_stack == (thread->asleep.end != STACK_LOST))
 		return;
+	/* A sum is taken to end when it is delivered, so that of a long stay must not wait. */
+	if (recorder->waits.wall.last - times->changed_at > DELIVER_EVERY)
+		waits_deliver(recorder);
+	times->changed_at = recorder->waits.wall.last;
 	times->earlier = thread->asleep;
 	times->seen_earlier = spend(&times->seen_asleep, seen_before);
 	thread->asleep = spare;
@@ -19248,7 +19255,7 @@ static void wall_examine_thread(struct recorder *recorder, struct wall_process *
 	if (slept && !waits->may_stop)
 		stack_forget(&thread->awake, STACK_COMPLETE);
 	if (is_caught) {
-		wall_catch_asleep(thread, &last, has_stack, seen_before);
+		wall_catch_asleep(recorder, thread, &last, has_stack, seen_before);
 		thread_name_sleep(recorder->plan.architecture, thread);
 	} else if (activity == ACTIVITY_RUNNING && waits->may_stop && look->elapsed &&
 	           (moved || !thread->awake.items.count)) {

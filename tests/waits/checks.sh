@@ -341,6 +341,7 @@ check_filtered() {
 	expect_match "$TITLE: --focus says that it cannot judge that" 'warning: .*--focus may lack' launch pmu report --focus long_nap
 	expect_no_match "$TITLE: --ignore has no need to" '--focus' launch pmu report --ignore long_nap
 	check_stall 5000
+	check_stall 1250 # it then begins midway between two deliveries of the sums
 }
 
 calls_noted() { tr -d , <said | sed -n 's/.*warning: .*cut short up to \([0-9]*\).*/\1/p' | grep . || echo 0; }
