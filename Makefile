@@ -66,10 +66,10 @@ all: $(OUTPUT)
 $(OUTPUT): $(SOURCES)
 	$(CC) -O2 -g $(FEATURES) $(CFLAGS) $(LDFLAGS) -o $@ pmu.c
 
-# The event tables go in packed, from a file that is named after its content.
+# The tables and the help go in packed, from a file that is named after its content.
 static:
 	@mkdir -p $(BUILD)/tables
-	$(CC) $(STATIC_FLAGS) -E pmu.c | events/pack >$(BUILD)/tables/$$$$ && \
+	$(CC) $(STATIC_FLAGS) -DPMU_PACKING -E pmu.c | events/pack >$(BUILD)/tables/$$$$ && \
 	tables=$(BUILD)/tables/$$(cksum <$(BUILD)/tables/$$$$ | tr ' ' -) && mv $(BUILD)/tables/$$$$ $$tables && \
 	$(LAUNCHER) $(CC) $(STATIC_FLAGS) -DPMU_PACKED_TABLES=\"$$tables\" -s -o $(OUTPUT) pmu.c
 

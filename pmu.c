@@ -27,11 +27,11 @@
  *  13. Helper programs           addr2line, objdump and zstd
  *  14. Dictionaries              hash tables and interned strings
  *  15. Cgroups                   a process's own, and those above
- *  16. Options                   one row a flag, for the parser and --help
- *  17. Formulas                  one evaluator
- *  18. Ranges                    maps from addresses
- *  19. Time order                merges sorted sequences
- *  20. Packed tables             unpacks the large strings
+ *  16. Packed tables             unpacks the large strings
+ *  17. Options                   one row a flag, for the parser and --help
+ *  18. Formulas                  one evaluator
+ *  19. Ranges                    maps from addresses
+ *  20. Time order                merges sorted sequences
  * BINARIES: knows nothing of processes or recordings
  *  21. Demangling                what both demanglers share
  *  22. The graph of a C++ name   its nodes, and their printing
@@ -2136,7 +2136,104 @@ static const char *cgroup_parent(const char *directory)
 	return intern_format("%.*s", (int)(strrchr(directory, '/') - directory), directory);
 }
 
-/* ==== 16. Options =======================================================
+/* ==== 16. Packed tables ==================================================
+ * `make static` packs the large constant strings, with events/pack. TABLE(name) gives one either way. */
+
+#ifdef PMU_PACKED_TABLES
+#include PMU_PACKED_TABLES
+
+struct bit_stream {
+	const uint8_t *from;
+	uint32_t pending, pending_width;
+};
+
+static uint32_t bits_take(struct bit_stream *stream, uint32_t width)
+{
+	for (; stream->pending_width < width; stream->pending_width += 8)
+		stream->pending |= (uint32_t)*stream->from++ << stream->pending_width;
+	uint32_t value = stream->pending & ((UINT32_C(1) << width) - 1);
+
+	stream->pending >>= width;
+	stream->pending_width -= width;
+	return value;
+}
+
+/* An Exp-Golomb code of that order. */
+static uint32_t bits_take_number(struct bit_stream *stream, uint32_t order)
+{
+	uint32_t narrower = 0;
+
+	while (!bits_take(stream, 1))
+		narrower += UINT32_C(1) << order++;
+	return narrower + bits_take(stream, order);
+}
+
+/* events/pack describes the format. */
+static const char *table_unpack(char *table, size_t size, const char *packed)
+{
+	enum { CHARACTER_WIDTH = 7, SHORTEST_COPY = 2 };
+	enum { RANK_ORDER = 3, LENGTH_ORDER = 2, DISTANCE_ORDER = 7 };
+	struct bit_stream stream = { .from = (const uint8_t *)packed };
+	char alphabet[1 << CHARACTER_WIDTH];
+
+	if (*table) /* it has been done */
+		return table;
+	uint32_t letters = bits_take(&stream, CHARACTER_WIDTH);
+
+	for (uint32_t rank = 0; rank < letters; rank++)
+		alphabet[rank] = (char)bits_take(&stream, CHARACTER_WIDTH);
+	for (char *to = table; to < table + size - 1;) {
+		if (!bits_take(&stream, 1)) {
+			*to++ = alphabet[bits_take_number(&stream, RANK_ORDER)];
+			continue;
+		}
+		uint32_t length = SHORTEST_COPY + bits_take_number(&stream, LENGTH_ORDER);
+
+		for (uint32_t distance = bits_take_number(&stream, DISTANCE_ORDER); length--; to++)
+			*to = *(to - distance);
+	}
+	return table;
+}
+
+#define TABLE(name) table_unpack(name, sizeof name, packed_##name)
+#else
+#define TABLE(name) name
+#endif
+
+static const char *after(const char *word)
+{
+	return word + strlen(word) + 1;
+}
+
+/* The texts of --help are one more table. Under PMU_PACKING, events/pack collects them from between
+ * the marks; in the build that follows, each leaves only its position behind, in decimal. A small
+ * build would gain nothing, as the table also has the texts of what is switched off. */
+#if defined PMU_PACKING && PMU_WITH_REPORT
+#define HELP(text) HELP_BEGINS text HELP_ENDS
+#elif defined PMU_PACKED_TABLES && PMU_WITH_REPORT
+#define QUOTED(number) #number
+#define DECIMAL(number) QUOTED(number)
+#define HELP(text) DECIMAL(__COUNTER__)
+#define HELP_IS_PACKED
+#else
+#define HELP(text) text
+#endif
+
+/* The text that was given to HELP. */
+static const char *help_text(const char *stored)
+{
+#ifdef HELP_IS_PACKED
+	const char *text = TABLE(help_table);
+
+	for (uint64_t earlier = number_or(stored, 0); earlier; earlier--)
+		text = after(text);
+	return text;
+#else
+	return stored;
+#endif
+}
+
+/* ==== 17. Options =======================================================
  * One row for each flag, from which both the parser and --help work. */
 
 typedef VECTOR(const char *) texts;
@@ -2189,7 +2286,8 @@ struct __attribute__((packed)) option {
 	         struct milliseconds: OPTION_MILLISECONDS, \
 	         struct percentage: OPTION_PERCENTAGE, const char *: OPTION_TEXT, texts: OPTION_TEXTS)
 #define OPTION_WORDS(name, argument, help) \
-	(PMU_WITH_LIST || sizeof help == 1 ? name "\0" argument "\0" help : name "\0" argument "\0 ")
+	(sizeof help == 1 ? name "\0" argument "\0" : \
+	 PMU_WITH_LIST ? name "\0" argument "\0" HELP(help) : name "\0" argument "\0 ")
 #define OPTION(letter, name, argument, help, variable) \
 	{ OPTION_WORDS(name, argument, help), &(variable), letter, OPTION_KIND(variable) }
 /* One that is switched off stays out of --help, and is refused by name. */
@@ -2220,11 +2318,6 @@ struct subcommand {
 	int (*run)(char **arguments);    /* NULL if it is switched off */
 	const char *with;                /* its switch */
 };
-
-static const char *after(const char *word)
-{
-	return word + strlen(word) + 1;
-}
 
 enum measure { MEASURE_COUNT, MEASURE_TIME, MEASURE_SIZE };
 
@@ -2368,7 +2461,7 @@ static void option_print_help(const struct option *option)
 
 	print("  %-4s%-*s ", option->letter ? brief("-%c,", option->letter) : "", HELP_COLUMN - 7,
 	      brief(pmu__starts(argument, "[=") ? "--%s%s" : "--%s %s", option->words, argument));
-	print_wrapped(after(argument), HELP_COLUMN);
+	print_wrapped(help_text(after(argument)), HELP_COLUMN);
 }
 
 /* -h fits one screen. --help has `all` the flags, and a group's heading only if this build has some
@@ -2378,7 +2471,7 @@ static _Noreturn void print_help(const struct subcommand *subcommand, bool all)
 	const char *heading = NULL, *others = "";
 
 	print("usage: pmu %s %s\n%s\n\n%s%s", subcommand->name, subcommand->usage,
-	      subcommand->summary, subcommand->examples, all ? "" : "\n");
+	      help_text(subcommand->summary), help_text(subcommand->examples), all ? "" : "\n");
 	EACH_OF (list, subcommand->options) {
 		for (const struct option *option = *list; option && option->words; option++) {
 			const char *help = after(after(option->words));
@@ -2499,7 +2592,7 @@ static const char *number_list(const char *text, const char *flag)
 	fail("%s takes numbers such as 1,4-6, not '%s'", flag, text);
 }
 
-/* ==== 17. Formulas ======================================================
+/* ==== 18. Formulas ======================================================
  * Evaluates numbers, names, + - * /, brackets, min and max. Its caller says what a name is
  * worth. */
 
@@ -2617,7 +2710,7 @@ static double formula_value(struct formula *formula)
 	return value;
 }
 
-/* ==== 18. Ranges ========================================================
+/* ==== 19. Ranges ========================================================
  * A map from addresses in which a new range replaces what it overlaps, as mappings and JIT code
  * do. It is a treap, so that 50,000 mappings in any order cost no more than sorting them. */
 
@@ -2731,7 +2824,7 @@ static bool ranges_put(struct range **tree, uint64_t start, uint64_t size, uint6
 	return replaces;
 }
 
-/* ==== 19. Time order ====================================================
+/* ==== 20. Time order ====================================================
  * Merges sequences of records, each in order already. */
 
 struct head {
@@ -2771,70 +2864,6 @@ PMU__INLINE void heap_advance(heap *heads, bool more, uint64_t time)
 	}
 	items[at] = head;
 }
-
-/* ==== 20. Packed tables ==================================================
- * `make static` packs the large constant strings, with events/pack. TABLE(name) gives one either way. */
-
-#ifdef PMU_PACKED_TABLES
-#include PMU_PACKED_TABLES
-
-struct bit_stream {
-	const uint8_t *from;
-	uint32_t pending, pending_width;
-};
-
-static uint32_t bits_take(struct bit_stream *stream, uint32_t width)
-{
-	for (; stream->pending_width < width; stream->pending_width += 8)
-		stream->pending |= (uint32_t)*stream->from++ << stream->pending_width;
-	uint32_t value = stream->pending & ((UINT32_C(1) << width) - 1);
-
-	stream->pending >>= width;
-	stream->pending_width -= width;
-	return value;
-}
-
-/* An Exp-Golomb code of that order. */
-static uint32_t bits_take_number(struct bit_stream *stream, uint32_t order)
-{
-	uint32_t narrower = 0;
-
-	while (!bits_take(stream, 1))
-		narrower += UINT32_C(1) << order++;
-	return narrower + bits_take(stream, order);
-}
-
-/* events/pack describes the format. */
-static const char *table_unpack(char *table, size_t size, const char *packed)
-{
-	enum { CHARACTER_WIDTH = 7, SHORTEST_COPY = 2 };
-	enum { RANK_ORDER = 3, LENGTH_ORDER = 2, DISTANCE_ORDER = 7 };
-	struct bit_stream stream = { .from = (const uint8_t *)packed };
-	char alphabet[1 << CHARACTER_WIDTH];
-
-	if (*table) /* it has been done */
-		return table;
-	uint32_t letters = bits_take(&stream, CHARACTER_WIDTH);
-
-	for (uint32_t rank = 0; rank < letters; rank++)
-		alphabet[rank] = (char)bits_take(&stream, CHARACTER_WIDTH);
-	for (char *to = table; to < table + size - 1;) {
-		if (!bits_take(&stream, 1)) {
-			*to++ = alphabet[bits_take_number(&stream, RANK_ORDER)];
-			continue;
-		}
-		uint32_t length = SHORTEST_COPY + bits_take_number(&stream, LENGTH_ORDER);
-
-		for (uint32_t distance = bits_take_number(&stream, DISTANCE_ORDER); length--; to++)
-			*to = *(to - distance);
-	}
-	return table;
-}
-
-#define TABLE(name) table_unpack(name, sizeof name, packed_##name)
-#else
-#define TABLE(name) name
-#endif
 
 /* ######## BINARIES #################################################### */
 
@@ -30389,8 +30418,8 @@ static int top_main(char **words)
 
 /* clang-format off */
 #define SUBCOMMAND_WITH(with, name, usage, summary, examples, everyday, options, more, run) \
-	{ name, PMU_WITH_##with ? usage : NULL, PMU_WITH_##with ? summary : NULL, \
-	  PMU_WITH_##with ? examples : NULL, PMU_WITH_##with ? everyday : NULL, \
+	{ name, PMU_WITH_##with ? usage : NULL, PMU_WITH_##with ? HELP(summary) : NULL, \
+	  PMU_WITH_##with ? HELP(examples) : NULL, PMU_WITH_##with ? everyday : NULL, \
 	  { PMU_WITH_##with ? options : NULL, more }, PMU_WITH_##with ? run : NULL, #with }
 
 #define PMU_WITH_STAT 1 /* every build has it */
@@ -30533,7 +30562,7 @@ int main(int count, char **words)
 	print("usage: pmu SUBCOMMAND [OPTION...]\n\n%s\n", questions);
 	EACH_OF (subcommand, subcommands)
 		if (subcommand->run)
-			print("  %-10s%s\n", subcommand->name, subcommand->summary);
+			print("  %-10s%s\n", subcommand->name, help_text(subcommand->summary));
 	print("\n`pmu SUBCOMMAND -h` gives examples, and `pmu --version` the version.\n");
 	return finish(*name ? 0 : EXIT_PMU, false);
 }
