@@ -8153,7 +8153,8 @@ struct rule {
 	X(AFTER_EXIT, "after-exit", WARNING, \
 	  "it fires after the kernel has taken a task's counters away; use -a", .status = PARTIAL) \
 	X(IN_WAKER, "in-waker", NOTE, \
-	  "sched:sched_wak* fire in the task that does the waking; for the target's own, use -a with --filter") \
+	  "sched:sched_wak* fire in the task that does the waking; for the target's own, use -a with --filter", \
+	  .status = SUSPECT) \
 	X(TAKEN_BRANCHES, "taken-branches", NOTE, "{cause}: this core counts only those that are taken") \
 	X(RUNS_SPOILT, "runs-spoilt", WARNING, "{cause}") \
 	X(THREAD_SHARED, "thread-shared", CAVEAT, \
@@ -8167,8 +8168,8 @@ struct rule {
 	X(UNDEFINED_METRIC, "undefined-metric", CAVEAT, "{cause}", .status = UNDEFINED) \
 	X(SHARES_WRONG, "shares-wrong", CAVEAT, "{cause}", .status = SUSPECT) \
 	X(LATE_WORK, "late-work", CAVEAT, \
-	  "children did {share} of the work after duration_time had ended; make the command wait for them", \
-	  .status = SUSPECT, .over_percent = 5, .over_ms = 2) \
+	  "up to {share} of {cause} came after duration_time had ended; make the command wait for its children", \
+	  .status = SUSPECT, .over_percent = 5, .over_periods = 2) \
 	X(CORE_UNUSED, "core-unused", CAVEAT, "the target never ran on that kind of core", .status = NOT_COUNTED) \
 	X(NOT_COMPARED, "not-compared", WARNING, "{cause}") \
 	X(BASELINE_DOUBTFUL, "baseline-doubtful", WARNING, "{cause}") \
@@ -8261,6 +8262,9 @@ struct rule {
 	X(FOCUS_BLIND, "focus-blind", WARNING, \
 	  "--focus may lack up to {share}, which has no stack or a cut one; --tid keeps a whole thread", \
 	  .over_percent = 10, .over_periods = 10, .keeps_complete = true) \
+	X(COARSE_WAITS, "coarse-waits", WARNING, \
+	  "{share} of the time is in waits that cannot be placed so finely; widen --time or --time-quantum", \
+	  .over_percent = 10, .keeps_complete = true) \
 	X(NO_STACKS, "no-stacks", WARNING, \
 	  "the recording has no call stacks, so each total is only the row's own share; record with -g", \
 	  .keeps_complete = true) \
@@ -8577,6 +8581,7 @@ struct tap {
 	bool opened, leads, pushed_off;
 	struct pmu__count now, before, base; /* the first two count from the last */
 	uint64_t missed, missed_before;      /* time in which it should have run, and did not */
+	uint64_t before_grace;               /* its count when the target ended and left children */
 };
 
 struct event {
@@ -8679,10 +8684,11 @@ struct run {
 	uint64_t next_look, look_every; /* at whether the target is still there */
 	uint64_t overtime;              /* for which the command ran on after measuring stopped */
 	struct {
-		uint64_t began, length;  /* it begins when the target ends and leaves children */
-		uint64_t before, during; /* the target's CPU time */
-		uint64_t lately;         /* that during it, shortly before it is over; plus 1 */
-		bool was_on;             /* measuring was, when the target ended */
+		uint64_t began, length; /* it begins when the target ends and leaves children */
+		uint64_t work;          /* the target's CPU time when its last part began */
+		bool in_last_part;
+		bool was_given; /* there were children */
+		bool was_on;    /* measuring was, when the target ended */
 	} grace;
 	enum survivors survivors;
 	bool on, over, ended;
@@ -8751,7 +8757,7 @@ struct usage_book {
 	unsigned readings;
 	const char *cgroup;
 	struct dict sources;
-	struct usage total;
+	struct usage total, before_grace;
 	uint64_t first_rss;
 };
 
@@ -10061,6 +10067,11 @@ static void tap_read(struct tap *tap)
 		tap->pushed_off = true;
 }
 
+static bool is_open(const struct event *event)
+{
+	return event && event->taps.count;
+}
+
 static void event_read(struct event *event)
 {
 	EACH (tap, event->taps)
@@ -11137,12 +11148,25 @@ static uint64_t run_work(const struct session *session)
 	struct event *clock = session->witness.clock;
 	uint64_t work = 0;
 
-	if (!clock || !clock->taps.count)
+	if (!is_open(clock))
 		return session->run.grace.length;
 	event_read(clock);
 	EACH (tap, clock->taps)
 		work += tap->base.raw + tap->now.raw;
 	return work;
+}
+
+/* Notes each count as the target ends, so that what its children add later can be told apart. */
+static void run_note_counts(struct session *session)
+{
+	session->run.grace.was_given = true;
+	EACH (event, session->events) {
+		event_read(*event);
+		EACH (tap, (*event)->taps)
+			tap->before_grace = tap->now.raw;
+	}
+	usage_update(&session->usage, &session->target, true);
+	session->usage.before_grace = usage_total(&session->usage, &session->command);
 }
 
 /* The target has ended. Children that it leaves get a grace, so that those which are on their way
@@ -11162,21 +11186,17 @@ static void run_give_grace(struct session *session)
 	run->grace.length = time - run->grace.began;
 	run->next_look = time + 2 * MILLISECOND;
 	run->over = !run->on || !run_has_survivors(session);
-	if (begins && run->over)
-		return;
-	uint64_t work = run_work(session);
-
-	if (begins)
-		run->grace.before = work;
-	run->grace.during = work - run->grace.before;
+	if (PMU_WITH_METRICS && begins && !run->over)
+		run_note_counts(session);
 	if (run->over || run->grace.length < grace - last_part)
 		return;
-	if (!run->grace.lately) {
-		run->grace.lately = run->grace.during + 1;
+	if (!run->grace.in_last_part) {
+		run->grace.in_last_part = true;
+		run->grace.work = run_work(session);
 		run->next_look = time + last_part;
 	} else if (run->grace.length >= grace) {
-		run->survivors = run->grace.during > run->grace.lately + idle ? SURVIVORS_AT_WORK
-		                                                              : SURVIVORS_IDLE;
+		run->survivors = run_work(session) > run->grace.work + idle ? SURVIVORS_AT_WORK
+		                                                            : SURVIVORS_IDLE;
 		run->over = true;
 	}
 }
@@ -11311,11 +11331,6 @@ __attribute__((destructor)) static void clean_up(void)
  * A counter's own account of itself is not enough: kernels lose its time, CPUs leave, and PMUs open
  * events that they cannot count. So each is held against something that does not share its
  * faults. */
-
-static bool is_open(const struct event *event)
-{
-	return event && event->taps.count;
-}
 
 static uint64_t witness_total(const struct session *session, const struct event *witness)
 {
@@ -11869,6 +11884,7 @@ struct reading {
 	struct mark mark;
 	uint64_t value, enabled, running;
 	uint64_t never_ran; /* enabled time of the sites where it never ran */
+	uint64_t late;      /* the most of the value that came in the children's grace */
 	double real;        /* a metric's, in place of the value */
 };
 
@@ -11899,11 +11915,17 @@ static void reading_add(const struct sheet *sheet, struct reading *reading,
 	const struct session *session = sheet->session;
 	struct pmu__count count = { .enabled = span.first->missed - span.first->missed_before };
 	struct ledger ledger = { .missing = run_elapsed(&session->run) };
+	uint64_t late = 0;
 
 	for (const struct tap *part = span.first; part < span.end; part++) {
 		count.raw += part->now.raw - (event->is.snapshot ? 0 : part->before.raw);
 		count.running += part->now.running - part->before.running;
+		if (PMU_WITH_METRICS && session->run.grace.was_given && !event->is.snapshot)
+			late += part->now.raw -
+			        MIN(part->now.raw, MAX(part->before.raw, part->before_grace));
 	}
+	double late_share = ratio(late, count.raw);
+
 	count.enabled += count.running;
 	reading->enabled += count.enabled;
 	reading->running += count.running;
@@ -11912,6 +11934,8 @@ static void reading_add(const struct sheet *sheet, struct reading *reading,
 	if (count.running && count.running < count.enabled && !sheet->unscaled)
 		count.raw = pmu__count_scaled(&count);
 	reading->value += count.raw;
+	if (late)
+		reading->late += scaled_by(count.raw, late_share);
 	ledger_add_cpu(&ledger, &session->witness, span.first->site);
 	if (PMU_WITH_SPLIT)
 		ledger_add_if(&ledger, RULE_THREAD_SHARED,
@@ -11982,6 +12006,22 @@ static void ledger_add_rusage(struct ledger *ledger, const struct session *sessi
 		        "it includes what the command did after measuring stopped; use task-clock");
 }
 
+/* How much some kinds of usage have grown in the children's grace. A child that ends then brings all of its own. */
+static uint64_t usage_in_grace(const struct session *session, uint32_t kinds)
+{
+	uint64_t growth = 0;
+
+	if (!PMU_WITH_METRICS || !session->run.grace.was_given)
+		return 0;
+	struct usage usage = usage_total(&session->usage, &session->command);
+
+	for (enum usage_kind kind = 0; kind < USAGE_RSS; kind++) {
+		spend(&usage.of[kind], session->usage.before_grace.of[kind]);
+		growth += kinds & USAGE_BIT(kind) ? usage.of[kind] : 0;
+	}
+	return growth;
+}
+
 /* A reading from the kernel's own accounts: the sum of some kinds of usage. False if it keeps
  * none. */
 static bool usage_reading(const struct session *session, const struct usage *usage, uint32_t kinds,
@@ -12006,6 +12046,7 @@ static bool usage_reading(const struct session *session, const struct usage *usa
 		reading->enabled = reading->running += usage->of[USAGE_GRACE];
 		return true;
 	}
+	reading->late = MIN(reading->value, usage_in_grace(session, kinds));
 	ledger_add_if(&ledger, RULE_CHILDREN_AT_WORK, session->run.survivors == SURVIVORS_AT_WORK);
 	if (PMU_WITH_ATTACH && session->usage.had_early_children && !(kinds & not_in_rusage))
 		ledger_add_cause(&ledger, RULE_USAGE_UNCONFIRMED,
@@ -12113,6 +12154,7 @@ static void reading_finish(const struct sheet *sheet, struct reading *reading,
 	if (why_usage && usage->of[USAGE_ELAPSED] &&
 	    usage_reading(session, usage, figure_usage(sheet, figure), &from_usage)) {
 		*reading = (struct reading){ .value = from_usage.value,
+			                     .late = from_usage.late,
 			                     .enabled = usage->of[USAGE_CPU],
 			                     .running = usage->of[USAGE_CPU] };
 		reading_mark(reading, RULE_FROM_USAGE, why_usage);
@@ -13062,17 +13104,34 @@ static bool metric_is_idle(const struct metric *metric, const struct reading *re
 	       (status_of(reading) == EXACT || status_of(reading) == USER_ONLY);
 }
 
-/* duration_time ends with the command, and the other inputs go on through the children's grace. */
-static void metric_check_grace(const struct metric *metric, const struct run *run,
-                               struct reading *reading)
+/* Whether a formula has duration_time, and that lacks a grace which is long enough to matter. */
+static bool metric_lacks_grace(const struct evaluation *at)
 {
-	struct ledger ledger = { 0 };
+	EACH (input, at->metric->inputs) {
+		const struct reading *fed = input_reading(at, input);
 
-	EACH (input, metric->inputs)
-		if (is_tool_of(input->figure, USAGE_ELAPSED) && metric->inputs.count > 1)
-			ledger_add(&ledger, RULE_LATE_WORK, run->grace.during,
-			           run->grace.before + run->grace.during, NULL);
-	ledger_mark(&ledger, &reading->mark, NULL);
+		if (is_tool_of(input->figure, USAGE_ELAPSED))
+			return percent(fed->running - fed->value, fed->running) >
+			       rules[RULE_LATE_WORK].over_percent;
+	}
+	return false;
+}
+
+/* duration_time ends with the command, and the other inputs go on through the children's grace. */
+static void metric_check_grace(const struct evaluation *at, struct reading *reading)
+{
+	if (!metric_lacks_grace(at))
+		return;
+	EACH (input, at->metric->inputs) {
+		const struct reading *fed = input_reading(at, input);
+		struct ledger ledger = { .period = figure_measure(input->figure) == MEASURE_TIME
+			                                   ? MILLISECOND
+			                                   : 1 };
+
+		ledger_add(&ledger, RULE_LATE_WORK, fed->late, fed->value,
+		           figure_name(input->figure));
+		ledger_mark(&ledger, &reading->mark, NULL);
+	}
 }
 
 static void metric_evaluate(struct evaluation *at, struct reading *reading)
@@ -13147,7 +13206,7 @@ static void scope_evaluate(const struct sheet *sheet, struct scope *scope,
 		if (!cell->seen)
 			continue;
 		metric_evaluate(&at, &cell->open);
-		metric_check_grace(at.metric, &sheet->session->run, &cell->open);
+		metric_check_grace(&at, &cell->open);
 	}
 	EACH (figure, sheet->figures) {
 		const struct metric *metric = (*figure)->metric;
@@ -15267,7 +15326,7 @@ struct task {
 	uint32_t tid;
 	uint32_t serial; /* tells apart those that have had one tid; 0 if it was there before */
 	bool exited;
-	bool was_in_focus, was_out_of_focus; /* under --focus, in a stack that could be judged */
+
 	struct process *process;
 	const char *comm;
 };
@@ -16273,6 +16332,7 @@ struct series {
 		uint64_t samples, period, named, named_period;
 		uint64_t focused;   /* the weight that --focus has kept */
 		uint64_t undecided; /* and that it could not judge */
+		uint64_t coarse;    /* of waits whose times are too rough for --time or -s time */
 		double squares;     /* of the periods */
 		struct stack_tally stacks;
 	} taken;
@@ -16324,6 +16384,7 @@ static void stacks_judge(const struct series *series, const struct stack_tally *
 	if (PMU_WITH_REPORT)
 		ledger_add(&ledger, RULE_FOCUS_BLIND, series->taken.undecided,
 		           series->taken.undecided + series->taken.focused, NULL);
+
 	ledger_judge(&ledger, found);
 }
 
@@ -16348,6 +16409,9 @@ static void dataset_note(struct dataset *data, enum rule_number rule, const char
 {
 	findings_add(&data->findings, finding_of(rule, cause));
 }
+
+/* --off-cpu sums the short waits that end within one such stretch of the clock. */
+#define WAIT_SLOT (10 * MILLISECOND)
 
 /* What a sample of a waiting thread tells of the waits that it stands for. */
 struct wait_details {
@@ -16541,6 +16605,7 @@ struct profile {
 	bool filtered;       /* by anything but files and functions */
 	struct model *model; /* of the samples that are coming */
 	struct dict frames, contexts, nodes;
+	struct dict focus_threads;      /* struct focus_thread */
 	VECTOR(struct node *) in_order; /* parents first */
 	struct node *last_root;
 	struct dict stacks; /* from a stack that was seen lately to its node */
@@ -16731,19 +16796,41 @@ static bool stack_is_unknown(const struct resolved_sample *seen)
 	return seen->chain->end != STACK_COMPLETE && seen->chain->end != STACK_GONE;
 }
 
-/* What --focus cannot judge is no gap in a thread that it has only ever found elsewhere. */
-static void focus_count(const struct resolved_sample *seen, bool focused)
-{
-	struct task *task = seen->task;
+/* What --focus has found of one thread's samples of one event, by weight. */
+struct focus_thread {
+	uint32_t series, tid;
+	uint64_t focused, elsewhere, unknown;
+};
 
+/* A few unknown stacks are no gap in a thread that is only ever found elsewhere, such as an idle one. */
+static uint64_t focus_undecided(const struct focus_thread *thread)
+{
+	enum { FEW_PERCENT = 10 };
+
+	return thread->focused || percent(thread->unknown, thread->unknown + thread->elsewhere) >
+	                                  FEW_PERCENT
+	               ? thread->unknown
+	               : 0;
+}
+
+static void focus_count(struct profile *profile, const struct resolved_sample *seen, bool focused)
+{
+	const uint32_t key[] = { (uint32_t)seen->series->index, seen->sample->tid };
+	struct focus_thread *thread =
+	        dict_get(&profile->focus_threads, key, sizeof key, sizeof *thread);
+	struct series_sums *taken = &seen->series->taken;
+	uint64_t weight = seen->sample->period;
+
+	taken->undecided -= focus_undecided(thread);
 	if (focused) {
-		seen->series->taken.focused += seen->sample->period;
-		task->was_in_focus = true;
-	} else if (!stack_is_unknown(seen)) {
-		task->was_out_of_focus = true;
-	} else if (task->was_in_focus || !task->was_out_of_focus) {
-		seen->series->taken.undecided += seen->sample->period;
+		taken->focused += weight;
+		thread->focused += weight;
+	} else if (stack_is_unknown(seen)) {
+		thread->unknown += weight;
+	} else {
+		thread->elsewhere += weight;
 	}
+	taken->undecided += focus_undecided(thread);
 }
 
 /* --focus and --ignore go by any frame of the stack, and by the call of a wait. */
@@ -16760,7 +16847,8 @@ static bool is_stack_shown(struct profile *profile, const struct resolved_sample
 		focused = focused || frame->focused;
 		dropped = dropped || frame->ignored;
 	}
-	focus_count(seen, focused);
+	if (wanted->focus.names)
+		focus_count(profile, seen, focused);
 	return focused && !dropped;
 }
 
@@ -16948,6 +17036,7 @@ static void profile_clear(struct profile *profile)
 	dict_clear(&profile->nodes);
 	dict_clear(&profile->contexts);
 	dict_clear(&profile->frames);
+	dict_clear(&profile->focus_threads);
 	profile->in_order.count = 0;
 	profile->last_root = NULL;
 	profile->model->origin.names_version++;
@@ -18071,9 +18160,9 @@ struct waits {
 	/* Time that has yet to be delivered. */
 	struct dict sums_by_stack;
 	pointers undelivered;
-	uint64_t next_delivery;
-	unsigned kept_apart; /* waits since the last tenth of a second that were not summed */
-	bool any_apart;      /* some of those have yet to be delivered */
+	uint64_t first_end;  /* the earliest time among those */
+	uint64_t slot_end;   /* --off-cpu: of the latest wait's slot */
+	unsigned kept_apart; /* waits in that slot that were not summed */
 
 	/* Stacks that are read from outside. */
 	bool may_stop;    /* --stop-threads */
@@ -18204,18 +18293,20 @@ struct watched {
 		bool waking;       /* it has had no turn on a CPU since it was last caught asleep */
 		uint64_t runnable; /* explained, and not yet delivered */
 		int64_t running;   /* the same, less what its samples have delivered */
-		uint64_t changed_at; /* the time of the look that first found it with that stack */
-		uint64_t moved_at;   /* the look at which it had last run */
-		uint64_t ended_at;   /* the time of its exit, if perf_event has told of that */
+
+		uint64_t moved_at;       /* the look at which it had last run */
+		uint64_t ended_at;       /* the time of its exit, if perf_event has told of that */
 		uint64_t sleeps, faults; /* its own counts, as last read */
 		char comm[16];
 	} wall;
 };
 
+#define UNTIL_DELIVERY UINT64_MAX
+
 /* The time that a thread spent in one state with one stack. This is its key, and a struct
  * wait_amount follows. */
 struct wait_sum {
-	uint64_t time; /* at which a single wait ended; 0 for a sum of several */
+	uint64_t time; /* at which its wait or its slot ends; or UNTIL_DELIVERY */
 	uint32_t pid, tid, cpu;
 	uint8_t activity, call;
 	uint16_t end;
@@ -18307,8 +18398,7 @@ static void stack_forget(struct kept_stack *stack, enum stack_end why)
 	stack->call = 0;
 }
 
-/* Books a thread's time under a stack. It joins its like, unless it is given the time at which it
- * ended. */
+/* Books a thread's time under a stack. It joins its like that end at the same time. */
 static void waits_add(struct waits *waits, const struct watched *thread, enum activity activity,
                       const struct kept_stack *stack, uint64_t weight, uint64_t ended)
 {
@@ -18339,7 +18429,7 @@ static void waits_add(struct waits *waits, const struct watched *thread, enum ac
 		amount->count++;
 		amount->longest = MAX(amount->longest, weight);
 	}
-	waits->any_apart = waits->any_apart || ended;
+	waits->first_end = waits->undelivered.count > 1 ? MIN(waits->first_end, ended) : ended;
 }
 
 /* Hands the sink a sample with a sum's thread and stack. */
@@ -18424,21 +18514,25 @@ static uint64_t waking_time(struct waits *waits, struct watched *thread, struct 
 	return spend(&left->waited, MIN(MAX(even, least), sleeps.time));
 }
 
-/* Must come before a name or a mapping changes. */
-static void waits_deliver(struct recorder *recorder)
+/* Delivers the sums. Unless it is to take `all`, those of threads that have lain still since the
+ * last look of --wall go on growing. */
+static void sums_deliver(struct recorder *recorder, bool all)
 {
 	struct waits *waits = &recorder->waits;
+	size_t kept = 0;
 
-	if (!PMU_WITH_WAITS)
-		return;
 	EACH (item, waits->undelivered) {
 		struct wait_sum *sum = *item;
 		struct watched *thread = watched_find(waits, sum->tid);
 		struct wait_amount amount = *(struct wait_amount *)(void *)((char *)sum +
 		                                                            dict_key_size(sum)),
 		                   waking = { 0 };
-		uint64_t ended = sum->time ? sum->time : recorder->sink->time;
+		uint64_t ended = MIN(sum->time, recorder->sink->time);
 
+		if (!all && thread && thread->wall.moved_at + 1 < waits->wall.count) {
+			waits->undelivered.items[kept++] = sum;
+			continue;
+		}
 		if (thread && sum->activity == ACTIVITY_BLOCKED)
 			waking.time = spend(&amount.time, waking_time(waits, thread, amount));
 		amount.longest = MIN(amount.longest, amount.time);
@@ -18446,27 +18540,14 @@ static void waits_deliver(struct recorder *recorder)
 		wait_sum_deliver(recorder, sum, ACTIVITY_RUNNABLE, waking, ended);
 		dict_remove(&waits->sums_by_stack, sum);
 	}
-	waits->undelivered.count = 0;
-	waits->any_apart = false;
+	waits->undelivered.count = kept;
 }
 
-#define DELIVER_EVERY (100 * MILLISECOND)
-
-/* Sums go out ten times a second, and single waits at once. */
-static void waits_deliver_due(struct recorder *recorder)
+/* Must come before a name or a mapping changes. */
+static void waits_deliver(struct recorder *recorder)
 {
-	struct waits *waits = &recorder->waits;
-
-	if (!PMU_WITH_WAITS || !waits->series)
-		return;
-	bool due = now() >= waits->next_delivery;
-
-	if (due) {
-		waits->next_delivery = now() + DELIVER_EVERY;
-		waits->kept_apart = 0;
-	}
-	if (due || waits->any_apart)
-		waits_deliver(recorder);
+	if (PMU_WITH_WAITS)
+		sums_deliver(recorder, true);
 }
 
 /* ==== 90. Sleeping threads ==============================================
@@ -18881,12 +18962,15 @@ static void off_cpu_sample(struct recorder *recorder, const struct pmu__sample *
 static void off_cpu_add_wait(struct waits *waits, struct watched *thread, uint64_t length,
                              uint64_t ended)
 {
-	enum {
-		MOST_APART = 200
-	}; /* in a tenth of a second; the rest are summed, as short waits are */
+	enum { MOST_APART = 20 }; /* in a slot; the rest are summed, as short waits are */
 	const uint64_t idle_after = 100 * MILLISECOND;
 	struct switch_times *times = &thread->switches;
 	bool blocked = thread->activity == ACTIVITY_BLOCKED;
+
+	if (ended > waits->slot_end) {
+		waits->slot_end = ended - ended % WAIT_SLOT + WAIT_SLOT;
+		waits->kept_apart = 0;
+	}
 	bool apart = length >= MILLISECOND && ++waits->kept_apart <= MOST_APART;
 
 	if (blocked) {
@@ -18902,7 +18986,7 @@ static void off_cpu_add_wait(struct waits *waits, struct watched *thread, uint64
 	}
 	waits->totals.waited += MIN(length, idle_after);
 	waits_add(waits, thread, blocked ? ACTIVITY_BLOCKED : ACTIVITY_RUNNABLE, &thread->asleep,
-	          length, apart ? ended : 0);
+	          length, apart ? ended : waits->slot_end);
 }
 
 /* Ends a thread's stretch on or off the CPU. `was_off` is what the record at hand implies. */
@@ -19069,6 +19153,12 @@ struct look {
 	pointers processes; /* it grows as children are found */
 };
 
+static void wall_add(struct waits *waits, const struct watched *thread, enum activity activity,
+                     const struct kept_stack *stack, uint64_t weight)
+{
+	waits_add(waits, thread, activity, stack, weight, UNTIL_DELIVERY);
+}
+
 static void wall_know(struct wall_clock *wall, int pid, bool left_out, struct look *look)
 {
 	if (dict_get(&wall->processes, &pid, sizeof pid, 0))
@@ -19193,8 +19283,8 @@ static void wall_pay_waking(struct waits *waits, struct watched *thread, uint64_
 	struct wall_times *times = &thread->wall;
 
 	if (times->waking && turns)
-		waits_add(waits, thread, ACTIVITY_RUNNABLE, &thread->asleep,
-		          spend(&times->runnable, times->runnable / turns), 0);
+		wall_add(waits, thread, ACTIVITY_RUNNABLE, &thread->asleep,
+		         spend(&times->runnable, times->runnable / turns));
 	times->waking = thread->activity == ACTIVITY_BLOCKED || (times->waking && !turns);
 }
 
@@ -19216,8 +19306,8 @@ static bool wall_copy_asleep(struct recorder *recorder, struct watched *thread, 
 /* Notes that a thread has been caught in a new sleep. What earlier looks have vouched for stays with
  * their stack. A look that gets none shares no time with one that did, since two callers can sleep
  * with the same pc and stack pointer. */
-static void wall_catch_asleep(struct recorder *recorder, struct watched *thread,
-                              const struct call *last, bool has_stack, uint64_t seen_before)
+static void wall_catch_asleep(struct watched *thread, const struct call *last, bool has_stack,
+                              uint64_t seen_before)
 {
 	struct wall_times *times = &thread->wall;
 	struct kept_stack spare = times->earlier;
@@ -19227,10 +19317,7 @@ static void wall_catch_asleep(struct recorder *recorder, struct watched *thread,
 	if (last->sp == thread->call.sp && last->pc == thread->call.pc &&
 	    last->number == thread->call.number && has_stack == (thread->asleep.end != STACK_LOST))
 		return;
-	/* A sum is taken to end when it is delivered, so that of a long stay must not wait. */
-	if (recorder->waits.wall.last - times->changed_at > DELIVER_EVERY)
-		waits_deliver(recorder);
-	times->changed_at = recorder->waits.wall.last;
+
 	times->earlier = thread->asleep;
 	times->seen_earlier = spend(&times->seen_asleep, seen_before);
 	thread->asleep = spare;
@@ -19284,7 +19371,7 @@ static void wall_examine_thread(struct recorder *recorder, struct wall_process *
 	if (slept && !waits->may_stop)
 		stack_forget(&thread->awake, STACK_COMPLETE);
 	if (is_caught) {
-		wall_catch_asleep(recorder, thread, &last, has_stack, seen_before);
+		wall_catch_asleep(thread, &last, has_stack, seen_before);
 		thread_name_sleep(recorder->plan.architecture, thread);
 	} else if (activity == ACTIVITY_RUNNING && waits->may_stop && look->elapsed &&
 	           (moved || !thread->awake.items.count)) {
@@ -19454,7 +19541,7 @@ static void wall_pay_running(struct waits *waits, struct watched *thread, bool h
 	const struct kept_stack none = { 0 };
 	uint64_t time = (uint64_t)MAX(thread->wall.running, 0);
 
-	waits_add(waits, thread, ACTIVITY_RUNNING, has_stack ? &thread->awake : &none, time, 0);
+	wall_add(waits, thread, ACTIVITY_RUNNING, has_stack ? &thread->awake : &none, time);
 	thread->wall.running -= (int64_t)time;
 	waits->wall.running += time;
 	waits->totals.running += time;
@@ -19477,10 +19564,10 @@ static void wall_pay_sleep(struct waits *waits, struct watched *thread, bool las
 	times->seen_asleep = MIN(times->seen_asleep, by_chance);
 	if (last_time)
 		in_call += spend(&times->slept, waits->wall.step);
-	waits_add(waits, thread, ACTIVITY_BLOCKED, &times->earlier, in_earlier, 0);
-	waits_add(waits, thread, ACTIVITY_BLOCKED, &thread->asleep, in_call, 0);
-	waits_add(waits, thread, ACTIVITY_BLOCKED, &not_caught,
-	          spend(&times->slept, last_time ? UINT64_MAX : beyond_chance), 0);
+	wall_add(waits, thread, ACTIVITY_BLOCKED, &times->earlier, in_earlier);
+	wall_add(waits, thread, ACTIVITY_BLOCKED, &thread->asleep, in_call);
+	wall_add(waits, thread, ACTIVITY_BLOCKED, &not_caught,
+	         spend(&times->slept, last_time ? UINT64_MAX : beyond_chance));
 }
 
 /* Explains the rest of a thread's life so far. It slept for as much of that as it can have. What is
@@ -19497,7 +19584,7 @@ static void wall_settle(struct waits *waits, struct watched *thread, bool last_t
 	if (thread->activity == ACTIVITY_RUNNING &&
 	    task_schedstat((int)thread->tid).ran == thread->schedstat.ran &&
 	    times->unbooked > 10 * MILLISECOND) /* more than the accounts lag by */
-		waits_add(waits, thread, ACTIVITY_RUNNABLE, &thread->awake, times->unbooked, 0);
+		wall_add(waits, thread, ACTIVITY_RUNNABLE, &thread->awake, times->unbooked);
 	else
 		times->running += (int64_t)times->unbooked;
 	times->unbooked = times->asleep_at_most = 0;
@@ -19542,7 +19629,7 @@ static void wall_book_last_stretch(struct waits *waits, struct watched *thread, 
 	}
 	waits->totals.lived += length;
 	wall_book(thread, now, length, asleep);
-	waits_add(waits, thread, ACTIVITY_RUNNABLE, &thread->awake, times->runnable, 0);
+	wall_add(waits, thread, ACTIVITY_RUNNABLE, &thread->awake, times->runnable);
 }
 
 static void wall_thread_ends(struct recorder *recorder, struct watched *thread)
@@ -19576,8 +19663,10 @@ static void wall_account(struct recorder *recorder)
 	/* Running time waits for a stack for this many periods; by chance, hardly ever that
 	 * long. */
 	enum { PATIENCE = 8 };
+	enum { MOST_LOOKS_IN_A_SUM = 5 };
 	struct waits *waits = &recorder->waits;
 
+	recorder->sink->time = MAX(recorder->sink->time, waits->wall.last);
 	threads_unwind(recorder);
 	pointers threads = dict_entries(&waits->threads);
 
@@ -19590,8 +19679,7 @@ static void wall_account(struct recorder *recorder)
 		}
 		if (thread->activity == ACTIVITY_BLOCKED)
 			wall_settle(waits, thread, false);
-		waits_add(waits, thread, ACTIVITY_RUNNABLE, &thread->awake, thread->wall.runnable,
-		          0);
+		wall_add(waits, thread, ACTIVITY_RUNNABLE, &thread->awake, thread->wall.runnable);
 		thread->wall.runnable = 0;
 		if (waits->may_stop && thread->activity == ACTIVITY_RUNNING &&
 		    thread->awake.items.count)
@@ -19600,6 +19688,7 @@ static void wall_account(struct recorder *recorder)
 			wall_pay_running(waits, thread, false);
 	}
 	free(threads.items);
+	sums_deliver(recorder, waits->wall.count % MOST_LOOKS_IN_A_SUM == 0);
 }
 
 /* The rusage has the CPU time of tasks that ended between two looks. That gets a row of its own. */
@@ -19615,7 +19704,7 @@ static void wall_add_ended_tasks(struct recorder *recorder)
 		return;
 	describe_name(recorder->sink, &(struct pmu__sample){ .time = recorder->sink->time },
 	              "[ended tasks]");
-	waits_add(waits, &nobody, ACTIVITY_RUNNING, &nobody.awake, used - waits->wall.running, 0);
+	wall_add(waits, &nobody, ACTIVITY_RUNNING, &nobody.awake, used - waits->wall.running);
 }
 
 /* Books all that the last look has found, as a file or a table ends. */
@@ -19832,14 +19921,18 @@ static void reconcile_remainders(struct reconciliation *at, const struct recorde
 		*share += spend(&at->left, 2 * served * recorder->stand_in.event->is.period);
 }
 
-/* Whether what no other share explains must be samples that the kernel lost without a word. At a
- * period of 1 nothing else can be, and Linux 7.3 at times does so with an interrupt's tracepoint.
- * Before 6.0, nothing tells of what was lost after the last record that fitted. */
+/* Before Linux 6.0, nothing tells of what was lost after the last record that fitted. */
+static bool loss_may_be_untold(const struct recorder *recorder, const struct event *event)
+{
+	return !(event->attr.read_format & PMU__FORMAT_LOST) && recorder->window.ring_was_full;
+}
+
+/* Whether what no other share explains must be samples that the kernel lost without a word. At a period
+ * of 1 nothing else can be, and Linux 7.3 at times does so with an interrupt's tracepoint. */
 static bool rest_was_lost(const struct recorder *recorder, const struct event *event)
 {
-	if (event->attr.sample_period == 1 && !(event->attr.flags & PMU__FREQ))
-		return true;
-	return !(event->attr.read_format & PMU__FORMAT_LOST) && recorder->window.ring_was_full;
+	return (event->attr.sample_period == 1 && !(event->attr.flags & PMU__FREQ)) ||
+	       loss_may_be_untold(recorder, event);
 }
 
 static struct reconciliation reconcile(const struct recorder *recorder, const struct event *event,
@@ -19855,7 +19948,8 @@ static struct reconciliation reconcile(const struct recorder *recorder, const st
 	reconcile_excluded(&at, &recorder->session);
 	reconcile_remainders(&at, recorder);
 	/* Recent kernels count it again for the task that is woken, with no sample. */
-	if (fires_in_waker(&recorder->session.target, event))
+	if (fires_in_waker(&recorder->session.target, event) &&
+	    !loss_may_be_untold(recorder, event))
 		at.accounts.counted -= spend(&at.left, at.left);
 	if (rest_was_lost(recorder, event) && !recorder->sink->full && mean_period(&at) &&
 	    at.left >= mean_period(&at)) {
@@ -20786,7 +20880,8 @@ static bool drain(struct recorder *recorder, bool last_time)
 	spill_allow(recorder, true);
 	if (recorder->lost_maps.losses)
 		maps_read_again(recorder, limit);
-	waits_deliver_due(recorder);
+	if (recorder->waits.first_end <= limit)
+		waits_deliver(recorder);
 	model_advance(recorder->model, limit);
 	if (!origin->loads_due.count)
 		origin->loads.count = 0;
@@ -24762,7 +24857,7 @@ static int passes_plan(const struct sheet *sheet)
 
 	if (passes == 1)
 		return passes;
-	if (!ON_RISCV && !session->target.whole_cpus) {
+	if (!ON_RISCV) {
 		struct event *work = event_add_internal(session, "instructions:u");
 
 		passes = passes_fill(sheet, work);
@@ -24833,8 +24928,7 @@ static void count_open(struct session *session, struct event *event, struct pmu_
 	if (event->error != PMU_TOO_MANY && !event_open(session, event, attr) &&
 	    event->error == PMU_TOO_MANY)
 		group_refuse(session, event);
-	if (fires_in_waker(&session->target, event))
-		say(RULE_IN_WAKER, "%s", "");
+
 	for (int part = 0; PMU_WITH_TABLES && is_open(event) && part < event->is.part_count; part++)
 		if (counts_only_taken(&event->is, part))
 			say(RULE_TAKEN_BRANCHES, "%s", event->is.name);
@@ -29514,6 +29608,27 @@ static void wait_pass_pieces(struct report *report, const struct resolved_sample
 	sample->period = left;
 }
 
+/* Whether a window or a row of time is shorter than a look of --wall, or than the slot of a sum. */
+static bool wait_is_coarse(const struct profile_wanted *wanted, const struct resolved_sample *seen)
+{
+	const struct pmu__attr *attr = &seen->series->attr;
+	uint64_t span = wanted->until - wanted->from;
+
+	if (wanted->traits & KEY_IS_TIME)
+		span = MIN(span, wanted->quantum);
+	if (is_clock_attr(attr))
+		return span < SECOND / MAX(attr->sample_period, 1) * 3 / 4;
+	return seen->wait.count > 1 && span < WAIT_SLOT;
+}
+
+static void coarse_waits_judge(const struct series *series, findings *found)
+{
+	struct ledger ledger = { .subject = series->name };
+
+	ledger_add(&ledger, RULE_COARSE_WAITS, series->taken.coarse, series->taken.period, NULL);
+	ledger_judge(&ledger, found);
+}
+
 /* A sample that lacks the field, or has it negative, weighs nothing. */
 static uint64_t weight_by_field(const struct resolved_sample *seen)
 {
@@ -29558,6 +29673,8 @@ static void weigh_sample(struct sink *sink, const struct resolved_sample *seen)
 			return;
 		passed.series = report->on_cpu;
 	}
+	if (seen->series->is_wait && wait_is_coarse(&profile->wanted, seen))
+		passed.series->taken.coarse += sample.period;
 	if (by_time && seen->series->is_wait)
 		wait_pass_pieces(report, &passed, &sample);
 	report->sample(sink, &passed);
@@ -29976,6 +30093,7 @@ static struct series *report_read(struct report *report, const char *path)
 			chosen = series;
 		if (has_unwound_stacks(series))
 			stacks_judge(series, &series->taken.stacks, &data->findings);
+		coarse_waits_judge(series, &data->findings);
 		if (reporting.children && series->taken.samples && !(type & PMU__SAMPLE_CALLCHAIN))
 			dataset_note(data, RULE_NO_STACKS, "");
 		series_require(series, (reporting.wanted.cpus ? PMU__SAMPLE_CPU : 0U) |

@@ -35,6 +35,13 @@ expect_output "a formula that sets such work against duration_time is marked" su
 	formula_status task-clock/duration_time "$late_work"
 expect_output "but not one of duration_time alone" exact formula_status duration_time/1e6 "$late_work"
 expect_output "nor for a child that idles" exact formula_status task-clock/duration_time 'sleep 0.2 & ailing work 100 >/dev/null'
+late_sleeps='ailing work 60 >/dev/null; sleep-often 30 1000 & exit'
+expect_output "each input is weighed by itself: late switches mark a rate of switches" suspect \
+	formula_status context-switches/duration_time "$late_sleeps"
+expect_output "and not one of faults that came early" exact \
+	formula_status page-faults/duration_time "touch-pages 20000; $late_sleeps"
+expect_output "a figure from rusage is weighed too" suspect \
+	formula_status '(user_time+system_time)/duration_time' '(sleep 0.03; ailing work 20) >/dev/null & exit'
 last_rate() { stat_values metric-value -I 100 -e task-clock -- sh -c 'ailing work 400 >/dev/null & exit' | tail -n 1; }
 expect_between "also in the last interval" 0 1.5 last_rate
 

@@ -89,7 +89,7 @@ else
 		"$(fired first last | awk -v name="${name##* }" '$2 == name { most = $1 } END { print most + 0 }')" cut -d, -f3 most
 fi
 
-expect_match "a task's sched_wakeup is said to be of those that it wakes" 'pmu: .*does the waking' \
+expect_error "a task's sched_wakeup is not exact, as it is of those that it wakes" 124 'suspect: .*does the waking' \
 	pmu stat --strict -e sched:sched_wakeup -- ./napper 1
 expect_no_match "but not that of whole CPUs" 'does the waking' pmu stat -a -e sched:sched_wakeup -- ./napper 1
 expect "wake-ups that the kernel counts for both tasks are no loss" \

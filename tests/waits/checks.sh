@@ -259,6 +259,18 @@ check_stall() {
 	expect_near "$TITLE: the rest of the time is in poll" $(($(saw wall) - 200 * MS)) 10% by_call 'p?poll' period
 }
 
+# Many short sleeps are summed, and the sums must stay where the sleeps were.
+check_burst() {
+	expect "$TITLE: a burst of short sleeps is recorded" record_promptly -k mono -- waits burst 110
+	_all=$(spent "$BLOCKED")
+	expect_between "$TITLE: they fill much of it" $((8 * MS)) $(($(saw burst_ended) - $(saw burst_began) + 10 * MS)) echo "$_all"
+	# To whole slots of 10 ms, and a look.
+	_from=$(($(saw burst_began) / (10 * MS) * 10 * MS - 2 * MS)) _until=$((($(saw burst_ended) / (10 * MS) + 1) * 10 * MS + 2 * MS))
+	_window=$(calculate "$_from / 1e9"),$(calculate "$_until / 1e9")
+	expect_near "$TITLE: --time finds them there" "$_all" 30% spent "$BLOCKED" --time "$_window"
+	expect_no_match "$TITLE: rows of 10 ms are fine enough" 'so finely' pmu report -s time --time-quantum 10ms
+}
+
 # ---- --off-cpu
 
 check_numbers_of_waits() {
@@ -292,6 +304,8 @@ check_off_cpu() {
 	check_numbers_of_waits
 	check_costliest_call
 	check_stall 1000
+	check_burst
+	expect_match "$TITLE: rows of 2 ms are too fine for sums" 'warning: .*so finely' pmu report --focus chatter -s time --time-quantum 2ms
 }
 
 # ---- --wall
@@ -341,7 +355,7 @@ check_filtered() {
 	expect_match "$TITLE: --focus says that it cannot judge that" 'warning: .*--focus may lack' launch pmu report --focus long_nap
 	expect_no_match "$TITLE: --ignore has no need to" '--focus' launch pmu report --ignore long_nap
 	check_stall 5000
-	check_stall 1250 # it then begins midway between two deliveries of the sums
+	check_burst
 }
 
 calls_noted() { tr -d , <said | sed -n 's/.*warning: .*cut short up to \([0-9]*\).*/\1/p' | grep . || echo 0; }
@@ -498,9 +512,19 @@ check_twins() {
 
 # Without perf_event, the work of `mixed` has no stack.
 check_focus_by_thread() {
-	deny-perf EPERM pmu record -q --wall -F 199 -- sh -c 'waits mixed 40 & waits sleeps 40; wait' >seen 2>said
+	deny-perf EPERM pmu record -q --wall -F 199 -- waits mixed 20 >seen 2>said
 	expect_match "--focus warns of such work in a thread that it keeps" 'may lack' pmu report --focus run_mixed
-	expect_no_match "but not in one that it has only found elsewhere" 'may lack' pmu report --focus run_sleeps
+	expect_match "and in one that it finds only elsewhere" 'may lack' pmu report --focus compute
+	# shellcheck disable=SC2016 # the inner shell counts
+	deny-perf EPERM pmu record -q --wall -F 199 -- \
+		sh -c 'while [ $((i += 1)) -lt 60000 ]; do :; done; waits sleeps 8; sleep 2; :' >seen 2>said
+	expect_no_match "unless that has hardly any" 'may lack' pmu report --focus run_sleeps
+}
+
+check_fine_rows() {
+	pmu record -q --wall -- sleep 0.2 2>said
+	expect_match "--wall cannot fill rows that are shorter than a look" 'warning: .*so finely' pmu report -s time --time-quantum 5ms
+	expect_no_match "but those of the default length" 'so finely' pmu report -s time
 }
 
 # Beside a hog, a polite thread waits for the one CPU after each sleep.

@@ -6,6 +6,8 @@
  *                       does not take the CPU from another task.
  *   mixed ROUNDS        10 ms of CPU time in compute, then 30 ms in long_nap
  *   chatter ROUNDS [1]  40 sleeps of 0.2 ms in chatter, by two calls in turn; then 30 ms in long_nap
+ *   burst MS            four rounds of chatter between two such stretches of CPU time, from the
+ *                       time `burst_began` of CLOCK_MONOTONIC to `burst_ended`
  *   twins ROUNDS        two callers whose sleeps have the same pc and stack pointer: brief_twin
  *                       sleeps 500 times for a moment, and long_twin once for 30 ms
  *   busy MILLIONS       that many instructions, and no wait
@@ -251,6 +253,16 @@ static void run_chatter(void)
 	}
 	say("chatter", chattering);
 	say("long_nap", napping);
+}
+
+static void run_burst(void)
+{
+	compute(amount);
+	say("burst_began", now());
+	for (int round = 0; round < 4; round++)
+		chatter();
+	say("burst_ended", now());
+	compute(amount);
 }
 
 PROFILED static int64_t sleep_times(int times, long nanoseconds)
@@ -838,7 +850,7 @@ int main(int argc, char **argv)
 		{ "alone", run_alone },         { "busy", run_busy },
 		{ "transfers", run_transfers }, { "journal", run_journal },
 		{ "stall", run_stall },         { "chatter", run_chatter },
-		{ "twins", run_twins },
+		{ "twins", run_twins },         { "burst", run_burst },
 	};
 	int64_t start = now(), cpu = time_on(CLOCK_THREAD_CPUTIME_ID);
 	size_t mode = 0;
