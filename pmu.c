@@ -8594,6 +8594,7 @@ struct event {
 	bool any_cpu;    /* on all that are online, also under -C */
 	bool per_cpu; /* also for tasks, since an inherited event can have a ring only that way */
 	const char *filter; /* on a tracepoint's fields, or NULL */
+	uint64_t pace;      /* its sampling period in ns, if that was chosen as a time; else 0 */
 
 	/* What opening it has shown. */
 	struct pmu__attr attr; /* as it was granted */
@@ -9910,16 +9911,18 @@ static int group_leader(const struct session *session, const struct event *event
 	return -1;
 }
 
+static void tap_switch(const struct tap *tap, bool on)
+{
+	if (tap->leads)
+		pmu__ioctl(tap->fd, on ? PMU__EVENT_IOC_ENABLE : PMU__EVENT_IOC_DISABLE, 0);
+}
+
 /* Off goes in the reverse order of on, here and among the events. So whatever was opened later
  * counts within the time of what was opened earlier, and can be its witness. */
 static void event_switch(const struct event *event, bool on)
 {
-	for (size_t i = 0, last = event->taps.count - 1; i < event->taps.count; i++) {
-		const struct tap *tap = &event->taps.items[on ? i : last - i];
-
-		if (tap->leads)
-			pmu__ioctl(tap->fd, on ? PMU__EVENT_IOC_ENABLE : PMU__EVENT_IOC_DISABLE, 0);
-	}
+	for (size_t i = 0, last = event->taps.count - 1; i < event->taps.count; i++)
+		tap_switch(&event->taps.items[on ? i : last - i], on);
 }
 
 static void event_close(struct event *event)
@@ -13476,9 +13479,7 @@ static struct thread *thread_open(struct session *session, pid_t tid)
 	EACH (event, session->events)
 		for (int part = 0;
 		     session->run.on && is_open(*event) && part < (*event)->is.part_count; part++)
-			if (tap_at(*event, site, part)->leads)
-				pmu__ioctl(tap_at(*event, site, part)->fd, PMU__EVENT_IOC_ENABLE,
-				           0);
+			tap_switch(tap_at(*event, site, part), true);
 	return LAST(session->target.threads);
 }
 
@@ -18145,7 +18146,7 @@ struct stand_in {
 	struct event *event; /* NULL if there is none */
 	struct event
 	        *total; /* only for the second use: counts all the time, also between the turns */
-	uint64_t pace;  /* the original's period, in ns; 0 if it is not one of time */
+
 	uint64_t time, exits; /* where the recent past begins */
 	uint64_t samples;     /* at the last turn */
 };
@@ -19804,15 +19805,17 @@ static void reconcile_start(struct reconciliation *at, const struct recorder *re
 
 	at->tally = &recorder->window.tallies[event->index];
 	at->total = event_total(&session->target, event);
+	at->time = at->user_time = event_total(&session->target, recorder->helpers.clock).raw;
 	if (stand_in->event) {
 		struct pmu__count more = event_total(&session->target, stand_in->event);
 
 		at->total.raw = stand_in->total ? event_total(&session->target, stand_in->total).raw
 		                                : at->total.raw + more.raw;
-		at->total.enabled += more.enabled;
+		/* During a hand-over each is enabled on some CPUs. */
+		at->total.enabled = MIN(at->total.enabled + more.enabled, at->time);
 		at->total.running += more.running;
 	}
-	at->time = at->user_time = event_total(&session->target, recorder->helpers.clock).raw;
+
 	if (event->attr.flags & PMU__EXCLUDE_KERNEL && session->usage.from_rusage &&
 	    usage_knows(&at->usage, USAGE_USER))
 		at->user_time = MIN(at->time, at->usage.of[USAGE_USER]);
@@ -20116,7 +20119,7 @@ static const char *why_coverage_is_low(const struct reconciliation *at, uint64_t
 		return why_narrowed("sampling the kernel");
 	if (at->event->attr.flags & PMU__FREQ)
 		return "the kernel's frequency mode is to blame; use -c";
-	if (shares[SHARE_REMAINDER] > shares[SHARE_UNEXPLAINED])
+	if (shares[SHARE_REMAINDER] >= shares[SHARE_UNEXPLAINED])
 		return "short tasks ended before their next sample; sample more often (-F, -c)";
 	return "cause unknown";
 }
@@ -20140,6 +20143,9 @@ static void ledger_close_weight(struct ledger *ledger, const struct reconciliati
 	/* Only with no sign of short tasks is a clock's small sum taken to be all that its mode had. */
 	if (pmu__is_clock(&event->is) && (ledger->due < 2 * tally->period || !tally->samples))
 		busy = MIN(busy, ledger->due);
+	/* Whatever a short window had, its samples claim that much time, give or take a period. */
+	if (tally->samples && !at->idle)
+		busy = MAX(busy, (tally->samples + 1) * event->pace);
 	if (tally->samples < FEWEST_SAMPLES && event->attr.sample_period != 1 &&
 	    counted >= FEWEST_SAMPLES)
 		ledger_add(ledger, RULE_FEW_SAMPLES, busy, busy, NULL);
@@ -20898,17 +20904,18 @@ static bool tasks_are_short(struct recorder *recorder)
 {
 	enum { FEW_PERIODS = 32, RECENT_PERIODS = 128 };
 	struct stand_in *stand_in = &recorder->stand_in;
+	uint64_t pace = recorder->session.events.items[0]->pace;
 
 	event_read(recorder->helpers.clock);
 	uint64_t time = event_total(&recorder->session.target, recorder->helpers.clock).raw -
 	                stand_in->time;
 	uint32_t exits = recorder->model->exit_count - (uint32_t)stand_in->exits;
 
-	if (time > RECENT_PERIODS * stand_in->pace) { /* half of the past is forgotten */
+	if (time > RECENT_PERIODS * pace) { /* half of the past is forgotten */
 		stand_in->time += time / 2;
 		stand_in->exits += (exits + 1) / 2;
 	}
-	return exits > 1 && time < FEW_PERIODS * stand_in->pace * exits;
+	return exits > 1 && time < FEW_PERIODS * pace * exits;
 }
 
 static bool stand_in_is_due(struct recorder *recorder, bool thorough)
@@ -20924,6 +20931,15 @@ static bool stand_in_is_due(struct recorder *recorder, bool thorough)
 	return tasks_are_short(recorder) != serves;
 }
 
+/* Goes CPU by CPU. Each switch waits for the task's CPU to answer, and that CPU has no event in between. */
+static void event_hand_over(const struct event *from, const struct event *to)
+{
+	for (size_t i = 0; i < MIN(from->taps.count, to->taps.count); i++) {
+		tap_switch(&from->taps.items[i], false);
+		tap_switch(&to->taps.items[i], true);
+	}
+}
+
 /* Switches between the event and its stand-in, when it is time to. */
 static void stand_in_steer(struct recorder *recorder, bool thorough)
 {
@@ -20937,8 +20953,10 @@ static void stand_in_steer(struct recorder *recorder, bool thorough)
 	stand_in->event->resting = !original->resting;
 	if (!recorder->session.run.on)
 		return;
-	event_switch(original->resting ? original : stand_in->event, false);
-	event_switch(original->resting ? stand_in->event : original, true);
+	if (original->resting)
+		event_hand_over(original, stand_in->event);
+	else
+		event_hand_over(stand_in->event, original);
 	events_confirm(&recorder->session);
 }
 
@@ -21222,7 +21240,7 @@ static void plan_stand_in(struct recorder *recorder, size_t sampled_events)
 	struct stand_in *stand_in = &recorder->stand_in;
 	struct pmu__event copy = session->events.items[0]->is;
 	uint64_t faster = MIN(MOST_FASTER, MIN(highest_sample_rate() / 2, HIGHEST_RATE) *
-	                                           stand_in->pace / SECOND);
+	                                           session->events.items[0]->pace / SECOND);
 
 	if (sampled_events > 1 || recorder->settings.thread_counts || recorder->settings.wall)
 		return;
@@ -21282,10 +21300,10 @@ static void plan_events(struct recorder *recorder)
 
 	EACH (event, session->events) {
 		(*event)->per_cpu = true;
-		recorder->stand_in.pace = plan_period(recorder, &(*event)->is);
+		(*event)->pace = plan_period(recorder, &(*event)->is);
 		plan_check_round_rate(recorder, &(*event)->is);
 		if (recorder->plan.copy_may_shrink &&
-		    !comes_steadily(&(*event)->is, recorder->stand_in.pace))
+		    !comes_steadily(&(*event)->is, (*event)->pace))
 			recorder->plan.attr.sample_stack_user = LEAST_STACK_COPY;
 	}
 	weak_groups_fit(session);
