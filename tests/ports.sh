@@ -152,7 +152,7 @@ for handler in with_info without_info; do
 	expect_near "$handler leads back to what it interrupted" "$all" 2 share ";main;interrupted;[^;]*;$handler;\$"
 done
 
-pmu record -q --wall --stop-threads -F 200 -- ./split 800
+pmu record -q --wall --stop-threads -F 200 -- ./split 2000
 expect_near "--stop-threads reads a running thread's registers" 75 15 share ';main;heavy;'
 
 pmu record -q --off-cpu -- ./naps 10 2>said

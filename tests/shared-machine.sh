@@ -21,7 +21,7 @@ bytes_in_ring() { cat ring/* | wc -c; }
 check_jitdump() {
 	mkdir ring
 	expect "a flight recorder runs beside a jitdump" pmu record -e page-faults:u -c 10 \
-		--switch-output=512K --switch-max-files 2 -o ring/r -- ../many-names dump 2
+		--switch-output=512K --switch-max-files 2 -o ring/r -- ../many-names dump 4
 	rm jit-*.dump # the names must be in the files
 	expect_near "it keeps the samples, with their name" 200 1 survivors sym
 	expect_between "and no names that it does not need, in bytes" 50000 500000 bytes_in_ring
@@ -31,14 +31,14 @@ check_jitdump() {
 # KIND KEY
 top_growth() {
 	# shellcheck disable=SC2094 # the command only watches the file
-	pmu top -e page-faults:u -c 1 -m 2M -d 0.1 -s "$2" -- ../many-names "$1" 16 tables 3>&1 >tables
+	pmu top -e page-faults:u -c 1 -m 2M -d 0.1 -s "$2" -- ../many-names "$1" 32 tables 3>&1 >tables
 }
 
 # KIND
 flight_growth() {
 	mkdir ring
 	pmu record -q -e page-faults:u -c 1 -m 2M --switch-output=0.1s -o ring/r -- \
-		../many-names "$1" 16 ring 3>&1
+		../many-names "$1" 32 ring 3>&1
 }
 
 # KIND KEY NAMES

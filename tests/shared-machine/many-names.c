@@ -1,4 +1,4 @@
-/* many-names threads|map|dump BATCHES [PATH]: goes through 10,000 names a batch, and takes a page
+/* many-names threads|map|dump BATCHES [PATH]: goes through 5,000 names a batch, and takes a page
  * fault under each. They are its thread's, or those of code that it lists in perf-PID.map or
  * jit-PID.dump; a new function takes the place of an old one. Then it takes 2,000 faults, over
  * half a second, under the name "survivor".
@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <time.h>
 
-enum { REPORT = 3, NAMES_A_BATCH = 10000, NAMES_A_PAUSE = 1000, SLOTS = 500, SLOT_SIZE = 64 };
+enum { REPORT = 3, NAMES_A_BATCH = 5000, NAMES_A_PAUSE = 1000, SLOTS = 500, SLOT_SIZE = 64 };
 enum { LAST_FAULTS = 2000, LAST_FAULTS_A_PAUSE = 4, MILLISECOND = 1000 };
 enum { JITDUMP_MAGIC = 0x4a695444, JITDUMP_VERSION = 1, JIT_CODE_LOAD = 0 };
 

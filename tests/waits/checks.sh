@@ -374,8 +374,9 @@ check_alone() {
 	expect "$TITLE: the target behaves as it does alone" record -F "$2" -- waits alone "$1" "$LATE"
 	cp "$ERR" said
 	_cut=$(($(saw short_transfers) + $(saw interrupted)))
-	# A second stop may find the same call, and count it again.
-	expect_between "$TITLE: but for calls cut short, which a warning counts" $_cut $((_cut * 4)) calls_noted
+	# A second stop may find the same call, and count it again; or find a read that was short of itself.
+	_most=$((_cut * 4 ${STOPS:+ + 4}))
+	expect_between "$TITLE: but for calls cut short, which a warning counts" $_cut $_most calls_noted
 	[ -n "${STOPS-}" ] || expect_output "$TITLE: with no stops, none is" 0 saw short_transfers
 	# Only x86 lets a tracer restart such a call.
 	if [ -z "${STOPS-}" ] || [ "$(uname -m)" = x86_64 ]; then
@@ -498,7 +499,7 @@ check_attach_at_work() {
 
 # At the default rate, most of the short sleeps fall between two looks.
 check_short_sleeps() {
-	expect "--wall: short sleeps before a long one are recorded" eval 'pmu record --wall -- waits chatter 150 >seen'
+	expect "--wall: short sleeps before a long one are recorded" eval 'pmu record --wall -- waits chatter 300 >seen'
 	expect_near "--wall: the long one has its own time" "$(saw long_nap)" 12% spent ";long_nap;.*$BLOCKED"
 	expect_near "--wall: the short ones have the rest, or it is marked" "$(saw wall)" 2% \
 		spent ';(chatter|long_nap|\[truncated\]);'

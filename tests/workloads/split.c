@@ -19,24 +19,32 @@ PROFILED static void light(unsigned long turns)
 	spin(turns);
 }
 
-static unsigned long long milliseconds_used(void)
+static long long time_used(void)
 {
 	struct timespec used;
 
 	require(clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used) == 0, "clock_gettime");
-	return (unsigned long long)used.tv_sec * 1000 + (unsigned long long)used.tv_nsec / 1000000;
+	return used.tv_sec * 1000000000LL + used.tv_nsec;
 }
 
 int main(int argc, char **argv)
 {
 	usage_unless(argc == 2, "MILLISECONDS");
-	unsigned long long end = milliseconds_used() + number(argv[1]);
+	long long time = time_used(), end = time + (long long)number(argv[1]) * 1000000, lead = 0;
 
-	for (unsigned long round = 0; milliseconds_used() < end; round++) {
+	for (unsigned long round = 0; time < end; round++) {
 		unsigned long turns = 2000000 + round * 618034 % 1000000;
 
 		heavy(turns);
-		light(turns);
+		long long between = time_used();
+
+		lead += between - time;
+		/* More or fewer turns win back what the host's changes of speed have cost. */
+		double due = between > time ? (double)lead / (double)(between - time) : 1;
+
+		light((unsigned long)((double)turns * (due < 0.5 ? 0.5 : due > 2 ? 2 : due)));
+		time = time_used();
+		lead -= 3 * (time - between);
 	}
 	return 0;
 }
