@@ -2208,9 +2208,9 @@ static const char *after(const char *word)
 /* The texts of --help are one more table. Under PMU_PACKING, events/pack collects them from between
  * the marks; in the build that follows, each leaves only its position behind, in decimal. A small
  * build would gain nothing, as the table also has the texts of what is switched off. */
-#if defined PMU_PACKING && PMU_WITH_REPORT
+#if defined PMU_PACKING && PMU_WITH_LIST && PMU_WITH_REPORT
 #define HELP(text) HELP_BEGINS text HELP_ENDS
-#elif defined PMU_PACKED_TABLES && PMU_WITH_REPORT
+#elif defined PMU_PACKED_TABLES && PMU_WITH_LIST && PMU_WITH_REPORT
 #define QUOTED(number) #number
 #define DECIMAL(number) QUOTED(number)
 #define HELP(text) DECIMAL(__COUNTER__)
@@ -8200,9 +8200,10 @@ struct rule {
 	  "the counter ran at only {cause} GHz, so it must have stopped; use -e cpu-clock") \
 	X(OVERWEIGHT, "overweight", WARNING, "the samples add up to {share} more than was counted; {cause}", \
 	  .over_percent = 10, .over_periods = 1, .last_resort = true) \
+	/* One sample at 20 Hz is over the limit. */ \
 	X(FEW_SAMPLES, "few-samples", WARNING, \
 	  "under ten samples stand for {time} of CPU time; sample more often (-F, -c)", \
-	  .over_ms = 50, .last_resort = true) \
+	  .over_ms = 49, .last_resort = true) \
 	X(HEAVY_SAMPLE, "heavy-sample", WARNING, "one sample carries {share} of the profile; {cause}", \
 	  .over_percent = 10, .last_resort = true) \
 	X(SHORT_TASKS, "short-tasks", WARNING, \
@@ -8263,7 +8264,7 @@ struct rule {
 	  "--focus may lack up to {share}, which has no stack or a cut one; --tid keeps a whole thread", \
 	  .over_percent = 10, .over_periods = 10, .keeps_complete = true) \
 	X(COARSE_WAITS, "coarse-waits", WARNING, \
-	  "{share} of the time is in waits that cannot be placed so finely; widen --time or --time-quantum", \
+	  "{share} of the waiting cannot be placed so finely; widen --time or --time-quantum", \
 	  .over_percent = 10, .keeps_complete = true) \
 	X(NO_STACKS, "no-stacks", WARNING, \
 	  "the recording has no call stacks, so each total is only the row's own share; record with -g", \
@@ -11911,6 +11912,12 @@ static void reading_mark(struct reading *reading, enum rule_number rule, const c
 	ledger_mark(&ledger, &reading->mark, NULL);
 }
 
+/* What a tap has counted in the children's grace, and since the last interval. */
+static uint64_t tap_in_grace(const struct tap *tap)
+{
+	return tap->now.raw - MIN(tap->now.raw, MAX(tap->before.raw, tap->before_grace));
+}
+
 /* Adds what a span of counters has counted since the last interval. */
 static void reading_add(const struct sheet *sheet, struct reading *reading,
                         const struct event *event, struct span span)
@@ -11924,8 +11931,7 @@ static void reading_add(const struct sheet *sheet, struct reading *reading,
 		count.raw += part->now.raw - (event->is.snapshot ? 0 : part->before.raw);
 		count.running += part->now.running - part->before.running;
 		if (PMU_WITH_METRICS && session->run.grace.was_given && !event->is.snapshot)
-			late += part->now.raw -
-			        MIN(part->now.raw, MAX(part->before.raw, part->before_grace));
+			late += tap_in_grace(part);
 	}
 	double late_share = ratio(late, count.raw);
 
@@ -12009,13 +12015,25 @@ static void ledger_add_rusage(struct ledger *ledger, const struct session *sessi
 		        "it includes what the command did after measuring stopped; use task-clock");
 }
 
-/* How much some kinds of usage have grown in the children's grace. A child that ends then brings all of its own. */
+/* How much some kinds of usage have grown in the children's grace. A child that ends then brings all
+ * of its own, so a counter of the same thing has the last word. */
 static uint64_t usage_in_grace(const struct session *session, uint32_t kinds)
 {
+	const uint32_t times =
+	        USAGE_BIT(USAGE_CPU) | USAGE_BIT(USAGE_USER) | USAGE_BIT(USAGE_SYSTEM);
+	const struct event *counter =
+	        kinds & USAGE_BIT(USAGE_MINOR_FAULTS) ? session->witness.faults : NULL;
 	uint64_t growth = 0;
 
 	if (!PMU_WITH_METRICS || !session->run.grace.was_given)
 		return 0;
+	if (kinds & times)
+		counter = session->witness.clock;
+	if (is_open(counter)) {
+		EACH (tap, counter->taps)
+			growth += tap_in_grace(tap);
+		return growth;
+	}
 	struct usage usage = usage_total(&session->usage, &session->command);
 
 	for (enum usage_kind kind = 0; kind < USAGE_RSS; kind++) {
@@ -16333,8 +16351,8 @@ struct series {
 		uint64_t samples, period, named, named_period;
 		uint64_t focused;   /* the weight that --focus has kept */
 		uint64_t undecided; /* and that it could not judge */
-		uint64_t coarse;    /* of waits whose times are too rough for --time or -s time */
-		double squares;     /* of the periods */
+
+		double squares; /* of the periods */
 		struct stack_tally stacks;
 	} taken;
 	unsigned column; /* in a table */
@@ -16801,17 +16819,18 @@ static bool stack_is_unknown(const struct resolved_sample *seen)
 struct focus_thread {
 	uint32_t series, tid;
 	uint64_t focused, elsewhere, unknown;
+	uint64_t queued; /* of the unknown, waits for a CPU, which belong wherever its work does */
 };
 
 /* A few unknown stacks are no gap in a thread that is only ever found elsewhere, such as an idle one. */
 static uint64_t focus_undecided(const struct focus_thread *thread)
 {
 	enum { FEW_PERCENT = 10 };
+	uint64_t own = thread->unknown - thread->queued;
+	bool is_elsewhere = !thread->focused && thread->elsewhere &&
+	                    percent(own, own + thread->elsewhere) <= FEW_PERCENT;
 
-	return thread->focused || percent(thread->unknown, thread->unknown + thread->elsewhere) >
-	                                  FEW_PERCENT
-	               ? thread->unknown
-	               : 0;
+	return is_elsewhere ? 0 : thread->unknown;
 }
 
 static void focus_count(struct profile *profile, const struct resolved_sample *seen, bool focused)
@@ -16828,6 +16847,7 @@ static void focus_count(struct profile *profile, const struct resolved_sample *s
 		thread->focused += weight;
 	} else if (stack_is_unknown(seen)) {
 		thread->unknown += weight;
+		thread->queued += seen->activity == ACTIVITY_RUNNABLE ? weight : 0;
 	} else {
 		thread->elsewhere += weight;
 	}
@@ -17150,6 +17170,7 @@ struct sink {
 	VECTOR(uint8_t) buffer;
 	size_t record; /* where the one being built starts */
 	uint64_t time; /* of the latest sample, for records that pmu makes up among them */
+	uint64_t lag;  /* by which a sample may be older than those before it */
 };
 
 enum { SINK_BATCH = 128 << 10 };
@@ -17283,12 +17304,12 @@ struct writer {
 	bool stream;
 	const char *path, *command_line;
 	uint64_t written, data_start, limit, images;
-	uint64_t round_start;         /* what was written when the last round ended */
-	uint64_t next_write;          /* until that time, short rounds are gathered */
-	uint32_t serial;              /* of the file, from 1 */
-	struct dict kernel_addresses; /* that wait for their names */
-	size_t held_from;             /* where in the buffer those will go */
-	bool in_parts;                /* each is hidden until it is whole */
+	uint64_t round_start;            /* what was written when the last round ended */
+	uint64_t next_write, next_round; /* until that time, short rounds are gathered */
+	uint32_t serial;                 /* of the file, from 1 */
+	struct dict kernel_addresses;    /* that wait for their names */
+	size_t held_from;                /* where in the buffer those will go */
+	bool in_parts;                   /* each is hidden until it is whole */
 };
 
 static void writer_patch(const struct writer *writer, const void *data, size_t size, off_t offset)
@@ -18047,10 +18068,12 @@ static void file_sink_flush(struct sink *sink, bool round_ends)
 		return;
 	if (round_ends && now() < writer->next_write && sink->buffer.count < sink->batch)
 		return;
-	if (round_ends) {
+	if (round_ends)
+		writer->next_write = now() + 50 * MILLISECOND;
+	if (round_ends && now() >= writer->next_round) {
 		record_begin(sink, RECORD_ROUND, 0);
 		record_end(sink);
-		writer->next_write = now() + 50 * MILLISECOND;
+		writer->next_round = now() + sink->lag;
 	}
 	writer_flush(writer);
 	sink->full = !sink->batch;
@@ -18174,9 +18197,10 @@ struct waits {
 	struct wall_clock {
 		uint64_t step; /* between looks; 0 without --wall */
 		uint64_t last, next,
-		        count;         /* the times of two looks, and how many there have been */
-		uint64_t elapsed;      /* of the run, at the last look */
-		uint64_t last_step;    /* since the one before */
+		        count;      /* the times of two looks, and how many there have been */
+		uint64_t accounted; /* the time of the last look whose time has joined the sums */
+		uint64_t elapsed;   /* of the run, at the last look */
+		uint64_t last_step; /* since the one before */
 		uint64_t stack_period; /* how often a running thread's stack is taken, or 0 */
 		uint64_t running;      /* all the running time that has been delivered */
 		struct dict processes;
@@ -18528,7 +18552,8 @@ static void sums_deliver(struct recorder *recorder, bool all)
 		struct wait_amount amount = *(struct wait_amount *)(void *)((char *)sum +
 		                                                            dict_key_size(sum)),
 		                   waking = { 0 };
-		uint64_t ended = MIN(sum->time, recorder->sink->time);
+		uint64_t ended =
+		        waits->event ? MIN(sum->time, recorder->sink->time) : waits->wall.accounted;
 
 		if (!all && thread && thread->wall.moved_at + 1 < waits->wall.count) {
 			waits->undelivered.items[kept++] = sum;
@@ -19667,7 +19692,8 @@ static void wall_account(struct recorder *recorder)
 	enum { MOST_LOOKS_IN_A_SUM = 5 };
 	struct waits *waits = &recorder->waits;
 
-	recorder->sink->time = MAX(recorder->sink->time, waits->wall.last);
+	sums_deliver(recorder, false);
+	waits->wall.accounted = waits->wall.last;
 	threads_unwind(recorder);
 	pointers threads = dict_entries(&waits->threads);
 
@@ -20143,9 +20169,9 @@ static void ledger_close_weight(struct ledger *ledger, const struct reconciliati
 	/* Only with no sign of short tasks is a clock's small sum taken to be all that its mode had. */
 	if (pmu__is_clock(&event->is) && (ledger->due < 2 * tally->period || !tally->samples))
 		busy = MIN(busy, ledger->due);
-	/* Whatever a short window had, its samples claim that much time, give or take a period. */
-	if (tally->samples && !at->idle)
-		busy = MAX(busy, (tally->samples + 1) * event->pace);
+	/* A sample also stands for time before its window. */
+	if (!at->idle)
+		busy = MAX(busy, tally->samples * event->pace);
 	if (tally->samples < FEWEST_SAMPLES && event->attr.sample_period != 1 &&
 	    counted >= FEWEST_SAMPLES)
 		ledger_add(ledger, RULE_FEW_SAMPLES, busy, busy, NULL);
@@ -21651,6 +21677,7 @@ static void recorder_open_wall(struct recorder *recorder)
 		                  .flags = PMU__FREQ | PMU__SAMPLE_ID_ALL | PMU__USE_CLOCKID,
 		                  .clockid = run_clock };
 
+	recorder->sink->lag = 2 * recorder->waits.wall.step;
 	target_prepare_command(session);
 	wall_refuse_unreadable(&session->target, recorder->settings.stop_threads);
 	if (access(brief("%s/thread-self/children", proc(0)), F_OK) != 0 &&
@@ -24867,7 +24894,7 @@ static int passes_fill(const struct sheet *sheet, struct event *witness)
 }
 
 /* Where it takes several runs, each also counts its instructions, which show whether they did the same work.
- * RISC-V cannot count an event twice. */
+ * Whole CPUs have no clock to show the kernel's share. RISC-V cannot count an event twice. */
 static int passes_plan(const struct sheet *sheet)
 {
 	struct session *session = sheet->session;
@@ -24876,7 +24903,8 @@ static int passes_plan(const struct sheet *sheet)
 	if (passes == 1)
 		return passes;
 	if (!ON_RISCV) {
-		struct event *work = event_add_internal(session, "instructions:u");
+		struct event *work = event_add_internal(
+		        session, session->target.whole_cpus ? "instructions" : "instructions:u");
 
 		passes = passes_fill(sheet, work);
 		if (passes) {
@@ -26975,11 +27003,13 @@ struct report {
 	pointers row_list;  /* at first in the order of their memory, which sorts fastest */
 	bool has_namesakes; /* two of them differ only in their function's address */
 	struct series *on_cpu, *off_cpu; /* of the dataset that is being read, under --wall */
-	bool by_wall;                    /* it shows those two as one */
-	bool may_join;                   /* they become one if the recording has just those */
-	const char *newline;             /* in a table */
-	size_t most_rows;                /* 0 for all */
-	size_t rows_shown, rows_cut;     /* from the last table or tree, to fit the screen */
+	uint64_t all_waits,
+	        coarse_waits; /* their weight; and that of those too rough for --time or -s time */
+	bool by_wall;         /* it shows those two as one */
+	bool may_join;        /* they become one if the recording has just those */
+	const char *newline;  /* in a table */
+	size_t most_rows;     /* 0 for all */
+	size_t rows_shown, rows_cut; /* from the last table or tree, to fit the screen */
 	struct label labels[RECENT_TASKS];
 	size_t names_measured, name_width;
 };
@@ -29635,16 +29665,17 @@ static bool wait_is_coarse(const struct profile_wanted *wanted, const struct res
 	if (wanted->traits & KEY_IS_TIME)
 		span = MIN(span, wanted->quantum);
 	if (is_clock_attr(attr))
-		return span < SECOND / MAX(attr->sample_period, 1) * 3 / 4;
+		return span < SECOND / MAX(attr->sample_period, 1) * 9 / 10;
 	return seen->wait.count > 1 && span < WAIT_SLOT;
 }
 
-static void coarse_waits_judge(const struct series *series, findings *found)
+static void coarse_waits_judge(struct report *report)
 {
-	struct ledger ledger = { .subject = series->name };
+	struct ledger ledger = { 0 };
 
-	ledger_add(&ledger, RULE_COARSE_WAITS, series->taken.coarse, series->taken.period, NULL);
-	ledger_judge(&ledger, found);
+	ledger_add(&ledger, RULE_COARSE_WAITS, report->coarse_waits, report->all_waits, NULL);
+	ledger_judge(&ledger, &report->data->findings);
+	report->coarse_waits = report->all_waits = 0;
 }
 
 /* A sample that lacks the field, or has it negative, weighs nothing. */
@@ -29680,6 +29711,10 @@ static void weigh_sample(struct sink *sink, const struct resolved_sample *seen)
 	report->by_wall = report->by_wall || (report->may_join && has_time_on_and_off(sink->model));
 	if (!report->by_wall && !by_time && !reporting.time && !reporting.weight)
 		sink->sample = report->sample; /* there is nothing to do for any sample */
+	if (seen->series->is_wait) {
+		report->all_waits += sample.period;
+		report->coarse_waits += wait_is_coarse(&profile->wanted, seen) ? sample.period : 0;
+	}
 	if (reporting.time && seen->series->is_wait && !wait_clip(profile, &sample))
 		return;
 	if (reporting.weight)
@@ -29691,8 +29726,7 @@ static void weigh_sample(struct sink *sink, const struct resolved_sample *seen)
 			return;
 		passed.series = report->on_cpu;
 	}
-	if (seen->series->is_wait && wait_is_coarse(&profile->wanted, seen))
-		passed.series->taken.coarse += sample.period;
+
 	if (by_time && seen->series->is_wait)
 		wait_pass_pieces(report, &passed, &sample);
 	report->sample(sink, &passed);
@@ -30098,6 +30132,7 @@ static struct series *report_read(struct report *report, const char *path)
 	play(recording, path);
 	if (report->by_wall)
 		wall_close(report);
+	coarse_waits_judge(report);
 	if (data->model.inliner && !data->has_source)
 		dataset_note(data, RULE_HELPER, "--inline needs " SOURCE_NEEDS);
 	EACH (item, report->data->model.series) {
@@ -30111,7 +30146,7 @@ static struct series *report_read(struct report *report, const char *path)
 			chosen = series;
 		if (has_unwound_stacks(series))
 			stacks_judge(series, &series->taken.stacks, &data->findings);
-		coarse_waits_judge(series, &data->findings);
+
 		if (reporting.children && series->taken.samples && !(type & PMU__SAMPLE_CALLCHAIN))
 			dataset_note(data, RULE_NO_STACKS, "");
 		series_require(series, (reporting.wanted.cpus ? PMU__SAMPLE_CPU : 0U) |

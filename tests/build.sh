@@ -45,14 +45,26 @@ reports() {
 	done
 }
 
+# COMMAND...: all of its help, which a static build has packed.
+helps() {
+	"$@" --help
+	for subcommand in stat record report top; do
+		"$@" $subcommand -h
+		"$@" $subcommand --help
+	done
+}
+
 # NAME [EMULATOR]
 check_reports() {
 	[ -z "${2-}" ] || need "$2" || return
 	reports ${2:+"$2"} "./$1" >"$1.reports"
 	expect "$1 gives the same reports as the host" diff -a -U1 host.reports "$1.reports"
+	helps ${2:+"$2"} "./$1" >"$1.helps"
+	expect "and the same help" diff -U1 host.helps "$1.helps"
 }
 
 mkdir empty
+helps pmu >host.helps
 recordings=$(find "$TESTS/samples" -name '*.data' | sort)
 expect "there are recordings to report" test -n "$recordings"
 for recording in $recordings; do
@@ -113,6 +125,9 @@ if need musl-gcc && expect "musl's own wrapper builds it" make_static wrapped CC
 	expect_match "a build without the profiler keeps list" page-faults ./wrapped list
 	expect_error "and refuses record" 125 PMU_WITH_RECORD ./wrapped record true
 fi
+
+expect "it builds without LIST" make_static terse CPPFLAGS=-DPMU_WITH_LIST=0 OPTIMIZE=-O0 CFLAGS= &&
+	expect_match "and its help is then only the flags" '^ +--strict *$' ./terse stat -h
 
 if need aarch64-linux-gnu-gcc qemu-aarch64 &&
 	expect "arm64 builds without FOREIGN_TABLES" make_static native CC=aarch64-linux-gnu-gcc \

@@ -46,9 +46,8 @@ expect_equal "but are all in the accounts" "0 $(accounts counted)" "$(accounts '
 expect_error "unless they leave too little to go by" 124 'warning: .*tasks that ended before their next sample' \
 	pmu record --strict -e page-faults:u -c 100 -- sh -c 'touch-pages 2000; fork-many 500'
 expect_error "or nothing" 124 'warning: .*(under ten samples|cover only)' pmu record --strict -e page-faults:u -c 100 -- fork-many 500
-! need_events kernel || expect_error "one long period is no profile, though the run is short" 124 'warning: .*under ten samples' \
-	pmu record --strict -e cpu-clock -F 30 -- \
-	taskset -c "$(awk '/^Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status)" ailing work 42
+! need_events kernel || expect_error "a sample that stands for more than its file's time is no profile" 124 'warning: .*under ten samples' \
+	pmu record --strict -e cpu-clock -F 19 --switch-output=0.1s -o sparse.data -- waits mixed 20
 
 # A task must last many periods on the fastest core, or its remainder rightly gets a warning.
 while read -r workload; do

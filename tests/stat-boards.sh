@@ -39,6 +39,8 @@ check_counting() {
 		sh -c '[ -e again ] && exec run-instructions 42000000; : >again; exec run-instructions 50000000'
 	expect_output "also on whole CPUs" "12 suspect" stat_tally status -a --exact -e "$(list_of $I 12)" -- \
 		sh -c '[ -e anew ] && exec run-instructions 20000000; : >anew; exec run-instructions 50000000'
+	expect_output "or only their work in the kernel" "12 suspect" stat_tally status -a --exact -e "$(list_of $I 12)" -- \
+		sh -c 'run-instructions 20000000; [ -e dug ] && exec touch-pages 1; : >dug; exec touch-pages 5000'
 	expect_output "where like runs are exact" "12 exact" stat_tally status -a --exact -e "$(list_of $I 12)" -- run-instructions 50000000
 	expect_output "a group that needs every counter goes without that" "$((2 * $1)) exact" \
 		stat_tally status --exact -e "{$(list_of $I "$1")},{$(list_of $I "$1")}" -- run-instructions 10000000

@@ -42,6 +42,8 @@ expect_output "and not one of faults that came early" exact \
 	formula_status page-faults/duration_time "touch-pages 20000; $late_sleeps"
 expect_output "a figure from rusage is weighed too" suspect \
 	formula_status '(user_time+system_time)/duration_time' '(sleep 0.03; ailing work 20) >/dev/null & exit'
+expect_no_match "but not for what a child did before the command ended" suspect \
+	formula_status '(user_time+system_time)/duration_time' 'sh -c "ailing work 100 >/dev/null; : >worked; exec sleep 0.15" & until [ -e worked ]; do sleep 0.01; done'
 last_rate() { stat_values metric-value -I 100 -e task-clock -- sh -c 'ailing work 400 >/dev/null & exit' | tail -n 1; }
 expect_between "also in the last interval" 0 1.5 last_rate
 

@@ -265,7 +265,8 @@ check_burst() {
 	_all=$(spent "$BLOCKED")
 	expect_between "$TITLE: they fill much of it" $((8 * MS)) $(($(saw burst_ended) - $(saw burst_began) + 10 * MS)) echo "$_all"
 	# To whole slots of 10 ms, and a look.
-	_from=$(($(saw burst_began) / (10 * MS) * 10 * MS - 2 * MS)) _until=$((($(saw burst_ended) / (10 * MS) + 1) * 10 * MS + 2 * MS))
+	_from=$(saw burst_began) _until=$(saw burst_ended)
+	_from=$((_from - _from % (10 * MS) - 2 * MS)) _until=$((_until - _until % (10 * MS) + 12 * MS))
 	_window=$(calculate "$_from / 1e9"),$(calculate "$_until / 1e9")
 	expect_near "$TITLE: --time finds them there" "$_all" 30% spent "$BLOCKED" --time "$_window"
 	expect_no_match "$TITLE: rows of 10 ms are fine enough" 'so finely' pmu report -s time --time-quantum 10ms
@@ -375,7 +376,8 @@ check_alone() {
 	cp "$ERR" said
 	_cut=$(($(saw short_transfers) + $(saw interrupted)))
 	# A second stop may find the same call, and count it again; or find a read that was short of itself.
-	_most=$((_cut * 4 ${STOPS:+ + 4}))
+	_most=$((_cut * 4))
+	[ -z "${STOPS-}" ] || _most=$((_most + 4))
 	expect_between "$TITLE: but for calls cut short, which a warning counts" $_cut $_most calls_noted
 	[ -n "${STOPS-}" ] || expect_output "$TITLE: with no stops, none is" 0 saw short_transfers
 	# Only x86 lets a tracer restart such a call.
@@ -526,6 +528,12 @@ check_fine_rows() {
 	pmu record -q --wall -- sleep 0.2 2>said
 	expect_match "--wall cannot fill rows that are shorter than a look" 'warning: .*so finely' pmu report -s time --time-quantum 5ms
 	expect_no_match "but those of the default length" 'so finely' pmu report -s time
+	MODE=--wall
+	for _length in 300 350 400; do
+		record_promptly -q -F 49 -k mono -- waits stall $_length 2>said
+		_window=$(calculate "$(saw stalled) / 1e9 + 0.04"),$(calculate "$(saw stalled) / 1e9 + 0.16")
+		expect_near "a long wait has no hole before its end" $((120 * MS)) $((9 * MS)) spent . --time "$_window"
+	done
 }
 
 # Beside a hog, a polite thread waits for the one CPU after each sleep.
