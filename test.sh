@@ -1,6 +1,10 @@
 #!/bin/sh
 # Runs the subjects in tests/. docs/testing.md says how to write one.
 
+# A clock counts the time that a hypervisor takes, and no program works in it, so the truth that a
+# workload knows no longer holds. A busy virtual machine loses under 1% as a rule.
+STOLEN_PERCENT=3
+
 usage() {
 	cat <<'END'
 usage: ./test.sh [OPTION...] [SUBJECT...]     runs tests/SUBJECT.sh; all of them by default
@@ -104,27 +108,23 @@ use_sanitizers() {
 	export UBSAN_OPTIONS="print_stacktrace=1:log_path=$job/reports/ubsan"
 }
 
-# PASS SUBJECT, in a subshell. Whichever lane makes the job's directory first has the job.
-run_job() {
-	job=$run/$2.$1
-	mkdir "$job" 2>/dev/null || return 0
-	mkdir "$job/scratch" && cd "$job/scratch" || exit
-	export RESULTS="$job/results" PMU="$run/$1/pmu" PATH="$run/$1:$run/workloads:$PATH"
+# The ticks that a hypervisor has taken from all CPUs, and then all of their ticks.
+machine_ticks() { awk '$1 == "cpu" { print $9, $2 + $3 + $4 + $5 + $6 + $7 + $8 + $9 }' /proc/stat; }
+
+# TICKS: the percentage of the time since then that a hypervisor has taken.
+stolen_since() { echo "$1 $(machine_ticks)" | awk '{ print ($4 > $2 ? int(100 * ($3 - $1) / ($4 - $2)) : 0) }'; }
+
+# SUBJECT DIRECTORY: runs its checks there, and leaves their results and their log in the job's directory.
+run_subject() {
+	mkdir "$2" && cd "$2" || exit
 	: >"$RESULTS"
-	label=$2
-	if [ "$1" = sanitized ]; then
-		use_sanitizers
-		label="$2 (sanitized)"
-	fi
-	limit=$(tags "$2" | sed -n 's/^timeout=//p')
+	limit=$(tags "$1" | sed -n 's/^timeout=//p')
 	: "${limit:=180}"
 	[ -z "$EVERY_CELL" ] || limit=$((limit * 5))
 	began=$(date +%s)
-	time-limit "$limit" sh -c '. "$TESTS/lib.sh"; run_checks "$0"' "$TESTS/$2.sh" \
+	time-limit "$limit" sh -c '. "$TESTS/lib.sh"; run_checks "$0"' "$TESTS/$1.sh" \
 		</dev/null >"$job/log" 2>&1
 	status=$?
-	# shellcheck source=tests/lib.sh
-	. "$TESTS/lib.sh"
 	{
 		[ $status = 0 ] || fail "the subject ends within $limit seconds" "status $status"
 		[ -s "$RESULTS" ] || is_sanitized || fail "the subject checks something" "it did not"
@@ -135,6 +135,26 @@ run_job() {
 	printf '%-28s %4d s  %s\n' "$label" $(($(date +%s) - began)) "$(tally "$RESULTS")" >"$job/head"
 	[ -n "$VERBOSE" ] && hidden='' || hidden='/^skip /d;'
 	printf '%s\n' "$(cat "$job/head" && sed "${hidden}s/^/  /" "$job/log")"
+}
+
+# PASS SUBJECT, in a subshell. Whichever lane makes the job's directory first has the job.
+run_job() {
+	job=$run/$2.$1
+	mkdir "$job" 2>/dev/null || return 0
+	export RESULTS="$job/results" PMU="$run/$1/pmu" PATH="$run/$1:$run/workloads:$PATH"
+	label=$2
+	if [ "$1" = sanitized ]; then
+		use_sanitizers
+		label="$2 (sanitized)"
+	fi
+	# shellcheck source=tests/lib.sh
+	. "$TESTS/lib.sh"
+	ticks=$(machine_ticks)
+	run_subject "$2" "$job/scratch"
+	stolen=$(stolen_since "$ticks")
+	[ "$(count fail "$RESULTS")" != 0 ] && [ "$stolen" -ge $STOLEN_PERCENT ] || return 0
+	echo "$label runs once more, since a hypervisor took $stolen% of the machine meanwhile"
+	run_subject "$2" "$job/scratch-again"
 }
 
 run_lane() {
