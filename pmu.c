@@ -14406,6 +14406,8 @@ static const char *why_not_opened(int error)
 {
 	if (error == ENOENT)
 		return "the file is missing";
+	if (error == EMFILE)
+		return "pmu has too few descriptors; raise the limit (ulimit -n)";
 	return error == EINVAL ? "it is not a regular file" : intern(strerror(error));
 }
 
@@ -16069,6 +16071,8 @@ static void images_release(struct origin *origin, bool thorough)
 			image->watch.held_at = time;
 		if ((image->kind != IMAGE_FILE && image->kind != IMAGE_JIT) ||
 		    (image->holds && !thorough))
+			continue;
+		if (image->problem && image->use.missed) /* a table has yet to tell of it */
 			continue;
 		bool usable = image_is_intact(image, &status) && image->watch.fd && status.st_nlink;
 		if (!image->holds &&
@@ -27106,12 +27110,13 @@ static const char *unnamed_text(struct model *model, const struct unnamed *unnam
 {
 	const struct image *image = unnamed->image;
 	const char *id = image_build_id(&model->origin, image), *what = "callers", *fix = "";
+	bool has_own_fix = strchr(why_unnamed(image), ';');
 
 	if (unnamed->series)
 		what = brief("%.1f%% of samples%s%s", unnamed->percent,
 		             model->series.count > 1 ? " of " : "",
 		             model->series.count > 1 ? unnamed->series->name : "");
-	if (image->kind == IMAGE_FILE && strlen(id) > 2)
+	if (image->kind == IMAGE_FILE && strlen(id) > 2 && !has_own_fix)
 		fix = brief("; put the debug file of build id %s at %s%s", id,
 		            reporting.paths.symfs ? reporting.paths.symfs : "", debug_path(id));
 	/* A runtime may have listed its code in a dump, or nowhere, so the process is named. */
@@ -27121,7 +27126,7 @@ static const char *unnamed_text(struct model *model, const struct unnamed *unnam
 }
 
 /* Says which files would name more samples. One that is missing or wrong gets a warning. Files that
- * are only stripped share one note, unless -v asks for the details. */
+ * are only stripped share one note, unless -v asks for the details; a live view has none. */
 static void names_judge(struct dataset *data)
 {
 	enum { MOST_WARNINGS = 8, MOST_NOTES = 4 };
@@ -27144,7 +27149,7 @@ static void names_judge(struct dataset *data)
 		    (matters || image->kind == IMAGE_FILE || image->kind == IMAGE_KERNEL) &&
 		    warnings++ < MOST_WARNINGS)
 			dataset_note(data, RULE_NO_NAMES, unnamed_text(&data->model, unnamed));
-		else if (!matters || notes++ >= MOST_NOTES)
+		else if (!matters || data->model.origin.live || notes++ >= MOST_NOTES)
 			continue;
 		else if (image->kind == IMAGE_FILE && !image->problem && !verbose && !json)
 			stripped = intern_format("%s, %s (%.1f%%)", stripped, image->name,
@@ -30419,7 +30424,7 @@ static size_t top_print_heading(const struct top *top, const struct top_load *lo
 	bool warned = false;
 
 	EACH (finding, data->findings)
-		warned = warned || finding->severity == WARNING;
+		warned = warned || (finding->severity == WARNING && !finding->keeps_complete);
 	if (load->busy >= 0)
 		busy = brief(load->machine ? "%.1f%% busy" : "%.1f%% busy with the target",
 		             load->busy);
@@ -30455,6 +30460,10 @@ static void top_forget(struct top *top)
 	report->row_list.count = 0;
 	profile_clear(&report->into.profile);
 	top->running = 0;
+	EACH_ENTRY (struct image, image, &model->origin.images) {
+		image->use.missed = false;
+		image->use.unnamed.count = 0;
+	}
 	EACH (series, model->series)
 		(*series)->taken = (struct series_sums){ 0 };
 }
@@ -30481,11 +30490,8 @@ static void top_print(struct top *top, struct recorder *recorder, bool last_time
 	data->findings = window_judge(recorder, last_time && recorder->window.is_first);
 	EACH (finding, recorder->standing)
 		findings_add(&data->findings, *finding);
-	struct image *kernel = kernel_image(&data->model.origin);
-
-	if (kernel->use.missed && kernel->problem)
-		dataset_note(data, RULE_NO_NAMES,
-		             brief("the kernel's functions have no names: %s", kernel->problem));
+	if (reporting.wanted.traits & KEY_IS_FUNCTION)
+		names_judge(data);
 	if (json)
 		top_print_json_heading(top, &load);
 	else

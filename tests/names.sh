@@ -313,6 +313,9 @@ remove_map places
 faults -o never.data ./host jit-never - >places
 read -r pid code <places
 expect_match "JIT code without a map gets a warning" 'perf-PID.map' query '.warnings[]' -i never.data
+expect_error "also from top, though the process has ended" 124 'warning: .*have no name: .*perf-PID.map' \
+	pmu top --strict -e page-faults:u -c 1 -- ./host jit-never -
+expect "but not where top shows no function" pmu top --strict -s comm -e page-faults:u -c 1 -- ./host jit-never -
 echo "$code 100 afterwards" >"/tmp/perf-$pid.map"
 expect_output "a map written after the recording" '5 afterwards' hundreds never.data afterwards
 touch -d 2001-01-01 "/tmp/perf-$pid.map"

@@ -414,6 +414,8 @@ class ProfileJudge(Judge):
         self.hazards += coarse + [name for present, name in (
             (self.has_idler, "a child that idles on"),
             (self.is_narrowed, "kernel mode is forbidden"),
+            ("few-descriptors" in scene.disturbances and "too few descriptors" in "".join(self.files.values()),
+             "no descriptor for a program's file"),
             (self.truth.stolen > STOLEN, "time that a hypervisor took"),
             ("no-stacks" in scene.place.traits and (scene.mode in WAITS or "-g" in scene.options), "no unwinder"),
             # QEMU's CPUs count each other's cycles, and its RISC-V drops a counter's first overflow.
@@ -563,7 +565,10 @@ class ProfileJudge(Judge):
         scene = self.scene
         weight = table.weight(lambda row: row["comm"] == "pmu") if "-g" in scene.options else 0
         if not scene.place.is_board:
-            weight += table.weight(lambda row: not is_actor(row["comm"]) and row["comm"] not in KNOWN_COMMANDS)
+            rows = [row for row in table.rows if not is_actor(row["comm"]) and row["comm"] not in KNOWN_COMMANDS]
+            weight += sum(row["period"] for row in rows)
+            if any(row["sym"] == "[unknown]" for row in rows):
+                weight = table.whole
         return scene.target in WHOLE_CPUS and weight > STRANGERS * table.whole
 
     def judge_figures(self):
