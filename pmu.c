@@ -9207,8 +9207,9 @@ static const char *why_no_overflow(const struct pmu__count *count)
 /* Returns NULL if overflows of `cycles` bring samples on each kind of core; else why not. */
 static const char *trial_interrupt(struct pmu__machine *machine)
 {
-	/* RISC-V's first overflow can wait for the next tick. */
+	/* RISC-V's first overflow can wait for the next tick. The time may be a hypervisor's, so the work counts too. */
 	const uint64_t patience = 25 * MILLISECOND;
+	enum { FEWEST_ROUNDS = 500 };
 	struct pmu__attr attr = { .sample_period = 100000, .sample_type = PMU__SAMPLE_IP };
 	struct pmu__event cycles;
 	const char *why = NULL;
@@ -9226,8 +9227,9 @@ static const char *trial_interrupt(struct pmu__machine *machine)
 			why = intern(cause);
 		else if (!pmu__ring_map(&ring, fd, 0))
 			why = "the locked-memory limit is used up; raise it (ulimit -l)";
-		while (!why && !pmu__ring_head(&ring) && pmu__count_read(fd, &count) &&
-		       count.enabled < patience)
+		for (int round = 0; !why && !pmu__ring_head(&ring) && pmu__count_read(fd, &count) &&
+		                    (count.enabled < patience || round < FEWEST_ROUNDS);
+		     round++)
 			pmu__work(NULL, 10000);
 		/* A kind of core that pmu may not run on is not held against the PMU. */
 		if (!why && !pmu__ring_head(&ring) &&
@@ -12024,6 +12026,16 @@ static void ledger_add_rusage(struct ledger *ledger, const struct session *sessi
 		        "it includes what the command did after measuring stopped; use task-clock");
 }
 
+static const char *why_usage_is_short(const struct target *target)
+{
+	if (PMU_WITH_ATTACH && target->cgroup)
+		return "while several tasks wait, cpu.pressure counts one";
+	if (PMU_WITH_ATTACH && target->tids && !target->no_inherit)
+		return "a thread's accounts lack any that it starts, and its children; add -i to "
+		       "measure it alone";
+	return "the kernel's accounts lack children that still run, and tasks that have ended";
+}
+
 /* How much some kinds of usage have grown in the children's grace. A child that ends then brings all
  * of its own, so a counter of the same thing has the last word. */
 static uint64_t usage_in_grace(const struct session *session, uint32_t kinds)
@@ -12082,11 +12094,7 @@ static bool usage_reading(const struct session *session, const struct usage *usa
 		ledger_add_cause(&ledger, RULE_USAGE_UNCONFIRMED,
 		                 "it may include what children did before measuring began");
 	if (usage->incomplete & kinds)
-		ledger_add_cause(&ledger, RULE_USAGE_SHORT,
-		                 session->target.cgroup
-		                         ? "while several tasks wait, cpu.pressure counts one"
-		                         : "the kernel's accounts lack children that still run, "
-		                           "and tasks that have ended");
+		ledger_add_cause(&ledger, RULE_USAGE_SHORT, why_usage_is_short(&session->target));
 	if (session->usage.from_rusage && !(kinds & not_in_rusage))
 		ledger_add_rusage(&ledger, session, usage);
 	if (kinds == USAGE_BIT(USAGE_PEAK_RSS) && own_peak > 2 << 20 &&
@@ -12189,6 +12197,11 @@ static void reading_finish(const struct sheet *sheet, struct reading *reading,
 			                     .running = usage->of[USAGE_CPU] };
 		reading_mark(reading, RULE_FROM_USAGE, why_usage);
 		mark_lower(&reading->mark, from_usage.mark);
+		/* The counter would have been inherited, and nothing tells whether by any task. */
+		if (PMU_WITH_ATTACH && session->target.tids && !session->target.no_inherit &&
+		    !census_is_whole(&session->census))
+			reading_mark(reading, RULE_USAGE_SHORT,
+			             why_usage_is_short(&session->target));
 		return;
 	}
 	mark_lower(&reading->mark, mark);
@@ -12219,7 +12232,8 @@ static uint32_t usage_lacking(struct session *session, const struct usage *all)
 	if (!PMU_WITH_ATTACH || !session->usage.wanted || session->usage.from_rusage ||
 	    target->whole_cpus || target->no_inherit)
 		return kinds;
-	if ((target->is_command && (command->had_orphans || orphans_signal(command, 0, 0))) ||
+	if ((target->tids && session->census.forks) ||
+	    (target->is_command && (command->had_orphans || orphans_signal(command, 0, 0))) ||
 	    (session->census.forks && is_open(session->witness.clock) &&
 	     usage_knows(all, USAGE_CPU) &&
 	     event_total(target, session->witness.clock).running > used + used / 4 + 4 * PROC_TICK))

@@ -252,7 +252,8 @@ class Part:
         return self.least("switches", WORK + ("sleep",)), most
 
     def forks(self):
-        return self.least("amount", ("create",)), self.most("amount", ("create",))
+        """A thread's exec may end its creator before that has noted the birth."""
+        return self.least("amount", ("create",)), max(self.most("amount", ("create",)), self.tasks - 1)
 
     def exits(self):
         """A child that was waited for has ended, but its exit is not in its parent's own figure."""
