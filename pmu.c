@@ -13284,12 +13284,10 @@ static void results_add_metrics(struct results *results)
  * and an inherited event can have one only if it is bound to a CPU. */
 
 /* When like tasks switch, the kernel trades their counters, and between a parent and its child it
- * pairs the wrong ones. An event that is not inherited makes them unlike. Returns its
- * descriptor. */
-static int anchor_open(pid_t pid)
+ * pairs the wrong ones. An event that is not inherited makes them unlike; before Linux 6.2, only in the events of its own type. Returns its descriptor. */
+static int anchor_open(pid_t pid, enum pmu__type type)
 {
-	return pmu__event_open(pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY), pid, -1, -1,
-	                       PMU__FLAG_FD_CLOEXEC);
+	return pmu__event_open(pmu__plain(type, PMU__USER_ONLY), pid, -1, -1, PMU__FLAG_FD_CLOEXEC);
 }
 
 /* Some kernels, such as recent ones of the 6.1 series, never send the reports. Those before 4.1
@@ -13299,7 +13297,8 @@ static bool kernel_reports_threads(void)
 	struct pmu__attr attr =
 	        pmu__plain(PMU__TYPE_SOFTWARE,
 	                   PMU__USER_ONLY | PMU__INHERIT | PMU__INHERIT_STAT | PMU__USE_CLOCKID);
-	int fd = pmu__event_open(attr, 0, sched_getcpu(), -1, 0), anchor = anchor_open(0);
+	int fd = pmu__event_open(attr, 0, sched_getcpu(), -1, 0),
+	    anchor = anchor_open(0, PMU__TYPE_SOFTWARE);
 	struct pmu__ring ring = { 0 };
 	bool reports = false;
 
@@ -13331,7 +13330,9 @@ static void thread_reports_prepare(struct session *session)
 					                               .cpu = -1,
 					                               .wanted = RING_SIZE,
 					                               .owner = *event };
-	anchor_open(session->command.pid);
+	anchor_open(session->command.pid, PMU__TYPE_SOFTWARE);
+	if (session->witness.switches_clock_apart)
+		anchor_open(session->command.pid, PMU__TYPE_HARDWARE);
 }
 
 /* A thread has one tap for each CPU and each part of the event. */
@@ -13540,6 +13541,22 @@ static bool thread_replaced(const struct session *session, struct thread *first)
 	return true;
 }
 
+/* With no census, this tells whether an exec has taken a thread's counters away: no event can join those. */
+static void thread_check_exec(struct session *session, const struct thread *thread)
+{
+	size_t site = (size_t)(thread - session->target.threads.items);
+	struct task_stat status = { .comm = "" };
+
+	if (!is_open(session->witness.clock))
+		return;
+	int fd = pmu__event_open(pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY), thread->tid, -1,
+	                         tap_at(session->witness.clock, site, 0)->fd, 0);
+
+	if (fd < 0 && errno != EMFILE && task_stat_read(proc(thread->tid), &status))
+		session->census.escaped = intern(status.comm);
+	close(fd);
+}
+
 /* In place of wait4. It asks for no rusage, which the kernel would add up over every thread at each
  * stop. */
 static pid_t threads_wait(void *tracer, int *status, struct rusage *usage)
@@ -13563,6 +13580,8 @@ static pid_t threads_wait(void *tracer, int *status, struct rusage *usage)
 
 		if (!thread || (event == TRACE_EVENT_EXEC && thread_replaced(session, thread)))
 			thread = thread_open(session, tid);
+		if (event == TRACE_EVENT_EXEC)
+			thread_check_exec(session, thread);
 		if (event)
 			thread_name(results, thread);
 		trace(job_stop ? TRACE_LISTEN : TRACE_CONTINUE, tid, event ? 0 : number);
@@ -18161,6 +18180,8 @@ struct helper_events {
 	struct event *switches; /* reports context switches */
 	struct event *clock;    /* the target's CPU time */
 	struct event *anchor;   /* under -s, an event that children do not inherit */
+	struct event *
+	        core_anchor; /* the same among the PMU's events, which are apart before Linux 6.2 */
 };
 
 /* One event's samples over a window. */
@@ -21341,9 +21362,11 @@ static void plan_events(struct recorder *recorder)
 	if (!session->events.count)
 		events_add(session, (struct event_request){ default_event(recorder), NULL });
 	size_t sampled_events = session->events.count;
+	bool samples_on_core = false;
 
 	EACH (event, session->events) {
 		(*event)->per_cpu = true;
+		samples_on_core = samples_on_core || pmu__is_on_core(&(*event)->is);
 		(*event)->pace = plan_period(recorder, &(*event)->is);
 		plan_check_round_rate(recorder, &(*event)->is);
 		if (recorder->plan.copy_may_shrink &&
@@ -21365,8 +21388,13 @@ static void plan_events(struct recorder *recorder)
 	/* When like tasks switch, the kernel trades their counts pair by pair, and between the
 	 * first thread and its children it pairs the wrong ones. An event that they do not inherit
 	 * makes them unlike. */
-	if (PMU_WITH_EXTRAS && recorder->settings.thread_counts)
+	if (PMU_WITH_EXTRAS && recorder->settings.thread_counts) {
 		helpers->anchor = event_add_internal(session, "dummy:u");
+		if (session->witness.switches_clock_apart && samples_on_core) {
+			helpers->core_anchor = event_add_internal(session, "cycles:u");
+			helpers->core_anchor->resting = true;
+		}
+	}
 	plan_stand_in(recorder, sampled_events);
 }
 
@@ -21468,9 +21496,10 @@ static bool is_sampled(const struct recorder *recorder, const struct event *even
 static bool recorder_open_event(struct recorder *recorder, struct event *event)
 {
 	struct session *session = &recorder->session;
-	struct pmu__attr attr = { .flags = event == recorder->helpers.anchor
-		                                   ? 0
-		                                   : target_flags(&session->target) };
+	bool is_anchor =
+	        event == recorder->helpers.anchor || event == recorder->helpers.core_anchor;
+	struct pmu__attr attr = { .flags = is_anchor ? PMU__DISABLED
+		                                     : target_flags(&session->target) };
 
 	if (is_reporter(recorder, event))
 		attr = reporter_attr(recorder, event);

@@ -199,6 +199,11 @@ expect_match "a set-id program is no 0" '^null not-counted .*set-id' user stat_v
 expect_match "and its time comes from rusage" '^rusage .*set-id' user stat_values 'status reason' -e task-clock ./set-id 100
 expect_match "behind a shell, it makes the shell's count partial" '^[0-9]{4,5} partial .*set-id' \
 	user stat_values 'count status reason' -e $I sh -c './set-id 10000 3; :'
+cp set-id set-other
+chown 65534 set-other
+chmod 4755 set-other
+expect_match "so it does a thread's that is traced" '^partial set-id' \
+	stat_values 'status rule' --per-thread -I 1000 -e $I sh -c './set-other 10000; :'
 EOF
 
 on_board arm64 --cpus 2 --fault wrong-interrupt --put common.sh <<'EOF'

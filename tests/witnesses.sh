@@ -126,6 +126,11 @@ for mode in stat record; do
 done
 expect_output "a pinned event is exact while others take turns" 1 \
 	counts_within exact 120e6 121e6 -e "${I}D,$(list_of $I 8)" -- fork-many 60 2000000
+stat_values 'count status' --per-thread -e $I -- fork-many 4 2000000 >rows
+expect_output "each child has its own row of a hardware event" 4 grep -Ec '^20[0-9]{5} exact' rows
+pmu record -q -s -e cycles:u -- fork-many 4 2000000 2>said
+pmu report -T >rows 2>said
+expect_output "also under record -s" 4 grep -Ec '^ +20[0-9]{5} +[0-9]+ +fork-many' rows
 EOF
 
 on_board arm64 --cpus 2 --put common.sh <<'EOF'

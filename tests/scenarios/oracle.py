@@ -10,8 +10,8 @@ import re
 from collections import defaultdict, namedtuple
 
 from generate import ATTACHED, MORE_THAN_THE_COUNTERS, TASKS, WAITS, WHOLE_CPUS
-from truth import (INSTRUCTION_ERROR, LEAST_GHZ, LEAST_IPC, MOST_GHZ, MOST_IPC, MS, SLEEPS, SPINS, SWITCH_ON, TOUCHES,
-                   US, WORK, Truth, Window, is_actor)
+from truth import (INSTRUCTION_ERROR, LEAST_GHZ, LEAST_IPC, MOST_GHZ, MOST_IPC, MS, SLEEPS, SPINS, SWITCH_ON, TICK,
+                   TOUCHES, US, WORK, Truth, Window, is_actor)
 
 CHECK_FAILED, PMU_FAILED = 124, 125
 WRONG, ALARM, BROKEN = "silent wrong figure", "false alarm", "broken run"
@@ -489,8 +489,10 @@ class ProfileJudge(Judge):
         # A wait that has no mark, as at an exit, may still be within the measurement.
         lived = sum(act.time_within(part.outer) for act in part.acts)
         error = WAIT_FLOOR + WAIT_ERROR * lived + self.truth.stolen
+        # Beside a bystander, each task may wait one more turn between its last mark and its exit.
+        at_exits = part.tasks * TICK if "bystander" in self.scene.disturbances else 0
         for frame, least, most in (("[blocked]", part.least_time("blocked", SLEEPS), part.most_time("blocked")),
-                                   ("[runnable]", part.least_time("waited"), part.most_time("waited"))):
+                                   ("[runnable]", part.least_time("waited"), part.most_time("waited") + at_exits)):
             bounds = least - error, most + error
             if self.scene.mode == "wall":
                 bounds = self.sampled(part, bounds, stretches)
