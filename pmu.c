@@ -9207,7 +9207,8 @@ static const char *why_no_overflow(const struct pmu__count *count)
 /* Returns NULL if overflows of `cycles` bring samples on each kind of core; else why not. */
 static const char *trial_interrupt(struct pmu__machine *machine)
 {
-	/* RISC-V's first overflow can wait for the next tick. The time may be a hypervisor's, so the work counts too. */
+	/* RISC-V's first overflow can wait for the next tick. The time may be a hypervisor's,
+	 * so the work counts too. */
 	const uint64_t patience = 25 * MILLISECOND;
 	enum { FEWEST_ROUNDS = 500 };
 	struct pmu__attr attr = { .sample_period = 100000, .sample_type = PMU__SAMPLE_IP };
@@ -19687,10 +19688,16 @@ static void wall_book_last_stretch(struct waits *waits, struct watched *thread, 
 	struct schedstat now = thread->schedstat;
 	uint64_t length = wall->last_step;
 
-	if (times->ended_at && times->look)
+	if (times->ended_at && times->look) {
 		spend(&length, wall->last - MIN(wall->last, times->ended_at));
-	else if (!run_is_over || !asleep)
+	} else if (!run_is_over || !asleep) {
+		/* Nothing tells when it ended. After a late look, that may be much. */
+		if (times->look && wall_is_late(wall, length)) {
+			waits->totals.late += length;
+			waits->totals.lived += length;
+		}
 		return;
+	}
 	if (!asleep) {
 		uint64_t awake =
 		        length + times->unbooked - MIN(times->unbooked, times->asleep_at_most);
@@ -27050,13 +27057,13 @@ struct report {
 	pointers row_list;  /* at first in the order of their memory, which sorts fastest */
 	bool has_namesakes; /* two of them differ only in their function's address */
 	struct series *on_cpu, *off_cpu; /* of the dataset that is being read, under --wall */
-	uint64_t all_waits,
-	        coarse_waits; /* their weight; and that of those too rough for --time or -s time */
-	bool by_wall;         /* it shows those two as one */
-	bool may_join;        /* they become one if the recording has just those */
-	const char *newline;  /* in a table */
-	size_t most_rows;     /* 0 for all */
-	size_t rows_shown, rows_cut; /* from the last table or tree, to fit the screen */
+	uint64_t all_waits;              /* their weight */
+	uint64_t coarse_waits;           /* of that, what is too rough for --time or -s time */
+	bool by_wall;                    /* it shows those two as one */
+	bool may_join;                   /* they become one if the recording has just those */
+	const char *newline;             /* in a table */
+	size_t most_rows;                /* 0 for all */
+	size_t rows_shown, rows_cut;     /* from the last table or tree, to fit the screen */
 	struct label labels[RECENT_TASKS];
 	size_t names_measured, name_width;
 };

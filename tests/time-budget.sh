@@ -130,11 +130,7 @@ check_heading() {
 where='under seccomp, ' inside='deny-perf EPERM'
 check_stand_in -p
 check_stand_in -it
-admit nap 5
-expect_error "${where}without -i, a thread may have started others, so it meets no budget" 124 'counted only in part' \
-	examine -j --max page-faults=1G -e page-faults -t "$patient"
-expect_match "and its count says why" '"partial", "reason" : "[^"]*add -i' cat counts
-discharge
+check_thread_budget
 all_faults() { awk '$1 == "pgfault" { print $2 }' /proc/vmstat; }
 before=$(all_faults)
 $inside pmu stat -j -o counts -a -e page-faults -- touch-pages 5000 2>/dev/null
@@ -218,11 +214,7 @@ check_starved
 check_growing
 check_stand_in -p
 check_stand_in -it
-admit nap 5
-expect_error "${where}without -i, a thread may have started others, so it meets no budget" 124 'counted only in part' \
-	examine -j --max page-faults=1G -e page-faults -t "$patient"
-expect_match "and its count says why" '"partial", "reason" : "[^"]*add -i' cat counts
-discharge
+check_thread_budget
 
 # With no /sys, the quota is out of sight, and the wait is not.
 echo 5000 50000 >$box/cpu.max

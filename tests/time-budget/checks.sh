@@ -93,6 +93,14 @@ check_stand_in() {
 	discharge
 }
 
+check_thread_budget() {
+	admit nap 5
+	expect_error "${where}without -i, a thread may have started others, so it meets no budget" 124 'counted only in part' \
+		examine -j --max page-faults=1G -e page-faults -t "$patient"
+	expect_match "and its count says why" '"partial", "reason" : "[^"]*add -i' cat counts
+	discharge
+}
+
 switches() { awk '/ctxt_switches/ { sum += $2 } END { print sum }' "/proc/$patient/status"; }
 
 # ---- A plain user under seccomp, in a root that has /proc, the programs and their libraries

@@ -528,6 +528,10 @@ check_fine_rows() {
 	pmu record -q --wall -- sleep 0.2 2>said
 	expect_match "--wall cannot fill rows that are shorter than a look" 'warning: .*so finely' pmu report -s time --time-quantum 5ms
 	expect_no_match "but those of the default length" 'so finely' pmu report -s time
+	# shellcheck disable=SC2016 # the inner shell expands it
+	expect_error "work that ends while the sampler is stopped is marked" 124 'warning: .*held up' \
+		deny-perf EPERM pmu record --strict --wall -i -- \
+		sh -c '(sleep 1; kill -CONT $PPID) & while [ $((i += 1)) -lt 50000 ]; do :; done; kill -STOP $PPID; exec split 300'
 	MODE=--wall
 	for _length in 300 350 400; do
 		record_promptly -q -F 49 -k mono -- waits stall $_length 2>said
