@@ -18261,6 +18261,7 @@ struct waits {
 		uint64_t divided; /* waits for a CPU that were shared out among unlike sleeps */
 		uint64_t waited;  /* all waits, but of an idle thread's only the start */
 		uint32_t gap_tid; /* of a thread whose own accounts do not close */
+		bool others_born; /* under --wall, threads beside those of -t */
 	} totals;
 };
 
@@ -19219,6 +19220,8 @@ struct wall_process {
 	uint64_t next_full_look;
 	uint64_t other_time; /* of its CPU time then, what its threads' accounts lacked */
 	uint32_t layout;     /* a hash of those */
+	uint32_t others,
+	        youngest_other; /* the threads that -t leaves out: how many, and the last */
 };
 
 /* One look at all the threads. */
@@ -19525,14 +19528,17 @@ static uint32_t wall_examine_threads(struct recorder *recorder, struct wall_proc
 {
 	enum { MANY_SLEEPERS = 32 };
 	struct waits *waits = &recorder->waits;
-	uint32_t living = 0;
+	uint32_t living = 0, others = 0, youngest_other = 0;
 	size_t quiet = 0;
 
 	for (const char *name; (name = pmu__directory_next(threads, "*"));) {
 		uint32_t tid = (uint32_t)number_or(name, 0);
 
-		if (!wall_wants_thread(recorder, process, tid))
+		if (!wall_wants_thread(recorder, process, tid)) {
+			others++;
+			youngest_other = tid;
 			continue;
+		}
 		struct watched *thread = watched_get(waits, (uint32_t)process->pid, tid);
 
 		wall_examine_thread(recorder, process, thread, look);
@@ -19540,6 +19546,11 @@ static uint32_t wall_examine_threads(struct recorder *recorder, struct wall_proc
 		if (thread->wall.look > waits->wall.count)
 			living = tid;
 	}
+	if (waits->wall.count && !process->left_out && others >= process->others &&
+	    youngest_other != process->youngest_other)
+		waits->totals.others_born = true;
+	process->others = others;
+	process->youngest_other = youngest_other;
 	if (quiet >= MANY_SLEEPERS) {
 		process->other_time = wall_other_time(&waits->wall, process->pid, look->threads);
 		process->next_full_look = now() + SECOND;
@@ -20299,6 +20310,10 @@ static struct accounts waits_accounts(const struct recorder *recorder, struct us
 		        intern_format("the accounts of thread %u have a gap, as switches were lost",
 		                      sums->gap_tid));
 
+	if (sums->others_born && !recorder->session.target.no_inherit)
+		ledger_add_cause(ledger, RULE_THREADS_MISSED,
+		                 "new threads are left out, as /proc does not tell which started "
+		                 "them; use -p, or add -i");
 	ledger_add(ledger, RULE_LATE_LOOKS, sums->late, sums->lived, NULL);
 	ledger_add(ledger, RULE_CALLS_CUT, sums->disturbed, sums->disturbed, NULL);
 	if (!waits->may_stop)

@@ -84,6 +84,7 @@ check_views
 check_twins
 check_focus_by_thread
 check_fine_rows
+check_new_threads
 check_statuses
 check_alone 1000 997
 (STOPS=--stop-threads TITLE=--stop-threads && check_alone 1000 997)

@@ -524,6 +524,19 @@ check_focus_by_thread() {
 	expect_no_match "unless that has hardly any" 'may lack' pmu report --focus run_sleeps
 }
 
+# OPTION...: the target starts its threads while it is watched.
+watch_first_thread() {
+	sh -c 'sleep 0.5; exec waits crowd 2 150' >seen &
+	pmu record --strict --wall -F 199 -t $! "$@"
+}
+
+check_new_threads() {
+	expect_error "--wall -t says that it leaves out new threads" 124 'warning: .*new threads are left out' watch_first_thread
+	run watch_first_thread -i
+	cp "$ERR" said
+	expect_no_match "unless -i asks for that" 'new threads' cat said
+}
+
 check_fine_rows() {
 	pmu record -q --wall -- sleep 0.2 2>said
 	expect_match "--wall cannot fill rows that are shorter than a look" 'warning: .*so finely' pmu report -s time --time-quantum 5ms
