@@ -21,7 +21,7 @@ play_with_liar() {
 		exit \$status
 	END
 	chmod +x liar
-	PMU=$PWD/liar "$TESTS/scenarios/run" --board host --seeds 1-400 --tries 1 \
+	PMU=$PWD/liar "$TESTS/scenarios/run" --board host --seeds 1-900 --tries 1 \
 		--match "^inside measure pmu $2 .*--strict -e [^ ]* -- actor" --match '^(?!.*(setid|orphan|daemon|page-faults --))'
 }
 
