@@ -543,7 +543,7 @@ check_fine_rows() {
 	expect_no_match "but those of the default length" 'so finely' pmu report -s time
 	# shellcheck disable=SC2016 # the inner shell expands it
 	expect_error "work that ends while the sampler is stopped is marked" 124 'warning: .*held up' \
-		deny-perf EPERM pmu record --strict --wall -i -- \
+		deny-perf EPERM pmu record --strict --wall -F 10 -i -- \
 		sh -c '(sleep 1; kill -CONT $PPID) & while [ $((i += 1)) -lt 50000 ]; do :; done; kill -STOP $PPID; exec split 300'
 	MODE=--wall
 	for _length in 300 350 400; do
