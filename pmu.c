@@ -8102,6 +8102,9 @@ struct rule {
 	X(UNSEEN_TIME, "unseen-time", WARNING, \
 	  "{share} of the target's CPU time passed unseen; if it runs a set-id or unreadable program, {cause}", \
 	  .status = PARTIAL, .over_percent = 10, .over_ms = 50, .bounded = true) \
+		X(EXECS_UNCHECKED, "execs-unchecked", WARNING, \
+	  "too few descriptors to follow each exec, so a set-id program may be missing; raise the limit (ulimit -n)", \
+	  .status = PARTIAL, .bounded = true) \
 	X(KERNEL_SHARE, "kernel-share", NOTE, \
 	  "{share} of the CPU time, {time}, went to exits and switches, which the kernel's counters miss", \
 	  .over_percent = 5, .over_ms = 5, .quiet = true) \
@@ -8556,20 +8559,21 @@ static int finish(int status, bool check_failed)
  * task_lives target_left_out target_choose part_cpus event_switch event_hand_over event_close
  * event_open target_flags tap_read is_open event_read event_total ring_waiting rings_add
  * rings_map rings_share rings_close target_prepare_command target_open usage_knows
- * rusage_covers usage_of_command usage_update usage_total task_change task_change_of
- * census_note census_restart census_choose census_open census_drain run_elapsed events_confirm
- * run_prepare run_start run_take_signals run_sleep run_wait run_stop run_end witness_total
- * is_shut_out events_read_all witnesses_choose may_wrap ledger_add_survivors ledger_of_target
- * ledger_add_cpu fires_in_waker ledger_add_event why_narrowed role figure split sheet
- * is_tool_of is_metric is_clock figure_name figure_measure figure_new figures_add figure_usage
- * stretch why_no_room tool_reading is_narrowed stretch_end cell scope results cell_of
- * results_add results_mark results_clear cell_status cell_counted cell_is_doubtful cell_mean
- * cell_count cell_variance metric_row metric_row_next metric_core expansion is_in_metric_table
- * metric_expand metric_row_wins core_kind metric metric_add_whole metric_core_of metric_search
- * metrics_search why_no_metric metrics_add results_add_metrics kernel_reports_threads
- * thread_reports_prepare thread_reports_drain thread_reports_end threads_review threads_trace
- * estimate verdict_kind change square_root cell_median cell_trimmed cell_plain change_of_pairs
- * change_of change_verdict saved baseline as_saved baseline_load baseline_take */
+ * rusage_covers usage_of_command usage_update usage_total task_change census_task
+ * task_change_of census_note census_restart census_choose census_open census_drain
+ * census_is_whole run_elapsed events_confirm run_prepare run_start run_take_signals run_sleep
+ * run_wait run_stop run_end witness_total is_shut_out events_read_all witnesses_choose
+ * anchors_open may_wrap ledger_add_survivors ledger_of_target ledger_add_cpu fires_in_waker
+ * ledger_add_event why_narrowed role figure split sheet is_tool_of is_metric is_clock
+ * figure_name figure_measure figure_new figures_add figure_usage stretch why_no_room
+ * tool_reading is_narrowed stretch_end cell scope results cell_of results_add results_mark
+ * results_clear cell_status cell_counted cell_is_doubtful cell_mean cell_count cell_variance
+ * metric_row metric_row_next metric_core expansion is_in_metric_table metric_expand
+ * metric_row_wins core_kind metric metric_add_whole metric_core_of metric_search metrics_search
+ * why_no_metric metrics_add results_add_metrics kernel_reports_threads thread_reports_prepare
+ * thread_reports_drain thread_reports_end threads_review threads_trace estimate verdict_kind
+ * change square_root cell_median cell_trimmed cell_plain change_of_pairs change_of
+ * change_verdict saved baseline as_saved baseline_load baseline_take */
 
 /* ==== 45. The session ===================================================
  * What is measured, on what, and for how long. stat, list and record each own one. */
@@ -8719,6 +8723,7 @@ struct witness {
 	bool cgroup_times_are_wrong; /* as they are there too; but no event has to wait */
 	bool contended;              /* some event has had to wait for a counter */
 	uint64_t last_read, longest_unread;
+	VECTOR(int) anchors; /* descriptors; see anchors_open */
 };
 
 /* Times are in ns, and sizes in bytes. */
@@ -8764,9 +8769,10 @@ struct usage_book {
 };
 
 struct census {
-	struct event *event; /* NULL unless it has one of its own */
-	bool keeps_ended;    /* tasks, for their names */
-	bool is_kept, lost;  /* records come to it; some did not */
+	struct event *event;    /* NULL unless it has one of its own */
+	bool keeps_ended;       /* tasks, for their names */
+	bool is_kept, lost;     /* records come to it; some did not */
+	bool lacks_descriptors; /* to follow the execs with */
 	uint64_t forks, execs, exits;
 	const char *escaped; /* the last program from which the kernel took the counters, or NULL */
 	pid_t escaped_pid;
@@ -10722,22 +10728,29 @@ static bool census_has_survivors(const struct census *census)
 static void census_restart(struct census *census)
 {
 	dict_clear(&census->tasks);
-	*census = (struct census){ .event = census->event, .keeps_ended = census->keeps_ended };
+	*census = (struct census){ .event = census->event,
+		                   .keeps_ended = census->keeps_ended,
+		                   .lacks_descriptors = census->lacks_descriptors };
 }
 
 /* A recorder feeds the census from its own tracker. Without one, it needs an event and a ring for
  * each CPU. Each fork copies those events, at 1.5 us apiece, so a large machine goes without. */
 static void census_choose(struct session *session)
 {
-	enum { MOST_CPUS = 32, MOST_TAPS = 1024 };
+	enum { MOST_CPUS = 32, MOST_TAPS = 1024, OTHER_DESCRIPTORS = 64 };
 	const struct target *target = &session->target;
 	size_t taps = target->threads.count * target->cpus.count;
+	size_t counters = target->threads.count * session->events.count *
+	                  (size_t)MAX(session->machine.core_count, 1);
 	struct rlimit files;
 
-	getrlimit(RLIMIT_NOFILE, &files);
-	if (target->whole_cpus || target->cpus.count > MOST_CPUS || taps > MOST_TAPS ||
-	    taps + target->threads.count * session->events.count > files.rlim_max / 2)
+	if (target->whole_cpus || target->cpus.count > MOST_CPUS || taps > MOST_TAPS)
 		return;
+	getrlimit(RLIMIT_NOFILE, &files);
+	if (taps + counters + MIN(OTHER_DESCRIPTORS, files.rlim_max / 2) > files.rlim_max) {
+		session->census.lacks_descriptors = true;
+		return;
+	}
 	session->census.event = event_add_internal(session, "dummy:u");
 	session->census.event->per_cpu = session->census.event->always_on = true;
 }
@@ -11518,6 +11531,27 @@ static void witnesses_choose(struct session *session)
 	}
 }
 
+/* When like tasks switch, the kernel trades their counters, and between a parent and its child it
+ * pairs the wrong ones. An event that is not inherited makes them unlike; before Linux 6.2, only in the events of its own type. Returns its descriptor. */
+static int anchor_open(pid_t pid, enum pmu__type type)
+{
+	return pmu__event_open(pmu__plain(type, PMU__USER_ONLY), pid, -1, -1, PMU__FLAG_FD_CLOEXEC);
+}
+
+/* Gives each of the target's threads its anchors, in place of those of an earlier run. */
+static void anchors_open(struct session *session)
+{
+	struct witness *witness = &session->witness;
+
+	while (witness->anchors.count)
+		close(witness->anchors.items[--witness->anchors.count]);
+	EACH (thread, session->target.threads) {
+		*PUSH(witness->anchors) = anchor_open(thread->tid, PMU__TYPE_SOFTWARE);
+		if (witness->switches_clock_apart)
+			*PUSH(witness->anchors) = anchor_open(thread->tid, PMU__TYPE_HARDWARE);
+	}
+}
+
 /* A 32-bit counter whose overflow interrupt does not come must be read before it wraps. */
 static bool may_wrap(const struct event *event)
 {
@@ -11667,6 +11701,8 @@ static void ledger_of_target(struct ledger *ledger, const struct session *sessio
 		        intern_format("as it did at %s; %s", session->census.escaped, fix));
 	else
 		ledger_add_if(ledger, RULE_CGROUP_REPLACED, cgroup_was_replaced(target));
+	ledger_add_if(ledger, RULE_EXECS_UNCHECKED,
+	              PMU_WITH_ATTACH && session->census.lacks_descriptors);
 	ledger_add_survivors(ledger, &session->run);
 	ledger_add_if(ledger, RULE_NEVER_ON,
 	              whole_run && target->starts_late && !run_elapsed(&session->run));
@@ -12922,6 +12958,20 @@ static struct metric_core metric_core_of(const struct sheet *sheet, int core)
 		                             sheet->split != SPLIT_CPU };
 }
 
+/* Whether -C has chosen only CPUs of other kinds of core. */
+static bool kind_is_left_out(const struct session *session, int core)
+{
+	if (!PMU_WITH_ATTACH || !session->target.cpu_list || session->machine.core_count < 2 ||
+	    target_lacks_pmu(session))
+		return false;
+	const char *own = core_cpus(&session->machine, core);
+
+	EACH (cpu, session->target.cpus)
+		if (!*own || pmu__listed(own, 10, (uint64_t)*cpu))
+			return false;
+	return true;
+}
+
 static _Noreturn void refuse_formula(const char *name, const char *text,
                                      const struct formula *formula)
 {
@@ -12950,6 +13000,8 @@ static void metrics_add_formula(struct sheet *sheet, const char *name, const cha
 		if (equal(figure_name(*figure), name) && (*figure)->role != ROLE_INPUT)
 			fail("-M: %s is defined twice", name);
 	for (int core = 0; core < machine->core_count && !(any && expansion.unsplit); core++) {
+		if (kind_is_left_out(sheet->session, core))
+			continue;
 		free(expansion.text.items);
 		expansion =
 		        (struct expansion){ .on = metric_core_of(sheet, core), .is_users = true };
@@ -12988,6 +13040,8 @@ static struct metric_search metrics_search(struct sheet *sheet, const char *name
 
 	pmu__discover(machine);
 	for (int core = 0; core < machine->core_count; core++) {
+		if (kind_is_left_out(sheet->session, core))
+			continue;
 		for (struct metric_row row = { 0 }; metric_row_next(&row);) {
 			bool by_group = pmu__word_index(row.groups, name) >= 0;
 
@@ -13284,13 +13338,6 @@ static void results_add_metrics(struct results *results)
  * one's count as it ends. What is left of the total is the first thread's. The reports need a ring,
  * and an inherited event can have one only if it is bound to a CPU. */
 
-/* When like tasks switch, the kernel trades their counters, and between a parent and its child it
- * pairs the wrong ones. An event that is not inherited makes them unlike; before Linux 6.2, only in the events of its own type. Returns its descriptor. */
-static int anchor_open(pid_t pid, enum pmu__type type)
-{
-	return pmu__event_open(pmu__plain(type, PMU__USER_ONLY), pid, -1, -1, PMU__FLAG_FD_CLOEXEC);
-}
-
 /* Some kernels, such as recent ones of the 6.1 series, never send the reports. Those before 4.1
  * lack the clock by which the census orders them. */
 static bool kernel_reports_threads(void)
@@ -13331,9 +13378,7 @@ static void thread_reports_prepare(struct session *session)
 					                               .cpu = -1,
 					                               .wanted = RING_SIZE,
 					                               .owner = *event };
-	anchor_open(session->command.pid, PMU__TYPE_SOFTWARE);
-	if (session->witness.switches_clock_apart)
-		anchor_open(session->command.pid, PMU__TYPE_HARDWARE);
+	anchors_open(session);
 }
 
 /* A thread has one tap for each CPU and each part of the event. */
@@ -13553,7 +13598,9 @@ static void thread_check_exec(struct session *session, const struct thread *thre
 	int fd = pmu__event_open(pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY), thread->tid, -1,
 	                         tap_at(session->witness.clock, site, 0)->fd, 0);
 
-	if (fd < 0 && errno != EMFILE && task_stat_read(proc(thread->tid), &status))
+	if (fd < 0 && (errno == EMFILE || errno == ENFILE))
+		session->census.lacks_descriptors = true;
+	else if (fd < 0 && errno != ESRCH && task_stat_read(proc(thread->tid), &status))
 		session->census.escaped = intern(status.comm);
 	close(fd);
 }
@@ -17351,12 +17398,13 @@ struct writer {
 	bool stream;
 	const char *path, *command_line;
 	uint64_t written, data_start, limit, images;
-	uint64_t round_start;            /* what was written when the last round ended */
-	uint64_t next_write, next_round; /* until that time, short rounds are gathered */
-	uint32_t serial;                 /* of the file, from 1 */
-	struct dict kernel_addresses;    /* that wait for their names */
-	size_t held_from;                /* where in the buffer those will go */
-	bool in_parts;                   /* each is hidden until it is whole */
+	uint64_t round_start;         /* what was written when the last round ended */
+	uint64_t next_write;          /* until that time, short rounds are gathered */
+	uint64_t next_round;          /* the earliest time at which a round may be declared over */
+	uint32_t serial;              /* of the file, from 1 */
+	struct dict kernel_addresses; /* that wait for their names */
+	size_t held_from;             /* where in the buffer those will go */
+	bool in_parts;                /* each is hidden until it is whole */
 };
 
 static void writer_patch(const struct writer *writer, const void *data, size_t size, off_t offset)
@@ -18180,9 +18228,6 @@ struct helper_events {
 	struct event *tracker;  /* reports tasks and mappings */
 	struct event *switches; /* reports context switches */
 	struct event *clock;    /* the target's CPU time */
-	struct event *anchor;   /* under -s, an event that children do not inherit */
-	struct event *
-	        core_anchor; /* the same among the PMU's events, which are apart before Linux 6.2 */
 };
 
 /* One event's samples over a window. */
@@ -18249,10 +18294,12 @@ struct waits {
 		        count;      /* the times of two looks, and how many there have been */
 		uint64_t accounted; /* the time of the last look whose time has joined the sums */
 		uint64_t elapsed;   /* of the run, at the last look */
-		uint64_t last_step; /* since the one before */
+		uint64_t last_end;  /* when the last look was over */
+		uint64_t last_step; /* from the look before until then */
 		uint64_t stack_period; /* how often a running thread's stack is taken, or 0 */
 		uint64_t running;      /* all the running time that has been delivered */
 		struct dict processes;
+		struct dict bystanders; /* the threads that -t left out at the first look */
 	} wall;
 
 	struct wait_totals { /* over the window */
@@ -18261,7 +18308,7 @@ struct waits {
 		uint64_t divided; /* waits for a CPU that were shared out among unlike sleeps */
 		uint64_t waited;  /* all waits, but of an idle thread's only the start */
 		uint32_t gap_tid; /* of a thread whose own accounts do not close */
-		bool others_born; /* under --wall, threads beside those of -t */
+		bool others_born; /* beside the threads of --wall -t, with no census to tell whose they are */
 	} totals;
 };
 
@@ -18314,6 +18361,16 @@ static void recorder_note(struct recorder *recorder, enum rule_number rule, cons
 {
 	if (cause)
 		findings_add(&recorder->standing, finding_of(rule, cause));
+}
+
+/* Reads the pages of a stack that the kernel could not copy. That brings them in, so that the next copies go further. */
+static void stack_bring_in(const struct chain *chain, const struct event *event,
+                           const struct pmu__sample *sample)
+{
+	char scratch[RECORD_LIMIT];
+	size_t rest = event->attr.sample_stack_user - pmu__left(&sample->stack);
+
+	task_read_memory((int)sample->pid, scratch, chain->copy_end, rest);
 }
 
 /* ==== 89. Waits =========================================================
@@ -18376,12 +18433,13 @@ struct watched {
 	} wall;
 };
 
-#define UNTIL_DELIVERY UINT64_MAX
+/* --wall gives a sum its time only when that is delivered. */
+#define AT_LAST_LOOK UINT64_MAX
 
 /* The time that a thread spent in one state with one stack. This is its key, and a struct
  * wait_amount follows. */
 struct wait_sum {
-	uint64_t time; /* at which its wait or its slot ends; or UNTIL_DELIVERY */
+	uint64_t time; /* at which its wait or its slot ends; or AT_LAST_LOOK */
 	uint32_t pid, tid, cpu;
 	uint8_t activity, call;
 	uint16_t end;
@@ -19023,6 +19081,8 @@ static void off_cpu_sample(struct recorder *recorder, const struct pmu__sample *
 	chain_build(recorder->model, chain, recorder->plan.architecture,
 	            recorder->waits.event->attr.sample_regs_user, sample, recorder->plan.by_kernel,
 	            process);
+	if (chain->end == STACK_NOT_COPIED)
+		stack_bring_in(chain, recorder->waits.event, sample);
 	/* Kernel frames that have no names would only split the stacks. */
 	struct image *kernel = kernel_image(&recorder->model->origin);
 
@@ -19220,8 +19280,6 @@ struct wall_process {
 	uint64_t next_full_look;
 	uint64_t other_time; /* of its CPU time then, what its threads' accounts lacked */
 	uint32_t layout;     /* a hash of those */
-	uint32_t others,
-	        youngest_other; /* the threads that -t leaves out: how many, and the last */
 };
 
 /* One look at all the threads. */
@@ -19234,7 +19292,7 @@ struct look {
 static void wall_add(struct waits *waits, const struct watched *thread, enum activity activity,
                      const struct kept_stack *stack, uint64_t weight)
 {
-	waits_add(waits, thread, activity, stack, weight, UNTIL_DELIVERY);
+	waits_add(waits, thread, activity, stack, weight, AT_LAST_LOOK);
 }
 
 static void wall_know(struct wall_clock *wall, int pid, bool left_out, struct look *look)
@@ -19461,13 +19519,28 @@ static bool wall_wants_thread(struct recorder *recorder, const struct wall_proce
                               uint32_t tid)
 {
 	const struct target *target = &recorder->session.target;
+	const struct census_task *task =
+	        dict_get(&recorder->session.census.tasks, &tid, sizeof tid, 0);
 
 	if (process->left_out)
 		return false;
 	if (target->no_inherit && recorder->waits.wall.count)
 		return watched_find(&recorder->waits, tid);
-	return !target->tids || process->is_new || pmu__listed(target->tids, 10, tid) ||
+	return !target->tids || process->is_new || (task && task->born) ||
+	       pmu__listed(target->tids, 10, tid) ||
 	       (target->pids && pmu__listed(target->pids, 10, (uint64_t)process->pid));
+}
+
+/* Only the census can tell which thread has started another. */
+static void wall_leave_out_thread(struct recorder *recorder, uint32_t tid)
+{
+	struct waits *waits = &recorder->waits;
+	const struct census *census = &recorder->session.census;
+	bool is_known = dict_get(&waits->wall.bystanders, &tid, sizeof tid,
+	                         waits->wall.count ? 0 : sizeof tid);
+
+	if (!is_known && (!census_is_whole(census) || census->escaped))
+		waits->totals.others_born = true;
 }
 
 static bool wall_is_quiet(const struct wall_clock *wall, const struct watched *thread)
@@ -19528,15 +19601,15 @@ static uint32_t wall_examine_threads(struct recorder *recorder, struct wall_proc
 {
 	enum { MANY_SLEEPERS = 32 };
 	struct waits *waits = &recorder->waits;
-	uint32_t living = 0, others = 0, youngest_other = 0;
+	uint32_t living = 0;
 	size_t quiet = 0;
 
 	for (const char *name; (name = pmu__directory_next(threads, "*"));) {
 		uint32_t tid = (uint32_t)number_or(name, 0);
 
 		if (!wall_wants_thread(recorder, process, tid)) {
-			others++;
-			youngest_other = tid;
+			if (!process->left_out)
+				wall_leave_out_thread(recorder, tid);
 			continue;
 		}
 		struct watched *thread = watched_get(waits, (uint32_t)process->pid, tid);
@@ -19546,11 +19619,7 @@ static uint32_t wall_examine_threads(struct recorder *recorder, struct wall_proc
 		if (thread->wall.look > waits->wall.count)
 			living = tid;
 	}
-	if (waits->wall.count && !process->left_out && others >= process->others &&
-	    youngest_other != process->youngest_other)
-		waits->totals.others_born = true;
-	process->others = others;
-	process->youngest_other = youngest_other;
+
 	if (quiet >= MANY_SLEEPERS) {
 		process->other_time = wall_other_time(&waits->wall, process->pid, look->threads);
 		process->next_full_look = now() + SECOND;
@@ -19592,7 +19661,7 @@ static void wall_examine(struct recorder *recorder)
 		wall->next = time;
 	}
 	wall->elapsed += look.elapsed;
-	wall->last_step = look.elapsed;
+
 	/* Steps vary by up to a quarter, so that the looks cannot keep step with a loop of the
 	 * target's. */
 	wall->next = MAX(wall->next + wall->step * 3 / 4 +
@@ -19603,6 +19672,9 @@ static void wall_examine(struct recorder *recorder)
 		wall_find_children(wall, getpid(), true, &look);
 	for (size_t i = 0; i < look.processes.count; i++)
 		wall_examine_process(recorder, look.processes.items[i], &look);
+	/* pmu may have been held up in between, and a thread that it missed have lived until now. */
+	wall->last_end = now();
+	wall->last_step = run_elapsed(&recorder->session.run) - (wall->elapsed - look.elapsed);
 	free(look.threads.items);
 	free(look.processes.items);
 	wall->count++;
@@ -19700,7 +19772,7 @@ static void wall_book_last_stretch(struct waits *waits, struct watched *thread, 
 	uint64_t length = wall->last_step;
 
 	if (times->ended_at && times->look) {
-		spend(&length, wall->last - MIN(wall->last, times->ended_at));
+		spend(&length, wall->last_end - MIN(wall->last_end, times->ended_at));
 	} else if (!run_is_over || !asleep) {
 		/* Nothing tells when it ended. After a late look, that may be much. */
 		if (times->look && wall_is_late(wall, length)) {
@@ -20634,13 +20706,8 @@ HOT static const struct chain *take_chain(struct recorder *recorder, const struc
 		chain->end = STACK_NO_UNWINDER; /* the kernel gave no caller */
 	}
 
-	/* A read brings the missing pages in, so that the next copies go further. */
-	if (chain->end == STACK_NOT_COPIED) {
-		char scratch[RECORD_LIMIT];
-		size_t rest = event->attr.sample_stack_user - pmu__left(&sample->stack);
-
-		task_read_memory((int)sample->pid, scratch, chain->copy_end, rest);
-	}
+	if (chain->end == STACK_NOT_COPIED)
+		stack_bring_in(chain, event, sample);
 	return chain;
 }
 
@@ -21384,11 +21451,10 @@ static void plan_events(struct recorder *recorder)
 	if (!session->events.count)
 		events_add(session, (struct event_request){ default_event(recorder), NULL });
 	size_t sampled_events = session->events.count;
-	bool samples_on_core = false;
 
 	EACH (event, session->events) {
 		(*event)->per_cpu = true;
-		samples_on_core = samples_on_core || pmu__is_on_core(&(*event)->is);
+
 		(*event)->pace = plan_period(recorder, &(*event)->is);
 		plan_check_round_rate(recorder, &(*event)->is);
 		if (recorder->plan.copy_may_shrink &&
@@ -21407,16 +21473,6 @@ static void plan_events(struct recorder *recorder)
 	witnesses_choose(session);
 	helpers->clock = session->target.whole_cpus ? event_add_internal(session, "cpu-clock:u")
 	                                            : session->witness.clock;
-	/* When like tasks switch, the kernel trades their counts pair by pair, and between the
-	 * first thread and its children it pairs the wrong ones. An event that they do not inherit
-	 * makes them unlike. */
-	if (PMU_WITH_EXTRAS && recorder->settings.thread_counts) {
-		helpers->anchor = event_add_internal(session, "dummy:u");
-		if (session->witness.switches_clock_apart && samples_on_core) {
-			helpers->core_anchor = event_add_internal(session, "cycles:u");
-			helpers->core_anchor->resting = true;
-		}
-	}
 	plan_stand_in(recorder, sampled_events);
 }
 
@@ -21518,10 +21574,7 @@ static bool is_sampled(const struct recorder *recorder, const struct event *even
 static bool recorder_open_event(struct recorder *recorder, struct event *event)
 {
 	struct session *session = &recorder->session;
-	bool is_anchor =
-	        event == recorder->helpers.anchor || event == recorder->helpers.core_anchor;
-	struct pmu__attr attr = { .flags = is_anchor ? PMU__DISABLED
-		                                     : target_flags(&session->target) };
+	struct pmu__attr attr = { .flags = target_flags(&session->target) };
 
 	if (is_reporter(recorder, event))
 		attr = reporter_attr(recorder, event);
@@ -21716,6 +21769,8 @@ static void recorder_open_rings(struct recorder *recorder)
 		if (!(*event)->internal && !recorder->settings.wall)
 			recorder_add_series(recorder, *event);
 	}
+	if (PMU_WITH_EXTRAS && recorder->settings.thread_counts)
+		anchors_open(session);
 	spill_start(recorder, room);
 }
 
@@ -25059,6 +25114,8 @@ static uint32_t usage_wanted(const struct sheet *sheet)
 	uint32_t wanted =
 	        session->target.whole_cpus || session->census.is_kept ? 0 : USAGE_BIT(USAGE_CPU);
 
+	if (PMU_WITH_RERUNS && rerunning.exact && session->target.whole_cpus)
+		wanted |= USAGE_BIT(USAGE_CPU); /* to compare the runs by */
 	EACH (figure, sheet->figures) {
 		const struct event *event = (*figure)->event;
 
@@ -25738,14 +25795,31 @@ static bool stat_watch(struct job *job, struct subject *subject)
 /* How much a run has done. What has no witness is 0. */
 struct work {
 	uint64_t time, faults, instructions;
+	uint64_t time_error; /* how far that of like runs may differ, however short they are */
 };
+
+/* Whole CPUs have no clock of their work, so the kernel's accounts stand in, which go by ticks. */
+static struct work work_done(const struct session *session)
+{
+	const struct witness *witness = &session->witness;
+	struct work work = { .time = witness_total(session, witness->clock),
+		             .faults = witness_total(session, witness->faults),
+		             .instructions = witness_total(session, witness->work),
+		             .time_error = 2 * MILLISECOND };
+
+	if (session->target.whole_cpus && !witness->work) {
+		work.time = session->usage.total.of[USAGE_CPU];
+		work.time_error = 2 * PROC_TICK * session->target.cpus.count;
+	}
+	return work;
+}
 
 /* Runs the target once. A run that fails would spoil the mean of whole ones, so it is kept only if
  * it is the first. */
 static int stat_run(struct job *job, struct subject *subject, bool first, struct work *work)
 {
 	struct session *session = &job->session;
-	const struct witness *witness = &session->witness;
+
 	bool traced = PMU_WITH_SPLIT && job->opening.threads == THREADS_TRACED;
 
 	session->command.words = subject->words;
@@ -25782,11 +25856,8 @@ static int stat_run(struct job *job, struct subject *subject, bool first, struct
 	taps_mark(session, true);
 	if (PMU_WITH_RERUNS && job->budgets.count && kept)
 		stat_collect(job, &subject->totals, false, true);
-	if (PMU_WITH_RERUNS) {
-		work->time = witness_total(session, witness->clock);
-		work->faults = witness_total(session, witness->faults);
-		work->instructions = witness_total(session, witness->work);
-	}
+	if (PMU_WITH_RERUNS)
+		*work = work_done(session);
 	if (PMU_WITH_ATTACH)
 		rings_close(session);
 	EACH (event, session->events)
@@ -25806,7 +25877,7 @@ static bool amounts_differ(uint64_t one, uint64_t other, unsigned parts, uint64_
 /* Whether two runs differ by more than a busy machine explains. */
 static bool work_differs(const struct work *one, const struct work *other)
 {
-	return amounts_differ(one->time, other->time, 2, 2 * MILLISECOND) ||
+	return amounts_differ(one->time, other->time, 2, one->time_error) ||
 	       amounts_differ(one->faults, other->faults, 5, 50) ||
 	       amounts_differ(one->instructions, other->instructions, 16, 10000);
 }
@@ -28903,6 +28974,12 @@ static bool is_wait_plumbing(const struct node *node)
 	       pmu__word_index(functions, node_name(node)) >= 0;
 }
 
+static bool has_one_branch_shown(const struct node *node, uint64_t whole)
+{
+	return node->child &&
+	       percent(node->total - node->child->total, whole) <= reporting.percent_limit.value;
+}
+
 /* A chain without branches stays at one indentation, so that deep stacks fit the screen. */
 static void tree_print(struct report *report, const struct node *parent,
                        const struct series *series, size_t indent)
@@ -28918,8 +28995,8 @@ static void tree_print(struct report *report, const struct node *parent,
 
 		if (percent(node->total, whole) < reporting.percent_limit.value)
 			break;
-		while (series->is_wait && node->child && node->child->total == node->total &&
-		       is_wait_plumbing(node))
+		while (series->is_wait && is_wait_plumbing(node) &&
+		       has_one_branch_shown(node, whole))
 			node = node->child;
 		if (reporting.samples)
 			own = decimal(node->total_samples);
@@ -29734,6 +29811,9 @@ static bool wait_is_coarse(const struct profile_wanted *wanted, const struct res
 
 	if (wanted->traits & KEY_IS_TIME)
 		span = MIN(span, wanted->quantum);
+	/* Waits with no details are perf's or those of pmu 0.2.0, and may be sums of any part of this. */
+	if (!(attr->sample_type & PMU__SAMPLE_ADDR) && span < 100 * MILLISECOND)
+		return true;
 	if (is_clock_attr(attr))
 		return span < SECOND / MAX(attr->sample_period, 1) * 9 / 10;
 	return seen->wait.count > 1 && span < WAIT_SLOT;

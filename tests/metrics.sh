@@ -80,6 +80,8 @@ expect_output "a task that moves has a row for each kind of core" "armv8_cortex_
 	kinds value -M ipc -- $MOVING
 expect_error "the second is held to a floor too" 124 'a72.*floor' pmu stat --min ipc=1.1 -M ipc -- $MOVING
 expect "but not if the task was never there" pmu stat --strict --min ipc=0.9 -M ipc -- run-steps spin 5
+expect_output "nor a kind that -C leaves out" "armv8_cortex_a72 exact" kinds status --strict -C 2 -M ipc -- $MOVING
+expect "also in a formula" pmu stat --strict -C 0 -M x=inst_retired/cpu_cycles -- $MOVING
 pmu stat -j -r 3 -M ipc -o saved -- $MOVING
 expect_output "a baseline has each kind" "armv8_cortex_a53 pass armv8_cortex_a72 pass" \
 	kinds verdict -r 3 -M ipc --baseline saved --max-regression 1 -- $MOVING

@@ -15,7 +15,7 @@ piped() { cat "$1" | totals -i -; }
 
 # CAUSE FILE: it is refused, or a warning fails --strict and not every event is complete.
 marked() {
-	pmu report --json --strict -s sym -i "$2" >ours.json 2>said
+	pmu report --json --strict -s dso,sym -i "$2" >ours.json 2>said
 	case $? in
 	124) jq -er 'select(any(.events[]; .complete | not)) | .warnings[]' ours.json >said ;;
 	125) ;;

@@ -167,8 +167,9 @@ check_lost_mappings() {
 		expect_error "lost mappings, $ending: a warning" 124 'warning: .*mappings were lost' \
 			pmu record --strict -e cpu-clock:u -m 16 -- ./swap-unseen $ending
 		expect_output "lost mappings, $ending: the library that never ran has nothing" 0 percent_of dso old.so
-		expect_near "lost mappings, $ending: what came before has its name" 100 15 row samples sym before
-		expect_between "lost mappings, $ending: the samples in doubt are kept" 270 350 accounts samples
+		# 100 ms and 200 ms at 947 Hz. On a crowded CPU some samples fall in context switches, which :u leaves out.
+		expect_between "lost mappings, $ending: what came before has its name" 65 110 row samples sym before
+		expect_between "lost mappings, $ending: the samples in doubt are kept" 200 320 accounts samples
 		expect_output "lost mappings, $ending: not complete" false accounts complete
 	done
 }

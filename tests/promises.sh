@@ -74,6 +74,7 @@ done
 for file in off-cpu.data wall.data; do
 	expect_near "$file has its sleeps" 90e6 1% row period sym '[blocked]' --wall -i $file
 	expect_near "and its work" 30e6 2% row period sym compute --wall -i $file
+	expect_match "but no rows finer than its sums" 'warning: .*so finely' pmu report -s time --time-quantum 50ms -i $file
 done
 expect_output "rotated files have 250 M cycles between them" 250000000 \
 	sh -c 'for n in 1 2 3; do pmu report -x, -s sym -i rotated-$n.data; done | awk -F, "{ sum += \$4 } END { print sum }"'

@@ -117,14 +117,14 @@ JAVA_CHAIN=";JavaMain;.*;[^;]*Split[.]outer[^;]*;[^;]*Split[.]inner[^;]*;[^;]*$I
 
 # shellcheck disable=SC2086 # lists of flags
 check_java() {
-	profile_jit $JAVA $JAVA_MAP -XX:+PreserveFramePointer Split 600
+	profile_jit $JAVA $JAVA_MAP -XX:+PreserveFramePointer Split 240
 	check_split Java 'Split[.]heavy' 'Split[.]light'
 	expect_between "Java: stacks are whole" 95 100 accounted whole_stacks
 	expect_between "Java: and exact" 95 100 share "$JAVA_CHAIN" "$IN_JAVA"
 	expect_no_match "Java: a healthy run gets no advice" 'PreserveFramePointer|perfmap|PerfMap' pmu report -i stacks.data
 
 	# The first compiler leaves the frame pointer alone, so it still points to a frame further out.
-	profile_jit $JAVA $JAVA_MAP -XX:TieredStopAtLevel=1 Split 600
+	profile_jit $JAVA $JAVA_MAP -XX:TieredStopAtLevel=1 Split 240
 	check_split "Java without frame pointers" 'Split[.]heavy' 'Split[.]light'
 	expect_between "Java without frame pointers: a stack is exact, or marked" 99 100 \
 		share "$JAVA_CHAIN|$TRUNCATED" "$IN_JAVA"
@@ -134,7 +134,7 @@ check_java() {
 		pmu report -i stacks.data
 	expect_no_match "Java without frame pointers: and not gcc's" '-funwind-tables|-fno-omit' pmu report -i stacks.data
 
-	profile_jit $JAVA Split 300
+	profile_jit $JAVA Split 120
 	expect_match "Java without a map: the advice says how to get one" 'Compiler.perfmap|DumpPerfMapAtExit' \
 		pmu report -i stacks.data
 
@@ -145,7 +145,7 @@ check_java() {
 	# The directory stays in reach as the current one, though /tmp is covered.
 	# shellcheck disable=SC2016 # for the inner shell
 	profile unshare -mpf --mount-proc sh -c 'mount -t tmpfs none /tmp && cp Split.class /tmp && cd /tmp &&
-		echo $$ && exec "$@"' sh $JAVA $JAVA_MAP -XX:+PreserveFramePointer Split 600
+		echo $$ && exec "$@"' sh $JAVA $JAVA_MAP -XX:+PreserveFramePointer Split 240
 	expect_output "Java in a container: it is process 1" 1 cat printed
 	check_split "Java in a container" 'Split[.]heavy' 'Split[.]light'
 }
@@ -165,7 +165,7 @@ fi
 # ---- jitdump
 
 check_node() {
-	profile node --perf-prof --interpreted-frames-native-stack --no-turbo-inlining "$SOURCES/split.js" 500
+	profile node --perf-prof --interpreted-frames-native-stack --no-turbo-inlining "$SOURCES/split.js" 200
 	expect "Node writes a jitdump" rm jit-*.dump
 	expect_between "Node: samples are named" 95 100 accounted named
 	expect_between "Node: stacks are whole" 95 100 accounted whole_stacks
@@ -176,7 +176,7 @@ check_node() {
 
 	need perf || return
 	perf record -q -N -k mono -e cpu-clock:u -F 4000 -o stacks.data -- \
-		node --perf-prof --no-turbo-inlining "$SOURCES/split.js" 500
+		node --perf-prof --no-turbo-inlining "$SOURCES/split.js" 200
 	pmu report -i stacks.data --folded >stacks 2>/dev/null
 	check_split "Node under perf, with no perf inject" '[*]heavy' '[*]light'
 	# A runtime that is killed leaves part of a record.

@@ -44,7 +44,12 @@ check_counting() {
 	expect_output "where like runs are exact" "12 exact" stat_tally status -a --exact -e "$(list_of $I 12)" -- run-instructions 50000000
 	expect_output "a group that needs every counter goes without that" "$((2 * $1)) exact" \
 		stat_tally status --exact -e "{$(list_of $I "$1")},{$(list_of $I "$1")}" -- run-instructions 10000000
-	expect_match "which a note says" "pmu: --exact cannot count each run's instructions" \
+	expect_output "on whole CPUs, it goes by their busy time" "$((2 * $1)) suspect" \
+		stat_tally status -a --exact -e "{$(list_of $I "$1")},{$(list_of $I "$1")}" -- \
+		sh -c '[ -e warm ] && exec run-instructions 20000000; : >warm; exec run-instructions 150000000'
+	expect_output "in which like runs agree" "$((2 * $1)) exact" \
+		stat_tally status -a --exact -e "{$(list_of $I "$1")},{$(list_of $I "$1")}" -- run-instructions 50000000
+	expect_match "a note says that it is less sure" "pmu: --exact cannot count each run's instructions" \
 		pmu stat --strict --exact -e "{$(list_of $I "$1")},{$(list_of $I "$1")}" -- true
 
 	expect_match "a full group beside a pinned counter is not counted, and why" \
@@ -204,6 +209,10 @@ chown 65534 set-other
 chmod 4755 set-other
 expect_match "so it does a thread's that is traced" '^partial set-id' \
 	stat_values 'status rule' --per-thread -I 1000 -e $I sh -c './set-other 10000; :'
+starved() { ulimit -n 24 && stat_values 'status rule' -e "$(list_of page-faults 10)" sh -c './set-other 100; :'; }
+expect_match "with no descriptors to tell by, a count is in doubt" '^partial execs-unchecked' starved
+repeated() { ulimit -n 64 && pmu stat --per-thread -r 70 -e $I -- true; }
+expect "reruns do not use up the descriptors" repeated
 EOF
 
 on_board arm64 --cpus 2 --fault wrong-interrupt --put common.sh <<'EOF'

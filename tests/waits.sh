@@ -73,6 +73,7 @@ if is_sanitized; then
 fi
 
 if need_events kernel; then
+	check_untouched_stack
 	check_off_cpu
 	check_statuses
 	check_views

@@ -5,29 +5,32 @@ perf() { HOME=$PWD DEBUGINFOD_URLS='' command perf "$@"; }
 # With --no-group in its place, perf 6.1 crashes on some streams.
 printf '[report]\ngroup = false\n' >.perfconfig
 
+# A copy under a name of its own, since -a also sees other subjects' programs, which may soon be gone.
+cp "$(command -v split)" own-split
+
 # Each prints a line for each event that has samples: its name, its samples, their period, and the
-# period in `heavy`.
+# period in that copy's `heavy`.
 perf_figures() {
 	perf report -i "$1" --stdio --no-children --no-branch-stack -g none \
-		-n --show-total-period -s sym </dev/null 2>perf.err | awk -F "'" '
+		-n --show-total-period -s dso,sym </dev/null 2>perf.err | awk -F "'" '
 		/^# Samples:/ { name = $2 }
 		/^ *[0-9]/ {
 			split($0, word, " ")
 			samples[name] += word[2]
 			period[name] += word[3]
-			heavy[name] += word[5] == "heavy" ? word[3] : 0
+			heavy[name] += word[4] == "own-split" && word[6] == "heavy" ? word[3] : 0
 		}
 		END { for (name in samples) printf "%s %d %.0f %.0f\n", name, samples[name], period[name], heavy[name] }' | sort
 }
 our_figures() {
 	jq -r '.events[] | select(.samples > 0) |
-		"\(.name) \(.samples) \(.period) \([.rows[] | select(.sym == "heavy").period] | add // 0)"' ours.json | sort
+		"\(.name) \(.samples) \(.period) \([.rows[] | select(.dso == "own-split" and .sym == "heavy").period] | add // 0)"' ours.json | sort
 }
 
 # FILE [PERF'S FILE]. A busy machine may lose samples, and may lack some names.
 same() {
 	perf_figures "${2:-$1}" >theirs
-	pmu report --json -s sym -i "$1" >ours.json && our_figures >ours && [ -s ours ] && diff theirs ours &&
+	pmu report --json -s dso,sym -i "$1" >ours.json && our_figures >ours && [ -s ours ] && diff theirs ours &&
 		! jq -r '.warnings[]' ours.json | grep -Ev 'no name|were lost|throttled|stacks whole'
 }
 
@@ -109,8 +112,8 @@ perf_record() {
 	case " $* " in *' -c '* | *' -F '*) ;; *) set -- -F 1500 "$@" ;; esac
 	set -- perf record -N --no-bpf-event "$@"
 	case $_file in
-	*.stream) "$@" -o - split 60 >"$_file" ;;
-	*) "$@" -o "$_file" split 60 ;;
+	*.stream) "$@" -o - ./own-split 60 >"$_file" ;;
+	*) "$@" -o "$_file" ./own-split 60 ;;
 	esac </dev/null 2>"$_file.log" || mv "$_file.log" "$_file.refused"
 }
 
@@ -153,7 +156,7 @@ each_row judge_row
 
 # FILE: perf finds every sample, and has no complaint.
 perf_reads() {
-	pmu report --json -s sym -i "$1" >ours.json && our_figures >ours && [ -s ours ] || return
+	pmu report --json -s dso,sym -i "$1" >ours.json && our_figures >ours && [ -s ours ] || return
 	perf_figures "$1" | diff - ours && ! grep . perf.err
 }
 
@@ -195,7 +198,7 @@ END
 record_own_row() {
 	file=$1
 	shift 3
-	set -- "$@" -- sh -c 'sleep 0.02; exec split 60'
+	set -- "$@" -- sh -c 'sleep 0.02; exec ./own-split 60'
 	case $file in
 	*.stream) pmu record -q -o - "$@" >"$file" ;;
 	*) pmu record -q -o "$file" "$@" ;;
@@ -236,7 +239,12 @@ perf record -q -N --no-bpf-event -e $events -o traced-perf.file sleep-often 5 10
 perf record -q -N --no-bpf-event -e $events -o - sleep-often 5 10 >traced-perf.stream &
 pmu record -q -e $events,cpu-clock -g -o traced-own.file sleep-often 5 10
 pmu record -q -e $events -o - sleep-often 5 10 >traced-own.stream
-pmu record -q -e $events -o traced-killed.file sh -c 'sleep 0.5; kill -KILL $PPID' &
+pmu record -q -e $events -o traced-killed.file sh -c '
+	for try in $(seq 20); do
+		sleep 0.5
+		pmu script -i traced-killed.file 2>&1 | grep -q sched_process_exec && break
+	done
+	kill -KILL $PPID' &
 wait
 END
 # In a namespace, so that the host's mounts stay as they are.

@@ -1,4 +1,4 @@
-/** Split MILLISECONDS: 75% of the time in heavy and 25% in light, once they are compiled. */
+/** Split ROUNDS: 75% of the time in heavy and 25% in light, once they are compiled. A round takes about 3 ms. */
 public class Split {
 	static int sink;
 
@@ -26,8 +26,8 @@ public class Split {
 	public static void main(String[] arguments) {
 		for (int round = 0; round < 30000; round++)
 			outer(100);
-		long end = System.nanoTime() + Long.parseLong(arguments[0]) * 1000000;
-		for (int round = 0; System.nanoTime() < end; round++)
+		int rounds = Integer.parseInt(arguments[0]);
+		for (int round = 0; round < rounds; round++)
 			outer(500000 + round * 618 % 1000 * 500);
 	}
 }

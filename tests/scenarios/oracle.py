@@ -128,7 +128,7 @@ class Judge:
 
     def lacks_pmu(self):
         scene = self.scene
-        if "half-pmu" not in scene.place.traits or not any(map(is_hardware, scene.events)):
+        if "half-pmu" not in scene.place.traits or not any(map(is_hardware, [*scene.events, scene.options.get("-M", "")])):
             return False
         if scene.target == "-C":
             return scene.cpu >= FIRST_CPU_WITHOUT_PMU
@@ -422,7 +422,6 @@ class ProfileJudge(Judge):
             (is_hardware(scene.events[0]) and scene.target in WHOLE_CPUS and scene.place.is_board and
              (scene.place.cpus > 1 or "all-modes" in scene.place.traits), "the emulator's counters"),
             (self.by_faults and crowded, "a reader that waits for a CPU"),
-            (scene.mode == "wall" and scene.target == "-t" and scene.plays("threads", "beside"), "threads of unknown origin"),
             (scene.mode == "wall" and crowded, "a sampler that waits for a CPU"),
             (scene.mode == "off-cpu" and sum(act.waited for act in self.truth.actors if act.name not in WORK) > MUCH_CPU_TIME,
              "long waits for a CPU after sleeps"),

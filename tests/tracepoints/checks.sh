@@ -49,7 +49,9 @@ copies() { pmu report copies.data -x, -c dd "$@" >copies.csv && sed 1d copies.cs
 expect_output "-s FIELD gives a row for each value" '200,200,7 60,60,50' copies -s ret
 expect_output "--weight FIELD weighs each sample by it" '60,3000,50 200,1400,7' copies -s ret --weight ret
 expect_output "under any key" '260,4400,dd' copies -s comm --weight ret
-expect_match "and in folded stacks" '^dd;.* 4400$' pmu report copies.data --folded --weight ret
+# The function that fires it changes while anything else listens to the same tracepoint.
+folded_weight() { pmu report copies.data --folded --weight ret | awk '/^dd;/ { sum += $NF } END { print sum }'; }
+expect_output "and in folded stacks" 4400 folded_weight
 expect_match "and in --script" ' 50 raw_syscalls:sys_exit' pmu script -i copies.data -F period,event --weight ret
 pmu record -q -e raw_syscalls:sys_exit --filter 'ret == 7' -c 10 -o tenths.data -- \
 	./dd if=/dev/zero of=/dev/null bs=7 count=1000 status=none 2>/dev/null

@@ -527,24 +527,37 @@ check_focus_by_thread() {
 # OPTION...: the target starts its threads while it is watched.
 watch_first_thread() {
 	sh -c 'sleep 0.5; exec waits crowd 2 150' >seen &
-	pmu record --strict --wall -F 199 -t $! "$@"
+	launch pmu record --strict --wall -F 199 -t $! "$@"
 }
 
+watch_first_thread_confined() { LAUNCHER='deny-perf EPERM' watch_first_thread "$@"; }
+
 check_new_threads() {
-	expect_error "--wall -t says that it leaves out new threads" 124 'warning: .*new threads are left out' watch_first_thread
-	run watch_first_thread -i
+	run watch_first_thread
+	expect_near "--wall -t has the threads that its thread starts" "$(saw compute)" 20% spent ';jostle;|^waits;\[run'
+	expect_error "without perf_event, it says that it leaves them out" 124 'warning: .*new threads are left out' \
+		watch_first_thread_confined
+	run watch_first_thread_confined -i
 	cp "$ERR" said
 	expect_no_match "unless -i asks for that" 'new threads' cat said
+}
+
+check_untouched_stack() {
+	MODE=--off-cpu
+	expect "--off-cpu: sleeps below an untouched buffer are recorded" record -- waits sparse 20
+	expect_between "all but the first few have their callers" $((10 * 30 * MS)) "$(saw wall)" spent ';main;.*long_nap;'
 }
 
 check_fine_rows() {
 	pmu record -q --wall -- sleep 0.2 2>said
 	expect_match "--wall cannot fill rows that are shorter than a look" 'warning: .*so finely' pmu report -s time --time-quantum 5ms
 	expect_no_match "but those of the default length" 'so finely' pmu report -s time
+	mkfifo ended
 	# shellcheck disable=SC2016 # the inner shell expands it
 	expect_error "work that ends while the sampler is stopped is marked" 124 'warning: .*held up' \
-		deny-perf EPERM pmu record --strict --wall -F 10 -i -- \
-		sh -c '(sleep 1; kill -CONT $PPID) & while [ $((i += 1)) -lt 50000 ]; do :; done; kill -STOP $PPID; exec split 300'
+		deny-perf EPERM pmu record --strict --wall -i -- \
+		sh -c '(cat ended; sleep 0.3; kill -CONT $PPID) &
+			while [ $((i += 1)) -lt 50000 ]; do :; done; kill -STOP $PPID; exec split 300 >ended'
 	MODE=--wall
 	for _length in 300 350 400; do
 		record_promptly -q -F 49 -k mono -- waits stall $_length 2>said

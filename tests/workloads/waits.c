@@ -4,6 +4,7 @@
  *
  *   sleeps ROUNDS [1]   30 ms in long_nap, then 10 ms in short_nap. With 1, it wakes politely: it
  *                       does not take the CPU from another task.
+ *   sparse ROUNDS       30 ms in long_nap, below some pages of stack that nothing has touched
  *   mixed ROUNDS        10 ms of CPU time in compute, then 30 ms in long_nap
  *   chatter ROUNDS [1]  40 sleeps of 0.2 ms in chatter, by two calls in turn; then 30 ms in long_nap
  *   burst MS            four rounds of chatter between two such stretches of CPU time, from the
@@ -196,6 +197,15 @@ static void wake_politely_if_asked(void)
 		require(syscall(SYS_sched_setscheduler, 0L, (long)SCHED_BATCH,
 		                &(struct sched_param){ 0 }) == 0,
 		        "SCHED_BATCH");
+}
+
+static void run_sparse(void)
+{
+	char buffer[32 << 10];
+
+	for (int64_t round = 0; round < amount; round++)
+		long_nap();
+	__asm__ volatile("" : : "r"(buffer) : "memory");
 }
 
 static void run_sleeps(void)
@@ -851,6 +861,7 @@ int main(int argc, char **argv)
 		{ "transfers", run_transfers }, { "journal", run_journal },
 		{ "stall", run_stall },         { "chatter", run_chatter },
 		{ "twins", run_twins },         { "burst", run_burst },
+		{ "sparse", run_sparse },
 	};
 	int64_t start = now(), cpu = time_on(CLOCK_THREAD_CPUTIME_ID);
 	size_t mode = 0;
