@@ -2205,7 +2205,7 @@ static const char *after(const char *word)
 	return word + strlen(word) + 1;
 }
 
-/* The texts of --help are one more table. Under PMU_PACKING, events/pack collects them from between
+/* The texts of --help, and other long advice, are one more table. Under PMU_PACKING, events/pack collects them from between
  * the marks; in the build that follows, each leaves only its position behind, in decimal. A small
  * build would gain nothing, as the table also has the texts of what is switched off. */
 #if defined PMU_PACKING && PMU_WITH_LIST && PMU_WITH_REPORT
@@ -8550,30 +8550,30 @@ static int finish(int status, bool check_failed)
  * sheet of figures then gets a reading in each scope, and metrics are worked out from those. Its
  * settings come in structs: it reads no flag, and prints no result.
  *
- * Door: tap event target command ring run witness usage_kind usage session events_built_in
- * tool_event taps_of_thread_end event_append event_request event_requests events_add
- * event_parse event_add_internal is_tool_event counts_only_taken core_name event_name core_cpus
- * trial_open trial_fit in_one_group events_all_fit kernel_is_before weak_groups_fit
- * trial_counters trial_rate trial_interrupt signal_came trace command_restore_inherited
- * command_reap command_check cpus_without_pmu target_lacks_pmu target_find_cpus session_start
- * task_lives target_left_out target_choose part_cpus event_switch event_hand_over event_close
- * event_open target_flags tap_read is_open event_read event_total ring_waiting rings_add
- * rings_map rings_share rings_close target_prepare_command target_open usage_knows
- * rusage_covers usage_of_command usage_update usage_total task_change census_task
- * task_change_of census_note census_restart census_choose census_open census_drain
+ * Door: tap event target command ring run witness usage_kind usage census session
+ * events_built_in tool_event taps_of_thread_end event_append event_request event_requests
+ * events_add event_parse event_add_internal is_tool_event counts_only_taken core_name
+ * event_name core_cpus trial_open trial_fit in_one_group events_all_fit kernel_is_before
+ * weak_groups_fit trial_counters trial_rate trial_interrupt signal_came trace
+ * command_restore_inherited command_reap command_check cpus_without_pmu target_lacks_pmu
+ * target_find_cpus session_start task_lives target_left_out target_choose part_cpus
+ * event_switch event_hand_over event_close event_open target_flags tap_read is_open event_read
+ * event_total ring_waiting rings_add rings_map rings_share rings_close target_prepare_command
+ * target_open usage_knows rusage_covers usage_of_command usage_update usage_total task_change
+ * census_task task_change_of census_note census_restart census_choose census_open census_drain
  * census_is_whole run_elapsed events_confirm run_prepare run_start run_take_signals run_sleep
  * run_wait run_stop run_end witness_total is_shut_out events_read_all witnesses_choose
- * anchors_open may_wrap ledger_add_survivors ledger_of_target ledger_add_cpu fires_in_waker
- * ledger_add_event why_narrowed role figure split sheet is_tool_of is_metric is_clock
- * figure_name figure_measure figure_new figures_add figure_usage stretch why_no_room
- * tool_reading is_narrowed stretch_end cell scope results cell_of results_add results_mark
- * results_clear cell_status cell_counted cell_is_doubtful cell_mean cell_count cell_variance
- * metric_row metric_row_next metric_core expansion is_in_metric_table metric_expand
- * metric_row_wins core_kind metric metric_add_whole metric_core_of metric_search metrics_search
- * why_no_metric metrics_add results_add_metrics kernel_reports_threads thread_reports_prepare
- * thread_reports_drain thread_reports_end threads_review threads_trace estimate verdict_kind
- * change square_root cell_median cell_trimmed cell_plain change_of_pairs change_of
- * change_verdict saved baseline as_saved baseline_load baseline_take */
+ * anchors_open may_wrap ledger_add_survivors rusage_has_every_task ledger_of_target
+ * ledger_add_cpu fires_in_waker ledger_add_event why_narrowed role figure split sheet
+ * is_tool_of is_metric is_clock figure_name figure_measure figure_new figures_add figure_usage
+ * stretch why_no_room tool_reading is_narrowed stretch_end cell scope results cell_of
+ * results_add results_mark results_clear cell_status cell_counted cell_is_doubtful cell_mean
+ * cell_count cell_variance metric_row metric_row_next metric_core expansion is_in_metric_table
+ * metric_expand metric_row_wins core_kind metric metric_add_whole metric_core_of metric_search
+ * metrics_search why_no_metric metrics_add results_add_metrics kernel_reports_threads
+ * thread_reports_prepare thread_reports_drain thread_reports_end threads_review threads_trace
+ * estimate verdict_kind change square_root cell_median cell_trimmed cell_plain change_of_pairs
+ * change_of change_verdict saved baseline as_saved baseline_load baseline_take */
 
 /* ==== 45. The session ===================================================
  * What is measured, on what, and for how long. stat, list and record each own one. */
@@ -16320,30 +16320,33 @@ static inline void stack_tally_add(struct stack_tally *tally, const struct chain
 static const char *stack_end_text(enum stack_end end, uint32_t stack_copy)
 {
 	static const char *const texts[STACK_ENDS] = {
-		[STACK_COPY_ENDED] = "passed the stack copy; only frame pointers lead further, so "
-		                     "build with -fno-omit-frame-pointer",
-		[STACK_NO_RULE] =
-		        "met code without unwind tables; build with -fasynchronous-unwind-tables",
-		[STACK_NO_FILE] = "met a file that could not be read",
-		[STACK_TOO_DEEP] = "passed the limit on depth",
-		[STACK_NOT_COPIED] = "met a page of stack that the kernel could not copy, as it "
-		                     "was untouched or swapped out",
-		[STACK_ELSEWHERE] = "went on in another stack (sigaltstack, cgo); only frame "
-		                    "pointers lead there",
-		[STACK_GONE] = "had no user stack just then, as in exec and exit",
-		[STACK_IN_JIT] = "met JIT code without frame pointers; run Java with "
-		                 "-XX:+PreserveFramePointer",
-		[STACK_ASLEEP] = "needed a register of a sleeping thread; --stop-threads gets it, "
-		                 "in the calls that restart",
+		[STACK_COPY_ENDED] =
+		        HELP("passed the stack copy; only frame pointers lead further, so "
+		             "build with -fno-omit-frame-pointer"),
+		[STACK_NO_RULE] = HELP(
+		        "met code without unwind tables; build with -fasynchronous-unwind-tables"),
+		[STACK_NO_FILE] = HELP("met a file that could not be read"),
+		[STACK_TOO_DEEP] = HELP("passed the limit on depth"),
+		[STACK_NOT_COPIED] =
+		        HELP("met a page of stack that the kernel could not copy, as it "
+		             "was untouched or swapped out"),
+		[STACK_ELSEWHERE] = HELP("went on in another stack (sigaltstack, cgo); only frame "
+		                         "pointers lead there"),
+		[STACK_GONE] = HELP("had no user stack just then, as in exec and exit"),
+		[STACK_IN_JIT] = HELP("met JIT code without frame pointers; run Java with "
+		                      "-XX:+PreserveFramePointer"),
+		[STACK_ASLEEP] =
+		        HELP("needed a register of a sleeping thread; --stop-threads gets it, "
+		             "in the calls that restart"),
 		[STACK_NO_UNWINDER] =
-		        "have no callers, as pmu has no unwinder for this architecture",
-		[STACK_LOST] =
-		        "were not caught, as threads switched too fast; for --wall, try --off-cpu",
+		        HELP("have no callers, as pmu has no unwinder for this architecture"),
+		[STACK_LOST] = HELP(
+		        "were not caught, as threads switched too fast; for --wall, try --off-cpu"),
 	};
 
 	if (end == STACK_COPY_ENDED && stack_copy < MOST_STACK_COPY)
 		return "passed the stack copy; raise it with --call-graph dwarf,65528";
-	return texts[end];
+	return help_text(texts[end]);
 }
 
 static double stacks_whole_percent(const struct stack_tally *tally)
@@ -19728,24 +19731,33 @@ static void wall_pay_sleep(struct waits *waits, struct watched *thread, bool las
 	         spend(&times->slept, last_time ? UINT64_MAX : beyond_chance));
 }
 
+enum settling {
+	SETTLE_ASLEEP, /* a look has found it so */
+	SETTLE_WINDOW, /* a file or a table ends, and the run goes on */
+	SETTLE_FOR_GOOD
+};
+
 /* Explains the rest of a thread's life so far. It slept for as much of that as it can have. What is
  * left is a wait for a CPU that has not ended, or was taken from it by interrupts and the
  * hypervisor. */
-static void wall_settle(struct waits *waits, struct watched *thread, bool last_time)
+static void wall_settle(struct waits *waits, struct watched *thread, enum settling reason)
 {
 	struct wall_times *times = &thread->wall;
 
 	if (!thread->asleep.items.count && thread->asleep.end != STACK_NO_UNWINDER)
 		thread->asleep.end = STACK_LOST;
 	times->slept += spend(&times->unbooked, times->asleep_at_most);
-	wall_pay_sleep(waits, thread, last_time);
+	times->asleep_at_most = 0;
+	wall_pay_sleep(waits, thread, reason != SETTLE_ASLEEP);
 	if (thread->activity == ACTIVITY_RUNNING &&
 	    task_schedstat((int)thread->tid).ran == thread->schedstat.ran &&
 	    times->unbooked > 10 * MILLISECOND) /* more than the accounts lag by */
 		wall_add(waits, thread, ACTIVITY_RUNNABLE, &thread->awake, times->unbooked);
+	else if (thread->activity == ACTIVITY_RUNNING && reason == SETTLE_WINDOW)
+		return; /* the accounts will soon tell which it was */
 	else
 		times->running += (int64_t)times->unbooked;
-	times->unbooked = times->asleep_at_most = 0;
+	times->unbooked = 0;
 }
 
 /* How much a thread ran of the time at its end that its accounts never told of: its usual share, if the
@@ -19805,7 +19817,7 @@ static void wall_thread_ends(struct recorder *recorder, struct watched *thread)
 
 	wall_book_last_stretch(waits, thread, recorder->session.run.over);
 	thread->activity = ACTIVITY_UNKNOWN;
-	wall_settle(waits, thread, true);
+	wall_settle(waits, thread, SETTLE_FOR_GOOD);
 	wall_pay_running(waits, thread, waits->may_stop && thread->awake.items.count);
 	if (task && !task->exited && *thread->wall.comm) { /* no perf_event will tell the model */
 		waits_deliver(recorder);
@@ -19843,7 +19855,7 @@ static void wall_account(struct recorder *recorder)
 			continue;
 		}
 		if (thread->activity == ACTIVITY_BLOCKED)
-			wall_settle(waits, thread, false);
+			wall_settle(waits, thread, SETTLE_ASLEEP);
 		wall_add(waits, thread, ACTIVITY_RUNNABLE, &thread->awake, thread->wall.runnable);
 		thread->wall.runnable = 0;
 		if (waits->may_stop && thread->activity == ACTIVITY_RUNNING &&
@@ -19878,7 +19890,7 @@ static void wall_catch_up(struct recorder *recorder, bool last_time)
 	struct waits *waits = &recorder->waits;
 
 	EACH_ENTRY (struct watched, thread, &waits->threads) {
-		wall_settle(waits, thread, true);
+		wall_settle(waits, thread, last_time ? SETTLE_FOR_GOOD : SETTLE_WINDOW);
 		if (last_time || !waits->wall.stack_period)
 			wall_pay_running(waits, thread,
 			                 waits->may_stop && thread->awake.items.count);
@@ -25798,17 +25810,20 @@ struct work {
 	uint64_t time_error; /* how far that of like runs may differ, however short they are */
 };
 
-/* Whole CPUs have no clock of their work, so the kernel's accounts stand in, which go by ticks. */
+/* The kernel's accounts are the better measure of time where they are whole, since the clock also has what a hypervisor took. For whole CPUs they are the only one, and go by ticks. */
 static struct work work_done(const struct session *session)
 {
 	const struct witness *witness = &session->witness;
+	struct usage usage = usage_total(&session->usage, &session->command);
 	struct work work = { .time = witness_total(session, witness->clock),
 		             .faults = witness_total(session, witness->faults),
 		             .instructions = witness_total(session, witness->work),
 		             .time_error = 2 * MILLISECOND };
 
+	if (rusage_has_every_task(session, &usage))
+		work.time = MIN(work.time, usage.of[USAGE_CPU]);
 	if (session->target.whole_cpus && !witness->work) {
-		work.time = session->usage.total.of[USAGE_CPU];
+		work.time = usage.of[USAGE_CPU];
 		work.time_error = 2 * PROC_TICK * session->target.cpus.count;
 	}
 	return work;
@@ -30794,29 +30809,29 @@ static const struct subcommand subcommands[] = {
 };
 
 /* What a bare `pmu` answers. docs/recipes.md has more. */
-static const char questions[] =
-	"Is it busy, starved or waiting?   pmu stat -- COMMAND\n"
+static const char *const questions[] = {
+	HELP("Is it busy, starved or waiting?   pmu stat -- COMMAND"),
 #if PMU_WITH_ATTACH
-	"Is it growing, or writing?        pmu stat -p NAME --duration 5\n"
+	HELP("Is it growing, or writing?        pmu stat -p NAME --duration 5"),
 #endif
 #if PMU_WITH_RECORD && PMU_WITH_REPORT
-	"Where does the CPU time go?       pmu record -g -- COMMAND; pmu report -g\n"
+	HELP("Where does the CPU time go?       pmu record -g -- COMMAND; pmu report -g"),
 #endif
 #if PMU_WITH_WAITS && PMU_WITH_REPORT
-	"Why is it slow, or hung?          pmu record --wall -p NAME --duration 5\n"
-	"  in which system calls?          pmu report -s call\n"
-	"  where in the code? and when?    pmu report -g; pmu report -s time,call\n"
+	HELP("Why is it slow, or hung?          pmu record --wall -p NAME --duration 5"),
+	HELP("  in which system calls?          pmu report -s call"),
+	HELP("  where in the code? and when?    pmu report -g; pmu report -s time,call"),
 #endif
 #if PMU_WITH_TOP
-	"What is the machine doing?        pmu top\n"
+	HELP("What is the machine doing?        pmu top"),
 #endif
 #if PMU_WITH_EXTRAS && PMU_WITH_REPORT
-	"Who starts all those processes?   pmu record -a -e sched:sched_process_fork\n"
+	HELP("Who starts all those processes?   pmu record -a -e sched:sched_process_fork"),
 #endif
 #if PMU_WITH_COMPARE
-	"Did a change make it slower?      pmu stat --compare -- OLD ::: NEW\n"
+	HELP("Did a change make it slower?      pmu stat --compare -- OLD ::: NEW"),
 #endif
-	"";
+};
 /* clang-format on */
 
 static int subcommand_run(const struct subcommand *subcommand, char **words)
@@ -30881,7 +30896,10 @@ int main(int count, char **words)
 	if (*name && !equal(name, "--help") && !equal(name, "-h") && !equal(name, "help"))
 		fail("'%s' is not a subcommand; see `pmu --help`", name);
 	output.fd = *name ? STDOUT_FILENO : STDERR_FILENO;
-	print("usage: pmu SUBCOMMAND [OPTION...]\n\n%s\n", questions);
+	print("usage: pmu SUBCOMMAND [OPTION...]\n\n");
+	EACH_OF (question, questions)
+		print("%s\n", help_text(*question));
+	print("\n");
 	EACH_OF (subcommand, subcommands)
 		if (subcommand->run)
 			print("  %-10s%s\n", subcommand->name, help_text(subcommand->summary));

@@ -228,7 +228,12 @@ values() {
 shares() {
 	machine=$1 events=$2
 	shift 2
-	on "$machine" stat -j -o counts -e "page-faults:u,$events" "$@" -- touch-pages 4000 || return
+	# The cost of a fault varies too much in a virtual machine for runs of nothing else to be alike.
+	case $* in
+	*--exact*) set -- "$@" -- sh -c 'run-instructions 200000000; exec touch-pages 4000' ;;
+	*) set -- "$@" -- touch-pages 4000 ;;
+	esac
+	on "$machine" stat -j -o counts -e "page-faults:u,$events" "$@" || return
 	values count core-type event status <counts | awk '
 		/ page-faults:u / { truth = $1; next }
 		{ lines[++count] = $0 }
