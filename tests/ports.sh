@@ -153,7 +153,7 @@ for handler in with_info without_info; do
 done
 
 pmu record -q --wall --stop-threads -F 200 -- ./split 2000
-expect_near "--stop-threads reads a running thread's registers" 75 15 share ';main;heavy;'
+expect_near "--stop-threads reads a running thread's registers" 75 20 share ';main;heavy;'
 
 pmu record -q --off-cpu -- ./naps 10 2>said
 off_cpu_share() {

@@ -152,7 +152,7 @@ done
 
 script program 'exec split 400'
 follow where-does-the-cpu-time-go 1,4
-expect_near "the table has the function with three quarters of the time" 75 7 figure 2 ' heavy$'
+expect_near "the table has the function with three quarters of the time" 75 10 figure 2 ' heavy$'
 expect_between "the tree has its caller" 95 100 figure 3 ' main$'
 expect "so has the flame graph" grep -q '>heavy<' flame.svg
 

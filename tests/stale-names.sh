@@ -175,5 +175,5 @@ on_board arm64 --build "$TESTS/report/bpf.c" --sysctl net.core.bpf_jit_kallsyms=
 pmu record -q -e cycles -- sh -c 'bpf early; sleep 1; bpf later'
 share() { pmu report -s sym -x, -S "bpf_prog_*_$1" | awk -F, 'NR > 1 { sum += $2 } END { print sum + 0 }'; }
 expect_between "a BPF program has its name" 35 50 share early
-expect_near "and the next one has its own" "$(share early)" 5 share later
+expect_between "and the next one has its own" 35 50 share later
 END

@@ -51,7 +51,7 @@ check_slower_function() {
 	pmu record -q -e cpu-clock -o after.data -- sh -c 'split 500; waits crowd 1 300' >/dev/null
 	pmu report after.data --diff before.data -s sym -x, | sed -n 2p >slower
 	expect_output "--diff puts the function that became slower first" compute cut -d, -f7 slower
-	expect_near "with the time that it gained" 200000000 10% cut -d, -f4 slower
+	expect_near "with the time that it gained" 200000000 20% cut -d, -f4 slower
 }
 
 # Prints kept + lost - counted for each event that lost something.

@@ -502,7 +502,8 @@ check_attach_at_work() {
 # At the default rate, most of the short sleeps fall between two looks.
 check_short_sleeps() {
 	expect "--wall: short sleeps before a long one are recorded" eval 'pmu record --wall -- waits chatter 300 >seen'
-	expect_near "--wall: the long one has its own time" "$(saw long_nap)" 12% spent ";long_nap;.*$BLOCKED"
+	# Chance moves it by 4%. With the short ones it would gain over a quarter.
+	expect_near "--wall: the long one has its own time" "$(saw long_nap)" 17% spent ";long_nap;.*$BLOCKED"
 	expect_near "--wall: the short ones have the rest, or it is marked" "$(saw wall)" 2% \
 		spent ';(chatter|long_nap|\[truncated\]);'
 }
