@@ -43,8 +43,8 @@ flight_growth() {
 
 # KIND KEY NAMES
 check_memory() {
-	# A table that comes late holds more names. To keep them all would take over 10 MiB.
-	expect_between "top's memory is flat over $3, in KiB" - 6144 top_growth "$1" "$2"
+	# A table that comes late holds more names. To keep them all would take 8 MiB or more.
+	expect_between "top's memory is flat over $3, in KiB" - 5120 top_growth "$1" "$2"
 	expect "and it shows the last of the $3" grep -q ' survivor$' tables
 	expect_between "the flight recorder's is flat over $3, in KiB" - 3072 flight_growth "$1"
 	rm -f jit-*.dump
