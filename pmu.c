@@ -1555,6 +1555,17 @@ static uint64_t number_or(const char *text, uint64_t otherwise)
 
 enum { SPARE_DESCRIPTORS = 6 };
 
+/* How many more can be opened; a few less if some were inherited with high numbers. */
+static size_t free_descriptors(void)
+{
+	int lowest = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+	struct rlimit files;
+
+	close(lowest);
+	getrlimit(RLIMIT_NOFILE, &files);
+	return lowest < 0 ? 0 : (size_t)files.rlim_cur - (size_t)lowest;
+}
+
 /* A file of /proc or /sys that cannot be opened for want of a descriptor would pass for one that is
  * absent. */
 static void need_spare_descriptors(int count)
@@ -1705,6 +1716,15 @@ static size_t task_read_memory(int tid, void *to, uint64_t address, size_t size)
 	                      &(struct iovec){ (void *)(uintptr_t)address, size }, 1L, 0L);
 
 	return (size_t)MAX(got, 0);
+}
+
+/* Reads a stack upwards. What lies beyond it may feel a read, as under userfaultfd. glibc keeps a thread's list of robust locks just above its stack, so that shows the end. */
+static size_t task_read_stack(int tid, void *to, uint64_t address, size_t size)
+{
+	uintptr_t end = 0;
+
+	syscall(SYS_get_robust_list, (long)tid, &end, &(size_t){ 0 });
+	return task_read_memory(tid, to, address, (size_t)MIN(size, end - address));
 }
 
 /* pmu's own vDSO, or NULL. */
@@ -8234,6 +8254,9 @@ struct rule {
 	X(SWITCHES_LOST, "switches-lost", WARNING, "{cause}; raise -m") \
 	X(WAITS_MISSING, "waits-missing", WARNING, \
 	  "the accounts miss {share} of the time that the threads lived: {cause}", .over_percent = 2, .over_ms = 1) \
+		X(SHORT_THREADS, "short-threads", WARNING, \
+	  "tasks that ended between two looks waited for a CPU, and most of that is missing; use --off-cpu, or raise -F", \
+	  .over_percent = 25, .over_ms = 100) \
 	X(LATE_LOOKS, "late-looks", WARNING, "the sampler was held up, so late samples stand for {share} of " \
 	  "the time; record for longer, or lower -F", .over_percent = 10) \
 	X(CALLS_CUT, "calls-cut", WARNING, \
@@ -8562,7 +8585,7 @@ static int finish(int status, bool check_failed)
  * target_open usage_knows rusage_covers usage_of_command usage_update usage_total task_change
  * census_task task_change_of census_note census_restart census_choose census_open census_drain
  * census_is_whole run_elapsed events_confirm run_prepare run_start run_take_signals run_sleep
- * run_wait run_stop run_end witness_total is_shut_out events_read_all witnesses_choose
+ * run_work run_wait run_stop run_end witness_total is_shut_out events_read_all witnesses_choose
  * anchors_open may_wrap ledger_add_survivors rusage_has_every_task ledger_of_target
  * ledger_add_cpu fires_in_waker ledger_add_event why_narrowed role figure split sheet
  * is_tool_of is_metric is_clock figure_name figure_measure figure_new figures_add figure_usage
@@ -10050,10 +10073,10 @@ static bool event_open(struct session *session, struct event *event, struct pmu_
 			pmu__append(kinds, sizeof kinds, *kinds ? "+%s" : "%s",
 			            session->machine.cores[is->parts[part].core].device);
 	}
-	if (opened && error == PMU_NOT_SUPPORTED) /* the other kinds of core lack it */
-		error = 0;
 	EACH (tap, event->taps)
 		any = any || tap->fd >= 0;
+	if (any && opened && error == PMU_NOT_SUPPORTED) /* the other kinds of core lack it */
+		error = 0;
 	if (!error && !any) {
 		error = PMU_NO_TARGET;
 		event->problem = why_no_taps(session, event);
@@ -10715,42 +10738,44 @@ static void census_note(struct census *census, const struct task_change *change)
 	}
 }
 
-static bool census_has_survivors(const struct census *census)
+/* Whether any task still has the census's event. That finds children, and also a thread that has taken another id by an exec. The first ring is the census's, or that of the recorder's tracker. */
+static bool census_has_survivors(const struct session *session)
 {
-	bool any = false;
+	const struct event *event = session->census.is_kept ? session->rings.items->owner : NULL;
 
-	EACH_ENTRY (const struct census_task, task, &census->tasks) {
-		any = any || (task->born && task_lives((int)task->tid, false));
+	if (!event || !(event->attr.flags & PMU__USE_CLOCKID)) /* old kernels never hang up */
+		return false;
+	EACH (tap, event->taps) {
+		struct pollfd state = { .fd = tap->fd };
+
+		if (tap->fd >= 0 && ppoll(&state, 1, &(struct timespec){ 0 }, NULL) == 0)
+			return true;
 	}
-	return any;
+	return false;
 }
 
 static void census_restart(struct census *census)
 {
 	dict_clear(&census->tasks);
-	*census = (struct census){ .event = census->event,
-		                   .keeps_ended = census->keeps_ended,
-		                   .lacks_descriptors = census->lacks_descriptors };
+	*census = (struct census){ .event = census->event, .keeps_ended = census->keeps_ended };
 }
 
 /* A recorder feeds the census from its own tracker. Without one, it needs an event and a ring for
  * each CPU. Each fork copies those events, at 1.5 us apiece, so a large machine goes without. */
 static void census_choose(struct session *session)
 {
-	enum { MOST_CPUS = 32, MOST_TAPS = 1024, OTHER_DESCRIPTORS = 64 };
+	enum { MOST_CPUS = 32, MOST_TAPS = 1024 };
 	const struct target *target = &session->target;
 	size_t taps = target->threads.count * target->cpus.count;
-	size_t counters = target->threads.count * session->events.count *
-	                  (size_t)MAX(session->machine.core_count, 1);
 	struct rlimit files;
 
 	if (target->whole_cpus || target->cpus.count > MOST_CPUS || taps > MOST_TAPS)
 		return;
+	/* --per-thread would open each event on each CPU, and can trace a command instead. */
 	getrlimit(RLIMIT_NOFILE, &files);
-	if (taps + counters + MIN(OTHER_DESCRIPTORS, files.rlim_max / 2) > files.rlim_max) {
-		session->census.lacks_descriptors = true;
+	if (session->census.keeps_ended && target->is_command &&
+	    taps + session->events.count > files.rlim_max / 2)
 		return;
-	}
 	session->census.event = event_add_internal(session, "dummy:u");
 	session->census.event->per_cpu = session->census.event->always_on = true;
 }
@@ -10759,17 +10784,23 @@ static void census_choose(struct session *session)
 static void census_open(struct session *session)
 {
 	enum { RING_SIZE = 32 << 10 }; /* for some 25 programs, or 350 threads */
+	enum { FOR_READING_FILES = 2 };
+	const struct target *target = &session->target;
 	struct census *census = &session->census;
 	struct pmu__attr attr = {
 		.sample_type = PMU__SAMPLE_TIME,
-		.flags = target_flags(&session->target) | PMU__SAMPLE_ID_ALL | PMU__USE_CLOCKID |
-		         PMU__MMAP | PMU__COMM | PMU__COMM_EXEC | PMU__TASK,
+		.flags = target_flags(target) | PMU__SAMPLE_ID_ALL | PMU__USE_CLOCKID | PMU__MMAP |
+		         PMU__COMM | PMU__COMM_EXEC | PMU__TASK,
 		.clockid = run_clock,
 	};
 
-	if (session->target.is_command)
+	if (target->is_command)
 		attr.flags |= PMU__ENABLE_ON_EXEC;
-	if (!census->event || !event_open(session, census->event, attr))
+	if (!census->event)
+		return;
+	census->lacks_descriptors =
+	        free_descriptors() < target->threads.count * target->cpus.count + FOR_READING_FILES;
+	if (census->lacks_descriptors || !event_open(session, census->event, attr))
 		return;
 	rings_add(session, census->event, RING_SIZE, 0);
 	census->is_kept = census->event->attr.flags & PMU__USE_CLOCKID &&
@@ -10777,7 +10808,7 @@ static void census_open(struct session *session)
 	                  rings_share(session, census->event, 0, session->rings.count);
 	if (!census->is_kept)
 		rings_close(session);
-	else if (!session->target.is_command)
+	else if (!target->is_command)
 		event_switch(census->event, true);
 }
 
@@ -11167,7 +11198,7 @@ static bool run_has_survivors(struct session *session)
 {
 	if (session->target.is_command)
 		return !session->target.no_inherit && command_has_orphans(&session->command);
-	return PMU_WITH_ATTACH && !session->command.words && census_has_survivors(&session->census);
+	return PMU_WITH_ATTACH && !session->command.words && census_has_survivors(session);
 }
 
 /* The target's CPU time since the start, whatever windows have begun. Without a clock, children are
@@ -18310,6 +18341,10 @@ struct waits {
 		uint64_t lived, unseen, late, switches, cost, disturbed, running, without_stack;
 		uint64_t divided; /* waits for a CPU that were shared out among unlike sleeps */
 		uint64_t waited;  /* all waits, but of an idle thread's only the start */
+		struct {          /* under --wall, tasks that few looks found, or none */
+			uint64_t ran, waited; /* by their accounts */
+			uint64_t ran_unread;  /* beyond those */
+		} short_tasks;
 		uint32_t gap_tid; /* of a thread whose own accounts do not close */
 		bool others_born; /* beside the threads of --wall -t, with no census to tell whose they are */
 	} totals;
@@ -18373,7 +18408,7 @@ static void stack_bring_in(const struct chain *chain, const struct event *event,
 	char scratch[RECORD_LIMIT];
 	size_t rest = event->attr.sample_stack_user - pmu__left(&sample->stack);
 
-	task_read_memory((int)sample->pid, scratch, chain->copy_end, rest);
+	task_read_stack((int)sample->tid, scratch, chain->copy_end, rest);
 }
 
 /* ==== 89. Waits =========================================================
@@ -18429,7 +18464,9 @@ struct watched {
 		uint64_t runnable; /* explained, and not yet delivered */
 		int64_t running;   /* the same, less what its samples have delivered */
 
-		uint64_t moved_at;       /* the look at which it had last run */
+		uint64_t moved_at; /* the look at which it had last run */
+		uint64_t born_at; /* the look that first found it; 0 if it was there at the start */
+		bool born_asleep; /* that look vouched for a whole step, which its last sleep makes up for */
 		uint64_t ended_at;       /* the time of its exit, if perf_event has told of that */
 		uint64_t sleeps, faults; /* its own counts, as last read */
 		char comm[16];
@@ -18755,8 +18792,8 @@ static void thread_copy(struct waits *waits, struct watched *thread,
                         const struct snapshot *registers)
 {
 	static uint8_t bytes[MOST_STACK_COPY];
-	size_t size = task_read_memory((int)thread->tid, bytes,
-	                               registers->registers[registers->cpu->sp], sizeof bytes);
+	size_t size = task_read_stack((int)thread->tid, bytes,
+	                              registers->registers[registers->cpu->sp], sizeof bytes);
 
 	if (!thread->copy)
 		*PUSH(waits->copied) = thread;
@@ -19285,6 +19322,9 @@ struct wall_process {
 	uint32_t layout;     /* a hash of those */
 };
 
+/* The scheduler brings a running thread's accounts up to date at each tick. */
+#define ACCOUNTS_LAG (10 * MILLISECOND)
+
 /* One look at all the threads. */
 struct look {
 	uint64_t elapsed;   /* since the last */
@@ -19398,8 +19438,12 @@ static void wall_book(struct watched *thread, struct schedstat now, uint64_t ela
 	if (!now.ran && !now.waited && thread->activity == ACTIVITY_RUNNING &&
 	    !task_schedstat(getpid()).ran)
 		ran = elapsed; /* the kernel keeps no such accounts, so its state stands for them */
-	if (!times->look && !slept)
-		elapsed = MIN(elapsed, ran + waited); /* it is new, and that is its whole life */
+	/* Nothing tells how long a new thread has slept, so only a look that finds it asleep counts. */
+	if (!times->look) {
+		times->unbooked += MIN(elapsed, ran + waited);
+		times->born_asleep = elapsed && thread->activity == ACTIVITY_BLOCKED;
+		elapsed = times->born_asleep ? elapsed : 0;
+	}
 	times->unbooked += elapsed;
 	if (slept)
 		times->asleep_at_most += elapsed;
@@ -19506,6 +19550,8 @@ static void wall_examine_thread(struct recorder *recorder, struct wall_process *
 
 	wall_book(thread, now, activity == ACTIVITY_UNKNOWN ? 0 : look->elapsed, slept);
 	wall_pay_waking(waits, thread, turns);
+	if (!thread->wall.look)
+		thread->wall.born_at = waits->wall.count;
 	thread->wall.look = waits->wall.count + 1;
 	if (slept && !waits->may_stop)
 		stack_forget(&thread->awake, STACK_COMPLETE);
@@ -19751,7 +19797,7 @@ static void wall_settle(struct waits *waits, struct watched *thread, enum settli
 	wall_pay_sleep(waits, thread, reason != SETTLE_ASLEEP);
 	if (thread->activity == ACTIVITY_RUNNING &&
 	    task_schedstat((int)thread->tid).ran == thread->schedstat.ran &&
-	    times->unbooked > 10 * MILLISECOND) /* more than the accounts lag by */
+	    times->unbooked > ACCOUNTS_LAG)
 		wall_add(waits, thread, ACTIVITY_RUNNABLE, &thread->awake, times->unbooked);
 	else if (thread->activity == ACTIVITY_RUNNING && reason == SETTLE_WINDOW)
 		return; /* the accounts will soon tell which it was */
@@ -19773,6 +19819,22 @@ static uint64_t wall_last_running(const struct wall_clock *wall, const struct wa
 	return MIN(time, MAX(usual, (uint64_t)MAX(sampled, 0)));
 }
 
+static bool wall_is_short(const struct watched *thread)
+{
+	enum { FEW_LOOKS = 4 };
+
+	return thread->wall.born_at && thread->wall.look - thread->wall.born_at < FEW_LOOKS;
+}
+
+/* Whether a thread's last stretch is better left to chance. The looks miss most short threads, and so those that they find already stand for the others. */
+static bool wall_end_is_sampled(const struct wall_clock *wall, const struct watched *thread)
+{
+	if (wall_is_late(wall, wall->last_step))
+		return false;
+	return wall_is_short(thread) ||
+	       (thread->wall.born_asleep && thread->activity == ACTIVITY_BLOCKED);
+}
+
 /* Books the life of a thread from the last look that found it to its end, as far as that is known.
  * A sleeper is taken to have slept on. */
 static void wall_book_last_stretch(struct waits *waits, struct watched *thread, bool run_is_over)
@@ -19783,6 +19845,8 @@ static void wall_book_last_stretch(struct waits *waits, struct watched *thread, 
 	struct schedstat now = thread->schedstat;
 	uint64_t length = wall->last_step;
 
+	if (wall_end_is_sampled(wall, thread))
+		return;
 	if (times->ended_at && times->look) {
 		spend(&length, wall->last_end - MIN(wall->last_end, times->ended_at));
 	} else if (!run_is_over || !asleep) {
@@ -19815,6 +19879,13 @@ static void wall_thread_ends(struct recorder *recorder, struct watched *thread)
 	const struct task *task =
 	        dict_get(&recorder->model->tasks, &thread->tid, sizeof thread->tid, 0);
 
+	if (wall_is_short(thread) || !thread->wall.look) {
+		/* Else the mere delay of a wake-up would be large beside a thread that has hardly run yet. */
+		waits->totals.short_tasks.ran +=
+		        MAX(thread->schedstat.ran, thread->schedstat.turns * MILLISECOND);
+		waits->totals.short_tasks.waited += thread->schedstat.waited;
+		waits->totals.short_tasks.ran_unread += (uint64_t)MAX(-thread->wall.running, 0);
+	}
 	wall_book_last_stretch(waits, thread, recorder->session.run.over);
 	thread->activity = ACTIVITY_UNKNOWN;
 	wall_settle(waits, thread, SETTLE_FOR_GOOD);
@@ -19868,20 +19939,38 @@ static void wall_account(struct recorder *recorder)
 	sums_deliver(recorder, waits->wall.count % MOST_LOOKS_IN_A_SUM == 0);
 }
 
-/* The rusage has the CPU time of tasks that ended between two looks. That gets a row of its own. */
-static void wall_add_ended_tasks(struct recorder *recorder)
+/* The most running time that living threads may yet deliver, of what the clocks have now. */
+static uint64_t wall_running_to_come(const struct waits *waits)
 {
-	struct waits *waits = &recorder->waits;
-	uint64_t used =
-	        usage_total(&recorder->session.usage, &recorder->session.command).of[USAGE_CPU];
-	const struct watched nobody = { 0 };
+	uint64_t unread = now() - waits->wall.last + ACCOUNTS_LAG, time = 0;
 
-	if (!recorder->session.usage.from_rusage ||
-	    used < waits->wall.running + 2 * waits->wall.step)
+	EACH_ENTRY (const struct watched, thread, &waits->threads) {
+		time += (uint64_t)MAX(thread->wall.running, 0) + thread->wall.unbooked;
+		time += thread->wall.moved_at + 2 > waits->wall.count ? unread : 0;
+	}
+	return time;
+}
+
+/* The target's CPU time also has that of tasks which ended between two looks. That gets a row of its own. */
+static void wall_add_ended_tasks(struct recorder *recorder, bool last_time)
+{
+	const struct session *session = &recorder->session;
+	struct waits *waits = &recorder->waits;
+	const struct watched nobody = { 0 };
+	uint64_t used = 0;
+
+	if (!session->usage.from_rusage && is_open(session->witness.clock))
+		used = run_work(session);
+	else if (!session->usage.had_early_children)
+		used = usage_total(&session->usage, &session->command).of[USAGE_CPU];
+	spend(&used, waits->wall.running + (last_time ? 0 : wall_running_to_come(waits)));
+	if (used < 2 * waits->wall.step)
 		return;
 	describe_name(recorder->sink, &(struct pmu__sample){ .time = recorder->sink->time },
 	              "[ended tasks]");
-	wall_add(waits, &nobody, ACTIVITY_RUNNING, &nobody.awake, used - waits->wall.running);
+	wall_add(waits, &nobody, ACTIVITY_RUNNING, &nobody.awake, used);
+	waits->wall.running += used;
+	waits->totals.short_tasks.ran_unread += used;
 }
 
 /* Books all that the last look has found, as a file or a table ends. */
@@ -19895,8 +19984,7 @@ static void wall_catch_up(struct recorder *recorder, bool last_time)
 			wall_pay_running(waits, thread,
 			                 waits->may_stop && thread->awake.items.count);
 	}
-	if (last_time)
-		wall_add_ended_tasks(recorder);
+	wall_add_ended_tasks(recorder, last_time);
 }
 
 /* Delivers all the waits up to that time. */
@@ -20398,6 +20486,11 @@ static struct accounts waits_accounts(const struct recorder *recorder, struct us
 		ledger_add_cause(ledger, RULE_THREADS_MISSED,
 		                 "new threads are left out, as /proc does not tell which started "
 		                 "them; use -p, or add -i");
+	/* Those that were not read are taken to have waited as the others did. */
+	ledger_add(ledger, RULE_SHORT_THREADS,
+	           scaled_by(sums->short_tasks.ran_unread,
+	                     ratio(sums->short_tasks.waited, sums->short_tasks.ran)),
+	           sums->running + sums->short_tasks.ran_unread, NULL);
 	ledger_add(ledger, RULE_LATE_LOOKS, sums->late, sums->lived, NULL);
 	ledger_add(ledger, RULE_CALLS_CUT, sums->disturbed, sums->disturbed, NULL);
 	if (!waits->may_stop)
@@ -21131,6 +21224,16 @@ static uint64_t wall_next_look(const struct recorder *recorder)
 	return PMU_WITH_WAITS && recorder->waits.wall.step ? recorder->waits.wall.next : UINT64_MAX;
 }
 
+/* Where no counter has the target's CPU time, /proc must be read before that ends. */
+static void wall_watch_usage(struct recorder *recorder)
+{
+	struct session *session = &recorder->session;
+
+	if (PMU_WITH_WAITS && !recorder->helpers.clock && !session->usage.from_rusage &&
+	    session->run.on)
+		usage_update(&session->usage, &session->target, true);
+}
+
 /* Follows the run to its end. While tasks come and go it looks often, to catch their files while
  * they are there, and to let go of them soon after. */
 static void drain_until_end(struct recorder *recorder)
@@ -21180,6 +21283,7 @@ static void drain_until_end(struct recorder *recorder)
 		}
 		if (thorough) {
 			cycles_watch(recorder);
+			wall_watch_usage(recorder);
 			next_check = now() + check_every;
 		}
 		if (!active && now() < next)
@@ -21918,6 +22022,8 @@ static struct recorder *recorder_new(const struct sampling *settings, const stru
 		session->usage.wanted = USAGE_BIT(USAGE_IDLE);
 	else if (waits)
 		session->usage.wanted = USAGE_BIT(USAGE_THROTTLED);
+	if (waits && !recorder->helpers.clock) /* for the tasks that --wall misses */
+		session->usage.wanted |= USAGE_BIT(USAGE_CPU);
 	run_prepare(session);
 	session->run.look_every = 100 * MILLISECOND;
 	return recorder;
@@ -26100,11 +26206,11 @@ static void stat_plan(struct job *job, char **words)
 	ratios_group(sheet);
 	weak_groups_fit(session);
 	job->passes = PMU_WITH_RERUNS && rerunning.exact ? passes_plan(sheet) : 1;
+	session->census.keeps_ended = PMU_WITH_SPLIT && sheet->split == SPLIT_THREAD;
 	if (PMU_WITH_ATTACH && !counting.nothing)
 		census_choose(session);
 	if (!PMU_WITH_SPLIT || sheet->split != SPLIT_THREAD)
 		return;
-	session->census.keeps_ended = true;
 	job->opening.threads = thread_source_choose(session);
 	if (job->opening.threads == THREADS_REPORTED)
 		EACH (event, session->events)

@@ -2,8 +2,9 @@
 # Runs the subjects in tests/. docs/testing.md says how to write one.
 
 # A clock counts the time that a hypervisor takes, and no program works in it, so the truth that a
-# workload knows no longer holds. A busy virtual machine loses under 1% as a rule.
-STOLEN_PERCENT=3
+# workload knows no longer holds. A busy virtual machine loses under 1% as a rule, and up to 40% in
+# spells of a few seconds. A check may judge a recording that was made some seconds before it.
+STOLEN_PERCENT=5 STOLEN_LATELY=10 MOST_RUNS=3
 
 usage() {
 	cat <<'END'
@@ -78,6 +79,13 @@ prepare() {
 	chmod -R a+rX "$run"
 }
 
+# The watcher is no child of this shell, which waits for all of those.
+watch_steal() {
+	: >"$run/stolen"
+	awk '{ exit !($9 > 0) }' /proc/stat || return 0
+	watcher=$("$run/workloads/watch-steal" $STOLEN_PERCENT >>"$run/stolen" 2>/dev/null & echo $!)
+}
+
 count() { grep -c "^$1 " "$2"; }
 
 tally() {
@@ -108,16 +116,29 @@ use_sanitizers() {
 	export UBSAN_OPTIONS="print_stacktrace=1:log_path=$job/reports/ubsan"
 }
 
-# The ticks that a hypervisor has taken from all CPUs, and then all of their ticks.
-machine_ticks() { awk '$1 == "cpu" { print $9, $2 + $3 + $4 + $5 + $6 + $7 + $8 + $9 }' /proc/stat; }
+# FROM UNTIL: whether a hypervisor took much of a second between those times.
+was_stolen() { awk -v from="$1" -v until="$2" '$1 >= from && $1 <= until { found = 1 } END { exit !found }' "$run/stolen"; }
 
-# TICKS: the percentage of the time since then that a hypervisor has taken.
-stolen_since() { echo "$1 $(machine_ticks)" | awk '{ print ($4 > $2 ? int(100 * ($3 - $1) / ($4 - $2)) : 0) }'; }
+# Whether that came just before the subject's first failure.
+failed_while_stolen() {
+	[ -s "$RESULTS.failed-at" ] && read -r failed_at <"$RESULTS.failed-at" || return
+	sleep 1 # for the second of the failure to end
+	was_stolen $((failed_at - STOLEN_LATELY)) $((failed_at + 1))
+}
+
+wait_for_calm() {
+	for _ in $(seq 20); do
+		now=$(date +%s)
+		was_stolen $((now - 3)) "$now" || return 0
+		sleep 1
+	done
+}
 
 # SUBJECT DIRECTORY: runs its checks there, and leaves their results and their log in the job's directory.
 run_subject() {
 	mkdir "$2" && cd "$2" || exit
 	: >"$RESULTS"
+	: >"$RESULTS.failed-at"
 	limit=$(tags "$1" | sed -n 's/^timeout=//p')
 	: "${limit:=180}"
 	[ -z "$EVERY_CELL" ] || limit=$((limit * 5))
@@ -149,12 +170,13 @@ run_job() {
 	fi
 	# shellcheck source=tests/lib.sh
 	. "$TESTS/lib.sh"
-	ticks=$(machine_ticks)
 	run_subject "$2" "$job/scratch"
-	stolen=$(stolen_since "$ticks")
-	[ "$(count fail "$RESULTS")" != 0 ] && [ "$stolen" -ge $STOLEN_PERCENT ] || return 0
-	echo "$label runs once more, since a hypervisor took $stolen% of the machine meanwhile"
-	run_subject "$2" "$job/scratch-again"
+	for turn in $(seq 2 $MOST_RUNS); do
+		failed_while_stolen || return 0
+		echo "$label runs once more, since it failed while a hypervisor took the machine"
+		wait_for_calm
+		run_subject "$2" "$job/scratch-$turn"
+	done
 }
 
 run_lane() {
@@ -199,7 +221,7 @@ run_subjects() {
 
 clean_up() {
 	# shellcheck disable=SC2086 # a list of process ids
-	[ -z "$lanes" ] || kill $lanes 2>/dev/null
+	[ -z "$lanes$watcher" ] || kill $lanes $watcher 2>/dev/null
 	if [ -n "$keep" ]; then
 		echo "scratch directories are in $run" >&2
 	else
@@ -211,7 +233,7 @@ clean_up() {
 main() {
 	ROOT=$(cd "$(dirname "$0")" && pwd)
 	TESTS=$ROOT/tests SHARED=$ROOT/../shared BUILD=$(absolute "${BUILD:-$ROOT/build}")
-	FULL='' BOARDS='' EVERY_CELL='' VERBOSE='' SANITIZE='' sanitize='' keep='' named='' lanes=''
+	FULL='' BOARDS='' EVERY_CELL='' VERBOSE='' SANITIZE='' sanitize='' keep='' named='' lanes='' watcher=''
 	: "${CC:=cc}" "${LANES:=2}"
 	export ROOT TESTS SHARED BUILD FULL BOARDS EVERY_CELL VERBOSE CC LC_ALL=C
 	unset MAKEFLAGS MAKELEVEL MFLAGS
@@ -242,6 +264,7 @@ main() {
 	[ -z "$FULL" ] || install_packages
 	prepare
 	printf '%-28s %4d s\n' "(preparation)" $(($(date +%s) - started))
+	watch_steal
 	# shellcheck disable=SC2086 # a list of names
 	run_subjects $subjects
 

@@ -51,6 +51,7 @@ pass() {
 
 fail() {
 	printf 'fail %s\n' "$1" >>"$RESULTS"
+	date +%s >>"$RESULTS.failed-at"
 	printf 'FAIL %s: %s\n' "$1" "$2"
 	return 1
 }
@@ -258,6 +259,8 @@ on_board() {
 		return 1
 	fi
 	sed -E "s/^(FAIL|skip|ok  ) /&[$1] /" "$RESULTS.board"
+	# Only this board runs in the host's time.
+	[ "$1" != mipsel ] || ! grep -q '^FAIL' "$RESULTS.board" || date +%s >>"$RESULTS.failed-at"
 	[ $_board_status = 0 ] || fail "the board ($*) runs its script to the end" "status $_board_status"
 }
 

@@ -209,8 +209,13 @@ chown 65534 set-other
 chmod 4755 set-other
 expect_match "so it does a thread's that is traced" '^partial set-id' \
 	stat_values 'status rule' --per-thread -I 1000 -e $I sh -c './set-other 10000; :'
-starved() { ulimit -n 24 && stat_values 'status rule' -e "$(list_of page-faults 10)" sh -c './set-other 100; :'; }
-expect_match "with no descriptors to tell by, a count is in doubt" '^partial execs-unchecked' starved
+# Each limit that leaves room for the counters gives one of the two.
+starved() {
+	for limit in $(seq 10 24); do
+		sh -c 'ulimit -n $0 && exec pmu stat -j -e page-faults sh -c "./set-other 100; :"' "$limit" 2>rows && values 'status rule' rows
+	done | sort -u | xargs
+}
+expect_output "with no descriptors to tell by, a count is in doubt" 'partial execs-unchecked partial set-id' starved
 repeated() { ulimit -n 64 && pmu stat --per-thread -r 70 -e $I -- true; }
 expect "reruns do not use up the descriptors" repeated
 EOF

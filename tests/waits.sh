@@ -74,6 +74,7 @@ fi
 
 if need_events kernel; then
 	check_untouched_stack
+	check_neighbour
 	check_off_cpu
 	check_statuses
 	check_views
@@ -86,6 +87,7 @@ check_twins
 check_focus_by_thread
 check_fine_rows
 check_new_threads
+check_short_threads
 check_statuses
 check_alone 1000 997
 (STOPS=--stop-threads TITLE=--stop-threads && check_alone 1000 997)

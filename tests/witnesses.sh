@@ -51,6 +51,15 @@ host_checks() {
 	! is_sanitized || most=4400 # the sanitizer's own pages
 	expect_between "an exec from a second thread leaves the first its row" 3000 $most sed -n 's/^first-[0-9]* \([0-9]\{4\}\)/\1/p' rows
 	expect_between "and the new program has its own" 1000 1200 sed -n 's/^touch-pages-[0-9]* //p' rows
+
+	: >hold
+	./second-thread split 20000 &
+	program=$!
+	wait_for grep -q '^Threads:.2' /proc/$program/status
+	{ wait_for test -s intervals && rm hold; } &
+	expect_error "-t does not end in silence when its thread gets another id by an exec" 124 'warning: .*outlived' \
+		pmu stat --strict -I 20 -o intervals -e $F -t "$(find /proc/$program/task -mindepth 1 -maxdepth 1 ! -name $program | sed 's|.*/||')"
+	kill $program
 }
 ! need_events || host_checks
 
@@ -196,6 +205,7 @@ expect_output "a gate on a metric has a verdict where only one side met a kind o
 both() { taskset 1 pmu stat -M work=$I "$@" -- sh -c 'run-instructions 30000000; taskset 4 run-instructions 30000000'; }
 expect_error "a formula's budget is held against both kinds together" 124 'work is over its budget: 60[0-9]{6}\.' both --max work=40M
 expect "and is met if their sum is under it" both --max work=61M
+expect_match "-C names the true cause for an event that its kind of core lacks" 'lacks the event' pmu stat --strict -C 2 -- true
 expect_output "--verify visits each kind of core" "0 instructions right instructions right" verdicts instructions
 EOF
 

@@ -1,5 +1,5 @@
 /* second-thread COMMAND...: the first thread, named first, takes 3,000 page faults; then a second
- * one becomes the command. */
+ * one becomes the command, as soon as there is no file "hold". */
 #include "../workloads/workload.h"
 
 #include <pthread.h>
@@ -10,6 +10,8 @@ enum { PAGES = 3000 };
 
 static void *replace(void *command)
 {
+	while (access("hold", F_OK) == 0)
+		usleep(1000);
 	exit(become(command));
 }
 

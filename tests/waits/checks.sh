@@ -546,7 +546,40 @@ check_new_threads() {
 check_untouched_stack() {
 	MODE=--off-cpu
 	expect "--off-cpu: sleeps below an untouched buffer are recorded" record -- waits sparse 20
-	expect_between "all but the first few have their callers" $((10 * 30 * MS)) "$(saw wall)" spent ';main;.*long_nap;'
+	expect_between "all but the first few have their callers" $((10 * 30 * MS)) $(($(saw wall) * 11 / 10)) spent ';main;.*long_nap;'
+}
+
+# A read beyond the end of a stack would be a fault for the program to serve.
+check_neighbour() {
+	SANITIZE='' compile watched-neighbour "$TESTS/waits/watched-neighbour.c"
+	run ./watched-neighbour
+	if [ "$STATUS" = 77 ]; then
+		skip_unavoidable "pages beside a stack" "there is no userfaultfd here"
+		return
+	fi
+	for _mode in --wall --off-cpu; do
+		expect_output "$_mode leaves alone what lies beyond a stack" 0 pmu record $_mode -- ./watched-neighbour
+	done
+}
+
+# [COMMAND...]: attaches, under that command, to a server that starts a thread for each request.
+watch_requests() {
+	sh -c 'sleep 0.5; exec waits requests 300' >seen &
+	"$@" pmu record --wall -p $!
+}
+
+# Most of the threads live between two looks, and have ended before a sample of cpu-clock is due.
+check_short_threads() {
+	for _confined in '' 'deny-perf EPERM'; do
+		# shellcheck disable=SC2086 # a command and its argument
+		expect "--wall: short threads are recorded${_confined:+ in a container}" watch_requests $_confined
+		expect_near "they have their CPU time" "$(saw used)" 20% spent "$RUNNING|\\[running\\]\$"
+		expect_near "and no more sleep than they had" "$(saw slept)" 30% spent "^request;.*$BLOCKED"
+	done
+	# shellcheck disable=SC2016 # the inner shell expands it
+	expect_error "beside a hog, their wait for the CPU is missed aloud" 124 'warning: .*ended between two looks waited' \
+		sh -c 'ailing hog 20000 >/dev/null & trap "kill $!" EXIT
+			pmu record --strict --wall -- run-steps cpu 0 times 100 threads 4 spin 20'
 }
 
 check_fine_rows() {

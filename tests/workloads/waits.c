@@ -21,6 +21,8 @@
  *   ping-pong ROUNDS    serve and answer pass a byte to and fro on one CPU: two switches a round
  *   crowd THREADS MS    each thread uses that much CPU time in compute, all on one CPU.
  *                       Prints each one's id, and the least and most that it lived.
+ *   requests N          one thread `request` after another sleeps 5 ms, and then uses 2 ms of CPU
+ *                       time. Prints how long they all `slept`, and the CPU time that was `used`.
  *   alone MS [LATE]     bursts of work between those calls, long writes to a pipe, and signals
  *   transfers ROUNDS [1]
  *                       long transfers over a socket, by each call that waits for all of one. With
@@ -354,6 +356,27 @@ static void run_crowd(void)
 	}
 	say("compute", computing);
 	say("runnable", computing - amount * second_amount * MS);
+}
+
+static int64_t requests_slept;
+
+static void *serve_request(void *unused)
+{
+	prctl(PR_SET_NAME, "request");
+	int64_t start = time_blocked();
+
+	nap(5);
+	requests_slept += time_blocked() - start;
+	compute(2);
+	return unused;
+}
+
+static void run_requests(void)
+{
+	for (int64_t request = 0; request < amount; request++)
+		join_thread(start_thread(serve_request, NULL));
+	say("slept", requests_slept);
+	say("used", time_on(CLOCK_PROCESS_CPUTIME_ID));
 }
 
 /* ---- Locks and pipes */
@@ -861,7 +884,7 @@ int main(int argc, char **argv)
 		{ "transfers", run_transfers }, { "journal", run_journal },
 		{ "stall", run_stall },         { "chatter", run_chatter },
 		{ "twins", run_twins },         { "burst", run_burst },
-		{ "sparse", run_sparse },
+		{ "sparse", run_sparse },       { "requests", run_requests },
 	};
 	int64_t start = now(), cpu = time_on(CLOCK_THREAD_CPUTIME_ID);
 	size_t mode = 0;
