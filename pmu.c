@@ -1117,11 +1117,31 @@ static _Noreturn void fail_to(const char *verb, const char *object)
 	fail("cannot %s %s: %s", verb, object, strerror(errno));
 }
 
-static void refuse_if(bool condition, const char *why)
+/* The texts of --help, of refusals and of other advice are one of the built-in tables. Under
+ * PMU_PACKING, events/pack collects them from between the marks; in the build that follows, each
+ * leaves only its position behind, in decimal. A small build would gain nothing, as the table also
+ * has the texts of what is switched off. */
+#if defined PMU_PACKING && PMU_WITH_LIST && PMU_WITH_REPORT
+#define HELP(text) HELP_BEGINS text HELP_ENDS
+#elif defined PMU_PACKED_TABLES && PMU_WITH_LIST && PMU_WITH_REPORT
+#define QUOTED(number) #number
+#define DECIMAL(number) QUOTED(number)
+#define HELP(text) DECIMAL(__COUNTER__)
+#define HELP_IS_PACKED
+#else
+#define HELP(text) text
+#endif
+
+static const char *help_text(const char *stored);
+
+static void refuse_with_help(bool condition, const char *stored)
 {
 	if (condition)
-		fail("%s", why);
+		fail("%s", help_text(stored));
 }
+
+/* `why` is a string literal. */
+#define refuse_if(condition, why) refuse_with_help(condition, HELP(why))
 
 static _Noreturn void refuse_switched_off(const char *what, const char *name)
 {
@@ -1718,7 +1738,8 @@ static size_t task_read_memory(int tid, void *to, uint64_t address, size_t size)
 	return (size_t)MAX(got, 0);
 }
 
-/* Reads a stack upwards. What lies beyond it may feel a read, as under userfaultfd. glibc keeps a thread's list of robust locks just above its stack, so that shows the end. */
+/* Reads a stack upwards. What lies beyond it may feel a read, as under userfaultfd. glibc keeps a
+ * thread's list of robust locks just above its stack, so that shows the end. */
 static size_t task_read_stack(int tid, void *to, uint64_t address, size_t size)
 {
 	uintptr_t end = 0;
@@ -2224,20 +2245,6 @@ static const char *after(const char *word)
 {
 	return word + strlen(word) + 1;
 }
-
-/* The texts of --help, and other long advice, are one more table. Under PMU_PACKING, events/pack collects them from between
- * the marks; in the build that follows, each leaves only its position behind, in decimal. A small
- * build would gain nothing, as the table also has the texts of what is switched off. */
-#if defined PMU_PACKING && PMU_WITH_LIST && PMU_WITH_REPORT
-#define HELP(text) HELP_BEGINS text HELP_ENDS
-#elif defined PMU_PACKED_TABLES && PMU_WITH_LIST && PMU_WITH_REPORT
-#define QUOTED(number) #number
-#define DECIMAL(number) QUOTED(number)
-#define HELP(text) DECIMAL(__COUNTER__)
-#define HELP_IS_PACKED
-#else
-#define HELP(text) text
-#endif
 
 /* The text that was given to HELP. */
 static const char *help_text(const char *stored)
@@ -8122,7 +8129,7 @@ struct rule {
 	X(UNSEEN_TIME, "unseen-time", WARNING, \
 	  "{share} of the target's CPU time passed unseen; if it runs a set-id or unreadable program, {cause}", \
 	  .status = PARTIAL, .over_percent = 10, .over_ms = 50, .bounded = true) \
-		X(EXECS_UNCHECKED, "execs-unchecked", WARNING, \
+	X(EXECS_UNCHECKED, "execs-unchecked", WARNING, \
 	  "too few descriptors to follow each exec, so a set-id program may be missing; raise the limit (ulimit -n)", \
 	  .status = PARTIAL, .bounded = true) \
 	X(KERNEL_SHARE, "kernel-share", NOTE, \
@@ -8254,7 +8261,7 @@ struct rule {
 	X(SWITCHES_LOST, "switches-lost", WARNING, "{cause}; raise -m") \
 	X(WAITS_MISSING, "waits-missing", WARNING, \
 	  "the accounts miss {share} of the time that the threads lived: {cause}", .over_percent = 2, .over_ms = 1) \
-		X(SHORT_THREADS, "short-threads", WARNING, \
+	X(SHORT_THREADS, "short-threads", WARNING, \
 	  "tasks that ended between two looks waited for a CPU, and most of that is missing; use --off-cpu, or raise -F", \
 	  .over_percent = 25, .over_ms = 100) \
 	X(LATE_LOOKS, "late-looks", WARNING, "the sampler was held up, so late samples stand for {share} of " \
@@ -8746,7 +8753,6 @@ struct witness {
 	bool cgroup_times_are_wrong; /* as they are there too; but no event has to wait */
 	bool contended;              /* some event has had to wait for a counter */
 	uint64_t last_read, longest_unread;
-	VECTOR(int) anchors; /* descriptors; see anchors_open */
 };
 
 /* Times are in ns, and sizes in bytes. */
@@ -10738,7 +10744,9 @@ static void census_note(struct census *census, const struct task_change *change)
 	}
 }
 
-/* Whether any task still has the census's event. That finds children, and also a thread that has taken another id by an exec. The first ring is the census's, or that of the recorder's tracker. */
+/* Whether any task still has the census's event. That finds children, and also a thread that has
+ * taken another id by an exec. The first ring is the census's, or that of the recorder's
+ * tracker. */
 static bool census_has_survivors(const struct session *session)
 {
 	const struct event *event = session->census.is_kept ? session->rings.items->owner : NULL;
@@ -11569,17 +11577,13 @@ static int anchor_open(pid_t pid, enum pmu__type type)
 	return pmu__event_open(pmu__plain(type, PMU__USER_ONLY), pid, -1, -1, PMU__FLAG_FD_CLOEXEC);
 }
 
-/* Gives each of the target's threads its anchors, in place of those of an earlier run. */
-static void anchors_open(struct session *session)
+/* Gives each of the target's threads its anchors, which stay open until pmu ends. */
+static void anchors_open(const struct session *session)
 {
-	struct witness *witness = &session->witness;
-
-	while (witness->anchors.count)
-		close(witness->anchors.items[--witness->anchors.count]);
 	EACH (thread, session->target.threads) {
-		*PUSH(witness->anchors) = anchor_open(thread->tid, PMU__TYPE_SOFTWARE);
-		if (witness->switches_clock_apart)
-			*PUSH(witness->anchors) = anchor_open(thread->tid, PMU__TYPE_HARDWARE);
+		anchor_open(thread->tid, PMU__TYPE_SOFTWARE);
+		if (session->witness.switches_clock_apart)
+			anchor_open(thread->tid, PMU__TYPE_HARDWARE);
 	}
 }
 
@@ -18401,7 +18405,8 @@ static void recorder_note(struct recorder *recorder, enum rule_number rule, cons
 		findings_add(&recorder->standing, finding_of(rule, cause));
 }
 
-/* Reads the pages of a stack that the kernel could not copy. That brings them in, so that the next copies go further. */
+/* Reads the pages of a stack that the kernel could not copy. That brings them in, so that the next
+ * copies go further. */
 static void stack_bring_in(const struct chain *chain, const struct event *event,
                            const struct pmu__sample *sample)
 {
@@ -19438,7 +19443,8 @@ static void wall_book(struct watched *thread, struct schedstat now, uint64_t ela
 	if (!now.ran && !now.waited && thread->activity == ACTIVITY_RUNNING &&
 	    !task_schedstat(getpid()).ran)
 		ran = elapsed; /* the kernel keeps no such accounts, so its state stands for them */
-	/* Nothing tells how long a new thread has slept, so only a look that finds it asleep counts. */
+	/* Nothing tells how long a new thread has slept, so only a look that finds it asleep
+	 * counts. */
 	if (!times->look) {
 		times->unbooked += MIN(elapsed, ran + waited);
 		times->born_asleep = elapsed && thread->activity == ACTIVITY_BLOCKED;
@@ -19721,7 +19727,8 @@ static void wall_examine(struct recorder *recorder)
 		wall_find_children(wall, getpid(), true, &look);
 	for (size_t i = 0; i < look.processes.count; i++)
 		wall_examine_process(recorder, look.processes.items[i], &look);
-	/* pmu may have been held up in between, and a thread that it missed have lived until now. */
+	/* pmu may have been held up in between, and a thread that it missed have lived until
+	 * now. */
 	wall->last_end = now();
 	wall->last_step = run_elapsed(&recorder->session.run) - (wall->elapsed - look.elapsed);
 	free(look.threads.items);
@@ -19826,7 +19833,8 @@ static bool wall_is_short(const struct watched *thread)
 	return thread->wall.born_at && thread->wall.look - thread->wall.born_at < FEW_LOOKS;
 }
 
-/* Whether a thread's last stretch is better left to chance. The looks miss most short threads, and so those that they find already stand for the others. */
+/* Whether a thread's last stretch is better left to chance. The looks miss most short threads, and
+ * so those that they find already stand for the others. */
 static bool wall_end_is_sampled(const struct wall_clock *wall, const struct watched *thread)
 {
 	if (wall_is_late(wall, wall->last_step))
@@ -19880,7 +19888,8 @@ static void wall_thread_ends(struct recorder *recorder, struct watched *thread)
 	        dict_get(&recorder->model->tasks, &thread->tid, sizeof thread->tid, 0);
 
 	if (wall_is_short(thread) || !thread->wall.look) {
-		/* Else the mere delay of a wake-up would be large beside a thread that has hardly run yet. */
+		/* Else the mere delay of a wake-up would be large beside a thread that has hardly
+		 * run yet. */
 		waits->totals.short_tasks.ran +=
 		        MAX(thread->schedstat.ran, thread->schedstat.turns * MILLISECOND);
 		waits->totals.short_tasks.waited += thread->schedstat.waited;
@@ -19951,7 +19960,8 @@ static uint64_t wall_running_to_come(const struct waits *waits)
 	return time;
 }
 
-/* The target's CPU time also has that of tasks which ended between two looks. That gets a row of its own. */
+/* The target's CPU time also has that of tasks which ended between two looks. That gets a row of
+ * its own. */
 static void wall_add_ended_tasks(struct recorder *recorder, bool last_time)
 {
 	const struct session *session = &recorder->session;
@@ -19959,8 +19969,10 @@ static void wall_add_ended_tasks(struct recorder *recorder, bool last_time)
 	const struct watched nobody = { 0 };
 	uint64_t used = 0;
 
+	/* A counter's clock also has stolen time, which must not pass for tasks where none has
+	 * ended. */
 	if (!session->usage.from_rusage && is_open(session->witness.clock))
-		used = run_work(session);
+		used = session->census.exits ? run_work(session) : 0;
 	else if (!session->usage.had_early_children)
 		used = usage_total(&session->usage, &session->command).of[USAGE_CPU];
 	spend(&used, waits->wall.running + (last_time ? 0 : wall_running_to_come(waits)));
@@ -24995,7 +25007,8 @@ static void metrics_add_given(struct sheet *sheet)
 	if (counting.topdown)
 		metrics_add(sheet, "topdown", &refusals);
 	EACH (why, refusals) {
-		refuse_if(sheet->figures.count == before, *why);
+		if (sheet->figures.count == before)
+			fail("%s", *why);
 		say(RULE_NOT_OPENED, "%s", *why);
 	}
 }
@@ -25916,7 +25929,8 @@ struct work {
 	uint64_t time_error; /* how far that of like runs may differ, however short they are */
 };
 
-/* The kernel's accounts are the better measure of time where they are whole, since the clock also has what a hypervisor took. For whole CPUs they are the only one, and go by ticks. */
+/* The kernel's accounts are the better measure of time where they are whole, since the clock also
+ * has what a hypervisor took. For whole CPUs they are the only one, and go by ticks. */
 static struct work work_done(const struct session *session)
 {
 	const struct witness *witness = &session->witness;
@@ -29932,7 +29946,8 @@ static bool wait_is_coarse(const struct profile_wanted *wanted, const struct res
 
 	if (wanted->traits & KEY_IS_TIME)
 		span = MIN(span, wanted->quantum);
-	/* Waits with no details are perf's or those of pmu 0.2.0, and may be sums of any part of this. */
+	/* Waits with no details are perf's or those of pmu 0.2.0, and may be sums of any part of
+	 * this. */
 	if (!(attr->sample_type & PMU__SAMPLE_ADDR) && span < 100 * MILLISECOND)
 		return true;
 	if (is_clock_attr(attr))

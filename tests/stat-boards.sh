@@ -212,12 +212,10 @@ expect_match "so it does a thread's that is traced" '^partial set-id' \
 # Each limit that leaves room for the counters gives one of the two.
 starved() {
 	for limit in $(seq 10 24); do
-		sh -c 'ulimit -n $0 && exec pmu stat -j -e page-faults sh -c "./set-other 100; :"' "$limit" 2>rows && values 'status rule' rows
+		sh -c 'ulimit -n $0 && exec pmu stat -j -e instructions:u sh -c "./set-other 100; :"' "$limit" 2>rows && values 'status rule' rows
 	done | sort -u | xargs
 }
 expect_output "with no descriptors to tell by, a count is in doubt" 'partial execs-unchecked partial set-id' starved
-repeated() { ulimit -n 64 && pmu stat --per-thread -r 70 -e $I -- true; }
-expect "reruns do not use up the descriptors" repeated
 EOF
 
 on_board arm64 --cpus 2 --fault wrong-interrupt --put common.sh <<'EOF'

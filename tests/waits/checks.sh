@@ -564,7 +564,7 @@ check_neighbour() {
 
 # [COMMAND...]: attaches, under that command, to a server that starts a thread for each request.
 watch_requests() {
-	sh -c 'sleep 0.5; exec waits requests 300' >seen &
+	waits requests 300 500 >seen &
 	"$@" pmu record --wall -p $!
 }
 

@@ -21,8 +21,8 @@
  *   ping-pong ROUNDS    serve and answer pass a byte to and fro on one CPU: two switches a round
  *   crowd THREADS MS    each thread uses that much CPU time in compute, all on one CPU.
  *                       Prints each one's id, and the least and most that it lived.
- *   requests N          one thread `request` after another sleeps 5 ms, and then uses 2 ms of CPU
- *                       time. Prints how long they all `slept`, and the CPU time that was `used`.
+ *   requests N MS       after that pause, one thread `request` after another sleeps 5 ms and uses
+ *                       2 ms of CPU time. Prints how long they `slept`, and the CPU time `used`.
  *   alone MS [LATE]     bursts of work between those calls, long writes to a pipe, and signals
  *   transfers ROUNDS [1]
  *                       long transfers over a socket, by each call that waits for all of one. With
@@ -373,6 +373,7 @@ static void *serve_request(void *unused)
 
 static void run_requests(void)
 {
+	nap(second_amount);
 	for (int64_t request = 0; request < amount; request++)
 		join_thread(start_thread(serve_request, NULL));
 	say("slept", requests_slept);
