@@ -1091,48 +1091,55 @@ static void message(const char *kind, const char *text)
 	free(line);
 }
 
-PRINTF(1) static void note(const char *pattern, ...)
+/* The texts of --help, of errors and of advice are one of the built-in tables. Under PMU_PACKING,
+ * events/pack collects them from between the marks; in the build that follows, each leaves only its
+ * position behind, in decimal. A small build would gain nothing, as the table also has the texts of
+ * what is switched off. */
+#if defined PMU_PACKING && PMU_WITH_LIST && PMU_WITH_REPORT
+#define HELP(text) HELP_BEGINS text HELP_ENDS
+#define HELP_PATTERN
+#elif defined PMU_PACKED_TABLES && PMU_WITH_LIST && PMU_WITH_REPORT
+#define QUOTED(number) #number
+#define DECIMAL(number) QUOTED(number)
+#define HELP(text) DECIMAL(__COUNTER__)
+#define HELP_PATTERN
+#define HELP_IS_PACKED
+#else
+#define HELP(text) text
+#define HELP_PATTERN PRINTF(1)
+#endif
+
+static const char *help_text(const char *stored);
+
+HELP_PATTERN static void note_with_help(const char *pattern, ...)
 {
 	va_list arguments;
 
 	va_start(arguments, pattern);
-	char *text = text_of_list(pattern, arguments);
+	char *text = text_of_list(help_text(pattern), arguments);
 	va_end(arguments);
 	message("", text);
 	free(text);
 }
 
-PRINTF(1) static _Noreturn void fail(const char *pattern, ...)
+HELP_PATTERN static _Noreturn void fail_with_help(const char *pattern, ...)
 {
 	va_list arguments;
 
 	va_start(arguments, pattern);
-	message("", text_of_list(pattern, arguments));
+	message("", text_of_list(help_text(pattern), arguments));
 	va_end(arguments);
 	exit(EXIT_PMU);
 }
+
+/* Each takes a string literal, and the arguments of that pattern. */
+#define note(pattern, ...) note_with_help(HELP(pattern), ##__VA_ARGS__)
+#define fail(pattern, ...) fail_with_help(HELP(pattern), ##__VA_ARGS__)
 
 static _Noreturn void fail_to(const char *verb, const char *object)
 {
 	fail("cannot %s %s: %s", verb, object, strerror(errno));
 }
-
-/* The texts of --help, of refusals and of other advice are one of the built-in tables. Under
- * PMU_PACKING, events/pack collects them from between the marks; in the build that follows, each
- * leaves only its position behind, in decimal. A small build would gain nothing, as the table also
- * has the texts of what is switched off. */
-#if defined PMU_PACKING && PMU_WITH_LIST && PMU_WITH_REPORT
-#define HELP(text) HELP_BEGINS text HELP_ENDS
-#elif defined PMU_PACKED_TABLES && PMU_WITH_LIST && PMU_WITH_REPORT
-#define QUOTED(number) #number
-#define DECIMAL(number) QUOTED(number)
-#define HELP(text) DECIMAL(__COUNTER__)
-#define HELP_IS_PACKED
-#else
-#define HELP(text) text
-#endif
-
-static const char *help_text(const char *stored);
 
 static void refuse_with_help(bool condition, const char *stored)
 {
@@ -1573,8 +1580,6 @@ static uint64_t number_or(const char *text, uint64_t otherwise)
 	return pmu__number(&text, 10, &value) ? value : otherwise;
 }
 
-enum { SPARE_DESCRIPTORS = 6 };
-
 /* How many more can be opened; a few less if some were inherited with high numbers. */
 static size_t free_descriptors(void)
 {
@@ -1588,15 +1593,12 @@ static size_t free_descriptors(void)
 
 /* A file of /proc or /sys that cannot be opened for want of a descriptor would pass for one that is
  * absent. */
-static void need_spare_descriptors(int count)
+static void need_spare_descriptors(void)
 {
-	int fd = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+	enum { SPARE_DESCRIPTORS = 6 };
 
-	refuse_if(fd < 0,
+	refuse_if(free_descriptors() < SPARE_DESCRIPTORS,
 	          "too few descriptors to read /proc and /sys; raise the limit (ulimit -n)");
-	if (count > 1)
-		need_spare_descriptors(count - 1);
-	close(fd);
 }
 
 /* ==== 10. Tasks in /proc ================================================
@@ -1738,14 +1740,35 @@ static size_t task_read_memory(int tid, void *to, uint64_t address, size_t size)
 	return (size_t)MAX(got, 0);
 }
 
-/* Reads a stack upwards. What lies beyond it may feel a read, as under userfaultfd. glibc keeps a
- * thread's list of robust locks just above its stack, so that shows the end. */
-static size_t task_read_stack(int tid, void *to, uint64_t address, size_t size)
+/* Reads a stack upwards, to the last page in use. Its end is not known, and what lies beyond may feel
+ * a page fault, as under userfaultfd. So a page that was never touched is not read, but taken as zeros. */
+static size_t task_read_stack(int tid, uint8_t *to, uint64_t address, size_t size)
 {
-	uintptr_t end = 0;
+	enum { MOST_PAGES = 17, PAGEMAP_PRESENT_OR_SWAPPED = 62 };
+	const size_t page_size = pmu__page_size();
+	uint64_t pagemap[MOST_PAGES];
+	int fd = open(brief("%s/pagemap", proc(tid)), O_RDONLY | O_CLOEXEC);
+	size_t used = 0, offset = 0;
 
-	syscall(SYS_get_robust_list, (long)tid, &end, &(size_t){ 0 });
-	return task_read_memory(tid, to, address, (size_t)MIN(size, end - address));
+	memset(pagemap, 0xff, sizeof pagemap); /* a kernel may lack that file */
+	ssize_t known =
+	        pread(fd, pagemap, sizeof pagemap, (off_t)(address / page_size * sizeof *pagemap));
+
+	(void)known;
+	close(fd);
+	for (size_t page = 0; page < MOST_PAGES && offset < size; page++) {
+		size_t part =
+		        MIN(size - offset, page_size - (size_t)(address + offset) % page_size);
+
+		if (!(pagemap[page] >> PAGEMAP_PRESENT_OR_SWAPPED))
+			memset(to + offset, 0, part);
+		else if (task_read_memory(tid, to + offset, address + offset, part) == part)
+			used = offset + part;
+		else
+			break;
+		offset += part;
+	}
+	return used;
 }
 
 /* pmu's own vDSO, or NULL. */
@@ -7259,6 +7282,7 @@ struct stack {
 	size_t count;
 	enum stack_end end;
 	uint64_t copy_end; /* the first address that was not copied */
+	uint64_t wanted;   /* the one from there on that the last step needed */
 };
 
 /* A thread's user registers and stack at one moment: from a sample, from ptrace, or from /proc. */
@@ -7381,6 +7405,7 @@ struct unwinder {
 	const struct snapshot *snapshot;
 	const struct address_space *space;
 	uint64_t bottom;        /* the address of the copy */
+	uint64_t wanted;        /* the last that was read in vain */
 	uint64_t vector_length; /* 0 if it is not known */
 	bool scaled;            /* a rule has used it, and the task may have chosen another */
 	bool copy_ended;        /* the last step needed what lies beyond it */
@@ -7440,7 +7465,10 @@ static bool unwind_read(struct unwinder *unwinder, uint64_t address, uint64_t *v
 
 	*value = elf_peek(&unwinder->snapshot->stack, offset, unwinder->cpu->word);
 	/* Much further up lies another stack, or nothing. */
-	unwinder->copy_ended |= !copied && (offset < 1 << 24 || unwinder->elsewhere);
+	if (!copied && (offset < 1 << 24 || unwinder->elsewhere)) {
+		unwinder->copy_ended = true;
+		unwinder->wanted = address;
+	}
 	return copied;
 }
 
@@ -8030,8 +8058,9 @@ static void unwind(struct unwind_cache *cache, const struct snapshot *snapshot,
 
 	stack->frames[0] = state.values[UNWIND_PC];
 	stack->count = 1;
+	stack->wanted = stack->copy_end = unwinder.bottom + pmu__left(&snapshot->stack);
 	stack->end = pmu__left(&snapshot->stack) ? STACK_NO_RULE : STACK_GONE;
-	stack->copy_end = unwinder.bottom + pmu__left(&snapshot->stack);
+
 	if (snapshot->by_kernel && cpu->kernel_follows) {
 		unwind_by_kernel(&unwinder, &state, in_code, stack);
 		return;
@@ -8042,8 +8071,11 @@ static void unwind(struct unwind_cache *cache, const struct snapshot *snapshot,
 		stack->end = STACK_COMPLETE;
 		return;
 	}
-	if (unwinder.copy_ended)
+	if (unwinder.copy_ended) {
 		stack->end = why_copy_ended(&unwinder, kind, stack->end);
+		stack->wanted = unwinder.wanted;
+	}
+
 	framed = framed || has_set_frame_pointer(cpu, &state);
 	if ((unwinder.copy_ended && state.known >> cpu->fp & 1 &&
 	     unwind_join(&unwinder, first_fp, state.values[cpu->fp], &chain)) ||
@@ -8191,6 +8223,9 @@ struct rule {
 	  "a thread's row includes threads or children that it started during the run", .status = SUSPECT) \
 	X(RUNS_UNCHECKED, "runs-unchecked", NOTE, \
 	  "--exact cannot count each run's instructions here, so it may overlook that they did different work") \
+	X(RUNS_TOO_SHORT, "runs-too-short", CAVEAT, \
+	  "the runs of --exact were busy too briefly to show that they did the same work; count fewer events at once", \
+	  .status = SUSPECT) \
 	X(RUNS_DIFFER, "runs-differ", CAVEAT, \
 	  "the runs of --exact did different work; make each start alike, as with --pre", .status = SUSPECT)
 
@@ -8271,10 +8306,13 @@ struct rule {
 	X(RUNNING_UNNAMED, "running-without-stacks", NOTE, \
 	  "{share} of the running time has no stack here, and is [running]; --stop-threads gets those of lasting threads", \
 	  .over_percent = 25, .over_ms = 50) \
+	X(RUNNABLE_UNNAMED, "runnable-without-stacks", NOTE, \
+	  "{share} of the time was a wait for a CPU that has no stack, and is [runnable]; --off-cpu finds where", \
+	  .over_percent = 10, .over_ms = 50) \
 	X(SWITCH_COST, "switch-cost", NOTE, \
 	  "sampling {cause} switches took at least {share} of the target's CPU time", .over_percent = 2, .over_ms = 1) \
-	X(WAKING_DIVIDED, "waking-divided", WARNING, "{time} of waiting for a CPU is divided among unlike " \
-	  "sleeps by estimate, so their times may be off by as much; measure with a free CPU", \
+	X(WAKING_DIVIDED, "waking-divided", WARNING, "{time} is divided between sleeps and waiting for a CPU " \
+	  "by estimate, so their times may be off by as much; measure with a free CPU", \
 	  .over_percent = 10, .over_ms = 50, .keeps_complete = true) \
 	X(QUOTA, "quota", NOTE, "the CPU quota of the target's cgroup throttled it for {time}; see its cpu.max") \
 	X(CUT_SHORT, "cut-short", WARNING, \
@@ -8950,9 +8988,9 @@ static parsed_events events_parse(struct session *session, struct event_request 
 		                      .groups = session->groups };
 
 	if (pmu__parse(&parser, request.list) != 0 || !list.count)
-		fail(PMU_WITH_TABLES ? "%s"
-		                     : "%s (this build has no event tables: -DPMU_WITH_TABLES=0)",
-		     cause);
+		fail("%s%s", cause,
+		     PMU_WITH_TABLES ? ""
+		                     : " (this build has no event tables: -DPMU_WITH_TABLES=0)");
 	if (session->events.count + list.count > EVENT_LIMIT)
 		fail("more than %d events; ask for fewer", EVENT_LIMIT);
 	EACH (event, list)
@@ -10775,15 +10813,10 @@ static void census_choose(struct session *session)
 	enum { MOST_CPUS = 32, MOST_TAPS = 1024 };
 	const struct target *target = &session->target;
 	size_t taps = target->threads.count * target->cpus.count;
-	struct rlimit files;
 
 	if (target->whole_cpus || target->cpus.count > MOST_CPUS || taps > MOST_TAPS)
 		return;
-	/* --per-thread would open each event on each CPU, and can trace a command instead. */
-	getrlimit(RLIMIT_NOFILE, &files);
-	if (session->census.keeps_ended && target->is_command &&
-	    taps + session->events.count > files.rlim_max / 2)
-		return;
+
 	session->census.event = event_add_internal(session, "dummy:u");
 	session->census.event->per_cpu = session->census.event->always_on = true;
 }
@@ -16213,7 +16246,7 @@ enum { MOST_STACK_COPY = 63488, LEAST_STACK_COPY = 24576, LEAF_STACK_COPY = 256 
 struct chain {
 	size_t count;
 	enum stack_end end;
-	uint64_t copy_end;
+	uint64_t copy_end, wanted; /* as in struct stack */
 	uint64_t items[CHAIN_LIMIT + 3];
 };
 
@@ -16271,6 +16304,7 @@ static void chain_unwind(struct model *model, struct chain *chain, const struct 
 	chain->count += stack.count;
 	chain->end = stack.end;
 	chain->copy_end = stack.copy_end;
+	chain->wanted = stack.wanted;
 }
 
 /* Takes a sample's chain. If the sample has registers, the user part is unwound from those. */
@@ -18309,6 +18343,7 @@ struct stand_in {
 /* What --off-cpu and --wall know of the time that threads lived. */
 struct waits {
 	struct schedstat at_exec; /* the command's: what it had waited before is not in the run */
+	uint64_t switched_at;     /* when measuring was last seen to go on or off */
 	struct series *series;    /* NULL without either */
 	struct event *event;      /* of switches; NULL under --wall */
 	struct dict threads;      /* struct watched, by tid */
@@ -18343,9 +18378,11 @@ struct waits {
 	struct wait_totals { /* over the window */
 		const char *unseen_cause;
 		uint64_t lived, unseen, late, switches, cost, disturbed, running, without_stack;
-		uint64_t divided; /* waits for a CPU that were shared out among unlike sleeps */
-		uint64_t waited;  /* all waits, but of an idle thread's only the start */
-		struct {          /* under --wall, tasks that few looks found, or none */
+		uint64_t runnable_without_stack;
+		uint64_t
+		        divided; /* time that an estimate has put in a sleep, or in the wait for a CPU after it */
+		uint64_t waited; /* all waits, but of an idle thread's only the start */
+		struct {         /* under --wall, tasks that few looks found, or none */
 			uint64_t ran, waited; /* by their accounts */
 			uint64_t ran_unread;  /* beyond those */
 		} short_tasks;
@@ -18405,15 +18442,14 @@ static void recorder_note(struct recorder *recorder, enum rule_number rule, cons
 		findings_add(&recorder->standing, finding_of(rule, cause));
 }
 
-/* Reads the pages of a stack that the kernel could not copy. That brings them in, so that the next
- * copies go further. */
-static void stack_bring_in(const struct chain *chain, const struct event *event,
-                           const struct pmu__sample *sample)
+/* Reads the pages of a stack that the kernel could not copy, as far as they are known to be stack.
+ * That brings them in, so that the next copies go further. */
+static void stack_bring_in(const struct chain *chain, uint32_t tid)
 {
-	char scratch[RECORD_LIMIT];
-	size_t rest = event->attr.sample_stack_user - pmu__left(&sample->stack);
+	char scratch[MOST_STACK_COPY];
 
-	task_read_stack((int)sample->tid, scratch, chain->copy_end, rest);
+	task_read_memory((int)tid, scratch, chain->copy_end,
+	                 (size_t)MIN(chain->wanted - chain->copy_end, sizeof scratch));
 }
 
 /* ==== 89. Waits =========================================================
@@ -18448,13 +18484,19 @@ struct watched {
 		uint64_t born, since;
 		uint64_t gap;        /* lost with its switches */
 		uint64_t sampled_at; /* 0 once the switch that follows a sample has come */
-		uint64_t blocked, preempted, sleeps; /* since schedstat was read */
-		uint32_t last_stack;                 /* a hash of that of its last sleep */
-		bool mixed;                          /* those sleeps have more than one stack */
+		struct kept_stack
+		        copied_again; /* in place of `asleep`, for a wait that ends later than: */
+		uint64_t copied_again_at; /* or 0 */
+		uint64_t blocked, sleeps; /* since schedstat was read */
+		uint64_t runnable;        /* seen as such, and not yet found in schedstat */
+		uint32_t last_stack;      /* a hash of that of its last sleep */
+		bool mixed;               /* those sleeps have more than one stack */
 		struct {
 			uint64_t waited, blocked, sleeps;
-		} undivided;     /* of that reading, what the sums have yet to take */
-		uint64_t waking; /* its mean wait for a CPU after a sleep, at the last reading */
+		} undivided;        /* of that reading, what the sums have yet to take */
+		uint64_t waking;    /* its mean wait for a CPU after a sleep, at the last reading */
+		uint64_t polled_at; /* when its state was last read from /proc */
+		bool is_woken;      /* by then, though its last switch was to a sleep */
 	} switches;
 
 	struct wall_times {              /* --wall */
@@ -18552,11 +18594,17 @@ static struct watched *watched_get(struct waits *waits, uint32_t pid, uint32_t t
 	return thread;
 }
 
+static bool watched_read_stat(const struct watched *thread, struct task_stat *status)
+{
+	return task_stat_read(brief("%s/task/%u", proc((int)thread->pid), thread->tid), status);
+}
+
 static void watched_drop(struct waits *waits, struct watched *thread)
 {
 	waits->stopping -= thread->stopping;
 	free(thread->asleep.items.items);
 	free(thread->awake.items.items);
+	free(thread->switches.copied_again.items.items);
 	free(thread->wall.earlier.items.items);
 	dict_remove(&waits->threads, thread);
 }
@@ -18653,7 +18701,7 @@ static void wait_sum_deliver(struct recorder *recorder, const struct wait_sum *s
 }
 
 /* No switch shows when a sleeper was woken. But the scheduler counts all of a thread's waiting for a
- * CPU, so what preemptions do not explain came at the ends of its sleeps. */
+ * CPU, so what has not been seen as such came at the ends of its sleeps. */
 static void waking_read(struct waits *waits, struct watched *thread)
 {
 	struct switch_times *times = &thread->switches;
@@ -18662,9 +18710,13 @@ static void waking_read(struct waits *waits, struct watched *thread)
 	        times->waking * times->sleeps; /* an estimate, for a thread that has ended */
 
 	if (now.ran) {
-		waited = now.waited - MIN(now.waited, thread->schedstat.waited + times->preempted);
+		waited = now.waited - MIN(now.waited, thread->schedstat.waited);
+		waited -= spend(&times->runnable, waited);
 		thread->schedstat = now;
 	}
+	if (thread->activity !=
+	    ACTIVITY_RUNNABLE) /* else the accounts will have it once it is over */
+		times->runnable = 0;
 	waited = MIN(waited, times->blocked);
 	if (times->mixed || !now.ran)
 		waits->totals.divided += waited;
@@ -18672,7 +18724,7 @@ static void waking_read(struct waits *waits, struct watched *thread)
 	times->undivided.waited = waited;
 	times->undivided.blocked = times->blocked;
 	times->undivided.sleeps = times->sleeps;
-	times->blocked = times->preempted = times->sleeps = 0;
+	times->blocked = times->sleeps = 0;
 	times->mixed = false;
 }
 
@@ -18805,7 +18857,6 @@ static void thread_copy(struct waits *waits, struct watched *thread,
 	thread->copy = reallocate(thread->copy, sizeof *registers + size, 1);
 	*thread->copy = *registers;
 	thread->copy->stack = pmu__cursor_of(memcpy(thread->copy + 1, bytes, size), size, false);
-	thread->copy->stack_full = size == sizeof bytes;
 }
 
 /* Only for the thread that was copied last. */
@@ -19094,6 +19145,8 @@ static void threads_unwind(struct recorder *recorder)
 		chain->count = 0;
 		chain_unwind(recorder->model, chain, thread->copy,
 		             task_get(recorder->model, thread->pid, thread->tid)->process);
+		if (chain->end == STACK_NOT_COPIED) /* only the kernel's copy can end so */
+			chain->end = STACK_COPY_ENDED;
 		if (thread->copy->asleep &&
 		    (chain->end == STACK_NO_RULE || chain->end == STACK_IN_JIT)) {
 			chain->end = STACK_ASLEEP;
@@ -19116,18 +19169,15 @@ static void threads_unwind(struct recorder *recorder)
  * --off-cpu. A sample at each switch out gives the stack. The times come from the switch records,
  * which have a ring of their own, so that they outlast the loss of a sample. */
 
-static void off_cpu_sample(struct recorder *recorder, const struct pmu__sample *sample,
-                           struct process *process)
+static void off_cpu_unwind(struct recorder *recorder, const struct pmu__sample *sample,
+                           struct process *process, struct kept_stack *stack)
 {
-	struct watched *thread = watched_get(&recorder->waits, sample->pid, sample->tid);
 	struct chain *chain = &recorder->chain;
 	size_t from = 0;
 
 	chain_build(recorder->model, chain, recorder->plan.architecture,
 	            recorder->waits.event->attr.sample_regs_user, sample, recorder->plan.by_kernel,
 	            process);
-	if (chain->end == STACK_NOT_COPIED)
-		stack_bring_in(chain, recorder->waits.event, sample);
 	/* Kernel frames that have no names would only split the stacks. */
 	struct image *kernel = kernel_image(&recorder->model->origin);
 
@@ -19135,9 +19185,40 @@ static void off_cpu_sample(struct recorder *recorder, const struct pmu__sample *
 		kernel_load(&recorder->model->origin, kernel, 0);
 	while (kernel->problem && from < chain->count && chain->items[from] != PMU__CONTEXT_USER)
 		from++;
-	stack_keep(&thread->asleep, chain, from);
-	thread->asleep.call = 0; /* the kernel's frames tell which it is */
+	stack_keep(stack, chain, from);
+	stack->call = 0; /* the kernel's frames tell which it is */
+}
+
+/* The kernel's copy of a stack has ended at an untouched page, so pmu makes its own. That one
+ * holds if the thread turns out not to have run in between. */
+static void off_cpu_copy_again(struct recorder *recorder, struct watched *thread,
+                               struct pmu__sample sample, struct process *process)
+{
+	uint8_t bytes[MOST_STACK_COPY];
+	size_t copied = pmu__left(&sample.stack);
+	size_t size = task_read_stack((int)sample.tid, bytes, recorder->chain.copy_end - copied,
+	                              sizeof bytes);
+	uint64_t time = now();
+
+	stack_bring_in(&recorder->chain, sample.tid);
+	if (size <= copied)
+		return;
+	sample.stack = pmu__cursor_of(bytes, size, false);
+	sample.stack_full = true;
+	off_cpu_unwind(recorder, &sample, process, &thread->switches.copied_again);
+	thread->switches.copied_again_at = time;
+}
+
+static void off_cpu_sample(struct recorder *recorder, const struct pmu__sample *sample,
+                           struct process *process)
+{
+	struct watched *thread = watched_get(&recorder->waits, sample->pid, sample->tid);
+
+	off_cpu_unwind(recorder, sample, process, &thread->asleep);
 	thread->switches.sampled_at = sample->time;
+	thread->switches.copied_again_at = 0;
+	if (thread->asleep.end == STACK_NOT_COPIED)
+		off_cpu_copy_again(recorder, thread, *sample, process);
 }
 
 static void off_cpu_add_wait(struct waits *waits, struct watched *thread, uint64_t length,
@@ -19147,7 +19228,12 @@ static void off_cpu_add_wait(struct waits *waits, struct watched *thread, uint64
 	const uint64_t idle_after = 100 * MILLISECOND;
 	struct switch_times *times = &thread->switches;
 	bool blocked = thread->activity == ACTIVITY_BLOCKED;
+	const struct kept_stack *stack = times->copied_again_at && ended > times->copied_again_at
+	                                         ? &times->copied_again
+	                                         : &thread->asleep;
 
+	if (!length) /* measuring was off */
+		return;
 	if (ended > waits->slot_end) {
 		waits->slot_end = ended - ended % WAIT_SLOT + WAIT_SLOT;
 		waits->kept_apart = 0;
@@ -19155,24 +19241,23 @@ static void off_cpu_add_wait(struct waits *waits, struct watched *thread, uint64
 	bool apart = length >= MILLISECOND && ++waits->kept_apart <= MOST_APART;
 
 	if (blocked) {
-		uint32_t stack =
-		        key_hash(thread->asleep.items.items, 8 * thread->asleep.items.count);
+		uint32_t hash = key_hash(stack->items.items, 8 * stack->items.count);
 
-		times->mixed = times->mixed || (times->sleeps && stack != times->last_stack);
-		times->last_stack = stack;
+		times->mixed = times->mixed || (times->sleeps && hash != times->last_stack);
+		times->last_stack = hash;
 		times->sleeps++;
 		times->blocked += length;
 	} else {
-		times->preempted += length;
+		times->runnable += length;
 	}
 	waits->totals.waited += MIN(length, idle_after);
-	waits_add(waits, thread, blocked ? ACTIVITY_BLOCKED : ACTIVITY_RUNNABLE, &thread->asleep,
-	          length, apart ? ended : waits->slot_end);
+	waits_add(waits, thread, blocked ? ACTIVITY_BLOCKED : ACTIVITY_RUNNABLE, stack, length,
+	          apart ? ended : waits->slot_end);
 }
 
-/* Ends a thread's stretch on or off the CPU. `was_off` is what the record at hand implies. */
-static void off_cpu_settle(struct recorder *recorder, struct watched *thread, uint64_t time,
-                           bool was_off)
+/* Ends a thread's stretch in one state. `was_off` is what the record at hand implies. */
+static void off_cpu_end_stretch(struct recorder *recorder, struct watched *thread, uint64_t time,
+                                bool was_off)
 {
 	struct waits *waits = &recorder->waits;
 	struct switch_times *times = &thread->switches;
@@ -19196,6 +19281,58 @@ static void off_cpu_settle(struct recorder *recorder, struct watched *thread, ui
 	}
 }
 
+/* Accounts for a thread's life up to that time. */
+static void off_cpu_settle(struct recorder *recorder, struct watched *thread, uint64_t time,
+                           bool was_off)
+{
+	struct switch_times *times = &thread->switches;
+
+	if (times->is_woken && times->polled_at < time) {
+		off_cpu_end_stretch(recorder, thread, times->polled_at, was_off);
+		thread->activity = ACTIVITY_RUNNABLE;
+		times->is_woken = false;
+	}
+	off_cpu_end_stretch(recorder, thread, time, was_off);
+}
+
+/* The scheduler's accounts run on while measuring is off, so each switch takes them anew. */
+static void off_cpu_follow_run(struct recorder *recorder)
+{
+	struct waits *waits = &recorder->waits;
+
+	if (waits->switched_at == recorder->session.run.on_since)
+		return;
+	waits->switched_at = recorder->session.run.on_since;
+	waits_deliver(recorder);
+	EACH_ENTRY (struct watched, thread, &waits->threads) {
+		thread->schedstat = task_schedstat((int)thread->tid);
+		thread->switches.runnable = 0;
+	}
+}
+
+/* Finds the sleepers that have been woken, and still wait for a CPU. The scheduler tells of such a wait
+ * only once it is over, and by then the thread or the run may have ended. To bound the cost, a
+ * thread is read less often as its sleep grows, and where there are many. */
+static void off_cpu_poll(struct recorder *recorder)
+{
+	enum { POLLS_IN_A_SLEEP = 16, FEWEST_MILLISECONDS = 8 };
+	struct waits *waits = &recorder->waits;
+	uint64_t time = now(), elapsed = run_time_at(&recorder->session.run, time);
+	uint64_t pause = MAX(waits->threads.count, FEWEST_MILLISECONDS) * MILLISECOND;
+	struct task_stat status;
+
+	EACH_ENTRY (struct watched, thread, &waits->threads) {
+		struct switch_times *times = &thread->switches;
+		uint64_t slept = elapsed - MIN(elapsed, times->since);
+
+		if (thread->activity != ACTIVITY_BLOCKED || times->is_woken ||
+		    MIN(slept, time - times->polled_at) < MAX(pause, slept / POLLS_IN_A_SLEEP))
+			continue;
+		times->is_woken = watched_read_stat(thread, &status) && status.state == 'R';
+		times->polled_at = now();
+	}
+}
+
 static void off_cpu_switch(struct recorder *recorder, const struct pmu__header *header,
                            const struct pmu__sample *sample)
 {
@@ -19205,21 +19342,25 @@ static void off_cpu_switch(struct recorder *recorder, const struct pmu__header *
 	if (!sample->tid || sample->tid == UINT32_MAX) /* it has been reaped */
 		return;
 	struct watched *thread = watched_get(waits, sample->pid, sample->tid);
-	uint64_t sampled_at = thread->switches.sampled_at;
+	uint64_t sampled_at = thread->switches.sampled_at, was_since = thread->switches.since;
 
 	off_cpu_settle(recorder, thread, sample->time, !out);
 	thread->cpu = sample->cpu;
 	thread->switches.sampled_at = 0;
+	thread->switches.is_woken = false;
 	thread->activity = ACTIVITY_RUNNING;
 	if (!out)
 		return;
 	thread->activity = header->misc & PMU__RECORD_MISC_SWITCH_OUT_PREEMPT ? ACTIVITY_RUNNABLE
 	                                                                      : ACTIVITY_BLOCKED;
-	waits->totals.switches++;
-	if (sampled_at)
-		waits->totals.cost += sample->time - sampled_at;
-	else
+	if (thread->switches.since > was_since) { /* else measuring was off */
+		waits->totals.switches++;
+		waits->totals.cost += sampled_at ? sample->time - sampled_at : 0;
+	}
+	if (!sampled_at) {
 		stack_forget(&thread->asleep, STACK_LOST);
+		thread->switches.copied_again_at = 0;
+	}
 }
 
 static void off_cpu_thread_ends(struct recorder *recorder, struct watched *thread, uint64_t time,
@@ -19263,8 +19404,12 @@ static void off_cpu_task(struct recorder *recorder, const struct pmu__header *he
 		off_cpu_exec(recorder, pid, time);
 	if (header->type == PMU__RECORD_FORK && !recorder->session.target.no_inherit) {
 		struct switch_times *times = &watched_get(waits, pid, tid)->switches;
+		const struct watched *parent =
+		        watched_find(waits, (uint32_t)elf_peek(&body, 12, 4));
 
 		times->born = times->since = run_time_at(&recorder->session.run, time);
+		times->waking =
+		        parent ? parent->switches.waking : 0; /* it may end before it is read */
 	}
 	if (header->type == PMU__RECORD_EXIT && watched_find(waits, tid))
 		off_cpu_thread_ends(recorder, watched_find(waits, tid), time, false);
@@ -19340,6 +19485,8 @@ struct look {
 static void wall_add(struct waits *waits, const struct watched *thread, enum activity activity,
                      const struct kept_stack *stack, uint64_t weight)
 {
+	if (activity == ACTIVITY_RUNNABLE && !stack->items.count && stack->end == STACK_COMPLETE)
+		waits->totals.runnable_without_stack += weight;
 	waits_add(waits, thread, activity, stack, weight, AT_LAST_LOOK);
 }
 
@@ -19382,8 +19529,7 @@ static bool wall_describe_thread(struct recorder *recorder, struct wall_process 
 {
 	struct task_stat now;
 
-	if (!task_stat_read(brief("%s/task/%u", proc((int)thread->pid), thread->tid), &now) ||
-	    now.state == 'Z' || now.state == 'X')
+	if (!watched_read_stat(thread, &now) || now.state == 'Z' || now.state == 'X')
 		return false;
 	thread->cpu = now.cpu;
 	if (wall_is_tracked(recorder, process, thread->tid))
@@ -19466,14 +19612,19 @@ static bool wall_is_late(const struct wall_clock *wall, uint64_t elapsed)
 }
 
 /* The first wait for a CPU after a sleep belongs to the call that slept. It is taken to be as long as
- * the others since the last look. */
-static void wall_pay_waking(struct waits *waits, struct watched *thread, uint64_t turns)
+ * the others since the last look. Those may have followed a preemption or another sleep, so a sample of
+ * the thread at work does not tell where they were; only a stop does. */
+static void wall_pay_waking(struct waits *waits, struct watched *thread, uint64_t turns, bool slept)
 {
+	const struct kept_stack none = { 0 };
 	struct wall_times *times = &thread->wall;
 
 	if (times->waking && turns)
 		wall_add(waits, thread, ACTIVITY_RUNNABLE, &thread->asleep,
 		         spend(&times->runnable, times->runnable / turns));
+	if (slept && !waits->may_stop)
+		wall_add(waits, thread, ACTIVITY_RUNNABLE, &none,
+		         spend(&times->runnable, UINT64_MAX));
 	times->waking = thread->activity == ACTIVITY_BLOCKED || (times->waking && !turns);
 }
 
@@ -19555,7 +19706,7 @@ static void wall_examine_thread(struct recorder *recorder, struct wall_process *
 	         seen_before = thread->wall.seen_asleep;
 
 	wall_book(thread, now, activity == ACTIVITY_UNKNOWN ? 0 : look->elapsed, slept);
-	wall_pay_waking(waits, thread, turns);
+	wall_pay_waking(waits, thread, turns, slept);
 	if (!thread->wall.look)
 		thread->wall.born_at = waits->wall.count;
 	thread->wall.look = waits->wall.count + 1;
@@ -19703,13 +19854,14 @@ static void wall_examine_process(struct recorder *recorder, struct wall_process 
 static void wall_examine(struct recorder *recorder)
 {
 	struct wall_clock *wall = &recorder->waits.wall;
-	const struct target *target = &recorder->session.target;
+	struct session *session = &recorder->session;
+	const struct target *target = &session->target;
 	struct look look = { .threads = dict_entries(&recorder->waits.threads),
 		             .processes = dict_entries(&wall->processes) };
 	uint64_t time = now();
 
 	if (wall->count) {
-		look.elapsed = run_elapsed(&recorder->session.run) - wall->elapsed;
+		look.elapsed = run_elapsed(&session->run) - wall->elapsed;
 	} else {
 		EACH (thread, target->threads)
 			wall_know(wall, thread->pid, false, &look);
@@ -19727,10 +19879,13 @@ static void wall_examine(struct recorder *recorder)
 		wall_find_children(wall, getpid(), true, &look);
 	for (size_t i = 0; i < look.processes.count; i++)
 		wall_examine_process(recorder, look.processes.items[i], &look);
+	/* Where no counter has the target's CPU time, /proc must be read before that ends. */
+	if (!recorder->helpers.clock && !session->usage.from_rusage && session->run.on)
+		usage_update(&session->usage, target, true);
 	/* pmu may have been held up in between, and a thread that it missed have lived until
 	 * now. */
 	wall->last_end = now();
-	wall->last_step = run_elapsed(&recorder->session.run) - (wall->elapsed - look.elapsed);
+	wall->last_step = run_elapsed(&session->run) - (wall->elapsed - look.elapsed);
 	free(look.threads.items);
 	free(look.processes.items);
 	wall->count++;
@@ -20507,6 +20662,7 @@ static struct accounts waits_accounts(const struct recorder *recorder, struct us
 	ledger_add(ledger, RULE_CALLS_CUT, sums->disturbed, sums->disturbed, NULL);
 	if (!waits->may_stop)
 		ledger_add(ledger, RULE_RUNNING_UNNAMED, sums->without_stack, sums->running, NULL);
+	ledger_add(ledger, RULE_RUNNABLE_UNNAMED, sums->runnable_without_stack, sums->lived, NULL);
 	ledger_add(ledger, RULE_QUOTA, usage.of[USAGE_THROTTLED], usage.of[USAGE_THROTTLED], NULL);
 	return accounts;
 }
@@ -20824,7 +20980,7 @@ HOT static const struct chain *take_chain(struct recorder *recorder, const struc
 	}
 
 	if (chain->end == STACK_NOT_COPIED)
-		stack_bring_in(chain, event, sample);
+		stack_bring_in(chain, sample->tid);
 	return chain;
 }
 
@@ -21236,16 +21392,6 @@ static uint64_t wall_next_look(const struct recorder *recorder)
 	return PMU_WITH_WAITS && recorder->waits.wall.step ? recorder->waits.wall.next : UINT64_MAX;
 }
 
-/* Where no counter has the target's CPU time, /proc must be read before that ends. */
-static void wall_watch_usage(struct recorder *recorder)
-{
-	struct session *session = &recorder->session;
-
-	if (PMU_WITH_WAITS && !recorder->helpers.clock && !session->usage.from_rusage &&
-	    session->run.on)
-		usage_update(&session->usage, &session->target, true);
-}
-
 /* Follows the run to its end. While tasks come and go it looks often, to catch their files while
  * they are there, and to let go of them soon after. */
 static void drain_until_end(struct recorder *recorder)
@@ -21275,6 +21421,10 @@ static void drain_until_end(struct recorder *recorder)
 
 		if (looks)
 			wall_account(recorder);
+		if (PMU_WITH_WAITS && recorder->waits.event) {
+			off_cpu_follow_run(recorder);
+			off_cpu_poll(recorder);
+		}
 		if (recorder->round_ends)
 			recorder->round_ends(recorder);
 		if (recorder->stand_in.event)
@@ -21295,7 +21445,6 @@ static void drain_until_end(struct recorder *recorder)
 		}
 		if (thorough) {
 			cycles_watch(recorder);
-			wall_watch_usage(recorder);
 			next_check = now() + check_every;
 		}
 		if (!active && now() < next)
@@ -22063,7 +22212,7 @@ static void recorder_open(struct recorder *recorder, struct sink *sink)
 		                            .tallies = allocate((session->events.count + 1) *
 		                                                sizeof(struct tally)) };
 	proc_provide();
-	need_spare_descriptors(SPARE_DESCRIPTORS);
+	need_spare_descriptors();
 	if (PMU_WITH_WAITS && recorder->settings.stop_threads) {
 		recorder->waits.may_stop = true;
 		session->command.wait = stops_wait;
@@ -22083,7 +22232,7 @@ static void recorder_run(struct recorder *recorder)
 		describe_target(recorder);
 	findings_say(&recorder->standing);
 	run_start(session);
-	recorder->window.start = session->run.start;
+	recorder->window.start = recorder->waits.switched_at = session->run.start;
 	command_check(&session->command);
 	if (PMU_WITH_WAITS && recorder->waits.event && session->target.is_command)
 		recorder->waits.at_exec = task_schedstat(session->command.pid);
@@ -25194,8 +25343,12 @@ static enum thread_source thread_source_choose(const struct session *session)
 	enum {
 		MOST_RINGS = 14
 	}; /* for each CPU, within the default of kernel.perf_event_mlock_kb */
-	bool has_room =
-	        session->census.event && (session->events.count <= MOST_RINGS || !geteuid());
+	struct rlimit files;
+
+	getrlimit(RLIMIT_NOFILE, &files);
+	bool has_room = session->census.event &&
+	                (session->events.count <= MOST_RINGS || !geteuid()) &&
+	                session->target.cpus.count * session->events.count <= files.rlim_max / 2;
 
 	if (!session->target.is_command || session->target.no_inherit)
 		return THREADS_FIXED;
@@ -25245,7 +25398,8 @@ static uint32_t usage_wanted(const struct sheet *sheet)
 	uint32_t wanted =
 	        session->target.whole_cpus || session->census.is_kept ? 0 : USAGE_BIT(USAGE_CPU);
 
-	if (PMU_WITH_RERUNS && rerunning.exact && session->target.whole_cpus)
+	if (PMU_WITH_RERUNS && rerunning.exact && session->target.whole_cpus &&
+	    !session->witness.work)
 		wanted |= USAGE_BIT(USAGE_CPU); /* to compare the runs by */
 	EACH (figure, sheet->figures) {
 		const struct event *event = (*figure)->event;
@@ -25927,6 +26081,7 @@ static bool stat_watch(struct job *job, struct subject *subject)
 struct work {
 	uint64_t time, faults, instructions;
 	uint64_t time_error; /* how far that of like runs may differ, however short they are */
+	bool is_too_short;   /* only the time is known, and that error is much of it */
 };
 
 /* The kernel's accounts are the better measure of time where they are whole, since the clock also
@@ -25945,6 +26100,7 @@ static struct work work_done(const struct session *session)
 	if (session->target.whole_cpus && !witness->work) {
 		work.time = usage.of[USAGE_CPU];
 		work.time_error = 2 * PROC_TICK * session->target.cpus.count;
+		work.is_too_short = work.time < 2 * work.time_error;
 	}
 	return work;
 }
@@ -25954,7 +26110,6 @@ static struct work work_done(const struct session *session)
 static int stat_run(struct job *job, struct subject *subject, bool first, struct work *work)
 {
 	struct session *session = &job->session;
-
 	bool traced = PMU_WITH_SPLIT && job->opening.threads == THREADS_TRACED;
 
 	session->command.words = subject->words;
@@ -26049,10 +26204,12 @@ static int stat_run_passes(struct job *job, struct subject *subject, bool first)
 	}
 	if (!first && (status || run->interrupted))
 		return status;
+	enum rule_number doubt = differs ? RULE_RUNS_DIFFER : RULE_RUNS_TOO_SHORT;
+
 	EACH (figure, job->sheet.figures) {
-		if (differs && (*figure)->pass) {
-			results_mark(&subject->results, *figure, RULE_RUNS_DIFFER);
-			results_mark(&subject->totals, *figure, RULE_RUNS_DIFFER);
+		if ((differs || work.is_too_short) && (*figure)->pass) {
+			results_mark(&subject->results, *figure, doubt);
+			results_mark(&subject->totals, *figure, doubt);
 		}
 	}
 	if (!counting.interval.time)
@@ -26571,11 +26728,10 @@ static void list_choose_core(struct pmu__machine *machine)
 		}
 	}
 	if (!help)
-		fail(PMU_WITH_FOREIGN_TABLES
-		             ? "no table for the core '%s'; `pmu list --cpu help` names them"
-		             : "no table for the core '%s' in this build; all come with "
-		               "-DPMU_WITH_FOREIGN_TABLES=1",
-		     listing.core);
+		fail("no table for the core '%s'%s", listing.core,
+		     PMU_WITH_FOREIGN_TABLES
+		             ? "; `pmu list --cpu help` names them"
+		             : " in this build; all come with -DPMU_WITH_FOREIGN_TABLES=1");
 	exit(finish(0, false));
 }
 
@@ -26979,7 +27135,7 @@ static int list_main(char **words)
 	                  (listing.core && (listing.probe || listing.verify)),
 	          "choose one of a pattern, --encode, --probe and --verify; only the first two "
 	          "take --cpu");
-	need_spare_descriptors(SPARE_DESCRIPTORS);
+	need_spare_descriptors();
 	listing.pattern = *words ? *words : "";
 	if (PMU_WITH_METRICS &&
 	    pmu__word_index("metric metricgroup", listing.pattern) >= 0) { /* as perf has it */

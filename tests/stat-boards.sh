@@ -48,7 +48,10 @@ check_counting() {
 		stat_tally status -a --exact -e "{$(list_of $I "$1")},{$(list_of $I "$1")}" -- \
 		sh -c '[ -e warm ] && exec run-instructions 20000000; : >warm; exec run-instructions 150000000'
 	expect_output "in which like runs agree" "$((2 * $1)) exact" \
-		stat_tally status -a --exact -e "{$(list_of $I "$1")},{$(list_of $I "$1")}" -- run-instructions 50000000
+		stat_tally status -a --exact -e "{$(list_of $I "$1")},{$(list_of $I "$1")}" -- run-instructions 100000000
+	expect_output "unless they are too short for the kernel's ticks to tell" "$((2 * $1)) runs-too-short" \
+		stat_tally rule -a --exact -e "{$(list_of $I "$1")},{$(list_of $I "$1")}" -- \
+		sh -c '[ -e brief ] && exec run-instructions 1000000; : >brief; exec run-instructions 15000000'
 	expect_match "a note says that it is less sure" "pmu: --exact cannot count each run's instructions" \
 		pmu stat --strict --exact -e "{$(list_of $I "$1")},{$(list_of $I "$1")}" -- true
 

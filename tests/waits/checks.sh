@@ -547,6 +547,8 @@ check_untouched_stack() {
 	MODE=--off-cpu
 	expect "--off-cpu: sleeps below an untouched buffer are recorded" record -- waits sparse 20
 	expect_between "all but the first few have their callers" $((10 * 30 * MS)) $(($(saw wall) * 11 / 10)) spent ';main;.*long_nap;'
+	expect "--off-cpu: one long sleep there is recorded" record -- waits sparse 0 1500
+	expect_between "and has its callers" $((1450 * MS)) "$(saw wall)" spent ";main;.*run_sparse;.*\]\$"
 }
 
 # A read beyond the end of a stack would be a fault for the program to serve.
@@ -611,6 +613,19 @@ check_waking() {
 	done
 	expect_error "--off-cpu: where that is divided among unlike sleeps, there is a warning" 124 'warning: .*by estimate' \
 		record --strict -- waits chatter 2 1
+	# Its shell reaps it before its accounts can be read. pmu reads its state every 16 ms.
+	record -q -- sh -c 'waits last-nap; true' 2>said
+	expect_between "--off-cpu: the hog starves a sleeper just before that ends" $((50 * MS)) $((2000 * MS)) \
+		spent "long_nap;.*$RUNNABLE"
+	expect_between "which is no part of its sleep" $((29 * MS)) $((50 * MS)) spent "long_nap;.*$BLOCKED"
+	record -q -D 700 -- run-steps spin 200 sleep 600 sleep 100 2>said
+	expect_between "--off-cpu: nor is what it waited before -D" $((300 * MS)) $((700 * MS)) spent "$BLOCKED"
+	expect_between "which is left out" 0 $((20 * MS)) spent "$RUNNABLE"
+	expect "--wall: frequent sleeps beside a hog are recorded" eval 'pmu record --wall -- waits ticks 400 1 >seen'
+	cp "$ERR" said
+	expect_near "--wall: with their waits for the CPU" "$(saw runnable)" 10% spent "$RUNNABLE"
+	expect_between "--wall: which are not laid to the work between them" 0 $(($(saw runnable) / 10)) spent "twitch;.*\[runnable"
+	expect_match "--wall: a note says that they have no stack" 'wait for a CPU that has no stack' cat said
 	kill $_hog
 }
 

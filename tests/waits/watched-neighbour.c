@@ -32,6 +32,8 @@ static void *doze(void *unused)
 {
 	char buffer[16 << 10];
 
+	/* As with musl and Go, nothing then shows from outside where the stack ends. */
+	syscall(SYS_set_robust_list, NULL, 3 * sizeof(long));
 	for (int round = 0; round < 10; round++)
 		usleep(20000);
 	__asm__ volatile("" : : "r"(buffer) : "memory");

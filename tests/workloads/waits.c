@@ -4,7 +4,11 @@
  *
  *   sleeps ROUNDS [1]   30 ms in long_nap, then 10 ms in short_nap. With 1, it wakes politely: it
  *                       does not take the CPU from another task.
- *   sparse ROUNDS       30 ms in long_nap, below some pages of stack that nothing has touched
+ *   sparse ROUNDS [MS]  30 ms in long_nap, below some pages of stack that nothing has touched. Before
+ *                       that it sleeps there once for MS.
+ *   last-nap            at the lowest priority, a moment of work and then 30 ms in long_nap. It
+ *                       ends at once, and prints nothing.
+ *   ticks ROUNDS 1      a moment of work in `twitch` and a moment of sleep, with polite wake-ups
  *   mixed ROUNDS        10 ms of CPU time in compute, then 30 ms in long_nap
  *   chatter ROUNDS [1]  40 sleeps of 0.2 ms in chatter, by two calls in turn; then 30 ms in long_nap
  *   burst MS            four rounds of chatter between two such stretches of CPU time, from the
@@ -205,9 +209,36 @@ static void run_sparse(void)
 {
 	char buffer[32 << 10];
 
+	if (second_amount)
+		nap(second_amount);
 	for (int64_t round = 0; round < amount; round++)
 		long_nap();
 	__asm__ volatile("" : : "r"(buffer) : "memory");
+}
+
+static void run_last_nap(void)
+{
+	require(syscall(SYS_sched_setscheduler, 0L, (long)SCHED_IDLE, &(struct sched_param){ 0 }) ==
+	                0,
+	        "SCHED_IDLE");
+	spin(300000);
+	long_nap();
+	_exit(0);
+}
+
+PROFILED static void twitch(void)
+{
+	spin(100000);
+}
+
+static void run_ticks(void)
+{
+	wake_politely_if_asked();
+	for (int64_t round = 0; round < amount; round++) {
+		twitch();
+		nap(1);
+	}
+	say("runnable", time_waited_for_cpu());
 }
 
 static void run_sleeps(void)
@@ -886,6 +917,7 @@ int main(int argc, char **argv)
 		{ "stall", run_stall },         { "chatter", run_chatter },
 		{ "twins", run_twins },         { "burst", run_burst },
 		{ "sparse", run_sparse },       { "requests", run_requests },
+		{ "last-nap", run_last_nap },   { "ticks", run_ticks },
 	};
 	int64_t start = now(), cpu = time_on(CLOCK_THREAD_CPUTIME_ID);
 	size_t mode = 0;
