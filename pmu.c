@@ -21398,8 +21398,8 @@ static void drain_until_end(struct recorder *recorder)
 {
 	struct model *model = recorder->model;
 	const uint64_t shortest = 4 * MILLISECOND, check_every = 100 * MILLISECOND;
-	/* A thread's wait for a CPU can be read only while it lives. Beside a stand-in, a single new mapping
-	 * does not wake pmu, and its file may soon be gone. */
+	/* A thread's wait for a CPU can be read only while it lives. Beside a stand-in, a new program or
+	 * mapping does not wake pmu, and its file may soon be gone. */
 	const uint64_t longest =
 	        recorder->stand_in.event || (PMU_WITH_WAITS && recorder->waits.event)
 	                ? 16 * MILLISECOND
@@ -21796,10 +21796,7 @@ static const char *tracepoint_format(const struct pmu__event *event)
 /* What the tracker, or the event of switches, asks for. */
 static struct pmu__attr reporter_attr(const struct recorder *recorder, const struct event *event)
 {
-	/* Each wake-up costs the target an interrupt, even while pmu is not listening. One for each record
-	 * slowed a script by 4%. So where short tasks are provided for, it takes about one exec to wake pmu,
-	 * which also looks by itself. */
-	enum { BYTES_FOR_A_WAKE_UP = 512 };
+	enum { HALF_THE_RING = 0, EACH_RECORD = 1 };
 	struct pmu__attr attr = recorder->plan.attr;
 
 	attr.sample_type &= PMU__SAMPLE_TID | PMU__SAMPLE_TIME | PMU__SAMPLE_ID | PMU__SAMPLE_CPU;
@@ -21812,7 +21809,10 @@ static struct pmu__attr reporter_attr(const struct recorder *recorder, const str
 	              PMU__TASK | PMU__WATERMARK;
 	if (!(recorder->session.events.items[0]->attr.flags & PMU__EXCLUDE_KERNEL))
 		attr.flags |= PMU__KSYMBOL;
-	attr.wakeup_watermark = recorder->stand_in.event ? BYTES_FOR_A_WAKE_UP : 1;
+	/* Each wake-up costs the target an interrupt, even while pmu is not listening. One for each record
+	 * slowed a script by 4%, and one for each exec by 1.5%. So where short tasks are provided for,
+	 * pmu looks by itself. */
+	attr.wakeup_watermark = recorder->stand_in.event ? HALF_THE_RING : EACH_RECORD;
 	return attr;
 }
 
