@@ -153,9 +153,8 @@ same_script() {
 		grep -v -e 'libc\.so' -e '\[unknown\]' all-$side >$side
 	done
 	grep -q 'heavy+0x' ours || return
-	# pmu finishes the rare stack copy that perf gives up on.
 	[ "$1" = dwarf.data ] && most=3 || most=0
-	diff theirs ours | awk -v most="$most" '{ print } /^</ || (/^>/ && ++more > most) { exit 1 }'
+	ours_has_theirs "$most"
 }
 perf_record -o flat.data split 100
 perf_record -g -d --sample-cpu -o fp.data split 100

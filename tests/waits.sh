@@ -109,6 +109,10 @@ for board in arm64 armv7; do
 		END
 	) >$board/log 2>&1 &
 done
+on_board arm64 --kernel newest <<'END'
+. "$TESTS/waits/checks.sh"
+check_short_bursts
+END
 wait
 cat arm64/log armv7/log
 cat arm64/results armv7/results >>"$verdicts"

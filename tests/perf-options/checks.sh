@@ -55,10 +55,7 @@ own_frames() {
 	grep -q ' main+' theirs
 }
 
-# pmu finishes the rare stack that perf gives up on.
-stacks() {
-	same "$1" && own_frames "$1" && diff theirs ours | awk '{ print } /^</ || (/^>/ && ++more > 3) { exit 1 }'
-}
+stacks() { same "$1" && own_frames "$1" && ours_has_theirs 3; }
 
 # FILE: each part that --switch-output made of it, if it holds samples.
 pieces() {

@@ -48,3 +48,7 @@ sample 2 0x1040
 sample 1 0x2000
 END
 }
+
+# MOST: whether the file `ours` has every line of `theirs`, and at most so many more. pmu finishes
+# the rare stack that perf gives up on.
+ours_has_theirs() { diff theirs ours | awk -v most="$1" '{ print } /^</ || (/^>/ && ++more > most) { exit 1 }'; }

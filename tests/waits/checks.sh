@@ -629,6 +629,13 @@ check_waking() {
 	kill $_hog
 }
 
+# On one CPU, a recent scheduler lets the sampler in only while such a loop sleeps, or only while it works.
+check_short_bursts() {
+	expect "--wall: a loop of short bursts is recorded" eval 'pmu record --wall -- waits ticks 1500 >seen'
+	expect_near "--wall: it has its CPU time" "$(saw cpu)" 10% spent "$RUNNING|\\[running\\]\$"
+	expect_near "--wall: and its sleep" $((1500 * MS)) 15% spent "$BLOCKED"
+}
+
 check_flood() {
 	MODE=--off-cpu
 	expect "a ping-pong is recorded" record -- waits ping-pong 3000

@@ -8,7 +8,7 @@
  *                       that it sleeps there once for MS.
  *   last-nap            at the lowest priority, a moment of work and then 30 ms in long_nap. It
  *                       ends at once, and prints nothing.
- *   ticks ROUNDS 1      a moment of work in `twitch` and a moment of sleep, with polite wake-ups
+ *   ticks ROUNDS [1]    a moment of work in `twitch`, then 1 ms of sleep
  *   mixed ROUNDS        10 ms of CPU time in compute, then 30 ms in long_nap
  *   chatter ROUNDS [1]  40 sleeps of 0.2 ms in chatter, by two calls in turn; then 30 ms in long_nap
  *   burst MS            four rounds of chatter between two such stretches of CPU time, from the
