@@ -887,9 +887,11 @@ static uint64_t clock_now(clockid_t clock)
 
 static clockid_t run_clock = CLOCK_MONOTONIC; /* that of the samples too */
 
+static uint64_t run_clock_offset; /* of pmu's time namespace, which the samples' times lack */
+
 static uint64_t now(void)
 {
-	return clock_now(run_clock);
+	return clock_now(run_clock) - run_clock_offset;
 }
 
 static double ratio(uint64_t part, uint64_t whole)
@@ -1093,12 +1095,12 @@ static void message(const char *kind, const char *text)
 
 /* The texts of --help, of errors and of advice are one of the built-in tables. Under PMU_PACKING,
  * events/pack collects them from between the marks; in the build that follows, each leaves only its
- * position behind, in decimal. A small build would gain nothing, as the table also has the texts of
+ * position behind, in decimal. The smallest build would gain nothing, as the table also has the texts of
  * what is switched off. */
-#if defined PMU_PACKING && PMU_WITH_LIST && PMU_WITH_REPORT
+#if defined PMU_PACKING && PMU_WITH_LIST
 #define HELP(text) HELP_BEGINS text HELP_ENDS
 #define HELP_PATTERN
-#elif defined PMU_PACKED_TABLES && PMU_WITH_LIST && PMU_WITH_REPORT
+#elif defined PMU_PACKED_TABLES && PMU_WITH_LIST
 #define QUOTED(number) #number
 #define DECIMAL(number) QUOTED(number)
 #define HELP(text) DECIMAL(__COUNTER__)
@@ -1580,15 +1582,15 @@ static uint64_t number_or(const char *text, uint64_t otherwise)
 	return pmu__number(&text, 10, &value) ? value : otherwise;
 }
 
-/* How many more can be opened; a few less if some were inherited with high numbers. */
-static size_t free_descriptors(void)
+/* A file of /proc or /sys that cannot be opened for want of a descriptor would pass for one that is
+ * absent. */
+static bool has_spare_descriptors(size_t count)
 {
-	int lowest = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
-	struct rlimit files;
+	int fd = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+	bool has_all = fd >= 0 && (count <= 1 || has_spare_descriptors(count - 1));
 
-	close(lowest);
-	getrlimit(RLIMIT_NOFILE, &files);
-	return lowest < 0 ? 0 : (size_t)files.rlim_cur - (size_t)lowest;
+	close(fd);
+	return has_all;
 }
 
 /* A file of /proc or /sys that cannot be opened for want of a descriptor would pass for one that is
@@ -1597,7 +1599,7 @@ static void need_spare_descriptors(void)
 {
 	enum { SPARE_DESCRIPTORS = 6 };
 
-	refuse_if(free_descriptors() < SPARE_DESCRIPTORS,
+	refuse_if(!has_spare_descriptors(SPARE_DESCRIPTORS),
 	          "too few descriptors to read /proc and /sys; raise the limit (ulimit -n)");
 }
 
@@ -1741,7 +1743,8 @@ static size_t task_read_memory(int tid, void *to, uint64_t address, size_t size)
 }
 
 /* Reads a stack upwards, to the last page in use. Its end is not known, and what lies beyond may feel
- * a page fault, as under userfaultfd. So a page that was never touched is not read, but taken as zeros. */
+ * a page fault, as under userfaultfd. So a page that is not in memory is not read, but filled
+ * with what is no address. */
 static size_t task_read_stack(int tid, uint8_t *to, uint64_t address, size_t size)
 {
 	enum { MOST_PAGES = 17, PAGEMAP_PRESENT_OR_SWAPPED = 62 };
@@ -1761,7 +1764,7 @@ static size_t task_read_stack(int tid, uint8_t *to, uint64_t address, size_t siz
 		        MIN(size - offset, page_size - (size_t)(address + offset) % page_size);
 
 		if (!(pagemap[page] >> PAGEMAP_PRESENT_OR_SWAPPED))
-			memset(to + offset, 0, part);
+			memset(to + offset, 0xff, part);
 		else if (task_read_memory(tid, to + offset, address + offset, part) == part)
 			used = offset + part;
 		else
@@ -2273,14 +2276,13 @@ static const char *after(const char *word)
 static const char *help_text(const char *stored)
 {
 #ifdef HELP_IS_PACKED
-	const char *text = TABLE(help_table);
+	uint64_t position;
 
-	for (uint64_t earlier = number_or(stored, 0); earlier; earlier--)
-		text = after(text);
-	return text;
-#else
-	return stored;
+	if (pmu__whole_number(stored, 10, &position))
+		for (stored = TABLE(help_table); position; position--)
+			stored = after(stored);
 #endif
+	return stored;
 }
 
 /* ==== 17. Options =======================================================
@@ -2567,8 +2569,11 @@ static const struct option *option_find(const struct subcommand *subcommand, cha
 /* No value is dropped in silence. */
 static void option_check_repeat(const struct option *option)
 {
-	if (option->kind == OPTION_LIST || option->kind == OPTION_TEXTS ||
-	    !option_was_given(option->words))
+	bool is_repeated = false;
+
+	EACH (given, options_given) /* not by name, which top's -d and -D share */
+		is_repeated = is_repeated || *given == option->words;
+	if (option->kind == OPTION_LIST || option->kind == OPTION_TEXTS || !is_repeated)
 		return;
 	if (option->kind == OPTION_SOLE)
 		fail("--%s can be given only once", option->words);
@@ -8307,8 +8312,8 @@ struct rule {
 	  "{share} of the running time has no stack here, and is [running]; --stop-threads gets those of lasting threads", \
 	  .over_percent = 25, .over_ms = 50) \
 	X(RUNNABLE_UNNAMED, "runnable-without-stacks", NOTE, \
-	  "{share} of the time was a wait for a CPU that has no stack, and is [runnable]; --off-cpu finds where", \
-	  .over_percent = 10, .over_ms = 50) \
+	  "{share} of the time awake was a wait for a CPU that has no stack; --off-cpu finds where", \
+	  .over_percent = 25, .over_ms = 50) \
 	X(SWITCH_COST, "switch-cost", NOTE, \
 	  "sampling {cause} switches took at least {share} of the target's CPU time", .over_percent = 2, .over_ms = 1) \
 	X(WAKING_DIVIDED, "waking-divided", WARNING, "{time} is divided between sleeps and waiting for a CPU " \
@@ -9468,8 +9473,7 @@ struct child {
 /* In place of a signal: the child is not the command's, such as a shell's 2> >(tee log). */
 enum { CHILD_ELDER = -1 };
 
-/* Sends a signal, once, to each of these processes and their descendants that is the command's and in
- * that process group, or for 0 in any. It frees the list. False if there are none. */
+/* Sends a signal, once, to each of these processes and their descendants that is the command's and in that process group, or for 0 in any. It frees the list. False if there are none. */
 static bool family_signal(struct command *command, pid_list family, pid_t group, int number)
 {
 	bool any = false;
@@ -9495,10 +9499,22 @@ static bool family_signal(struct command *command, pid_list family, pid_t group,
 	return any;
 }
 
-/* The same, from each child that pmu has adopted. */
+/* The same, from each child that pmu has adopted. Beside elders, a signal goes only to those that have had
+ * one as the command's descendants. */
 static bool orphans_signal(struct command *command, pid_t group, int number)
 {
-	return family_signal(command, task_children(getpid()), group, number);
+	pid_list orphans = task_children(getpid());
+	size_t kept = 0;
+
+	EACH (pid, orphans) {
+		const struct child *child =
+		        dict_get(&command->children, pid, sizeof *pid, sizeof *child);
+
+		if (number <= 0 || !command->has_elders || child->sent)
+			orphans.items[kept++] = *pid;
+	}
+	orphans.count = kept;
+	return family_signal(command, orphans, group, number);
 }
 
 /* Not setrlimit, which in musl brings in threads. */
@@ -9582,10 +9598,10 @@ static bool command_reap(struct command *command)
 	                            : wait4(-1, &status, WNOHANG, &usage)) > 0) {
 		struct child *child = dict_get(&command->children, &pid, sizeof pid, 0);
 
-		if (!child || child->sent != CHILD_ELDER) {
+		if (pid == command->pid || !command->has_elders)
 			rusage_add(&command->usage, &usage);
+		if (!child || child->sent != CHILD_ELDER)
 			command->had_orphans |= pid != command->pid && !command->wait;
-		}
 		if (child)
 			child->sent = 0;
 		if (pid != command->pid || WIFSTOPPED(status))
@@ -9606,13 +9622,18 @@ static bool command_has_orphans(struct command *command)
 	return command_reap(command) && (!waits_for_others || orphans_signal(command, 0, 0));
 }
 
+/* Orphans that come to pmu show their usage, and whether they outlive the command. Nothing tells whose
+ * an orphan was, so beside elders it is neither counted nor ended. */
+static void command_adopt(bool orphans)
+{
+	prctl(PR_SET_CHILD_SUBREAPER, (long)orphans, 0L, 0L, 0L);
+}
+
 static void command_prepare(struct command *command)
 {
 	int ends[2];
 
-	/* Orphans come to pmu, which so learns their usage, and whether they outlive the
-	 * command. */
-	prctl(PR_SET_CHILD_SUBREAPER, 1L, 0L, 0L, 0L);
+	command_adopt(true);
 	command->has_elders = command_reap(command);
 	if (command->has_elders)
 		orphans_signal(command, 0, CHILD_ELDER);
@@ -9740,6 +9761,19 @@ static void target_find_cpus(struct target *target)
 /* ==== 51. Targets =======================================================
  * From -p, -t, -G and a command to the threads that are measured. */
 
+/* Only the times of records need it. The file has seconds, which may be negative, and nanoseconds. */
+static void run_clock_find_offset(void)
+{
+	enum { KERNEL_CLOCK_TAI = 11 };
+	const char *clock = run_clock == CLOCK_BOOTTIME ? "boottime" : "monotonic";
+	const char *offset = file_field("/proc/self/timens_offsets", clock);
+	bool is_behind = *offset == '-';
+	uint64_t seconds = column_number(offset += is_behind, 0) * SECOND;
+
+	if (run_clock != CLOCK_REALTIME && run_clock != KERNEL_CLOCK_TAI)
+		run_clock_offset = (is_behind ? -seconds : seconds) + column_number(offset, 1);
+}
+
 static void session_start(struct session *session, const struct target *wanted)
 {
 
@@ -9747,6 +9781,8 @@ static void session_start(struct session *session, const struct target *wanted)
 	session->machine.own_events = tool_event_words;
 	session->target = *wanted;
 	session->command.control_socket = -1;
+	if (PMU_WITH_ATTACH || PMU_WITH_RECORD)
+		run_clock_find_offset();
 }
 
 static int by_tid(const void *one, const void *other)
@@ -10612,7 +10648,7 @@ static void usage_book_forget(struct usage_book *book, bool threads_alone)
 
 		if (source->reading == book->readings)
 			continue;
-		if (source->id < 0 &&
+		if (source->parent &&
 		    dict_get(&book->sources, &(int){ -source->parent }, sizeof(int), 0))
 			for (enum usage_kind kind = 0; kind < USAGE_RSS; kind++)
 				spend(&book->total.of[kind], source->last.of[kind]);
@@ -10839,8 +10875,8 @@ static void census_open(struct session *session)
 		attr.flags |= PMU__ENABLE_ON_EXEC;
 	if (!census->event)
 		return;
-	census->lacks_descriptors =
-	        free_descriptors() < target->threads.count * target->cpus.count + FOR_READING_FILES;
+	census->lacks_descriptors = !has_spare_descriptors(
+	        target->threads.count * target->cpus.count + FOR_READING_FILES);
 	if (census->lacks_descriptors || !event_open(session, census->event, attr))
 		return;
 	rings_add(session, census->event, RING_SIZE, 0);
@@ -11237,9 +11273,13 @@ static void run_sleep(struct session *session, uint64_t until)
 
 static bool run_has_survivors(struct session *session)
 {
-	if (session->target.is_command)
-		return !session->target.no_inherit && command_has_orphans(&session->command);
-	return PMU_WITH_ATTACH && !session->command.words && census_has_survivors(session);
+	if (!session->target.is_command)
+		return PMU_WITH_ATTACH && !session->command.words && census_has_survivors(session);
+	if (session->target.no_inherit || !command_has_orphans(&session->command))
+		return false;
+	/* They may be an elder's. */
+	return !session->command.has_elders || !census_is_whole(&session->census) ||
+	       census_has_survivors(session);
 }
 
 /* The target's CPU time since the start, whatever windows have begun. Without a clock, children are
@@ -11787,11 +11827,9 @@ static void ledger_add_cpu(struct ledger *ledger, const struct witness *witness,
 		ledger_add_cause(ledger, RULE_CPU_OFFLINE, intern(decimal((uint64_t)pulse->cpu)));
 }
 
-/* Whether the event tells of the wake-ups that the target causes, and not of those that it gets. */
 static bool fires_in_waker(const struct target *target, const struct event *event)
 {
-	return PMU_WITH_TRACEPOINTS && !target->whole_cpus &&
-	       pmu__starts(event->is.name, "sched:sched_wak");
+	return PMU_WITH_TRACEPOINTS && !target->whole_cpus && pmu__fires_in_waker(&event->is);
 }
 
 /* Some kernels take a task's counters away before its last tracepoints fire. */
@@ -12169,6 +12207,18 @@ static uint64_t usage_in_grace(const struct session *session, uint32_t kinds)
 	return growth;
 }
 
+/* Whether the accounts under a thread's id went on growing after its counters had ended. */
+static bool usage_is_of_another_thread(const struct session *session, const struct usage *usage)
+{
+	enum { MOST_FOR_EACH_ON_THE_CLOCK = 4 }; /* with the kernel's share of switches */
+	const struct target *target = &session->target;
+
+	return (target->tids || target->no_inherit) && session->census.exits &&
+	       usage->of[USAGE_CPU] >
+	               MOST_FOR_EACH_ON_THE_CLOCK * witness_total(session, session->witness.clock) +
+	                       PROC_TICK;
+}
+
 /* A reading from the kernel's own accounts: the sum of some kinds of usage. False if it keeps
  * none. */
 static bool usage_reading(const struct session *session, const struct usage *usage, uint32_t kinds,
@@ -12198,6 +12248,10 @@ static bool usage_reading(const struct session *session, const struct usage *usa
 	if (PMU_WITH_ATTACH && session->usage.had_early_children && !(kinds & not_in_rusage))
 		ledger_add_cause(&ledger, RULE_USAGE_UNCONFIRMED,
 		                 "it may include what children did before measuring began");
+	if (PMU_WITH_ATTACH && usage_is_of_another_thread(session, usage))
+		ledger_add_cause(
+		        &ledger, RULE_USAGE_UNCONFIRMED,
+		        "another thread has taken this one's id, by an exec; measure the process");
 	if (usage->incomplete & kinds)
 		ledger_add_cause(&ledger, RULE_USAGE_SHORT, why_usage_is_short(&session->target));
 	if (session->usage.from_rusage && !(kinds & not_in_rusage))
@@ -12225,7 +12279,8 @@ static struct reading tool_reading(const struct session *session, const struct f
 	if (kind == USAGE_PEAK_RSS || !PMU_WITH_ATTACH)
 		why = "it is known only for the whole run of a command and its children";
 	else if (kind == USAGE_RSS && !session->target.whole_cpus && !session->target.tids)
-		why = "the target has ended; use peak_rss, or watch it with -I";
+		why = "the target or its first thread has ended; use peak_rss for a command, or "
+		      "watch it with -I";
 	reading_mark(&reading, RULE_NOT_OPENED, why);
 	return reading;
 }
@@ -16409,8 +16464,8 @@ static const char *stack_end_text(enum stack_end end, uint32_t stack_copy)
 		             "in the calls that restart"),
 		[STACK_NO_UNWINDER] =
 		        HELP("have no callers, as pmu has no unwinder for this architecture"),
-		[STACK_LOST] = HELP(
-		        "were not caught, as threads switched too fast; for --wall, try --off-cpu"),
+		[STACK_LOST] = HELP("were not caught in time; under --wall try --off-cpu, and "
+		                    "under that raise -m"),
 	};
 
 	if (end == STACK_COPY_ENDED && stack_copy < MOST_STACK_COPY)
@@ -18343,10 +18398,10 @@ struct stand_in {
 /* What --off-cpu and --wall know of the time that threads lived. */
 struct waits {
 	struct schedstat at_exec; /* the command's: what it had waited before is not in the run */
-	uint64_t switched_at;     /* when measuring was last seen to go on or off */
-	struct series *series;    /* NULL without either */
-	struct event *event;      /* of switches; NULL under --wall */
-	struct dict threads;      /* struct watched, by tid */
+
+	struct series *series; /* NULL without either */
+	struct event *event;   /* of switches; NULL under --wall */
+	struct dict threads;   /* struct watched, by tid */
 
 	/* Time that has yet to be delivered. */
 	struct dict sums_by_stack;
@@ -18366,7 +18421,8 @@ struct waits {
 		uint64_t last, next,
 		        count;      /* the times of two looks, and how many there have been */
 		uint64_t accounted; /* the time of the last look whose time has joined the sums */
-		uint64_t elapsed;   /* of the run, at the last look */
+		uint64_t elapsed;   /* of the run, at the last look or switch */
+		uint64_t unvouched; /* what switches have booked, and no look has stood for */
 		uint64_t last_end;  /* when the last look was over */
 		uint64_t last_step; /* from the look before until then */
 		uint64_t stack_period; /* how often a running thread's stack is taken, or 0 */
@@ -18378,9 +18434,11 @@ struct waits {
 	struct wait_totals { /* over the window */
 		const char *unseen_cause;
 		uint64_t lived, unseen, late, switches, cost, disturbed, running, without_stack;
-		uint64_t runnable_without_stack;
-		uint64_t
-		        divided; /* time that an estimate has put in a sleep, or in the wait for a CPU after it */
+		uint64_t runnable, runnable_without_stack;
+		uint64_t divided; /* waits for a CPU that were shared out among unlike sleeps */
+		struct {
+			uint64_t sleeps, blocked;
+		} unread;        /* of threads that ended before their accounts were read again */
 		uint64_t waited; /* all waits, but of an idle thread's only the start */
 		struct {         /* under --wall, tasks that few looks found, or none */
 			uint64_t ran, waited; /* by their accounts */
@@ -18442,14 +18500,40 @@ static void recorder_note(struct recorder *recorder, enum rule_number rule, cons
 		findings_add(&recorder->standing, finding_of(rule, cause));
 }
 
-/* Reads the pages of a stack that the kernel could not copy, as far as they are known to be stack.
- * That brings them in, so that the next copies go further. */
-static void stack_bring_in(const struct chain *chain, uint32_t tid)
+/* Leaves a sample's chain in recorder->chain. */
+static inline void sample_unwind(struct recorder *recorder, const struct event *event,
+                                 const struct pmu__sample *sample, struct process *process)
 {
-	char scratch[MOST_STACK_COPY];
+	chain_build(recorder->model, &recorder->chain, recorder->plan.architecture,
+	            event->attr.sample_regs_user, sample, recorder->plan.by_kernel, process);
+}
 
-	task_read_memory((int)tid, scratch, chain->copy_end,
-	                 (size_t)MIN(chain->wanted - chain->copy_end, sizeof scratch));
+/* The kernel's copy of a stack ends at an untouched page. This reads on from the thread itself, as far as
+ * the unwinder asks, since the end of the stack is not known. That brings the pages in, so the kernel's
+ * next copies are whole. The longer chain that it leaves is right only if the thread has not run since. */
+static __attribute__((noinline)) void sample_unwind_further(struct recorder *recorder,
+                                                            const struct event *event,
+                                                            struct pmu__sample sample,
+                                                            struct process *process)
+{
+	enum { SMALLEST_PAGE = 4096 };
+	const struct chain *chain = &recorder->chain;
+	uint8_t bytes[RECORD_LIMIT];
+	size_t size = pmu__left(&sample.stack);
+
+	memcpy(bytes, sample.stack.at, size);
+	while (chain->end == STACK_NOT_COPIED) {
+		uint64_t page_end = (chain->wanted | (SMALLEST_PAGE - 1)) + 1;
+		size_t more = (size_t)MIN(page_end - chain->copy_end, sizeof bytes - size);
+
+		more = task_read_memory((int)sample.tid, bytes + size, chain->copy_end, more);
+		if (!more)
+			return;
+		size += more;
+		sample.stack = pmu__cursor_of(bytes, size, false);
+		sample.stack_full = size == sizeof bytes;
+		sample_unwind(recorder, event, &sample, process);
+	}
 }
 
 /* ==== 89. Waits =========================================================
@@ -18484,9 +18568,9 @@ struct watched {
 		uint64_t born, since;
 		uint64_t gap;        /* lost with its switches */
 		uint64_t sampled_at; /* 0 once the switch that follows a sample has come */
-		struct kept_stack
-		        copied_again; /* in place of `asleep`, for a wait that ends later than: */
-		uint64_t copied_again_at; /* or 0 */
+		struct kept_stack read_further; /* in place of `asleep`, if that was cut */
+		uint64_t
+		        read_further_at; /* it holds for a wait that ends later; 0 if there is none */
 		uint64_t blocked, sleeps; /* since schedstat was read */
 		uint64_t runnable;        /* seen as such, and not yet found in schedstat */
 		uint32_t last_stack;      /* a hash of that of its last sleep */
@@ -18604,7 +18688,7 @@ static void watched_drop(struct waits *waits, struct watched *thread)
 	waits->stopping -= thread->stopping;
 	free(thread->asleep.items.items);
 	free(thread->awake.items.items);
-	free(thread->switches.copied_again.items.items);
+	free(thread->switches.read_further.items.items);
 	free(thread->wall.earlier.items.items);
 	dict_remove(&waits->threads, thread);
 }
@@ -18694,6 +18778,8 @@ static void wait_sum_deliver(struct recorder *recorder, const struct wait_sum *s
 		chain->items[chain->count++] = PMU__CONTEXT_USER;
 	}
 	seen.misc = (uint16_t)seen.mode;
+	if (activity == ACTIVITY_RUNNABLE)
+		recorder->waits.totals.runnable += amount.time;
 	tally->samples++;
 	tally->period += amount.time;
 	stack_tally_add(&tally->stacks, chain, amount.time);
@@ -18718,8 +18804,12 @@ static void waking_read(struct waits *waits, struct watched *thread)
 	    ACTIVITY_RUNNABLE) /* else the accounts will have it once it is over */
 		times->runnable = 0;
 	waited = MIN(waited, times->blocked);
-	if (times->mixed || !now.ran)
+	if (!now.ran) {
+		waits->totals.unread.sleeps += times->sleeps;
+		waits->totals.unread.blocked += times->blocked;
+	} else if (times->mixed) {
 		waits->totals.divided += waited;
+	}
 	times->waking = waited / MAX(times->sleeps, 1);
 	times->undivided.waited = waited;
 	times->undivided.blocked = times->blocked;
@@ -19169,56 +19259,37 @@ static void threads_unwind(struct recorder *recorder)
  * --off-cpu. A sample at each switch out gives the stack. The times come from the switch records,
  * which have a ring of their own, so that they outlast the loss of a sample. */
 
-static void off_cpu_unwind(struct recorder *recorder, const struct pmu__sample *sample,
-                           struct process *process, struct kept_stack *stack)
+/* Keeps the chain of the sample at hand. */
+static void off_cpu_keep(struct recorder *recorder, struct kept_stack *stack)
 {
-	struct chain *chain = &recorder->chain;
-	size_t from = 0;
-
-	chain_build(recorder->model, chain, recorder->plan.architecture,
-	            recorder->waits.event->attr.sample_regs_user, sample, recorder->plan.by_kernel,
-	            process);
-	/* Kernel frames that have no names would only split the stacks. */
+	const struct chain *chain = &recorder->chain;
 	struct image *kernel = kernel_image(&recorder->model->origin);
+	size_t from = 0;
 
 	if (!kernel->loaded)
 		kernel_load(&recorder->model->origin, kernel, 0);
+	/* Kernel frames that have no names would only split the stacks. */
 	while (kernel->problem && from < chain->count && chain->items[from] != PMU__CONTEXT_USER)
 		from++;
 	stack_keep(stack, chain, from);
 	stack->call = 0; /* the kernel's frames tell which it is */
 }
 
-/* The kernel's copy of a stack has ended at an untouched page, so pmu makes its own. That one
- * holds if the thread turns out not to have run in between. */
-static void off_cpu_copy_again(struct recorder *recorder, struct watched *thread,
-                               struct pmu__sample sample, struct process *process)
-{
-	uint8_t bytes[MOST_STACK_COPY];
-	size_t copied = pmu__left(&sample.stack);
-	size_t size = task_read_stack((int)sample.tid, bytes, recorder->chain.copy_end - copied,
-	                              sizeof bytes);
-	uint64_t time = now();
-
-	stack_bring_in(&recorder->chain, sample.tid);
-	if (size <= copied)
-		return;
-	sample.stack = pmu__cursor_of(bytes, size, false);
-	sample.stack_full = true;
-	off_cpu_unwind(recorder, &sample, process, &thread->switches.copied_again);
-	thread->switches.copied_again_at = time;
-}
-
 static void off_cpu_sample(struct recorder *recorder, const struct pmu__sample *sample,
                            struct process *process)
 {
 	struct watched *thread = watched_get(&recorder->waits, sample->pid, sample->tid);
+	struct switch_times *times = &thread->switches;
 
-	off_cpu_unwind(recorder, sample, process, &thread->asleep);
-	thread->switches.sampled_at = sample->time;
-	thread->switches.copied_again_at = 0;
-	if (thread->asleep.end == STACK_NOT_COPIED)
-		off_cpu_copy_again(recorder, thread, *sample, process);
+	sample_unwind(recorder, recorder->waits.event, sample, process);
+	off_cpu_keep(recorder, &thread->asleep);
+	times->sampled_at = sample->time;
+	times->read_further_at = 0;
+	if (thread->asleep.end != STACK_NOT_COPIED)
+		return;
+	sample_unwind_further(recorder, recorder->waits.event, *sample, process);
+	times->read_further_at = now();
+	off_cpu_keep(recorder, &times->read_further);
 }
 
 static void off_cpu_add_wait(struct waits *waits, struct watched *thread, uint64_t length,
@@ -19228,8 +19299,8 @@ static void off_cpu_add_wait(struct waits *waits, struct watched *thread, uint64
 	const uint64_t idle_after = 100 * MILLISECOND;
 	struct switch_times *times = &thread->switches;
 	bool blocked = thread->activity == ACTIVITY_BLOCKED;
-	const struct kept_stack *stack = times->copied_again_at && ended > times->copied_again_at
-	                                         ? &times->copied_again
+	const struct kept_stack *stack = times->read_further_at && ended > times->read_further_at
+	                                         ? &times->read_further
 	                                         : &thread->asleep;
 
 	if (!length) /* measuring was off */
@@ -19295,21 +19366,6 @@ static void off_cpu_settle(struct recorder *recorder, struct watched *thread, ui
 	off_cpu_end_stretch(recorder, thread, time, was_off);
 }
 
-/* The scheduler's accounts run on while measuring is off, so each switch takes them anew. */
-static void off_cpu_follow_run(struct recorder *recorder)
-{
-	struct waits *waits = &recorder->waits;
-
-	if (waits->switched_at == recorder->session.run.on_since)
-		return;
-	waits->switched_at = recorder->session.run.on_since;
-	waits_deliver(recorder);
-	EACH_ENTRY (struct watched, thread, &waits->threads) {
-		thread->schedstat = task_schedstat((int)thread->tid);
-		thread->switches.runnable = 0;
-	}
-}
-
 /* Finds the sleepers that have been woken, and still wait for a CPU. The scheduler tells of such a wait
  * only once it is over, and by then the thread or the run may have ended. To bound the cost, a
  * thread is read less often as its sleep grows, and where there are many. */
@@ -19359,7 +19415,7 @@ static void off_cpu_switch(struct recorder *recorder, const struct pmu__header *
 	}
 	if (!sampled_at) {
 		stack_forget(&thread->asleep, STACK_LOST);
-		thread->switches.copied_again_at = 0;
+		thread->switches.read_further_at = 0;
 	}
 }
 
@@ -19404,12 +19460,8 @@ static void off_cpu_task(struct recorder *recorder, const struct pmu__header *he
 		off_cpu_exec(recorder, pid, time);
 	if (header->type == PMU__RECORD_FORK && !recorder->session.target.no_inherit) {
 		struct switch_times *times = &watched_get(waits, pid, tid)->switches;
-		const struct watched *parent =
-		        watched_find(waits, (uint32_t)elf_peek(&body, 12, 4));
 
 		times->born = times->since = run_time_at(&recorder->session.run, time);
-		times->waking =
-		        parent ? parent->switches.waking : 0; /* it may end before it is read */
 	}
 	if (header->type == PMU__RECORD_EXIT && watched_find(waits, tid))
 		off_cpu_thread_ends(recorder, watched_find(waits, tid), time, false);
@@ -19454,6 +19506,20 @@ static void off_cpu_catch_up(struct recorder *recorder, uint64_t time)
 	}
 }
 
+/* Each switch of measuring ends the waits so far, and takes the scheduler's accounts anew, since those
+ * run on while it is off. */
+static void off_cpu_follow_run(struct recorder *recorder)
+{
+	struct waits *waits = &recorder->waits;
+
+	off_cpu_catch_up(recorder, recorder->session.run.on_since);
+	waits_deliver(recorder);
+	EACH_ENTRY (struct watched, thread, &waits->threads) {
+		thread->schedstat = task_schedstat((int)thread->tid);
+		thread->switches.runnable = 0;
+	}
+}
+
 /* ==== 93. The wall clock ================================================
  * --wall, which needs no perf_event. At each look, every thread has lived for the time since the
  * last. The scheduler says how much of that it ran and waited for a CPU, and it slept for the rest.
@@ -19477,7 +19543,8 @@ struct wall_process {
 
 /* One look at all the threads. */
 struct look {
-	uint64_t elapsed;   /* since the last */
+	uint64_t elapsed;   /* since the last, or since measuring was switched */
+	uint64_t vouches;   /* for so much time */
 	pointers threads;   /* that were known before it */
 	pointers processes; /* it grows as children are found */
 };
@@ -19599,11 +19666,17 @@ static void wall_book(struct watched *thread, struct schedstat now, uint64_t ela
 	times->unbooked += elapsed;
 	if (slept)
 		times->asleep_at_most += elapsed;
-	if (thread->activity == ACTIVITY_BLOCKED)
-		times->seen_asleep += elapsed;
+
 	times->running += (int64_t)spend(&times->unbooked, ran);
 	times->runnable += spend(&times->unbooked, waited);
 	thread->schedstat = now;
+}
+
+/* A look that finds a thread asleep vouches for that much time in its call. */
+static void wall_vouch(struct watched *thread, uint64_t time)
+{
+	if (thread->activity == ACTIVITY_BLOCKED)
+		thread->wall.seen_asleep += time;
 }
 
 static bool wall_is_late(const struct wall_clock *wall, uint64_t elapsed)
@@ -19611,19 +19684,17 @@ static bool wall_is_late(const struct wall_clock *wall, uint64_t elapsed)
 	return elapsed > 4 * wall->step + 20 * MILLISECOND;
 }
 
-/* The first wait for a CPU after a sleep belongs to the call that slept. It is taken to be as long as
- * the others since the last look. Those may have followed a preemption or another sleep, so a sample of
- * the thread at work does not tell where they were; only a stop does. */
+/* A thread's one turn after a sleep has waited for a CPU in the call that slept. Among several turns, a
+ * wait may have followed a preemption or any sleep, so a sample of the thread at work does not tell
+ * where it was; only a stop does. */
 static void wall_pay_waking(struct waits *waits, struct watched *thread, uint64_t turns, bool slept)
 {
 	const struct kept_stack none = { 0 };
 	struct wall_times *times = &thread->wall;
+	bool is_known = times->waking && turns == 1;
 
-	if (times->waking && turns)
-		wall_add(waits, thread, ACTIVITY_RUNNABLE, &thread->asleep,
-		         spend(&times->runnable, times->runnable / turns));
-	if (slept && !waits->may_stop)
-		wall_add(waits, thread, ACTIVITY_RUNNABLE, &none,
+	if (is_known || (slept && !waits->may_stop))
+		wall_add(waits, thread, ACTIVITY_RUNNABLE, is_known ? &thread->asleep : &none,
 		         spend(&times->runnable, UINT64_MAX));
 	times->waking = thread->activity == ACTIVITY_BLOCKED || (times->waking && !turns);
 }
@@ -19706,6 +19777,7 @@ static void wall_examine_thread(struct recorder *recorder, struct wall_process *
 	         seen_before = thread->wall.seen_asleep;
 
 	wall_book(thread, now, activity == ACTIVITY_UNKNOWN ? 0 : look->elapsed, slept);
+	wall_vouch(thread, look->vouches);
 	wall_pay_waking(waits, thread, turns, slept);
 	if (!thread->wall.look)
 		thread->wall.born_at = waits->wall.count;
@@ -19796,6 +19868,7 @@ static bool wall_pass_over_sleepers(struct recorder *recorder, struct wall_proce
 		}
 		waits->totals.lived += look->elapsed;
 		wall_book(thread, thread->schedstat, look->elapsed, true);
+		wall_vouch(thread, look->vouches);
 		thread->wall.look = waits->wall.count + 1;
 	}
 	return true;
@@ -19868,6 +19941,7 @@ static void wall_examine(struct recorder *recorder)
 		wall->next = time;
 	}
 	wall->elapsed += look.elapsed;
+	look.vouches = look.elapsed + spend(&wall->unvouched, session->run.on ? UINT64_MAX : 0);
 
 	/* Steps vary by up to a quarter, so that the looks cannot keep step with a loop of the
 	 * target's. */
@@ -19875,7 +19949,8 @@ static void wall_examine(struct recorder *recorder)
 	                         key_hash(&time, sizeof time) % (wall->step / 2),
 	                 time + wall->step / 4);
 	recorder->sink->time = wall->last = time;
-	if (target->is_command && !target->no_inherit) /* orphans come to pmu */
+	if (target->is_command && !target->no_inherit &&
+	    !session->command.has_elders) /* orphans come to pmu */
 		wall_find_children(wall, getpid(), true, &look);
 	for (size_t i = 0; i < look.processes.count; i++)
 		wall_examine_process(recorder, look.processes.items[i], &look);
@@ -19940,7 +20015,7 @@ static void wall_pay_sleep(struct waits *waits, struct watched *thread, bool las
 }
 
 enum settling {
-	SETTLE_ASLEEP, /* a look has found it so */
+	SETTLE_SO_FAR, /* a look has found it asleep, or measuring was switched */
 	SETTLE_WINDOW, /* a file or a table ends, and the run goes on */
 	SETTLE_FOR_GOOD
 };
@@ -19956,7 +20031,7 @@ static void wall_settle(struct waits *waits, struct watched *thread, enum settli
 		thread->asleep.end = STACK_LOST;
 	times->slept += spend(&times->unbooked, times->asleep_at_most);
 	times->asleep_at_most = 0;
-	wall_pay_sleep(waits, thread, reason != SETTLE_ASLEEP);
+	wall_pay_sleep(waits, thread, reason != SETTLE_SO_FAR);
 	if (thread->activity == ACTIVITY_RUNNING &&
 	    task_schedstat((int)thread->tid).ran == thread->schedstat.ran &&
 	    times->unbooked > ACCOUNTS_LAG)
@@ -19966,6 +20041,28 @@ static void wall_settle(struct waits *waits, struct watched *thread, enum settli
 	else
 		times->running += (int64_t)times->unbooked;
 	times->unbooked = 0;
+}
+
+/* The scheduler's accounts run on while measuring is off, so each switch books them up to then.
+ * The next look that falls in measured time vouches for the sleep in that. */
+static void wall_follow_run(struct recorder *recorder)
+{
+	struct waits *waits = &recorder->waits;
+	uint64_t elapsed = run_elapsed(&recorder->session.run) - waits->wall.elapsed;
+
+	waits->wall.elapsed += elapsed;
+	waits->wall.unvouched += elapsed;
+	EACH_ENTRY (struct watched, thread, &waits->threads) {
+		struct schedstat now = task_schedstat((int)thread->tid);
+
+		if (!thread->wall.look || thread->activity == ACTIVITY_UNKNOWN ||
+		    (thread->schedstat.ran && !now.ran))
+			continue;
+		waits->totals.lived += elapsed;
+		wall_book(thread, now, elapsed,
+		          wall_has_slept(thread) || thread->activity == ACTIVITY_BLOCKED);
+		wall_settle(waits, thread, SETTLE_SO_FAR);
+	}
 }
 
 /* How much a thread ran of the time at its end that its accounts never told of: its usual share, if the
@@ -20032,6 +20129,7 @@ static void wall_book_last_stretch(struct waits *waits, struct watched *thread, 
 	}
 	waits->totals.lived += length;
 	wall_book(thread, now, length, asleep);
+	wall_vouch(thread, length);
 	wall_add(waits, thread, ACTIVITY_RUNNABLE, &thread->awake, times->runnable);
 }
 
@@ -20090,7 +20188,7 @@ static void wall_account(struct recorder *recorder)
 			continue;
 		}
 		if (thread->activity == ACTIVITY_BLOCKED)
-			wall_settle(waits, thread, SETTLE_ASLEEP);
+			wall_settle(waits, thread, SETTLE_SO_FAR);
 		wall_add(waits, thread, ACTIVITY_RUNNABLE, &thread->awake, thread->wall.runnable);
 		thread->wall.runnable = 0;
 		if (waits->may_stop && thread->activity == ACTIVITY_RUNNING &&
@@ -20612,6 +20710,16 @@ static struct accounts event_accounts(struct recorder *recorder, struct event *e
 	return at.accounts;
 }
 
+/* How much of the sleeps under --off-cpu may have been a wait for a CPU, or the reverse. A wake-up
+ * that no account tells of may have waited twice as long as the mean of all turns; a longer wait
+ * would have been found by off_cpu_poll. */
+static uint64_t waking_doubt(const struct wait_totals *sums)
+{
+	uint64_t each = MIN(2 * sums->runnable / MAX(sums->switches, 1), 16 * MILLISECOND);
+
+	return sums->divided + MIN(sums->unread.blocked, sums->unread.sleeps * each);
+}
+
 /* The waits, with the CPU time where they leave that out, must add up to the time that the threads
  * lived. */
 static struct accounts waits_accounts(const struct recorder *recorder, struct usage usage,
@@ -20636,7 +20744,8 @@ static struct accounts waits_accounts(const struct recorder *recorder, struct us
 		if (kept + ran > sums->lived)
 			spend(&gap, sums->switches * overlap_at_switch);
 		accounts.counted = MAX(sums->lived - ran, kept);
-		ledger_add(ledger, RULE_WAKING_DIVIDED, sums->divided, sums->waited + ran, NULL);
+		ledger_add(ledger, RULE_WAKING_DIVIDED, waking_doubt(sums), sums->waited + ran,
+		           NULL);
 		ledger_add(ledger, RULE_SWITCH_COST, sums->cost, ran,
 		           intern(grouped(sums->switches)));
 	}
@@ -20662,7 +20771,8 @@ static struct accounts waits_accounts(const struct recorder *recorder, struct us
 	ledger_add(ledger, RULE_CALLS_CUT, sums->disturbed, sums->disturbed, NULL);
 	if (!waits->may_stop)
 		ledger_add(ledger, RULE_RUNNING_UNNAMED, sums->without_stack, sums->running, NULL);
-	ledger_add(ledger, RULE_RUNNABLE_UNNAMED, sums->runnable_without_stack, sums->lived, NULL);
+	ledger_add(ledger, RULE_RUNNABLE_UNNAMED, sums->runnable_without_stack,
+	           sums->runnable + sums->running, NULL);
 	ledger_add(ledger, RULE_QUOTA, usage.of[USAGE_THROTTLED], usage.of[USAGE_THROTTLED], NULL);
 	return accounts;
 }
@@ -20964,8 +21074,11 @@ HOT static const struct chain *take_chain(struct recorder *recorder, const struc
 	struct chain *chain = &recorder->chain;
 	size_t links = pmu__left(&sample->chain) / 8;
 
-	chain_build(recorder->model, chain, recorder->plan.architecture,
-	            event->attr.sample_regs_user, sample, recorder->plan.by_kernel, process);
+	sample_unwind(recorder, event, sample, process);
+	if (RARELY(chain->end == STACK_NOT_COPIED)) {
+		sample_unwind_further(recorder, event, *sample, process);
+		sample_unwind(recorder, event, sample, process);
+	}
 	if (recorder->plan.by_kernel && links > recorder->plan.kernel_depth &&
 	    links - 1 - (*chain->items == PMU__CONTEXT_KERNEL) >= recorder->plan.kernel_depth)
 		chain->end = STACK_TOO_DEEP;
@@ -20979,8 +21092,9 @@ HOT static const struct chain *take_chain(struct recorder *recorder, const struc
 		chain->end = STACK_NO_UNWINDER; /* the kernel gave no caller */
 	}
 
-	if (chain->end == STACK_NOT_COPIED)
-		stack_bring_in(chain, sample->tid);
+	if (RARELY(!sample->pid &&
+	           sample->abi)) /* a task outside the pid namespace has no mappings here */
+		chain->end = STACK_GONE;
 	return chain;
 }
 
@@ -21392,6 +21506,15 @@ static uint64_t wall_next_look(const struct recorder *recorder)
 	return PMU_WITH_WAITS && recorder->waits.wall.step ? recorder->waits.wall.next : UINT64_MAX;
 }
 
+/* Whether measuring has gone on or off since this was last asked. */
+static bool run_was_switched(const struct run *run, uint64_t *known)
+{
+	bool switched = *known != run->on_since;
+
+	*known = run->on_since;
+	return switched;
+}
+
 /* Follows the run to its end. While tasks come and go it looks often, to catch their files while
  * they are there, and to let go of them soon after. */
 static void drain_until_end(struct recorder *recorder)
@@ -21405,6 +21528,7 @@ static void drain_until_end(struct recorder *recorder)
 	                ? 16 * MILLISECOND
 	                : check_every;
 	uint64_t pause = MILLISECOND, next = now() + pause, next_check = now() + check_every;
+	uint64_t switched_at = recorder->session.run.start, alert_until = 0;
 	uint32_t exits = 0;
 
 	EACH (ring, recorder->session.rings)
@@ -21414,6 +21538,11 @@ static void drain_until_end(struct recorder *recorder)
 	                                                         : MIN(MIN(next, next_check),
 	                                                               wall_next_look(recorder)))) {
 		bool looks = PMU_WITH_WAITS && now() >= wall_next_look(recorder);
+		bool switched =
+		        PMU_WITH_WAITS && run_was_switched(&recorder->session.run, &switched_at);
+
+		if (switched && recorder->waits.wall.step)
+			wall_follow_run(recorder);
 
 		if (looks)
 			wall_examine(recorder);
@@ -21421,10 +21550,10 @@ static void drain_until_end(struct recorder *recorder)
 
 		if (looks)
 			wall_account(recorder);
-		if (PMU_WITH_WAITS && recorder->waits.event) {
+		if (switched && recorder->waits.event)
 			off_cpu_follow_run(recorder);
+		if (PMU_WITH_WAITS && recorder->waits.event)
 			off_cpu_poll(recorder);
-		}
 		if (recorder->round_ends)
 			recorder->round_ends(recorder);
 		if (recorder->stand_in.event)
@@ -21449,7 +21578,10 @@ static void drain_until_end(struct recorder *recorder)
 		}
 		if (!active && now() < next)
 			continue;
-		pause = MIN(2 * pause, active ? shortest : longest);
+		if (active &&
+		    recorder->stand_in.event) /* one program is often followed by another */
+			alert_until = now() + SECOND;
+		pause = MIN(2 * pause, active || now() < alert_until ? shortest : longest);
 		next = pause < check_every ? now() + pause : UINT64_MAX;
 		EACH (ring, recorder->session.rings)
 			ring->muted = active && ring->owner == recorder->helpers.tracker;
@@ -21760,9 +21892,17 @@ static bool wall_can_sample(const struct target *target)
 	struct rlimit files;
 
 	getrlimit(RLIMIT_NOFILE, &files);
-	return EVENTS * target->threads.count * target->cpus.count < files.rlim_max / 2 &&
-	       pmu__try(pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY),
-	                MAX(target->threads.items->tid, 0), -1, 0) == 0;
+	if (EVENTS * target->threads.count * target->cpus.count >= files.rlim_max / 2)
+		return false;
+	int error = 0;
+
+	EACH (thread, target->threads) {
+		error = pmu__try(pmu__plain(PMU__TYPE_SOFTWARE, PMU__USER_ONLY),
+		                 MAX(thread->tid, 0), -1, 0);
+		if (error != ESRCH) /* else it has ended, as a first thread may */
+			break;
+	}
+	return !error;
 }
 
 static void plan_wall(struct recorder *recorder)
@@ -21878,7 +22018,7 @@ static void recorder_open_events(void *context)
 
 		const char *other_way = "";
 
-		if (PMU_WITH_WAITS && is_shut_out(event))
+		if (PMU_WITH_WAITS && is_shut_out(event) && !recorder->settings.wall)
 			other_way = recorder->session.target.whole_cpus
 			                    ? "; or use --wall on a command or -p, or `pmu stat`, "
 			                      "which need no perf_event"
@@ -22205,7 +22345,8 @@ static void recorder_open(struct recorder *recorder, struct sink *sink)
 
 	refuse_if(PMU_WITH_EXTRAS && recorder->settings.needs_clock && !has_clock,
 	          "-k needs Linux 4.1");
-	recorder->model->origin.monotonic = has_clock && run_clock == CLOCK_MONOTONIC;
+	recorder->model->origin.monotonic =
+	        has_clock && run_clock == CLOCK_MONOTONIC && !run_clock_offset;
 	if (has_clock)
 		recorder->model->origin.boot = clock_now(CLOCK_REALTIME) - now() + 1;
 	recorder->window = (struct window){ .is_first = true,
@@ -22232,7 +22373,7 @@ static void recorder_run(struct recorder *recorder)
 		describe_target(recorder);
 	findings_say(&recorder->standing);
 	run_start(session);
-	recorder->window.start = recorder->waits.switched_at = session->run.start;
+	recorder->window.start = session->run.start;
 	command_check(&session->command);
 	if (PMU_WITH_WAITS && recorder->waits.event && session->target.is_command)
 		recorder->waits.at_exec = task_schedstat(session->command.pid);
@@ -25838,6 +25979,7 @@ static void hook_run(struct session *session, const char *flag, const char *scri
 
 	if (!PMU_WITH_COMPARE || !script)
 		return;
+	command_adopt(false);
 	pid_t pid = fork();
 	if (!pid) {
 		command_restore_inherited(&session->command);
@@ -27398,6 +27540,13 @@ static int record_main(char **words)
 	file_end(&file_set, true);
 	return finish(status, false);
 }
+
+/* A build without report drops the sections from here to main, so the packed table can do without
+ * their texts. */
+#if !PMU_WITH_REPORT
+#undef HELP
+#define HELP(text) text
+#endif
 
 /* ==== 127. Headings =====================================================
  * What comes before every view: how whole the recording is, and how much of it has names. */
@@ -30821,10 +30970,13 @@ static struct top_load top_load(const struct top *top)
 {
 	const struct recorder *recorder = top->recorder;
 	const struct target *target = &recorder->session.target;
-	struct top_load load = { .elapsed = now() - recorder->window.start,
+	struct top_load load = { .elapsed = run_elapsed(&recorder->session.run) -
+		                            recorder->window.elapsed_before,
 		                 .usage = window_usage(recorder),
 		                 .busy = -1 };
 
+	if (!load.elapsed) /* measuring was off */
+		return load;
 	if (!target->whole_cpus || target->cgroup) {
 		uint64_t used = recorder->settings.wall
 		                        ? top->running

@@ -218,7 +218,7 @@ enum pmu_status {
 	PMU_SCALED,
 	PMU_USER_ONLY,
 	PMU_NOT_COUNTED,
-	PMU_UNPROVEN, /* nothing shows that this core counts the event, so a value of 0 may be false */
+	PMU_UNPROVEN, /* a 0 may be false: this core may not count it, or it fires in another task */
 	PMU_ALL_MODES /* a clock counts user and kernel mode together, whatever its :u or :k */
 };
 
@@ -1958,6 +1958,12 @@ static bool pmu__is_kernel_only(const struct pmu__event *event)
 static bool pmu__counts_all_modes(const struct pmu__event *event)
 {
 	return pmu__is_clock(event) && event->flags & (PMU__EXCLUDE_USER | PMU__EXCLUDE_KERNEL);
+}
+
+/* Whether a task's count is of the wake-ups that it causes, and not of those that it gets. */
+static bool pmu__fires_in_waker(const struct pmu__event *event)
+{
+	return pmu__starts(event->name, "sched:sched_wak");
 }
 
 /* Whether the driver, or the table of a known core, says that this core has the event. A driver
@@ -3728,7 +3734,7 @@ static enum pmu_status pmu__standing(const struct pmu__event *event, enum pmu__z
 		return pmu__counts_all_modes(event) ? PMU_ALL_MODES : PMU_EXACT;
 	if (event->narrowed)
 		return PMU_USER_ONLY;
-	return zero == PMU__ZERO_UNPROVEN ? PMU_UNPROVEN : PMU_EXACT;
+	return zero == PMU__ZERO_UNPROVEN || pmu__fires_in_waker(event) ? PMU_UNPROVEN : PMU_EXACT;
 }
 
 static int pmu__add_counter(struct pmu__event *event, void *context)
@@ -4627,7 +4633,7 @@ static void pmu__put_result(struct pmu__sheet *sheet, const struct pmu_counters 
 		pmu__append(reason, sizeof reason, "; a clock counts both modes");
 	} else if (counter->pmu__standing == PMU_UNPROVEN && !total) {
 		status = "partial";
-		pmu__append(reason, sizeof reason, "; nothing shows that this core counts it");
+		pmu__append(reason, sizeof reason, "; nothing shows that it counts here");
 	}
 	if (region->left_out || region->depth)
 		status = "partial";
