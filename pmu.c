@@ -8628,25 +8628,26 @@ static int finish(int status, bool check_failed)
  * events_add event_parse event_add_internal is_tool_event counts_only_taken core_name
  * event_name core_cpus trial_open trial_fit in_one_group events_all_fit kernel_is_before
  * weak_groups_fit trial_counters trial_rate trial_interrupt signal_came trace
- * command_restore_inherited command_reap command_check cpus_without_pmu target_lacks_pmu
- * target_find_cpus session_start task_lives target_left_out target_choose part_cpus
- * event_switch event_hand_over event_close event_open target_flags tap_read is_open event_read
- * event_total ring_waiting rings_add rings_map rings_share rings_close target_prepare_command
- * target_open usage_knows rusage_covers usage_of_command usage_update usage_total task_change
- * census_task task_change_of census_note census_restart census_choose census_open census_drain
- * census_is_whole run_elapsed events_confirm run_prepare run_start run_take_signals run_sleep
- * run_work run_wait run_stop run_end witness_total is_shut_out events_read_all witnesses_choose
- * anchors_open may_wrap ledger_add_survivors rusage_has_every_task ledger_of_target
- * ledger_add_cpu fires_in_waker ledger_add_event why_narrowed role figure split sheet
- * is_tool_of is_metric is_clock figure_name figure_measure figure_new figures_add figure_usage
- * stretch why_no_room tool_reading is_narrowed stretch_end cell scope results cell_of
- * results_add results_mark results_clear cell_status cell_counted cell_is_doubtful cell_mean
- * cell_count cell_variance metric_row metric_row_next metric_core expansion is_in_metric_table
- * metric_expand metric_row_wins core_kind metric metric_add_whole metric_core_of metric_search
- * metrics_search why_no_metric metrics_add results_add_metrics kernel_reports_threads
- * thread_reports_prepare thread_reports_drain thread_reports_end threads_review threads_trace
- * estimate verdict_kind change square_root cell_median cell_trimmed cell_plain change_of_pairs
- * change_of change_verdict saved baseline as_saved baseline_load baseline_take */
+ * command_restore_inherited command_reap command_adopt command_check cpus_without_pmu
+ * target_lacks_pmu target_find_cpus session_start task_lives target_left_out target_choose
+ * part_cpus event_switch event_hand_over event_close event_open target_flags tap_read is_open
+ * event_read event_total ring_waiting rings_add rings_map rings_share rings_close
+ * target_prepare_command target_open usage_knows rusage_covers usage_of_command usage_update
+ * usage_total task_change census_task task_change_of census_note census_restart census_choose
+ * census_open census_drain census_is_whole run_elapsed events_confirm run_prepare run_start
+ * run_take_signals run_sleep run_work run_wait run_stop run_end witness_total is_shut_out
+ * events_read_all witnesses_choose anchors_open may_wrap ledger_add_survivors
+ * rusage_has_every_task ledger_of_target ledger_add_cpu fires_in_waker ledger_add_event
+ * why_narrowed role figure split sheet is_tool_of is_metric is_clock figure_name figure_measure
+ * figure_new figures_add figure_usage stretch why_no_room tool_reading is_narrowed stretch_end
+ * cell scope results cell_of results_add results_mark results_clear cell_status cell_counted
+ * cell_is_doubtful cell_mean cell_count cell_variance metric_row metric_row_next metric_core
+ * expansion is_in_metric_table metric_expand metric_row_wins core_kind metric metric_add_whole
+ * metric_core_of metric_search metrics_search why_no_metric metrics_add results_add_metrics
+ * kernel_reports_threads thread_reports_prepare thread_reports_drain thread_reports_end
+ * threads_review threads_trace estimate verdict_kind change square_root cell_median
+ * cell_trimmed cell_plain change_of_pairs change_of change_verdict saved baseline as_saved
+ * baseline_load baseline_take */
 
 /* ==== 45. The session ===================================================
  * What is measured, on what, and for how long. stat, list and record each own one. */

@@ -97,6 +97,24 @@ expect_status "a child that pmu was born with is left alone" 143 sh -c \
 	'sleep 100 & echo $! >elder; exec pmu stat -e dummy --timeout 10 -- sleep 100'
 expect "and still runs" kill "$(cat elder)"
 
+# ORPHAN OPTION...: a child that pmu was born with leaves that program behind, once the command runs.
+cat >beside-elder <<'END'
+rm -f began orphan
+(until [ -e began ]; do sleep 0.01; done; $1 >/dev/null 2>&1 & echo $! >orphan) &
+shift
+exec pmu stat "$@"
+END
+await_orphan=': >began; until [ -s orphan ]; do sleep 0.01; done'
+run sh beside-elder 'sleep 100' -e dummy --timeout 1500 -- sh -c "$await_orphan; sleep 100"
+expect "so is an orphan of that child" kill "$(cat orphan)"
+expect "which is no survivor of the command's" sh beside-elder 'sleep 100' --strict -e $F -- sh -c "$await_orphan; sleep 0.1"
+kill "$(cat orphan)"
+expect_error "though a true one still is" 124 'outlived' sh beside-elder true --strict -e $F -- sh -c "$await_orphan; sleep 2 >&- 2>&- &"
+expect_between "nor is its size the command's" 100000 20000000 sh beside-elder 'run-steps touch 64' --value -e peak_rss -- \
+	sh -c "$await_orphan; while kill -0 \$(cat orphan) 2>/dev/null; do sleep 0.01; done"
+expect_between "nor that of a daemon from --pre" 100000 20000000 \
+	pmu stat --value -e peak_rss -r 2 --pre 'run-steps sleep 100 touch 64 &' -- sleep 0.5
+
 # With no command, pmu has taken the signals over once it prints.
 attached() {
 	rm -f counts

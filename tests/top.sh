@@ -27,6 +27,19 @@ expect_near "the shares are the workload's" 75 8 heavy_share
 # A virtual machine's clock also counts the time that its host takes.
 expect_between "so is how busy it kept the CPUs" 0.38 0.8 tables 'map(.busy / 100 * .cpus * .seconds) | add'
 
+top -D 500 -e cpu-clock:u -- sleep 0.8 2>said
+expect_no_match "-d and -D are two options" twice cat said
+expect_output "while measuring is off, the load is not known" null tables '.[0].busy'
+expect_between "and that time is in no table" 0.1 0.5 tables 'map(.seconds) | add'
+
+if need_root && need_events kernel && unshare -pf --mount-proc true; then
+	split 20000 &
+	expect_no_match "tasks outside the pid namespace are not held against its stacks" 'unwind tables' \
+		unshare -pf --mount-proc pmu record -a -g -e cpu-clock -o outside.data -- sleep 0.3
+	kill $!
+	expect_match "they have a row of their own" '\[outside\]' pmu report -i outside.data -s comm
+fi
+
 # shellcheck disable=SC2016 # the inner shell expands it
 top -e page-faults:u -c 1 -m 4 -- sh -c 'kill -STOP $PPID; touch-pages 2000; kill -CONT $PPID; sleep 0.1'
 expect_between "what is kept and what is lost add up" 2000 2500 tables 'map(.events[0] | .samples + .lost) | add'

@@ -74,7 +74,11 @@ fi
 
 if need_events kernel; then
 	check_untouched_stack
+	check_paged_out_stack
 	check_neighbour
+	check_pauses
+	check_time_namespace
+	check_leaderless
 	check_off_cpu
 	check_statuses
 	check_views

@@ -60,6 +60,14 @@ host_checks() {
 	expect_error "-t does not end in silence when its thread gets another id by an exec" 124 'warning: .*outlived' \
 		pmu stat --strict -I 20 -o intervals -e $F -t "$(find /proc/$program/task -mindepth 1 -maxdepth 1 ! -name $program | sed 's|.*/||')"
 	kill $program
+	expect_output "the accounts of a thread are not exact once another has taken its id" rusage-unconfirmed \
+		sh -c 'pmu stat -j -i -e user_time -- ./second-thread split 1000 2>&1 | sed -n "/\"user_time/s/.*\"rule\" : \"\([^\"]*\).*/\1/p"'
+	if need_root && unshare -pf true; then
+		# shellcheck disable=SC2016 # the inner shell expands it
+		unshare -pf sh -c 'run-steps sleep 200 , spin 1000 , sleep 600 & pmu stat -e task-clock -p $!' 2>said
+		expect_between "a process whose parent is not known keeps its CPU time when it ends" 0.05 5 \
+			sed -n 's/^[^0-9]*\([0-9.]*\) s .*on a CPU.*/\1/p' said
+	fi
 }
 ! need_events || host_checks
 

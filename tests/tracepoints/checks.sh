@@ -93,6 +93,7 @@ fi
 
 expect_error "a task's sched_wakeup is not exact, as it is of those that it wakes" 124 'suspect: .*does the waking' \
 	pmu stat --strict -e sched:sched_wakeup -- ./napper 1
+expect_status "nor is it in the library" 124 count-steps sched:sched_wakeup sleep 1
 expect_no_match "but not that of whole CPUs" 'does the waking' pmu stat -a -e sched:sched_wakeup -- ./napper 1
 expect "wake-ups that the kernel counts for both tasks are no loss" \
 	pmu record --strict -e sched:sched_wakeup_new -o woken.data -- sh -c '(:); (:); (:); :'

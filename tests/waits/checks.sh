@@ -551,6 +551,53 @@ check_untouched_stack() {
 	expect_between "and has its callers" $((1450 * MS)) "$(saw wall)" spent ";main;.*run_sparse;.*\]\$"
 }
 
+check_paged_out_stack() {
+	pmu record -q --wall -- waits paged-out 300 2>said
+	expect_between "--wall: a stack with a page out of memory is whole or marked" $((240 * MS)) $(((340 + LATE) * MS)) \
+		spent ";(on_shared_stack|\\[truncated\\]);drop_caller;"
+}
+
+# The target works only while measuring is off.
+check_pauses() {
+	mkfifo orders acks
+	for MODE in --wall --off-cpu; do
+		expect "$MODE: a run with pauses is recorded" eval "pmu record $MODE -D -1 --control fifo:orders,acks -- waits paused 20 >seen"
+		expect_near "$MODE: it has the sleeps between them" "$(saw long_nap)" 10% spent "$BLOCKED|$RUNNABLE"
+		expect_between "$MODE: and none of the work" 0 $((30 * MS)) spent "$RUNNING|\\[running\\]\$"
+	done
+	{ sleep 0.3 && echo disable && sleep 1 && echo enable; } >orders &
+	pmu record -q --off-cpu --control fifo:orders -- sleep 1.6 2>said
+	expect_between "--off-cpu: a sleep across a pause has its first part before that" $((100 * MS)) $((450 * MS)) \
+		spent "$BLOCKED" --time +0,+0.8
+	rm orders acks
+}
+
+# The times of samples are those outside the namespace.
+check_time_namespace() {
+	if ! unshare -T true 2>/dev/null; then
+		skip_unavoidable "checks in a time namespace" "none can be made here"
+		return
+	fi
+	for _offset in 100 -3; do
+		for MODE in --wall --off-cpu; do
+			LAUNCHER="unshare -Tf --monotonic $_offset" record -q -- waits mixed 10 2>said
+			expect_near "$MODE: sleeps keep their time where the clock is set off by $_offset s" "$(saw long_nap)" 15% \
+				spent ';long_nap;' --time +0,+2.5
+		done
+	done
+	LAUNCHER=
+}
+
+check_leaderless() {
+	MODE=--wall
+	start waits leaderless 20000
+	wait_for has_state Z
+	pmu record -q --wall -p "$target" --duration 0.5 2>said
+	expect_between "--wall: a process whose first thread has ended has stacks for its work" $((50 * MS)) $(((510 + LATE) * MS)) \
+		spent ';work_on;compute'
+	finish
+}
+
 # A read beyond the end of a stack would be a fault for the program to serve.
 check_neighbour() {
 	SANITIZE='' compile watched-neighbour "$TESTS/waits/watched-neighbour.c"
@@ -613,6 +660,8 @@ check_waking() {
 	done
 	expect_error "--off-cpu: where that is divided among unlike sleeps, there is a warning" 124 'warning: .*by estimate' \
 		record --strict -- waits chatter 2 1
+	expect_error "--off-cpu: so there is where threads end before their accounts are read" 124 'warning: .*by estimate' \
+		record --strict -- waits brief 100 1
 	# Its shell reaps it before its accounts can be read. pmu reads its state every 16 ms.
 	record -q -- sh -c 'waits last-nap; true' 2>said
 	expect_between "--off-cpu: the hog starves a sleeper just before that ends" $((50 * MS)) $((2000 * MS)) \
@@ -627,6 +676,7 @@ check_waking() {
 	expect_between "--wall: which are not laid to the work between them" 0 $(($(saw runnable) / 10)) spent "twitch;.*\[runnable"
 	expect_match "--wall: a note says that they have no stack" 'wait for a CPU that has no stack' cat said
 	kill $_hog
+	expect_no_match "--off-cpu: without the hog, their sleeps are not in doubt" 'by estimate' record -- waits brief 100 1
 }
 
 # On one CPU, a recent scheduler lets the sampler in only while such a loop sleeps, or only while it works.

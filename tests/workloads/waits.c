@@ -6,6 +6,11 @@
  *                       does not take the CPU from another task.
  *   sparse ROUNDS [MS]  30 ms in long_nap, below some pages of stack that nothing has touched. Before
  *                       that it sleeps there once for MS.
+ *   paged-out MS        a thread sleeps in drop_caller, with a part of its stack out of the page table
+ *   paused ROUNDS       20 ms in compute, then 30 ms in long_nap, for which it has pmu measure. It
+ *                       talks to --control through the FIFOs "orders" and "acks".
+ *   brief THREADS [1]   one thread after another sleeps for 1 ms, and ends
+ *   leaderless MS       the first thread ends; a second prints `pid`, and uses that much CPU time
  *   last-nap            at the lowest priority, a moment of work and then 30 ms in long_nap. It
  *                       ends at once, and prints nothing.
  *   ticks ROUNDS [1]    a moment of work in `twitch`, then 1 ms of sleep
@@ -51,6 +56,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/sem.h>
 #include <sys/socket.h>
@@ -205,15 +211,114 @@ static void wake_politely_if_asked(void)
 		        "SCHED_BATCH");
 }
 
+/* Takes the address, and keeps the call before it from becoming a jump. */
+#define USE(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
+
+PROFILED static void below_buffers(int buffers)
+{
+	char buffer[12 << 10];
+
+	if (buffers > 1) {
+		below_buffers(buffers - 1);
+	} else {
+		if (second_amount)
+			nap(second_amount);
+		for (int64_t round = 0; round < amount; round++)
+			long_nap();
+	}
+	USE(buffer);
+}
+
 static void run_sparse(void)
 {
-	char buffer[32 << 10];
+	below_buffers(3);
+	USE(&amount);
+}
 
-	if (second_amount)
-		nap(second_amount);
-	for (int64_t round = 0; round < amount; round++)
-		long_nap();
-	__asm__ volatile("" : : "r"(buffer) : "memory");
+/* The page that has this call's return address leaves the page table, and keeps its content. */
+PROFILED static void drop_caller(void)
+{
+	char buffer[16 << 10], *end = buffer + sizeof buffer;
+	size_t page = (size_t)sysconf(_SC_PAGESIZE);
+
+	require(madvise(end - (uintptr_t)end % page, 2 * page, MADV_DONTNEED) == 0, "madvise");
+	nap(amount);
+	USE(buffer);
+}
+
+PROFILED static void *on_shared_stack(void *unused)
+{
+	char buffer[16 << 10];
+
+	drop_caller();
+	USE(buffer);
+	return unused;
+}
+
+static void run_paged_out(void)
+{
+	enum { SIZE = 1 << 20 };
+	void *stack = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	pthread_attr_t on_that_stack;
+	pthread_t thread;
+
+	pthread_attr_init(&on_that_stack);
+	pthread_attr_setstack(&on_that_stack, stack, SIZE);
+	require(!pthread_create(&thread, &on_that_stack, on_shared_stack, NULL), "pthread_create");
+	pthread_join(thread, NULL);
+}
+
+static void tell_pmu(int orders, int acks, const char *order)
+{
+	char ack[8];
+
+	require(write(orders, order, strlen(order)) > 0 && read(acks, ack, sizeof ack) > 0, order);
+}
+
+static void run_paused(void)
+{
+	int orders = open("orders", O_WRONLY), acks = open("acks", O_RDONLY);
+	int64_t napping = 0;
+
+	for (int64_t round = 0; round < amount; round++) {
+		compute(20);
+		tell_pmu(orders, acks, "enable\n");
+		napping += long_nap();
+		tell_pmu(orders, acks, "disable\n");
+	}
+	say("long_nap", napping);
+}
+
+static void *nap_once(void *unused)
+{
+	nap(1);
+	return unused;
+}
+
+static void run_brief(void)
+{
+	wake_politely_if_asked();
+	for (int64_t round = 0; round < amount; round++) {
+		pthread_t thread;
+
+		require(!pthread_create(&thread, NULL, nap_once, NULL), "pthread_create");
+		pthread_join(thread, NULL);
+	}
+}
+
+static void *work_on(void *unused)
+{
+	say("pid", getpid());
+	compute(amount);
+	return unused;
+}
+
+static void run_leaderless(void)
+{
+	pthread_t thread;
+
+	require(!pthread_create(&thread, NULL, work_on, NULL), "pthread_create");
+	pthread_exit(NULL);
 }
 
 static void run_last_nap(void)
@@ -918,6 +1023,8 @@ int main(int argc, char **argv)
 		{ "twins", run_twins },         { "burst", run_burst },
 		{ "sparse", run_sparse },       { "requests", run_requests },
 		{ "last-nap", run_last_nap },   { "ticks", run_ticks },
+		{ "paged-out", run_paged_out }, { "paused", run_paused },
+		{ "brief", run_brief },         { "leaderless", run_leaderless },
 	};
 	int64_t start = now(), cpu = time_on(CLOCK_THREAD_CPUTIME_ID);
 	size_t mode = 0;
