@@ -113,7 +113,7 @@ expect_error "though a true one still is" 124 'outlived' sh beside-elder true --
 expect_between "nor is its size the command's" 100000 20000000 sh beside-elder 'run-steps touch 64' --value -e peak_rss -- \
 	sh -c "$await_orphan; while kill -0 \$(cat orphan) 2>/dev/null; do sleep 0.01; done"
 expect_between "nor that of a daemon from --pre" 100000 20000000 \
-	pmu stat --value -e peak_rss -r 2 --pre 'run-steps sleep 100 touch 64 &' -- sleep 0.5
+	pmu stat --value -e peak_rss -r 2 --pre '(sleep 0.1; run-steps sleep 50 touch 64 &) &' -- sleep 0.5
 
 # With no command, pmu has taken the signals over once it prints.
 attached() {

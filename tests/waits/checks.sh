@@ -546,9 +546,9 @@ check_new_threads() {
 check_untouched_stack() {
 	MODE=--off-cpu
 	expect "--off-cpu: sleeps below an untouched buffer are recorded" record -- waits sparse 20
-	expect_between "all but the first few have their callers" $((10 * 30 * MS)) $(($(saw wall) * 11 / 10)) spent ';main;.*long_nap;'
+	expect_between "all but the first few have their callers" $((10 * 30 * MS)) $(($(saw wall) * 11 / 10)) spent '^waits;_start;.*;long_nap;'
 	expect "--off-cpu: one long sleep there is recorded" record -- waits sparse 0 1500
-	expect_between "and has its callers" $((1450 * MS)) "$(saw wall)" spent ";main;.*run_sparse;.*\]\$"
+	expect_between "and has its callers" $((1450 * MS)) "$(saw wall)" spent '^waits;_start;.*;below_buffers;'
 }
 
 check_paged_out_stack() {
