@@ -1582,8 +1582,6 @@ static uint64_t number_or(const char *text, uint64_t otherwise)
 	return pmu__number(&text, 10, &value) ? value : otherwise;
 }
 
-/* A file of /proc or /sys that cannot be opened for want of a descriptor would pass for one that is
- * absent. */
 static bool has_spare_descriptors(size_t count)
 {
 	int fd = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
@@ -1754,10 +1752,8 @@ static size_t task_read_stack(int tid, uint8_t *to, uint64_t address, size_t siz
 	size_t used = 0, offset = 0;
 
 	memset(pagemap, 0xff, sizeof pagemap); /* a kernel may lack that file */
-	ssize_t known =
-	        pread(fd, pagemap, sizeof pagemap, (off_t)(address / page_size * sizeof *pagemap));
-
-	(void)known;
+	lseek(fd, (off_t)(address / page_size * sizeof *pagemap), SEEK_SET);
+	read_some(fd, pagemap, sizeof pagemap);
 	close(fd);
 	for (size_t page = 0; page < MOST_PAGES && offset < size; page++) {
 		size_t part =
@@ -8633,10 +8629,10 @@ static int finish(int status, bool check_failed)
  * part_cpus event_switch event_hand_over event_close event_open target_flags tap_read is_open
  * event_read event_total ring_waiting rings_add rings_map rings_share rings_close
  * target_prepare_command target_open usage_knows rusage_covers usage_of_command usage_update
- * usage_total task_change census_task task_change_of census_note census_restart census_choose
- * census_open census_drain census_is_whole run_elapsed events_confirm run_prepare run_start
- * run_take_signals run_sleep run_work run_wait run_stop run_end witness_total is_shut_out
- * events_read_all witnesses_choose anchors_open may_wrap ledger_add_survivors
+ * usage_total task_change task_change_of census_saw_birth census_note census_restart
+ * census_choose census_open census_drain census_is_whole run_elapsed events_confirm run_prepare
+ * run_start run_take_signals run_sleep run_work run_wait run_stop run_end witness_total
+ * is_shut_out events_read_all witnesses_choose anchors_open may_wrap ledger_add_survivors
  * rusage_has_every_task ledger_of_target ledger_add_cpu fires_in_waker ledger_add_event
  * why_narrowed role figure split sheet is_tool_of is_metric is_clock figure_name figure_measure
  * figure_new figures_add figure_usage stretch why_no_room tool_reading is_narrowed stretch_end
@@ -9474,7 +9470,8 @@ struct child {
 /* In place of a signal: the child is not the command's, such as a shell's 2> >(tee log). */
 enum { CHILD_ELDER = -1 };
 
-/* Sends a signal, once, to each of these processes and their descendants that is the command's and in that process group, or for 0 in any. It frees the list. False if there are none. */
+/* Sends a signal, once, to each of these processes and their descendants that is the command's and in
+ * that process group, or for 0 in any. It frees the list. False if there are none. */
 static bool family_signal(struct command *command, pid_list family, pid_t group, int number)
 {
 	bool any = false;
@@ -9500,22 +9497,10 @@ static bool family_signal(struct command *command, pid_list family, pid_t group,
 	return any;
 }
 
-/* The same, from each child that pmu has adopted. Beside elders, a signal goes only to those that have had
- * one as the command's descendants. */
+/* The same, from each child that pmu has adopted. */
 static bool orphans_signal(struct command *command, pid_t group, int number)
 {
-	pid_list orphans = task_children(getpid());
-	size_t kept = 0;
-
-	EACH (pid, orphans) {
-		const struct child *child =
-		        dict_get(&command->children, pid, sizeof *pid, sizeof *child);
-
-		if (number <= 0 || !command->has_elders || child->sent)
-			orphans.items[kept++] = *pid;
-	}
-	orphans.count = kept;
-	return family_signal(command, orphans, group, number);
+	return family_signal(command, task_children(getpid()), group, number);
 }
 
 /* Not setrlimit, which in musl brings in threads. */
@@ -9624,7 +9609,7 @@ static bool command_has_orphans(struct command *command)
 }
 
 /* Orphans that come to pmu show their usage, and whether they outlive the command. Nothing tells whose
- * an orphan was, so beside elders it is neither counted nor ended. */
+ * an orphan was, so beside elders its usage is left out. */
 static void command_adopt(bool orphans)
 {
 	prctl(PR_SET_CHILD_SUBREAPER, (long)orphans, 0L, 0L, 0L);
@@ -9762,17 +9747,19 @@ static void target_find_cpus(struct target *target)
 /* ==== 51. Targets =======================================================
  * From -p, -t, -G and a command to the threads that are measured. */
 
-/* Only the times of records need it. The file has seconds, which may be negative, and nanoseconds. */
+/* The file gives each clock's offset as seconds, which may be negative, and nanoseconds. */
 static void run_clock_find_offset(void)
 {
 	enum { KERNEL_CLOCK_TAI = 11 };
-	const char *clock = run_clock == CLOCK_BOOTTIME ? "boottime" : "monotonic";
-	const char *offset = file_field("/proc/self/timens_offsets", clock);
-	bool is_behind = *offset == '-';
-	uint64_t seconds = column_number(offset += is_behind, 0) * SECOND;
 
-	if (run_clock != CLOCK_REALTIME && run_clock != KERNEL_CLOCK_TAI)
-		run_clock_offset = (is_behind ? -seconds : seconds) + column_number(offset, 1);
+	if (run_clock == CLOCK_REALTIME || run_clock == KERNEL_CLOCK_TAI)
+		return;
+	const char *offset = file_field("/proc/self/timens_offsets",
+	                                run_clock == CLOCK_BOOTTIME ? "boottime" : "monotonic");
+	bool is_behind = *offset == '-';
+	uint64_t seconds = column_number(offset + is_behind, 0) * SECOND;
+
+	run_clock_offset = (is_behind ? -seconds : seconds) + column_number(offset, 1);
 }
 
 static void session_start(struct session *session, const struct target *wanted)
@@ -10781,6 +10768,14 @@ static struct census_task *census_task(struct census *census, uint32_t tid)
 	return dict_get(&census->tasks, &tid, sizeof tid, sizeof(struct census_task));
 }
 
+/* Whether a task that lives was started by the target. */
+static bool census_saw_birth(struct census *census, int tid)
+{
+	const struct census_task *task = dict_get(&census->tasks, &tid, sizeof tid, 0);
+
+	return HAS_CENSUS && task && task->born;
+}
+
 /* Takes the changes in time order. */
 static void census_note(struct census *census, const struct task_change *change)
 {
@@ -11381,6 +11376,22 @@ static void run_stop(struct session *session)
 	session->run.over = true;
 }
 
+/* Beside elders, an orphan is the command's only if it has had a signal as its descendant, or the census
+ * saw its birth. Any other is taken for an elder. */
+static void run_disown_orphans(struct session *session)
+{
+	struct command *command = &session->command;
+	pid_list orphans = command->has_elders ? task_children(getpid()) : (pid_list){ 0 };
+
+	EACH (pid, orphans) {
+		struct child *child = dict_get(&command->children, pid, sizeof *pid, sizeof *child);
+
+		if (!child->sent && !census_saw_birth(&session->census, *pid))
+			child->sent = CHILD_ELDER;
+	}
+	free(orphans.items);
+}
+
 /* Ends the command and, as timeout(1) does, those of its descendants that are still in its process
  * group. A daemon has left that. All have two seconds before SIGKILL. */
 static void run_end_command(struct session *session)
@@ -11397,6 +11408,7 @@ static void run_end_command(struct session *session)
 	while (command_reap(command) && now() < deadline + SECOND) {
 		bool late = now() >= deadline;
 
+		run_disown_orphans(session);
 		if (command->pid && late)
 			kill(command->pid, SIGKILL);
 		if (!command->pid && !orphans_signal(command, group, late ? SIGKILL : SIGTERM))
@@ -19581,6 +19593,19 @@ static void wall_find_children(struct wall_clock *wall, int tid, bool are_foreig
 	free(children.items);
 }
 
+/* Orphans come to pmu. Beside elders, only the census tells which are the command's. */
+static void wall_find_orphans(struct recorder *recorder, struct look *look)
+{
+	struct wall_clock *wall = &recorder->waits.wall;
+	struct session *session = &recorder->session;
+	pid_list children = task_children(getpid());
+
+	EACH (child, children)
+		if (!session->command.has_elders || census_saw_birth(&session->census, *child))
+			wall_know(wall, *child, !wall->count, look);
+	free(children.items);
+}
+
 /* Whether perf_event follows the process. It lets go of one that runs a set-id program. */
 static bool wall_is_tracked(struct recorder *recorder, struct wall_process *process, uint32_t tid)
 {
@@ -19798,14 +19823,13 @@ static bool wall_wants_thread(struct recorder *recorder, const struct wall_proce
                               uint32_t tid)
 {
 	const struct target *target = &recorder->session.target;
-	const struct census_task *task =
-	        dict_get(&recorder->session.census.tasks, &tid, sizeof tid, 0);
 
 	if (process->left_out)
 		return false;
 	if (target->no_inherit && recorder->waits.wall.count)
 		return watched_find(&recorder->waits, tid);
-	return !target->tids || process->is_new || (task && task->born) ||
+	return !target->tids || process->is_new ||
+	       census_saw_birth(&recorder->session.census, (int)tid) ||
 	       pmu__listed(target->tids, 10, tid) ||
 	       (target->pids && pmu__listed(target->pids, 10, (uint64_t)process->pid));
 }
@@ -19950,9 +19974,8 @@ static void wall_examine(struct recorder *recorder)
 	                         key_hash(&time, sizeof time) % (wall->step / 2),
 	                 time + wall->step / 4);
 	recorder->sink->time = wall->last = time;
-	if (target->is_command && !target->no_inherit &&
-	    !session->command.has_elders) /* orphans come to pmu */
-		wall_find_children(wall, getpid(), true, &look);
+	if (target->is_command && !target->no_inherit)
+		wall_find_orphans(recorder, &look);
 	for (size_t i = 0; i < look.processes.count; i++)
 		wall_examine_process(recorder, look.processes.items[i], &look);
 	/* Where no counter has the target's CPU time, /proc must be read before that ends. */
@@ -21093,8 +21116,8 @@ HOT static const struct chain *take_chain(struct recorder *recorder, const struc
 		chain->end = STACK_NO_UNWINDER; /* the kernel gave no caller */
 	}
 
-	if (RARELY(!sample->pid &&
-	           sample->abi)) /* a task outside the pid namespace has no mappings here */
+	/* A task outside the pid namespace has no mappings here. */
+	if (RARELY(!sample->pid && sample->abi))
 		chain->end = STACK_GONE;
 	return chain;
 }
@@ -21544,7 +21567,6 @@ static void drain_until_end(struct recorder *recorder)
 
 		if (switched && recorder->waits.wall.step)
 			wall_follow_run(recorder);
-
 		if (looks)
 			wall_examine(recorder);
 		bool active = drain(recorder, false), thorough = now() >= next_check;
@@ -21579,8 +21601,8 @@ static void drain_until_end(struct recorder *recorder)
 		}
 		if (!active && now() < next)
 			continue;
-		if (active &&
-		    recorder->stand_in.event) /* one program is often followed by another */
+		/* One program is often followed by another. */
+		if (active && recorder->stand_in.event)
 			alert_until = now() + SECOND;
 		pause = MIN(2 * pause, active || now() < alert_until ? shortest : longest);
 		next = pause < check_every ? now() + pause : UINT64_MAX;

@@ -105,8 +105,9 @@ shift
 exec pmu stat "$@"
 END
 await_orphan=': >began; until [ -s orphan ]; do sleep 0.01; done'
-run sh beside-elder 'sleep 100' -e dummy --timeout 1500 -- sh -c "$await_orphan; sleep 100"
+run sh beside-elder 'sleep 100' -e dummy --timeout 1500 -- sh -c "(sleep 100 & echo \$! >own); $await_orphan; sleep 100"
 expect "so is an orphan of that child" kill "$(cat orphan)"
+expect_status "but not one of the command's" 1 kill -0 "$(cat own)"
 expect "which is no survivor of the command's" sh beside-elder 'sleep 100' --strict -e $F -- sh -c "$await_orphan; sleep 0.1"
 kill "$(cat orphan)"
 expect_error "though a true one still is" 124 'outlived' sh beside-elder true --strict -e $F -- sh -c "$await_orphan; sleep 2 >&- 2>&- &"
