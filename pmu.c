@@ -1113,6 +1113,9 @@ static void message(const char *kind, const char *text)
 
 static const char *help_text(const char *stored);
 
+/* A long literal that is seldom needed. */
+#define ADVICE(text) help_text(HELP(text))
+
 HELP_PATTERN static void note_with_help(const char *pattern, ...)
 {
 	va_list arguments;
@@ -1633,9 +1636,10 @@ static const char *kernel_file(const char *name)
 
 static const char *why_symbols_are_hidden(void)
 {
-	return "the kernel hides its addresses; that takes CAP_SYSLOG (root, or in a container "
-	       "--cap-add SYSLOG), and "
-	       "`sysctl kernel.kptr_restrict=1` or 0";
+	return ADVICE(
+	        "the kernel hides its addresses; that takes CAP_SYSLOG (root, or in a container "
+	        "--cap-add SYSLOG), and "
+	        "`sysctl kernel.kptr_restrict=1` or 0");
 }
 
 /* The number in a column, counted from 0, of a line whose columns are set apart by spaces; or 0. */
@@ -8315,6 +8319,11 @@ struct rule {
 	X(WAKING_DIVIDED, "waking-divided", WARNING, "{time} is divided between sleeps and waiting for a CPU " \
 	  "by estimate, so their times may be off by as much; measure with a free CPU", \
 	  .over_percent = 10, .over_ms = 50, .keeps_complete = true) \
+	X(WAKING_UNREAD, "waking-unread", NOTE, \
+	  "up to {time} of sleep may have been a wait for a CPU, as threads ended before their accounts were read", \
+	  .over_percent = 10, .over_ms = 50, .quiet = true) \
+	X(ORPHANS_IN_DOUBT, "orphans-in-doubt", WARNING, \
+	  "pmu has other children, whose orphans may be in the profile; start it without exec or >(...)") \
 	X(QUOTA, "quota", NOTE, "the CPU quota of the target's cgroup throttled it for {time}; see its cpu.max") \
 	X(CUT_SHORT, "cut-short", WARNING, \
 	  "the recording was cut short ({cause}); this is what its first {of} bytes hold") \
@@ -8623,27 +8632,27 @@ static int finish(int status, bool check_failed)
  * events_built_in tool_event taps_of_thread_end event_append event_request event_requests
  * events_add event_parse event_add_internal is_tool_event counts_only_taken core_name
  * event_name core_cpus trial_open trial_fit in_one_group events_all_fit kernel_is_before
- * weak_groups_fit trial_counters trial_rate trial_interrupt signal_came trace
- * command_restore_inherited command_reap command_adopt command_check cpus_without_pmu
- * target_lacks_pmu target_find_cpus session_start task_lives target_left_out target_choose
- * part_cpus event_switch event_hand_over event_close event_open target_flags tap_read is_open
- * event_read event_total ring_waiting rings_add rings_map rings_share rings_close
- * target_prepare_command target_open usage_knows rusage_covers usage_of_command usage_update
- * usage_total task_change task_change_of census_saw_birth census_note census_restart
- * census_choose census_open census_drain census_is_whole run_elapsed events_confirm run_prepare
- * run_start run_take_signals run_sleep run_work run_wait run_stop run_end witness_total
- * is_shut_out events_read_all witnesses_choose anchors_open may_wrap ledger_add_survivors
- * rusage_has_every_task ledger_of_target ledger_add_cpu fires_in_waker ledger_add_event
- * why_narrowed role figure split sheet is_tool_of is_metric is_clock figure_name figure_measure
- * figure_new figures_add figure_usage stretch why_no_room tool_reading is_narrowed stretch_end
- * cell scope results cell_of results_add results_mark results_clear cell_status cell_counted
- * cell_is_doubtful cell_mean cell_count cell_variance metric_row metric_row_next metric_core
- * expansion is_in_metric_table metric_expand metric_row_wins core_kind metric metric_add_whole
- * metric_core_of metric_search metrics_search why_no_metric metrics_add results_add_metrics
- * kernel_reports_threads thread_reports_prepare thread_reports_drain thread_reports_end
- * threads_review threads_trace estimate verdict_kind change square_root cell_median
- * cell_trimmed cell_plain change_of_pairs change_of change_verdict saved baseline as_saved
- * baseline_load baseline_take */
+ * weak_groups_fit trial_counters trial_rate trial_interrupt signal_came trace command_may_own
+ * command_restore_inherited command_reap command_adopt command_usage_is_in_doubt command_check
+ * cpus_without_pmu target_lacks_pmu target_find_cpus session_start task_lives target_left_out
+ * target_choose part_cpus event_switch event_hand_over event_close event_open target_flags
+ * tap_read is_open event_read event_total ring_waiting rings_add rings_map rings_share
+ * rings_close target_prepare_command target_open usage_knows rusage_covers usage_of_command
+ * usage_update usage_total task_change task_change_of census_saw_birth census_note
+ * census_restart census_choose census_open census_drain census_is_whole run_elapsed
+ * events_confirm run_prepare run_start run_take_signals run_sleep run_work run_wait run_stop
+ * run_end witness_total is_shut_out events_read_all witnesses_choose anchors_open may_wrap
+ * ledger_add_survivors rusage_has_every_task ledger_of_target ledger_add_cpu fires_in_waker
+ * ledger_add_event why_narrowed role figure split sheet is_tool_of is_metric is_clock
+ * figure_name figure_measure figure_new figures_add figure_usage stretch why_no_room
+ * tool_reading is_narrowed stretch_end cell scope results cell_of results_add results_mark
+ * results_clear cell_status cell_counted cell_is_doubtful cell_mean cell_count cell_variance
+ * metric_row metric_row_next metric_core expansion is_in_metric_table metric_expand
+ * metric_row_wins core_kind metric metric_add_whole metric_core_of metric_search metrics_search
+ * why_no_metric metrics_add results_add_metrics kernel_reports_threads thread_reports_prepare
+ * thread_reports_drain thread_reports_end threads_review threads_trace estimate verdict_kind
+ * change square_root cell_median cell_trimmed cell_plain change_of_pairs change_of
+ * change_verdict saved baseline as_saved baseline_load baseline_take */
 
 /* ==== 45. The session ===================================================
  * What is measured, on what, and for how long. stat, list and record each own one. */
@@ -9470,6 +9479,15 @@ struct child {
 /* In place of a signal: the child is not the command's, such as a shell's 2> >(tee log). */
 enum { CHILD_ELDER = -1 };
 
+/* Whether a process below pmu can be one of the command's descendants. */
+static bool command_may_own(struct command *command, pid_t pid)
+{
+	const struct child *child = dict_get(&command->children, &pid, sizeof pid, 0);
+
+	return !(child && child->sent == CHILD_ELDER) && pid != command->pid &&
+	       pid != command->signals.apart.pid && pid != command->signals.in_group.pid;
+}
+
 /* Sends a signal, once, to each of these processes and their descendants that is the command's and in
  * that process group, or for 0 in any. It frees the list. False if there are none. */
 static bool family_signal(struct command *command, pid_list family, pid_t group, int number)
@@ -9479,9 +9497,7 @@ static bool family_signal(struct command *command, pid_list family, pid_t group,
 	EACH (pid, family) {
 		struct child *child = dict_get(&command->children, pid, sizeof *pid, sizeof *child);
 
-		if (child->sent == CHILD_ELDER || *pid == command->pid ||
-		    *pid == command->signals.apart.pid || *pid == command->signals.in_group.pid ||
-		    (group && getpgid(*pid) != group))
+		if (!command_may_own(command, *pid) || (group && getpgid(*pid) != group))
 			continue;
 		any = true;
 		if (number > 0 && child->sent != number) {
@@ -9584,10 +9600,10 @@ static bool command_reap(struct command *command)
 	                            : wait4(-1, &status, WNOHANG, &usage)) > 0) {
 		struct child *child = dict_get(&command->children, &pid, sizeof pid, 0);
 
-		if (pid == command->pid || !command->has_elders)
+		if (!child || child->sent != CHILD_ELDER) {
 			rusage_add(&command->usage, &usage);
-		if (!child || child->sent != CHILD_ELDER)
 			command->had_orphans |= pid != command->pid && !command->wait;
+		}
 		if (child)
 			child->sent = 0;
 		if (pid != command->pid || WIFSTOPPED(status))
@@ -9608,11 +9624,17 @@ static bool command_has_orphans(struct command *command)
 	return command_reap(command) && (!waits_for_others || orphans_signal(command, 0, 0));
 }
 
-/* Orphans that come to pmu show their usage, and whether they outlive the command. Nothing tells whose
- * an orphan was, so beside elders its usage is left out. */
+/* Orphans that come to pmu show their usage, and whether they outlive the command. Beside elders, one may
+ * as well be theirs. */
 static void command_adopt(bool orphans)
 {
 	prctl(PR_SET_CHILD_SUBREAPER, (long)orphans, 0L, 0L, 0L);
+}
+
+/* Whether its rusage may include an elder's orphan. */
+static bool command_usage_is_in_doubt(const struct command *command)
+{
+	return command->has_elders && command->had_orphans;
 }
 
 static void command_prepare(struct command *command)
@@ -9764,13 +9786,11 @@ static void run_clock_find_offset(void)
 
 static void session_start(struct session *session, const struct target *wanted)
 {
-
 	session->machine.load_table = events_built_in;
 	session->machine.own_events = tool_event_words;
 	session->target = *wanted;
 	session->command.control_socket = -1;
-	if (PMU_WITH_ATTACH || PMU_WITH_RECORD)
-		run_clock_find_offset();
+	run_clock_find_offset();
 }
 
 static int by_tid(const void *one, const void *other)
@@ -11773,7 +11793,8 @@ static void ledger_close_time(struct ledger *ledger, const struct session *sessi
 	struct usage usage = usage_total(&session->usage, &session->command);
 
 	if (!is_open(session->witness.clock) || !usage_knows(&usage, USAGE_CPU) ||
-	    session->run.overtime || session->target.left_out || session->run.survivors)
+	    session->run.overtime || session->target.left_out || session->run.survivors ||
+	    (session->census.is_kept && command_usage_is_in_doubt(&session->command)))
 		return;
 	ledger->due = usage.of[USAGE_CPU];
 	ledger->seen = event_total(&session->target, session->witness.clock).running;
@@ -12165,6 +12186,11 @@ static void ledger_add_rusage(struct ledger *ledger, const struct session *sessi
 	const struct run *run = &session->run;
 	uint64_t used = usage->of[USAGE_CPU];
 
+	if (command_usage_is_in_doubt(&session->command))
+		ledger_add_cause(
+		        ledger, RULE_USAGE_UNCONFIRMED,
+		        ADVICE("it may include an orphan of pmu's other children; start pmu "
+		               "without those"));
 	if (!is_open(witness->clock) || !is_open(witness->faults)) {
 		ledger_add_cause(ledger, RULE_USAGE_UNCONFIRMED, witness->faults->problem);
 		return;
@@ -12173,13 +12199,14 @@ static void ledger_add_rusage(struct ledger *ledger, const struct session *sessi
 	bool alone = census_is_whole(&session->census) && !session->census.forks;
 
 	if (!alone && !rusage_has_every_task(session, usage))
-		ledger_add_cause(ledger, RULE_USAGE_SHORT,
-		                 "the counters saw more than rusage has, which lacks children that "
-		                 "nobody waits for, as when SIGCHLD is ignored; use task-clock");
-	if (run->overtime > run->elapsed / 64 && used > seen + seen / 32)
 		ledger_add_cause(
-		        ledger, RULE_USAGE_UNCONFIRMED,
-		        "it includes what the command did after measuring stopped; use task-clock");
+		        ledger, RULE_USAGE_SHORT,
+		        ADVICE("the counters saw more than rusage has, which lacks children that "
+		               "nobody waits for, as when SIGCHLD is ignored; use task-clock"));
+	if (run->overtime > run->elapsed / 64 && used > seen + seen / 32)
+		ledger_add_cause(ledger, RULE_USAGE_UNCONFIRMED,
+		                 ADVICE("it includes what the command did after measuring stopped; "
+		                        "use task-clock"));
 }
 
 static const char *why_usage_is_short(const struct target *target)
@@ -12187,9 +12214,11 @@ static const char *why_usage_is_short(const struct target *target)
 	if (PMU_WITH_ATTACH && target->cgroup)
 		return "while several tasks wait, cpu.pressure counts one";
 	if (PMU_WITH_ATTACH && target->tids && !target->no_inherit)
-		return "a thread's accounts lack any that it starts, and its children; add -i to "
-		       "measure it alone";
-	return "the kernel's accounts lack children that still run, and tasks that have ended";
+		return ADVICE(
+		        "a thread's accounts lack any that it starts, and its children; add -i to "
+		        "measure it alone");
+	return ADVICE(
+	        "the kernel's accounts lack children that still run, and tasks that have ended");
 }
 
 /* How much some kinds of usage have grown in the children's grace. A child that ends then brings all
@@ -12260,19 +12289,20 @@ static bool usage_reading(const struct session *session, const struct usage *usa
 	ledger_add_if(&ledger, RULE_CHILDREN_AT_WORK, session->run.survivors == SURVIVORS_AT_WORK);
 	if (PMU_WITH_ATTACH && session->usage.had_early_children && !(kinds & not_in_rusage))
 		ledger_add_cause(&ledger, RULE_USAGE_UNCONFIRMED,
-		                 "it may include what children did before measuring began");
+		                 ADVICE("it may include what children did before measuring began"));
 	if (PMU_WITH_ATTACH && usage_is_of_another_thread(session, usage))
-		ledger_add_cause(
-		        &ledger, RULE_USAGE_UNCONFIRMED,
-		        "another thread has taken this one's id, by an exec; measure the process");
+		ledger_add_cause(&ledger, RULE_USAGE_UNCONFIRMED,
+		                 ADVICE("another thread has taken this one's id, by an exec; "
+		                        "measure the process"));
 	if (usage->incomplete & kinds)
 		ledger_add_cause(&ledger, RULE_USAGE_SHORT, why_usage_is_short(&session->target));
 	if (session->usage.from_rusage && !(kinds & not_in_rusage))
 		ledger_add_rusage(&ledger, session, usage);
 	if (kinds == USAGE_BIT(USAGE_PEAK_RSS) && own_peak > 2 << 20 &&
 	    reading->value < own_peak + (256 << 10))
-		ledger_add_cause(&ledger, RULE_USAGE_UNCONFIRMED,
-		                 "it is pmu's own size, which the command had until its exec");
+		ledger_add_cause(
+		        &ledger, RULE_USAGE_UNCONFIRMED,
+		        ADVICE("it is pmu's own size, which the command had until its exec"));
 	ledger_add_if(&ledger, RULE_TICK_SPLIT,
 	              kinds & split_by_ticks &&
 	                      usage->of[USAGE_CPU] / (session->census.forks + 1) < enough_ticks);
@@ -12292,8 +12322,9 @@ static struct reading tool_reading(const struct session *session, const struct f
 	if (kind == USAGE_PEAK_RSS || !PMU_WITH_ATTACH)
 		why = "it is known only for the whole run of a command and its children";
 	else if (kind == USAGE_RSS && !session->target.whole_cpus && !session->target.tids)
-		why = "the target or its first thread has ended; use peak_rss for a command, or "
-		      "watch it with -I";
+		why = ADVICE(
+		        "the target or its first thread has ended; use peak_rss for a command, or "
+		        "watch it with -I");
 	reading_mark(&reading, RULE_NOT_OPENED, why);
 	return reading;
 }
@@ -12321,9 +12352,9 @@ static struct mark event_mark(struct session *session, struct event *event, stru
 		ledger_add_cause(&ledger, possible ? RULE_NO_ROOM : RULE_NOT_OPENED,
 		                 event->problem);
 	} else if (is_pushed_off(session, event)) {
-		ledger_add_cause(
-		        &ledger, RULE_NO_ROOM,
-		        "it is pinned, but others took its counter; drop :D, or count fewer");
+		ledger_add_cause(&ledger, RULE_NO_ROOM,
+		                 ADVICE("it is pinned, but others took its counter; drop :D, or "
+		                        "count fewer"));
 	} else if (is_by_kind(&session->witness, event) &&
 	           is_pushed_off(session, session->witness.presence)) {
 		ledger_add_cause(&ledger, RULE_NO_ROOM, pmu__counters_taken);
@@ -18458,6 +18489,7 @@ struct waits {
 			uint64_t ran_unread;  /* beyond those */
 		} short_tasks;
 		uint32_t gap_tid; /* of a thread whose own accounts do not close */
+		bool has_doubtful_orphans;
 		bool others_born; /* beside the threads of --wall -t, with no census to tell whose they are */
 	} totals;
 };
@@ -18587,6 +18619,7 @@ struct watched {
 		uint64_t blocked, sleeps; /* since schedstat was read */
 		uint64_t runnable;        /* seen as such, and not yet found in schedstat */
 		uint32_t last_stack;      /* a hash of that of its last sleep */
+		bool has_moved;           /* since schedstat was read */
 		bool mixed;               /* those sleeps have more than one stack */
 		struct {
 			uint64_t waited, blocked, sleeps;
@@ -18799,12 +18832,21 @@ static void wait_sum_deliver(struct recorder *recorder, const struct wait_sum *s
 	recorder->sink->sample(recorder->sink, &seen);
 }
 
+/* A thread's accounts under --off-cpu. Those of one that has slept since they were read are as they were. */
+static struct schedstat watched_schedstat(struct watched *thread)
+{
+	bool has_moved = thread->switches.has_moved;
+
+	thread->switches.has_moved = thread->activity != ACTIVITY_BLOCKED;
+	return has_moved ? task_schedstat((int)thread->tid) : thread->schedstat;
+}
+
 /* No switch shows when a sleeper was woken. But the scheduler counts all of a thread's waiting for a
  * CPU, so what has not been seen as such came at the ends of its sleeps. */
 static void waking_read(struct waits *waits, struct watched *thread)
 {
 	struct switch_times *times = &thread->switches;
-	struct schedstat now = task_schedstat((int)thread->tid);
+	struct schedstat now = watched_schedstat(thread);
 	uint64_t waited =
 	        times->waking * times->sleeps; /* an estimate, for a thread that has ended */
 
@@ -19417,6 +19459,7 @@ static void off_cpu_switch(struct recorder *recorder, const struct pmu__header *
 	thread->cpu = sample->cpu;
 	thread->switches.sampled_at = 0;
 	thread->switches.is_woken = false;
+	thread->switches.has_moved = true;
 	thread->activity = ACTIVITY_RUNNING;
 	if (!out)
 		return;
@@ -19528,7 +19571,7 @@ static void off_cpu_follow_run(struct recorder *recorder)
 	off_cpu_catch_up(recorder, recorder->session.run.on_since);
 	waits_deliver(recorder);
 	EACH_ENTRY (struct watched, thread, &waits->threads) {
-		thread->schedstat = task_schedstat((int)thread->tid);
+		thread->schedstat = watched_schedstat(thread);
 		thread->switches.runnable = 0;
 	}
 }
@@ -19596,14 +19639,22 @@ static void wall_find_children(struct wall_clock *wall, int tid, bool are_foreig
 /* Orphans come to pmu. Beside elders, only the census tells which are the command's. */
 static void wall_find_orphans(struct recorder *recorder, struct look *look)
 {
-	struct wall_clock *wall = &recorder->waits.wall;
+	struct waits *waits = &recorder->waits;
 	struct session *session = &recorder->session;
-	pid_list children = task_children(getpid());
+	pid_list orphans = task_children(getpid());
 
-	EACH (child, children)
-		if (!session->command.has_elders || census_saw_birth(&session->census, *child))
-			wall_know(wall, *child, !wall->count, look);
-	free(children.items);
+	EACH (pid, orphans) {
+		if (!command_may_own(&session->command, *pid))
+			continue;
+		if (session->command.has_elders && !census_saw_birth(&session->census, *pid)) {
+			if (census_is_whole(&session->census))
+				continue;
+			waits->totals.has_doubtful_orphans |=
+			        !dict_get(&waits->wall.processes, pid, sizeof *pid, 0);
+		}
+		wall_know(&waits->wall, *pid, false, look);
+	}
+	free(orphans.items);
 }
 
 /* Whether perf_event follows the process. It lets go of one that runs a set-id program. */
@@ -20077,14 +20128,17 @@ static void wall_follow_run(struct recorder *recorder)
 	waits->wall.elapsed += elapsed;
 	waits->wall.unvouched += elapsed;
 	EACH_ENTRY (struct watched, thread, &waits->threads) {
-		struct schedstat now = task_schedstat((int)thread->tid);
+		/* To read every sleeper would hold up a target that switches often. */
+		struct schedstat now = wall_is_quiet(&waits->wall, thread)
+		                               ? thread->schedstat
+		                               : task_schedstat((int)thread->tid);
 
 		if (!thread->wall.look || thread->activity == ACTIVITY_UNKNOWN ||
 		    (thread->schedstat.ran && !now.ran))
 			continue;
 		waits->totals.lived += elapsed;
 		wall_book(thread, now, elapsed,
-		          wall_has_slept(thread) || thread->activity == ACTIVITY_BLOCKED);
+		          thread->activity == ACTIVITY_BLOCKED || wall_has_slept(thread));
 		wall_settle(waits, thread, SETTLE_SO_FAR);
 	}
 }
@@ -20244,14 +20298,17 @@ static void wall_add_ended_tasks(struct recorder *recorder, bool last_time)
 	const struct session *session = &recorder->session;
 	struct waits *waits = &recorder->waits;
 	const struct watched nobody = { 0 };
+	bool is_in_doubt = command_usage_is_in_doubt(&session->command);
 	uint64_t used = 0;
 
 	/* A counter's clock also has stolen time, which must not pass for tasks where none has
 	 * ended. */
-	if (!session->usage.from_rusage && is_open(session->witness.clock))
+	if ((!session->usage.from_rusage || is_in_doubt) && is_open(session->witness.clock)) {
 		used = session->census.exits ? run_work(session) : 0;
-	else if (!session->usage.had_early_children)
+	} else if (!session->usage.had_early_children) {
 		used = usage_total(&session->usage, &session->command).of[USAGE_CPU];
+		waits->totals.has_doubtful_orphans |= is_in_doubt;
+	}
 	spend(&used, waits->wall.running + (last_time ? 0 : wall_running_to_come(waits)));
 	if (used < 2 * waits->wall.step)
 		return;
@@ -20528,8 +20585,9 @@ static const char *why_samples_were_lost(const struct recorder *recorder)
 	                          : "sample less often (-F, -c)";
 
 	if (plan->rings_shrank)
-		return "a buffer was full, and could be no larger; raise the locked-memory limit "
-		       "(ulimit -l)";
+		return ADVICE(
+		        "a buffer was full, and could be no larger; raise the locked-memory limit "
+		        "(ulimit -l)");
 	if (!plan->architecture || plan->by_kernel)
 		return intern_format("a buffer was full; %s", fix);
 	return intern_format(
@@ -20734,14 +20792,20 @@ static struct accounts event_accounts(struct recorder *recorder, struct event *e
 	return at.accounts;
 }
 
-/* How much of the sleeps under --off-cpu may have been a wait for a CPU, or the reverse. A wake-up
- * that no account tells of may have waited twice as long as the mean of all turns; a longer wait
- * would have been found by off_cpu_poll. */
-static uint64_t waking_doubt(const struct wait_totals *sums)
+/* The lines for sleeps under --off-cpu that may have been in part a wait for a CPU, or the reverse. A
+ * wake-up that no account tells of has likely waited for the mean of all turns: so it is for pipelines
+ * on one CPU, by the scheduler's tracepoints. off_cpu_poll would have found a long wait. */
+static void ledger_add_wakings(struct ledger *ledger, const struct wait_totals *sums, uint64_t ran)
 {
-	uint64_t each = MIN(2 * sums->runnable / MAX(sums->switches, 1), 16 * MILLISECOND);
+	const uint64_t longest = 16 * MILLISECOND;
+	uint64_t mean = MIN(sums->runnable / MAX(sums->switches, 1), longest);
 
-	return sums->divided + MIN(sums->unread.blocked, sums->unread.sleeps * each);
+	ledger_add(ledger, RULE_WAKING_DIVIDED,
+	           sums->divided + MIN(sums->unread.blocked, sums->unread.sleeps * mean),
+	           sums->waited + ran, NULL);
+	ledger_add(ledger, RULE_WAKING_UNREAD,
+	           MIN(sums->unread.blocked, sums->unread.sleeps * longest), sums->waited + ran,
+	           NULL);
 }
 
 /* The waits, with the CPU time where they leave that out, must add up to the time that the threads
@@ -20768,8 +20832,7 @@ static struct accounts waits_accounts(const struct recorder *recorder, struct us
 		if (kept + ran > sums->lived)
 			spend(&gap, sums->switches * overlap_at_switch);
 		accounts.counted = MAX(sums->lived - ran, kept);
-		ledger_add(ledger, RULE_WAKING_DIVIDED, waking_doubt(sums), sums->waited + ran,
-		           NULL);
+		ledger_add_wakings(ledger, sums, ran);
 		ledger_add(ledger, RULE_SWITCH_COST, sums->cost, ran,
 		           intern(grouped(sums->switches)));
 	}
@@ -20791,6 +20854,7 @@ static struct accounts waits_accounts(const struct recorder *recorder, struct us
 	           scaled_by(sums->short_tasks.ran_unread,
 	                     ratio(sums->short_tasks.waited, sums->short_tasks.ran)),
 	           sums->running + sums->short_tasks.ran_unread, NULL);
+	ledger_add_if(ledger, RULE_ORPHANS_IN_DOUBT, sums->has_doubtful_orphans);
 	ledger_add(ledger, RULE_LATE_LOOKS, sums->late, sums->lived, NULL);
 	ledger_add(ledger, RULE_CALLS_CUT, sums->disturbed, sums->disturbed, NULL);
 	if (!waits->may_stop)

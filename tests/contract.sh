@@ -111,9 +111,10 @@ expect_status "but not one of the command's" 1 kill -0 "$(cat own)"
 expect "which is no survivor of the command's" sh beside-elder 'sleep 100' --strict -e $F -- sh -c "$await_orphan; sleep 0.1"
 kill "$(cat orphan)"
 expect_error "though a true one still is" 124 'outlived' sh beside-elder true --strict -e $F -- sh -c "$await_orphan; sleep 2 >&- 2>&- &"
-expect_between "nor is its size the command's" 100000 20000000 sh beside-elder 'run-steps touch 64' --value -e peak_rss -- \
+expect_error "the rusage is marked, as it may have that orphan's size" 124 'may include an orphan' \
+	sh beside-elder 'run-steps touch 64' --strict -e peak_rss -- \
 	sh -c "$await_orphan; while kill -0 \$(cat orphan) 2>/dev/null; do sleep 0.01; done"
-expect_between "nor that of a daemon from --pre" 100000 20000000 \
+expect_between "it lacks that of a daemon from --pre" 100000 20000000 \
 	pmu stat --value -e peak_rss -r 2 --pre '(sleep 0.1; run-steps sleep 50 touch 64 &) &' -- sleep 0.5
 
 # With no command, pmu has taken the signals over once it prints.

@@ -79,6 +79,7 @@ if need_events kernel; then
 	check_pauses
 	check_time_namespace
 	check_leaderless
+	check_orphans
 	check_off_cpu
 	check_statuses
 	check_views

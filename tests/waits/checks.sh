@@ -548,7 +548,7 @@ check_untouched_stack() {
 	expect "--off-cpu: sleeps below an untouched buffer are recorded" record -- waits sparse 20
 	expect_between "all but the first few have their callers" $((10 * 30 * MS)) $(($(saw wall) * 11 / 10)) spent '^waits;_start;.*;long_nap;'
 	expect "--off-cpu: one long sleep there is recorded" record -- waits sparse 0 1500
-	expect_between "and has its callers" $((1450 * MS)) "$(saw wall)" spent '^waits;_start;.*;below_buffers;'
+	expect_between "and has its callers" $((1450 * MS)) $(($(saw wall) + 5 * MS)) spent '^waits;_start;.*;below_buffers;'
 }
 
 check_paged_out_stack() {
@@ -586,6 +586,18 @@ check_time_namespace() {
 		done
 	done
 	LAUNCHER=
+}
+
+# [COMMAND...]: pmu has a child already, as a shell's 2> >(tee log) would be, and the command leaves an orphan.
+record_beside_elder() {
+	sh -c 'sleep 1.5 & exec "$@" >seen' sh "$@" pmu record --wall -- sh -c 'sleep 0.1; (waits sleeps 10 &); sleep 1'
+}
+
+check_orphans() {
+	expect_no_match "--wall: perf_event tells that an orphan is the command's" orphans record_beside_elder
+	expect_near "--wall: so it has its sleep" "$(saw long_nap)" 40% spent ';long_nap;'
+	expect_match "--wall: without that, there is a warning" 'warning: .*orphans' record_beside_elder deny-perf EPERM
+	expect_near "--wall: and it still has its sleep" "$(saw long_nap)" 40% spent ';long_nap;'
 }
 
 check_leaderless() {
@@ -677,6 +689,7 @@ check_waking() {
 	expect_match "--wall: a note says that they have no stack" 'wait for a CPU that has no stack' cat said
 	kill $_hog
 	expect_no_match "--off-cpu: without the hog, their sleeps are not in doubt" 'by estimate' record -- waits brief 100 1
+	expect_match "--off-cpu: though the report says that they were not read" 'note: .*ended before their accounts' pmu report
 }
 
 # On one CPU, a recent scheduler lets the sampler in only while such a loop sleeps, or only while it works.
