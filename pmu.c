@@ -18453,6 +18453,8 @@ struct waits {
 	uint64_t first_end;  /* the earliest time among those */
 	uint64_t slot_end;   /* --off-cpu: of the latest wait's slot */
 	unsigned kept_apart; /* waits in that slot that were not summed */
+	uint64_t polled_at;  /* when sleepers were last polled */
+	uint64_t poll_step;  /* the time that this stands for */
 
 	/* Stacks that are read from outside. */
 	bool may_stop;    /* --stop-threads */
@@ -18479,10 +18481,9 @@ struct waits {
 		const char *unseen_cause;
 		uint64_t lived, unseen, late, switches, cost, disturbed, running, without_stack;
 		uint64_t runnable, runnable_without_stack;
-		uint64_t divided; /* waits for a CPU that were shared out among unlike sleeps */
-		struct {
-			uint64_t sleeps, blocked;
-		} unread;        /* of threads that ended before their accounts were read again */
+		/* Waits for a CPU that were shared out among unlike sleeps, or were likely left in them. */
+		uint64_t divided;
+		uint64_t unread; /* the most that can be left in the last sleeps of ended threads */
 		uint64_t waited; /* all waits, but of an idle thread's only the start */
 		struct {         /* under --wall, tasks that few looks found, or none */
 			uint64_t ran, waited; /* by their accounts */
@@ -18627,6 +18628,8 @@ struct watched {
 		uint64_t waking;    /* its mean wait for a CPU after a sleep, at the last reading */
 		uint64_t polled_at; /* when its state was last read from /proc */
 		bool is_woken;      /* by then, though its last switch was to a sleep */
+		/* The time that such polls stand for, since schedstat was read. */
+		uint64_t unpolled;
 	} switches;
 
 	struct wall_times {              /* --wall */
@@ -18832,6 +18835,9 @@ static void wait_sum_deliver(struct recorder *recorder, const struct wait_sum *s
 	recorder->sink->sample(recorder->sink, &seen);
 }
 
+/* Under --off-cpu, pmu looks at sleepers at least this often. */
+#define LONGEST_POLL_STEP (16 * MILLISECOND)
+
 /* A thread's accounts under --off-cpu. Those of one that has slept since they were read are as they were. */
 static struct schedstat watched_schedstat(struct watched *thread)
 {
@@ -18860,8 +18866,8 @@ static void waking_read(struct waits *waits, struct watched *thread)
 		times->runnable = 0;
 	waited = MIN(waited, times->blocked);
 	if (!now.ran) {
-		waits->totals.unread.sleeps += times->sleeps;
-		waits->totals.unread.blocked += times->blocked;
+		waits->totals.divided += MIN(times->blocked, times->unpolled);
+		waits->totals.unread += MIN(times->blocked, times->sleeps * LONGEST_POLL_STEP);
 	} else if (times->mixed) {
 		waits->totals.divided += waited;
 	}
@@ -18869,7 +18875,7 @@ static void waking_read(struct waits *waits, struct watched *thread)
 	times->undivided.waited = waited;
 	times->undivided.blocked = times->blocked;
 	times->undivided.sleeps = times->sleeps;
-	times->blocked = times->sleeps = 0;
+	times->blocked = times->sleeps = times->unpolled = 0;
 	times->mixed = false;
 }
 
@@ -19414,6 +19420,7 @@ static void off_cpu_settle(struct recorder *recorder, struct watched *thread, ui
 	struct switch_times *times = &thread->switches;
 
 	if (times->is_woken && times->polled_at < time) {
+		times->unpolled += recorder->waits.poll_step;
 		off_cpu_end_stretch(recorder, thread, times->polled_at, was_off);
 		thread->activity = ACTIVITY_RUNNABLE;
 		times->is_woken = false;
@@ -19426,18 +19433,22 @@ static void off_cpu_settle(struct recorder *recorder, struct watched *thread, ui
  * thread is read less often as its sleep grows, and where there are many. */
 static void off_cpu_poll(struct recorder *recorder)
 {
-	enum { POLLS_IN_A_SLEEP = 16, FEWEST_MILLISECONDS = 8 };
+	enum { POLLS_IN_A_SLEEP = 16 };
 	struct waits *waits = &recorder->waits;
 	uint64_t time = now(), elapsed = run_time_at(&recorder->session.run, time);
-	uint64_t pause = MAX(waits->threads.count, FEWEST_MILLISECONDS) * MILLISECOND;
+	uint64_t step = time - waits->polled_at;
 	struct task_stat status;
 
+	if (step <= waits->threads.count * MILLISECOND)
+		return;
+	waits->polled_at = time;
+	waits->poll_step = MIN(step, LONGEST_POLL_STEP);
 	EACH_ENTRY (struct watched, thread, &waits->threads) {
 		struct switch_times *times = &thread->switches;
 		uint64_t slept = elapsed - MIN(elapsed, times->since);
 
 		if (thread->activity != ACTIVITY_BLOCKED || times->is_woken ||
-		    MIN(slept, time - times->polled_at) < MAX(pause, slept / POLLS_IN_A_SLEEP))
+		    time - times->polled_at < slept / POLLS_IN_A_SLEEP)
 			continue;
 		times->is_woken = watched_read_stat(thread, &status) && status.state == 'R';
 		times->polled_at = now();
@@ -20792,22 +20803,6 @@ static struct accounts event_accounts(struct recorder *recorder, struct event *e
 	return at.accounts;
 }
 
-/* The lines for sleeps under --off-cpu that may have been in part a wait for a CPU, or the reverse. A
- * wake-up that no account tells of has likely waited for the mean of all turns: so it is for pipelines
- * on one CPU, by the scheduler's tracepoints. off_cpu_poll would have found a long wait. */
-static void ledger_add_wakings(struct ledger *ledger, const struct wait_totals *sums, uint64_t ran)
-{
-	const uint64_t longest = 16 * MILLISECOND;
-	uint64_t mean = MIN(sums->runnable / MAX(sums->switches, 1), longest);
-
-	ledger_add(ledger, RULE_WAKING_DIVIDED,
-	           sums->divided + MIN(sums->unread.blocked, sums->unread.sleeps * mean),
-	           sums->waited + ran, NULL);
-	ledger_add(ledger, RULE_WAKING_UNREAD,
-	           MIN(sums->unread.blocked, sums->unread.sleeps * longest), sums->waited + ran,
-	           NULL);
-}
-
 /* The waits, with the CPU time where they leave that out, must add up to the time that the threads
  * lived. */
 static struct accounts waits_accounts(const struct recorder *recorder, struct usage usage,
@@ -20832,7 +20827,8 @@ static struct accounts waits_accounts(const struct recorder *recorder, struct us
 		if (kept + ran > sums->lived)
 			spend(&gap, sums->switches * overlap_at_switch);
 		accounts.counted = MAX(sums->lived - ran, kept);
-		ledger_add_wakings(ledger, sums, ran);
+		ledger_add(ledger, RULE_WAKING_DIVIDED, sums->divided, sums->waited + ran, NULL);
+		ledger_add(ledger, RULE_WAKING_UNREAD, sums->unread, sums->waited + ran, NULL);
 		ledger_add(ledger, RULE_SWITCH_COST, sums->cost, ran,
 		           intern(grouped(sums->switches)));
 	}
@@ -21613,7 +21609,7 @@ static void drain_until_end(struct recorder *recorder)
 	 * mapping does not wake pmu, and its file may soon be gone. */
 	const uint64_t longest =
 	        recorder->stand_in.event || (PMU_WITH_WAITS && recorder->waits.event)
-	                ? 16 * MILLISECOND
+	                ? LONGEST_POLL_STEP
 	                : check_every;
 	uint64_t pause = MILLISECOND, next = now() + pause, next_check = now() + check_every;
 	uint64_t switched_at = recorder->session.run.start, alert_until = 0;
@@ -27615,9 +27611,11 @@ static int record_main(char **words)
 		flight_start(&file_set, flight_given(recording_options.switch_output));
 	recorder_open(recorder, &file_set.writer->sink);
 	file_begin(&file_set);
-	/* Later, this work would be in the profile, hold up the end of the first file, or outlast the buffers. */
+	/* Later, this work would be in the profile, as itself or as the target's wait for a CPU. Or it would
+	 * hold up the end of the first file, or outlast the buffers. */
 	if (session->target.whole_cpus || (PMU_WITH_FLIGHT && file_set.flight) ||
-	    (recorder->helpers.tracker && recorder->plan.room < LEAST_ROOM_TO_WAIT))
+	    (recorder->helpers.tracker &&
+	     (recorder->waits.series || recorder->plan.room < LEAST_ROOM_TO_WAIT)))
 		kernel_load_whole(&recorder->model->origin);
 	recorder_run(recorder);
 	file_put_standing(recorder);

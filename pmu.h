@@ -271,6 +271,7 @@ int pmu_open_with(struct pmu_counters *counters, const char *events,
                   const struct pmu_options *options);
 /* Stores counters->count values. */
 int pmu_read(struct pmu_counters *counters, uint64_t *values);
+/* Pauses the set. So does prctl(PR_TASK_PERF_EVENTS_DISABLE), for every set of the thread. */
 int pmu_stop(struct pmu_counters *counters);
 int pmu_start(struct pmu_counters *counters);
 int pmu_reset(struct pmu_counters *counters);

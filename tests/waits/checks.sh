@@ -689,6 +689,7 @@ check_waking() {
 	expect_match "--wall: a note says that they have no stack" 'wait for a CPU that has no stack' cat said
 	kill $_hog
 	expect_no_match "--off-cpu: without the hog, their sleeps are not in doubt" 'by estimate' record -- waits brief 100 1
+	expect_between "--off-cpu: nor does pmu's own work lengthen them" $((100 * MS)) $((115 * MS)) spent ';nap_once;'
 	expect_match "--off-cpu: though the report says that they were not read" 'note: .*ended before their accounts' pmu report
 }
 
