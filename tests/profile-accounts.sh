@@ -118,5 +118,5 @@ if find_run "samples over the count" 150 100000000 99 1; then
 	expect_no_match "samples over the count: that is not full coverage" '[ (]100\.0% coverage' eval 'cat said; header'
 fi
 # Under ten samples have a warning of their own.
-find_run "an outsized sample" 82 108 999 10 && expect_doubt "an outsized sample" "$OUTSIZED"
+find_run "an outsized sample" 82 108 300 10 && expect_doubt "an outsized sample" "$OUTSIZED"
 EOF

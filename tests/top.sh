@@ -190,8 +190,8 @@ pmu top -p $! -e cycles -d 0.1 --iterations 1 >table
 expect_match "samples that never come are a warning" 'warning: cycles: 100.0% .* never sampled' cat table
 expect_no_match "and not 'no loss'" 'no loss' cat table
 kill $!
-dd if=/dev/zero of=/dev/null bs=1M &
-expect_between "and a copy in the kernel to system time" 90 100 heading sys
+touch-pages 1000 100000 &
+expect_between "and page faults to system time" 90 100 heading sys
 kill $!
 
 mkdir -p /dev/pts && mount -t devpts none /dev/pts

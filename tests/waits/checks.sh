@@ -674,7 +674,7 @@ check_waking() {
 		record --strict -- waits chatter 2 1
 	expect_error "--off-cpu: so there is where threads end before their accounts are read" 124 'warning: .*by estimate' \
 		record --strict -- waits brief 100 1
-	# Its shell reaps it before its accounts can be read. pmu reads its state every 16 ms.
+	# Its shell reaps it before its accounts can be read. pmu reads its state at least every 16 ms.
 	record -q -- sh -c 'waits last-nap; true' 2>said
 	expect_between "--off-cpu: the hog starves a sleeper just before that ends" $((50 * MS)) $((2000 * MS)) \
 		spent "long_nap;.*$RUNNABLE"
