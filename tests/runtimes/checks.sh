@@ -51,8 +51,10 @@ check_go() {
 check_go_detours() {
 	profile "$2" "$3" detours
 	expect_between "$1: the collector is at work" 5 95 share ';runtime[.]gcDrain'
-	expect_between "$1: its stacks have their goroutine, or are marked where the system stack ends" 99 100 \
-		share ';runtime[.]gc(BgMarkWorker|AssistAlloc);|^[^;]*;[[]truncated[]];runtime[.]systemstack' ';runtime[.]gcDrain'
+	# Go's own profiler interrupts the collector now and then, and its handler has a third stack.
+	expect_between "$1: its stacks have their goroutine, or are marked where a stack ends" 99 100 share \
+		';runtime[.]gc(BgMarkWorker|AssistAlloc);|^[^;]*;[[]truncated[]];(runtime[.]systemstack|[^;]+;[^;]*sigreturn;)' \
+		';runtime[.]gcDrain'
 	expect_between "$1: a panic leads back to the fault and its callers" 99 100 \
 		share ';main[.]main;main[.]survive;main[.]fault;runtime[.]sigpanic;' ';main[.]leaf$'
 }

@@ -454,10 +454,10 @@ static void run_busy(void)
 struct life {
 	pthread_t thread;
 	int64_t born, computing, ran, lived;
-	char tid[16];
+	pid_t tid;
 };
 
-/* None ends while another computes, or it could wait a whole tick after it has read the clock. */
+/* None ends while another computes, so that the least and the most of its life lie close. */
 static void *jostle(void *argument)
 {
 	static atomic_int finished;
@@ -465,12 +465,11 @@ static void *jostle(void *argument)
 	int64_t start = now();
 
 	prctl(PR_SET_NAME, "busy");
-	snprintf(life->tid, sizeof life->tid, "%ld", syscall(SYS_gettid));
+	life->tid = (pid_t)syscall(SYS_gettid);
 	life->computing = compute(second_amount);
 	for (finished++; finished < amount;)
 		sched_yield();
 	life->ran = now() - start;
-	life->lived = now() - life->born;
 	return NULL;
 }
 
@@ -487,8 +486,14 @@ static void run_crowd(void)
 	}
 	for (struct life *life = lives; life < lives + amount; life++) {
 		join_thread(life->thread);
+		/* A thread can wait for a CPU in the middle of its exit, even after the join. */
+		while (syscall(SYS_tgkill, getpid(), life->tid, 0) == 0)
+			nanosleep(&(struct timespec){ .tv_nsec = MS / 10 }, NULL);
+		life->lived = now() - life->born;
+	}
+	for (struct life *life = lives; life < lives + amount; life++) {
 		computing += life->computing;
-		printf("%s %lld %lld\n", life->tid, (long long)life->ran, (long long)life->lived);
+		printf("%d %lld %lld\n", life->tid, (long long)life->ran, (long long)life->lived);
 	}
 	say("compute", computing);
 	say("runnable", computing - amount * second_amount * MS);
