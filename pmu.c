@@ -16525,13 +16525,14 @@ static double stacks_whole_percent(const struct stack_tally *tally)
 /* The share of whole stacks, and the reasons for the rest; each with its fix, from 1% on. */
 static const char *stacks_text(const struct stack_tally *tally, uint32_t stack_copy)
 {
+	const double least_shown = 0.05; /* less would be printed as 0.0% */
 	const char *text = brief("%.1f%% of stacks whole", stacks_whole_percent(tally));
 
 	for (enum stack_end end = STACK_COPY_ENDED; end < STACK_ENDS; end++) {
 		const char *reason = stack_end_text(end, stack_copy);
 		double share = percent(tally->weights[end], tally->weight);
 
-		if (tally->weights[end])
+		if (share >= least_shown)
 			text = brief("%s; %.1f%% %.*s", text, share,
 			             (int)strcspn(reason, share < 1 ? ";" : ""), reason);
 	}
