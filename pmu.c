@@ -18489,6 +18489,8 @@ struct waits {
 		struct {         /* under --wall, tasks that few looks found, or none */
 			uint64_t ran, waited; /* by their accounts */
 			uint64_t ran_unread;  /* beyond those */
+			uint64_t
+			        first_waits; /* for a first turn, which the accounts never told of */
 		} short_tasks;
 		uint32_t gap_tid; /* of a thread whose own accounts do not close */
 		bool has_doubtful_orphans;
@@ -18648,7 +18650,8 @@ struct watched {
 		uint64_t moved_at; /* the look at which it had last run */
 		uint64_t born_at; /* the look that first found it; 0 if it was there at the start */
 		bool born_asleep; /* that look vouched for a whole step, which its last sleep makes up for */
-		uint64_t ended_at;       /* the time of its exit, if perf_event has told of that */
+		bool is_queued;    /* it is short, and the last look found it waiting for a CPU */
+		uint64_t ended_at; /* the time of its exit, if perf_event has told of that */
 		uint64_t sleeps, faults; /* its own counts, as last read */
 		char comm[16];
 	} wall;
@@ -19824,6 +19827,23 @@ static void wall_catch_asleep(struct watched *thread, const struct call *last, b
 	stack_forget(&thread->asleep, STACK_LOST);
 }
 
+static bool wall_is_short(const struct watched *thread)
+{
+	enum { FEW_LOOKS = 4 };
+
+	return thread->wall.born_at && thread->wall.look - thread->wall.born_at < FEW_LOOKS;
+}
+
+/* Whether a thread that is awake waits for a CPU: it has left one as often as it has got one. */
+static bool wall_is_queued(const struct watched *thread)
+{
+	int tid = (int)thread->tid;
+
+	return number_or(task_status(tid, "voluntary_ctxt_switches:"), 0) +
+	               number_or(task_status(tid, "nonvoluntary_ctxt_switches:"), 0) >=
+	       thread->schedstat.turns;
+}
+
 static void wall_examine_thread(struct recorder *recorder, struct wall_process *process,
                                 struct watched *thread, struct look *look)
 {
@@ -19871,6 +19891,8 @@ static void wall_examine_thread(struct recorder *recorder, struct wall_process *
 	if (!thread->wall.look)
 		thread->wall.born_at = waits->wall.count;
 	thread->wall.look = waits->wall.count + 1;
+	thread->wall.is_queued = activity == ACTIVITY_RUNNING && thread->wall.unbooked &&
+	                         wall_is_short(thread) && wall_is_queued(thread);
 	if (slept && !waits->may_stop)
 		stack_forget(&thread->awake, STACK_COMPLETE);
 	if (is_caught) {
@@ -20156,23 +20178,18 @@ static void wall_follow_run(struct recorder *recorder)
 }
 
 /* How much a thread ran of the time at its end that its accounts never told of: its usual share, if the
- * time that is not yet explained was a wait; and at least what its samples show. */
+ * time that is not yet explained was a wait; and at least what its samples show beyond the accounts. */
 static uint64_t wall_last_running(const struct wall_clock *wall, const struct watched *thread,
                                   uint64_t time)
 {
 	const struct schedstat *known = &thread->schedstat;
-	int64_t sampled = (int64_t)wall->stack_period / 2 - thread->wall.running;
+	uint64_t sampled = thread->wall.running < 0
+	                           ? wall->stack_period / 2 + (uint64_t)-thread->wall.running
+	                           : 0;
 	uint64_t usual = scaled_by(
 	        time, ratio(known->ran, known->ran + known->waited + thread->wall.unbooked));
 
-	return MIN(time, MAX(usual, (uint64_t)MAX(sampled, 0)));
-}
-
-static bool wall_is_short(const struct watched *thread)
-{
-	enum { FEW_LOOKS = 4 };
-
-	return thread->wall.born_at && thread->wall.look - thread->wall.born_at < FEW_LOOKS;
+	return MIN(time, MAX(usual, sampled));
 }
 
 /* Whether a thread's last stretch is better left to chance. The looks miss most short threads, and
@@ -20185,6 +20202,12 @@ static bool wall_end_is_sampled(const struct wall_clock *wall, const struct watc
 	       (thread->wall.born_asleep && thread->activity == ACTIVITY_BLOCKED);
 }
 
+/* Of a thread's time that is not yet explained, what it cannot have slept. */
+static uint64_t wall_time_awake(const struct wall_times *times)
+{
+	return times->unbooked - MIN(times->unbooked, times->asleep_at_most);
+}
+
 /* Books the life of a thread from the last look that found it to its end, as far as that is known.
  * A sleeper is taken to have slept on. */
 static void wall_book_last_stretch(struct waits *waits, struct watched *thread, bool run_is_over)
@@ -20195,8 +20218,13 @@ static void wall_book_last_stretch(struct waits *waits, struct watched *thread, 
 	struct schedstat now = thread->schedstat;
 	uint64_t length = wall->last_step;
 
-	if (wall_end_is_sampled(wall, thread))
+	if (wall_end_is_sampled(wall, thread)) {
+		/* The accounts tell of a wait for a CPU only once it is over. */
+		if (times->is_queued)
+			wall_add(waits, thread, ACTIVITY_RUNNABLE, &thread->awake,
+			         spend(&times->unbooked, wall_time_awake(times)));
 		return;
+	}
 	if (times->ended_at && times->look) {
 		spend(&length, wall->last_end - MIN(wall->last_end, times->ended_at));
 	} else if (!run_is_over || !asleep) {
@@ -20208,8 +20236,7 @@ static void wall_book_last_stretch(struct waits *waits, struct watched *thread, 
 		return;
 	}
 	if (!asleep) {
-		uint64_t awake =
-		        length + times->unbooked - MIN(times->unbooked, times->asleep_at_most);
+		uint64_t awake = length + wall_time_awake(times);
 		uint64_t ran = wall_last_running(wall, thread, awake);
 
 		now.ran += ran;
@@ -20237,6 +20264,10 @@ static void wall_thread_ends(struct recorder *recorder, struct watched *thread)
 		        MAX(thread->schedstat.ran, thread->schedstat.turns * MILLISECOND);
 		waits->totals.short_tasks.waited += thread->schedstat.waited;
 		waits->totals.short_tasks.ran_unread += (uint64_t)MAX(-thread->wall.running, 0);
+		/* The look that found it before its first turn stands for one step of such waits. */
+		if (thread->activity == ACTIVITY_RUNNING && !thread->schedstat.turns &&
+		    task_schedstat(getpid()).turns)
+			waits->totals.short_tasks.first_waits += waits->wall.step;
 	}
 	wall_book_last_stretch(waits, thread, recorder->session.run.over);
 	thread->activity = ACTIVITY_UNKNOWN;
@@ -20848,8 +20879,9 @@ static struct accounts waits_accounts(const struct recorder *recorder, struct us
 		                 "them; use -p, or add -i");
 	/* Those that were not read are taken to have waited as the others did. */
 	ledger_add(ledger, RULE_SHORT_THREADS,
-	           scaled_by(sums->short_tasks.ran_unread,
-	                     ratio(sums->short_tasks.waited, sums->short_tasks.ran)),
+	           sums->short_tasks.first_waits +
+	                   scaled_by(sums->short_tasks.ran_unread,
+	                             ratio(sums->short_tasks.waited, sums->short_tasks.ran)),
 	           sums->running + sums->short_tasks.ran_unread, NULL);
 	ledger_add_if(ledger, RULE_ORPHANS_IN_DOUBT, sums->has_doubtful_orphans);
 	ledger_add(ledger, RULE_LATE_LOOKS, sums->late, sums->lived, NULL);

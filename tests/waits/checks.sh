@@ -499,6 +499,19 @@ check_attach_at_work() {
 	finish
 }
 
+# Each child waits about a tick for its first turn, behind a hog, and ends before the next look.
+check_queued_children() {
+	start sh -c 'echo pid $$; while :; do :; done'
+	MODE=--wall
+	record -- waits brood 100 2>said
+	expect_between "--wall: a short child's wait for the CPU is not taken for work" \
+		$(($(saw used) / 2)) $(($(saw used) * 3 / 2)) spent "$RUNNING|\\[running\\]\$"
+	expect_near "--wall: but is runnable" "$(saw wall)" 25% spent "$RUNNABLE"
+	expect_error "--wall: looks that are too rare for those waits say so" 124 \
+		'warning: .*ended between two looks waited' pmu record --strict --wall -- waits brood 100
+	finish
+}
+
 # At the default rate, most of the short sleeps fall between two looks.
 check_short_sleeps() {
 	expect "--wall: short sleeps before a long one are recorded" eval 'pmu record --wall -- waits chatter 300 >seen'
@@ -791,6 +804,7 @@ check_board() {
 	# ARMv7's kernel does not let the sampler in during such a call.
 	[ "$(uname -m)" != aarch64 ] || check_transfers 48 1
 	check_short_sleeps
+	check_queued_children
 	check_waking
 	check_flood
 	check_cost

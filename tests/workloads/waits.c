@@ -32,6 +32,8 @@
  *                       Prints each one's id, and the least and most that it lived.
  *   requests N MS       after that pause, one thread `request` after another sleeps 5 ms and uses
  *                       2 ms of CPU time. Prints how long they `slept`, and the CPU time `used`.
+ *   brood N             at a low priority, one child after another ends at once. Prints the CPU
+ *                       time `used` by all.
  *   alone MS [LATE]     bursts of work between those calls, long writes to a pipe, and signals
  *   transfers ROUNDS [1]
  *                       long transfers over a socket, by each call that waits for all of one. With
@@ -58,12 +60,14 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/sem.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/timerfd.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
 #include <time.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -519,6 +523,25 @@ static void run_requests(void)
 		join_thread(start_thread(serve_request, NULL));
 	say("slept", requests_slept);
 	say("used", time_on(CLOCK_PROCESS_CPUTIME_ID));
+}
+
+static void run_brood(void)
+{
+	struct rusage children;
+
+	require(setpriority(PRIO_PROCESS, 0, 4) == 0, "setpriority");
+	for (int64_t child = 0; child < amount; child++) {
+		pid_t pid = fork();
+
+		if (pid == 0)
+			_exit(0);
+		require(pid > 0 && waitpid(pid, NULL, 0) == pid, "fork");
+	}
+	getrusage(RUSAGE_CHILDREN, &children);
+	say("used",
+	    time_on(CLOCK_PROCESS_CPUTIME_ID) +
+	            (int64_t)(children.ru_utime.tv_sec + children.ru_stime.tv_sec) * SECOND +
+	            (int64_t)(children.ru_utime.tv_usec + children.ru_stime.tv_usec) * 1000);
 }
 
 /* ---- Locks and pipes */
@@ -1030,6 +1053,7 @@ int main(int argc, char **argv)
 		{ "last-nap", run_last_nap },   { "ticks", run_ticks },
 		{ "paged-out", run_paged_out }, { "paused", run_paused },
 		{ "brief", run_brief },         { "leaderless", run_leaderless },
+		{ "brood", run_brood },
 	};
 	int64_t start = now(), cpu = time_on(CLOCK_THREAD_CPUTIME_ID);
 	size_t mode = 0;
