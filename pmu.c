@@ -17702,6 +17702,7 @@ static struct pmu__attr stored_attr(const struct series *series, bool with_forma
 	struct pmu__attr attr = series->attr;
 
 	attr.size = STORED_ATTR;
+	attr.flags &= ~PMU__EXCLUDE_CALLCHAIN_USER; /* pmu has unwound that part */
 	attr.sample_type &= PMU__SAMPLE_ADDR | PMU__SAMPLE_CALLCHAIN | PMU__SAMPLE_RAW;
 	attr.sample_type |= PMU__SAMPLE_IDENTIFIER | PMU__SAMPLE_IP | PMU__SAMPLE_TID |
 	                    PMU__SAMPLE_TIME | PMU__SAMPLE_CPU | PMU__SAMPLE_PERIOD;
@@ -21743,6 +21744,10 @@ static void plan_stacks(struct recorder *recorder)
 		                    system.machine));
 	if (!plan->architecture)
 		return;
+	/* A walk that is of no use must not be made. RISC-V's takes page faults at whatever the
+	 * register holds; in a context switch, that can deadlock the whole machine (Linux 6.12). */
+	if (!architecture_has_pointers(plan->architecture))
+		plan->attr.flags |= PMU__EXCLUDE_CALLCHAIN_USER;
 	plan->attr.sample_type |= PMU__SAMPLE_REGS_USER | PMU__SAMPLE_STACK_USER;
 	plan->attr.sample_regs_user = plan->by_kernel ? registers_for_one_step(plan->architecture)
 	                                              : plan->architecture->registers;

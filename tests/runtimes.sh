@@ -299,6 +299,7 @@ check_riscv64() {
 	"$@" -static -o board/nested "$SOURCES/nested.c"
 	cp /usr/riscv64-linux-gnu/lib/libc.so.6 board
 	cp /usr/riscv64-linux-gnu/lib/ld-linux*.so.* board/ld.so
+	"$@" -static -o board/stray-pointer "$SOURCES/stray-pointer.c"
 	"$@" -shared -fPIC -o board/librelay.so "$TESTS/unwind/relay.c"
 	"$@" -pthread -o board/shared "$TESTS/unwind/chain.c" -Lboard -lrelay \
 		-Wl,-z,now,-rpath,/work/board,--dynamic-linker=/work/board/ld.so

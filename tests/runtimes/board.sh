@@ -19,6 +19,12 @@ aarch64)
 riscv64)
 	check_nested "unwind tables" board/nested 2000000
 	check_chain "shared library" board/shared plain signal thread
+	# This kernel's walk of frame pointers takes page faults, which can deadlock it in a switch.
+	for options in --off-cpu '-g -e context-switches' '--call-graph fp -e sched:sched_switch'; do
+		# shellcheck disable=SC2086 # a list of words
+		expect_output "$options: no frame pointer is followed" untouched \
+			pmu record -q $options -- board/stray-pointer
+	done
 	;;
 *)
 	check_starts "stripped Thumb code" board/thumb 2000000
