@@ -18490,8 +18490,8 @@ struct waits {
 		struct {         /* under --wall, tasks that few looks found, or none */
 			uint64_t ran, waited; /* by their accounts */
 			uint64_t ran_unread;  /* beyond those */
-			uint64_t
-			        first_waits; /* for a first turn, which the accounts never told of */
+			/* For a first turn on a CPU, which the accounts never told of. */
+			uint64_t first_waits;
 		} short_tasks;
 		uint32_t gap_tid; /* of a thread whose own accounts do not close */
 		bool has_doubtful_orphans;
@@ -20077,6 +20077,9 @@ static void wall_examine(struct recorder *recorder)
 	threads_stop(recorder);
 }
 
+/* ==== 94. Wall time to stacks ===========================================
+ * Gives the time that the looks have booked for a thread to the stacks that they have caught. */
+
 /* A sample of cpu-clock delivers some of a thread's running time. */
 static void wall_sample_taken(struct waits *waits, const struct pmu__sample *sample,
                               const struct chain *chain)
@@ -20177,6 +20180,10 @@ static void wall_follow_run(struct recorder *recorder)
 		wall_settle(waits, thread, SETTLE_SO_FAR);
 	}
 }
+
+/* ==== 95. Closing wall accounts =========================================
+ * What no look saw: the last stretch of a thread, and tasks that ended unseen. A look, a file and a
+ * table each end here. */
 
 /* How much a thread ran of the time at its end that its accounts never told of: its usual share, if the
  * time that is not yet explained was a wait; and at least what its samples show beyond the accounts. */
@@ -20387,7 +20394,7 @@ static void waits_catch_up(struct recorder *recorder, uint64_t time, bool last_t
 	waits_deliver(recorder);
 }
 
-/* ==== 94. Reconciling ===================================================
+/* ==== 96. Reconciling ===================================================
  * Sets each event's samples against its counter's own total, and gives each gap its share.
  * docs/statuses.md describes the shares. */
 
@@ -20617,7 +20624,7 @@ static struct reconciliation reconcile(const struct recorder *recorder, const st
 	return at;
 }
 
-/* ==== 95. The ledger of samples =========================================
+/* ==== 97. The ledger of samples =========================================
  * The lines of one window: a recording, a file of the flight recorder, or a table of top. */
 
 static const char *why_samples_were_lost(const struct recorder *recorder)
@@ -20967,7 +20974,7 @@ static findings window_judge(struct recorder *recorder, bool whole_run)
 	return found;
 }
 
-/* ==== 96. Spilling ======================================================
+/* ==== 98. Spilling ======================================================
  * While one record takes long (a symbol table, a slow pipe), a timer moves the rings' contents to
  * larger rings of pmu's own. Those take memory only while they hold something. */
 
@@ -21127,7 +21134,7 @@ static void spill_release(struct recorder *recorder)
 	recorder->spill.used = used;
 }
 
-/* ==== 97. Taking records ================================================
+/* ==== 99. Taking records ================================================
  * Applies each of the kernel's records to the model, and passes it on to the sink. */
 
 struct event_id {
@@ -21460,7 +21467,7 @@ static void take_record(struct recorder *recorder, const struct pmu__header *hea
 	record_end_with(sink, &sample, id);
 }
 
-/* ==== 98. Draining ======================================================
+/* ==== 100. Draining =====================================================
  * Moves records from the rings to the sink, in time order. */
 
 /* The ring that holds a source's oldest record, or NULL. */
@@ -21705,7 +21712,7 @@ static void drain_until_end(struct recorder *recorder)
 	}
 }
 
-/* ==== 99. Choosing samples ==============================================
+/* ==== 101. Choosing samples =============================================
  * From the settings to the fields, events and rates that a recorder asks for. */
 
 /* Rates are far from those of timers, so that a sample soon drifts through a timer's whole
@@ -22040,7 +22047,7 @@ static void plan_wall(struct recorder *recorder)
 	}
 }
 
-/* ==== 100. Running a recorder ===========================================
+/* ==== 102. Running a recorder ===========================================
  * Opens its events and rings, and follows the target to its end. */
 
 /* The format of a tracepoint's fields, or NULL. */
@@ -22532,7 +22539,7 @@ static int recorder_follow(struct recorder *recorder)
 	return status;
 }
 
-/* ==== 101. Windows ======================================================
+/* ==== 103. Windows ======================================================
  * Ends one window and begins the next while the run goes on: for a table of top, or a new file. */
 
 /* Samples go on coming after the counters were read. The count grows to cover those, but never past
@@ -22611,7 +22618,7 @@ static void window_begin(struct recorder *recorder)
 		session->census.escaped = NULL;
 }
 
-/* ==== 102. Names of switched files ======================================
+/* ==== 104. Names of switched files ======================================
  * When the flight recorder starts a new file, and what it calls the last. */
 
 struct flight {
@@ -22638,7 +22645,7 @@ static const char *flight_name(struct flight *flight)
 	               time / 6000 % 60, time % 6000);
 }
 
-/* ==== 103. What the model knows =========================================
+/* ==== 105. What the model knows =========================================
  * Each new file of the flight recorder starts with that. */
 
 static void describe_known_mappings(struct sink *sink, const struct range *range, uint32_t pid)
@@ -22694,7 +22701,7 @@ static void describe_model(struct sink *sink)
 	model->origin.names_version++;
 }
 
-/* ==== 104. Files of a recording =========================================
+/* ==== 106. Files of a recording =========================================
  * Begins and ends each file that a recorder writes. There is one, unless it is a flight
  * recorder. */
 
@@ -22871,7 +22878,7 @@ static void flight_start(struct file_set *file_set, struct flight *flight)
 	file_set->recorder->session.run.own_signal = SIGUSR2;
 }
 
-/* ==== 105. Input ========================================================
+/* ==== 107. Input ========================================================
  * A recording's bytes, from a file or a pipe, a record at a time. */
 
 enum { INPUT_WINDOW = 4 * RECORD_LIMIT, SECTION_LIMIT = 16 << 20 };
@@ -23100,7 +23107,7 @@ static bool input_was_unpacked(struct input *input)
 	return !status;
 }
 
-/* ==== 106. Headers and features =========================================
+/* ==== 108. Headers and features =========================================
  * What a recording tells of its events and its machine, in perf's own format. */
 
 enum { ID_LIMIT = 1 << 21, FORMAT_LIMIT = 1 << 14 };
@@ -23442,7 +23449,7 @@ static void recording_open(struct recording *recording, const char *path)
 		read_file_header(recording, input, header_size);
 }
 
-/* ==== 107. Records of pmu's own =========================================
+/* ==== 109. Records of pmu's own =========================================
  * Names, accounts and findings, as docs/format.md describes them. */
 
 static struct image *image_by_number(const struct recording *recording, uint64_t number)
@@ -23556,7 +23563,7 @@ static void read_own(struct recording *recording, struct pmu__cursor body, bool 
 	recording->ended = recording->ended || (kind == OWN_END && !ahead);
 }
 
-/* ==== 108. Names from a recording =======================================
+/* ==== 110. Names from a recording =======================================
  * The name sources of a file that pmu has made. */
 
 /* The recorder names JIT code once its runtime does, which may be long after the sample. */
@@ -23633,7 +23640,7 @@ static const struct name_source recorded_name_sources[] = {
 	{ 0 },
 };
 
-/* ==== 109. The ledger of a file =========================================
+/* ==== 111. The ledger of a file =========================================
  * What only a reader can find: damage, and what other tools' options have done. */
 
 static uint64_t series_lost(const struct series *series)
@@ -23723,7 +23730,7 @@ static void recording_judge(struct recording *recording)
 	}
 }
 
-/* ==== 110. Playing it back ==============================================
+/* ==== 112. Playing it back ==============================================
  * Hands each sample over in time order, with the tasks and mappings as they were then. */
 
 /* perf writes one CPU's records after another's. A round's records are no older than those of the
@@ -24135,7 +24142,7 @@ static void play(struct recording *recording, const char *path)
  * prints. They share the options of a target and of sampling, and `top` draws the table of
  * `report`. */
 
-/* ==== 111. Options of a target ==========================================
+/* ==== 113. Options of a target ==========================================
  * What `stat`, `record` and `top` all take. */
 
 static struct {
@@ -24219,7 +24226,7 @@ static event_requests events_given(void)
 	return requests;
 }
 
-/* ==== 112. Options of stat ==============================================
+/* ==== 114. Options of stat ==============================================
  * Its flags, and which of them go together. */
 
 static struct {
@@ -24382,7 +24389,7 @@ static void stat_check_options(const struct session *session, enum split split)
 	refuse_if(output_path && counting.log_fd, "choose one of -o and --log-fd");
 }
 
-/* ==== 113. Rows of counts ===============================================
+/* ==== 115. Rows of counts ===============================================
  * What is shown of one figure in one scope, in any format. */
 
 /* What is shown beside an event. */
@@ -24692,7 +24699,7 @@ static void rows_explain(const struct count_table *table)
 	}
 }
 
-/* ==== 114. Counts for programs ==========================================
+/* ==== 116. Counts for programs ==========================================
  * CSV and JSON, with perf's columns and keys and then pmu's own; and the bare values of --value. */
 
 /* The host's name, or its processor's. */
@@ -24903,7 +24910,7 @@ static void values_print(const struct count_table *table)
 		      row == LAST(table->rows) ? "\n" : " ");
 }
 
-/* ==== 115. Counts for people ============================================
+/* ==== 117. Counts for people ============================================
  * The text table, and under it the budget: where the time went, and what was read, written and
  * resident. */
 
@@ -25098,7 +25105,7 @@ static void text_print(struct count_table *table, const findings *found)
 	print("\n");
 }
 
-/* ==== 116. Printing conclusions =========================================
+/* ==== 118. Printing conclusions =========================================
  * What the counts come to: a table against the first command or the baseline, and the largest
  * loss. */
 
@@ -25244,7 +25251,7 @@ static void topdown_print_advice(const struct count_table *table)
 	}
 }
 
-/* ==== 117. Planning counts ==============================================
+/* ==== 119. Planning counts ==============================================
  * From the options to the figures: budgets, limits, groups, and the runs of --exact. */
 
 struct budget {
@@ -25583,7 +25590,7 @@ static int passes_plan(const struct sheet *sheet)
 	return passes_fill(sheet, NULL);
 }
 
-/* ==== 118. Opening counts ===============================================
+/* ==== 120. Opening counts ===============================================
  * Opens the events of one run, and refuses a run in which nothing could be counted. */
 
 /* How --per-thread learns the counts of a command's threads. */
@@ -25777,7 +25784,7 @@ static void refuse_if_nothing_counts(const struct sheet *sheet)
 	              : "");
 }
 
-/* ==== 119. Checks =======================================================
+/* ==== 121. Checks =======================================================
  * Budgets, and the gate on regressions. */
 
 /* A command that is counted; or the one target of another kind. */
@@ -26055,7 +26062,7 @@ static void changes_judge(struct comparison *comparison, const struct count_tabl
 		cannot_compare(comparison, "the run", gated, "no event has a count on both sides");
 }
 
-/* ==== 120. Around each run ==============================================
+/* ==== 122. Around each run ==============================================
  * Gives every run of a command the same start: its standard input, and the scripts of --pre and
  * --post. */
 
@@ -26117,7 +26124,7 @@ static void hook_run(struct session *session, const char *flag, const char *scri
 		     WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status), script);
 }
 
-/* ==== 121. stat =========================================================
+/* ==== 123. stat =========================================================
  * Runs the target, and prints and checks the results. */
 
 /* All of one `pmu stat`. */
@@ -26690,7 +26697,7 @@ static int stat_main(char **words)
 	return finish(status, comparison->failed);
 }
 
-/* ==== 122. list =========================================================
+/* ==== 124. list =========================================================
  * The events of this machine or of a named core, and their encodings. */
 
 static struct {
@@ -27052,7 +27059,7 @@ static void list_encode(struct pmu__machine *machine, const struct pmu__event *e
 		list_encode_part(event, &event->parts[part]);
 }
 
-/* ==== 123. Probe ========================================================
+/* ==== 125. Probe ========================================================
  * What this machine permits, each answer found by trying it. */
 
 /* `detail` is the cause and the fix of a "no", or else more to know. */
@@ -27266,7 +27273,7 @@ static void probe(struct pmu__machine *machine)
 	fields_end(json ? "\n" : "");
 }
 
-/* ==== 124. Verification =================================================
+/* ==== 126. Verification =================================================
  * Holds the portable events against the known work, on each kind of core. */
 
 /* What a turn of the work must count, in hundredths. The kernel's interrupts add a little to
@@ -27434,7 +27441,7 @@ static int list_main(char **words)
 	return finish(0, false);
 }
 
-/* ==== 125. Options of sampling ==========================================
+/* ==== 127. Options of sampling ==========================================
  * What `record` and `top` both turn into the settings of a recorder. */
 
 static struct {
@@ -27547,7 +27554,7 @@ static struct recorder *recorder_given(char **words, struct model *model)
 	return recorder_new(&settings, &target, words, model);
 }
 
-/* ==== 126. record =======================================================
+/* ==== 128. record =======================================================
  * Wires a recorder to the file sink. */
 
 static struct {
@@ -27671,7 +27678,7 @@ static int record_main(char **words)
 #define HELP(text) text
 #endif
 
-/* ==== 127. Headings =====================================================
+/* ==== 129. Headings =====================================================
  * What comes before every view: how whole the recording is, and how much of it has names. */
 
 static struct {
@@ -28075,7 +28082,7 @@ static void print_findings_json(const struct report *report)
 	print("]}\n");
 }
 
-/* ==== 128. Binutils =====================================================
+/* ==== 130. Binutils =====================================================
  * Source lines, inlined functions and disassembly, where the host has the tools. */
 
 #define SOURCE_NEEDS "addr2line (or CROSS_COMPILE) and the recorded files, built with -g"
@@ -28474,7 +28481,7 @@ static void view_annotate(struct report *report, const struct series *series)
 	free(nodes.items);
 }
 
-/* ==== 129. Tracepoint fields ============================================
+/* ==== 131. Tracepoint fields ============================================
  * Reads a sample's raw data by lines of its format, such as "field:char comm[16]; offset:8;
  * size:16; signed:0;". */
 
@@ -28610,7 +28617,7 @@ static void trace_field_require(const struct dataset *data, const char *flag, co
 	     *known ? brief(":%s", known) : "", name);
 }
 
-/* ==== 130. Sort keys ====================================================
+/* ==== 132. Sort keys ====================================================
  * What a table can be sorted by. A new key is one function and one row of SORT_KEYS. */
 
 static uint64_t key_comm(struct profile *profile, const struct resolved_sample *seen,
@@ -28794,7 +28801,7 @@ static const char *key_text(struct profile *profile, size_t index, const struct 
 	return string_retire(&profile->model->origin, intern(text));
 }
 
-/* ==== 131. Table view ===================================================
+/* ==== 133. Table view ===================================================
  * The profile by sort keys: as text, CSV or JSON, and against an older one. */
 
 enum { COLUMNS = 4 }; /* events side by side */
@@ -29417,7 +29424,7 @@ static void view_threads(struct report *report, const struct series *first)
 	free(totals.items);
 }
 
-/* ==== 132. Stack views ==================================================
+/* ==== 134. Stack views ==================================================
  * Call trees, folded stacks and the flame graph. */
 
 static const char *node_name(const struct node *node)
@@ -29833,7 +29840,7 @@ static void view_flame(struct report *report, const struct series *series)
 	say_warnings(data);
 }
 
-/* ==== 133. pprof ========================================================
+/* ==== 135. pprof ========================================================
  * The profile as profile.proto. Its fields may come in any order, so each thing is written when it
  * is first met. */
 
@@ -30039,7 +30046,7 @@ static void view_pprof(struct report *report, const struct series *first)
 	say_warnings(data);
 }
 
-/* ==== 134. Each sample ==================================================
+/* ==== 136. Each sample ==================================================
  * --script is a sink of its own, which prints as it goes. */
 
 #define SCRIPT_FIELDS "comm pid tid cpu time period event trace addr ip sym symoff dso"
@@ -30303,7 +30310,7 @@ static void view_script(struct report *report, const struct series *first)
 	say_warnings(report->data);
 }
 
-/* ==== 135. Weighing samples =============================================
+/* ==== 137. Weighing samples =============================================
  * Stands between a recording and a view. It makes one event of the first clock and the time off the
  * CPU, cuts each wait to the window of --time and to the rows of -s time, and takes the weights of
  * --weight. */
@@ -30468,7 +30475,7 @@ static void wall_close(struct report *report)
 		on->accounts.shares[share] += off->accounts.shares[share];
 }
 
-/* ==== 136. report =======================================================
+/* ==== 138. report =======================================================
  * Chooses the view, and plays the recording into it. */
 
 static const struct option report_options[] = {
@@ -30963,7 +30970,7 @@ static int diff_main(char **words)
 	return report_main(words);
 }
 
-/* ==== 137. The terminal =================================================
+/* ==== 139. The terminal =================================================
  * A screen of its own, in plain escape codes, that is left as it was found. */
 
 static void terminal_take(void)
@@ -31002,7 +31009,7 @@ static bool terminal_changed(void)
 	return changed;
 }
 
-/* ==== 138. top ==========================================================
+/* ==== 140. top ==========================================================
  * Wires a recorder to the table. Each table is of the time since the last. */
 
 static struct {
@@ -31302,7 +31309,7 @@ static int top_main(char **words)
 	return finish(status, false);
 }
 
-/* ==== 139. main =========================================================
+/* ==== 141. main =========================================================
  * Chooses the subcommand. */
 
 /* clang-format off */
