@@ -249,8 +249,10 @@ class Part:
 
     def switches(self):
         most = self.machine("switches") if self.is_wide else self.most("switches") + (self.tasks + 1) * EXIT_SWITCHES
-        here = self.truth.part(lambda act: act in self.acts and act.cpu == self.scene.cpu, self.window)
-        return (here if self.scene.target == "-C" else self).least("switches", WORK + ("sleep",)), most
+        seen = self
+        if self.scene.target == "-C":
+            seen = self.truth.part(lambda act: act.cpu == self.scene.cpu and act in self.acts, self.window)
+        return seen.least("switches", WORK + ("sleep",)), most
 
     def forks(self):
         """A thread's exec may end its creator before that has noted the birth."""
