@@ -268,6 +268,12 @@ zen4-guest linux=703|
 zen4-guest linux=703|-g
 END
 
+# The clock behind a fake counter runs on where its timer brings no sample: in the kernel, and while the
+# host's own hypervisor has the CPU. A real counter of cycles stands still.
+expect_no_match "cycles that come with no sample are not counted" warning \
+	fake 'pi4 paranoid=2' as-nobody shown/pmu top -e cycles:u -d 5 -- \
+	sh -c 'split 40; exec dd if=/dev/zero of=/dev/null bs=1M count=3000'
+
 # MACHINE Prints the clock, in MHz, at which the period gives the 999 samples a second that are the default.
 calibrated_for() {
 	on "$1" record -- split 20 && on "$1" report --json | tr -d '\n' | tr '{' '\n' | values samples period |

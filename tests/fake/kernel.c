@@ -96,6 +96,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -436,6 +437,12 @@ static bool is_timed(const struct event *event)
 	return machine.timed && event->core != NO_CORE;
 }
 
+/* Whether its samples pass through a copied ring. */
+static bool is_sampled(const struct event *event)
+{
+	return is_timed(event) && event->attr.sample_type & PERF_SAMPLE_ID;
+}
+
 static const struct rate *rate_of(const struct event *event)
 {
 	const struct rate *rate = !machine.x86 ? arm_rates : machine.zen ? zen_rates : intel_rates;
@@ -557,16 +564,22 @@ static bool is_met(struct demand demand, int core)
 	return demand.general <= machine.cores[core].counters && demand.slots <= 1;
 }
 
-/* The count of a CPU whose every task is sampled. Cycles stop in idle, where the clock behind them does
- * not, so it is worked out from the samples. An idle CPU wakes for a moment now and then. */
-static uint64_t busy_count(const struct event *event, uint64_t time)
+/* The tasks that have inherited a sampled event. */
+static uint64_t forks;
+
+/* The count of an event that is sampled. Cycles stop in idle, in a mode that is left out, and while the
+ * host's own hypervisor has the CPU. The clock behind them does not, so the count is held to the samples:
+ * no task or CPU has more than a period beyond them. An idle CPU wakes for a moment now and then. */
+static uint64_t sampled_count(const struct event *event, uint64_t time)
 {
 	uint64_t period =
 	        event->attr.freq ? (uint64_t)(per_nanosecond(event) * 1e9) / event->attr.sample_freq
 	                         : event->attr.sample_period;
-	uint64_t wakeups = timed_count(event, time / 128);
+	uint64_t sampled = event->samples * period;
 
-	return event->samples * period + (wakeups < period ? wakeups : period - 1);
+	if (event->pid == -1)
+		return sampled + MIN(timed_count(event, time / 128), period - 1);
+	return MIN(timed_count(event, time), sampled + (1 + forks) * period);
 }
 
 /* ==== Rings of timed samples =============================================
@@ -633,6 +646,11 @@ static bool alter_sample(struct event *event, uint64_t *words)
 
 static bool alter_record(const struct copied_ring *ring, uint32_t type, uint64_t *words)
 {
+	/* It was back_with_clock that asked for these. */
+	if (type == PERF_RECORD_FORK || type == PERF_RECORD_EXIT) {
+		forks += type == PERF_RECORD_FORK;
+		return false;
+	}
 	if (type != PERF_RECORD_SAMPLE)
 		return true;
 	EACH (event)
@@ -944,9 +962,8 @@ static ssize_t measure(const struct event *event, struct reading *reading)
 	if (is_weighted(event))
 		reading->raw *= weight(event);
 	if (is_timed(event))
-		reading->raw = event->pid == -1 && event->attr.sample_period
-		                       ? busy_count(event, reading->raw)
-		                       : timed_count(event, reading->raw);
+		reading->raw = is_sampled(event) ? sampled_count(event, reading->raw)
+		                                 : timed_count(event, reading->raw);
 	if (event->absent && !idles)
 		reading->raw = reading->running = 0;
 	if (counts_nothing(event))
@@ -1341,6 +1358,7 @@ static void back_with_clock(const struct event *event, struct perf_event_attr *a
 	if (getuid() == 0)
 		attr->exclude_kernel = event->attr.exclude_kernel;
 	attr->exclude_callchain_kernel = attr->exclude_kernel;
+	attr->task = is_sampled(event);
 	if (!attr->freq && !counts_nothing(event))
 		attr->sample_period =
 		        1 + (uint64_t)((double)attr->sample_period / per_nanosecond(event));
@@ -1532,8 +1550,7 @@ void *__wrap_mmap64(void *at, size_t size, int protection, int flags, int fd, of
 
 	if (event && event->core != NO_CORE && size == (size_t)getpagesize())
 		return map_counter_page(event, size);
-	if (event && machine.timed &&
-	    (event->absent || (is_timed(event) && event->attr.sample_type & PERF_SAMPLE_ID)))
+	if (event && machine.timed && (event->absent || is_sampled(event)))
 		return map_copied_ring(event, size);
 	return __real_mmap64(at, size, protection, flags, fd, offset);
 }
