@@ -18550,12 +18550,27 @@ static void recorder_note(struct recorder *recorder, enum rule_number rule, cons
 		findings_add(&recorder->standing, finding_of(rule, cause));
 }
 
+/* With no unwinder, a chain is cut if the kernel gave no caller in user mode. */
+static void chain_check_callers(struct chain *chain, const struct event *event, uint64_t ip)
+{
+	if (chain->count < 2) {
+		chain->count = 2;
+		chain->items[0] = PMU__CONTEXT_USER;
+		chain->items[1] = ip;
+	}
+	if (chain->count < 3 || chain->items[chain->count - 2] == PMU__CONTEXT_USER ||
+	    event->attr.flags & PMU__EXCLUDE_CALLCHAIN_USER)
+		chain->end = STACK_NO_UNWINDER;
+}
+
 /* Leaves a sample's chain in recorder->chain. */
 static inline void sample_unwind(struct recorder *recorder, const struct event *event,
                                  const struct pmu__sample *sample, struct process *process)
 {
 	chain_build(recorder->model, &recorder->chain, recorder->plan.architecture,
 	            event->attr.sample_regs_user, sample, recorder->plan.by_kernel, process);
+	if (RARELY(!recorder->plan.architecture))
+		chain_check_callers(&recorder->chain, event, sample->ip);
 }
 
 /* The kernel's copy of a stack ends at an untouched page. This reads on from the thread itself, as far as
@@ -19739,6 +19754,12 @@ static bool wall_has_slept(struct watched *thread)
 	return thread->wall.sleeps != before;
 }
 
+/* Whether the kernel keeps the accounts of struct schedstat. pmu itself has surely had a turn. */
+static bool scheduler_keeps_accounts(void)
+{
+	return task_schedstat(getpid()).turns;
+}
+
 /* Adds to a thread's life, and explains as much of it as the scheduler's accounts do. */
 static void wall_book(struct watched *thread, struct schedstat now, uint64_t elapsed, bool slept)
 {
@@ -19747,8 +19768,8 @@ static void wall_book(struct watched *thread, struct schedstat now, uint64_t ela
 	uint64_t waited = now.waited - MIN(now.waited, thread->schedstat.waited);
 
 	if (!now.ran && !now.waited && thread->activity == ACTIVITY_RUNNING &&
-	    !task_schedstat(getpid()).ran)
-		ran = elapsed; /* the kernel keeps no such accounts, so its state stands for them */
+	    !scheduler_keeps_accounts())
+		ran = elapsed; /* its state must stand for them */
 	/* Nothing tells how long a new thread has slept, so only a look that finds it asleep
 	 * counts. */
 	if (!times->look) {
@@ -19835,14 +19856,14 @@ static bool wall_is_short(const struct watched *thread)
 	return thread->wall.born_at && thread->wall.look - thread->wall.born_at < FEW_LOOKS;
 }
 
-/* Whether a thread that is awake waits for a CPU: it has left one as often as it has got one. */
+/* Whether a thread that is awake waits for a CPU: it has left one as often as it has got one.
+ * wall_has_slept has read its sleeps since it last ran. */
 static bool wall_is_queued(const struct watched *thread)
 {
-	int tid = (int)thread->tid;
+	uint64_t preemptions =
+	        number_or(task_status((int)thread->tid, "nonvoluntary_ctxt_switches:"), 0);
 
-	return number_or(task_status(tid, "voluntary_ctxt_switches:"), 0) +
-	               number_or(task_status(tid, "nonvoluntary_ctxt_switches:"), 0) >=
-	       thread->schedstat.turns;
+	return thread->wall.sleeps + preemptions >= thread->schedstat.turns;
 }
 
 static void wall_examine_thread(struct recorder *recorder, struct wall_process *process,
@@ -20265,7 +20286,8 @@ static void wall_thread_ends(struct recorder *recorder, struct watched *thread)
 	const struct task *task =
 	        dict_get(&recorder->model->tasks, &thread->tid, sizeof thread->tid, 0);
 
-	if (wall_is_short(thread) || !thread->wall.look) {
+	/* No measured time has passed in the last step of one that ends during a pause. */
+	if ((wall_is_short(thread) || !thread->wall.look) && waits->wall.last_step) {
 		/* Else the mere delay of a wake-up would be large beside a thread that has hardly
 		 * run yet. */
 		waits->totals.short_tasks.ran +=
@@ -20274,7 +20296,7 @@ static void wall_thread_ends(struct recorder *recorder, struct watched *thread)
 		waits->totals.short_tasks.ran_unread += (uint64_t)MAX(-thread->wall.running, 0);
 		/* The look that found it before its first turn stands for one step of such waits. */
 		if (thread->activity == ACTIVITY_RUNNING && !thread->schedstat.turns &&
-		    task_schedstat(getpid()).turns)
+		    scheduler_keeps_accounts())
 			waits->totals.short_tasks.first_waits += waits->wall.step;
 	}
 	wall_book_last_stretch(waits, thread, recorder->session.run.over);
@@ -21207,15 +21229,6 @@ HOT static const struct chain *take_chain(struct recorder *recorder, const struc
 	if (recorder->plan.by_kernel && links > recorder->plan.kernel_depth &&
 	    links - 1 - (*chain->items == PMU__CONTEXT_KERNEL) >= recorder->plan.kernel_depth)
 		chain->end = STACK_TOO_DEEP;
-	if (!recorder->plan.architecture &&
-	    (chain->count < 3 || chain->items[chain->count - 2] == PMU__CONTEXT_USER)) {
-		if (chain->count < 2) {
-			chain->count = 2;
-			chain->items[0] = PMU__CONTEXT_USER;
-			chain->items[1] = sample->ip;
-		}
-		chain->end = STACK_NO_UNWINDER; /* the kernel gave no caller */
-	}
 
 	/* A task outside the pid namespace has no mappings here. */
 	if (RARELY(!sample->pid && sample->abi))
@@ -21751,8 +21764,6 @@ static void plan_stacks(struct recorder *recorder)
 		                    system.machine));
 	if (!plan->architecture)
 		return;
-	/* A walk that is of no use must not be made. RISC-V's takes page faults at whatever the
-	 * register holds; in a context switch, that can deadlock the whole machine (Linux 6.12). */
 	if (!architecture_has_pointers(plan->architecture))
 		plan->attr.flags |= PMU__EXCLUDE_CALLCHAIN_USER;
 	plan->attr.sample_type |= PMU__SAMPLE_REGS_USER | PMU__SAMPLE_STACK_USER;
@@ -22098,6 +22109,10 @@ static struct pmu__attr sampled_attr(const struct recorder *recorder, const stru
 		attr.flags |= PMU__INHERIT_STAT;
 	if (event->resting)
 		attr.flags &= ~PMU__ENABLE_ON_EXEC;
+	/* RISC-V's walk of frame pointers takes page faults, unless it is in an interrupt. In a context
+	 * switch, that can deadlock the whole machine (Linux 6.12). */
+	if (ON_RISCV && recorder->settings.stacks && is_sampled_each_time(&event->is))
+		attr.flags |= PMU__EXCLUDE_CALLCHAIN_USER;
 	if (recorder->plan.sees_outsiders &&
 	    pmu__is_clock(&event->is)) /* the idle task has their id */
 		attr.flags |= PMU__EXCLUDE_IDLE;

@@ -19,11 +19,17 @@ aarch64)
 riscv64)
 	check_nested "unwind tables" board/nested 2000000
 	check_chain "shared library" board/shared plain signal thread
+	# A pmu that does not know this machine's name has no unwinder for it, as on 32-bit RISC-V.
+	sed s/riscv64/unknown/g "$(command -v pmu)" >pmu-elsewhere && chmod +x pmu-elsewhere
 	# This kernel's walk of frame pointers takes page faults, which can deadlock it in a switch.
 	for options in --off-cpu '-g -e context-switches' '--call-graph fp -e sched:sched_switch'; do
 		# shellcheck disable=SC2086 # a list of words
 		expect_output "$options: no frame pointer is followed" untouched \
 			pmu record -q $options -- board/stray-pointer
+		# shellcheck disable=SC2086
+		expect_output "$options: nor where there is no unwinder" untouched \
+			./pmu-elsewhere record -q $options -- board/stray-pointer
+		expect_match "$options: and those stacks are marked" '100.00%.*truncated' pmu report -g
 	done
 	;;
 *)

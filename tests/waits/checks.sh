@@ -509,6 +509,12 @@ check_queued_children() {
 	expect_near "--wall: but is runnable" "$(saw wall)" 25% spent "$RUNNABLE"
 	expect_error "--wall: looks that are too rare for those waits say so" 124 \
 		'warning: .*ended between two looks waited' pmu record --strict --wall -- waits brood 100
+	expect_match "--wall: so does top" 'warning: .*ended between two looks waited' \
+		pmu top --wall -d 5 -- waits brood 100
+	mkfifo switches
+	expect_no_match "--wall: but not of children that waited while measuring was off" warning \
+		pmu record --wall -D -1 --control fifo:switches -- \
+		sh -c 'waits brood 100; sleep 0.1; echo enable >switches; exec sleep 0.3'
 	finish
 }
 
