@@ -7687,6 +7687,23 @@ static bool unwind_lands(const struct unwinder *unwinder, struct unwind_state *c
 	       (trusted || caller->site->follows_call || caller->site->kind == UNWIND_SIGNAL);
 }
 
+/* Whether this is the stack pointer that a process starts with. There lie the number of its arguments,
+ * that many pointers to their text further up, and a null one. */
+static bool stack_starts_at(const struct unwinder *unwinder, uint64_t sp)
+{
+	const struct pmu__cursor *stack = &unwinder->snapshot->stack;
+	const unsigned word = unwinder->cpu->word;
+	uint64_t offset = sp - unwinder->bottom, count = elf_peek(stack, offset, word);
+
+	if (!count || count > pmu__left(stack) ||
+	    !elf_holds(stack, offset + (count + 1) * word, word))
+		return false;
+	for (uint64_t i = 1; i <= count; i++)
+		if (elf_peek(stack, offset + i * word, word) <= sp)
+			return false;
+	return !elf_peek(stack, offset + (count + 1) * word, word);
+}
+
 /* Replaces a state by its caller's. */
 static bool unwind_step(struct unwinder *unwinder, struct unwind_state *state)
 {
@@ -7711,10 +7728,13 @@ static bool unwind_step(struct unwinder *unwinder, struct unwind_state *state)
 		/* Some entry points clear the frame pointer and the link register, and jump. */
 		if (!pc && !state->exact &&
 		    (kind == UNWIND_TABLE ||
-		     (kind == UNWIND_PROLOGUE && !cpu->pushes && !caller.values[cpu->fp]))) {
+		     (kind == UNWIND_PROLOGUE && !cpu->pushes && !caller.values[cpu->fp])))
 			unwinder->rooted = true;
+		/* musl's for RISC-V jumps, and leaves them as they were before the exec. */
+		if (ON_RISCV && !state->exact && stack_starts_at(unwinder, caller.values[cpu->sp]))
+			unwinder->rooted = true;
+		if (unwinder->rooted)
 			return false;
-		}
 		moved = (caller.exact || caller.values[cpu->sp] > sp ||
 		         (caller.values[cpu->sp] == sp && (pc ^ state->values[UNWIND_PC]) > 1)) &&
 		        unwind_lands(unwinder, &caller, kind == UNWIND_TABLE && !unwinder->scaled);
@@ -18475,6 +18495,7 @@ struct waits {
 		uint64_t last_step; /* from the look before until then */
 		uint64_t stack_period; /* how often a running thread's stack is taken, or 0 */
 		uint64_t running;      /* all the running time that has been delivered */
+		uint64_t unclaimed; /* the most that threads which end at this look can add to it */
 		struct dict processes;
 		struct dict bystanders; /* the threads that -t left out at the first look */
 	} wall;
@@ -18487,11 +18508,12 @@ struct waits {
 		uint64_t divided;
 		uint64_t unread; /* the most that can be left in the last sleeps of ended threads */
 		uint64_t waited; /* all waits, but of an idle thread's only the start */
-		struct {         /* under --wall, tasks that few looks found, or none */
+		struct short_tasks { /* under --wall, tasks that few looks found, or none */
 			uint64_t ran, waited; /* by their accounts */
 			uint64_t ran_unread;  /* beyond those */
-			/* For a first turn on a CPU, which the accounts never told of. */
-			uint64_t first_waits;
+			/* Waits after a birth or a sleep, which the accounts never told of. */
+			uint64_t delays;
+			uint64_t delay_looks, last_delay_look; /* that found those */
 		} short_tasks;
 		uint32_t gap_tid; /* of a thread whose own accounts do not close */
 		bool has_doubtful_orphans;
@@ -18665,10 +18687,9 @@ struct watched {
 
 		uint64_t moved_at; /* the look at which it had last run */
 		uint64_t born_at; /* the look that first found it; 0 if it was there at the start */
-		bool born_asleep; /* that look vouched for a whole step, which its last sleep makes up for */
-		bool is_queued;    /* it is short, and the last look found it waiting for a CPU */
+		uint64_t vouched; /* the measured time that the last look at it stood for */
 		uint64_t ended_at; /* the time of its exit, if perf_event has told of that */
-		uint64_t sleeps, faults; /* its own counts, as last read */
+		uint64_t sleeps, preemptions, faults; /* its own counts, as last read */
 		char comm[16];
 	} wall;
 };
@@ -19744,14 +19765,24 @@ static void wall_describe_mappings(struct recorder *recorder, struct wall_proces
 	describe_process(recorder->sink, process->pid, recorder->sink->time);
 }
 
-/* Whether a thread that is awake has slept since this was last asked. */
-static bool wall_has_slept(struct watched *thread)
+/* Reads how often a thread that is awake has left its CPU. Returns whether it has slept since the last
+ * reading. */
+static bool wall_read_switches(struct watched *thread)
 {
-	uint64_t before = thread->wall.sleeps;
+	struct wall_times *times = &thread->wall;
+	uint64_t before = times->sleeps;
+	struct lines lines;
 
-	thread->wall.sleeps =
-	        number_or(task_status((int)thread->tid, "voluntary_ctxt_switches:"), 0);
-	return thread->wall.sleeps != before;
+	lines_open(&lines, brief("%s/status", proc((int)thread->tid)));
+	for (const char *line; (line = lines_next(&lines));) {
+		uint64_t count = number_or(line + strcspn(line, "0123456789"), 0);
+
+		if (pmu__starts(line, "voluntary_ctxt_switches:"))
+			times->sleeps = count;
+		else if (pmu__starts(line, "nonvoluntary_ctxt_switches:"))
+			times->preemptions = count;
+	}
+	return times->sleeps != before;
 }
 
 /* Whether the kernel keeps the accounts of struct schedstat. pmu itself has surely had a turn. */
@@ -19770,12 +19801,11 @@ static void wall_book(struct watched *thread, struct schedstat now, uint64_t ela
 	if (!now.ran && !now.waited && thread->activity == ACTIVITY_RUNNING &&
 	    !scheduler_keeps_accounts())
 		ran = elapsed; /* its state must stand for them */
-	/* Nothing tells how long a new thread has slept, so only a look that finds it asleep
-	 * counts. */
+	/* Nothing tells how long a new thread has slept. If it is asleep, it has done so for half
+	 * a step on average. */
 	if (!times->look) {
 		times->unbooked += MIN(elapsed, ran + waited);
-		times->born_asleep = elapsed && thread->activity == ACTIVITY_BLOCKED;
-		elapsed = times->born_asleep ? elapsed : 0;
+		elapsed = thread->activity == ACTIVITY_BLOCKED ? times->vouched / 2 : 0;
 	}
 	times->unbooked += elapsed;
 	if (slept)
@@ -19789,6 +19819,7 @@ static void wall_book(struct watched *thread, struct schedstat now, uint64_t ela
 /* A look that finds a thread asleep vouches for that much time in its call. */
 static void wall_vouch(struct watched *thread, uint64_t time)
 {
+	thread->wall.vouched = time;
 	if (thread->activity == ACTIVITY_BLOCKED)
 		thread->wall.seen_asleep += time;
 }
@@ -19856,14 +19887,16 @@ static bool wall_is_short(const struct watched *thread)
 	return thread->wall.born_at && thread->wall.look - thread->wall.born_at < FEW_LOOKS;
 }
 
-/* Whether a thread that is awake waits for a CPU: it has left one as often as it has got one.
- * wall_has_slept has read its sleeps since it last ran. */
+/* Whether a thread was last seen waiting for a CPU: it was awake, and had left one as often as it had got
+ * one. The accounts tell of that wait only once it is over. */
 static bool wall_is_queued(const struct watched *thread)
 {
-	uint64_t preemptions =
-	        number_or(task_status((int)thread->tid, "nonvoluntary_ctxt_switches:"), 0);
+	uint64_t turns = thread->schedstat.turns;
 
-	return thread->wall.sleeps + preemptions >= thread->schedstat.turns;
+	if (thread->activity != ACTIVITY_RUNNING)
+		return false;
+	return turns ? thread->wall.sleeps + thread->wall.preemptions >= turns
+	             : scheduler_keeps_accounts();
 }
 
 static void wall_examine_thread(struct recorder *recorder, struct wall_process *process,
@@ -19890,7 +19923,7 @@ static void wall_examine_thread(struct recorder *recorder, struct wall_process *
 	if (moved && !recorder->session.target.no_inherit)
 		wall_find_children(&waits->wall, (int)thread->tid,
 		                   !recorder->session.target.is_command, look);
-	bool slept = activity == ACTIVITY_BLOCKED || (moved && wall_has_slept(thread)) ||
+	bool slept = activity == ACTIVITY_BLOCKED || (moved && wall_read_switches(thread)) ||
 	             thread->activity == ACTIVITY_BLOCKED;
 
 	thread->activity = activity;
@@ -19907,14 +19940,12 @@ static void wall_examine_thread(struct recorder *recorder, struct wall_process *
 	uint64_t turns = now.turns - thread->schedstat.turns,
 	         seen_before = thread->wall.seen_asleep;
 
-	wall_book(thread, now, activity == ACTIVITY_UNKNOWN ? 0 : look->elapsed, slept);
 	wall_vouch(thread, look->vouches);
+	wall_book(thread, now, activity == ACTIVITY_UNKNOWN ? 0 : look->elapsed, slept);
 	wall_pay_waking(waits, thread, turns, slept);
 	if (!thread->wall.look)
 		thread->wall.born_at = waits->wall.count;
 	thread->wall.look = waits->wall.count + 1;
-	thread->wall.is_queued = activity == ACTIVITY_RUNNING && thread->wall.unbooked &&
-	                         wall_is_short(thread) && wall_is_queued(thread);
 	if (slept && !waits->may_stop)
 		stack_forget(&thread->awake, STACK_COMPLETE);
 	if (is_caught) {
@@ -20166,9 +20197,7 @@ static void wall_settle(struct waits *waits, struct watched *thread, enum settli
 	times->slept += spend(&times->unbooked, times->asleep_at_most);
 	times->asleep_at_most = 0;
 	wall_pay_sleep(waits, thread, reason != SETTLE_SO_FAR);
-	if (thread->activity == ACTIVITY_RUNNING &&
-	    task_schedstat((int)thread->tid).ran == thread->schedstat.ran &&
-	    times->unbooked > ACCOUNTS_LAG)
+	if (wall_is_queued(thread))
 		wall_add(waits, thread, ACTIVITY_RUNNABLE, &thread->awake, times->unbooked);
 	else if (thread->activity == ACTIVITY_RUNNING && reason == SETTLE_WINDOW)
 		return; /* the accounts will soon tell which it was */
@@ -20197,8 +20226,9 @@ static void wall_follow_run(struct recorder *recorder)
 			continue;
 		waits->totals.lived += elapsed;
 		wall_book(thread, now, elapsed,
-		          thread->activity == ACTIVITY_BLOCKED || wall_has_slept(thread));
+		          thread->activity == ACTIVITY_BLOCKED || wall_read_switches(thread));
 		wall_settle(waits, thread, SETTLE_SO_FAR);
+		thread->wall.vouched = recorder->session.run.on ? waits->wall.step : 0;
 	}
 }
 
@@ -20207,7 +20237,8 @@ static void wall_follow_run(struct recorder *recorder)
  * table each end here. */
 
 /* How much a thread ran of the time at its end that its accounts never told of: its usual share, if the
- * time that is not yet explained was a wait; and at least what its samples show beyond the accounts. */
+ * time that is not yet explained was a wait; and at least what its samples show beyond the accounts.
+ * Many threads that end together cannot all have had that, so it is held to what is unclaimed. */
 static uint64_t wall_last_running(const struct wall_clock *wall, const struct watched *thread,
                                   uint64_t time)
 {
@@ -20218,17 +20249,9 @@ static uint64_t wall_last_running(const struct wall_clock *wall, const struct wa
 	uint64_t usual = scaled_by(
 	        time, ratio(known->ran, known->ran + known->waited + thread->wall.unbooked));
 
-	return MIN(time, MAX(usual, sampled));
-}
+	int64_t room = (int64_t)wall->unclaimed - thread->wall.running;
 
-/* Whether a thread's last stretch is better left to chance. The looks miss most short threads, and
- * so those that they find already stand for the others. */
-static bool wall_end_is_sampled(const struct wall_clock *wall, const struct watched *thread)
-{
-	if (wall_is_late(wall, wall->last_step))
-		return false;
-	return wall_is_short(thread) ||
-	       (thread->wall.born_asleep && thread->activity == ACTIVITY_BLOCKED);
+	return MIN(MIN(time, (uint64_t)MAX(room, 0)), MAX(usual, sampled));
 }
 
 /* Of a thread's time that is not yet explained, what it cannot have slept. */
@@ -20244,26 +20267,26 @@ static void wall_book_last_stretch(struct waits *waits, struct watched *thread, 
 	const struct wall_clock *wall = &waits->wall;
 	struct wall_times *times = &thread->wall;
 	bool asleep = thread->activity == ACTIVITY_BLOCKED;
+	bool end_is_known = times->ended_at || (run_is_over && asleep);
 	struct schedstat now = thread->schedstat;
 	uint64_t length = wall->last_step;
 
-	if (wall_end_is_sampled(wall, thread)) {
-		/* The accounts tell of a wait for a CPU only once it is over. */
-		if (times->is_queued)
-			wall_add(waits, thread, ACTIVITY_RUNNABLE, &thread->awake,
-			         spend(&times->unbooked, wall_time_awake(times)));
+	if (!times->look)
+		return;
+	/* The looks miss most short threads, and those that they find must stand for the others. So
+	 * their ends go by the average too. */
+	if (!wall_is_late(wall, length) && (wall_is_short(thread) || !end_is_known)) {
+		if (asleep)
+			wall_book(thread, now, times->vouched / 2, true);
 		return;
 	}
-	if (times->ended_at && times->look) {
+	if (!end_is_known) {
+		waits->totals.late += length;
+		waits->totals.lived += length;
+		return;
+	}
+	if (times->ended_at)
 		spend(&length, wall->last_end - MIN(wall->last_end, times->ended_at));
-	} else if (!run_is_over || !asleep) {
-		/* Nothing tells when it ended. After a late look, that may be much. */
-		if (times->look && wall_is_late(wall, length)) {
-			waits->totals.late += length;
-			waits->totals.lived += length;
-		}
-		return;
-	}
 	if (!asleep) {
 		uint64_t awake = length + wall_time_awake(times);
 		uint64_t ran = wall_last_running(wall, thread, awake);
@@ -20279,6 +20302,30 @@ static void wall_book_last_stretch(struct waits *waits, struct watched *thread, 
 	wall_add(waits, thread, ACTIVITY_RUNNABLE, &thread->awake, times->runnable);
 }
 
+/* Gathers the signs of waits for a CPU that threads have taken with them, for the ledger. */
+static void wall_note_unread_waits(struct waits *waits, const struct watched *thread)
+{
+	const struct wall_times *times = &thread->wall;
+	struct short_tasks *sums = &waits->totals.short_tasks;
+
+	if (times->look && !times->vouched) /* it was last seen while measuring was off */
+		return;
+	if (wall_is_short(thread) || !times->look) {
+		/* Else the mere delay of a wake-up would be large beside a thread that has hardly
+		 * run yet. */
+		sums->ran += MAX(thread->schedstat.ran, thread->schedstat.turns * MILLISECOND);
+		sums->waited += thread->schedstat.waited;
+		sums->ran_unread += (uint64_t)MAX(-times->running, 0);
+	}
+	/* It may be the look itself that has preempted a thread, so only waits after a birth or a sleep
+	 * count. */
+	if (wall_is_queued(thread) && (times->waking || !times->preemptions)) {
+		sums->delays += times->vouched;
+		sums->delay_looks += sums->last_delay_look != times->look;
+		sums->last_delay_look = times->look;
+	}
+}
+
 static void wall_thread_ends(struct recorder *recorder, struct watched *thread)
 {
 	struct waits *waits = &recorder->waits;
@@ -20286,22 +20333,12 @@ static void wall_thread_ends(struct recorder *recorder, struct watched *thread)
 	const struct task *task =
 	        dict_get(&recorder->model->tasks, &thread->tid, sizeof thread->tid, 0);
 
-	/* No measured time has passed in the last step of one that ends during a pause. */
-	if ((wall_is_short(thread) || !thread->wall.look) && waits->wall.last_step) {
-		/* Else the mere delay of a wake-up would be large beside a thread that has hardly
-		 * run yet. */
-		waits->totals.short_tasks.ran +=
-		        MAX(thread->schedstat.ran, thread->schedstat.turns * MILLISECOND);
-		waits->totals.short_tasks.waited += thread->schedstat.waited;
-		waits->totals.short_tasks.ran_unread += (uint64_t)MAX(-thread->wall.running, 0);
-		/* The look that found it before its first turn stands for one step of such waits. */
-		if (thread->activity == ACTIVITY_RUNNING && !thread->schedstat.turns &&
-		    scheduler_keeps_accounts())
-			waits->totals.short_tasks.first_waits += waits->wall.step;
-	}
+	wall_note_unread_waits(waits, thread);
 	wall_book_last_stretch(waits, thread, recorder->session.run.over);
-	thread->activity = ACTIVITY_UNKNOWN;
 	wall_settle(waits, thread, SETTLE_FOR_GOOD);
+	if (thread->wall.running > 0)
+		thread->wall.running =
+		        (int64_t)spend(&waits->wall.unclaimed, (uint64_t)thread->wall.running);
 	wall_pay_running(waits, thread, waits->may_stop && thread->awake.items.count);
 	if (task && !task->exited && *thread->wall.comm) { /* no perf_event will tell the model */
 		waits_deliver(recorder);
@@ -20314,6 +20351,29 @@ static void wall_thread_ends(struct recorder *recorder, struct watched *thread)
 		                                             .time = sink->time });
 	}
 	watched_drop(waits, thread);
+}
+
+/* Of the target's CPU time, what has not been delivered and is owed to no living thread. A thread's own
+ * balance may ask for more: the kernel hands a period that was begun on to the next thread, whose sample
+ * then pays for both. */
+static uint64_t wall_unclaimed(const struct recorder *recorder)
+{
+	const struct session *session = &recorder->session;
+	const struct wall_clock *wall = &recorder->waits.wall;
+	uint64_t claimed = wall->running;
+	bool any_ends = false;
+
+	EACH_ENTRY (const struct watched, thread, &recorder->waits.threads) {
+		if (thread->wall.look == wall->count)
+			claimed += (uint64_t)MAX(thread->wall.running, 0);
+		else
+			any_ends = true;
+	}
+	if (!any_ends || !is_open(session->witness.clock) || session->census.escaped)
+		return INT64_MAX / 2;
+	uint64_t used = run_work(session);
+
+	return used - MIN(used, claimed);
 }
 
 /* The second half of a look, once the mappings are known: gives each thread's time to its
@@ -20329,6 +20389,7 @@ static void wall_account(struct recorder *recorder)
 	sums_deliver(recorder, false);
 	waits->wall.accounted = waits->wall.last;
 	threads_unwind(recorder);
+	waits->wall.unclaimed = wall_unclaimed(recorder);
 	pointers threads = dict_entries(&waits->threads);
 
 	EACH (item, threads) {
@@ -20865,6 +20926,16 @@ static struct accounts event_accounts(struct recorder *recorder, struct event *e
 	return at.accounts;
 }
 
+/* About how much of their wait for a CPU ended tasks took with them. For the time that was not read, they
+ * are taken to have waited as the others did. */
+static uint64_t waits_unread(const struct short_tasks *tasks)
+{
+	enum { FEWEST_LOOKS = 3 }; /* a look or two may meet a crowd of brief waits by chance */
+
+	return (tasks->delay_looks >= FEWEST_LOOKS ? tasks->delays : 0) +
+	       scaled_by(tasks->ran_unread, ratio(tasks->waited, tasks->ran));
+}
+
 /* The waits, with the CPU time where they leave that out, must add up to the time that the threads
  * lived. */
 static struct accounts waits_accounts(const struct recorder *recorder, struct usage usage,
@@ -20907,11 +20978,7 @@ static struct accounts waits_accounts(const struct recorder *recorder, struct us
 		ledger_add_cause(ledger, RULE_THREADS_MISSED,
 		                 "new threads are left out, as /proc does not tell which started "
 		                 "them; use -p, or add -i");
-	/* Those that were not read are taken to have waited as the others did. */
-	ledger_add(ledger, RULE_SHORT_THREADS,
-	           sums->short_tasks.first_waits +
-	                   scaled_by(sums->short_tasks.ran_unread,
-	                             ratio(sums->short_tasks.waited, sums->short_tasks.ran)),
+	ledger_add(ledger, RULE_SHORT_THREADS, waits_unread(&sums->short_tasks),
 	           sums->running + sums->short_tasks.ran_unread, NULL);
 	ledger_add_if(ledger, RULE_ORPHANS_IN_DOUBT, sums->has_doubtful_orphans);
 	ledger_add(ledger, RULE_LATE_LOOKS, sums->late, sums->lived, NULL);

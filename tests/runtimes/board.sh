@@ -19,6 +19,8 @@ aarch64)
 riscv64)
 	check_nested "unwind tables" board/nested 2000000
 	check_chain "shared library" board/shared plain signal thread
+	# The workloads are linked with musl, whose entry point leaves a stale return address here.
+	expect_match "musl: stacks are whole" ' (9[5-9]|100)\.[0-9]% of stacks whole' pmu record -g -- split 100
 	# A pmu that does not know this machine's name has no unwinder for it, as on 32-bit RISC-V.
 	sed s/riscv64/unknown/g "$(command -v pmu)" >pmu-elsewhere && chmod +x pmu-elsewhere
 	# This kernel's walk of frame pointers takes page faults, which can deadlock it in a switch.

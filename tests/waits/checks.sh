@@ -512,7 +512,7 @@ check_queued_children() {
 	expect_match "--wall: so does top" 'warning: .*ended between two looks waited' \
 		pmu top --wall -d 5 -- waits brood 100
 	mkfifo switches
-	expect_no_match "--wall: but not of children that waited while measuring was off" warning \
+	expect_no_match "--wall: but not of children that waited while measuring was off" 'ended between two looks' \
 		pmu record --wall -D -1 --control fifo:switches -- \
 		sh -c 'waits brood 100; sleep 0.1; echo enable >switches; exec sleep 0.3'
 	finish
@@ -660,6 +660,26 @@ check_short_threads() {
 	expect_error "beside a hog, their wait for the CPU is missed aloud" 124 'warning: .*ended between two looks waited' \
 		sh -c 'ailing hog 20000 >/dev/null & trap "kill $!" EXIT
 			pmu record --strict --wall -- run-steps cpu 0 times 100 threads 4 spin 20'
+}
+
+# Threads that end between two looks, at the default rate.
+check_last_stretches() {
+	for _order in '' 1; do
+		pmu record -q --wall -- waits errands 50 $_order >seen 2>said
+		expect_near "--wall: short threads that sleep at one end have that sleep (${_order:-0})" "$(saw slept)" 25% \
+			spent "^errand;.*$BLOCKED"
+	done
+	for _recorder in 'pmu record' 'deny-perf EPERM pmu record' 'pmu record --stop-threads'; do
+		$_recorder -q --wall -- waits stampede 3 6 >seen 2>said
+		expect_near "$_recorder --wall: a crowd on one CPU has no more time than it used" "$(saw used)" 12% \
+			spent "$RUNNING|\\[running\\]\$"
+	done
+	_missed='warning: .*ended between two looks waited'
+	expect_error "--wall: waits after the last sleeps of a crowd are missed aloud" 124 "$_missed" \
+		pmu record --strict --wall -- waits stampede 10 1
+	mkdir volleys && mkfifo volleys/orders volleys/acks
+	expect_error "--wall: so are those of threads that are found gone in a pause" 124 "$_missed" \
+		sh -c 'cd volleys && exec pmu record --strict --wall -D -1 --control fifo:orders,acks -- waits volleys 40'
 }
 
 check_fine_rows() {

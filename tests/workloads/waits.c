@@ -32,6 +32,12 @@
  *                       Prints each one's id, and the least and most that it lived.
  *   requests N MS       after that pause, one thread `request` after another sleeps 5 ms and uses
  *                       2 ms of CPU time. Prints how long they `slept`, and the CPU time `used`.
+ *   errands N [1]       one thread `errand` after another uses 20 ms of CPU time and then sleeps as
+ *                       long; with 1, it sleeps first. Prints how long they `slept`.
+ *   stampede ROUNDS MS  32 threads sleep 100 ms, wake together on one CPU, and each use MS of its
+ *                       time. Prints the CPU time `used`.
+ *   volleys ROUNDS      8 threads each use 1 ms of one CPU, for which it has pmu measure as under
+ *                       `paused`. Then 50 ms of sleep.
  *   brood N             at a low priority, one child after another ends at once. Prints the CPU
  *                       time `used` by all.
  *   alone MS [LATE]     bursts of work between those calls, long writes to a pipe, and signals
@@ -523,6 +529,69 @@ static void run_requests(void)
 		join_thread(start_thread(serve_request, NULL));
 	say("slept", requests_slept);
 	say("used", time_on(CLOCK_PROCESS_CPUTIME_ID));
+}
+
+static void *run_errand(void *unused)
+{
+	prctl(PR_SET_NAME, "errand");
+	compute(second_amount ? 0 : 20);
+	int64_t start = time_blocked();
+
+	nap(20);
+	requests_slept += time_blocked() - start;
+	compute(second_amount ? 20 : 0);
+	return unused;
+}
+
+static void run_errands(void)
+{
+	for (int64_t errand = 0; errand < amount; errand++)
+		join_thread(start_thread(run_errand, NULL));
+	say("slept", requests_slept);
+}
+
+static void run_together(void *(*function)(void *), int count)
+{
+	pthread_t threads[MOST_THREADS];
+
+	for (int i = 0; i < count; i++)
+		threads[i] = start_thread(function, NULL);
+	for (int i = 0; i < count; i++)
+		join_thread(threads[i]);
+}
+
+static void *wake_and_work(void *unused)
+{
+	nap(100);
+	compute(second_amount);
+	return unused;
+}
+
+static void run_stampede(void)
+{
+	keep_to_one_cpu();
+	for (int64_t round = 0; round < amount; round++)
+		run_together(wake_and_work, 32);
+	say("used", time_on(CLOCK_PROCESS_CPUTIME_ID));
+}
+
+static void *work_briefly(void *unused)
+{
+	compute(1);
+	return unused;
+}
+
+static void run_volleys(void)
+{
+	int orders = open("orders", O_WRONLY), acks = open("acks", O_RDONLY);
+
+	keep_to_one_cpu();
+	for (int64_t round = 0; round < amount; round++) {
+		tell_pmu(orders, acks, "enable\n");
+		run_together(work_briefly, 8);
+		tell_pmu(orders, acks, "disable\n");
+		nap(50);
+	}
 }
 
 static void run_brood(void)
@@ -1053,7 +1122,8 @@ int main(int argc, char **argv)
 		{ "last-nap", run_last_nap },   { "ticks", run_ticks },
 		{ "paged-out", run_paged_out }, { "paused", run_paused },
 		{ "brief", run_brief },         { "leaderless", run_leaderless },
-		{ "brood", run_brood },
+		{ "brood", run_brood },         { "errands", run_errands },
+		{ "stampede", run_stampede },   { "volleys", run_volleys },
 	};
 	int64_t start = now(), cpu = time_on(CLOCK_THREAD_CPUTIME_ID);
 	size_t mode = 0;
