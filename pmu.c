@@ -1628,6 +1628,12 @@ static const char *task_status(int tid, const char *key)
 	return file_field(brief("%s/status", proc(tid)), key);
 }
 
+/* A field of that which names a process; or 0. */
+static int task_relative(int tid, const char *key)
+{
+	return (int)number_or(task_status(tid, key), 0);
+}
+
 /* A file of /proc that is not about tasks, and so is the same in any pid namespace. */
 static const char *kernel_file(const char *name)
 {
@@ -1665,6 +1671,16 @@ static struct schedstat task_schedstat(int tid)
 	pmu__file(text, sizeof text, "%s/task/%d/schedstat", proc(tid), tid);
 	return (struct schedstat){ column_number(text, 0), column_number(text, 1),
 		                   column_number(text, 2) };
+}
+
+/* The id that the kernel gave out last. */
+static int newest_task(void)
+{
+	enum { LAST_PID = 4 };
+	char text[80];
+
+	pmu__file(text, sizeof text, "%s/loadavg", proc(0));
+	return (int)column_number(text, LAST_PID);
 }
 
 #define PROC_TICK (10 * MILLISECOND) /* USER_HZ, the unit of times in /proc */
@@ -9875,15 +9891,14 @@ static const char *target_children(const struct target *target, bool but_own_lin
 	struct pmu__directory processes;
 	VECTOR(char) list = { 0 };
 
-	for (int pid = getppid(); but_own_line && pid > 0;
-	     pid = (int)number_or(task_status(pid, "PPid:"), 0))
+	for (int pid = getppid(); but_own_line && pid > 0; pid = task_relative(pid, "PPid:"))
 		own = intern_format("%s,%d", own, pid);
 	pmu__directory_open(&processes, "%s", proc(0));
 	while ((name = pmu__directory_next(&processes, "*"))) {
 		uint64_t pid = number_or(name, 0);
 
 		if (pid && !pmu__listed(target->pids, 10, pid) && !pmu__listed(own, 10, pid) &&
-		    pmu__listed(target->pids, 10, number_or(task_status((int)pid, "PPid:"), 0)) &&
+		    pmu__listed(target->pids, 10, (uint64_t)task_relative((int)pid, "PPid:")) &&
 		    task_lives((int)pid, true)) {
 			*PUSH(list) = ',';
 			APPEND(list, name, strlen(name));
@@ -10623,7 +10638,7 @@ static void usage_book_source(struct usage_book *book, int id, const struct usag
 	book->total.incomplete |= now->incomplete;
 	source->reading = book->readings;
 	if (id < 0 && !source->parent)
-		source->parent = (int)number_or(task_status(-id, "PPid:"), 0);
+		source->parent = task_relative(-id, "PPid:");
 }
 
 static void usage_book_thread(struct usage_book *book, int tid, bool alone, bool counts)
@@ -18496,6 +18511,8 @@ struct waits {
 		uint64_t stack_period; /* how often a running thread's stack is taken, or 0 */
 		uint64_t running;      /* all the running time that has been delivered */
 		uint64_t unclaimed; /* the most that threads which end at this look can add to it */
+		int newest,
+		        newest_before; /* newest_task as the last look began, and the one before */
 		struct dict processes;
 		struct dict bystanders; /* the threads that -t left out at the first look */
 	} wall;
@@ -18516,7 +18533,7 @@ struct waits {
 			uint64_t delay_looks, last_delay_look; /* that found those */
 		} short_tasks;
 		uint32_t gap_tid; /* of a thread whose own accounts do not close */
-		bool has_doubtful_orphans;
+		bool has_doubtful_orphans, has_lost_heir;
 		bool others_born; /* beside the threads of --wall -t, with no census to tell whose they are */
 	} totals;
 };
@@ -20112,6 +20129,8 @@ static void wall_examine(struct recorder *recorder)
 	                         key_hash(&time, sizeof time) % (wall->step / 2),
 	                 time + wall->step / 4);
 	recorder->sink->time = wall->last = time;
+	wall->newest_before = wall->newest;
+	wall->newest = newest_task();
 	if (target->is_command && !target->no_inherit)
 		wall_find_orphans(recorder, &look);
 	for (size_t i = 0; i < look.processes.count; i++)
@@ -20326,6 +20345,20 @@ static void wall_note_unread_waits(struct waits *waits, const struct watched *th
 	}
 }
 
+/* A process that forks and ends between two looks leaves /proc no link to its child. But that has its name,
+ * and a new id. */
+static bool wall_has_lost_heir(struct wall_clock *wall, const struct watched *thread)
+{
+	for (int tid = newest_task(); wall->newest_before && tid > wall->newest_before; tid--) {
+		int pid = task_relative(tid, "Tgid:");
+
+		if (equal(task_status(tid, "Name:"), thread->wall.comm) &&
+		    !dict_get(&wall->processes, &pid, sizeof pid, 0))
+			return true;
+	}
+	return false;
+}
+
 static void wall_thread_ends(struct recorder *recorder, struct watched *thread)
 {
 	struct waits *waits = &recorder->waits;
@@ -20341,6 +20374,10 @@ static void wall_thread_ends(struct recorder *recorder, struct watched *thread)
 		        (int64_t)spend(&waits->wall.unclaimed, (uint64_t)thread->wall.running);
 	wall_pay_running(waits, thread, waits->may_stop && thread->awake.items.count);
 	if (task && !task->exited && *thread->wall.comm) { /* no perf_event will tell the model */
+		const struct target *target = &recorder->session.target;
+
+		if (!target->is_command && !target->no_inherit && !thread->wall.born_at)
+			waits->totals.has_lost_heir |= wall_has_lost_heir(&waits->wall, thread);
 		waits_deliver(recorder);
 		record_begin(sink, PMU__RECORD_EXIT, 0);
 		put_pair(sink, thread->pid, thread->pid);
@@ -20975,9 +21012,13 @@ static struct accounts waits_accounts(const struct recorder *recorder, struct us
 		                      sums->gap_tid));
 
 	if (sums->others_born && !recorder->session.target.no_inherit)
-		ledger_add_cause(ledger, RULE_THREADS_MISSED,
-		                 "new threads are left out, as /proc does not tell which started "
-		                 "them; use -p, or add -i");
+		ledger_add_cause(
+		        ledger, RULE_THREADS_MISSED,
+		        ADVICE("new threads are left out, as /proc does not tell which started "
+		               "them; use -p, or add -i"));
+	if (sums->has_lost_heir)
+		ledger_add_cause(ledger, RULE_CHILDREN_LEFT_OUT,
+		                 ADVICE("the target seems to have daemonized; attach again"));
 	ledger_add(ledger, RULE_SHORT_THREADS, waits_unread(&sums->short_tasks),
 	           sums->running + sums->short_tasks.ran_unread, NULL);
 	ledger_add_if(ledger, RULE_ORPHANS_IN_DOUBT, sums->has_doubtful_orphans);
@@ -22433,9 +22474,10 @@ static void recorder_open_wall(struct recorder *recorder)
 	wall_refuse_unreadable(&session->target, recorder->settings.stop_threads);
 	if (access(brief("%s/thread-self/children", proc(0)), F_OK) != 0 &&
 	    !session->target.no_inherit)
-		recorder_note(recorder, RULE_CHILDREN_LEFT_OUT,
-		              "this kernel lacks CONFIG_PROC_CHILDREN, so new child processes are "
-		              "left out");
+		recorder_note(
+		        recorder, RULE_CHILDREN_LEFT_OUT,
+		        ADVICE("this kernel lacks CONFIG_PROC_CHILDREN, so new child processes are "
+		               "left out"));
 	struct series *series = recorder->waits.series =
 	        series_new(recorder->model, &attr, intern("wall-clock"));
 

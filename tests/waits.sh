@@ -94,6 +94,7 @@ check_fine_rows
 check_new_threads
 check_short_threads
 check_last_stretches
+check_daemonizing
 check_statuses
 check_alone 1000 997
 (STOPS=--stop-threads TITLE=--stop-threads && check_alone 1000 997)

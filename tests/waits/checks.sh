@@ -682,6 +682,20 @@ check_last_stretches() {
 		sh -c 'cd volleys && exec pmu record --strict --wall -D -1 --control fifo:orders,acks -- waits volleys 40'
 }
 
+# SCRIPT: has a shell run that as soon as pmu, which may not use perf_event, has looked at it.
+watch_last_words() {
+	rm -f go && mkfifo go
+	# shellcheck disable=SC2016 # the inner shell expands it
+	sh -c 'read -r word <go; eval "$0"' "$1" &
+	deny-perf EPERM pmu record --wall -F 5 -p $! -- sh -c 'sleep 0.1; echo >go; sleep 0.4'
+}
+
+check_daemonizing() {
+	expect_match "--wall: a target that daemonizes between two looks is missed aloud" 'warning: .*daemonized' \
+		watch_last_words '{ sleep 0.5; :; } &'
+	expect_no_match "--wall: one that just ends is not" daemonized watch_last_words :
+}
+
 check_fine_rows() {
 	pmu record -q --wall -- sleep 0.2 2>said
 	expect_match "--wall cannot fill rows that are shorter than a look" 'warning: .*so finely' pmu report -s time --time-quantum 5ms
