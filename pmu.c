@@ -7744,16 +7744,19 @@ static bool unwind_step(struct unwinder *unwinder, struct unwind_state *state)
 		/* Some entry points clear the frame pointer and the link register, and jump. */
 		if (!pc && !state->exact &&
 		    (kind == UNWIND_TABLE ||
-		     (kind == UNWIND_PROLOGUE && !cpu->pushes && !caller.values[cpu->fp])))
+		     (kind == UNWIND_PROLOGUE && !cpu->pushes && !caller.values[cpu->fp]))) {
 			unwinder->rooted = true;
-		/* musl's for RISC-V jumps, and leaves them as they were before the exec. */
-		if (ON_RISCV && !state->exact && stack_starts_at(unwinder, caller.values[cpu->sp]))
-			unwinder->rooted = true;
-		if (unwinder->rooted)
 			return false;
+		}
 		moved = (caller.exact || caller.values[cpu->sp] > sp ||
 		         (caller.values[cpu->sp] == sp && (pc ^ state->values[UNWIND_PC]) > 1)) &&
 		        unwind_lands(unwinder, &caller, kind == UNWIND_TABLE && !unwinder->scaled);
+		/* musl's entry point for RISC-V jumps too, and leaves them as they were before the exec. */
+		if (ON_RISCV && !state->exact && !(moved && caller.site->kind == UNWIND_ROOT) &&
+		    stack_starts_at(unwinder, caller.values[cpu->sp])) {
+			unwinder->rooted = true;
+			return false;
+		}
 	}
 	if (!moved && kind != UNWIND_TABLE && kind != UNWIND_SIGNAL && !unwinder->copy_ended &&
 	    !unframed)
