@@ -11838,8 +11838,6 @@ static void ledger_close_time(struct ledger *ledger, const struct session *sessi
 	ledger->seen = event_total(&session->target, session->witness.clock).running;
 	uint64_t gap = ledger->due - MIN(ledger->due, ledger->seen), kernel = gap;
 
-	if (session->usage.from_rusage)
-		ledger->missing = gap;
 	if (session->census.escaped)
 		return;
 	if (ledger->seen > ledger->due && rusage_has_every_task(session, &usage))
@@ -11872,6 +11870,7 @@ static void ledger_of_target(struct ledger *ledger, const struct session *sessio
 	const struct target *target = &session->target;
 	const char *fix = geteuid() ? "run pmu as root" : "use -a or -G";
 
+	/* The rusage gives no tighter bound, as it lacks children that nobody waited for. */
 	ledger->missing = run_elapsed(&session->run) * target->cpus.count;
 	if (command_escaped(session))
 		ledger_add_cause(ledger, RULE_SET_ID_COMMAND, fix);

@@ -212,6 +212,8 @@ chown 65534 set-other
 chmod 4755 set-other
 expect_match "so it does a thread's that is traced" '^partial set-id' \
 	stat_values 'status rule' --per-thread -I 1000 -e $I sh -c './set-other 10000; :'
+expect_error "one that nobody waits for, so that the rusage lacks it too, meets no budget" 124 'only in part' \
+	pmu stat --max page-faults:u=5000 -e page-faults:u run-steps ignored spin 5 exec ./set-other 10000
 # Each limit that leaves room for the counters gives one of the two.
 starved() {
 	for limit in $(seq 10 24); do

@@ -2,7 +2,7 @@
  *
  *   spin N      N million user instructions      cpu N     moves to that CPU, and stays
  *   sleep N     for N milliseconds               touch N   makes N MiB resident
- *   stop        until SIGCONT comes
+ *   stop        until SIGCONT comes              exec ...  becomes the program that follows
  *
  * These run the rest of their chain:
  *
@@ -140,6 +140,13 @@ static void step_daemon(char **rest)
 	close(done[0]);
 }
 
+static void step_exec(char **rest)
+{
+	usage_unless(*rest, "exec PROGRAM ARGUMENT...");
+	execvp(*rest, rest);
+	require(false, *rest);
+}
+
 static const struct step {
 	const char *name;
 	void (*with_number)(unsigned long, char **rest);
@@ -150,7 +157,7 @@ static const struct step {
 	{ "times", step_times, NULL },       { "threads", step_threads, NULL },
 	{ "stop", NULL, step_stop },         { "child", NULL, step_child },
 	{ "unwaited", NULL, step_unwaited }, { "ignored", NULL, step_ignored },
-	{ "daemon", NULL, step_daemon },
+	{ "daemon", NULL, step_daemon },     { "exec", NULL, step_exec },
 };
 
 static void run_chain(char **words)
