@@ -19821,7 +19821,7 @@ static void wall_book(struct watched *thread, struct schedstat now, uint64_t ela
 	    !scheduler_keeps_accounts())
 		ran = elapsed; /* its state must stand for them */
 	/* Nothing tells how long a new thread has slept. If it is asleep, it has done so for half
-	 * a step on average. */
+	 * a step on average; wall_vouch has noted that step. */
 	if (!times->look) {
 		times->unbooked += MIN(elapsed, ran + waited);
 		elapsed = thread->activity == ACTIVITY_BLOCKED ? times->vouched / 2 : 0;
@@ -20131,8 +20131,10 @@ static void wall_examine(struct recorder *recorder)
 	                         key_hash(&time, sizeof time) % (wall->step / 2),
 	                 time + wall->step / 4);
 	recorder->sink->time = wall->last = time;
-	wall->newest_before = wall->newest;
-	wall->newest = newest_task();
+	if (!target->is_command) { /* a command's orphans come to pmu */
+		wall->newest_before = wall->newest;
+		wall->newest = newest_task();
+	}
 	if (target->is_command && !target->no_inherit)
 		wall_find_orphans(recorder, &look);
 	for (size_t i = 0; i < look.processes.count; i++)
@@ -20378,8 +20380,9 @@ static void wall_thread_ends(struct recorder *recorder, struct watched *thread)
 	if (task && !task->exited && *thread->wall.comm) { /* no perf_event will tell the model */
 		const struct target *target = &recorder->session.target;
 
-		if (!target->is_command && !target->no_inherit && !thread->wall.born_at)
-			waits->totals.has_lost_heir |= wall_has_lost_heir(&waits->wall, thread);
+		if (!target->is_command && !target->no_inherit && !thread->wall.born_at &&
+		    !waits->totals.has_lost_heir)
+			waits->totals.has_lost_heir = wall_has_lost_heir(&waits->wall, thread);
 		waits_deliver(recorder);
 		record_begin(sink, PMU__RECORD_EXIT, 0);
 		put_pair(sink, thread->pid, thread->pid);
@@ -21874,6 +21877,7 @@ static void plan_stacks(struct recorder *recorder)
 		                    system.machine));
 	if (!plan->architecture)
 		return;
+	/* The kernel's walk would be of no use. */
 	if (!architecture_has_pointers(plan->architecture))
 		plan->attr.flags |= PMU__EXCLUDE_CALLCHAIN_USER;
 	plan->attr.sample_type |= PMU__SAMPLE_REGS_USER | PMU__SAMPLE_STACK_USER;
